@@ -1,0 +1,159 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/document"
+	"github.com/berth-dispatch/berth/lib/wire"
+)
+
+// Check returns the first thing that is wrong with the settings, or nil.
+func (c *Config) Check() error {
+	if problem := c.check(); problem != nil {
+		return problem
+	}
+	return nil
+}
+
+func (c *Config) check() *document.Error {
+	return cmp.Or(
+		require(c.Cluster != "", "cluster", "must not be empty"),
+		container.CheckName("cluster", c.Cluster),
+		oneOf("auth", c.Auth, AuthToken, AuthNone),
+		oneOf("runtime", c.Runtime, wire.Auto, wire.Docker, wire.Process),
+		c.checkListen(),
+		checkURL("advertise_url", c.AdvertiseURL, "http://127.0.0.1:9280", "http", "https"),
+		checkURL("database", c.Database, "postgres://berth@localhost/berth", "postgres", "postgresql"),
+		positive("stall_after", c.StallAfter),
+		c.Cloud.check(),
+		c.Pool.check(),
+		require(c.Containers.MaxOutput >= container.KiB, "containers.max_output", "must be at least 1KiB"),
+		positive("containers.stop_grace", c.Containers.StopGrace),
+		c.checkInstanceTypes(),
+		c.Defaults.Arch.Check("defaults.arch"),
+		c.checkOwners(),
+	)
+}
+
+func (c *Config) checkListen() *document.Error {
+	host, port, err := net.SplitHostPort(c.Listen)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		return document.Errorf("listen", "%q is not an address and a port; write one such as 127.0.0.1:9280", c.Listen)
+	}
+	return require(c.Auth != AuthNone || IsLoopback(host), "auth",
+		fmt.Sprintf("none is allowed on loopback only, and listen is %s; use token, or listen on 127.0.0.1", c.Listen))
+}
+
+// IsLoopback reports whether a host, given without a port, is this machine to itself alone.
+func IsLoopback(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && addr.IsLoopback()
+}
+
+// checkURL never repeats the value, which may hold a password.
+func checkURL(field, value, example string, schemes ...string) *document.Error {
+	u, err := url.Parse(value)
+	return require(value == "" || err == nil && slices.Contains(schemes, u.Scheme) && u.Opaque == "",
+		field, "must be empty, or a URL such as "+example)
+}
+
+func (c Cloud) check() *document.Error {
+	return cmp.Or(
+		oneOf("cloud.driver", c.Driver, "local"),
+		notNegative("cloud.max_ops_per_second", c.MaxOpsPerSecond),
+		c.RateLimits.Launch.check("launch"),
+		c.RateLimits.LaunchInstances.check("launch_instances"),
+		c.RateLimits.Terminate.check("terminate"),
+		c.RateLimits.TerminateInstances.check("terminate_instances"),
+		c.RateLimits.List.check("list"),
+		positive("cloud.call_timeout", c.CallTimeout),
+		positive("cloud.sync_interval", c.SyncInterval),
+	)
+}
+
+func (b Bucket) check(name string) *document.Error {
+	field := "cloud.rate_limits." + name
+	return cmp.Or(positive(field+".rate", b.Rate), positive(field+".burst", b.Burst))
+}
+
+func (p Pool) check() *document.Error {
+	return cmp.Or(
+		notNegative("pool.max_nodes", p.MaxNodes),
+		notNegative("pool.min_idle", p.MinIdle),
+		require(p.MinIdle <= p.MaxNodes || p.MaxNodes == 0, "pool.min_idle", fmt.Sprintf("must not be over pool.max_nodes, which is %d", p.MaxNodes)),
+		notNegative("pool.max_cost_per_hour", p.MaxCostPerHour),
+		notNegative("pool.max_containers_per_node", p.MaxContainersPerNode),
+		require(p.MaxPriceFactor >= 1, "pool.max_price_factor", "must be 1 or more"),
+		require(p.MemoryOverhead >= 0 && p.MemoryOverhead < 1, "pool.memory_overhead", "must be a fraction from 0 to under 1, such as 0.075"),
+		positive("pool.idle_timeout", p.IdleTimeout),
+		positive("pool.boot_timeout", p.BootTimeout),
+		positive("pool.lost_timeout", p.LostTimeout),
+	)
+}
+
+func (c *Config) checkInstanceTypes() *document.Error {
+	named := map[string]bool{}
+	for i, t := range c.InstanceTypes {
+		problem := cmp.Or(
+			require(t.Name != "", "name", "required"),
+			container.CheckName("name", t.Name),
+			require(!named[t.Name], "name", fmt.Sprintf("%q is given twice; give each type a name of its own", t.Name)),
+			t.Arch.Check("arch"),
+			require(t.CPUs > 0, "cpus", "required; give a number such as 4"),
+			require(t.Memory > 0, "memory", "required; give a size such as 16GiB"),
+			notNegative("gpus", t.GPUs),
+			notNegative("price", t.Price),
+			notNegative("spot_price", t.SpotPrice),
+		)
+		if problem != nil {
+			return problem.Under(fmt.Sprintf("instance_types[%d]", i))
+		}
+		named[t.Name] = true
+	}
+	return nil
+}
+
+func (c *Config) checkOwners() *document.Error {
+	for _, name := range slices.Sorted(maps.Keys(c.Owners)) {
+		o := c.Owners[name]
+		if problem := cmp.Or(notNegative("weight", o.Weight), o.Defaults.Arch.Check("defaults.arch")); problem != nil {
+			return problem.Under("owners." + name)
+		}
+	}
+	return nil
+}
+
+func require(ok bool, field, problem string) *document.Error {
+	if ok {
+		return nil
+	}
+	return &document.Error{Field: field, Problem: problem}
+}
+
+func positive[T ~int | ~int64 | ~float64](field string, value T) *document.Error {
+	return require(value > 0, field, "must be more than 0")
+}
+
+func notNegative[T ~int | ~float64](field string, value T) *document.Error {
+	return require(value >= 0, field, "must be 0 or more")
+}
+
+func oneOf[T ~string](field string, value T, known ...T) *document.Error {
+	words := make([]string, len(known))
+	for i, word := range known {
+		words[i] = string(word)
+	}
+	return require(slices.Contains(known, value), field, fmt.Sprintf("%q is not known; write %s", value, strings.Join(words, " or ")))
+}

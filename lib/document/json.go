@@ -1,0 +1,88 @@
+package document
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+)
+
+// ParseJSON parses a sequence of JSON values: one document, or JSON Lines.
+func ParseJSON(data []byte) ([]*Value, error) {
+	data, err := asText(data)
+	if err != nil {
+		return nil, err
+	}
+	p := jsonParser{data: data, tokens: json.NewDecoder(bytes.NewReader(data)), line: 1}
+	p.tokens.UseNumber()
+	var values []*Value
+	for len(bytes.TrimSpace(data[p.tokens.InputOffset():])) > 0 {
+		v, err := p.value(0)
+		if errors.Is(err, io.EOF) {
+			err = errors.New("it ends too soon")
+		}
+		if err != nil {
+			return nil, &Error{Line: p.advance(), Problem: "this is not valid JSON: " + err.Error()}
+		}
+		values = append(values, v)
+	}
+	return values, nil
+}
+
+type jsonParser struct {
+	data    []byte
+	tokens  *json.Decoder
+	line    int
+	counted int64 // the offset that line belongs to
+}
+
+// advance returns the line of the token last read.
+func (p *jsonParser) advance() int {
+	offset := p.tokens.InputOffset()
+	p.line += bytes.Count(p.data[p.counted:offset], []byte("\n"))
+	p.counted = offset
+	return p.line
+}
+
+func (p *jsonParser) value(depth int) (*Value, error) {
+	if depth > maxDepth {
+		return nil, fmt.Errorf("it is nested more than %d deep", maxDepth)
+	}
+	token, err := p.tokens.Token()
+	if err != nil {
+		return nil, err
+	}
+	v := &Value{line: p.advance()}
+	switch token {
+	case nil:
+		return v, nil
+	case json.Delim('['):
+		v.kind = list
+	case json.Delim('{'):
+		v.kind = object
+	default:
+		v.kind, v.text = scalar, fmt.Sprint(token)
+		return v, nil
+	}
+	for p.tokens.More() {
+		if err := p.member(v, depth); err != nil {
+			return nil, err
+		}
+	}
+	_, err = p.tokens.Token() // the closing bracket
+	return v, err
+}
+
+func (p *jsonParser) member(parent *Value, depth int) error {
+	if parent.kind == object {
+		name, err := p.tokens.Token()
+		if err != nil {
+			return err
+		}
+		parent.keys = append(parent.keys, key{fmt.Sprint(name), p.advance()})
+	}
+	item, err := p.value(depth + 1)
+	parent.items = append(parent.items, item)
+	return err
+}

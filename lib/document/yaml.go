@@ -1,0 +1,133 @@
+package document
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/parser"
+)
+
+// ParseYAML parses a YAML stream into its documents, leaving out empty ones.
+func ParseYAML(data []byte) ([]*Value, error) {
+	data, err := asText(data)
+	if err != nil {
+		return nil, err
+	}
+	file, err := parser.ParseBytes(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), 0)
+	if err != nil {
+		return nil, yamlError(err)
+	}
+	var values []*Value
+	for _, doc := range file.Docs {
+		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
+			continue
+		}
+		v, err := anchors{}.value(doc.Body, 0)
+		if err != nil {
+			return nil, err
+		}
+		if v.kind != null {
+			values = append(values, v)
+		}
+	}
+	return values, nil
+}
+
+func yamlError(err error) error {
+	if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
+		return &Error{Line: syntax.GetToken().Position.Line, Problem: "this is not valid YAML: " + syntax.GetMessage()}
+	}
+	return &Error{Problem: "this is not valid YAML: " + err.Error()}
+}
+
+// anchors holds the values that a document has named so far.
+type anchors map[string]*Value
+
+func (a anchors) value(node ast.Node, depth int) (*Value, error) {
+	if node == nil {
+		return &Value{}, nil
+	}
+	line := node.GetToken().Position.Line
+	if depth > maxDepth {
+		return nil, &Error{Line: line, Problem: fmt.Sprintf("this is nested more than %d deep", maxDepth)}
+	}
+	switch n := node.(type) {
+	case *ast.NullNode:
+		return &Value{line: line}, nil
+	case *ast.StringNode:
+		return &Value{kind: scalar, line: line, text: n.Value}, nil
+	case *ast.LiteralNode:
+		return &Value{kind: scalar, line: line, text: n.Value.Value}, nil
+	case *ast.TagNode:
+		return a.value(n.Value, depth)
+	case *ast.MappingKeyNode:
+		return a.value(n.Value, depth)
+	case *ast.AnchorNode:
+		v, err := a.value(n.Value, depth)
+		a[n.Name.GetToken().Value] = v
+		return v, err
+	case *ast.AliasNode:
+		name := n.Value.GetToken().Value
+		if a[name] == nil {
+			return nil, &Error{Line: line, Problem: fmt.Sprintf("*%s names no anchor above it; put it in quotes if it is text", name)}
+		}
+		return a[name], nil
+	case *ast.SequenceNode:
+		return a.list(n.Values, line, depth)
+	case *ast.MappingNode:
+		return a.object(n.Values, line, depth)
+	default:
+		return &Value{kind: scalar, line: line, text: node.GetToken().Value}, nil
+	}
+}
+
+func (a anchors) list(nodes []ast.Node, line, depth int) (*Value, error) {
+	v := &Value{kind: list, line: line}
+	for _, node := range nodes {
+		item, err := a.value(node, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		v.items = append(v.items, item)
+	}
+	return v, nil
+}
+
+func (a anchors) object(pairs []*ast.MappingValueNode, line, depth int) (*Value, error) {
+	v := &Value{kind: object, line: line}
+	var merged []*Value
+	for _, pair := range pairs {
+		name, keyErr := a.value(pair.Key, depth+1)
+		item, err := a.value(pair.Value, depth+1)
+		switch {
+		case keyErr != nil || err != nil:
+			return nil, errors.Join(keyErr, err)
+		case !pair.Key.IsMergeKey():
+			v.keys, v.items = append(v.keys, key{name.text, name.line}), append(v.items, item)
+		case item.kind == list:
+			merged = append(merged, item.items...)
+		default:
+			merged = append(merged, item)
+		}
+	}
+	for _, from := range merged {
+		if from.kind != object {
+			return nil, &Error{Line: line, Problem: "<< takes a mapping, or a list of mappings"}
+		}
+		v.inherit(from)
+	}
+	return v, nil
+}
+
+// inherit adds the keys of from that v does not set itself.
+func (v *Value) inherit(from *Value) {
+	for i, k := range from.keys {
+		if !slices.ContainsFunc(v.keys, func(own key) bool { return own.name == k.name }) {
+			v.keys, v.items = append(v.keys, k), append(v.items, from.items[i])
+		}
+	}
+}

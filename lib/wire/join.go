@@ -1,0 +1,36 @@
+package wire
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"strings"
+)
+
+// JoinVariable is the environment variable that gives an agent its [Join].
+const JoinVariable = "BERTH_JOIN"
+
+const joinPrefix = "berth1."
+
+// A Join tells the instances of one launch how to reach their dispatcher.
+type Join struct {
+	URL    string `json:"url"`
+	Secret string `json:"secret"`
+}
+
+// Encode returns the join as one word that needs no quotes in a shell.
+func (j Join) Encode() string {
+	data, _ := json.Marshal(j) // two strings always encode
+	return joinPrefix + base64.RawURLEncoding.EncodeToString(data)
+}
+
+// ParseJoin reads what [Join.Encode] wrote.
+func ParseJoin(value string) (Join, error) {
+	var j Join
+	encoded, ok := strings.CutPrefix(strings.TrimSpace(value), joinPrefix)
+	data, err := base64.RawURLEncoding.DecodeString(encoded)
+	if !ok || err != nil || json.Unmarshal(data, &j) != nil || j.URL == "" {
+		return Join{}, errors.New(JoinVariable + " does not hold a join value; the dispatcher gives one to each node that it launches")
+	}
+	return j, nil
+}

@@ -1,0 +1,133 @@
+// Package wire is the protocol between an agent and its dispatcher: JSON
+// messages on a WebSocket that the agent opens.
+//
+// The agent says [Hello], and is answered with a [Welcome] or a refusal. After
+// that it sends [Report]s and receives [Order]s. Any message may be lost with
+// its connection, so each may be repeated: on every connection the agent
+// reports again all that it has not been told to forget.
+//
+// Within a [Version], fields may be added and unknown ones are ignored.
+package wire
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+const (
+	// Version is the version of the protocol.
+	Version = 1
+	// Path is the route that agents dial.
+	Path = "/api/v1/agent"
+	// MaxChunk is the most output that one message carries.
+	MaxChunk = 256 << 10
+)
+
+// An Attempt is one try at running a container.
+type Attempt struct {
+	Container container.ID `json:"container"`
+	Number    int          `json:"number"` // from 1
+}
+
+func (a Attempt) String() string { return fmt.Sprintf("%s.%d", a.Container, a.Number) }
+
+// Hello is the first message of each connection.
+type Hello struct {
+	Version  int                 `json:"version"`
+	Instance string              `json:"instance"`
+	Secret   string              `json:"secret"` // the launch's; it registers Key
+	Key      string              `json:"key"`    // the agent's own
+	Size     container.Resources `json:"size"`
+	Term     int64               `json:"term"`     // the latest that the agent has served
+	Attempts []Attempt           `json:"attempts"` // all that it has a record of
+}
+
+// A Report is a message from an agent. One field besides Attempt is set.
+type Report struct {
+	Attempt Attempt   `json:"attempt"`
+	Phase   string    `json:"phase,omitzero"` // what stands before the start, in words
+	Started time.Time `json:"started,omitzero"`
+	Output  *Chunk    `json:"output,omitzero"` // the next follows once this one is stored
+	Result  *Result   `json:"result,omitzero"` // follows once all output is stored
+}
+
+// A Chunk is a piece of an attempt's output. Offsets skip what was dropped.
+type Chunk struct {
+	Offset int64  `json:"offset"`
+	Data   []byte `json:"data"`
+}
+
+// End returns the offset that follows the chunk.
+func (c Chunk) End() int64 { return c.Offset + int64(len(c.Data)) }
+
+// A Result says that an attempt is over, and that nothing of it still runs.
+type Result struct {
+	Ending   Ending    `json:"ending"`
+	Message  string    `json:"message,omitzero"`
+	ExitCode *int      `json:"exit_code,omitzero"`
+	Started  time.Time `json:"started,omitzero"`
+	Ended    time.Time `json:"ended,omitzero"`
+}
+
+// An Ending is the way in which an attempt came to be over.
+type Ending string
+
+// The endings. The last two are the node's fault, and lead to a new attempt.
+const (
+	Exited      Ending = "exited"
+	OutOfMemory Ending = "out_of_memory"
+	TimedOut    Ending = "timed_out"
+	BadImage    Ending = "bad_image"
+	Stopped     Ending = "stopped"     // as ordered
+	Interrupted Ending = "interrupted" // the agent or the engine was restarted under it
+	NodeFailed  Ending = "node_failed" // the node could not run it, and should get no more
+)
+
+// An Order is a message from the dispatcher. One field besides Attempt is set.
+type Order struct {
+	Welcome *Welcome `json:"welcome,omitzero"`
+	Refusal string   `json:"refusal,omitzero"` // the agent tries again later
+
+	Attempt Attempt `json:"attempt,omitzero"`
+	Start   *Job    `json:"start,omitzero"`
+	Stop    bool    `json:"stop,omitzero"`
+	Stored  int64   `json:"stored,omitzero"` // output is stored up to this offset
+	Forget  bool    `json:"forget,omitzero"` // the result is stored
+}
+
+// Welcome accepts an agent, and gives it its settings.
+type Welcome struct {
+	Node      container.NodeID   `json:"node"`
+	Term      int64              `json:"term"`
+	Heartbeat container.Duration `json:"heartbeat"`
+	Runtime   Runtime            `json:"runtime"`
+	Network   string             `json:"network,omitzero"`
+	MaxOutput container.Bytes    `json:"max_output"`
+	StopGrace container.Duration `json:"stop_grace"`
+}
+
+// A Runtime is the way in which nodes run containers.
+type Runtime string
+
+// The runtimes.
+const (
+	Auto    Runtime = "auto" // Docker for a job with an image, else Process
+	Docker  Runtime = "docker"
+	Process Runtime = "process"
+)
+
+// UsesEngine reports whether a job with the given image runs in a container engine.
+func (r Runtime) UsesEngine(image string) bool { return r == Docker || r == Auto && image != "" }
+
+// A Job is what a node needs to know to run one container.
+type Job struct {
+	Index     int                 `json:"index"`
+	Image     string              `json:"image,omitzero"`
+	Command   []string            `json:"command"`
+	Env       map[string]string   `json:"env,omitempty"`
+	Workdir   string              `json:"workdir,omitzero"`
+	Resources container.Resources `json:"resources"`
+	Timeout   container.Duration  `json:"timeout,omitzero"`
+}
