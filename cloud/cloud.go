@@ -1,0 +1,123 @@
+// Package cloud is what berth needs of a cloud: a [Driver] that launches, lists
+// and ends instances, errors classed by what to do next, and the [Limiter] that
+// pays for each call.
+package cloud
+
+import (
+	"context"
+
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// A Driver speaks to one cloud. Each call is one request on the wire: it keeps
+// the deadline of its context, and never retries. Calls may be concurrent.
+// An error that is not an [*Error] leaves the outcome unknown.
+type Driver interface {
+	// Launch asks for up to req.Count instances in one request. Fewer is a success.
+	// Repeating req unchanged launches nothing more.
+	Launch(ctx context.Context, req LaunchRequest) ([]Instance, error)
+
+	// Terminate begins to end the instances, and may be repeated. Only List
+	// tells when they are gone.
+	Terminate(ctx context.Context, ids []string) error
+
+	// List returns one page of the instances of a cluster, whatever their
+	// identity. A new instance may be missing for a while, and an ended one is
+	// listed for a while.
+	List(ctx context.Context, req ListRequest) (Page, error)
+}
+
+// An Offering is one way to buy a node: a type, in a zone, on a market.
+type Offering struct {
+	Type   string              `json:"type"`
+	Zone   string              `json:"zone,omitzero"`
+	Spot   bool                `json:"spot,omitzero"`
+	Family string              `json:"family,omitzero"` // offerings of one family and market share a quota
+	Arch   container.Arch      `json:"arch"`
+	Size   container.Resources `json:"size"`  // nominal
+	Price  float64             `json:"price"` // an hour
+}
+
+// Offerings returns each type on demand, and on spot if it has a spot price.
+func Offerings(types []config.InstanceType) []Offering {
+	var all []Offering
+	for _, t := range types {
+		o := Offering{Type: t.Name, Arch: t.Arch, Price: t.Price,
+			Size: container.Resources{CPUs: t.CPUs, Memory: t.Memory, Disk: t.Disk, GPUs: t.GPUs}}
+		all = append(all, o)
+		if t.SpotPrice > 0 {
+			o.Spot, o.Price = true, t.SpotPrice
+			all = append(all, o)
+		}
+	}
+	return all
+}
+
+func (o Offering) String() string {
+	name := o.Type
+	if o.Spot {
+		name += " (spot)"
+	}
+	if o.Zone != "" {
+		name += " in " + o.Zone
+	}
+	return name
+}
+
+// Suits reports whether the offering is of a kind that needs may run on, size apart.
+func (o Offering) Suits(needs container.Needs) bool {
+	return o.Arch == needs.Arch && (needs.Spot || !o.Spot)
+}
+
+// SharesQuota reports whether the two offerings count against one quota.
+func (o Offering) SharesQuota(other Offering) bool {
+	return o.Family == other.Family && o.Spot == other.Spot
+}
+
+// Tags mark an instance, from the moment that it exists, as made by one launch.
+type Tags struct {
+	Cluster  string `json:"cluster"`  // the name in the settings
+	Identity string `json:"identity"` // of the database that launched it
+	Launch   int64  `json:"launch"`
+}
+
+// A LaunchRequest asks for like instances, each of which starts an agent.
+type LaunchRequest struct {
+	Token    string   `json:"token"` // makes the request idempotent
+	Offering Offering `json:"offering"`
+	Count    int      `json:"count"`
+	Tags     Tags     `json:"tags"`
+	Join     string   `json:"join"` // the agents' BERTH_JOIN
+}
+
+// A ListRequest asks for one page of a listing.
+type ListRequest struct {
+	Cluster string
+	Page    string // empty, or the Next of the page before
+}
+
+// A Page is a part of a listing. It may be empty and still have a Next.
+type Page struct {
+	Instances []Instance
+	Next      string // empty on the last page
+}
+
+// An Instance is a machine as its cloud reports it.
+type Instance struct {
+	ID    string
+	Type  string
+	State InstanceState
+	Tags  Tags
+	Note  string // the cloud's words on why it ends or ended
+}
+
+// An InstanceState is how far an instance is from being gone.
+type InstanceState string
+
+// The states of an instance.
+const (
+	Alive      InstanceState = "alive"
+	Ending     InstanceState = "ending"
+	Terminated InstanceState = "terminated" // nothing of it runs any more
+)

@@ -1,0 +1,213 @@
+// Package fake is a cloud in memory, on a clock that its user supplies. It has
+// a real cloud's awkward habits: a quota, rate limits, late and paged listings,
+// instances that take time to end, and replies that get lost.
+package fake
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// listedAfterEnd is how long a terminated instance stays in listings.
+const listedAfterEnd = time.Hour
+
+// Options shape a [Cloud]. With none set but Now, it does as it is asked, at once.
+type Options struct {
+	Now          func() time.Time
+	Quota        container.CPUs // for each family and market; 0 is no limit
+	Limits       *cloud.Limiter // the cloud's own buckets; a call that finds them empty is throttled
+	ListDelay    time.Duration  // before a new instance is listed
+	ShutdownTime time.Duration  // from Terminate to terminated
+	PageSize     int            // 0 lists everything on one page
+
+	// Fault, if set, is asked about each call, and may make it fail. With an
+	// error whose outcome is unknown the call takes effect, and its reply is lost.
+	Fault func(Call) error
+}
+
+// A Call is one request that the cloud received.
+type Call struct {
+	At       time.Time
+	Op       cloud.Op
+	Offering cloud.Offering // of a launch
+	Count    int            // of instances asked for, or named
+	Err      error          // the refusal by the cloud's buckets, or the injected fault
+}
+
+// A Machine is an instance as its inhabitant knows it.
+type Machine struct {
+	ID       string
+	Request  cloud.LaunchRequest
+	Launched time.Time
+	Ends     time.Time // when it is terminated; zero while nobody has ended it
+}
+
+// A Cloud is a [cloud.Driver].
+type Cloud struct {
+	mu       sync.Mutex
+	options  Options
+	machines []*Machine // in order of launch
+	byID     map[string]*Machine
+	byToken  map[string][]*Machine
+	calls    []Call
+}
+
+// New returns a cloud with no instances.
+func New(options Options) *Cloud {
+	return &Cloud{options: options, byID: map[string]*Machine{}, byToken: map[string][]*Machine{}}
+}
+
+// Launch implements [cloud.Driver].
+func (c *Cloud) Launch(ctx context.Context, req cloud.LaunchRequest) ([]cloud.Instance, error) {
+	var instances []cloud.Instance
+	err := c.serve(ctx, Call{Op: cloud.OpLaunch, Offering: req.Offering, Count: req.Count}, func(now time.Time) error {
+		if c.byToken[req.Token] == nil {
+			if err := c.create(now, req); err != nil {
+				return err
+			}
+		}
+		for _, m := range c.byToken[req.Token] {
+			instances = append(instances, m.instance(now))
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return instances, nil
+}
+
+func (c *Cloud) create(now time.Time, req cloud.LaunchRequest) error {
+	if quota := c.options.Quota; quota > 0 {
+		wanted := container.CPUs(req.Count) * req.Offering.Size.CPUs
+		for _, m := range c.machines {
+			if m.state(now) != cloud.Terminated && m.Request.Offering.SharesQuota(req.Offering) {
+				wanted += m.Request.Offering.Size.CPUs
+			}
+		}
+		if wanted > quota {
+			return &cloud.Error{Class: cloud.Quota, Scope: cloud.ScopeFamily, Code: "VcpuLimitExceeded",
+				Message: fmt.Sprintf("the limit is %s vCPUs", quota)}
+		}
+	}
+	for range req.Count {
+		m := &Machine{ID: fmt.Sprintf("fake-%06d", len(c.machines)+1), Request: req, Launched: now}
+		c.machines, c.byID[m.ID], c.byToken[req.Token] = append(c.machines, m), m, append(c.byToken[req.Token], m)
+	}
+	return nil
+}
+
+// Terminate implements [cloud.Driver].
+func (c *Cloud) Terminate(ctx context.Context, ids []string) error {
+	return c.serve(ctx, Call{Op: cloud.OpTerminate, Count: len(ids)}, func(now time.Time) error {
+		for _, id := range ids {
+			if m := c.byID[id]; m != nil && m.Ends.IsZero() {
+				m.Ends = now.Add(c.options.ShutdownTime)
+			}
+		}
+		return nil
+	})
+}
+
+// List implements [cloud.Driver].
+func (c *Cloud) List(ctx context.Context, req cloud.ListRequest) (cloud.Page, error) {
+	var page cloud.Page
+	err := c.serve(ctx, Call{Op: cloud.OpList}, func(now time.Time) error {
+		first, _ := strconv.Atoi(req.Page) // the first page has no number
+		for i := first; i < len(c.machines) && page.Next == ""; i++ {
+			m := c.machines[i]
+			tooNew := now.Before(m.Launched.Add(c.options.ListDelay))
+			tooOld := !m.Ends.IsZero() && now.After(m.Ends.Add(listedAfterEnd))
+			if m.Request.Tags.Cluster != req.Cluster || tooNew || tooOld {
+				continue
+			}
+			if page.Instances = append(page.Instances, m.instance(now)); len(page.Instances) == c.options.PageSize {
+				page.Next = strconv.Itoa(i + 1)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return cloud.Page{}, err
+	}
+	return page, nil
+}
+
+// serve records a call, and applies its effect unless the call is refused.
+func (c *Cloud) serve(ctx context.Context, call Call, effect func(now time.Time) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	call.At = c.options.Now()
+	if limits := c.options.Limits; limits != nil && !limits.Take(call.At, call.Op, call.Count) {
+		call.Err = &cloud.Error{Class: cloud.Throttled, Code: "RequestLimitExceeded", Message: "too many requests"}
+	} else if c.options.Fault != nil {
+		call.Err = c.options.Fault(call)
+	}
+	c.calls = append(c.calls, call)
+	if call.Err != nil && cloud.Classify(call.Err).Class != cloud.OutcomeUnknown {
+		return call.Err
+	}
+	if err := effect(call.At); call.Err == nil {
+		return err
+	}
+	return call.Err
+}
+
+func (m *Machine) state(now time.Time) cloud.InstanceState {
+	switch {
+	case m.Ends.IsZero():
+		return cloud.Alive
+	case now.Before(m.Ends):
+		return cloud.Ending
+	default:
+		return cloud.Terminated
+	}
+}
+
+func (m *Machine) instance(now time.Time) cloud.Instance {
+	return cloud.Instance{ID: m.ID, Type: m.Request.Offering.Type, State: m.state(now), Tags: m.Request.Tags}
+}
+
+// Kill terminates an instance at once, as a hardware fault would.
+func (c *Cloud) Kill(id string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if m, now := c.byID[id], c.options.Now(); m != nil && m.state(now) != cloud.Terminated {
+		m.Ends = now
+	}
+}
+
+// SetQuota changes [Options.Quota].
+func (c *Cloud) SetQuota(quota container.CPUs) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.options.Quota = quota
+}
+
+// Machines returns every instance ever launched, in order.
+func (c *Cloud) Machines() []Machine {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	machines := make([]Machine, len(c.machines))
+	for i, m := range c.machines {
+		machines[i] = *m
+	}
+	return machines
+}
+
+// Calls returns every call of op so far, in order.
+func (c *Cloud) Calls(op cloud.Op) []Call {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(c.calls), func(call Call) bool { return call.Op != op })
+}

@@ -1,0 +1,84 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// explain gives a reason to every container that has neither a slot nor a lock,
+// and completes the plan.
+func (p *planner) explain() Plan {
+	p.plan.Waits = make([][]Wait, len(p.classes))
+	limits := map[*Offer]container.Reason{}
+	for _, c := range p.ranked {
+		// The front of the class is served first, so it gets what is nearest.
+		slices.SortStableFunc(c.waits, func(a, b Wait) int { return cmp.Compare(distance(a.Reason.Code), distance(b.Reason.Code)) })
+		if c.rest() > 0 {
+			c.waits = append(c.waits, Wait{Count: c.rest(), Reason: p.whyQueued(c, limits)})
+		}
+		p.plan.Waits[c.index] = c.waits
+	}
+	if slices.ContainsFunc(p.ranked, p.keptFrom) {
+		p.plan.Reserved = &Reservation{Node: p.reserved.ID, Container: p.reservedFor}
+	}
+	return p.plan
+}
+
+func distance(code container.ReasonCode) int {
+	switch code {
+	case container.NodeBooting:
+		return 0
+	case container.Launching:
+		return 1
+	case container.RateLimited, container.CloudThrottled:
+		return 2
+	default:
+		return 3
+	}
+}
+
+// whyQueued explains the rest of a class. limits remembers the reasons already worded.
+func (p *planner) whyQueued(c *class, limits map[*Offer]container.Reason) container.Reason {
+	switch limit := c.owner.limit; {
+	case !p.satisfiable(c):
+		return container.Reason{Code: container.Unsatisfiable, Message: fmt.Sprintf(
+			"no instance type holds %s on %s; add one to instance_types", c.Needs.Resources, c.Needs.Arch)}
+	case limit > 0 && c.Needs.CPUs > limit:
+		return container.Reason{Code: container.Unsatisfiable, Message: fmt.Sprintf(
+			"it needs %s CPUs, and owners.%s.max_cpus is %s; raise that", c.Needs.CPUs, c.Owner, limit)}
+	case c.wanted() == 0:
+		return ownerLimit(c)
+	case p.keptFrom(c):
+		return container.Reason{Code: container.Reserved, Message: fmt.Sprintf(
+			"the only room for it is on %s, which is kept for %s, a larger container that is ahead of it",
+			p.reserved.ID, p.reservedFor)}
+	}
+	o := p.smallestFor(c)
+	if c.owner.limit > 0 && p.room.fits(&o.Offering) > 0 {
+		return ownerLimit(c) // better-ranked work of the owner's is waiting for what the limit leaves
+	}
+	if _, worded := limits[o]; !worded {
+		limits[o] = p.room.limitOn(&o.Offering, p.Pool)
+	}
+	return limits[o]
+}
+
+func ownerLimit(c *class) container.Reason {
+	return container.Reason{Code: container.OwnerLimit, Message: fmt.Sprintf(
+		"owners.%s.max_cpus is %s, and that owner's other work takes it up", c.Owner, c.owner.limit)}
+}
+
+// smallestFor returns the offer for a satisfiable class that comes nearest to
+// being within the limits.
+func (p *planner) smallestFor(c *class) *Offer {
+	var best *Offer
+	for i := range p.Offers {
+		if o := &p.Offers[i]; (best == nil || o.Size.CPUs < best.Size.CPUs) && o.holds(c) {
+			best = o
+		}
+	}
+	return best
+}

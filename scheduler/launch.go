@@ -1,0 +1,188 @@
+package scheduler
+
+import (
+	"math"
+	"slices"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// launchForTheRest plans new nodes for the work that has no slot in sight.
+// Work for which the cloud will give nothing just now is locked all the same,
+// as far as the limits allow.
+func (p *planner) launchForTheRest() {
+	wanted := p.claim(p.trusted())
+	for _, bar := range p.probes() {
+		wanted = append(wanted, p.claim(p.under(bar))...)
+	}
+	p.launch(wanted)
+	p.placeOnDearNodes()
+	for _, b := range p.claim(p.refused()) {
+		b.lock(b.nodes, p.Offers[b.offer].Bar.Reason)
+	}
+	if len(wanted) == 0 {
+		p.launch(p.claimSpares())
+	}
+}
+
+// claim plans nodes for the backlog, and counts them against the limits and bars.
+func (p *planner) claim(from supply) []batch {
+	if p.room.nodes <= 0 || !p.anyOffer(from) {
+		return nil
+	}
+	best := p.bestPacking(p.backlog(), p.room, from)
+	for _, b := range best.batches {
+		o := &p.Offers[b.offer]
+		p.room.add(-b.nodes, &o.Offering)
+		p.barUse[o.Bar] += b.nodes
+		for _, s := range b.load {
+			s.class.cover(b.nodes * s.count)
+		}
+	}
+	if best.complete || len(best.batches) == 0 {
+		return best.batches
+	}
+	return append(best.batches, p.claim(from)...) // what was skipped may fit the room that is left
+}
+
+func (p *planner) anyOffer(from supply) bool {
+	for i := range p.Offers {
+		if from(&p.Offers[i], 0) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// unbarred supplies every offer as far as its bar allows.
+func (p *planner) unbarred() supply {
+	return func(o *Offer, planned int) int {
+		if o.Bar == nil {
+			return math.MaxInt
+		}
+		return o.Bar.Allow - p.barUse[o.Bar] - planned
+	}
+}
+
+// trusted supplies the offers that have not failed lately.
+func (p *planner) trusted() supply {
+	return p.unbarred().only(func(o *Offer) bool { return o.Bar == nil || o.Bar.Failed.IsZero() })
+}
+
+func (p *planner) under(bar *Bar) supply {
+	return p.unbarred().only(func(o *Offer) bool { return o.Bar == bar })
+}
+
+// refused supplies, without end, the offers that are under a bar.
+func (p *planner) refused() supply {
+	return supply(func(*Offer, int) int { return math.MaxInt }).only(func(o *Offer) bool { return o.Bar != nil })
+}
+
+func (s supply) only(keep func(*Offer) bool) supply {
+	return func(o *Offer, planned int) int {
+		if !keep(o) {
+			return 0
+		}
+		return s(o, planned)
+	}
+}
+
+// probes returns the bars that allow another try, the longest untried first.
+func (p *planner) probes() []*Bar {
+	var bars []*Bar
+	for _, o := range p.Offers {
+		if o.Bar != nil && o.Bar.Allow > 0 && !o.Bar.Failed.IsZero() && !slices.Contains(bars, o.Bar) {
+			bars = append(bars, o.Bar)
+		}
+	}
+	slices.SortStableFunc(bars, func(a, b *Bar) int { return a.Failed.Compare(b.Failed) })
+	return bars
+}
+
+// launch turns batches into calls, one for each offer, as far as the budget goes.
+func (p *planner) launch(batches []batch) {
+	if len(batches) == 0 {
+		return
+	}
+	offers, total := map[int]bool{}, 0
+	for _, b := range batches {
+		offers[b.offer], total = true, total+b.nodes
+	}
+	for _, b := range batches {
+		paid := p.pay(b)
+		b.lock(paid, Launching(p.Offers[b.offer].Offering))
+		if paid < b.nodes {
+			p.plan.Starved = true
+			b.lock(b.nodes-paid, p.Budget.Exceeded(len(offers), total))
+		}
+	}
+}
+
+// pay adds what the budget allows of b to its offer's call, and returns how many nodes that is.
+func (p *planner) pay(b batch) int {
+	count := min(b.nodes, p.Budget.Instances)
+	call := slices.IndexFunc(p.plan.Launches, func(l Launch) bool { return l.Offer == b.offer })
+	if count == 0 || call < 0 && p.Budget.Calls == 0 {
+		return 0
+	}
+	if call < 0 {
+		call, p.plan.Launches = len(p.plan.Launches), append(p.plan.Launches, Launch{Offer: b.offer})
+		p.Budget.Calls--
+	}
+	p.Budget.Instances -= count
+	p.plan.Launches[call].Count += count
+	for _, s := range b.load {
+		p.plan.Launches[call].Containers += count * s.count
+	}
+	return count
+}
+
+// Launching is the reason for work that waits on a launch of o.
+func Launching(o cloud.Offering) container.Reason {
+	return container.Reason{Code: container.Launching, Message: "a launch of " + o.String() + " is in flight"}
+}
+
+// lock gives a reason to the work on so many of the batch's nodes.
+func (b batch) lock(nodes int, reason container.Reason) {
+	for _, s := range b.load {
+		s.class.wait(nodes*s.count, reason)
+	}
+}
+
+// claimSpares plans the nodes that pool.min_idle lacks, of the cheapest offer
+// that holds a default container. They never compete with waiting work.
+func (p *planner) claimSpares() []batch {
+	lacking := p.Pool.MinIdle - countIdle(p.ready) - countIdle(p.coming)
+	if lacking <= 0 || slices.ContainsFunc(p.ranked, p.deprived) {
+		return nil
+	}
+	spare, from := &class{Class: &Class{Needs: p.Spare}}, p.unbarred()
+	var best *batch
+	for i := range p.Offers {
+		o := &p.Offers[i]
+		nodes := min(lacking, p.room.fits(&o.Offering), from(o, 0))
+		if nodes > 0 && o.holds(spare) && (best == nil || byPrice(o) < byPrice(&p.Offers[best.offer])) {
+			best = &batch{offer: i, nodes: nodes}
+		}
+	}
+	if best == nil {
+		return nil
+	}
+	return []batch{*best}
+}
+
+// deprived reports whether c lacks a node that a limit or a quota denies it.
+func (p *planner) deprived(c *class) bool {
+	return c.waitsFor(container.CloudQuota) || c.wanted() > 0 && p.satisfiable(c)
+}
+
+func countIdle(nodes []*node) int {
+	count := 0
+	for _, n := range nodes {
+		if n.idle() {
+			count++
+		}
+	}
+	return count
+}

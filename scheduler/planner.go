@@ -1,0 +1,207 @@
+package scheduler
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// A planner is the working state of one pass.
+type planner struct {
+	*Snapshot
+	plan Plan
+
+	classes []class  // as Snapshot.Classes
+	owners  []*owner // by rank
+	ranked  []*class // by rank, as the pass began
+	ready   []*node
+	coming  []*node
+	room    room // what the limits leave for new nodes
+	leaving room // what the nodes that are being ended will give back
+
+	barUse      map[*Bar]int // instances planned under each bar
+	reserved    *node
+	reservedFor container.ID
+	passedOver  []*node
+}
+
+// A class is a [Class] as the pass uses it up, from the front.
+type class struct {
+	*Class
+	index   int
+	owner   *owner
+	started int // given a slot in this pass
+	covered int // provided for in some other way, which waits accounts for
+	waits   []Wait
+	priced  bool
+	worth   float64 // see planner.worthOf
+}
+
+// An owner is one party to the fair share.
+type owner struct {
+	weight  float64
+	limit   container.CPUs // 0: none
+	use     container.CPUs // on nodes, or promised in this pass
+	classes []*class       // those that placement has yet to finish with, by rank
+}
+
+// A node is a [Node] as the pass fills it.
+type node struct {
+	*Node
+	free  container.Resources
+	slots int // how many more containers it may take
+	given int // containers placed on it, or counted on it, in this pass
+}
+
+func newPlanner(s *Snapshot) *planner {
+	p := &planner{Snapshot: s, room: roomOf(s.Pool), barUse: map[*Bar]int{}}
+	p.gatherNodes()
+	p.rankClasses()
+	return p
+}
+
+func (p *planner) gatherNodes() {
+	nodes := make([]node, len(p.Nodes))
+	for i := range p.Nodes {
+		n := &nodes[i]
+		n.Node = &p.Nodes[i]
+		n.free, n.slots = n.Size.Plus(-1, n.Used), p.slotsPerNode()-n.Containers
+		p.room.add(-1, &n.Offering)
+		switch n.Phase {
+		case Ready:
+			p.ready = append(p.ready, n)
+		case Coming:
+			p.coming = append(p.coming, n)
+		case Leaving:
+			p.leaving.add(1, &n.Offering)
+		case Closed:
+		}
+	}
+}
+
+func (p *planner) slotsPerNode() int { return cmp.Or(p.Pool.MaxContainersPerNode, math.MaxInt32) }
+
+// rankClasses orders owners by their share of what is in use, and each owner's
+// classes by priority, then arrival.
+func (p *planner) rankClasses() {
+	p.classes = make([]class, len(p.Classes))
+	byName := map[string]*owner{}
+	for i := range p.Classes {
+		c := &p.classes[i]
+		c.Class, c.index = &p.Classes[i], i
+		if len(c.Waiting) == 0 {
+			continue
+		}
+		if c.owner = byName[c.Owner]; c.owner == nil {
+			settings := p.Owners[c.Owner]
+			c.owner = &owner{weight: cmp.Or(settings.Weight, 1), limit: settings.MaxCPUs, use: p.Use[c.Owner]}
+			byName[c.Owner], p.owners = c.owner, append(p.owners, c.owner)
+		}
+		c.owner.classes = append(c.owner.classes, c)
+	}
+	for _, o := range p.owners {
+		slices.SortFunc(o.classes, compareClasses)
+	}
+	slices.SortFunc(p.owners, compareOwners)
+	for _, o := range p.owners {
+		p.ranked = append(p.ranked, o.classes...)
+	}
+}
+
+func compareClasses(a, b *class) int {
+	if a.Priority != b.Priority {
+		return cmp.Compare(b.Priority, a.Priority)
+	}
+	return cmp.Compare(a.next(), b.next())
+}
+
+func compareOwners(a, b *owner) int {
+	return cmp.Or(
+		cmp.Compare(float64(a.use)/a.weight, float64(b.use)/b.weight),
+		cmp.Compare(a.classes[0].next(), b.classes[0].next()),
+	)
+}
+
+// next returns the first container of the class that has no slot yet.
+func (c *class) next() container.ID { return c.Waiting[c.started] }
+
+// rest returns how many containers have neither a slot nor a wait yet.
+func (c *class) rest() int { return len(c.Waiting) - c.started - c.covered }
+
+// wanted returns how many of the rest are within the owner's limit.
+func (c *class) wanted() int { return min(c.rest(), c.allowed(c.owner.use)) }
+
+func (c *class) allowed(use container.CPUs) int {
+	if c.owner.limit == 0 {
+		return math.MaxInt
+	}
+	return int(max(0, c.owner.limit-use) / max(1, c.Needs.CPUs))
+}
+
+// cover undertakes to provide for n more containers.
+func (c *class) cover(n int) {
+	c.covered += n
+	c.owner.use += container.CPUs(n) * c.Needs.CPUs
+}
+
+func (c *class) waitsFor(code container.ReasonCode) bool {
+	return slices.ContainsFunc(c.waits, func(w Wait) bool { return w.Reason.Code == code })
+}
+
+// wait gives n of the covered containers their reason.
+func (c *class) wait(n int, reason container.Reason) {
+	if n == 0 {
+		return
+	}
+	for i := range c.waits {
+		if c.waits[i].Reason == reason {
+			c.waits[i].Count += n
+			return
+		}
+	}
+	c.waits = append(c.waits, Wait{Count: n, Reason: reason})
+}
+
+// fits returns how many of the class the node still has room for. It is the one
+// test of fit, for nodes that are ready, on their way, or only planned.
+func (n *node) fits(c *class) int {
+	if !n.free.Holds(c.Needs.Resources) || !n.Offering.Suits(c.Needs) {
+		return 0
+	}
+	return max(0, min(n.slots, n.free.Fits(c.Needs.Resources)))
+}
+
+func (n *node) give(count int, c *class) {
+	n.free = n.free.Plus(-count, c.Needs.Resources)
+	n.slots -= count
+	n.given += count
+}
+
+func (n *node) full() bool { return n.slots <= 0 || n.free.CPUs <= 0 || n.free.Memory <= 0 }
+
+func (n *node) idle() bool { return n.Containers == 0 && n.given == 0 }
+
+// tighter orders nodes for best fit. GPUs count first, so that work which needs
+// none leaves those nodes for last.
+func tighter(a, b *node) int {
+	switch {
+	case a.free.GPUs != b.free.GPUs:
+		return cmp.Compare(a.free.GPUs, b.free.GPUs)
+	case a.free.CPUs != b.free.CPUs:
+		return cmp.Compare(a.free.CPUs, b.free.CPUs)
+	}
+	return cmp.Or(
+		cmp.Compare(a.free.Memory, b.free.Memory),
+		cmp.Compare(a.Offering.Price, b.Offering.Price),
+		cmp.Compare(a.ID, b.ID),
+	)
+}
+
+func (p *planner) wakeAt(t time.Time) {
+	if p.plan.Wake.IsZero() || t.Before(p.plan.Wake) {
+		p.plan.Wake = t
+	}
+}

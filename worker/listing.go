@@ -1,0 +1,160 @@
+package worker
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/berth-dispatch/berth/cloud"
+)
+
+const (
+	// While a change is expected, listings come at first this often, then less
+	// and less so, up to the second figure or cloud.sync_interval.
+	soonestListing = 100 * time.Millisecond
+	latestListing  = 15 * time.Second
+
+	// missingGrace is how long complete listings must lack a terminating node
+	// before it counts as gone.
+	missingGrace = time.Minute
+)
+
+// listing is the state of the periodic comparison of the pool with the cloud.
+type listing struct {
+	number   int // of the one under way, or last made
+	inFlight bool
+	page     string
+	due      time.Time
+	expected time.Time // when a change last came to be expected
+	failures int
+	foreign  map[string]bool // the instances of other identities already reported
+}
+
+// expect brings the next listing forward, because something is about to change.
+func (p *Pool) expect(now time.Time, within time.Duration) {
+	p.listing.expected = now
+	if p.listing.failures == 0 {
+		p.listing.due = earliest(p.listing.due, now.Add(within))
+	}
+}
+
+// ListDue returns when the next page is to be asked for; zero while one is in flight.
+func (p *Pool) ListDue() time.Time {
+	if p.listing.inFlight {
+		return time.Time{}
+	}
+	return p.listing.due
+}
+
+// List returns the request for the next page. The caller sends it.
+func (p *Pool) List() cloud.ListRequest {
+	if p.listing.page == "" {
+		p.listing.number++
+	}
+	p.listing.inFlight = true
+	return cloud.ListRequest{Cluster: p.cluster, Page: p.listing.page}
+}
+
+// Listed takes the reply to req.
+func (p *Pool) Listed(now time.Time, req cloud.ListRequest, page cloud.Page, err *cloud.Error) {
+	s := &p.listing
+	if !s.inFlight || req.Page != s.page {
+		return // an earlier pool asked for it
+	}
+	s.inFlight = false
+	if err != nil {
+		if s.failures++; err.Class != cloud.Throttled {
+			s.page = "" // its token may be what is wrong
+		}
+		s.due = now.Add(backoff(s.failures))
+		return
+	}
+	s.failures, s.page, s.due = 0, page.Next, now
+	for _, instance := range page.Instances {
+		known := p.byInstance[instance.ID] != nil
+		if n := p.observe(now, instance); n != nil {
+			n.seenIn, n.missingSince = s.number, time.Time{}
+			if !known && n.State == Booting {
+				p.notify(Notice{Kind: NodeAdopted, Node: n})
+			}
+		}
+	}
+	if page.Next == "" {
+		p.noteMissing(now)
+		s.due = now.Add(p.listingInterval(now))
+	}
+	p.forget()
+}
+
+func (p *Pool) listingInterval(now time.Time) time.Duration {
+	interval := time.Duration(p.cloud.SyncInterval)
+	unsettled := func(n *Node) bool { return n.State != Terminated && (n.Session == 0 || !n.InService()) }
+	if slices.ContainsFunc(p.nodes, unsettled) {
+		return min(interval, latestListing, max(soonestListing, now.Sub(p.listing.expected)/2))
+	}
+	return interval
+}
+
+// observe acts on what the cloud says of an instance, and returns its node if it has one.
+func (p *Pool) observe(now time.Time, instance cloud.Instance) *Node {
+	n := p.byInstance[instance.ID]
+	if n == nil {
+		if n = p.claim(now, instance); n == nil {
+			return nil
+		}
+	}
+	if instance.State == cloud.Alive || n.State == Terminated {
+		return n
+	}
+	cause := Cause{"instance_ended", "its instance ended unasked: " + cmp.Or(instance.Note, "the cloud gives no reason")}
+	if n.State == Booting {
+		p.failBoot(now, n, cause)
+	}
+	p.End(now, n, cause)
+	n.endDue = now.Add(endAgainAfter) // it is ending already
+	if instance.State == cloud.Terminated {
+		p.gone(now, n)
+	}
+	return n
+}
+
+// claim finds a node for an instance that has none: one of its launch if that
+// is still open, or else a new one, to be ended. It leaves others' instances alone.
+func (p *Pool) claim(now time.Time, instance cloud.Instance) *Node {
+	ours := instance.Tags.Cluster == p.cluster && instance.Tags.Identity == p.identity
+	switch l := p.launch(instance.Tags.Launch); {
+	case ours && l != nil && len(l.unfilled) > 0:
+		return p.fill(now, l, instance.ID)
+	case instance.State != cloud.Alive:
+		return nil
+	case !ours:
+		if !p.listing.foreign[instance.ID] {
+			p.listing.foreign[instance.ID] = true
+			p.notify(Notice{Kind: ForeignInstance, Text: instance.ID})
+		}
+		return nil
+	}
+	n := p.add(now, Record{Instance: instance.ID, Offering: cloud.Offering{Type: instance.Type}})
+	p.byInstance[instance.ID] = n
+	p.End(now, n, Cause{"stray", "it has this cluster's tags, and no launch is waiting for it"})
+	return n
+}
+
+// noteMissing ends a complete listing. Absence alone proves little, since
+// listings lag; so it settles only a node that is being ended, and is silent.
+func (p *Pool) noteMissing(now time.Time) {
+	for _, n := range p.nodes {
+		switch {
+		case n.State != Terminating || n.Session != 0 || n.seenIn == p.listing.number:
+		case n.missingSince.IsZero():
+			n.missingSince = now
+		case now.Sub(n.missingSince) >= missingGrace:
+			p.gone(now, n)
+		}
+	}
+}
+
+func (p *Pool) gone(now time.Time, n *Node) {
+	p.setState(now, n, Terminated)
+	p.notify(Notice{Kind: NodeGone, Node: n})
+}

@@ -1,0 +1,258 @@
+package worker
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+const (
+	// When at least this many nodes, and most of all, are silent at once, the
+	// fault is probably on the dispatcher's side, and busy ones get longer.
+	massSilence      = 3
+	massSilenceGrace = 10 // times pool.lost_timeout
+)
+
+// Stored is what a [Pool] starts from.
+type Stored struct {
+	Identity   string   // of the database; it tells our instances from others'
+	Nodes      []Record // those not terminated, in order of id
+	Launches   []Launch // those that Nodes refer to, in order of id
+	LastNode   container.NodeID
+	LastLaunch int64
+}
+
+// Changes is what has to be stored of a [Pool].
+type Changes struct {
+	Launches []Launch
+	Nodes    []Record
+	Dropped  []container.NodeID // asked for, and never given
+}
+
+// A Notice is a turn in the life of a node or a launch that others act on.
+type Notice struct {
+	Kind   NoticeKind
+	Node   *Node        // of the Node and Boot kinds
+	Launch *Launch      // of the Launch kinds
+	Err    *cloud.Error // of LaunchFailed
+	Text   string       // of ForeignInstance: its id
+}
+
+// A NoticeKind is the kind of a [Notice].
+type NoticeKind int
+
+// The kinds of notice.
+const (
+	LaunchDelivered NoticeKind = iota // the cloud named one instance or more
+	LaunchFailed
+	NodeAdopted // a listing, not a reply, named its instance
+	NodeReady
+	BootFailed // NodeEnding follows
+	NodeDraining
+	NodeEnding
+	NodeGone
+	ForeignInstance // it has our cluster's name and another identity, and is left alone
+)
+
+// A Pool is the nodes of one cluster.
+type Pool struct {
+	cluster, identity string
+	limits            config.Pool
+	cloud             config.Cloud
+
+	nodes      []*Node // in order of id
+	byInstance map[string]*Node
+	launches   []*Launch // in order of id
+	lastNode   container.NodeID
+	lastLaunch int64
+
+	listening time.Time // deadlines count from here at the earliest
+	listing   listing
+	endBatch  int // the most instances to name in one termination; 0 is any number
+
+	dirty   []*Node
+	changes Changes
+	notices []Notice
+}
+
+// NewPool returns a pool that begins to listen now. No agent is connected to
+// it, and the outcome of every unanswered launch is unknown.
+func NewPool(now time.Time, c *config.Config, s Stored) *Pool {
+	p := &Pool{cluster: c.Cluster, identity: s.Identity, limits: c.Pool, cloud: c.Cloud,
+		byInstance: map[string]*Node{}, lastNode: s.LastNode, lastLaunch: s.LastLaunch,
+		listening: now, listing: listing{due: now, expected: now, foreign: map[string]bool{}}}
+	for _, l := range s.Launches {
+		l.repeatDue = now
+		p.launches = append(p.launches, &l)
+	}
+	for _, r := range s.Nodes {
+		n := &Node{Record: r, Heard: now, endDue: now}
+		p.nodes = append(p.nodes, n)
+		if n.Instance != "" {
+			p.byInstance[n.Instance] = n
+		}
+		if l := p.launch(n.Launch); l != nil {
+			l.alive++
+			if n.State == Launching {
+				l.unfilled = append(l.unfilled, n)
+			}
+		}
+	}
+	return p
+}
+
+// Nodes returns the nodes in order of id. The caller must not change the slice.
+func (p *Pool) Nodes() []*Node { return p.nodes }
+
+// Node returns the node with the given id, or nil if it is gone.
+func (p *Pool) Node(id container.NodeID) *Node {
+	if i, ok := slices.BinarySearchFunc(p.nodes, id, func(n *Node, id container.NodeID) int { return cmp.Compare(n.ID, id) }); ok {
+		return p.nodes[i]
+	}
+	return nil
+}
+
+func (p *Pool) add(now time.Time, r Record) *Node {
+	p.lastNode++
+	r.ID, r.Created, r.Since = p.lastNode, now, now
+	n := &Node{Record: r}
+	p.nodes = append(p.nodes, n)
+	p.touch(n)
+	return n
+}
+
+// forget removes the nodes that are terminated, and the launches that have no others.
+func (p *Pool) forget() {
+	p.nodes = slices.DeleteFunc(p.nodes, func(n *Node) bool {
+		if n.State != Terminated {
+			return false
+		}
+		delete(p.byInstance, n.Instance)
+		if l := p.launch(n.Launch); l != nil {
+			l.alive--
+		}
+		return true
+	})
+	p.launches = slices.DeleteFunc(p.launches, func(l *Launch) bool { return l.alive == 0 })
+}
+
+func (p *Pool) notify(n Notice) { p.notices = append(p.notices, n) }
+
+// Notices returns what has happened since it was last called.
+func (p *Pool) Notices() []Notice {
+	notices := p.notices
+	p.notices = nil
+	return notices
+}
+
+// Flush returns what has changed since it was last called.
+func (p *Pool) Flush() Changes {
+	changes := p.changes
+	for _, n := range p.dirty {
+		if n.dirty = false; n.State == Terminated && n.Instance == "" {
+			changes.Dropped = append(changes.Dropped, n.ID)
+		} else {
+			changes.Nodes = append(changes.Nodes, n.Record)
+		}
+	}
+	p.dirty, p.changes = nil, Changes{}
+	return changes
+}
+
+// Listen restarts every deadline, after a time in which nobody was listening.
+func (p *Pool) Listen(now time.Time) { p.listening = now }
+
+// SilentSince returns when the silence of a node with no Session began to count.
+func (p *Pool) SilentSince(n *Node) time.Time { return p.counted(n.Heard) }
+
+func (p *Pool) counted(from time.Time) time.Time {
+	if from.Before(p.listening) {
+		return p.listening
+	}
+	return from
+}
+
+// Expire acts on the deadlines that have passed.
+func (p *Pool) Expire(now time.Time) {
+	for _, l := range slices.Clone(p.launches) {
+		if len(l.unfilled) > 0 && !now.Before(p.launchDeadline(l)) {
+			p.fail(now, l, cmp.Or(l.Doubt, &cloud.Error{Message: "the cloud did not answer"}))
+		}
+	}
+	together := p.silentTogether()
+	for _, n := range p.nodes {
+		switch deadline, ok := p.deadline(n, together); {
+		case !ok || now.Before(deadline):
+		case n.State == Booting:
+			p.failBoot(now, n, Cause{"boot_timeout", fmt.Sprintf("no agent reported within pool.boot_timeout (%s)", p.limits.BootTimeout)})
+		default:
+			p.End(now, n, Cause{"lost", fmt.Sprintf("its agent was silent for longer than pool.lost_timeout (%s)", p.limits.LostTimeout)})
+		}
+	}
+}
+
+// NextDeadline returns when Expire will next have work; zero for never.
+func (p *Pool) NextDeadline() time.Time {
+	var next time.Time
+	for _, l := range p.launches {
+		if len(l.unfilled) > 0 {
+			next = earliest(next, p.launchDeadline(l))
+		}
+	}
+	together := p.silentTogether()
+	for _, n := range p.nodes {
+		if deadline, ok := p.deadline(n, together); ok {
+			next = earliest(next, deadline)
+		}
+	}
+	return next
+}
+
+// deadline returns by when the agent of n must be heard, if it must.
+func (p *Pool) deadline(n *Node, silentTogether bool) (time.Time, bool) {
+	busy := len(n.Containers) > 0
+	switch {
+	case n.Session != 0, n.Held && !busy:
+		return time.Time{}, false
+	case n.State == Booting:
+		return p.joinDeadline(n), true
+	case busy && silentTogether:
+		return p.SilentSince(n).Add(massSilenceGrace * time.Duration(p.limits.LostTimeout)), n.InService()
+	default:
+		return p.SilentSince(n).Add(time.Duration(p.limits.LostTimeout)), n.InService()
+	}
+}
+
+func (p *Pool) silentTogether() bool {
+	inService, silent := 0, 0
+	for _, n := range p.nodes {
+		if n.InService() {
+			inService++
+			if n.Session == 0 {
+				silent++
+			}
+		}
+	}
+	return silent >= massSilence && 2*silent > inService
+}
+
+func (p *Pool) failBoot(now time.Time, n *Node, cause Cause) {
+	p.notify(Notice{Kind: BootFailed, Node: n})
+	p.End(now, n, cause)
+}
+
+// earliest treats the zero time as never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// backoff doubles from a second to about a minute.
+func backoff(failures int) time.Duration { return time.Second << min(max(failures-1, 0), 6) }
