@@ -1,0 +1,52 @@
+// Package host is what the dispatcher and the agent both need of the machine
+// that they run on: its size, its container engine, and files that survive a crash.
+package host
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+
+	"github.com/shirou/gopsutil/v4/disk"
+	"github.com/shirou/gopsutil/v4/mem"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// Size measures this machine. Its disk is the file system that holds dir, or would.
+func Size(ctx context.Context, dir string) (container.Resources, error) {
+	memory, err := mem.VirtualMemoryWithContext(ctx)
+	if err != nil {
+		return container.Resources{}, fmt.Errorf("measuring memory: %w", err)
+	}
+	space, err := disk.UsageWithContext(ctx, nearestExisting(dir))
+	if err != nil {
+		return container.Resources{}, fmt.Errorf("measuring the disk of %s: %w", dir, err)
+	}
+	return container.Resources{
+		CPUs:   container.CPUs(runtime.NumCPU()) * container.CPU,
+		Memory: container.Bytes(memory.Total) / container.MiB * container.MiB,
+		Disk:   container.Bytes(space.Total) / container.MiB * container.MiB,
+		GPUs:   countGPUs(ctx),
+	}, nil
+}
+
+func nearestExisting(path string) string {
+	if _, err := os.Stat(path); err != nil && filepath.Dir(path) != path {
+		return nearestExisting(filepath.Dir(path))
+	}
+	return path
+}
+
+// countGPUs finds none unless NVIDIA's driver is installed and works.
+func countGPUs(ctx context.Context) int {
+	list, err := exec.CommandContext(ctx, "nvidia-smi", "--list-gpus").Output()
+	if err != nil {
+		return 0
+	}
+	return bytes.Count(append([]byte("\n"), list...), []byte("\nGPU "))
+}
