@@ -1,0 +1,129 @@
+// Package dispatcher assembles a berth server from its parts.
+package dispatcher
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/cloud/local"
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/api"
+	"github.com/berth-dispatch/berth/dispatcher/internal/link"
+	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/dispatcher/internal/reconcile"
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/lib/host"
+	"github.com/berth-dispatch/berth/lib/wire"
+)
+
+const shutdownPatience = 5 * time.Second
+
+// Options is what a server needs besides its settings.
+type Options struct {
+	Executable string           // the berth program, which the local driver runs as each node
+	AdminToken string           // empty: the one in admin.token, which the first start writes
+	Log        *slog.Logger     // nil: none
+	Ready      func(url string) // if set, it is called once requests are served
+}
+
+// Serve runs a dispatcher until ctx ends. Nodes, and the containers on them, outlive it.
+func Serve(ctx context.Context, settings config.Config, options Options) error {
+	if options.Log == nil {
+		options.Log = slog.New(slog.DiscardHandler)
+	}
+	c, err := Resolve(ctx, settings)
+	if err != nil {
+		return err
+	}
+	lock, err := host.LockDir(c.StateDir)
+	if _, held := errors.AsType[*host.LockedError](err); held {
+		return fmt.Errorf("another dispatcher is running: %w; stop it, or set another state_dir", err)
+	}
+	if err != nil {
+		return fmt.Errorf("state_dir: %w", err)
+	}
+	defer lock.Close()
+
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Listen)
+	if err != nil {
+		return fmt.Errorf("%w; free that address, or set another with listen", err)
+	}
+	defer listener.Close()
+	if options.AdminToken, err = publish(&c, listener.Addr(), options.AdminToken); err != nil {
+		return err
+	}
+	store, err := queue.Open(ctx, c.Database, c.StateDir)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	if err := store.Lead(ctx, time.Now()); err != nil {
+		return err
+	}
+	return run(ctx, &c, store, listener, options)
+}
+
+func run(ctx context.Context, c *config.Config, store *queue.Store, listener net.Listener, options Options) error {
+	driver := local.New(filepath.Join(c.StateDir, "nodes"), options.Executable, options.Log)
+	defer driver.Close()
+	var seed [32]byte
+	_, _ = rand.Read(seed[:]) // it never fails
+
+	tasks, ctx := errgroup.WithContext(ctx)
+	loop, err := reconcile.New(ctx, reconcile.Parts{Core: step.New(c, cloud.Offerings(c.InstanceTypes), seed),
+		Store: store, Driver: driver, CallTimeout: time.Duration(c.Cloud.CallTimeout), Log: options.Log})
+	if err != nil {
+		return err
+	}
+	agents := link.NewHub(c, loop, store, options.Log)
+	server := &http.Server{
+		Handler: api.NewHandler(api.Parts{Config: c, Loop: loop, Store: store, Agents: agents,
+			AdminToken: options.AdminToken, Log: options.Log, CheckEngine: new(engineCheck).run}),
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(options.Log.Handler(), slog.LevelWarn),
+	}
+	tasks.Go(func() error { return loop.Run(ctx, agents) })
+	tasks.Go(func() error { return serveHTTP(ctx, server, listener) })
+	announce(c, listener.Addr(), options)
+	return tasks.Wait()
+}
+
+func serveHTTP(ctx context.Context, server *http.Server, listener net.Listener) error {
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownPatience)
+	defer cancel()
+	_ = server.Shutdown(patience) // whatever outstays it is cut off next
+	return server.Close()
+}
+
+func announce(c *config.Config, addr net.Addr, options Options) {
+	log := options.Log
+	log.Info("serving", "url", localURL(addr), "cluster", c.Cluster, "state_dir", c.StateDir, "driver", c.Cloud.Driver, "runtime", c.Runtime)
+	if c.Runtime == wire.Process {
+		log.Warn("runtime: process isolates nothing: images are ignored, and every command runs as this user, with no limits")
+	}
+	if name, _, _ := net.SplitHostPort(c.Listen); !config.IsLoopback(name) {
+		log.Warn("listening beyond loopback without TLS: tokens cross the network in the clear unless a proxy encrypts them")
+	}
+	if options.Ready != nil {
+		options.Ready(localURL(addr))
+	}
+}

@@ -1,0 +1,143 @@
+// Package api serves berth's HTTP routes. Writes go through the loop; reads go
+// to SQL or to the published summary, and never wait for it.
+package api
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/dispatcher/internal/reconcile"
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/wire"
+)
+
+// commitPatience is how long a caller waits for the loop before it gets a 503.
+const commitPatience = time.Minute
+
+// Parts is what the routes are served from.
+type Parts struct {
+	Config     *config.Config
+	Loop       *reconcile.Loop
+	Store      *queue.Store
+	Agents     http.Handler
+	AdminToken string
+	Log        *slog.Logger
+
+	// CheckEngine says why nodes could not run an image, if they could not.
+	CheckEngine func(ctx context.Context) error
+}
+
+type server struct {
+	Parts
+	// keyLocks keep two submissions with one idempotency key from both being new.
+	keyLocks [64]sync.Mutex
+}
+
+// A call is a request from a known caller.
+type call struct {
+	*http.Request
+	w      http.ResponseWriter
+	caller api.Grant
+}
+
+// A route returns an error only if it has not begun to reply.
+type route struct {
+	pattern string
+	roles   []api.Role // besides admin
+	query   []string   // the parameters that it takes
+	serve   func(call) error
+}
+
+func (s *server) routes() []route {
+	var (
+		owners    = []api.Role{api.User}
+		watchers  = []api.Role{api.Viewer, api.Operator}
+		operators = []api.Role{api.Operator}
+		everyone  = slices.Concat(owners, watchers)
+	)
+	routes := []route{
+		{"POST /api/v1/containers", owners, nil, s.submit},
+		{"GET /api/v1/containers", everyone, []string{"state", "owner", "group", "label", "ended_since", "limit", "cursor"}, s.listContainers},
+		{"GET /api/v1/containers/{id}", everyone, nil, s.getContainer},
+		{"GET /api/v1/containers/{id}/logs", owners, []string{"follow", "attempt", "offset"}, s.logs},
+		{"GET /api/v1/containers/{id}/why", everyone, []string{"at"}, s.why},
+		{"GET /api/v1/nodes", watchers, nil, s.listNodes},
+		{"GET /api/v1/status", everyone, nil, s.status},
+		{"GET /api/v1/decisions", watchers, []string{"since", "until", "limit", "cursor"}, s.listDecisions},
+		{"POST /api/v1/tokens", nil, nil, s.createToken},
+		{"GET /api/v1/tokens", nil, nil, s.listTokens},
+		{"DELETE /api/v1/tokens/{id}", nil, nil, s.revokeToken},
+	}
+	for _, verb := range []step.Verb{step.Cancel, step.Hold, step.Release, step.Prioritize} {
+		routes = append(routes, route{"POST /api/v1/containers/" + string(verb), owners, nil, func(c call) error { return s.change(c, verb) }})
+	}
+	for _, verb := range []step.NodeVerb{step.HoldNode, step.DrainNode, step.ResumeNode, step.TerminateNode} {
+		routes = append(routes, route{"POST /api/v1/nodes/{id}/" + string(verb), operators, nil, func(c call) error { return s.commandNode(c, verb) }})
+	}
+	return routes
+}
+
+// NewHandler returns the handler of all routes.
+func NewHandler(parts Parts) http.Handler {
+	s, mux := &server{Parts: parts}, http.NewServeMux()
+	for _, r := range s.routes() {
+		mux.HandleFunc(r.pattern, func(w http.ResponseWriter, req *http.Request) { s.fail(w, req, s.serve(r, call{Request: req, w: w})) })
+	}
+	mux.Handle("GET "+wire.Path, s.Agents) // an agent proves itself in its hello
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeText(w, "ok\n") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, req *http.Request) { s.fail(w, req, s.ready(w, req)) })
+	mux.HandleFunc("/", func(w http.ResponseWriter, req *http.Request) { s.fail(w, req, noRoute(mux, w, req)) })
+	return mux
+}
+
+func (s *server) serve(r route, c call) (err error) {
+	if c.caller, err = s.authenticate(c.Request); err != nil {
+		return err
+	}
+	if c.caller.Role != api.Admin && !slices.Contains(r.roles, c.caller.Role) {
+		return problem(http.StatusForbidden, "a token with the role %s may not do this; ask an admin for another", c.caller.Role)
+	}
+	if err := checkQuery(c.Request, r.query); err != nil {
+		return err
+	}
+	return r.serve(c)
+}
+
+func (s *server) ask(c call, event step.Event) (step.Answer, error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.Context()), commitPatience)
+	defer cancel()
+	return s.Loop.Ask(ctx, event)
+}
+
+func (s *server) ready(w http.ResponseWriter, req *http.Request) error {
+	if !s.Loop.Available() {
+		return reconcile.ErrUnavailable
+	}
+	if err := s.Store.Ping(req.Context()); err != nil {
+		return err
+	}
+	writeText(w, "ok\n")
+	return nil
+}
+
+func noRoute(mux *http.ServeMux, w http.ResponseWriter, req *http.Request) error {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
+		if _, pattern := mux.Handler(&http.Request{Method: method, URL: req.URL}); pattern != "/" {
+			allowed = append(allowed, method)
+		}
+	}
+	if len(allowed) == 0 {
+		return problem(http.StatusNotFound, "there is no route %q; the API is under /api/v1", req.URL.Path)
+	}
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	return problem(http.StatusMethodNotAllowed, "%q takes %s", req.URL.Path, strings.Join(allowed, " or "))
+}

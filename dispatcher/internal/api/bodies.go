@@ -1,0 +1,89 @@
+package api
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/reconcile"
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/document"
+)
+
+const maxBody = 32 * container.MiB
+
+// readBody decodes the body strictly, and also returns it as it came.
+func readBody[T any](c call) (T, []byte, error) {
+	var body T
+	data, err := io.ReadAll(http.MaxBytesReader(c.w, c.Body, int64(maxBody)))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return body, nil, problem(http.StatusRequestEntityTooLarge, "the body is over %s; use count for like containers, or split it", maxBody)
+	}
+	if err != nil {
+		return body, nil, problem(http.StatusBadRequest, "reading the body: %v", err)
+	}
+	values, err := document.ParseJSON(data)
+	if err != nil {
+		return body, nil, err
+	}
+	if len(values) != 1 {
+		return body, nil, problem(http.StatusBadRequest, "the body must be one JSON object")
+	}
+	err = document.Decode(values[0], &body)
+	return body, data, err
+}
+
+func reply[T any](c call, status int, body T) error {
+	writeJSON(c.w, status, "application/json", body)
+	return nil
+}
+
+// The writers below ignore errors, which mean that the client has gone.
+
+func writeJSON[T any](w http.ResponseWriter, status int, mediaType string, body T) {
+	setType(w, mediaType)
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body)
+}
+
+func writeText(w http.ResponseWriter, text string) {
+	setType(w, plainText)
+	_, _ = io.WriteString(w, text)
+}
+
+const plainText = "text/plain; charset=utf-8"
+
+// setType keeps a browser from taking users' text for anything else.
+func setType(w http.ResponseWriter, mediaType string) {
+	w.Header().Set("Content-Type", mediaType)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+}
+
+func problem(status int, format string, args ...any) *api.Problem {
+	return &api.Problem{Title: http.StatusText(status), Status: status, Detail: fmt.Sprintf(format, args...)}
+}
+
+// fail replies with the problem that err is or leads to, unless err is nil.
+func (s *server) fail(w http.ResponseWriter, req *http.Request, err error) {
+	if err == nil {
+		return
+	}
+	p, ok := errors.AsType[*api.Problem](err)
+	if bad, isBad := errors.AsType[*document.Error](err); isBad {
+		p = problem(http.StatusBadRequest, "%v", bad)
+		p.Field = bad.Field
+	} else if !ok { // all that is left to fail is the database
+		if req.Context().Err() == nil && !errors.Is(err, reconcile.ErrUnavailable) {
+			s.Log.Error("a request failed", "route", req.Pattern, "error", err)
+		}
+		p = problem(http.StatusServiceUnavailable, "the dispatcher cannot use its database just now (its log says why); containers run on; try again")
+		w.Header().Set("Retry-After", "1")
+	}
+	if p.Status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="berth"`)
+	}
+	writeJSON(w, p.Status, "application/problem+json", p)
+}

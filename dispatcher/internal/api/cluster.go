@@ -1,0 +1,60 @@
+package api
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+func (s *server) status(c call) error {
+	summary := s.Loop.Summary()
+	status := api.Status{Containers: summary.Containers, Reasons: summary.Reasons,
+		Nodes: map[string]int{}, Stalls: []api.Stall{}, Leader: s.Loop.Available()}
+	for state, n := range summary.Nodes {
+		status.Nodes[string(state)] = n
+	}
+	for _, stall := range summary.Stalls {
+		status.Stalls = append(status.Stalls, api.Stall(stall))
+	}
+	return reply(c, http.StatusOK, status)
+}
+
+func (s *server) listNodes(c call) error {
+	nodes, err := s.Store.Nodes(c.Context())
+	if err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, api.Nodes{Nodes: nodes})
+}
+
+func (s *server) commandNode(c call, verb step.NodeVerb) error {
+	var id container.NodeID
+	if err := id.UnmarshalText([]byte(c.PathValue("id"))); err != nil {
+		return problem(http.StatusNotFound, "%v", err)
+	}
+	switch _, err := s.ask(c, step.NodeCommand{Node: id, Verb: verb, By: c.caller.Owner}); {
+	case errors.Is(err, step.ErrNoSuchNode):
+		return problem(http.StatusNotFound, "%s: %v", id, err)
+	case errors.Is(err, step.ErrNodeState):
+		return problem(http.StatusConflict, "%s: %v", id, err)
+	case err != nil:
+		return err
+	}
+	return reply(c, http.StatusOK, api.Changed{Count: 1})
+}
+
+func (s *server) listDecisions(c call) error {
+	q := c.query()
+	since, until, cursor, limit := q.time("since"), q.time("until"), q.number("cursor"), q.limit()
+	if err := q.err(); err != nil {
+		return err
+	}
+	decisions, next, err := s.Store.Decisions(c.Context(), since, until, cursor, limit)
+	if err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, api.Decisions{Decisions: decisions, NextCursor: cursorOf(next)})
+}

@@ -1,0 +1,114 @@
+package api
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"net/http"
+	"slices"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/document"
+	"github.com/berth-dispatch/berth/lib/wire"
+)
+
+const idempotencyKey = "Idempotency-Key"
+
+func (s *server) submit(c call) error {
+	body, raw, err := readBody[api.Submission](c)
+	if err != nil {
+		return err
+	}
+	var groups []step.Span
+	if key := c.Header.Get(idempotencyKey); key == "" {
+		groups, err = s.submitNew(c, step.Submit{Requests: body.Containers})
+	} else {
+		digest := sha256.Sum256(raw)
+		groups, err = s.submitOnce(c, step.Submit{Requests: body.Containers,
+			Receipt: &step.Receipt{Owner: c.caller.Owner, Key: key, Digest: hex.EncodeToString(digest[:])}})
+	}
+	if err != nil {
+		return err
+	}
+	var submitted api.Submitted
+	for _, g := range groups {
+		submitted.Groups = append(submitted.Groups, g.Group)
+		for i := range container.ID(g.Count) {
+			submitted.IDs = append(submitted.IDs, g.First+i)
+		}
+	}
+	return reply(c, http.StatusCreated, submitted)
+}
+
+// submitOnce answers a repeated submission as it answered the first.
+func (s *server) submitOnce(c call, submission step.Submit) ([]step.Span, error) {
+	r := submission.Receipt
+	if problem := container.CheckName(idempotencyKey, r.Key); problem != nil {
+		return nil, problem
+	}
+	lock := &s.keyLocks[crc32.ChecksumIEEE([]byte(r.Key))%uint32(len(s.keyLocks))]
+	lock.Lock()
+	defer lock.Unlock()
+	switch digest, groups, err := s.Store.Receipt(c.Context(), r.Owner, r.Key); {
+	case errors.Is(err, queue.ErrNotFound):
+		return s.submitNew(c, submission)
+	case err == nil && digest != r.Digest:
+		return nil, problem(http.StatusUnprocessableEntity, "%s: this key was used for a different submission; use a new one", idempotencyKey)
+	default:
+		return groups, err
+	}
+}
+
+func (s *server) submitNew(c call, submission step.Submit) ([]step.Span, error) {
+	requests := submission.Requests
+	if len(requests) == 0 {
+		return nil, document.Errorf("containers", `required; send {"containers": [{"command": ["echo", "hello"]}]}`)
+	}
+	total := 0
+	for i := range requests {
+		if err := s.prepare(c, &requests[i], fmt.Sprintf("containers[%d]", i)); err != nil {
+			return nil, err
+		}
+		if total += requests[i].Count; total > container.MaxCount {
+			return nil, document.Errorf("containers", "their counts come to over %d; split the work into several submissions", container.MaxCount)
+		}
+	}
+	if i := slices.IndexFunc(requests, func(r container.Request) bool { return s.Config.Runtime.UsesEngine(r.Image) }); i >= 0 {
+		if err := s.CheckEngine(c.Context()); err != nil {
+			return nil, document.Errorf(fmt.Sprintf("containers[%d].image", i),
+				"there is no container engine to run it (%v); start Docker or Podman, or set DOCKER_HOST for berth serve, "+
+					"or set runtime: process to run commands without their images", err)
+		}
+	}
+	answer, err := s.ask(c, submission)
+	return answer.Groups, err
+}
+
+// prepare checks a request, and fills in its owner and the defaults.
+func (s *server) prepare(c call, r *container.Request, field string) error {
+	if problem := r.Check(); problem != nil {
+		return problem.Under(field)
+	}
+	owner, err := c.scope(r.Owner)
+	if err != nil {
+		return err
+	}
+	r.Owner = cmp.Or(owner, c.caller.Owner)
+	s.Config.Fill(r)
+	switch runtime := s.Config.Runtime; {
+	case r.Image != "" || runtime == wire.Process:
+		return nil
+	case runtime == wire.Docker:
+		return document.Errorf(field+".image", "required, since the runtime is docker; name one such as ubuntu:24.04")
+	case c.caller.Role != api.Admin:
+		return problem(http.StatusForbidden, "%s.image: required; only an admin may run a plain process on a node, so name an image such as ubuntu:24.04", field)
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,116 @@
+// Package link is the dispatcher's end of the agents' connections. It turns
+// their reports into events and the loop's orders into messages. Output and
+// heartbeats stop here, and never reach the loop.
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/dispatcher/internal/reconcile"
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/lib/wire/socket"
+)
+
+const (
+	helloTimeout     = 10 * time.Second
+	fastestHeartbeat = 50 * time.Millisecond
+	slowestHeartbeat = 5 * time.Second
+)
+
+// A Hub is all the connections. It serves [wire.Path].
+type Hub struct {
+	loop     *reconcile.Loop
+	store    *queue.Store
+	log      *slog.Logger
+	settings wire.Welcome
+
+	mu       sync.Mutex
+	sessions map[int64]*session
+	last     int64
+}
+
+// NewHub returns a Hub with no connections.
+func NewHub(c *config.Config, loop *reconcile.Loop, store *queue.Store, log *slog.Logger) *Hub {
+	heartbeat := min(max(time.Duration(c.Pool.LostTimeout)/4, fastestHeartbeat), slowestHeartbeat)
+	return &Hub{loop: loop, store: store, log: log, sessions: map[int64]*session{},
+		settings: wire.Welcome{Heartbeat: container.Duration(heartbeat), Runtime: c.Runtime,
+			Network: c.Containers.Network, MaxOutput: c.Containers.MaxOutput, StopGrace: c.Containers.StopGrace}}
+}
+
+// Send queues an order, if its session is still open.
+func (h *Hub) Send(order step.Order) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if s := h.sessions[order.Session]; s != nil {
+		s.enqueue(order)
+	}
+}
+
+// HangUpAll ends every connection. The agents connect again, and report all that they have.
+func (h *Hub) HangUpAll() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, s := range h.sessions {
+		s.hangUp()
+	}
+}
+
+func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	conn, err := socket.Accept(w, r)
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	ctx, hangUp := context.WithCancel(r.Context())
+	defer hangUp()
+	s := &session{Hub: h, conn: conn, hangUp: hangUp, ordered: make(chan struct{}, 1), attempts: map[wire.Attempt]bool{}}
+	defer h.register(s)()
+
+	answer, err := s.greet(ctx)
+	if err != nil {
+		_ = socket.Write(ctx, conn, wire.Order{Refusal: err.Error()}) // it tries again either way
+		return
+	}
+	err = s.serve(ctx, answer)
+	h.loop.Post(step.Disconnected{Node: s.node, Session: s.id, Heard: conn.Heard()})
+	if !errors.Is(err, context.Canceled) {
+		h.log.Info("an agent disconnected", "node", s.node.String(), "error", err)
+	}
+}
+
+// register lets orders queue for s from before its hello is answered.
+func (h *Hub) register(s *session) (unregister func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.last++
+	s.id, h.sessions[h.last] = h.last, s
+	return func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(h.sessions, s.id)
+	}
+}
+
+func (s *session) greet(ctx context.Context) (step.Answer, error) {
+	reading, cancel := context.WithTimeout(ctx, helloTimeout)
+	defer cancel()
+	hello, err := socket.Read[wire.Hello](reading, s.conn)
+	if err != nil {
+		return step.Answer{}, err
+	}
+	if hello.Version != wire.Version {
+		return step.Answer{}, fmt.Errorf("the agent speaks protocol %d, and this dispatcher speaks %d", hello.Version, wire.Version)
+	}
+	// Whoever is admitted must be seen off, so the answer is awaited whatever becomes of the connection.
+	return s.loop.Ask(context.WithoutCancel(ctx), step.Hello{Session: s.id, Hello: hello})
+}

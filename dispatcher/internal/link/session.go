@@ -1,0 +1,162 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/lib/wire/socket"
+)
+
+// tasksPerSession bounds the goroutines of a session, most of which store output.
+const tasksPerSession = 256
+
+// A session is one connection of one agent.
+type session struct {
+	*Hub
+	id     int64
+	node   container.NodeID
+	conn   *socket.Conn
+	hangUp context.CancelFunc
+
+	ordered  chan struct{} // holds a signal while outbox may not be empty
+	mu       sync.Mutex
+	outbox   []step.Order
+	attempts map[wire.Attempt]bool // those whose output this node may write
+
+	// The request last read, since a node often gets several of one group. Only sendOrders uses these.
+	group   container.GroupID
+	request container.Request
+}
+
+func (s *session) enqueue(order step.Order) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch order.Kind {
+	case step.HangUp:
+		s.hangUp()
+	case step.Start:
+		s.attempts[order.Attempt] = true
+	case step.Forget:
+		delete(s.attempts, order.Attempt)
+	case step.Stop:
+	}
+	s.outbox = append(s.outbox, order)
+	select {
+	case s.ordered <- struct{}{}:
+	default:
+	}
+}
+
+func (s *session) takeOrders() []step.Order {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	orders := s.outbox
+	s.outbox = nil
+	return orders
+}
+
+func (s *session) runs(a wire.Attempt) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.attempts[a]
+}
+
+// serve welcomes an agent that the loop has admitted, and returns when the connection ends.
+func (s *session) serve(ctx context.Context, admitted step.Answer) error {
+	s.mu.Lock()
+	for _, a := range admitted.Attempts {
+		s.attempts[a] = true
+	}
+	s.mu.Unlock()
+	welcome := s.settings
+	s.node, welcome.Node, welcome.Term = admitted.Node, admitted.Node, admitted.Term
+	s.conn.Trust()
+	if err := socket.Write(ctx, s.conn, wire.Order{Welcome: &welcome}); err != nil {
+		return err
+	}
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.SetLimit(tasksPerSession)
+	tasks.Go(func() error { return s.conn.KeepAlive(ctx, time.Duration(welcome.Heartbeat)) })
+	tasks.Go(func() error { return s.sendOrders(ctx) })
+	tasks.Go(func() error { return s.readReports(ctx, tasks) })
+	return tasks.Wait()
+}
+
+func (s *session) readReports(ctx context.Context, tasks *errgroup.Group) error {
+	for {
+		report, err := socket.Read[wire.Report](ctx, s.conn)
+		switch {
+		case err != nil:
+			return err
+		case report.Output != nil:
+			tasks.Go(func() error { return s.storeOutput(ctx, report.Attempt, *report.Output) })
+		default:
+			s.loop.Post(step.Report{Node: s.node, Report: report})
+		}
+	}
+}
+
+func (s *session) storeOutput(ctx context.Context, a wire.Attempt, chunk wire.Chunk) error {
+	if chunk.Offset < 0 || len(chunk.Data) > wire.MaxChunk {
+		return errors.New("the agent sent a malformed piece of output")
+	}
+	if s.runs(a) {
+		if err := s.store.AppendOutput(ctx, a, chunk, s.settings.MaxOutput); err != nil {
+			return err
+		}
+	}
+	return socket.Write(ctx, s.conn, wire.Order{Attempt: a, Stored: chunk.End()})
+}
+
+func (s *session) sendOrders(ctx context.Context) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.ordered:
+		}
+		for _, order := range s.takeOrders() {
+			if err := s.send(ctx, order); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (s *session) send(ctx context.Context, order step.Order) error {
+	message := wire.Order{Attempt: order.Attempt, Stop: order.Kind == step.Stop, Forget: order.Kind == step.Forget}
+	if order.Kind == step.Start {
+		job, err := s.job(ctx, order)
+		if errors.Is(err, queue.ErrDamaged) {
+			s.loop.Post(step.Unreadable{Node: s.node, Attempt: order.Attempt, Err: err})
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		message.Start = job
+	}
+	return socket.Write(ctx, s.conn, message)
+}
+
+// job reads what a start is to run. The loop does not keep it in memory.
+func (s *session) job(ctx context.Context, order step.Order) (*wire.Job, error) {
+	if s.group != order.Group {
+		request, err := s.store.Request(ctx, order.Group)
+		if err != nil {
+			return nil, err
+		}
+		s.group, s.request = order.Group, request
+	}
+	r := &s.request
+	return &wire.Job{Index: r.FirstIndex + order.Offset, Image: r.Image, Command: r.Command, Env: r.Env,
+		Workdir: r.Workdir, Resources: r.Resources, Timeout: r.Timeout}, nil
+}

@@ -1,0 +1,189 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// block is the stretch of ids that one row of transitions stays within.
+const block = 1024
+
+const (
+	updateHead = `UPDATE cluster SET commits = ?, last_step = ?, last_container = ?, last_group = ?, last_class = ?,
+		last_node = ?, last_launch = ?, last_transition = ?, last_decision = ? WHERE term = ?`
+	insertClass = `INSERT INTO classes (id, owner, priority, cpus, memory, disk, gpus, arch, spot) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`
+	insertGroup = `INSERT INTO container_groups (id, first_id, last_id, owner, max_attempts, submitted_at, request)
+		VALUES (?, ?, ?, ?, ?, ?, ?)`
+	insertLabel      = `INSERT INTO labels (name, value, group_id) VALUES (?, ?, ?)`
+	insertReceipt    = `INSERT INTO receipts (owner, idempotency_key, digest, first_group, last_group) VALUES (?, ?, ?, ?, ?)`
+	insertContainers = `WITH RECURSIVE ids (id) AS (SELECT CAST(? AS BIGINT) UNION ALL SELECT id + 1 FROM ids WHERE id < ?)
+		INSERT INTO containers (id, group_id, class_id, state, reason, message) SELECT id, ?, ?, ?, ?, ? FROM ids`
+	updateContainers = `UPDATE containers SET class_id = ?, state = ?, reason = ?, message = ?, node_id = ?, attempts = ?, faults = ?,
+		cancelling = ?, started_at = ?, ended_at = ?, exit_code = ?, outcome = ?, outcome_message = ? WHERE id BETWEEN ? AND ?`
+	insertTransition = `INSERT INTO transitions (id, at, first_id, last_id, class_id, state, reason, message, node_id, attempts, note)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+	insertWait     = `INSERT INTO waits (class_id, at, from_id, reason, message) VALUES (?, ?, ?, ?, ?)`
+	insertDecision = `INSERT INTO decisions (id, at, action, reason, message, node_id, type, count, first_id, last_id)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+	insertLaunch = `INSERT INTO launches (id, created_at, secret, request) VALUES (?, ?, ?, ?)`
+	upsertNode   = `INSERT INTO nodes (id, launch_id, instance_id, offering, state, held, size, key_hash, cause, message, created_at, joined_at, since)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+		ON CONFLICT (id) DO UPDATE SET instance_id = excluded.instance_id, state = excluded.state, held = excluded.held,
+			size = excluded.size, key_hash = excluded.key_hash, cause = excluded.cause, message = excluded.message,
+			joined_at = excluded.joined_at, since = excluded.since`
+	deleteNode = `DELETE FROM nodes WHERE id = ?`
+	upsertSize = `INSERT INTO type_sizes (type, nominal, reported) VALUES (?, ?, ?)
+		ON CONFLICT (type) DO UPDATE SET nominal = excluded.nominal, reported = excluded.reported`
+)
+
+func (s *Store) prepare(ctx context.Context) (err error) {
+	for _, query := range []string{updateHead, insertClass, insertGroup, insertLabel, insertReceipt, insertContainers,
+		updateContainers, insertTransition, insertWait, insertDecision, insertLaunch, upsertNode, deleteNode, upsertSize} {
+		if s.statements[query], err = s.state.writer.PreparexContext(ctx, s.state.writer.Rebind(query)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Commits returns how many commits the database had taken, at the last Load or
+// Commit. After a Commit that failed, the next Load thus tells whether it took
+// effect all the same.
+func (s *Store) Commits() int64 { return s.head.Commits }
+
+// Commit stores the changes of one step, all or none. It fails with ErrDeposed
+// if this dispatcher's term is over.
+func (s *Store) Commit(ctx context.Context, changes *step.Changes) error {
+	c := commit{prepared: s.statements, bound: map[string]*sqlx.Stmt{}, head: s.head, at: nanosOf(changes.At)}
+	// The context bounds the transaction. Each statement is spared the cost of watching it too.
+	err := s.state.write(ctx, func(t tx) error {
+		c.tx = tx{t.Tx, context.WithoutCancel(ctx)}
+		c.storeWork(changes)
+		c.storePool(changes)
+		c.storeReasons(changes)
+		c.storeHead()
+		return c.err
+	})
+	if err != nil {
+		return fmt.Errorf("committing: %w", cmp.Or(s.checkTerm(ctx), err))
+	}
+	s.head = c.head
+	s.announce()
+	return nil
+}
+
+// checkTerm returns ErrDeposed if the database is known to be in a later term.
+func (s *Store) checkTerm(ctx context.Context) error {
+	if term, err := one[int64](ctx, s.state.reader, `SELECT term FROM cluster`); err == nil && term != s.head.Term {
+		return ErrDeposed
+	}
+	return nil
+}
+
+// A commit is a transaction that does nothing more after its first error.
+type commit struct {
+	tx
+	prepared, bound map[string]*sqlx.Stmt
+	head            head
+	at              nanos
+	err             error
+}
+
+// run returns the number of rows affected.
+func (c *commit) run(query string, args ...any) (rows int64) {
+	if c.err != nil {
+		return 0
+	}
+	if c.bound[query] == nil {
+		c.bound[query] = c.StmtxContext(c.ctx, c.prepared[query])
+	}
+	result, err := c.bound[query].ExecContext(c.ctx, args...)
+	if c.err = err; err == nil {
+		rows, c.err = result.RowsAffected()
+	}
+	return rows
+}
+
+func (c *commit) storeHead() {
+	h := &c.head
+	h.Commits, h.LastStep = h.Commits+1, c.at
+	rows := c.run(updateHead, h.Commits, h.LastStep, h.LastContainer, h.LastGroup, h.LastClass,
+		h.LastNode, h.LastLaunch, h.LastTransition, h.LastDecision, h.Term)
+	if c.err == nil && rows != 1 {
+		c.err = ErrDeposed
+	}
+}
+
+func (c *commit) storeWork(changes *step.Changes) {
+	for _, k := range changes.Classes {
+		n := k.Needs
+		c.run(insertClass, k.ID, k.Owner, k.Priority, n.CPUs, n.Memory, n.Disk, n.GPUs, n.Arch, n.Spot)
+		c.head.LastClass = k.ID
+	}
+	for _, g := range changes.Groups {
+		r, s, last := g.Request, g.Status, g.First+container.ID(g.Count-1)
+		c.run(insertGroup, g.Group, g.First, last, r.Owner, r.MaxAttempts, c.at, asJSON[*container.Request]{r})
+		for name, value := range r.Labels {
+			c.run(insertLabel, name, value, g.Group)
+		}
+		c.run(insertContainers, g.First, last, g.Group, s.Class, s.State, s.Reason.Code, s.Reason.Message)
+		c.remember(&step.Transition{First: g.First, Last: last, Status: s, Note: "submitted"})
+		c.head.LastGroup, c.head.LastContainer = g.Group, last
+	}
+	for _, r := range changes.Receipts {
+		c.run(insertReceipt, r.Owner, r.Key, r.Digest, r.FirstGroup, r.FirstGroup+container.GroupID(r.Groups-1))
+	}
+	for i := range changes.Transitions {
+		t := &changes.Transitions[i]
+		c.run(updateContainers, t.Class, t.State, t.Reason.Code, storable(t.Reason.Message), t.Node, t.Attempts, t.Faults,
+			t.Cancelling, nanosOf(t.Started), nanosOf(t.Ended), t.ExitCode, t.Outcome.Code, storable(t.Outcome.Message), t.First, t.Last)
+		c.remember(t)
+	}
+}
+
+// remember adds a transition to history.
+func (c *commit) remember(t *step.Transition) {
+	message := storable(cmp.Or(t.Reason.Message, t.Outcome.Message))
+	for first := t.First; first <= t.Last; first += block - first%block {
+		c.head.LastTransition++
+		c.run(insertTransition, c.head.LastTransition, c.at, first, min(t.Last, first-first%block+block-1),
+			t.Class, t.State, t.Reason.Code, message, t.Node, t.Attempts, storable(t.Note))
+	}
+}
+
+func (c *commit) storePool(changes *step.Changes) {
+	for _, l := range changes.Launches {
+		c.run(insertLaunch, l.ID(), nanosOf(l.Created), l.Secret, asJSON[cloud.LaunchRequest]{l.Request})
+		c.head.LastLaunch = l.ID()
+	}
+	for _, n := range changes.Nodes {
+		c.run(upsertNode, n.ID, n.Launch, n.Instance, asJSON[cloud.Offering]{n.Offering}, n.State, n.Held, asJSON[container.Resources]{n.Size},
+			n.KeyHash, n.Cause.Code, storable(n.Cause.Message), nanosOf(n.Created), nanosOf(n.Joined), nanosOf(n.Since))
+		c.head.LastNode = max(c.head.LastNode, n.ID)
+	}
+	for _, id := range changes.Dropped {
+		c.run(deleteNode, id)
+	}
+	for _, size := range changes.Sizes {
+		c.run(upsertSize, size.Type, asJSON[container.Resources]{size.Nominal}, asJSON[container.Resources]{size.Real})
+	}
+}
+
+func (c *commit) storeReasons(changes *step.Changes) {
+	for _, w := range changes.Waits {
+		for _, r := range w.Ranges {
+			c.run(insertWait, w.Class, nanosOf(w.At), r.From, r.Reason.Code, storable(r.Reason.Message))
+		}
+	}
+	for _, d := range changes.Decisions {
+		c.head.LastDecision++
+		c.run(insertDecision, c.head.LastDecision, c.at, d.Action, d.Reason, storable(d.Message), d.Node, d.Type, d.Count, d.First, d.Last)
+	}
+}

@@ -1,0 +1,184 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+type containerRow struct {
+	ID             container.ID          `db:"id"`
+	Group          container.GroupID     `db:"group_id"`
+	Class          step.ClassID          `db:"class_id"`
+	State          container.State       `db:"state"`
+	Node           container.NodeID      `db:"node_id"`
+	Attempts       int                   `db:"attempts"`
+	Cancelling     bool                  `db:"cancelling"`
+	Started        nanos                 `db:"started_at"`
+	Ended          nanos                 `db:"ended_at"`
+	ExitCode       *int                  `db:"exit_code"`
+	Outcome        container.OutcomeCode `db:"outcome"`
+	OutcomeMessage string                `db:"outcome_message"`
+	First          container.ID          `db:"first_id"`
+	Submitted      nanos                 `db:"submitted_at"`
+	reasonRow
+	classRow
+}
+
+// Container returns one container, or ErrNotFound.
+func (s *Store) Container(ctx context.Context, id container.ID) (api.Container, error) {
+	var c conditions
+	c.and("c.id = ?", id)
+	found, err := s.containers(ctx, c, 1)
+	if err != nil {
+		return api.Container{}, err
+	}
+	if len(found) == 0 {
+		return api.Container{}, ErrNotFound
+	}
+	return found[0], nil
+}
+
+// Containers returns up to limit containers that match and come after the given one.
+func (s *Store) Containers(ctx context.Context, f api.Filter, after container.ID, limit int) ([]api.Container, error) {
+	var c conditions
+	c.and("c.id > ?", after)
+	if len(f.States) > 0 {
+		c.and("c.state IN (?" + strings.Repeat(", ?", len(f.States)-1) + ")")
+		for _, state := range f.States {
+			c.args = append(c.args, state)
+		}
+	}
+	if f.Group != 0 {
+		c.and(`c.id BETWEEN (SELECT first_id FROM container_groups WHERE id = ?) AND (SELECT last_id FROM container_groups WHERE id = ?)`, f.Group, f.Group)
+	}
+	if f.Owner != "" {
+		c.and("g.owner = ?", f.Owner)
+	}
+	if !f.EndedSince.IsZero() {
+		c.and("(c.ended_at = 0 OR c.ended_at >= ?)", nanosOf(f.EndedSince))
+	}
+	c.labelled(f.Labels)
+	return s.containers(ctx, c, limit)
+}
+
+// labelled requires the group g to have all the labels.
+func (c *conditions) labelled(labels map[string]string) {
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		c.and("g.id IN (SELECT group_id FROM labels WHERE name = ? AND value = ?)", name, labels[name])
+	}
+}
+
+func (s *Store) containers(ctx context.Context, c conditions, limit int) ([]api.Container, error) {
+	found := []api.Container{}
+	err := s.state.read(ctx, func(t tx) error {
+		rows, err := all[containerRow](ctx, t, `SELECT c.id, c.group_id, c.class_id, c.state, c.reason, c.message, c.node_id,
+			c.attempts, c.cancelling, c.started_at, c.ended_at, c.exit_code, c.outcome, c.outcome_message,
+			g.first_id, g.submitted_at, `+classColumns+`
+			FROM containers c JOIN container_groups g ON g.id = c.group_id JOIN classes k ON k.id = c.class_id`+
+			c.where()+` ORDER BY c.id LIMIT ?`, append(c.args, limit)...)
+		if err != nil || len(rows) == 0 {
+			return err
+		}
+		requests, err := requestsOf(t, rows)
+		if err != nil {
+			return err
+		}
+		waits := map[step.ClassID]step.Waits{}
+		for _, row := range rows {
+			view := row.view(requests[row.Group])
+			if inLine(row.State, row.Code) {
+				if _, read := waits[row.Class]; !read {
+					if waits[row.Class], err = latestWaits(t, row.Class); err != nil {
+						return err
+					}
+				}
+				view.Reason = waits[row.Class].ReasonFor(row.ID)
+			}
+			found = append(found, view)
+		}
+		return nil
+	})
+	return found, err
+}
+
+// requestsOf reads each group's request once, however many of the rows share it.
+// A damaged one is left empty, so that its containers can still be seen.
+func requestsOf(t tx, rows []containerRow) (map[container.GroupID]container.Request, error) {
+	var ids []string
+	for _, row := range rows {
+		ids = append(ids, fmt.Sprint(int64(row.Group)))
+	}
+	groups, err := all[struct {
+		ID      container.GroupID
+		Request string
+	}](t.ctx, t, `SELECT id, request FROM container_groups WHERE id IN (`+strings.Join(slices.Compact(ids), ",")+`)`)
+	requests := map[container.GroupID]container.Request{}
+	for _, g := range groups {
+		requests[g.ID], _ = parseRequest(g.Request)
+	}
+	return requests, err
+}
+
+func parseRequest(text string) (container.Request, error) {
+	var r container.Request
+	if err := json.Unmarshal([]byte(text), &r); err != nil {
+		return container.Request{}, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	if len(r.Command) == 0 {
+		return r, fmt.Errorf("%w: it has no command", ErrDamaged)
+	}
+	return r, nil
+}
+
+func (row *containerRow) view(r container.Request) api.Container {
+	return api.Container{
+		ID: row.ID, Name: r.Name, Owner: row.Owner, Group: row.Group, Index: r.FirstIndex + int(row.ID-row.First),
+		State: row.State, Cancelling: row.Cancelling, Node: row.Node, Reason: row.reason(), Attempts: row.Attempts,
+		ExitCode: row.ExitCode, Outcome: container.Outcome{Code: row.Outcome, Message: row.OutcomeMessage},
+		Priority: row.Priority, Resources: row.resources(), Arch: row.Arch, Spot: row.Spot,
+		Image: r.Image, Command: r.Command, Env: r.Env, Workdir: r.Workdir, Timeout: r.Timeout, MaxAttempts: r.MaxAttempts, Labels: r.Labels,
+		SubmittedAt: row.Submitted.time(), StartedAt: row.Started.time(), EndedAt: row.Ended.time(),
+	}
+}
+
+// Request returns what a group asked for. It fails with ErrDamaged if that cannot be read.
+func (s *Store) Request(ctx context.Context, id container.GroupID) (container.Request, error) {
+	text, err := one[string](ctx, s.state.reader, `SELECT request FROM container_groups WHERE id = ?`, id)
+	if err != nil {
+		return container.Request{}, err
+	}
+	return parseRequest(text)
+}
+
+// Labelled returns the groups that have all the labels, of which there must be one or more.
+func (s *Store) Labelled(ctx context.Context, labels map[string]string) ([]container.GroupID, error) {
+	var c conditions
+	c.labelled(labels)
+	return all[container.GroupID](ctx, s.state.reader, `SELECT g.id FROM container_groups g`+c.where(), c.args...)
+}
+
+// Receipt returns the digest and the groups of the submission that was made
+// with an idempotency key, or ErrNotFound.
+func (s *Store) Receipt(ctx context.Context, owner, key string) (digest string, groups []step.Span, err error) {
+	receipt, err := one[struct {
+		Digest string
+		First  container.GroupID `db:"first_group"`
+		Last   container.GroupID `db:"last_group"`
+	}](ctx, s.state.reader, `SELECT digest, first_group, last_group FROM receipts WHERE owner = ? AND idempotency_key = ?`, owner, key)
+	if err != nil {
+		return "", nil, err
+	}
+	rows, err := all[spanRow](ctx, s.state.reader, selectSpans+` WHERE id BETWEEN ? AND ? ORDER BY id`, receipt.First, receipt.Last)
+	for _, row := range rows {
+		groups = append(groups, row.span())
+	}
+	return receipt.Digest, groups, err
+}

@@ -1,0 +1,186 @@
+// Package queue is all of berth's SQL, on SQLite and on PostgreSQL.
+//
+// The reconcile loop is the only caller of Lead, Load and Commit. Everything
+// else may be called from anywhere: reads have connections of their own, and
+// never wait for the loop.
+package queue
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/jmoiron/sqlx"
+	_ "github.com/lib/pq"  // the "postgres" driver
+	_ "modernc.org/sqlite" // the "sqlite" driver
+)
+
+var (
+	// ErrNotFound is the error for an id that names nothing.
+	ErrNotFound = errors.New("not found")
+	// ErrDeposed means that another dispatcher has begun a later term.
+	ErrDeposed = errors.New("another dispatcher has taken over this database")
+	// ErrDamaged marks a stored record that cannot be read.
+	ErrDamaged = errors.New("its stored request cannot be read")
+)
+
+const (
+	sqlite   = "sqlite"
+	postgres = "postgres"
+
+	readConnections = 8
+)
+
+// A Store is an open database.
+type Store struct {
+	state, output database
+	statements    map[string]*sqlx.Stmt // those of a commit, by their text
+	head          head                  // the cluster row, as last loaded or committed
+
+	mu      sync.Mutex
+	changed chan struct{}
+}
+
+// A database has one connection that writes, so its writers never collide.
+type database struct{ writer, reader *sqlx.DB }
+
+// Open opens the PostgreSQL database at the URL or, if that is empty, SQLite in
+// dir. It brings the schema up to date.
+func Open(ctx context.Context, postgresURL, dir string) (*Store, error) {
+	s := &Store{changed: make(chan struct{}), statements: map[string]*sqlx.Stmt{}}
+	// On SQLite output has a file of its own, so that it never holds the loop's write lock.
+	err := s.state.open(ctx, postgresURL, filepath.Join(dir, "berth.db"), "state")
+	if err == nil {
+		err = s.output.open(ctx, postgresURL, filepath.Join(dir, "output.db"), "output")
+	}
+	if err == nil {
+		err = s.prepare(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("opening the database: %w", err), s.Close())
+	}
+	return s, nil
+}
+
+func (d *database) open(ctx context.Context, postgresURL, path, schema string) (err error) {
+	driver, writing, reading := postgres, postgresURL, postgresURL
+	if postgresURL == "" {
+		if writing, err = sqliteSource(path); err != nil {
+			return err
+		}
+		driver, writing, reading = sqlite, writing+"&_txlock=immediate", writing+"&_pragma=query_only(1)"
+	}
+	if d.writer, err = sqlx.Open(driver, writing); err != nil {
+		return err
+	}
+	if err := migrate(ctx, d.writer, schema); err != nil {
+		return err
+	}
+	d.writer.SetMaxOpenConns(1)
+	if d.reader, err = sqlx.Open(driver, reading); err != nil {
+		return err
+	}
+	d.reader.SetMaxOpenConns(readConnections)
+	d.reader.SetMaxIdleConns(readConnections)
+	return nil
+}
+
+// sqliteSource creates the file, so that it and its journals are private.
+func sqliteSource(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	// Closing any descriptor of a file drops this process's locks on it, so
+	// one that exists is not opened here.
+	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+		_ = file.Close() // nothing was written
+	} else if !errors.Is(err, os.ErrExist) {
+		return "", err
+	}
+	source := url.URL{Scheme: "file", Path: path,
+		RawQuery: "_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)"}
+	return source.String(), nil
+}
+
+// Close closes every connection.
+func (s *Store) Close() error {
+	var errs []error
+	for _, db := range []*sqlx.DB{s.state.reader, s.output.reader, s.state.writer, s.output.writer} {
+		if db != nil {
+			errs = append(errs, db.Close())
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Ping reports whether the database answers.
+func (s *Store) Ping(ctx context.Context) error { return s.state.reader.PingContext(ctx) }
+
+// Changed returns a channel that is closed by the next commit or new output.
+func (s *Store) Changed() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.changed
+}
+
+func (s *Store) announce() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+// A tx is a transaction whose queries are written with "?".
+type tx struct {
+	*sqlx.Tx
+	ctx context.Context
+}
+
+// write runs f in a transaction, which it commits if f succeeds.
+func (d database) write(ctx context.Context, f func(tx) error) error {
+	return transact(ctx, d.writer, nil, f)
+}
+
+// read runs f on one consistent view.
+func (d database) read(ctx context.Context, f func(tx) error) error {
+	return transact(ctx, d.reader, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, f)
+}
+
+func transact(ctx context.Context, db *sqlx.DB, options *sql.TxOptions, f func(tx) error) error {
+	t, err := db.BeginTxx(ctx, options)
+	if err != nil {
+		return err
+	}
+	if err := f(tx{t, ctx}); err != nil {
+		_ = t.Rollback() // the first error is the one that tells
+		return err
+	}
+	return t.Commit()
+}
+
+func (t tx) exec(query string, args ...any) error {
+	_, err := t.ExecContext(t.ctx, t.Rebind(query), args...)
+	return err
+}
+
+// one reads a single row, or fails with ErrNotFound.
+func one[T any](ctx context.Context, from sqlx.ExtContext, query string, args ...any) (T, error) {
+	var row T
+	err := sqlx.GetContext(ctx, from, &row, from.Rebind(query), args...)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = ErrNotFound
+	}
+	return row, err
+}
+
+func all[T any](ctx context.Context, from sqlx.ExtContext, query string, args ...any) ([]T, error) {
+	var rows []T
+	err := sqlx.SelectContext(ctx, from, &rows, from.Rebind(query), args...)
+	return rows, err
+}

@@ -1,0 +1,89 @@
+package reconcile
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+)
+
+// deliver does what follows from a step that is committed.
+func (l *Loop) deliver(ctx context.Context, batch []envelope, out *step.Output) {
+	l.wake = out.Wake
+	before := l.summary.Swap(&out.Summary)
+	for _, order := range out.Effects.Orders {
+		l.agents.Send(order)
+	}
+	for i, e := range batch {
+		e.reply(out.Answers[i])
+	}
+	l.callCloud(ctx, &out.Effects)
+	for _, d := range out.Changes.Decisions {
+		l.logDecision(ctx, d)
+	}
+	if before != nil {
+		l.logStalls(before.Stalls, out.Summary.Stalls, slog.LevelWarn, "stalled")
+		l.logStalls(out.Summary.Stalls, before.Stalls, slog.LevelInfo, "no longer stalled")
+	}
+}
+
+func (l *Loop) callCloud(ctx context.Context, effects *step.Effects) {
+	for _, req := range effects.Launches {
+		l.calls.Go(func() {
+			instances, err := within(ctx, l, func(ctx context.Context) ([]cloud.Instance, error) { return l.Driver.Launch(ctx, req) })
+			l.Post(step.Launched{Request: req, Instances: instances, Err: err})
+		})
+	}
+	for _, ids := range effects.Terminates {
+		l.calls.Go(func() {
+			_, err := within(ctx, l, func(ctx context.Context) (struct{}, error) { return struct{}{}, l.Driver.Terminate(ctx, ids) })
+			l.Post(step.Terminated{IDs: ids, Err: err})
+		})
+	}
+	for _, req := range effects.Lists {
+		l.calls.Go(func() {
+			page, err := within(ctx, l, func(ctx context.Context) (cloud.Page, error) { return l.Driver.List(ctx, req) })
+			l.Post(step.Listed{Request: req, Page: page, Err: err})
+		})
+	}
+}
+
+// within makes one cloud call, under cloud.call_timeout.
+func within[T any](ctx context.Context, l *Loop, call func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, l.CallTimeout)
+	defer cancel()
+	result, err := call(ctx)
+	if err != nil && ctx.Err() != nil {
+		err = fmt.Errorf("no reply within cloud.call_timeout (%s): %w", l.CallTimeout, err)
+	}
+	return result, err
+}
+
+func (l *Loop) logDecision(ctx context.Context, d step.Decision) {
+	attrs := []slog.Attr{slog.String("action", d.Action), slog.String("reason", d.Reason), slog.String("message", d.Message)}
+	if d.Node != 0 {
+		attrs = append(attrs, slog.String("node", d.Node.String()))
+	}
+	if d.Type != "" {
+		attrs = append(attrs, slog.String("type", d.Type))
+	}
+	if d.Count != 0 {
+		attrs = append(attrs, slog.Int("count", d.Count))
+	}
+	if d.First != 0 {
+		attrs = append(attrs, slog.String("first", d.First.String()), slog.String("last", d.Last.String()))
+	}
+	l.Log.LogAttrs(ctx, slog.LevelInfo, "decision", attrs...)
+}
+
+// logStalls logs those of stalls that are not in known.
+func (l *Loop) logStalls(known, stalls []step.Stall, level slog.Level, message string) {
+	for _, s := range stalls {
+		if !slices.ContainsFunc(known, func(k step.Stall) bool { return k.Code == s.Code }) {
+			l.Log.Log(context.Background(), level, message, "reason", s.Code, "message", s.Message, "fix", s.Fix, "since", s.Since)
+		}
+	}
+}

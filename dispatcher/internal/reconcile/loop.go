@@ -1,0 +1,292 @@
+// Package reconcile is the shell around the pure step: it gathers events,
+// commits what the step changes, and only then answers callers and sends effects.
+//
+// All events that arrive during one commit share the next one.
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+)
+
+// ErrUnavailable means that an event could not be committed. It may be sent again.
+var ErrUnavailable = errors.New("the dispatcher cannot store anything just now")
+
+const (
+	// pulse is how often the loop looks up when nothing happens. A far longer
+	// gap shows that the process was not running.
+	pulse     = time.Second
+	longPause = 3 * pulse
+	// proofOfLife is how often the loop commits while work waits, whether or
+	// not anything changes, so that history knows when it was running.
+	proofOfLife = 5 * time.Second
+
+	storeTimeout = 2 * time.Minute
+	reloadPause  = 250 * time.Millisecond
+)
+
+// A Store is where the loop keeps the truth. See [queue.Store].
+type Store interface {
+	Load(ctx context.Context) (step.Stored, error)
+	Commit(ctx context.Context, changes *step.Changes) error
+	Commits() int64
+}
+
+// Agents is the connections of the agents. Neither method may block.
+type Agents interface {
+	Send(order step.Order)
+	HangUpAll()
+}
+
+// Parts is what a [Loop] is made of.
+type Parts struct {
+	Core        *step.Core
+	Store       Store
+	Driver      cloud.Driver
+	CallTimeout time.Duration
+	Log         *slog.Logger
+}
+
+// A Loop owns a [step.Core].
+type Loop struct {
+	Parts
+	agents    Agents
+	calls     sync.WaitGroup // those to the cloud
+	summary   atomic.Pointer[step.Summary]
+	available atomic.Bool
+
+	mu      sync.Mutex
+	inbox   []envelope
+	closed  bool
+	arrived chan struct{} // holds a signal while inbox may not be empty
+
+	wake, stepped, committed time.Time
+}
+
+// An envelope is an event, and where its answer goes if anybody waits for it.
+type envelope struct {
+	event  step.Event
+	answer chan step.Answer
+}
+
+func (e envelope) reply(answer step.Answer) {
+	if e.answer != nil {
+		e.answer <- answer
+	}
+}
+
+// New loads the stored state, and makes the first step.
+func New(ctx context.Context, parts Parts) (*Loop, error) {
+	l := &Loop{Parts: parts, arrived: make(chan struct{}, 1)}
+	if err := l.load(ctx); err != nil {
+		return nil, err
+	}
+	out := l.Core.Step(now(), nil)
+	if err := l.commit(ctx, &out); err != nil {
+		return nil, err
+	}
+	l.deliver(ctx, nil, &out)
+	return l, nil
+}
+
+// now has no monotonic reading, so that times in memory and in SQL compare alike.
+func now() time.Time { return time.Now().Round(0).UTC() }
+
+// Summary returns queue against nodes as of the last commit. It never waits.
+func (l *Loop) Summary() *step.Summary { return l.summary.Load() }
+
+// Available reports whether the loop has its database.
+func (l *Loop) Available() bool { return l.available.Load() }
+
+// Post hands an event to the loop. If it cannot be committed it is dropped, and
+// every agent is made to connect and report again.
+func (l *Loop) Post(event step.Event) { l.enqueue(envelope{event: event}) }
+
+// Ask hands an event to the loop, and returns its answer once it is committed.
+// If ctx ends first, the event may still take effect.
+func (l *Loop) Ask(ctx context.Context, event step.Event) (step.Answer, error) {
+	e := envelope{event: event, answer: make(chan step.Answer, 1)}
+	l.enqueue(e)
+	select {
+	case answer := <-e.answer:
+		return answer, answer.Err
+	case <-ctx.Done():
+		return step.Answer{}, errors.Join(ErrUnavailable, ctx.Err())
+	}
+}
+
+func (l *Loop) enqueue(e envelope) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		e.reply(step.Answer{Err: ErrUnavailable})
+		return
+	}
+	l.inbox = append(l.inbox, e)
+	select {
+	case l.arrived <- struct{}{}:
+	default:
+	}
+}
+
+// drain takes what has arrived, and says whether later events are let in.
+func (l *Loop) drain(open bool) []envelope {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	batch := l.inbox
+	l.inbox, l.closed = nil, !open
+	return batch
+}
+
+func refuse(batch []envelope) {
+	for _, e := range batch {
+		e.reply(step.Answer{Err: ErrUnavailable})
+	}
+}
+
+// Run steps until ctx ends, or until another dispatcher takes over the database.
+func (l *Loop) Run(ctx context.Context, agents Agents) error {
+	l.agents = agents
+	defer l.calls.Wait()
+	defer func() { refuse(l.drain(false)) }()
+	timer := time.NewTimer(0)
+	for {
+		select {
+		case <-ctx.Done():
+			return l.lastWord(ctx)
+		case <-l.arrived:
+		case <-timer.C:
+		}
+		if err := l.turn(ctx); err != nil && ctx.Err() == nil {
+			return err
+		}
+		if l.wake.IsZero() {
+			timer.Reset(pulse)
+		} else {
+			timer.Reset(min(pulse, time.Until(l.wake)))
+		}
+	}
+}
+
+func (l *Loop) turn(ctx context.Context) error {
+	batch, began := l.drain(true), now()
+	if began.Sub(l.stepped) > longPause {
+		batch = append([]envelope{{event: step.Resumed{}}}, batch...)
+	}
+	l.stepped = began
+	due := !l.wake.IsZero() && !began.Before(l.wake)
+	if len(batch) == 0 && !due && !l.owesProof(began) {
+		return nil
+	}
+	return l.process(ctx, batch)
+}
+
+// process commits a batch. If that fails it reloads, and tries the events one
+// by one, so that a bad one fails alone. It returns only errors that end the loop.
+func (l *Loop) process(ctx context.Context, batch []envelope) error {
+	events := make([]step.Event, len(batch))
+	for i, e := range batch {
+		events[i] = e.event
+	}
+	commits := l.Store.Commits()
+	out := l.Core.Step(now(), events)
+	err := l.commit(ctx, &out)
+	if err == nil {
+		l.deliver(ctx, batch, &out)
+		return nil
+	}
+	l.Log.Error("a commit failed; reloading", "events", len(batch), "error", err)
+	l.agents.HangUpAll()
+	if err := l.load(ctx); err != nil {
+		refuse(batch)
+		return l.awaitStore(ctx, err)
+	}
+	switch {
+	case l.Store.Commits() > commits: // only the database's reply was lost
+		out.Effects = step.Effects{} // the reloaded core makes its own
+		l.deliver(ctx, batch, &out)
+	case len(batch) <= 1:
+		refuse(batch)
+	default:
+		return l.processSingly(ctx, batch)
+	}
+	l.wake = now().Add(reloadPause)
+	return nil
+}
+
+func (l *Loop) processSingly(ctx context.Context, batch []envelope) error {
+	for i := range batch {
+		if err := l.process(ctx, batch[i:i+1]); err != nil {
+			refuse(batch[i+1:])
+			return err
+		}
+	}
+	return nil
+}
+
+// awaitStore refuses every event until the state can be loaded again.
+func (l *Loop) awaitStore(ctx context.Context, err error) error {
+	l.Log.Error("the database is unavailable; containers run on, and requests are refused", "error", err)
+	l.available.Store(false)
+	refuse(l.drain(false))
+	for err != nil {
+		if errors.Is(err, queue.ErrDeposed) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(reloadPause):
+		}
+		err = l.load(ctx)
+	}
+	l.Log.Info("the database is available again")
+	l.drain(true)
+	l.wake = now()
+	return nil
+}
+
+func (l *Loop) load(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	stored, err := l.Store.Load(ctx)
+	if err == nil {
+		l.stepped = now()
+		l.Core.Load(l.stepped, stored)
+		l.available.Store(true)
+	}
+	return err
+}
+
+// commit finishes even if the loop is being stopped.
+func (l *Loop) commit(ctx context.Context, out *step.Output) error {
+	if out.Changes.Empty() && !l.owesProof(out.Changes.At) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
+	defer cancel()
+	l.committed = out.Changes.At
+	return l.Store.Commit(ctx, &out.Changes)
+}
+
+func (l *Loop) owesProof(at time.Time) bool {
+	s := l.Summary()
+	return s != nil && len(s.Reasons) > 0 && at.Sub(l.committed) >= proofOfLife
+}
+
+// lastWord records when the loop stopped.
+func (l *Loop) lastWord(ctx context.Context) error {
+	if !l.Available() {
+		return nil
+	}
+	l.committed = time.Time{}
+	return l.commit(ctx, &step.Output{Changes: step.Changes{At: l.Core.Now(now())}})
+}

@@ -1,0 +1,206 @@
+package step
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/worker"
+)
+
+func (it *item) attempt() wire.Attempt {
+	return wire.Attempt{Container: it.id, Number: int(it.attempts)}
+}
+
+// current returns the container whose present attempt is a, on that node; or nil.
+func (c *Core) current(node container.NodeID, a wire.Attempt) *item {
+	if it := c.work.item(a.Container); it != nil && it.node != nil && it.node.ID == node && it.attempt() == a {
+		return it
+	}
+	return nil
+}
+
+// on returns the containers of a node, in a slice that their ending leaves alone.
+func (c *Core) on(n *worker.Node) []*item {
+	items := make([]*item, len(n.Containers))
+	for i, id := range n.Containers {
+		items[i] = c.work.item(id)
+	}
+	return items
+}
+
+// order sends to the agent of n if it is connected. If it is not, its next
+// hello brings about whatever it has missed.
+func (c *Core) order(n *worker.Node, o Order) {
+	if o.Session = n.Session; o.Session != 0 {
+		c.output.Effects.Orders = append(c.output.Effects.Orders, o)
+	}
+}
+
+func starting(n *worker.Node, phase string) *container.Reason {
+	return &container.Reason{Code: container.Starting, Message: fmt.Sprintf("it is on %s: %s", n.ID, phase)}
+}
+
+// begin makes a new attempt.
+func (c *Core) begin(it *item, n *worker.Node) {
+	c.pool.Assign(c.now, n, it.id, it.class.Needs.Resources)
+	c.update(it, "", func() {
+		it.attempts++
+		it.state, it.node, it.reason = container.Locked, n, starting(n, "about to start")
+	})
+	c.orderStart(it)
+}
+
+func (c *Core) orderStart(it *item) {
+	c.order(it.node, Order{Kind: Start, Attempt: it.attempt(), Group: it.group.Group, Offset: int(it.id - it.group.First)})
+}
+
+func (e Hello) apply(c *Core) Answer {
+	if e.Term > c.term {
+		return Answer{Err: fmt.Errorf("the agent has served term %d, and this dispatcher's is %d", e.Term, c.term)}
+	}
+	n, err := c.pool.Admit(c.now, e.Hello, e.Session)
+	if err != nil {
+		return Answer{Err: err}
+	}
+	answer := Answer{Node: n.ID, Term: c.term}
+	known := map[wire.Attempt]bool{}
+	for _, a := range e.Attempts {
+		known[a] = true
+		it := c.current(n.ID, a)
+		if it != nil {
+			answer.Attempts = append(answer.Attempts, a)
+		}
+		if it == nil || it.cancelling {
+			c.order(n, Order{Kind: Stop, Attempt: a})
+		}
+	}
+	// An agent records an attempt before it starts it, so one that it does not know has not started.
+	for _, it := range c.on(n) {
+		switch {
+		case known[it.attempt()]:
+		case it.state == container.Running || it.cancelling || !n.InService():
+			c.lose(it, fmt.Sprintf("%s has no record of it", n.ID))
+		default:
+			c.orderStart(it)
+		}
+	}
+	return answer
+}
+
+func (e Disconnected) apply(c *Core) Answer {
+	if n := c.pool.Node(e.Node); n != nil && n.Session == e.Session {
+		c.pool.Disconnect(c.now, n, e.Heard)
+		c.doubtAttempts(n)
+	}
+	return Answer{}
+}
+
+// doubtAttempts stops calling containers running once their node is both
+// silent and given up. They wait until it is gone.
+func (c *Core) doubtAttempts(n *worker.Node) {
+	if n.State != worker.Terminating || n.Session != 0 {
+		return
+	}
+	reason := &container.Reason{Code: container.PreviousAttempt,
+		Message: fmt.Sprintf("its last attempt is on %s, which is being ended and is not yet known to be gone (%s)", n.ID, n.Cause.Message)}
+	for _, it := range c.on(n) {
+		if it.reason == nil || *it.reason != *reason {
+			c.update(it, "", func() { it.state, it.reason = container.Locked, reason })
+		}
+	}
+}
+
+func (e Report) apply(c *Core) Answer {
+	switch it := c.current(e.Node, e.Attempt); {
+	case it == nil:
+	case e.Result != nil:
+		c.conclude(it, e.Result)
+	case it.state == container.Running:
+	case !e.Started.IsZero():
+		c.update(it, "", func() { it.state, it.reason, it.started = container.Running, nil, c.plausible(it, e.Started) })
+	case e.Phase != "":
+		if reason := starting(it.node, e.Phase); *reason != *it.reason {
+			c.update(it, "", func() { it.reason = reason })
+		}
+	}
+	if n := c.pool.Node(e.Node); n != nil && e.Result != nil {
+		c.order(n, Order{Kind: Forget, Attempt: e.Attempt})
+	}
+	return Answer{}
+}
+
+// plausible bounds a time from a node's clock by what this one knows.
+func (c *Core) plausible(it *item, t time.Time) time.Time {
+	switch {
+	case t.IsZero():
+		return t
+	case t.After(c.now):
+		return c.now
+	default:
+		return later(t, later(it.node.Created, it.started))
+	}
+}
+
+// conclude acts on the result of a container's present attempt.
+func (c *Core) conclude(it *item, r *wire.Result) {
+	ending := Status{State: container.Failed, Outcome: container.Outcome{Message: r.Message}}
+	switch r.Ending {
+	case wire.Exited:
+		if ending.Outcome.Code = container.OutcomeExit; r.ExitCode != nil && *r.ExitCode == 0 {
+			ending.State = container.Complete
+		}
+	case wire.OutOfMemory:
+		ending.Outcome.Code = container.OutcomeOutOfMemory
+	case wire.TimedOut:
+		ending.Outcome.Code = container.OutcomeTimeout
+	case wire.BadImage:
+		ending.Outcome.Code = container.OutcomeImageError
+	case wire.NodeFailed:
+		c.pool.Drain(c.now, it.node, worker.Cause{Code: "node_failed", Message: fmt.Sprintf("it could not run %s: %s", it.id, r.Message)})
+	default:
+	}
+	if it.cancelling {
+		ending = cancelled()
+	}
+	if ending.Outcome.Code == "" {
+		c.lose(it, fmt.Sprintf("%s reports: %s", it.node.ID, cmp.Or(r.Message, string(r.Ending))))
+		return
+	}
+	ending.ExitCode, ending.Started, ending.Ended = r.ExitCode, c.plausible(it, r.Started), c.plausible(it, r.Ended)
+	c.finish(it, ending)
+}
+
+// lose gives up an attempt that is known to be over through its node's fault,
+// and puts the container back in its old place in line.
+func (c *Core) lose(it *item, why string) {
+	it.faults++
+	switch {
+	case it.cancelling:
+		c.finish(it, cancelled())
+	case int(it.faults) >= it.group.MaxAttempts:
+		c.finish(it, Status{State: container.Failed, Outcome: container.Outcome{Code: container.OutcomeAttemptsExhausted,
+			Message: fmt.Sprintf("max_attempts (%d) were lost to faults of nodes; the last: %s", it.group.MaxAttempts, why)}})
+	default:
+		c.update(it, fmt.Sprintf("attempt %d was lost: %s", it.attempts, why), func() {
+			c.vacate(it)
+			it.state, it.reason, it.started = container.Queued, nil, time.Time{}
+		})
+	}
+}
+
+func (e Unreadable) apply(c *Core) Answer {
+	switch it := c.current(e.Node, e.Attempt); {
+	case it == nil:
+	case it.cancelling:
+		c.finish(it, cancelled())
+	default:
+		c.update(it, "", func() {
+			c.vacate(it)
+			it.state, it.reason = container.Pending, &container.Reason{Code: container.SetAside, Message: e.Err.Error() + "; cancel it and submit it again"}
+		})
+	}
+	return Answer{}
+}

@@ -1,0 +1,184 @@
+package step
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/scheduler"
+	"github.com/berth-dispatch/berth/worker"
+)
+
+const (
+	shortestBar = 2 * time.Second
+	longestBar  = time.Minute
+	// barMemory is how long a lapsed bar is kept that nothing has needed to probe.
+	barMemory = 10 * time.Minute
+)
+
+// bars is what recent failures hold against the offerings.
+type bars struct {
+	all    []*bar
+	worked time.Time // when a node last became ready
+	random *rand.Rand
+}
+
+// A bar keeps launches in its scope back until a time, and then lets one
+// small launch at a time find out whether the fault has passed.
+type bar struct {
+	scope    cloud.Scope
+	offering cloud.Offering // any one in the scope
+	boot     bool           // a ready node lifts it; otherwise a delivered launch does
+
+	reason  container.Reason
+	allow   int // instances in the next probe
+	strikes int
+	failed  time.Time
+	until   time.Time
+	probe   int64 // the launch that is finding out; 0 if none is
+}
+
+func (b *bar) covers(o cloud.Offering) bool {
+	switch b.scope {
+	case cloud.ScopeOffering:
+		return o.Type == b.offering.Type && o.Zone == b.offering.Zone && o.Spot == b.offering.Spot
+	case cloud.ScopeZone:
+		return o.Zone == b.offering.Zone
+	case cloud.ScopeFamily:
+		return o.SharesQuota(b.offering)
+	default:
+		return true
+	}
+}
+
+// find returns the bar on a scope, and makes it if need be.
+func (bs *bars) find(scope cloud.Scope, o cloud.Offering, boot bool) *bar {
+	for _, b := range bs.all {
+		if b.scope == scope && b.boot == boot && b.covers(o) {
+			return b
+		}
+	}
+	b := &bar{scope: scope, offering: o, boot: boot}
+	bs.all = append(bs.all, b)
+	return b
+}
+
+// strike lengthens a bar. Failures of what was launched before the last strike
+// are the same fault again, and add nothing.
+func (bs *bars) strike(now time.Time, b *bar, launched time.Time, reason container.Reason) {
+	if b.strikes > 0 && launched.Before(b.failed) {
+		return
+	}
+	length := min(shortestBar<<min(b.strikes, 8), longestBar)
+	length -= time.Duration(bs.random.Int64N(int64(length / 4)))
+	b.strikes++
+	b.reason, b.allow, b.probe, b.failed, b.until = reason, 1, 0, now, now.Add(length)
+	b.reason.Message += "; next try at " + b.until.UTC().Format(time.RFC3339)
+}
+
+// refused bars the scope of a launch that failed, and returns the failure in words.
+func (bs *bars) refused(now time.Time, l *worker.Launch, err *cloud.Error) container.Reason {
+	bs.release(l.ID())
+	o := l.Request.Offering
+	reason := refusal(o, err)
+	switch {
+	case err.Class == cloud.Throttled: // the limiter's business
+	case err.Class == cloud.Quota && l.Request.Count > 1:
+		b := bs.find(err.Scope, o, false)
+		b.reason, b.allow, b.until = reason, l.Request.Count/2, later(now, b.until)
+	default:
+		bs.strike(now, bs.find(err.Scope, o, false), l.Created, reason)
+	}
+	return reason
+}
+
+func refusal(o cloud.Offering, err *cloud.Error) container.Reason {
+	switch err.Class {
+	case cloud.Throttled:
+		return container.Reason{Code: container.CloudThrottled, Message: fmt.Sprintf("the cloud said to slow down (%v)", err)}
+	case cloud.Quota:
+		return container.Reason{Code: container.CloudQuota, Message: fmt.Sprintf("the account's quota has no room for %s (%v)", o, err)}
+	case cloud.NoCapacity:
+		return container.Reason{Code: container.CloudCapacity, Message: fmt.Sprintf("%s is sold out (%v)", o, err)}
+	default:
+		return container.Reason{Code: container.CloudError, Message: fmt.Sprintf("launching %s failed (%v)", o, err)}
+	}
+}
+
+func (bs *bars) bootFailed(now time.Time, n *worker.Node) {
+	bs.strike(now, bs.find(cloud.ScopeOffering, n.Offering, true), n.Created, container.Reason{Code: container.BootFailing,
+		Message: fmt.Sprintf("nodes of %s launch and never become ready (%s: %s)", n.Offering, n.ID, n.Cause.Message)})
+}
+
+// launched makes l the probe of the bars that cover it.
+func (bs *bars) launched(l *worker.Launch) {
+	for _, b := range bs.all {
+		if b.covers(l.Request.Offering) {
+			b.probe = l.ID()
+		}
+	}
+}
+
+func (bs *bars) delivered(l *worker.Launch) {
+	bs.all = slices.DeleteFunc(bs.all, func(b *bar) bool { return !b.boot && b.probe == l.ID() })
+}
+
+func (bs *bars) booted(now time.Time, n *worker.Node) {
+	bs.worked = now
+	bs.all = slices.DeleteFunc(bs.all, func(b *bar) bool { return b.boot && b.covers(n.Offering) })
+}
+
+// gone lets a quota that n held be tried again at once.
+func (bs *bars) gone(now time.Time, n *worker.Node) {
+	for _, b := range bs.all {
+		if b.boot && b.probe == n.Launch {
+			b.probe = 0
+		}
+		if b.reason.Code == container.CloudQuota && b.covers(n.Offering) {
+			b.until = now
+		}
+	}
+}
+
+func (bs *bars) release(launch int64) {
+	for _, b := range bs.all {
+		if b.probe == launch {
+			b.probe = 0
+		}
+	}
+}
+
+// releaseAll forgets the probes, whose launches may never have been stored.
+func (bs *bars) releaseAll() {
+	for _, b := range bs.all {
+		b.probe = 0
+	}
+}
+
+// offers returns the offerings as the scheduler sees them, each under the
+// tightest bar that covers it.
+func (c *Core) offers() []scheduler.Offer {
+	offers := make([]scheduler.Offer, len(c.offerings))
+	for i, o := range c.offerings {
+		offers[i] = scheduler.Offer{Offering: o, Usable: c.usable(o)}
+	}
+	c.bars.all = slices.DeleteFunc(c.bars.all, func(b *bar) bool { return b.probe == 0 && c.now.Sub(b.until) > barMemory })
+	for _, b := range c.bars.all {
+		view := &scheduler.Bar{Reason: b.reason}
+		if c.passed(b.until) && b.probe == 0 {
+			view.Allow = b.allow
+		}
+		if b.failed.After(c.bars.worked) {
+			view.Failed = b.failed
+		}
+		for i := range offers {
+			if o := &offers[i]; b.covers(o.Offering) && (o.Bar == nil || view.Allow < o.Bar.Allow) {
+				o.Bar = view
+			}
+		}
+	}
+	return offers
+}

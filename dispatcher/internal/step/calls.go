@@ -1,0 +1,171 @@
+package step
+
+import (
+	"encoding/hex"
+	"fmt"
+	"time"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/scheduler"
+	"github.com/berth-dispatch/berth/worker"
+)
+
+// launchRun is how many launches in a row may go ahead of other calls that are
+// due, where they compete for cloud.max_ops_per_second.
+const launchRun = 4
+
+// calls decides which cloud call gets the next token.
+type calls struct {
+	limiter    *cloud.Limiter
+	throttled  *cloud.Error // the last reply to a launch, if it was a throttled one
+	launchRun  int          // launches since the last call of another kind
+	listNext   bool         // a termination went last, so a listing goes before another
+	unblocking bool         // a termination is due that waiting work needs
+}
+
+// callAheadOfLaunches makes the calls that new launches must not crowd out.
+func (c *Core) callAheadOfLaunches() {
+	if c.calls.unblocking {
+		c.terminate()
+	}
+	if c.calls.launchRun >= launchRun {
+		c.callAfterLaunches()
+	}
+	repeats, next := c.pool.Repeats(c.now, c.payForLaunch)
+	c.output.Effects.Launches = append(c.output.Effects.Launches, repeats...)
+	c.wakeAt(next)
+}
+
+func (c *Core) callAfterLaunches() {
+	if c.calls.listNext {
+		c.list()
+	}
+	for c.terminate() {
+	}
+	c.list()
+}
+
+// due reports whether a call that falls due at t can be paid for now. If not,
+// the core will wake when it can. The zero time is never.
+func (c *Core) due(t time.Time, op cloud.Op) bool {
+	return !t.IsZero() && c.passed(t) && c.passed(c.calls.limiter.Next(c.now, op))
+}
+
+// terminate makes one call for the terminations that are due, if it can.
+func (c *Core) terminate() bool {
+	if !c.due(c.pool.TerminateDue(), cloud.OpTerminate) {
+		return false
+	}
+	_, room := c.calls.limiter.Room(c.now, cloud.OpTerminate)
+	ids := c.pool.Terminate(c.now, room)
+	c.calls.limiter.Take(c.now, cloud.OpTerminate, len(ids))
+	c.calls.launchRun, c.calls.listNext, c.calls.unblocking = 0, true, false
+	c.output.Effects.Terminates = append(c.output.Effects.Terminates, ids)
+	return true
+}
+
+func (c *Core) list() {
+	if c.due(c.pool.ListDue(), cloud.OpList) {
+		c.calls.limiter.Take(c.now, cloud.OpList, 0)
+		c.calls.launchRun, c.calls.listNext = 0, false
+		c.output.Effects.Lists = append(c.output.Effects.Lists, c.pool.List())
+	}
+}
+
+func (c *Core) payForLaunch(instances int) bool {
+	paid := c.calls.limiter.Take(c.now, cloud.OpLaunch, instances)
+	if paid {
+		c.calls.launchRun++
+	}
+	return paid
+}
+
+// budget tells the scheduler what launches it can pay for.
+func (c *Core) budget() scheduler.Budget {
+	b := scheduler.Budget{Exceeded: c.overBudget}
+	b.Calls, b.Instances = c.calls.limiter.Room(c.now, cloud.OpLaunch)
+	return b
+}
+
+func (c *Core) overBudget(calls, instances int) container.Reason {
+	if c.calls.throttled != nil {
+		return refusal(cloud.Offering{}, c.calls.throttled)
+	}
+	setting, rate := c.calls.limiter.Binding(c.now, cloud.OpLaunch, calls, instances)
+	return container.Reason{Code: container.RateLimited,
+		Message: fmt.Sprintf("its launch waits for a token: %s gives %g a second", setting, rate)}
+}
+
+// launch makes a call that the budget has room for.
+func (c *Core) launch(planned scheduler.Launch) {
+	o, secret := c.offerings[planned.Offer], c.randomWord()
+	c.payForLaunch(planned.Count)
+	l := c.pool.Launch(c.now, cloud.LaunchRequest{Token: c.randomWord(), Offering: o, Count: planned.Count,
+		Join: wire.Join{URL: c.config.AdvertiseURL, Secret: secret}.Encode()}, secret)
+	c.bars.launched(l)
+	c.output.Effects.Launches = append(c.output.Effects.Launches, l.Request)
+
+	reason, purpose := "demand", "for "+plural(planned.Containers, "container")+" that no node has room for"
+	if planned.Containers == 0 {
+		reason, purpose = "min_idle", fmt.Sprintf("to keep pool.min_idle (%d) idle", c.config.Pool.MinIdle)
+	}
+	c.decide(Decision{Action: "launch", Reason: reason, Type: o.Type, Count: planned.Count,
+		Message: fmt.Sprintf("%d × %s at %g an hour each, %s", planned.Count, o, o.Price, purpose)})
+}
+
+func (c *Core) randomWord() string {
+	var word [16]byte
+	_, _ = c.random.Read(word[:]) // it never fails
+	return hex.EncodeToString(word[:])
+}
+
+func (e Launched) apply(c *Core) Answer {
+	err := cloud.Classify(e.Err)
+	c.calls.limiter.Observe(c.now, cloud.OpLaunch, err)
+	if c.calls.throttled = nil; err != nil && err.Class == cloud.Throttled {
+		c.calls.throttled = err
+	}
+	c.pool.Launched(c.now, e.Request.Tags.Launch, e.Instances, err)
+	return Answer{}
+}
+
+func (e Terminated) apply(c *Core) Answer {
+	err := cloud.Classify(e.Err)
+	c.calls.limiter.Observe(c.now, cloud.OpTerminate, err)
+	c.pool.Terminated(c.now, e.IDs, err)
+	if err != nil {
+		c.decide(Decision{Action: "terminate_failed", Reason: string(container.CloudError),
+			Message: fmt.Sprintf("ending %s failed, and will be tried again (%v)", plural(len(e.IDs), "instance"), err)})
+	}
+	return Answer{}
+}
+
+func (e Listed) apply(c *Core) Answer {
+	err := cloud.Classify(e.Err)
+	c.calls.limiter.Observe(c.now, cloud.OpList, err)
+	c.pool.Listed(c.now, e.Request, e.Page, err)
+	if err != nil {
+		c.decide(Decision{Action: "list_failed", Reason: string(container.CloudError),
+			Message: fmt.Sprintf("listing instances failed, and will be tried again (%v)", err)})
+	}
+	return Answer{}
+}
+
+// endIdle carries out the scheduler's decision to end a node.
+func (c *Core) endIdle(end scheduler.End) {
+	cause := worker.Cause{Code: "idle", Message: fmt.Sprintf("it was idle for pool.idle_timeout (%s)", c.config.Pool.IdleTimeout)}
+	if end.For != "" {
+		cause = worker.Cause{Code: string(end.For), Message: "it was idle, and held room that waiting work needs for another type"}
+		c.calls.unblocking = true
+	}
+	c.pool.End(c.now, c.pool.Node(end.Node), cause)
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -1,0 +1,174 @@
+package step
+
+import (
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/worker"
+)
+
+// Changes is all that one step has to store, in one transaction.
+type Changes struct {
+	At time.Time
+	worker.Changes
+	Classes     []Class
+	Groups      []Group
+	Receipts    []Receipt
+	Transitions []Transition // in order
+	Waits       []Waits
+	Sizes       []TypeSize
+	Decisions   []Decision
+}
+
+// Empty reports whether there is nothing to store.
+func (c *Changes) Empty() bool {
+	return len(c.Launches)+len(c.Nodes)+len(c.Dropped)+len(c.Classes)+len(c.Groups)+len(c.Receipts)+
+		len(c.Transitions)+len(c.Waits)+len(c.Sizes)+len(c.Decisions) == 0
+}
+
+// Stored is what a [Core] starts from: what scheduling needs of unfinished work.
+type Stored struct {
+	Term       int64
+	LastStep   time.Time
+	Pool       worker.Stored
+	Classes    []Class
+	Waits      []Waits       // the latest of each class
+	Groups     []StoredGroup // in order of id
+	Containers []Transition  // the status of each that has not ended, in order of id
+	Ended      map[container.State]int
+	Sizes      []TypeSize
+
+	LastContainer container.ID
+	LastGroup     container.GroupID
+	LastClass     ClassID
+}
+
+// A ClassID names a class for as long as it has unfinished containers.
+type ClassID int64
+
+// A Class is what makes containers alike to the scheduler.
+type Class struct {
+	ID ClassID
+	ClassKey
+}
+
+// A ClassKey is what the containers of a class have in common.
+type ClassKey struct {
+	Owner    string
+	Priority int
+	Needs    container.Needs
+}
+
+// A Span is the consecutive ids of a group's containers.
+type Span struct {
+	Group container.GroupID
+	First container.ID
+	Count int
+}
+
+// A Group is the new containers of one request.
+type Group struct {
+	Span
+	Request *container.Request
+	Status  Status // of each
+}
+
+// A StoredGroup is what scheduling needs of a group.
+type StoredGroup struct {
+	Span
+	MaxAttempts int
+}
+
+// A Receipt lets a submission be repeated without effect.
+type Receipt struct {
+	Owner, Key string
+	Digest     string // of the submission
+	FirstGroup container.GroupID
+	Groups     int
+}
+
+// A Status is all that can change about a container.
+type Status struct {
+	State container.State
+	Class ClassID
+	Node  container.NodeID
+	// Reason is the container's own. One that is queued or locked and has none
+	// stands in line in its class, and has the reason of its [Range].
+	Reason     container.Reason
+	Attempts   int  // begun so far
+	Faults     int  // attempts lost to a node's fault
+	Cancelling bool // cancelled, and not yet known to have stopped
+	Started    time.Time
+	Ended      time.Time
+	ExitCode   *int
+	Outcome    container.Outcome
+}
+
+// A Transition gives consecutive containers a new status.
+type Transition struct {
+	First, Last container.ID
+	Status
+	Note string // what led to it, where the status does not say
+}
+
+// AppendTransition adds one container's transition, as part of the last one if it can.
+func AppendTransition(all []Transition, id container.ID, s Status, note string) []Transition {
+	if n := len(all); n > 0 && all[n-1].Last+1 == id && all[n-1].Status == s && all[n-1].Note == note {
+		all[n-1].Last = id
+		return all
+	}
+	return append(all, Transition{First: id, Last: id, Status: s, Note: note})
+}
+
+// Waits is the reasons of all who stand in line in a class, from one step
+// until the class's next Waits. A container's place in line is its id.
+type Waits struct {
+	Class  ClassID
+	At     time.Time
+	Ranges []Range // in order; the first is from 0
+}
+
+// ReasonFor returns the reason of the container with the given place.
+func (w Waits) ReasonFor(id container.ID) container.Reason {
+	reason, _ := reasonAt(w.Ranges, id)
+	return reason
+}
+
+// A Range is the reason for the places from From up to the next range.
+type Range struct {
+	From   container.ID
+	Reason container.Reason
+}
+
+// A TypeSize is the real size of an instance type, as a node of it last reported.
+type TypeSize struct {
+	Type    string
+	Nominal container.Resources // the model holds only while the settings still say this
+	Real    container.Resources
+}
+
+// A Decision is one entry of the decision log.
+type Decision struct {
+	Action      string
+	Reason      string
+	Message     string
+	Node        container.NodeID
+	Type        string
+	Count       int          // of nodes for a launch, and else of containers
+	First, Last container.ID // the containers concerned lie between these
+}
+
+// A Summary is queue against nodes, as one step left them.
+type Summary struct {
+	Containers map[container.State]int
+	Nodes      map[worker.State]int
+	Reasons    map[container.ReasonCode]int
+	Stalls     []Stall
+}
+
+// A Stall is work that has made no progress for stall_after.
+type Stall struct {
+	container.Reason
+	Fix   string
+	Since time.Time
+}

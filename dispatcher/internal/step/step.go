@@ -1,0 +1,162 @@
+// Package step is the core of the reconcile loop: a function from the time and
+// the events that have arrived, to what must be stored, what must then be done,
+// and when to wake.
+//
+// It reads no clock, starts no goroutine, does no I/O and never depends on map
+// order, so the same seed and events give the same result. The server and the
+// simulator both drive it.
+package step
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/worker"
+)
+
+// A Core is the live state of a dispatcher. One goroutine owns it.
+type Core struct {
+	config    *config.Config
+	offerings []cloud.Offering
+	random    *rand.ChaCha8 // for secrets, tokens and jitter
+	calls     calls
+	bars      bars
+
+	// The rest is rebuilt by Load.
+	now    time.Time
+	term   int64
+	pool   *worker.Pool
+	work   work
+	sizes  map[string]TypeSize
+	marks  marks
+	output Output // of the step under way
+}
+
+// New returns a Core that is yet to be loaded. The seed must be secret.
+func New(c *config.Config, offerings []cloud.Offering, seed [32]byte) *Core {
+	random := rand.NewChaCha8(seed)
+	return &Core{config: c, offerings: offerings, random: random,
+		calls: calls{limiter: cloud.NewLimiter(c.Cloud)}, bars: bars{random: rand.New(random)}}
+}
+
+// Load replaces the state with what is stored, keeping only the token buckets
+// and the bars. No agent is connected afterwards.
+func (c *Core) Load(now time.Time, s Stored) {
+	c.now, c.term = later(now, s.LastStep), s.Term
+	c.pool = worker.NewPool(c.now, c.config, s.Pool)
+	c.sizes = map[string]TypeSize{}
+	for _, size := range s.Sizes {
+		c.sizes[size.Type] = size
+	}
+	c.marks = marks{}
+	c.bars.releaseAll()
+	c.output = Output{}
+	c.loadWork(s)
+}
+
+// Step takes the events in order, and then makes one pass.
+//
+// The caller commits Output.Changes, and only then gives the answers and
+// carries out the effects. If the commit fails, it must Load before the next Step.
+func (c *Core) Step(now time.Time, events []Event) Output {
+	c.now = c.Now(now)
+	c.output.Answers = make([]Answer, len(events))
+	for i, event := range events {
+		c.output.Answers[i] = event.apply(c)
+		c.heedPool()
+	}
+	c.pool.Expire(c.now)
+	c.heedPool()
+	c.failUnsatisfiable()
+
+	c.callAheadOfLaunches()
+	c.pass()
+	c.callAfterLaunches()
+
+	c.wakeAt(c.pool.NextDeadline())
+	c.summarize()
+	out := c.output
+	out.Changes.At, out.Changes.Changes = c.now, c.pool.Flush()
+	c.output = Output{}
+	return out
+}
+
+// Now returns the time that a step would have if the clock read now. Each step
+// has a time of its own, which orders history even if the clock goes back.
+func (c *Core) Now(now time.Time) time.Time { return later(now, c.now.Add(time.Nanosecond)) }
+
+// An Output is the result of a step.
+type Output struct {
+	Changes Changes
+	Answers []Answer // one for each event
+	Effects Effects
+	Summary Summary
+	Wake    time.Time // when to step again if nothing happens; zero for never
+}
+
+// An Answer is the reply to an event that has a caller.
+type Answer struct {
+	Err    error
+	Groups []Span // of a Submit
+	Count  int    // of a Change
+
+	// Of a Hello: the node, and those of its attempts that are current.
+	Node     container.NodeID
+	Term     int64
+	Attempts []wire.Attempt
+}
+
+// Effects is what is to be done once the changes are committed. The result of
+// each cloud call comes back as an event.
+type Effects struct {
+	Orders     []Order
+	Launches   []cloud.LaunchRequest
+	Terminates [][]string
+	Lists      []cloud.ListRequest
+}
+
+// An Order is a message for one agent's connection.
+type Order struct {
+	Session int64
+	Kind    OrderKind
+	Attempt wire.Attempt
+	Group   container.GroupID // of a Start: whose request says what to run
+	Offset  int               // of a Start: the container's place in Group
+}
+
+// An OrderKind is the kind of an [Order].
+type OrderKind int
+
+// The kinds of order.
+const (
+	Start OrderKind = iota
+	Stop
+	Forget
+	HangUp
+)
+
+func (c *Core) wakeAt(t time.Time) {
+	if !t.IsZero() && (c.output.Wake.IsZero() || t.Before(c.output.Wake)) {
+		c.output.Wake = t
+	}
+}
+
+// passed reports whether t has come. If it has not, the core will wake then.
+func (c *Core) passed(t time.Time) bool {
+	if c.now.Before(t) {
+		c.wakeAt(t)
+		return false
+	}
+	return true
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

@@ -1,0 +1,180 @@
+package step
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/worker"
+)
+
+// work is the containers that have not ended.
+type work struct {
+	groups    []*group // in order of id; finished ones linger until they are half
+	finished  int      // of groups
+	classes   map[ClassKey]*class
+	lines     []*class // the classes in which someone stands, or stood, in line
+	states    map[container.State]int
+	reasons   map[container.ReasonCode]int // containers' own
+	use       map[string]container.CPUs    // on nodes, by owner
+	lastID    container.ID
+	lastGroup container.GroupID
+	lastClass ClassID
+}
+
+type group struct {
+	StoredGroup
+	items      []item // one for each of Span
+	unfinished int
+}
+
+// An item is one container. It has ended, or was never loaded, if it has no class.
+type item struct {
+	id         container.ID
+	group      *group
+	class      *class
+	node       *worker.Node
+	reason     *container.Reason
+	state      container.State
+	started    time.Time
+	attempts   int32
+	faults     int32
+	cancelling bool
+}
+
+// inLine reports whether the container is the scheduler's to place and explain.
+func (it *item) inLine() bool {
+	return it.class != nil && it.node == nil && it.state != container.Pending
+}
+
+func (it *item) status() Status {
+	s := Status{State: it.state, Class: it.class.ID, Attempts: int(it.attempts), Faults: int(it.faults),
+		Cancelling: it.cancelling, Started: it.started}
+	if it.node != nil {
+		s.Node = it.node.ID
+	}
+	if it.reason != nil {
+		s.Reason = *it.reason
+	}
+	return s
+}
+
+// item returns an unfinished container, or nil.
+func (w *work) item(id container.ID) *item {
+	i, exact := slices.BinarySearchFunc(w.groups, id, func(g *group, id container.ID) int { return cmp.Compare(g.First, id) })
+	if !exact {
+		i--
+	}
+	if i < 0 {
+		return nil
+	}
+	if g := w.groups[i]; int(id-g.First) < len(g.items) && g.items[id-g.First].class != nil {
+		return &g.items[id-g.First]
+	}
+	return nil
+}
+
+func (w *work) group(id container.GroupID) *group {
+	if i, ok := slices.BinarySearchFunc(w.groups, id, func(g *group, id container.GroupID) int { return cmp.Compare(g.Group, id) }); ok {
+		return w.groups[i]
+	}
+	return nil
+}
+
+func (w *work) addGroup(stored StoredGroup) *group {
+	g := &group{StoredGroup: stored, items: make([]item, stored.Count)}
+	w.groups = append(w.groups, g)
+	return g
+}
+
+// admit counts a container in. Every change to one lies between a withdraw and
+// an admit, which keep the counts and the lines true.
+func (w *work) admit(it *item) {
+	it.class.members++
+	it.group.unfinished++
+	w.tally(it, 1)
+}
+
+func (w *work) withdraw(it *item) {
+	it.class.members--
+	it.group.unfinished--
+	w.tally(it, -1)
+}
+
+func (w *work) tally(it *item, n int) {
+	w.states[it.state] += n
+	if it.reason != nil {
+		w.reasons[it.reason.Code] += n
+	}
+	if it.node != nil {
+		w.use[it.class.Owner] += container.CPUs(n) * it.class.Needs.CPUs
+	}
+	if it.inLine() {
+		w.disturb(it)
+	}
+}
+
+// update changes a container that goes on, and records its new status.
+func (c *Core) update(it *item, note string, change func()) {
+	was := it.class
+	c.work.withdraw(it)
+	change()
+	c.work.admit(it)
+	c.work.retire(was)
+	c.record(it.id, it.status(), note)
+}
+
+// finish ends a container. ending holds its state, and what is known of how it ended.
+func (c *Core) finish(it *item, ending Status) {
+	s := it.status()
+	s.State, s.Outcome, s.ExitCode = ending.State, ending.Outcome, ending.ExitCode
+	s.Reason, s.Cancelling = container.Reason{}, false
+	s.Started, s.Ended = cmp.Or(s.Started, ending.Started), cmp.Or(ending.Ended, c.now)
+	c.record(it.id, s, "")
+
+	w := &c.work
+	w.withdraw(it)
+	c.vacate(it)
+	w.states[s.State]++
+	w.retire(it.class)
+	if it.class = nil; it.group.unfinished == 0 {
+		w.finished++
+	}
+}
+
+// vacate takes a withdrawn container off its node, if it is on one.
+func (c *Core) vacate(it *item) {
+	if it.node != nil {
+		c.pool.Release(c.now, it.node, it.id, it.class.Needs.Resources)
+		it.node = nil
+	}
+}
+
+func (c *Core) record(id container.ID, s Status, note string) {
+	c.output.Changes.Transitions = AppendTransition(c.output.Changes.Transitions, id, s, note)
+}
+
+func (w *work) dropFinishedGroups() {
+	if 2*w.finished > len(w.groups) {
+		w.groups, w.finished = slices.DeleteFunc(w.groups, func(g *group) bool { return g.unfinished == 0 }), 0
+	}
+}
+
+// classFor returns the class with the given key, and makes it if need be.
+func (c *Core) classFor(key ClassKey) *class {
+	w := &c.work
+	if w.classes[key] == nil {
+		w.lastClass++
+		w.classes[key] = &class{Class: Class{ID: w.lastClass, ClassKey: key}}
+		c.output.Changes.Classes = append(c.output.Changes.Classes, w.classes[key].Class)
+	}
+	return w.classes[key]
+}
+
+// retire forgets a class that has no unfinished container.
+func (w *work) retire(k *class) {
+	if k.members == 0 {
+		delete(w.classes, k.ClassKey)
+	}
+}

@@ -1,0 +1,137 @@
+package dispatcher
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/moby/moby/client"
+
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/host"
+	"github.com/berth-dispatch/berth/lib/wire"
+)
+
+const (
+	enginePatience = 5 * time.Second
+	engineTrust    = 5 * time.Second // how long one answer of the engine is relied on
+)
+
+// Resolve checks the settings, and fills in what they leave to this machine. It changes nothing on disk.
+func Resolve(ctx context.Context, c config.Config) (_ config.Config, err error) {
+	if err := c.Check(); err != nil {
+		return c, err
+	}
+	if c.StateDir, err = absolute(c.StateDir); err != nil {
+		return c, err
+	}
+	machine, err := host.Size(ctx, c.StateDir)
+	if err != nil {
+		return c, err
+	}
+	if c.InstanceTypes = slices.Clone(c.InstanceTypes); len(c.InstanceTypes) == 0 {
+		if c.Runtime != wire.Process {
+			machine = withinEngine(ctx, machine)
+		}
+		c.InstanceTypes = []config.InstanceType{{Name: "local", CPUs: machine.CPUs, Memory: machine.Memory, GPUs: machine.GPUs}}
+		c.Pool.MaxNodes, c.Pool.MinIdle = min(c.Pool.MaxNodes, 1), min(c.Pool.MinIdle, 1) // there is one of this machine
+	}
+	c.Defaults.Arch = cmp.Or(c.Defaults.Arch, container.Arch(runtime.GOARCH))
+	for i := range c.InstanceTypes {
+		t := &c.InstanceTypes[i]
+		t.Arch, t.Disk = cmp.Or(t.Arch, container.Arch(runtime.GOARCH)), cmp.Or(t.Disk, machine.Disk)
+	}
+	return c, nil
+}
+
+func absolute(stateDir string) (string, error) {
+	if stateDir == "" {
+		return host.StateDir()
+	}
+	if rest, ok := strings.CutPrefix(stateDir, "~/"); ok {
+		home, err := os.UserHomeDir()
+		return filepath.Join(home, rest), err
+	}
+	return filepath.Abs(stateDir)
+}
+
+// withinEngine shrinks a size to that of the container engine's VM, if there is one.
+func withinEngine(ctx context.Context, size container.Resources) container.Resources {
+	_ = askEngine(ctx, func(ctx context.Context, engine *client.Client) error { // with no engine, the size stands
+		reply, err := engine.Info(ctx, client.InfoOptions{})
+		if info := reply.Info; err == nil && info.NCPU > 0 && info.MemTotal > 0 {
+			size.CPUs = min(size.CPUs, container.CPUs(info.NCPU)*container.CPU)
+			size.Memory = min(size.Memory, container.Bytes(info.MemTotal))
+		}
+		return err
+	})
+	return size
+}
+
+func askEngine(ctx context.Context, ask func(context.Context, *client.Client) error) error {
+	engine, err := host.Engine()
+	if err != nil {
+		return err
+	}
+	defer engine.Close()
+	ctx, cancel := context.WithTimeout(ctx, enginePatience)
+	defer cancel()
+	return ask(ctx, engine)
+}
+
+// An engineCheck tells whether local nodes have a container engine.
+type engineCheck struct{ answered atomic.Pointer[time.Time] }
+
+func (e *engineCheck) run(ctx context.Context) error {
+	if last := e.answered.Load(); last != nil && time.Since(*last) < engineTrust {
+		return nil
+	}
+	return askEngine(ctx, func(ctx context.Context, engine *client.Client) error {
+		_, err := engine.Ping(ctx, client.PingOptions{})
+		if err == nil {
+			e.answered.Store(new(time.Now()))
+		}
+		return err
+	})
+}
+
+// localURL returns where this machine reaches a listener.
+func localURL(addr net.Addr) string {
+	name, port, _ := net.SplitHostPort(addr.String())
+	if net.ParseIP(name).IsUnspecified() {
+		name = "127.0.0.1"
+	}
+	return "http://" + net.JoinHostPort(name, port)
+}
+
+// publish leaves the server's address and admin token in the state folder, for
+// local clients, and returns the token.
+func publish(c *config.Config, addr net.Addr, token string) (string, error) {
+	c.AdvertiseURL = cmp.Or(c.AdvertiseURL, localURL(addr))
+	if err := host.WriteFile(filepath.Join(c.StateDir, host.URLFile), []byte(localURL(addr)+"\n")); err != nil {
+		return "", err
+	}
+	if token = strings.TrimSpace(token); token != "" {
+		return token, nil
+	}
+	path := filepath.Join(c.StateDir, host.TokenFile)
+	stored, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return "", err
+	}
+	if token = strings.TrimSpace(string(stored)); token != "" {
+		return token, nil
+	}
+	token = queue.NewSecret()
+	return token, host.WriteFile(path, []byte(token+"\n"))
+}

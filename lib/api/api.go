@@ -1,0 +1,221 @@
+// Package api holds the bodies of berth's HTTP API. docs/api.md lists the routes.
+package api
+
+import (
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// A Submission is the body of POST /api/v1/containers.
+type Submission struct {
+	Containers []container.Request `json:"containers"`
+}
+
+// Submitted answers a [Submission], in its order.
+type Submitted struct {
+	IDs    []container.ID      `json:"ids"`
+	Groups []container.GroupID `json:"groups"` // one for each request
+}
+
+// A Container is one container as it is now.
+type Container struct {
+	ID         container.ID      `json:"id"`
+	Name       string            `json:"name"`
+	Owner      string            `json:"owner"`
+	Group      container.GroupID `json:"group"`
+	Index      int               `json:"index"`
+	State      container.State   `json:"state"`
+	Cancelling bool              `json:"cancelling,omitzero"` // cancelled, and not yet known to have stopped
+	Node       container.NodeID  `json:"node,omitzero"`
+	Reason     container.Reason  `json:"reason,omitzero"` // while it waits
+	ExitCode   *int              `json:"exit_code,omitzero"`
+	Outcome    container.Outcome `json:"outcome,omitzero"` // once it has ended
+	Attempts   int               `json:"attempts"`         // begun so far
+
+	Priority    int                 `json:"priority"`
+	Resources   container.Resources `json:"resources"`
+	Arch        container.Arch      `json:"arch"`
+	Spot        bool                `json:"spot"`
+	Image       string              `json:"image,omitzero"`
+	Command     []string            `json:"command,omitempty"` // for its owner and admins only
+	Env         map[string]string   `json:"env,omitempty"`     // the same
+	Workdir     string              `json:"workdir,omitzero"`
+	Timeout     container.Duration  `json:"timeout,omitzero"`
+	MaxAttempts int                 `json:"max_attempts"`
+	Labels      map[string]string   `json:"labels,omitempty"`
+
+	SubmittedAt time.Time `json:"submitted_at"`
+	StartedAt   time.Time `json:"started_at,omitzero"`
+	EndedAt     time.Time `json:"ended_at,omitzero"`
+}
+
+// Containers is one page of a listing, in order of id.
+type Containers struct {
+	Containers []Container `json:"containers"`
+	NextCursor string      `json:"next_cursor"` // empty on the last page
+}
+
+// A Filter narrows a listing to the containers that match all of its fields.
+type Filter struct {
+	States     []container.State // any of them
+	Owner      string
+	Group      container.GroupID
+	Labels     map[string]string
+	EndedSince time.Time // leaves out those that ended earlier
+}
+
+// A Paging asks for one page of a listing. Its zero value is the first, of the default size.
+type Paging struct {
+	Limit  int
+	Cursor string
+}
+
+// A Change is the body of the cancel, hold, release and prioritize routes. It
+// acts on the containers that match all of the fields given.
+type Change struct {
+	IDs      []container.ID    `json:"ids,omitempty"`
+	Group    container.GroupID `json:"group,omitzero"`
+	Owner    string            `json:"owner,omitzero"`
+	Labels   map[string]string `json:"labels,omitempty"`
+	State    container.State   `json:"state,omitzero"`
+	All      bool              `json:"all,omitzero"` // required if none of the above is given
+	DryRun   bool              `json:"dry_run,omitzero"`
+	Priority *int              `json:"priority,omitzero"` // for prioritize
+}
+
+// Changed answers a [Change].
+type Changed struct {
+	Count int `json:"count"`
+}
+
+// OutputType is the media type that asks the logs route for [Output] lines instead of text.
+const OutputType = "application/x-ndjson"
+
+// An Output is one piece of what a container wrote. Offsets count within an
+// attempt, and skip what was dropped.
+type Output struct {
+	Attempt int    `json:"attempt,omitzero"`
+	Offset  int64  `json:"offset,omitzero"`
+	Data    []byte `json:"data,omitempty"`
+	End     bool   `json:"end,omitzero"` // the last line: a stream without it was cut off
+}
+
+// Why is a container's story up to some moment.
+type Why struct {
+	State    container.State `json:"state"`
+	Reason   Wait            `json:"reason,omitzero"` // if it was waiting then
+	Timeline []Moment        `json:"timeline"`
+}
+
+// A Wait is a reason, and when it began to apply.
+type Wait struct {
+	container.Reason
+	Since time.Time `json:"since"`
+}
+
+// A Moment is one entry of a timeline.
+type Moment struct {
+	At      time.Time            `json:"at"`
+	State   container.State      `json:"state"`
+	Reason  container.ReasonCode `json:"reason,omitzero"`
+	Message string               `json:"message"`
+}
+
+// A Node is one member of the pool.
+type Node struct {
+	ID         container.NodeID    `json:"id"`
+	InstanceID string              `json:"instance_id"`
+	Type       string              `json:"type"`
+	Zone       string              `json:"zone,omitzero"`
+	Spot       bool                `json:"spot"`
+	Price      float64             `json:"price"` // an hour
+	State      string              `json:"state"`
+	Held       bool                `json:"held"`
+	Message    string              `json:"message,omitzero"` // why it drains or ends
+	Size       container.Resources `json:"size"`             // as reported, or else nominal
+	Used       container.Resources `json:"used"`
+	Containers int                 `json:"containers"`
+	CreatedAt  time.Time           `json:"created_at"`
+	Since      time.Time           `json:"since"` // when it entered State
+}
+
+// Nodes is the pool, in order of id.
+type Nodes struct {
+	Nodes []Node `json:"nodes"`
+}
+
+// Status is queue against nodes.
+type Status struct {
+	Containers map[container.State]int      `json:"containers"`
+	Nodes      map[string]int               `json:"nodes"`
+	Reasons    map[container.ReasonCode]int `json:"reasons"`
+	Stalls     []Stall                      `json:"stalls"`
+	Leader     bool                         `json:"leader"`
+}
+
+// A Stall is work that has made no progress for stall_after.
+type Stall struct {
+	container.Reason
+	Fix   string    `json:"fix"`
+	Since time.Time `json:"since"`
+}
+
+// A Decision is one entry of the decision log.
+type Decision struct {
+	At      time.Time        `json:"at"`
+	Action  string           `json:"action"`
+	Reason  string           `json:"reason"`
+	Message string           `json:"message"`
+	Node    container.NodeID `json:"node,omitzero"`
+	Type    string           `json:"type,omitzero"`
+	Count   int              `json:"count,omitzero"` // of nodes for a launch, and else of containers
+	First   container.ID     `json:"first,omitzero"` // the containers concerned lie between First and Last
+	Last    container.ID     `json:"last,omitzero"`
+}
+
+// Decisions is one page of the decision log, oldest first.
+type Decisions struct {
+	Decisions  []Decision `json:"decisions"`
+	NextCursor string     `json:"next_cursor"` // empty on the last page
+}
+
+// A Role says what a token may do.
+type Role string
+
+// The roles.
+const (
+	Admin    Role = "admin"    // everything
+	User     Role = "user"     // its owner's containers, and status
+	Viewer   Role = "viewer"   // reads everything but commands, environments and output
+	Operator Role = "operator" // a viewer who manages nodes
+)
+
+// A Grant is the body of POST /api/v1/tokens.
+type Grant struct {
+	Owner string `json:"owner"`
+	Role  Role   `json:"role"`
+}
+
+// A Token is a credential for the API.
+type Token struct {
+	ID string `json:"id"`
+	Grant
+	Token     string    `json:"token,omitzero"` // the secret; shown once, when it is made
+	CreatedAt time.Time `json:"created_at"`
+}
+
+// Tokens is the tokens that are in force.
+type Tokens struct {
+	Tokens []Token `json:"tokens"`
+}
+
+// A Problem is an error, as RFC 9457 lays it out.
+type Problem struct {
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Detail string `json:"detail"`
+	Field  string `json:"field,omitzero"` // of the request, if one is at fault
+}
+
+func (p *Problem) Error() string { return p.Detail }
