@@ -1,0 +1,30 @@
+# RACE=1 adds the race detector, which needs a C compiler.
+GO_TEST_FLAGS := -count=1 -timeout=15m $(if $(RACE),-race)
+
+# Nothing that is run here may reach a cloud.
+export AWS_EC2_METADATA_DISABLED := true
+
+.PHONY: build demo test bench lint clean
+
+build:
+	CGO_ENABLED=0 go build -o bin/berth ./cmd/berth
+
+demo: build
+	bin/berth demo
+
+# A test that lacks a real part adds a line to the file that BERTH_TEST_SKIPS names.
+test:
+	@skips=$$(mktemp); \
+	BERTH_TEST_SKIPS=$$skips go test $(GO_TEST_FLAGS) ./...; status=$$?; \
+	if [ -s $$skips ]; then echo; echo "Skipped for want of a real part:"; sort $$skips | sed 's/^/  /'; fi; \
+	rm -f $$skips; exit $$status
+
+bench:
+	go test -p=1 -run='^$$' -bench=. -timeout=30m ./cmd/berth ./dispatcher/internal/step
+
+lint:
+	go vet ./...
+	golangci-lint run ./...
+
+clean:
+	rm -rf bin

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"os"
+
+	"github.com/goccy/go-yaml"
+	"github.com/spf13/cobra"
+
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher"
+)
+
+func configCommand() *cobra.Command {
+	return group("config", "Check or show settings",
+		settingsCommand("check", "Say what is wrong with a settings file, if anything is", func(out *output, _ config.Config) error {
+			return show(out, map[string]bool{"valid": true}, func() { out.printf("The settings are valid.\n") })
+		}),
+		settingsCommand("show", "Print the settings in force, with the defaults filled in", showSettings),
+	)
+}
+
+func settingsCommand(name, short string, act func(*output, config.Config) error) *cobra.Command {
+	var file string
+	command := &cobra.Command{
+		Use:     name + " [FILE]",
+		Short:   short,
+		Example: "  berth config " + name + " --config berth.yaml",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: does(func(ctx context.Context, out *output, args []string) error {
+			if len(args) == 1 {
+				file = args[0]
+			}
+			settings, err := readSettings(file)
+			if err == nil {
+				settings, err = dispatcher.Resolve(ctx, settings)
+			}
+			if err != nil {
+				return err
+			}
+			return act(out, settings)
+		}),
+	}
+	command.Flags().StringVarP(&file, "config", "c", "", "the settings `FILE`")
+	return command
+}
+
+// readSettings returns the defaults if no file is named.
+func readSettings(file string) (config.Config, error) {
+	if file == "" {
+		return config.Default(), nil
+	}
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return config.Config{}, err
+	}
+	settings, err := config.Parse(text)
+	if err != nil {
+		return settings, fmt.Errorf("%s: %w", file, err)
+	}
+	return settings, nil
+}
+
+func showSettings(out *output, settings config.Config) error {
+	if database, err := url.Parse(settings.Database); err == nil {
+		if q := database.Query(); q.Has("password") {
+			q.Set("password", "xxxxx")
+			database.RawQuery = q.Encode()
+		}
+		settings.Database = database.Redacted()
+	}
+	text, err := json.Marshal(settings)
+	if err == nil {
+		text, err = yaml.JSONToYAML(text)
+	}
+	if err != nil {
+		return err
+	}
+	return show(out, settings, func() { out.printf("%s", text) })
+}

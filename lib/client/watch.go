@@ -1,0 +1,139 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+const (
+	firstPoll   = 5 * time.Millisecond
+	slowestPoll = 500 * time.Millisecond
+	// outagePatience is how long the methods in this file go on trying a
+	// dispatcher that has answered them before. Containers outlast a restart.
+	outagePatience = 10 * time.Minute
+)
+
+// Logs writes what a container has written so far: in w.Attempt, or if that is
+// 0 in its latest attempt.
+func (c *Client) Logs(ctx context.Context, id container.ID, w *api.OutputWriter) error {
+	_, err := c.readOutput(ctx, id, w, false)
+	return err
+}
+
+// Follow is Logs that goes on until the container has ended, through later
+// attempts and through restarts of the dispatcher.
+func (c *Client) Follow(ctx context.Context, id container.ID, w *api.OutputWriter) error {
+	var p poller
+	for {
+		answered, err := c.readOutput(ctx, id, w, true)
+		if answered {
+			p.answered = time.Now()
+		}
+		if _, ours := errors.AsType[writeError](err); err == nil || ours {
+			return err
+		}
+		if err := p.pause(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+// A writeError is the caller's writer's, which trying again would not mend.
+type writeError struct{ error }
+
+func (e writeError) Unwrap() error { return e.error }
+
+func (c *Client) readOutput(ctx context.Context, id container.ID, w *api.OutputWriter, follow bool) (answered bool, err error) {
+	path := fmt.Sprintf("/containers/%s/logs?follow=%t&attempt=%d&offset=%d", id, follow, w.Attempt, w.Offset)
+	body, err := c.send(ctx, http.MethodGet, path, http.Header{"Accept": {api.OutputType}}, nil)
+	if err != nil {
+		return false, err
+	}
+	defer body.Close()
+	for lines := json.NewDecoder(body); ; {
+		var piece api.Output
+		if err := lines.Decode(&piece); err != nil {
+			return true, fmt.Errorf("the output of %s was cut off: %w", id, err)
+		}
+		if piece.End {
+			return true, nil
+		}
+		if err := w.Write(piece); err != nil {
+			return true, writeError{err}
+		}
+	}
+}
+
+// Wait returns a container once it has ended. Each time that it looks, it
+// shows the container to seen, unless that is nil.
+func (c *Client) Wait(ctx context.Context, id container.ID, seen func(api.Container)) (api.Container, error) {
+	for p := new(poller); ; {
+		found, err := c.Container(ctx, id)
+		if err == nil && seen != nil {
+			seen(found)
+		}
+		if err == nil && found.State.Ended() {
+			return found, nil
+		}
+		if err := p.pause(ctx, err); err != nil {
+			return found, err
+		}
+	}
+}
+
+// WaitAll returns once every container that matches has ended. It goes through
+// them a page at a time, and shows the page to seen each time that it looks.
+func (c *Client) WaitAll(ctx context.Context, f api.Filter, seen func([]api.Container)) error {
+	var (
+		p      poller
+		paging api.Paging
+	)
+	for {
+		page, err := c.Containers(ctx, f, paging)
+		if err == nil {
+			seen(page.Containers)
+		}
+		if err != nil || slices.ContainsFunc(page.Containers, func(c api.Container) bool { return !c.State.Ended() }) {
+			if err := p.pause(ctx, err); err != nil {
+				return err
+			}
+			continue
+		}
+		if paging.Cursor = page.NextCursor; paging.Cursor == "" {
+			return nil
+		}
+	}
+}
+
+// A poller spaces out the looks at something.
+type poller struct {
+	interval time.Duration
+	answered time.Time
+}
+
+// pause waits for the next look, given the error of the last. It returns an
+// error if there should be no next.
+func (p *poller) pause(ctx context.Context, last error) error {
+	problem, refused := errors.AsType[*api.Problem](last)
+	switch {
+	case last == nil:
+		p.answered = time.Now()
+	case refused && problem.Status < http.StatusInternalServerError, time.Since(p.answered) > outagePatience:
+		return last
+	}
+	p.interval = min(max(p.interval*3/2, firstPoll), slowestPoll)
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(p.interval):
+		return nil
+	}
+}
