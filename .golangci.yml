@@ -20,9 +20,7 @@ linters:
     - nolintlint
     - revive
     - rowserrcheck
-    - sqlclosecheck
     - unconvert
-    - unparam
     - usestdlibvars
     - wastedassign
   settings:

@@ -78,12 +78,11 @@ func (d *Driver) Launch(ctx context.Context, req cloud.LaunchRequest) ([]cloud.I
 		}
 		sum := sha256.Sum256(fmt.Appendf(nil, "%s/%d", req.Token, n))
 		in := d.instance(fmt.Sprintf("local-%x", sum[:6]))
-		err := d.start(in, req)
-		if err != nil && len(launched) == 0 {
+		if err := d.start(in, req); err != nil {
+			if len(launched) > 0 {
+				break // fewer is a success
+			}
 			return nil, &cloud.Error{Class: cloud.Misconfigured, Scope: cloud.ScopeAll, Message: "starting an agent: " + err.Error()}
-		}
-		if err != nil {
-			break
 		}
 		launched = append(launched, cloud.Instance{ID: in.id, Type: req.Offering.Type, State: in.state(), Tags: req.Tags})
 	}

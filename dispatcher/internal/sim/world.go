@@ -1,0 +1,233 @@
+// Package sim runs the real step and the real queue on virtual time, against
+// the fake cloud and simulated agents. The same options and calls give the same history.
+package sim
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/cloud/fake"
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// messageTime is how long a message takes between the dispatcher and an agent.
+const messageTime = time.Millisecond
+
+// Options describe a [World].
+type Options struct {
+	Config   *config.Config
+	Store    *queue.Store
+	Cloud    fake.Options // the world sets its clock
+	Seed     uint64
+	CallTime time.Duration // from a cloud call to its reply
+
+	// BootTime says how long after its launch a machine's agent first speaks.
+	BootTime func(fake.Machine) time.Duration
+	// Broken, if set, says which machines fail to start every container.
+	Broken func(fake.Machine) bool
+	// AfterStep, if set, sees each step once it is committed. An error stops the world.
+	AfterStep func(*step.Output) error
+}
+
+// A World is a cluster on virtual time. A container's command is "sleep SECONDS".
+type World struct {
+	Cloud *fake.Cloud
+	Runs  []*Run // in order of start
+
+	ctx     context.Context
+	options Options
+	now     time.Time
+	agenda  []appointment // in order of time, then of making
+	err     error
+
+	core    *step.Core // nil while no dispatcher runs
+	term    uint64
+	inbox   []delivery
+	wake    time.Time
+	summary step.Summary
+
+	agents      []*agent
+	sessions    map[int64]*agent
+	lastSession int64
+}
+
+type appointment struct {
+	at time.Time
+	do func()
+}
+
+type delivery struct {
+	event    step.Event
+	answered func(step.Answer)
+}
+
+// New returns a world whose dispatcher has just started.
+func New(ctx context.Context, options Options) *World {
+	w := &World{ctx: ctx, options: options, now: time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC), sessions: map[int64]*agent{}}
+	options.Cloud.Now = w.Now
+	w.Cloud = fake.New(options.Cloud)
+	w.Start()
+	return w
+}
+
+// Now returns the virtual time.
+func (w *World) Now() time.Time { return w.now }
+
+// Err returns the first broken promise or failure of the store. Time stands still after one.
+func (w *World) Err() error { return w.err }
+
+// Summary returns queue against nodes, as of the last step.
+func (w *World) Summary() step.Summary { return w.summary }
+
+func (w *World) fail(err error) { w.err = cmp.Or(w.err, err) }
+
+// Start starts a dispatcher, if none is running.
+func (w *World) Start() {
+	if w.core != nil {
+		return
+	}
+	w.fail(w.options.Store.Lead(w.ctx, w.now))
+	stored, err := w.options.Store.Load(w.ctx)
+	w.fail(err)
+	var seed [32]byte
+	w.term++
+	binary.LittleEndian.PutUint64(seed[:], w.options.Seed)
+	binary.LittleEndian.PutUint64(seed[8:], w.term)
+	w.core = step.New(w.options.Config, cloud.Offerings(w.options.Config.InstanceTypes), seed)
+	w.core.Load(w.now, stored)
+	w.step()
+}
+
+// Crash ends the dispatcher without warning. Calls in flight take effect, and their replies are lost.
+func (w *World) Crash() {
+	w.core, w.inbox, w.wake = nil, nil, time.Time{}
+	for _, a := range w.agents {
+		a.hangUp()
+	}
+}
+
+// Do gives the dispatcher an event now, and returns the answer.
+func (w *World) Do(event step.Event) step.Answer {
+	answer := step.Answer{Err: errors.New("no dispatcher is running")}
+	if w.core != nil {
+		w.inbox = append(w.inbox, delivery{event, func(a step.Answer) { answer = a }})
+		w.step()
+	}
+	return answer
+}
+
+// Submit fills the requests from the defaults, and submits them.
+func (w *World) Submit(requests ...container.Request) step.Answer {
+	for i := range requests {
+		w.options.Config.Fill(&requests[i])
+	}
+	return w.Do(step.Submit{Requests: requests})
+}
+
+// RunFor lets time pass.
+func (w *World) RunFor(d time.Duration) { w.RunUntil(d, func() bool { return false }) }
+
+// RunUntil lets time pass until done, or for the limit, and reports whether done.
+func (w *World) RunUntil(limit time.Duration, done func() bool) bool {
+	for end := w.now.Add(limit); w.err == nil && !done(); {
+		next := w.wake
+		if len(w.agenda) > 0 && (next.IsZero() || w.agenda[0].at.Before(next)) {
+			next = w.agenda[0].at
+		}
+		if next.IsZero() || next.After(end) {
+			w.now = end
+			return false
+		}
+		for w.now = next; len(w.agenda) > 0 && !w.agenda[0].at.After(w.now); {
+			first := w.agenda[0]
+			w.agenda = w.agenda[1:]
+			first.do()
+		}
+		if len(w.inbox) > 0 || !w.wake.IsZero() && !w.wake.After(w.now) {
+			w.step()
+		}
+	}
+	return w.err == nil
+}
+
+func (w *World) after(d time.Duration, do func()) {
+	at := w.now.Add(d)
+	i, _ := slices.BinarySearchFunc(w.agenda, at, func(a appointment, at time.Time) int { return cmp.Or(a.at.Compare(at), -1) })
+	w.agenda = slices.Insert(w.agenda, i, appointment{at, do})
+}
+
+// post delivers an event after a while, unless the dispatcher that it is for has crashed by then.
+func (w *World) post(d time.Duration, event step.Event, answered func(step.Answer)) {
+	core := w.core
+	w.after(d, func() {
+		if core != nil && w.core == core {
+			w.inbox = append(w.inbox, delivery{event, answered})
+		}
+	})
+}
+
+func (w *World) step() {
+	batch := w.inbox
+	events := make([]step.Event, len(batch))
+	for i, d := range batch {
+		events[i] = d.event
+	}
+	out := w.core.Step(w.now, events)
+	w.inbox, w.wake, w.summary = nil, out.Wake, out.Summary
+	if !w.wake.IsZero() && !w.wake.After(w.now) {
+		w.fail(errors.New("a step asked to be woken at once, and so would spin"))
+	}
+	if !out.Changes.Empty() {
+		w.fail(w.options.Store.Commit(w.ctx, &out.Changes))
+	}
+	for i, d := range batch {
+		if d.answered != nil {
+			d.answered(out.Answers[i])
+		}
+	}
+	w.carryOut(&out.Effects)
+	if w.options.AfterStep != nil {
+		w.fail(w.options.AfterStep(&out))
+	}
+}
+
+func (w *World) carryOut(effects *step.Effects) {
+	for _, order := range effects.Orders {
+		w.after(messageTime, func() {
+			if a := w.sessions[order.Session]; a != nil {
+				a.obey(order)
+			}
+		})
+	}
+	for _, req := range effects.Launches {
+		instances, err := w.Cloud.Launch(w.ctx, req)
+		w.post(w.replyTime(err), step.Launched{Request: req, Instances: instances, Err: err}, nil)
+	}
+	for _, ids := range effects.Terminates {
+		err := w.Cloud.Terminate(w.ctx, ids)
+		w.post(w.replyTime(err), step.Terminated{IDs: ids, Err: err}, nil)
+	}
+	for _, req := range effects.Lists {
+		page, err := w.Cloud.List(w.ctx, req)
+		w.post(w.replyTime(err), step.Listed{Request: req, Page: page, Err: err}, nil)
+	}
+	if len(effects.Launches)+len(effects.Terminates) > 0 {
+		w.followCloud()
+	}
+}
+
+// replyTime makes a call that fails with context.DeadlineExceeded hang until its deadline.
+func (w *World) replyTime(err error) time.Duration {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return time.Duration(w.options.Config.Cloud.CallTimeout)
+	}
+	return w.options.CallTime
+}
