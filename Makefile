@@ -20,7 +20,8 @@ test:
 	rm -f $$skips; exit $$status
 
 bench:
-	go test -p=1 -run='^$$' -bench=. -timeout=30m ./cmd/berth ./dispatcher/internal/step
+	go test -run='^$$' -bench=. -benchtime=2000x ./cmd/berth
+	go test -run='^$$' -bench=. -benchtime=20x ./dispatcher/internal/step
 
 lint:
 	go vet ./...

@@ -73,11 +73,6 @@ func (p *planner) placeOnDearNodes() {
 			p.start(c, n)
 		}
 	}
-	for _, n := range p.passedOver {
-		if n.given == 0 {
-			p.plan.PassedOver = append(p.plan.PassedOver, n.ID)
-		}
-	}
 }
 
 // noteDearNodes lists the busy nodes whose work a far cheaper node could hold.

@@ -21,10 +21,20 @@ func (p *planner) explain() Plan {
 		}
 		p.plan.Waits[c.index] = c.waits
 	}
-	if slices.ContainsFunc(p.ranked, p.keptFrom) {
+	if p.reserved != nil && p.withheld(p.reserved) {
 		p.plan.Reserved = &Reservation{Node: p.reserved.ID, Container: p.reservedFor}
 	}
+	for _, n := range p.passedOver {
+		if p.withheld(n) {
+			p.plan.PassedOver = append(p.plan.PassedOver, n.ID)
+		}
+	}
 	return p.plan
+}
+
+// withheld reports whether a ready node is left with room for work that waits.
+func (p *planner) withheld(n *node) bool {
+	return slices.ContainsFunc(p.ranked, func(c *class) bool { return c.started < len(c.Waiting) && n.fits(c) > 0 })
 }
 
 func distance(code container.ReasonCode) int {
@@ -51,7 +61,7 @@ func (p *planner) whyQueued(c *class, limits map[*Offer]container.Reason) contai
 			"it needs %s CPUs, and owners.%s.max_cpus is %s; raise that", c.Needs.CPUs, c.Owner, limit)}
 	case c.wanted() == 0:
 		return ownerLimit(c)
-	case p.keptFrom(c):
+	case p.reserved != nil && p.reserved.fits(c) > 0:
 		return container.Reason{Code: container.Reserved, Message: fmt.Sprintf(
 			"the only room for it is on %s, which is kept for %s, a larger container that is ahead of it",
 			p.reserved.ID, p.reservedFor)}

@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"math"
 	"slices"
 
 	"github.com/berth-dispatch/berth/cloud"
@@ -46,58 +45,46 @@ func (p *planner) claim(from supply) []batch {
 	return append(best.batches, p.claim(from)...) // what was skipped may fit the room that is left
 }
 
-func (p *planner) anyOffer(from supply) bool {
-	for i := range p.Offers {
-		if from(&p.Offers[i], 0) > 0 {
-			return true
+// bestPacking packs the backlog in several ways, since each is greedy, and returns the best.
+func (p *planner) bestPacking(backlog []share, within room, from supply) packing {
+	best := p.pack(backlog, within, from, ofNodes)
+	if !best.complete && (p.Pool.MaxCPUs > 0 || p.Pool.MaxCostPerHour > 0) {
+		for _, sparing := range []thrift{ofCPUs, ofMoney} {
+			if other := p.pack(backlog, within, from, sparing); !best.beats(other) {
+				best = other
+			}
 		}
 	}
-	return false
-}
-
-// unbarred supplies every offer as far as its bar allows.
-func (p *planner) unbarred() supply {
-	return func(o *Offer, planned int) int {
-		if o.Bar == nil {
-			return math.MaxInt
-		}
-		return o.Bar.Allow - p.barUse[o.Bar] - planned
+	if len(backlog) == 0 || len(backlog) > lookahead {
+		return best
 	}
-}
-
-// trusted supplies the offers that have not failed lately.
-func (p *planner) trusted() supply {
-	return p.unbarred().only(func(o *Offer) bool { return o.Bar == nil || o.Bar.Failed.IsZero() })
-}
-
-func (p *planner) under(bar *Bar) supply {
-	return p.unbarred().only(func(o *Offer) bool { return o.Bar == bar })
-}
-
-// refused supplies, without end, the offers that are under a bar.
-func (p *planner) refused() supply {
-	return supply(func(*Offer, int) int { return math.MaxInt }).only(func(o *Offer) bool { return o.Bar != nil })
-}
-
-func (s supply) only(keep func(*Offer) bool) supply {
-	return func(o *Offer, planned int) int {
-		if !keep(o) {
-			return 0
-		}
-		return s(o, planned)
-	}
-}
-
-// probes returns the bars that allow another try, the longest untried first.
-func (p *planner) probes() []*Bar {
-	var bars []*Bar
-	for _, o := range p.Offers {
-		if o.Bar != nil && o.Bar.Allow > 0 && !o.Bar.Failed.IsZero() && !slices.Contains(bars, o.Bar) {
-			bars = append(bars, o.Bar)
+	for i := range p.Offers { // one type for all, which must leave nothing out, lest it jump the ranks
+		alone := p.pack(backlog, within, from.only(func(o *Offer) bool { return o == &p.Offers[i] }), ofMoney)
+		if alone.complete && alone.beats(best) && (best.complete || alone.price <= p.Pool.MaxPriceFactor*alone.worth) {
+			best = alone
 		}
 	}
-	slices.SortStableFunc(bars, func(a, b *Bar) int { return a.Failed.Compare(b.Failed) })
-	return bars
+	return best
+}
+
+// backlog returns the work that is within its owner's limit, that some offer
+// could hold, and that the pass has not yet provided for.
+func (p *planner) backlog() []share {
+	var (
+		backlog []share
+		current *owner
+		use     container.CPUs
+	)
+	for _, c := range p.ranked {
+		if c.owner != current {
+			current, use = c.owner, c.owner.use
+		}
+		if count := min(c.rest(), c.allowed(use)); count > 0 && p.satisfiable(c) {
+			backlog = append(backlog, share{c, count})
+			use += container.CPUs(count) * c.Needs.CPUs
+		}
+	}
+	return backlog
 }
 
 // launch turns batches into calls, one for each offer, as far as the budget goes.
@@ -140,7 +127,7 @@ func (p *planner) pay(b batch) int {
 
 // Launching is the reason for work that waits on a launch of o.
 func Launching(o cloud.Offering) container.Reason {
-	return container.Reason{Code: container.Launching, Message: "a launch of " + o.String() + " is in flight"}
+	return container.Reason{Code: container.Launching, Message: "a launch of type " + o.String() + " is in flight"}
 }
 
 // lock gives a reason to the work on so many of the batch's nodes.

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-
-	"github.com/berth-dispatch/berth/lib/container"
 )
 
 // lookahead is how many classes that do not fit are passed, in filling one
@@ -33,10 +31,6 @@ type packing struct {
 	price    float64
 	complete bool // it leaves nothing out
 }
-
-// A supply says how many nodes of an offer may be planned, given those that
-// already are under the same bar.
-type supply func(o *Offer, planned int) int
 
 // A thrift is what a packing is most sparing of.
 type thrift int
@@ -239,38 +233,4 @@ func (k *packer) closeUp(n int) {
 func (k *packer) skip() {
 	k.left -= float64(k.backlog[0].count) * k.backlog[0].class.worth
 	k.backlog, k.packing.complete = k.backlog[1:], false
-}
-
-// bestPacking packs the backlog in the way that suits the limit which binds.
-func (p *planner) bestPacking(backlog []share, within room, from supply) packing {
-	best := p.pack(backlog, within, from, ofNodes)
-	if best.complete || p.Pool.MaxCPUs == 0 && p.Pool.MaxCostPerHour == 0 {
-		return best
-	}
-	for _, sparing := range []thrift{ofCPUs, ofMoney} {
-		if other := p.pack(backlog, within, from, sparing); !best.beats(other) {
-			best = other
-		}
-	}
-	return best
-}
-
-// backlog returns the work that is within its owner's limit, that some offer
-// could hold, and that the pass has not yet provided for.
-func (p *planner) backlog() []share {
-	var (
-		backlog []share
-		current *owner
-		use     container.CPUs
-	)
-	for _, c := range p.ranked {
-		if c.owner != current {
-			current, use = c.owner, c.owner.use
-		}
-		if count := min(c.rest(), c.allowed(use)); count > 0 && p.satisfiable(c) {
-			backlog = append(backlog, share{c, count})
-			use += container.CPUs(count) * c.Needs.CPUs
-		}
-	}
-	return backlog
 }

@@ -46,11 +46,6 @@ func (p *planner) standsInTheWay(n *node, c *class) bool {
 	return p.canLaunch(c, roomOf(p.Pool)) || p.holdsQuotaFor(n, c)
 }
 
-// keptFrom reports whether the reservation denies c a slot.
-func (p *planner) keptFrom(c *class) bool {
-	return p.reserved != nil && c.started < len(c.Waiting) && p.reserved.fits(c) > 0
-}
-
 func (p *planner) closestToFree(c *class, eligible func(*node) bool) *node {
 	shortfall := func(n *node) float64 {
 		need := c.Needs.Resources

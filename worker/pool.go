@@ -73,7 +73,7 @@ type Pool struct {
 
 	listening time.Time // deadlines count from here at the earliest
 	listing   listing
-	endBatch  int // the most instances to name in one termination; 0 is any number
+	endBatch  int // the most instances to name in one termination
 
 	dirty   []*Node
 	changes Changes
@@ -85,7 +85,7 @@ type Pool struct {
 func NewPool(now time.Time, c *config.Config, s Stored) *Pool {
 	p := &Pool{cluster: c.Cluster, identity: s.Identity, limits: c.Pool, cloud: c.Cloud,
 		byInstance: map[string]*Node{}, lastNode: s.LastNode, lastLaunch: s.LastLaunch,
-		listening: now, listing: listing{due: now, expected: now, foreign: map[string]bool{}}}
+		listening: now, endBatch: mostPerEnd, listing: listing{due: now, expected: now, foreign: map[string]bool{}}}
 	for _, l := range s.Launches {
 		l.repeatDue = now
 		p.launches = append(p.launches, &l)

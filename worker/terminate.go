@@ -28,12 +28,13 @@ func (p *Pool) TerminateDue() time.Time {
 
 // Terminate returns up to so many instances whose termination is due. The
 // caller asks for it. Those that have failed least come first, and batches
-// halve after a refusal, so one instance that cannot be ended is soon alone.
+// halve after a refusal and double after a success, so one instance that cannot
+// be ended is soon alone.
 func (p *Pool) Terminate(now time.Time, most int) []string {
 	due := slices.DeleteFunc(slices.Clone(p.nodes), func(n *Node) bool { return n.State != Terminating || now.Before(n.endDue) })
 	slices.SortStableFunc(due, func(a, b *Node) int { return cmp.Compare(a.endFailures, b.endFailures) })
 	var ids []string
-	for _, n := range due[:min(len(due), most, cmp.Or(p.endBatch, mostPerEnd))] {
+	for _, n := range due[:min(len(due), most, p.endBatch)] {
 		n.endDue = now.Add(time.Duration(p.cloud.CallTimeout) + endAgainAfter)
 		ids = append(ids, n.Instance)
 	}
@@ -43,9 +44,9 @@ func (p *Pool) Terminate(now time.Time, most int) []string {
 // Terminated takes the reply to a termination.
 func (p *Pool) Terminated(now time.Time, ids []string, err *cloud.Error) {
 	switch {
-	case err == nil || len(ids) == 1:
-		p.endBatch = 0
-	case err.Class != cloud.Throttled && err.Class != cloud.OutcomeUnknown:
+	case err == nil:
+		p.endBatch = min(2*p.endBatch, mostPerEnd)
+	case err.Class != cloud.Throttled && err.Class != cloud.OutcomeUnknown && len(ids) > 1:
 		p.endBatch = len(ids) / 2
 	}
 	for _, id := range ids {

@@ -69,6 +69,9 @@ func withWaits(t tx, id container.ID, spells []spell, until nanos) ([]spell, err
 		if err != nil {
 			return nil, err
 		}
+		if len(rows) == 0 {
+			split = append(split, s)
+		}
 		for j, row := range rows {
 			if nearest := j+1 == len(rows) || rows[j+1].At != row.At; nearest && row.reasonRow != s.reasonRow {
 				s.At, s.reasonRow = max(s.At, row.At), row.reasonRow

@@ -104,13 +104,13 @@ func refusal(o cloud.Offering, err *cloud.Error) container.Reason {
 	case cloud.NoCapacity:
 		return container.Reason{Code: container.CloudCapacity, Message: fmt.Sprintf("%s is sold out (%v)", o, err)}
 	default:
-		return container.Reason{Code: container.CloudError, Message: fmt.Sprintf("launching %s failed (%v)", o, err)}
+		return container.Reason{Code: container.CloudError, Message: fmt.Sprintf("a launch of type %s failed (%v)", o, err)}
 	}
 }
 
 func (bs *bars) bootFailed(now time.Time, n *worker.Node) {
 	bs.strike(now, bs.find(cloud.ScopeOffering, n.Offering, true), n.Created, container.Reason{Code: container.BootFailing,
-		Message: fmt.Sprintf("nodes of %s launch and never become ready (%s: %s)", n.Offering, n.ID, n.Cause.Message)})
+		Message: fmt.Sprintf("nodes of type %s launch and never become ready (%s: %s)", n.Offering, n.ID, n.Cause.Message)})
 }
 
 // launched makes l the probe of the bars that cover it.

@@ -85,7 +85,7 @@ func (c *Core) phase(n *worker.Node) (scheduler.Phase, container.Reason) {
 	case n.Session != 0:
 		return scheduler.Ready, container.Reason{}
 	case n.State == worker.Booting:
-		return scheduler.Coming, container.Reason{Code: container.NodeBooting, Message: "a node of " + n.Offering.String() + " is booting"}
+		return scheduler.Coming, container.Reason{Code: container.NodeBooting, Message: "a node of type " + n.Offering.String() + " is booting"}
 	case n.State == worker.Launching:
 		if doubt := c.pool.Doubt(n); doubt != nil {
 			return scheduler.Coming, refusal(n.Offering, doubt)

@@ -1,0 +1,57 @@
+package config_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+func TestAFileChangesOnlyWhatItNames(t *testing.T) {
+	want := config.Default()
+	want.Pool.MaxNodes, want.Pool.IdleTimeout, want.Cloud.RateLimits.Launch.Rate = 0, container.Duration(time.Millisecond), 0.5
+	got, err := config.Parse([]byte("pool: {max_nodes: 0, idle_timeout: 1ms}\ncloud:\n  rate_limits:\n    launch: {rate: 0.5}\ndefaults:\n"))
+	if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		t.Error(err, diff)
+	}
+	if got, err := config.Parse([]byte("# nothing\n")); err != nil || !cmp.Equal(got, config.Default()) {
+		t.Errorf("a file with no settings gave %+v, %v", got, err)
+	}
+}
+
+func TestBadSettings(t *testing.T) {
+	for text, want := range map[string]string{
+		"pool:\n  max_node: 3":                    `line 2: pool.max_node: unknown field; did you mean "max_nodes"?`,
+		"cluster: a\npool:\n  idle_timeout: 0s":   `line 3: pool.idle_timeout: must be more than 0`,
+		"pool: {idle_timeout: 30}":                `line 1: pool.idle_timeout: "30" is not a duration`,
+		"pool: {max_nodes: 1, min_idle: 2}":       `line 1: pool.min_idle: must not be over pool.max_nodes`,
+		"listen: 0.0.0.0:9280\nauth: none":        `line 2: auth: none is allowed on loopback only`,
+		"listen: :9280\nauth: none":               `line 2: auth: none is allowed on loopback only`,
+		"listen: 9280":                            `line 1: listen: "9280" is not an address and a port`,
+		"runtime: podman":                         `line 1: runtime: "podman" is not known; write auto or docker or process`,
+		"database: mysql://u:secret@h/db":         `line 1: database: must be empty, or a URL such as postgres://`,
+		"cloud: {rate_limits: {list: {rate: 0}}}": `line 1: cloud.rate_limits.list.rate: must be more than 0`,
+		"instance_types:\n- {name: a, cpus: 1}":   `line 2: instance_types[0].memory: required`,
+		"instance_types:\n- {name: a, cpus: 1, memory: 1G}\n- {name: a, cpus: 1, memory: 1G}": `line 3: instance_types[1].name: "a" is given twice`,
+		"cluster: a\n---\ncluster: b": `there are 2 YAML documents`,
+	} {
+		if _, err := config.Parse([]byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%q:\n got %v\nwant %s", text, err, want)
+		}
+	}
+}
+
+func TestARequestThenItsOwnerThenTheClusterDecide(t *testing.T) {
+	c, err := config.Parse([]byte("defaults: {timeout: 1h}\nowners: {ann: {defaults: {spot: true, cpus: 4, memory: 2GiB}}}"))
+	got := container.Request{Owner: "ann", Spot: new(false), Resources: container.Resources{CPUs: 500}}
+	c.Fill(&got)
+	want := container.Request{Owner: "ann", Spot: new(false), Resources: container.Resources{CPUs: 500, Memory: 2 * container.GiB},
+		Count: 1, MaxAttempts: 3, Timeout: container.Duration(time.Hour)}
+	if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		t.Error(err, diff)
+	}
+}

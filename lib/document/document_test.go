@@ -1,0 +1,91 @@
+package document_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/berth-dispatch/berth/lib/document"
+)
+
+type sample struct {
+	Name  string            `json:"name"`
+	Words []string          `json:"words"`
+	Env   map[string]string `json:"env"`
+	Count int               `json:"count" check:"positive"`
+	On    *bool             `json:"on"`
+	Inner struct {
+		Price float64 `json:"price"`
+	} `json:"inner"`
+}
+
+func decode(text string) (sample, error) {
+	parse := document.ParseYAML
+	if strings.HasPrefix(text, "{") {
+		parse = document.ParseJSON
+	}
+	s := sample{Name: "kept"}
+	values, err := parse([]byte(text))
+	if err == nil {
+		err = document.Decode(values[0], &s)
+	}
+	return s, err
+}
+
+func TestFormsThatMeanTheSame(t *testing.T) {
+	want := sample{Name: "kept", Words: []string{"010", "true", "1e3"}, Env: map[string]string{"V": "1.10"}, Count: 2, On: new(true)}
+	for name, text := range map[string]string{
+		"JSON":              `{"words": ["010", true, 1e3], "env": {"V": 1.10}, "count": 2, "on": true, "name": null}`,
+		"numbers in quotes": `{"words": ["010", "true", "1e3"], "env": {"V": "1.10"}, "count": "2", "on": "true"}`,
+		"YAML":              "words: [010, true, 1e3]\nenv: {V: 1.10}\ncount: 2.0\non: true\nname:\n",
+		"from Windows":      "\ufeffWords: [010, true, 1e3]\r\nENV:\r\n  V: 1.10\r\nCount: 2\r\nOn: True\r\n",
+		"anchors":           "---\n# a comment\n<<: &base {count: 1, on: true}\ncount: 2\nwords: [!!str 010, true, 1e3]\nenv: {<<: [{V: 1.10}]}\n",
+	} {
+		if got, err := decode(text); err != nil || !cmp.Equal(got, want) {
+			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
+	}
+}
+
+func TestErrorsNameTheLineTheFieldAndTheFix(t *testing.T) {
+	for text, want := range map[string]string{
+		"name: a\ncuont: 1":                 `line 2: cuont: unknown field; did you mean "count"?`,
+		"{\n\"inner\": {\n\"prize\": 1}}":   `line 3: inner.prize: unknown field; did you mean "price"?`,
+		"price: 1":                          `line 1: price: unknown field; did you mean to put it under "inner"?`,
+		"zzzzzzzzzz: 1":                     `line 1: zzzzzzzzzz: unknown field; the known ones are name, words, env, count, on, inner`,
+		`{"count": 1, "Count": 2}`:          `line 1: Count: given twice; keep one`,
+		`{"env": {"A": "1", "A": "2"}}`:     `line 1: env.A: given twice; keep one`,
+		"count: 0":                          `line 1: count: must be more than 0; leave it out for the default`,
+		"count: 1.5":                        `line 1: count: "1.5" is not a whole number`,
+		"count: 1e12":                       `line 1: count: "1e12" is out of range; the most is 2147483647 either side of 0`,
+		"inner: {price: NaN}":               `line 1: inner.price: "NaN" is not a number`,
+		"on: maybe":                         `line 1: on: "maybe" is neither true nor false`,
+		"words: echo hi":                    `line 1: words: expected a list, not a single value; write each word as an item, as in ["sh", "-c", "echo hello"]`,
+		"words: [ls, ~]":                    `line 1: words[1]: this item has no value; remove it, or put it in quotes if it is text`,
+		"words: [[a]]":                      `line 1: words[0]: expected a single value, not a list`,
+		"name: *star":                       `line 1: *star names no anchor above it; put it in quotes if it is text`,
+		"{\"name\":\n\"a\"":                 `line 2: this is not valid JSON: it ends too soon`,
+		"\xff\xfen\x00":                     `this is not UTF-8 text; save it as UTF-8`,
+		`{"a":` + strings.Repeat("[", 1000): `line 1: this is not valid JSON: it is nested more than 32 deep`,
+	} {
+		if _, err := decode(text); err == nil || err.Error() != want {
+			t.Errorf("%.40q:\n got %v\nwant %s", text, err, want)
+		}
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	f.Add(`{"words": ["a"], "env": {"b": 1}}`)
+	f.Add("<<: &a {count: 1}\nenv: *a\nname: |\n  text\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		values, _ := document.ParseYAML([]byte(text))
+		more, _ := document.ParseJSON([]byte(text))
+		for _, v := range append(values, more...) {
+			var s sample
+			if err := document.Decode(v, &s); err == nil && s.Count < 0 {
+				t.Errorf("a count of %d was accepted", s.Count)
+			}
+		}
+	})
+}

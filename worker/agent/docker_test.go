@@ -1,0 +1,129 @@
+package agent
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	goruntime "runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/registry"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+
+	"github.com/berth-dispatch/berth/lib/realpart"
+	"github.com/berth-dispatch/berth/lib/wire"
+)
+
+func TestDockerRuntime(t *testing.T) {
+	engine := realpart.StartEngine(t)
+	t.Setenv("DOCKER_HOST", engine.Host)
+	d := newDockerRuntime(t.Context())
+	d.pulls.firstPause = 10 * time.Millisecond
+	suite(t, d, realpart.Image)
+
+	t.Run("limits are set", func(t *testing.T) {
+		tr := trial{t, d, realpart.Image}
+		got := tr.expect(t.Context(), tr.shell(`cd /sys/fs/cgroup
+			cat memory.max cpu.max 2>/dev/null || cat memory/memory.limit_in_bytes cpu/cpu.cfs_quota_us cpu/cpu.cfs_period_us`), wire.Exited, 0)
+		if strings.Join(strings.Fields(got), " ") != "33554432 50000 100000" {
+			t.Errorf("the limits are %q, want 32MiB and half a CPU", got)
+		}
+	})
+	t.Run("running out of memory is reported as such", func(t *testing.T) {
+		tr := trial{t, d, realpart.Image}
+		tr.expect(t.Context(), tr.task("tail", "/dev/zero"), wire.OutOfMemory, 137)
+	})
+	t.Run("an image is pulled once, through passing errors", func(t *testing.T) {
+		r := serveImage(t, engine.Layer)
+		r.failures.Store(5)
+		tr := trial{t, d, r.address + "/tools:1"}
+		var tasks sync.WaitGroup
+		for range 3 {
+			k := tr.shell("echo pulled")
+			tasks.Go(func() { tr.says(k, 0, "pulled\n") })
+		}
+		tasks.Wait()
+		tr.says(tr.shell("echo again"), 0, "again\n")
+		if r.failures.Load() > 0 || r.pulls.Load() != 1 {
+			t.Errorf("%d pulls, and %d failures were never met", r.pulls.Load(), r.failures.Load())
+		}
+	})
+	t.Run("an image that does not exist is the task's fault", func(t *testing.T) {
+		r := serveImage(t, engine.Layer)
+		tr := trial{t, d, r.address + "/tools:absent"}
+		if tr.expect(t.Context(), tr.shell("true"), wire.BadImage, -1); r.pulls.Load() != 1 {
+			t.Errorf("it was asked for %d times", r.pulls.Load())
+		}
+	})
+	if left := engine.Containers(t); len(left) > 0 {
+		t.Errorf("the engine still has %v", left)
+	}
+}
+
+func TestNoEngineIsTheNodesFault(t *testing.T) {
+	t.Setenv("DOCKER_HOST", "unix://"+t.TempDir()+"/absent")
+	tr := trial{t, newDockerRuntime(t.Context()), realpart.Image}
+	tr.expect(t.Context(), tr.shell("true"), wire.NodeFailed, -1)
+}
+
+// No test has a GPU, so this one goes as far as the request that "docker run --gpus device=1,3" makes.
+func TestGPUsAreAskedForByIndex(t *testing.T) {
+	k := trial{T: t}.shell("true")
+	k.gpus = []int{1, 3}
+	request, err := json.Marshal(new(engine).specify(k).HostConfig.DeviceRequests)
+	if want := `[{"Driver":"","Count":0,"DeviceIDs":["1","3"],"Capabilities":[["gpu"]],"Options":null}]`; string(request) != want {
+		t.Errorf("got %s, %v", request, err)
+	}
+}
+
+// An imageServer is a registry on loopback that has the image tools:1.
+type imageServer struct {
+	address  string
+	failures atomic.Int32 // how many more requests for a manifest get a 503
+	pulls    atomic.Int32 // those that did not
+}
+
+func serveImage(t *testing.T, files []byte) *imageServer {
+	s, images := &imageServer{}, registry.New(registry.Logger(log.New(io.Discard, "", 0)))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet && strings.Contains(r.URL.Path, "/manifests/") {
+			if s.failures.Add(-1) >= 0 {
+				http.Error(w, "later", http.StatusServiceUnavailable)
+				return
+			}
+			s.pulls.Add(1)
+		}
+		images.ServeHTTP(w, r)
+	}))
+	t.Cleanup(server.Close)
+	s.address = server.Listener.Addr().String()
+
+	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(files)), nil })
+	image := empty.Image
+	if err == nil {
+		image, err = mutate.ConfigFile(image, &v1.ConfigFile{OS: "linux", Architecture: goruntime.GOARCH, RootFS: v1.RootFS{Type: "layers"}})
+	}
+	if err == nil {
+		image, err = mutate.AppendLayers(image, layer)
+	}
+	tag, _ := name.NewTag(s.address + "/tools:1")
+	if err == nil {
+		err = remote.Write(tag, image)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
