@@ -1,0 +1,7 @@
+# Twenty containers. With no image, each runs as a plain process.
+name: count
+command: [sh, -c, 'echo "this is number $BERTH_INDEX"; sleep 1']
+count: 20
+resources: {cpus: 0.5, memory: 64MiB}
+timeout: 5m
+labels: {example: work}
