@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/api"
@@ -26,6 +27,7 @@ type Client struct {
 	HTTP *http.Client
 
 	url, token string
+	reached    atomic.Bool // the dispatcher has answered at some time
 }
 
 // New returns a client of the dispatcher at a URL such as http://127.0.0.1:9280.
@@ -203,6 +205,7 @@ func (c *Client) send(ctx context.Context, method, path string, header http.Head
 		return nil, err
 	}
 	if response.StatusCode < http.StatusMultipleChoices {
+		c.reached.Store(true)
 		return response.Body, nil
 	}
 	problem, err := decode[api.Problem](response.Body, nil)

@@ -17,7 +17,7 @@ const (
 	firstPoll   = 5 * time.Millisecond
 	slowestPoll = 500 * time.Millisecond
 	// outagePatience is how long the methods in this file go on trying a
-	// dispatcher that has answered them before. Containers outlast a restart.
+	// dispatcher that has answered before. Containers outlast a restart.
 	outagePatience = 10 * time.Minute
 )
 
@@ -31,7 +31,7 @@ func (c *Client) Logs(ctx context.Context, id container.ID, w *api.OutputWriter)
 // Follow is Logs that goes on until the container has ended, through later
 // attempts and through restarts of the dispatcher.
 func (c *Client) Follow(ctx context.Context, id container.ID, w *api.OutputWriter) error {
-	var p poller
+	p := c.newPoller()
 	for {
 		answered, err := c.readOutput(ctx, id, w, true)
 		if answered {
@@ -75,7 +75,7 @@ func (c *Client) readOutput(ctx context.Context, id container.ID, w *api.OutputW
 // Wait returns a container once it has ended. Each time that it looks, it
 // shows the container to seen, unless that is nil.
 func (c *Client) Wait(ctx context.Context, id container.ID, seen func(api.Container)) (api.Container, error) {
-	for p := new(poller); ; {
+	for p := c.newPoller(); ; {
 		found, err := c.Container(ctx, id)
 		if err == nil && seen != nil {
 			seen(found)
@@ -92,13 +92,11 @@ func (c *Client) Wait(ctx context.Context, id container.ID, seen func(api.Contai
 // WaitAll returns once every container that matches has ended. It goes through
 // them a page at a time, and shows the page to seen each time that it looks.
 func (c *Client) WaitAll(ctx context.Context, f api.Filter, seen func([]api.Container)) error {
-	var (
-		p      poller
-		paging api.Paging
-	)
+	p, paging := c.newPoller(), api.Paging{}
 	for {
 		page, err := c.Containers(ctx, f, paging)
 		if err == nil {
+			p.answered = time.Now()
 			seen(page.Containers)
 		}
 		if err != nil || slices.ContainsFunc(page.Containers, func(c api.Container) bool { return !c.State.Ended() }) {
@@ -117,6 +115,14 @@ func (c *Client) WaitAll(ctx context.Context, f api.Filter, seen func([]api.Cont
 type poller struct {
 	interval time.Duration
 	answered time.Time
+}
+
+// newPoller has no patience with a dispatcher that has never answered: its address may be wrong.
+func (c *Client) newPoller() *poller {
+	if c.reached.Load() {
+		return &poller{answered: time.Now()}
+	}
+	return &poller{}
 }
 
 // pause waits for the next look, given the error of the last. It returns an

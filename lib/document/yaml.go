@@ -17,6 +17,11 @@ func ParseYAML(data []byte) ([]*Value, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Text copied from a web page has these. YAML would take one for part of a key, often silently.
+	if before, _, found := bytes.Cut(data, []byte(":\u00a0")); found {
+		return nil, &Error{Line: 1 + bytes.Count(before, []byte("\n")),
+			Problem: `a no-break space follows a colon; type a plain space there, or write \u00a0 within double quotes`}
+	}
 	file, err := parser.ParseBytes(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), 0)
 	if err != nil {
 		return nil, yamlError(err)
