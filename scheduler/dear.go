@@ -21,7 +21,7 @@ func (p *planner) tooDear(n *node, c *class) bool {
 	if fair <= p.cheapestFor(c.Needs) {
 		return false
 	}
-	work := p.wouldTake(*n)
+	work := p.wouldTake(*n, c)
 	elsewhere := p.pack(work, unlimited(), p.unbarred(), ofMoney)
 	return elsewhere.complete && elsewhere.price < fair
 }
@@ -46,32 +46,33 @@ func (p *planner) cheapestFor(needs container.Needs) float64 {
 	return price
 }
 
-// wouldTake returns the waiting work that would fill n.
-func (p *planner) wouldTake(n node) []share {
+// wouldTake returns the waiting work that would fill n, if first went first.
+func (p *planner) wouldTake(n node, first *class) []share {
 	var work []share
-	for _, c := range p.ranked {
+	take := func(c *class) {
 		if count := min(n.fits(c), c.wanted()); count > 0 {
 			work = append(work, share{c, count})
-			if n.give(count, c); n.full() {
-				break
-			}
+			n.give(count, c)
+		}
+	}
+	take(first)
+	for i := 0; i < len(p.ranked) && !n.full(); i++ {
+		if p.ranked[i] != first {
+			take(p.ranked[i])
 		}
 	}
 	return work
 }
 
-// placeOnDearNodes uses the nodes that were passed over after all, for work
-// that nothing cheaper could be had for.
-func (p *planner) placeOnDearNodes() {
-	open := newShelf(p.passedOver)
+// placeOnDearNodes uses some of the nodes that were passed over after all.
+func (p *planner) placeOnDearNodes(use func(*node) bool) {
+	nodes := newShelf(slices.DeleteFunc(slices.Clone(p.passedOver), func(n *node) bool { return !use(n) || n == p.reserved.node }))
 	for _, c := range p.ranked {
-		for len(open.nodes) > 0 && c.wanted() > 0 {
-			n := open.bestFit(c)
-			if n == nil {
-				break
+		nodes.spread(c, c.wanted(), func(n *node, count int) {
+			for range count {
+				p.start(c, n)
 			}
-			p.start(c, n)
-		}
+		})
 	}
 }
 

@@ -60,6 +60,10 @@ func (p *planner) holdsQuotaFor(n *node, c *class) bool {
 // endForLimits ends as many nodes as the work beyond the pool's limits can use
 // the room of. It returns the nodes that it leaves.
 func (p *planner) endForLimits(idle []*node) []*node {
+	if r := p.reserved; r.room && slices.Contains(idle, r.node) { // it was kept in order to be ended
+		p.end(r.node, p.room.limitOn(&p.smallestFor(r.class).Offering, p.Pool).Code)
+		idle = slices.DeleteFunc(idle, func(n *node) bool { return n == r.node })
+	}
 	backlog := p.backlog()
 	if len(backlog) == 0 {
 		return idle

@@ -21,8 +21,8 @@ func (p *planner) explain() Plan {
 		}
 		p.plan.Waits[c.index] = c.waits
 	}
-	if p.reserved != nil && p.withheld(p.reserved) {
-		p.plan.Reserved = &Reservation{Node: p.reserved.ID, Container: p.reservedFor}
+	if r := p.reserved; r.node != nil && p.withheld(r.node) {
+		p.plan.Reserved = &Reservation{Node: r.node.ID, Container: r.container}
 	}
 	for _, n := range p.passedOver {
 		if p.withheld(n) {
@@ -61,13 +61,17 @@ func (p *planner) whyQueued(c *class, limits map[*Offer]container.Reason) contai
 			"it needs %s CPUs, and owners.%s.max_cpus is %s; raise that", c.Needs.CPUs, c.Owner, limit)}
 	case c.wanted() == 0:
 		return ownerLimit(c)
-	case p.reserved != nil && p.reserved.fits(c) > 0:
+	case p.reserved.node != nil && p.reserved.node.fits(c) > 0:
 		return container.Reason{Code: container.Reserved, Message: fmt.Sprintf(
 			"the only room for it is on %s, which is kept for %s, a larger container that is ahead of it",
-			p.reserved.ID, p.reservedFor)}
+			p.reserved.node.ID, p.reserved.container)}
 	}
 	o := p.smallestFor(c)
-	if c.owner.limit > 0 && p.room.fits(&o.Offering) > 0 {
+	switch room := p.room.fits(&o.Offering) > 0; {
+	case room && p.reserved.room && c != p.reserved.class:
+		return container.Reason{Code: container.Reserved, Message: fmt.Sprintf(
+			"the room that the pool's limits leave is kept for %s, a larger container that is ahead of it", p.reserved.container)}
+	case room && c.owner.limit > 0:
 		return ownerLimit(c) // better-ranked work of the owner's is waiting for what the limit leaves
 	}
 	if _, worded := limits[o]; !worded {
@@ -78,7 +82,7 @@ func (p *planner) whyQueued(c *class, limits map[*Offer]container.Reason) contai
 
 func ownerLimit(c *class) container.Reason {
 	return container.Reason{Code: container.OwnerLimit, Message: fmt.Sprintf(
-		"owners.%s.max_cpus is %s, and that owner's other work takes it up", c.Owner, c.owner.limit)}
+		"owners.%s.max_cpus is %s, and that owner's other work takes it up or is ahead", c.Owner, c.owner.limit)}
 }
 
 // smallestFor returns the offer for a satisfiable class that comes nearest to

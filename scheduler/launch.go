@@ -16,7 +16,7 @@ func (p *planner) launchForTheRest() {
 		wanted = append(wanted, p.claim(p.under(bar))...)
 	}
 	p.launch(wanted)
-	p.placeOnDearNodes()
+	p.placeOnDearNodes(func(*node) bool { return true }) // nothing cheaper can be had for the rest
 	for _, b := range p.claim(p.refused()) {
 		b.lock(b.nodes, p.Offers[b.offer].Bar.Reason)
 	}
@@ -58,6 +58,9 @@ func (p *planner) bestPacking(backlog []share, within room, from supply) packing
 	if len(backlog) == 0 || len(backlog) > lookahead {
 		return best
 	}
+	if best.complete && len(best.batches) > 1 && len(backlog) > 1 {
+		best.price += p.pack(p.leftOver(best, backlog), unlimited(), from, ofMoney).price
+	}
 	for i := range p.Offers { // one type for all, which must leave nothing out, lest it jump the ranks
 		alone := p.pack(backlog, within, from.only(func(o *Offer) bool { return o == &p.Offers[i] }), ofMoney)
 		if alone.complete && alone.beats(best) && (best.complete || alone.price <= p.Pool.MaxPriceFactor*alone.worth) {
@@ -65,6 +68,23 @@ func (p *planner) bestPacking(backlog []share, within room, from supply) packing
 		}
 	}
 	return best
+}
+
+// leftOver returns the work that would find no room on the nodes of a packing.
+// A lock binds no node, so work that fits anywhere can take room that was
+// planned for work that does not, and more has to be launched.
+func (p *planner) leftOver(k packing, backlog []share) []share {
+	var nodes []*node
+	for _, b := range k.batches {
+		for range b.nodes {
+			nodes = append(nodes, p.newNode(&p.Offers[b.offer]))
+		}
+	}
+	planned, left := newShelf(nodes), slices.Clone(backlog)
+	for i := range left {
+		planned.spread(left[i].class, left[i].count, func(_ *node, count int) { left[i].count -= count })
+	}
+	return slices.DeleteFunc(left, func(s share) bool { return s.count == 0 })
 }
 
 // backlog returns the work that is within its owner's limit, that some offer
@@ -75,7 +95,7 @@ func (p *planner) backlog() []share {
 		current *owner
 		use     container.CPUs
 	)
-	for _, c := range p.ranked {
+	for _, c := range p.launchable() {
 		if c.owner != current {
 			current, use = c.owner, c.owner.use
 		}

@@ -154,11 +154,13 @@ func (k *packer) candidates() (best, last *batch) {
 	return best, last
 }
 
+func (p *planner) newNode(o *Offer) *node {
+	return &node{Node: &Node{Offering: o.Offering}, free: o.Usable, slots: p.slotsPerNode()}
+}
+
 // fill loads one new node of an offer from the front of the backlog.
 func (k *packer) fill(offer int) *batch {
-	o := &k.Offers[offer]
-	b := &batch{offer: offer, nodes: 1}
-	n := node{Node: &Node{Offering: o.Offering}, free: o.Usable, slots: k.slotsPerNode()}
+	b, n := &batch{offer: offer, nodes: 1}, k.newNode(&k.Offers[offer])
 	for i, s := range k.backlog {
 		if n.full() || i-len(b.load) > lookahead {
 			break

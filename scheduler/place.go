@@ -9,15 +9,17 @@ import (
 // placeOnReadyNodes gives each free slot to the best-ranked container that fits
 // it. Rank is taken anew after every start, so owners and classes interleave.
 func (p *planner) placeOnReadyNodes() {
-	open := newShelf(p.ready)
+	p.open = newShelf(p.ready)
 	owners := slices.Clone(p.owners)
-	for len(owners) > 0 && len(open.nodes) > 0 {
+	for len(owners) > 0 && (len(p.open.nodes) > 0 || p.reserved.class == nil) {
 		o := owners[0]
 		c := o.classes[0]
-		more := p.placeNext(c, open) && c.rest() > 0
+		more := p.placeNext(c) && c.rest() > 0
 		o.classes = requeue(o.classes, more, compareClasses)
 		owners = requeue(owners, len(o.classes) > 0, compareOwners)
 	}
+	// A dear node that other work has made busy costs the rest nothing more.
+	p.placeOnDearNodes(func(n *node) bool { return n.given > 0 })
 }
 
 // requeue moves the head of a ranked list to its new place, or drops it.
@@ -33,23 +35,24 @@ func requeue[T any](ranked []T, keep bool, compare func(a, b T) int) []T {
 }
 
 // placeNext starts the first container of c, and reports whether it could.
-func (p *planner) placeNext(c *class, open *shelf) bool {
+func (p *planner) placeNext(c *class) bool {
 	if c.wanted() == 0 {
 		return false
 	}
 	for {
-		n := open.bestFit(c)
+		n := p.open.bestFit(c)
 		switch {
 		case n == nil:
-			p.reserveFor(c, open)
+			p.reserveFor(c)
 			return false
 		case p.tooDear(n, c):
-			p.passedOver = append(p.passedOver, n)
-			open.remove(n)
+			if c.shuns = append(c.shuns, n); !slices.Contains(p.passedOver, n) {
+				p.passedOver = append(p.passedOver, n)
+			}
 		default:
 			p.start(c, n)
-			if n.full() {
-				open.remove(n)
+			if n.give(1, c); n.full() {
+				p.open.remove(n)
 			}
 			return true
 		}
@@ -60,7 +63,6 @@ func (p *planner) start(c *class, n *node) {
 	p.plan.Starts = append(p.plan.Starts, Start{Class: c.index, Container: c.next(), Node: n.ID})
 	c.started++
 	c.owner.use += c.Needs.CPUs
-	n.give(1, c)
 }
 
 // countNodesOnTheirWay promises the room on coming nodes to the work that
@@ -68,20 +70,10 @@ func (p *planner) start(c *class, n *node) {
 func (p *planner) countNodesOnTheirWay() {
 	coming := newShelf(p.coming)
 	for _, c := range p.ranked {
-		if len(coming.nodes) == 0 {
-			return
-		}
-		if c.wanted() == 0 || !coming.most.Holds(c.Needs.Resources) {
-			continue
-		}
-		slices.SortFunc(coming.nodes, tighter)
-		for _, n := range coming.nodes {
-			count := min(n.fits(c), c.wanted())
-			n.give(count, c)
+		coming.spread(c, c.wanted(), func(n *node, count int) {
 			c.cover(count)
 			c.wait(count, n.Awaited)
-		}
-		coming.restock()
+		})
 	}
 }
 
@@ -111,13 +103,29 @@ func (s *shelf) remove(n *node) {
 	}
 }
 
+// spread gives so many of a class to the nodes at once, the tightest first, and tells each gift.
+func (s *shelf) spread(c *class, wanted int, tell func(n *node, count int)) {
+	if wanted == 0 || !s.most.Holds(c.Needs.Resources) {
+		return
+	}
+	slices.SortFunc(s.nodes, tighter)
+	for _, n := range s.nodes {
+		if count := min(n.fits(c), wanted); count > 0 {
+			n.give(count, c)
+			tell(n, count)
+			wanted -= count
+		}
+	}
+	s.restock()
+}
+
 func (s *shelf) bestFit(c *class) *node {
 	if !s.most.Holds(c.Needs.Resources) {
 		return nil
 	}
 	var best *node
 	for _, n := range s.nodes {
-		if (best == nil || tighter(n, best) < 0) && n.fits(c) > 0 {
+		if (best == nil || tighter(n, best) < 0) && n.fits(c) > 0 && !slices.Contains(c.shuns, n) {
 			best = n
 		}
 	}

@@ -21,11 +21,12 @@ type planner struct {
 	coming  []*node
 	room    room // what the limits leave for new nodes
 	leaving room // what the nodes that are being ended will give back
+	closed  room // less what the nodes hold that are not the scheduler's to end
 
-	barUse      map[*Bar]int // instances planned under each bar
-	reserved    *node
-	reservedFor container.ID
-	passedOver  []*node
+	barUse     map[*Bar]int // instances planned under each bar
+	open       *shelf       // the ready nodes that placement may use
+	reserved   reservation
+	passedOver []*node
 }
 
 // A class is a [Class] as the pass uses it up, from the front.
@@ -36,6 +37,8 @@ type class struct {
 	started int // given a slot in this pass
 	covered int // provided for in some other way, which waits accounts for
 	waits   []Wait
+	behind  bool    // see owner.saveUp
+	shuns   []*node // those that are too dear for it
 	priced  bool
 	worth   float64 // see planner.worthOf
 }
@@ -78,6 +81,7 @@ func (p *planner) gatherNodes() {
 		case Leaving:
 			p.leaving.add(1, &n.Offering)
 		case Closed:
+			p.closed.add(-1, &n.Offering)
 		}
 	}
 }
@@ -104,10 +108,21 @@ func (p *planner) rankClasses() {
 	}
 	for _, o := range p.owners {
 		slices.SortFunc(o.classes, compareClasses)
+		o.saveUp()
 	}
 	slices.SortFunc(p.owners, compareOwners)
 	for _, o := range p.owners {
 		p.ranked = append(p.ranked, o.classes...)
+	}
+}
+
+// saveUp keeps what is left of an owner's limit for the first class that it is
+// too little for, which smaller work would otherwise starve.
+func (o *owner) saveUp() {
+	saving := false
+	for _, c := range o.classes {
+		c.behind = saving
+		saving = saving || c.Needs.CPUs <= o.limit && c.allowed(o.use) == 0
 	}
 }
 
@@ -137,6 +152,9 @@ func (c *class) wanted() int { return min(c.rest(), c.allowed(c.owner.use)) }
 func (c *class) allowed(use container.CPUs) int {
 	if c.owner.limit == 0 {
 		return math.MaxInt
+	}
+	if c.behind {
+		return 0
 	}
 	return int(max(0, c.owner.limit-use) / max(1, c.Needs.CPUs))
 }

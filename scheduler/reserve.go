@@ -3,25 +3,45 @@ package scheduler
 import (
 	"cmp"
 	"slices"
+
+	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// reserveFor keeps one node from lower-ranked work if c, which fits no free
-// slot, has no other prospect. Without that, small containers would take each
-// slot as it came free, and a large one would wait for ever.
+// A reservation is what is kept from lower-ranked work for the best-ranked
+// container that has no other prospect. Without it, small containers would take
+// each slot as it came free, and a large one would wait for ever.
+type reservation struct {
+	class     *class
+	container container.ID
+	node      *node // nil if the nodes that are leaving will make enough room
+	room      bool  // no node is large enough, so what the limits leave is kept too
+}
+
+// reserveFor makes the pass's one reservation, if c, which fits no free slot, needs it.
 //
-// It picks the node that is closest to having room. Failing any that is large
-// enough, it picks one whose end would leave room to launch for c.
-func (p *planner) reserveFor(c *class, open *shelf) {
-	if p.reserved != nil || !p.satisfiable(c) || p.hasProspect(c) {
+// It keeps the node that is closest to having room. If none is large enough, it
+// keeps one in order to end it; later passes do the same with others, until the
+// limits have room for a launch.
+func (p *planner) reserveFor(c *class) {
+	if p.reserved.class != nil || !p.satisfiable(c) || p.hasProspect(c) {
 		return
 	}
-	n := p.closestToFree(c, func(n *node) bool { return n.Offering.Suits(c.Needs) && n.Size.Holds(c.Needs.Resources) })
-	if n == nil {
-		n = p.closestToFree(c, func(n *node) bool { return p.standsInTheWay(n, c) })
+	r := reservation{class: c, container: c.next()}
+	largeEnough := func(n *node) bool { return n.Offering.Suits(c.Needs) && n.Size.Holds(c.Needs.Resources) }
+	switch {
+	case p.canLaunch(c, p.room.plus(p.leaving)):
+		r.room = true
+	case slices.ContainsFunc(p.ready, largeEnough):
+		r.node = p.closestToFree(c, largeEnough)
+	case slices.ContainsFunc(p.coming, largeEnough):
+		// It is promised to others, and can be reserved once it is ready.
+	case p.canLaunch(c, roomOf(p.Pool).plus(p.closed)):
+		r.node, r.room = p.closestToFree(c, func(*node) bool { return true }), true
+	default:
+		return // nothing that berth could keep would help it
 	}
-	if n != nil {
-		p.reserved, p.reservedFor = n, c.next()
-		open.remove(n)
+	if p.reserved = r; r.node != nil {
+		p.open.remove(r.node)
 	}
 }
 
@@ -29,21 +49,25 @@ func (p *planner) reserveFor(c *class, open *shelf) {
 // standing by at too high a price.
 func (p *planner) hasProspect(c *class) bool {
 	fits := func(n *node) bool { return n.fits(c) > 0 }
-	return p.canLaunch(c, p.room.plus(p.leaving)) || slices.ContainsFunc(p.coming, fits) || slices.ContainsFunc(p.passedOver, fits)
+	return p.canLaunch(c, p.room) || slices.ContainsFunc(p.coming, fits) || slices.ContainsFunc(p.passedOver, fits)
 }
 
+// canLaunch does not count on an offer that has failed lately, even if it may be probed.
 func (p *planner) canLaunch(c *class, within room) bool {
 	for i := range p.Offers {
-		if o := &p.Offers[i]; o.holds(c) && !o.barred() && within.fits(&o.Offering) > 0 {
+		if o := &p.Offers[i]; o.holds(c) && o.Bar == nil && within.fits(&o.Offering) > 0 {
 			return true
 		}
 	}
 	return false
 }
 
-// standsInTheWay reports whether ending n would bring a launch for c nearer.
-func (p *planner) standsInTheWay(n *node, c *class) bool {
-	return p.canLaunch(c, roomOf(p.Pool)) || p.holdsQuotaFor(n, c)
+// launchable returns the classes that may use the room which the limits leave, by rank.
+func (p *planner) launchable() []*class {
+	if p.reserved.room {
+		return p.ranked[:slices.Index(p.ranked, p.reserved.class)+1]
+	}
+	return p.ranked
 }
 
 func (p *planner) closestToFree(c *class, eligible func(*node) bool) *node {

@@ -93,7 +93,8 @@ func (p *Pool) Launched(now time.Time, id int64, instances []cloud.Instance, err
 		p.fail(now, l, &cloud.Error{Class: cloud.NoCapacity, Message: "the cloud accepted the launch, and gave no instance"})
 	case err == nil:
 		p.close(now, l)
-	case err.Class == cloud.OutcomeUnknown, err.Class == cloud.Throttled && l.Doubt != nil:
+	case err.Class == cloud.OutcomeUnknown, l.calls > 1 && (err.Class == cloud.Throttled || err.Class == cloud.Misconfigured):
+		// A repeat that is turned away at the door says nothing of the first call.
 		l.Doubt, l.repeatDue = err, now.Add(backoff(l.calls))
 		p.expect(now, backoff(1))
 	default:

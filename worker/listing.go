@@ -74,6 +74,9 @@ func (p *Pool) Listed(now time.Time, req cloud.ListRequest, page cloud.Page, err
 		known := p.byInstance[instance.ID] != nil
 		if n := p.observe(now, instance); n != nil {
 			n.seenIn, n.missingSince = s.number, time.Time{}
+			if !n.endTaken.IsZero() {
+				n.endTaken = now
+			}
 			if !known && n.State == Booting {
 				p.notify(Notice{Kind: NodeAdopted, Node: n})
 			}

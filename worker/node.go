@@ -61,6 +61,7 @@ type Node struct {
 
 	dirty        bool
 	endDue       time.Time // when to ask, or ask again, for its termination
+	endTaken     time.Time // when the cloud accepted that, or last listed it afterwards
 	endFailures  int
 	seenIn       int       // the last listing that had it
 	missingSince time.Time // the first of the listings that have lacked it since
@@ -68,6 +69,16 @@ type Node struct {
 
 // InService reports whether the node has joined, and is not being ended.
 func (n *Node) InService() bool { return n.State == Idle || n.State == Busy || n.State == Draining }
+
+// PresumedGone returns from when a node need not count against the pool's
+// limits, or zero. The cloud has agreed to end it, and no listing has shown it
+// since; so listings that fail do not stop launches. Its containers still wait for proof.
+func (n *Node) PresumedGone() time.Time {
+	if n.endTaken.IsZero() || n.Session != 0 {
+		return time.Time{}
+	}
+	return n.endTaken.Add(2 * missingGrace)
+}
 
 func (p *Pool) setState(now time.Time, n *Node, state State) {
 	if n.State != state {

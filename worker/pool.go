@@ -87,7 +87,7 @@ func NewPool(now time.Time, c *config.Config, s Stored) *Pool {
 		byInstance: map[string]*Node{}, lastNode: s.LastNode, lastLaunch: s.LastLaunch,
 		listening: now, endBatch: mostPerEnd, listing: listing{due: now, expected: now, foreign: map[string]bool{}}}
 	for _, l := range s.Launches {
-		l.repeatDue = now
+		l.calls, l.repeatDue = 1, now
 		p.launches = append(p.launches, &l)
 	}
 	for _, r := range s.Nodes {

@@ -53,7 +53,7 @@ func (p *Pool) Terminated(now time.Time, ids []string, err *cloud.Error) {
 		switch n := p.byInstance[id]; {
 		case n == nil:
 		case err == nil:
-			n.endDue = now.Add(endAgainAfter)
+			n.endDue, n.endTaken = now.Add(endAgainAfter), earliest(n.endTaken, now)
 		default:
 			n.endFailures++
 			n.endDue = now.Add(backoff(n.endFailures))

@@ -142,9 +142,13 @@ func (a *agent) load() (running, held int) {
 func (a *agent) stayConnected(ctx context.Context) {
 	pause, lastErr := firstRedial, ""
 	for ctx.Err() == nil {
+		dialled := time.Now()
 		welcomed, err := a.converse(ctx)
 		if welcomed {
-			a.accepted, pause, lastErr = time.Now(), firstRedial, ""
+			a.accepted, lastErr = time.Now(), ""
+		}
+		if a.accepted.Sub(dialled) > slowestRedial { // one that breaks at once is no recovery
+			pause = firstRedial
 		}
 		if ctx.Err() == nil && err.Error() != lastErr {
 			lastErr = err.Error()

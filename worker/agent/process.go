@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -37,6 +38,7 @@ type processGroup struct {
 	dir     attemptDir
 	output  *os.File
 	drained chan struct{}
+	stopped atomic.Bool
 }
 
 func (processRuntime) start(_ context.Context, t *task) (process, error) {
@@ -64,7 +66,7 @@ func (processRuntime) start(_ context.Context, t *task) (process, error) {
 	p := &processGroup{cmd: cmd, dir: t.dir, output: reader, drained: make(chan struct{})}
 	go func() {
 		defer close(p.drained)
-		_, _ = io.Copy(t.output, reader) // it ends at the end of the output, or at the deadline that wait sets
+		_, _ = io.Copy(t.output, reader) // it ends at the end of the output, or at the deadline that cleanUp sets
 	}()
 	return p, nil
 }
@@ -116,27 +118,36 @@ func blame(err error) error {
 }
 
 func (p *processGroup) signal(sig syscall.Signal) {
+	p.stopped.Store(true)
 	_ = syscall.Kill(-p.cmd.Process.Pid, sig) // it may have ended already
 }
 
-func (p *processGroup) wait() (wire.Result, error) {
+func (p *processGroup) wait() wire.Result {
 	p.dir.noteProcess(p.cmd.Process.Pid)
 	_ = p.cmd.Wait() // the state says how it went
+	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
+	if !status.Signaled() {
+		return exited(status.ExitStatus())
+	}
+	result := exited(statusKilledBase + int(status.Signal()))
+	result.Message = fmt.Sprintf("it was ended by signal %d (%s)", int(status.Signal()), status.Signal())
+	return result
+}
+
+// cleanUp looks through all processes only if it has cause to, since that is slow.
+func (p *processGroup) cleanUp() error {
+	defer p.output.Close()
+	suspect := p.stopped.Load()
 	p.signal(syscall.SIGKILL)
 	select {
 	case <-p.drained:
 	case <-time.After(straySuspicion):
+		suspect = true
+	}
+	if suspect {
 		_ = killStrays(context.Background(), p.dir.scratch(), nil) // the node's shutdown looks again
 		_ = p.output.SetReadDeadline(time.Now().Add(drainPatience))
 		<-p.drained
 	}
-	_ = p.output.Close() // it was only read
-
-	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
-	if !status.Signaled() {
-		return exited(status.ExitStatus()), nil
-	}
-	result := exited(statusKilledBase + int(status.Signal()))
-	result.Message = fmt.Sprintf("it was ended by signal %d (%s)", int(status.Signal()), status.Signal())
-	return result, nil
+	return nil
 }

@@ -41,9 +41,11 @@ type runtime interface {
 // A process is a task that has started.
 type process interface {
 	signal(sig syscall.Signal)
-	// wait returns when all of the task has ended and its output is written, or
-	// else fails with errUnconfirmed.
-	wait() (wire.Result, error)
+	// wait returns when its first process has ended.
+	wait() wire.Result
+	// cleanUp returns when all of the task has ended and its output is written,
+	// or else fails with errUnconfirmed.
+	cleanUp() error
 }
 
 // errUnconfirmed means that a runtime cannot tell whether something still runs.
@@ -87,12 +89,12 @@ func run(ctx context.Context, r runtime, t *task, grace time.Duration, onStart f
 			p.signal(syscall.SIGKILL)
 		}
 	})
-	result, err := p.wait()
+	result := p.wait()
 	if !spare() {
 		result.Ending, result.Message = stoppedBy(context.Cause(ctx), t)
 	}
 	result.Started, result.Ended = started, time.Now()
-	return result, err
+	return result, p.cleanUp()
 }
 
 func begin(ctx context.Context, r runtime, t *task) (process, error) {

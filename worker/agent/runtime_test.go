@@ -166,7 +166,34 @@ func TestProcessRuntime(t *testing.T) {
 		length := uniqueSleep()
 		tr.says(tr.shell("setsid sh -c 'touch left; exec sleep "+length+"' & until [ -e left ]; do :; done"), 0, "")
 		tr.expectGone(length)
+
+		k := tr.shell("setsid sleep " + length + " >/dev/null 2>&1 & wait") // and one that does not
+		k.Timeout = container.Duration(500 * time.Millisecond)
+		tr.expect(t.Context(), k, wire.TimedOut, 143)
+		tr.expectGone(length)
 	}
+}
+
+// lateStop is a runtime whose task is stopped after it has exited, while it is being cleaned up.
+type lateStop struct {
+	process
+	stop func()
+}
+
+func (l lateStop) start(ctx context.Context, t *task) (p process, err error) {
+	l.process, err = processRuntime{}.start(ctx, t)
+	return l, err
+}
+
+func (l lateStop) cleanUp() error {
+	l.stop()
+	return l.process.cleanUp()
+}
+
+func TestAStopAfterTheExitDoesNotChangeTheResult(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	tr := trial{T: t, runtime: lateStop{stop: stop}}
+	tr.expect(ctx, tr.shell("true"), wire.Exited, 0)
 }
 
 func TestGPUsAreNeverGivenTwice(t *testing.T) {

@@ -15,8 +15,11 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
 
-// tasksPerSession bounds the goroutines of a session, most of which store output.
-const tasksPerSession = 256
+const (
+	// tasksPerSession bounds the goroutines of a session, most of which store output.
+	tasksPerSession = 1024
+	outputRetry     = time.Second
+)
 
 // A session is one connection of one agent.
 type session struct {
@@ -108,9 +111,19 @@ func (s *session) storeOutput(ctx context.Context, a wire.Attempt, chunk wire.Ch
 	if chunk.Offset < 0 || len(chunk.Data) > wire.MaxChunk {
 		return errors.New("the agent sent a malformed piece of output")
 	}
-	if s.runs(a) {
-		if err := s.store.AppendOutput(ctx, a, chunk, s.settings.MaxOutput); err != nil {
-			return err
+	// Hanging up would not mend the database, and would hold up the node's other containers.
+	for try := 0; s.runs(a); try++ {
+		err := s.store.AppendOutput(ctx, a, chunk, s.settings.MaxOutput)
+		if err == nil {
+			break
+		}
+		if try == 0 && ctx.Err() == nil {
+			s.log.Error("output cannot be stored; its container ends only once it is", "container", a.Container.String(), "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(outputRetry):
 		}
 	}
 	return socket.Write(ctx, s.conn, wire.Order{Attempt: a, Stored: chunk.End()})

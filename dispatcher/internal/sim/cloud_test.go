@@ -3,6 +3,7 @@ package sim_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/berth-dispatch/berth/cloud/fake"
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -152,4 +154,71 @@ func TestNoOperationStarvesUnderASharedBudget(t *testing.T) {
 		c.RunFor(time.Second)
 	}
 	equal(t, "nodes ended and seen gone", len(c.decided("gone")), 1)
+}
+
+func TestAQuotaThatIsTooSmallForOneTypeStillHoldsAnother(t *testing.T) {
+	c := newCluster(t, twoTypes+"pool: {max_nodes: 10}", quota(6))
+	c.submit(work(1, 8, time.Hour))
+	c.submit(work(100, 1, time.Hour))
+	c.await(6, container.Running, 2*bootTime)
+	c.RunFor(30 * time.Minute)
+	equal(t, "machines", len(c.Cloud.Machines()), 3)
+}
+
+func TestLaunchesGoOnWhileListingFails(t *testing.T) {
+	c := newCluster(t, oneType+"pool: {max_nodes: 2}", faults(func(call fake.Call) error {
+		if call.Op == cloud.OpList {
+			return &cloud.Error{Class: cloud.Misconfigured, Code: "UnauthorizedOperation"}
+		}
+		return nil
+	}))
+	for burst := range 3 {
+		c.submit(work(2, 4, time.Second))
+		c.await(2*burst+2, container.Complete, 2*bootTime)
+		c.RunFor(10 * time.Minute)
+	}
+}
+
+func TestARepeatThatIsThrottledLeavesTheLaunchOpen(t *testing.T) {
+	launches := 0
+	c := newCluster(t, oneType, faults(func(call fake.Call) error {
+		if call.Op == cloud.OpLaunch {
+			if launches++; launches == 2 {
+				return &cloud.Error{Class: cloud.Throttled}
+			}
+		}
+		return nil
+	}))
+	c.submit(work(5, 4, time.Minute))
+	c.Crash()
+	c.Start()
+	c.awaitEmpty(time.Hour)
+	equal(t, "machines", len(c.Cloud.Machines()), 5)
+}
+
+func neverBoots(machines ...string) func(*sim.Options) {
+	return func(o *sim.Options) {
+		o.BootTime = func(m fake.Machine) time.Duration {
+			if slices.Contains(machines, m.ID) {
+				return 1000 * time.Hour
+			}
+			return bootTime
+		}
+	}
+}
+
+func TestAStragglerBarsNothing(t *testing.T) {
+	c := newCluster(t, oneType, neverBoots("fake-000001"))
+	c.submit(work(20, 4, time.Second))
+	c.RunFor(15 * time.Minute)
+	c.submit(work(50, 4, time.Hour))
+	c.await(50, container.Running, bootTime+time.Second)
+}
+
+func TestAProbeThatIsHeldDoesNotBarItsTypeForEver(t *testing.T) {
+	c := newCluster(t, oneType+"pool: {boot_timeout: 2m}", neverBoots("fake-000001", "fake-000002"))
+	c.submit(work(1, 4, time.Hour))
+	c.RunFor(3 * time.Minute)
+	must(t, c.Do(step.NodeCommand{Node: 2, Verb: step.HoldNode}).Err)
+	c.await(1, container.Running, 10*time.Minute)
 }

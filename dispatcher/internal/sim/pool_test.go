@@ -239,3 +239,60 @@ func TestAReportedSizeCorrectsTheModelForGood(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestALargeContainerGetsItsTurnUnderEveryLimit(t *testing.T) {
+	for name, test := range map[string]struct {
+		settings string
+		quota    container.CPUs
+		cpus     int
+	}{
+		"max_cpus":          {twoTypes + "pool: {max_cpus: 8}", 0, 8},
+		"max_cost_per_hour": {twoTypes + "pool: {max_cost_per_hour: 0.5}", 0, 8},
+		"an owner's limit":  {oneType + "owners: {ann: {max_cpus: 4}}", 0, 4},
+		"a quota":           {oneType, 4, 4},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, test.settings, quota(test.quota))
+			for i := range 8 { // so that they never all end at once
+				c.submit(work(1, 1, time.Duration(200+17*i)*time.Second))
+			}
+			c.RunFor(2 * bootTime)
+			large := work(1, test.cpus, time.Minute)
+			large.Priority = 9
+			id := c.submit(large).First
+			c.submit(work(100, 1, 190*time.Second))
+			c.RunFor(20 * time.Minute)
+			c.expect(id, container.Complete, "")
+			c.awaitEmpty(3 * time.Hour)
+			if n := len(c.Cloud.Machines()); n > 10 {
+				t.Errorf("%d machines were launched", n)
+			}
+		})
+	}
+}
+
+func TestAFaultOnEveryNodeDoesNotEatTheQueue(t *testing.T) {
+	broken := true
+	c := newCluster(t, oneType, func(o *sim.Options) { o.Broken = func(fake.Machine) bool { return broken } })
+	c.submit(work(400, 1, time.Minute))
+	c.RunFor(10 * time.Minute)
+	c.expect(300, container.Locked, container.BootFailing, "the machine is broken")
+	broken = false
+	c.awaitEmpty(time.Hour)
+	if c.in(container.Complete) < 380 {
+		t.Errorf("the containers ended as %v", c.Summary().Containers)
+	}
+}
+
+func TestWorkThatFitsAgainIsNotFailedOnItsStoredReason(t *testing.T) {
+	c := newCluster(t, twoTypes+"pool: {max_nodes: 0}")
+	c.submit(work(1, 8, time.Minute))
+	all := c.config.InstanceTypes
+	for _, types := range []int{1, 2} {
+		c.Crash()
+		c.RunFor(2 * time.Hour)
+		c.config.InstanceTypes, c.config.Pool.MaxNodes = all[:types], 1
+		c.Start()
+	}
+	c.await(1, container.Complete, time.Hour)
+}

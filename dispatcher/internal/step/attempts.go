@@ -120,6 +120,7 @@ func (e Report) apply(c *Core) Answer {
 		c.conclude(it, e.Result)
 	case it.state == container.Running:
 	case !e.Started.IsZero():
+		c.bars.nodePassed(c.now, it.node, use)
 		c.update(it, "", func() { it.state, it.reason, it.started = container.Running, nil, c.plausible(it, e.Started) })
 	case e.Phase != "":
 		if reason := starting(it.node, e.Phase); *reason != *it.reason {
@@ -160,6 +161,9 @@ func (c *Core) conclude(it *item, r *wire.Result) {
 		ending.Outcome.Code = container.OutcomeImageError
 	case wire.NodeFailed:
 		c.pool.Drain(c.now, it.node, worker.Cause{Code: "node_failed", Message: fmt.Sprintf("it could not run %s: %s", it.id, r.Message)})
+		if r.Started.IsZero() {
+			c.bars.nodeFailed(c.now, it.node, use)
+		}
 	default:
 	}
 	if it.cancelling {

@@ -22,23 +22,34 @@ const (
 // bars is what recent failures hold against the offerings.
 type bars struct {
 	all    []*bar
-	worked time.Time // when a node last became ready
+	worked time.Time                    // when a node last became ready
+	booted map[cloud.Offering]time.Time // when the newest node that became ready was launched
 	random *rand.Rand
 }
+
+// A stage is how far a node gets. A bar is lifted once one passes the stage that failed.
+type stage int
+
+const (
+	delivery stage = iota // the cloud gives an instance
+	boot                  // its agent joins
+	use                   // it starts a container
+)
 
 // A bar keeps launches in its scope back until a time, and then lets one
 // small launch at a time find out whether the fault has passed.
 type bar struct {
 	scope    cloud.Scope
-	offering cloud.Offering // any one in the scope
-	boot     bool           // a ready node lifts it; otherwise a delivered launch does
+	offering cloud.Offering // the one that failed
+	stage    stage
 
-	reason  container.Reason
-	allow   int // instances in the next probe
-	strikes int
-	failed  time.Time
-	until   time.Time
-	probe   int64 // the launch that is finding out; 0 if none is
+	reason    container.Reason
+	allow     int // instances in the next probe
+	strikes   int
+	failed    time.Time
+	until     time.Time
+	probe     int64 // the launch that is finding out; 0 if none is
+	probeEnds time.Time
 }
 
 func (b *bar) covers(o cloud.Offering) bool {
@@ -47,23 +58,23 @@ func (b *bar) covers(o cloud.Offering) bool {
 		return o.Type == b.offering.Type && o.Zone == b.offering.Zone && o.Spot == b.offering.Spot
 	case cloud.ScopeZone:
 		return o.Zone == b.offering.Zone
-	case cloud.ScopeFamily:
-		return o.SharesQuota(b.offering)
+	case cloud.ScopeFamily: // what is left of a quota may still hold a smaller type
+		return o.SharesQuota(b.offering) && o.Size.CPUs >= b.offering.Size.CPUs
 	default:
 		return true
 	}
 }
 
-// find returns the bar on a scope, and makes it if need be.
-func (bs *bars) find(scope cloud.Scope, o cloud.Offering, boot bool) *bar {
+// find returns the bar on the scope of an offering, and makes it if need be.
+func (bs *bars) find(scope cloud.Scope, o cloud.Offering, failed stage) *bar {
+	fresh := &bar{scope: scope, offering: o, stage: failed}
 	for _, b := range bs.all {
-		if b.scope == scope && b.boot == boot && b.covers(o) {
+		if b.scope == scope && b.stage == failed && b.covers(o) && fresh.covers(b.offering) {
 			return b
 		}
 	}
-	b := &bar{scope: scope, offering: o, boot: boot}
-	bs.all = append(bs.all, b)
-	return b
+	bs.all = append(bs.all, fresh)
+	return fresh
 }
 
 // strike lengthens a bar. Failures of what was launched before the last strike
@@ -87,10 +98,10 @@ func (bs *bars) refused(now time.Time, l *worker.Launch, err *cloud.Error) conta
 	switch {
 	case err.Class == cloud.Throttled: // the limiter's business
 	case err.Class == cloud.Quota && l.Request.Count > 1:
-		b := bs.find(err.Scope, o, false)
+		b := bs.find(err.Scope, o, delivery)
 		b.reason, b.allow, b.until = reason, l.Request.Count/2, later(now, b.until)
 	default:
-		bs.strike(now, bs.find(err.Scope, o, false), l.Created, reason)
+		bs.strike(now, bs.find(err.Scope, o, delivery), l.Created, reason)
 	}
 	return reason
 }
@@ -108,36 +119,46 @@ func refusal(o cloud.Offering, err *cloud.Error) container.Reason {
 	}
 }
 
-func (bs *bars) bootFailed(now time.Time, n *worker.Node) {
-	bs.strike(now, bs.find(cloud.ScopeOffering, n.Offering, true), n.Created, container.Reason{Code: container.BootFailing,
-		Message: fmt.Sprintf("nodes of type %s launch and never become ready (%s: %s)", n.Offering, n.ID, n.Cause.Message)})
+// nodeFailed bars the offering of a node that did not pass a stage. One that
+// fails to boot among others that did is a straggler, and says nothing of the rest.
+func (bs *bars) nodeFailed(now time.Time, n *worker.Node, failed stage) {
+	what := "join and cannot run containers"
+	if failed == boot {
+		what = "launch and never become ready"
+		if !bs.booted[n.Offering].Before(n.Created) {
+			return
+		}
+	}
+	bs.strike(now, bs.find(cloud.ScopeOffering, n.Offering, failed), n.Created, container.Reason{Code: container.BootFailing,
+		Message: fmt.Sprintf("nodes of type %s %s (%s: %s)", n.Offering, what, n.ID, n.Cause.Message)})
 }
 
-// launched makes l the probe of the bars that cover it.
-func (bs *bars) launched(l *worker.Launch) {
+// launched makes l the probe of the bars that cover it, for a limited time.
+func (bs *bars) launched(l *worker.Launch, patience time.Duration) {
 	for _, b := range bs.all {
 		if b.covers(l.Request.Offering) {
-			b.probe = l.ID()
+			b.probe, b.probeEnds = l.ID(), l.Created.Add(patience)
 		}
 	}
 }
 
 func (bs *bars) delivered(l *worker.Launch) {
-	bs.all = slices.DeleteFunc(bs.all, func(b *bar) bool { return !b.boot && b.probe == l.ID() })
+	bs.all = slices.DeleteFunc(bs.all, func(b *bar) bool { return b.stage == delivery && b.probe == l.ID() })
 }
 
-func (bs *bars) booted(now time.Time, n *worker.Node) {
-	bs.worked = now
-	bs.all = slices.DeleteFunc(bs.all, func(b *bar) bool { return b.boot && b.covers(n.Offering) })
+// nodePassed lifts the bars on the stage that n has passed.
+func (bs *bars) nodePassed(now time.Time, n *worker.Node, passed stage) {
+	if passed == boot {
+		bs.worked, bs.booted[n.Offering] = now, later(n.Created, bs.booted[n.Offering])
+	}
+	bs.all = slices.DeleteFunc(bs.all, func(b *bar) bool { return b.stage == passed && b.covers(n.Offering) })
 }
 
-// gone lets a quota that n held be tried again at once.
+// gone ends the probe that n was, and lets a quota that it held be tried again at once.
 func (bs *bars) gone(now time.Time, n *worker.Node) {
+	bs.release(n.Launch)
 	for _, b := range bs.all {
-		if b.boot && b.probe == n.Launch {
-			b.probe = 0
-		}
-		if b.reason.Code == container.CloudQuota && b.covers(n.Offering) {
+		if b.reason.Code == container.CloudQuota && b.offering.SharesQuota(n.Offering) {
 			b.until = now
 		}
 	}
@@ -168,6 +189,9 @@ func (c *Core) offers() []scheduler.Offer {
 	c.bars.all = slices.DeleteFunc(c.bars.all, func(b *bar) bool { return b.probe == 0 && c.now.Sub(b.until) > barMemory })
 	for _, b := range c.bars.all {
 		view := &scheduler.Bar{Reason: b.reason}
+		if b.probe != 0 && c.passed(b.probeEnds) {
+			b.probe = 0
+		}
 		if c.passed(b.until) && b.probe == 0 {
 			view.Allow = b.allow
 		}

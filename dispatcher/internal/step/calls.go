@@ -104,7 +104,7 @@ func (c *Core) launch(planned scheduler.Launch) {
 	c.payForLaunch(planned.Count)
 	l := c.pool.Launch(c.now, cloud.LaunchRequest{Token: c.randomWord(), Offering: o, Count: planned.Count,
 		Join: wire.Join{URL: c.config.AdvertiseURL, Secret: secret}.Encode()}, secret)
-	c.bars.launched(l)
+	c.bars.launched(l, time.Duration(c.config.Cloud.CallTimeout+c.config.Pool.BootTimeout))
 	c.output.Effects.Launches = append(c.output.Effects.Launches, l.Request)
 
 	reason, purpose := "demand", "for "+plural(planned.Containers, "container")+" that no node has room for"

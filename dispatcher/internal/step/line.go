@@ -20,6 +20,7 @@ type class struct {
 	disturbed []*item        // those that may have joined or left it since
 	ranges    []Range        // as last stored
 	explained time.Time      // when that was
+	judged    bool           // this core has given it reasons, under its own settings
 	stuck     time.Time      // since when it has waited on a fault with no start; or zero
 }
 
@@ -115,7 +116,7 @@ func (c *Core) explain(k *class, waits []scheduler.Wait) {
 		reason, _ := reasonAt(k.ranges, it.id)
 		c.setLocked(it, locks(reason.Code))
 	}
-	k.disturbed = nil
+	k.disturbed, k.judged = nil, true
 }
 
 // restate gives a run of the line one reason, and reports whether that is news for any of it.

@@ -56,11 +56,11 @@ func (c *Core) heed(notice worker.Notice) {
 	case worker.NodeAdopted:
 		c.decideOn(n, "adopt", worker.Cause{Code: "listed", Message: "a listing showed " + n.Instance + " before any reply to its launch did"})
 	case worker.NodeReady:
-		c.bars.booted(c.now, n)
+		c.bars.nodePassed(c.now, n, boot)
 		c.learnSize(n)
 		c.decideOn(n, "ready", worker.Cause{Code: "joined", Message: fmt.Sprintf("%s reports %s", n.Instance, n.Size)})
 	case worker.BootFailed:
-		c.bars.bootFailed(c.now, n)
+		c.bars.nodeFailed(c.now, n, boot)
 	case worker.NodeDraining:
 		c.decideOn(n, "drain", n.Cause)
 	case worker.NodeEnding:

@@ -44,7 +44,7 @@ func (c *Core) pass() {
 	c.output.Summary.Reasons = map[container.ReasonCode]int{}
 	for i, k := range lines {
 		if c.explain(k, plan.Waits[i]); k.unsatisfiable() {
-			c.wakeAt(k.explained.Add(unsatisfiableFor))
+			c.wakeAt(later(k.explained.Add(unsatisfiableFor), c.now.Add(time.Millisecond)))
 		}
 	}
 	w.dropFinishedGroups()
@@ -60,17 +60,20 @@ func (c *Core) snapshot() scheduler.Snapshot {
 	c.config.Fill(&spare)
 	s := scheduler.Snapshot{Now: c.now, Pool: c.config.Pool, Owners: c.config.Owners, Use: c.work.use,
 		Offers: c.offers(), Budget: c.budget(), Spare: spare.Needs(),
-		Classes: make([]scheduler.Class, len(c.work.lines)), Nodes: make([]scheduler.Node, len(c.pool.Nodes()))}
+		Classes: make([]scheduler.Class, len(c.work.lines)), Nodes: make([]scheduler.Node, 0, len(c.pool.Nodes()))}
 	for i, k := range c.work.lines {
 		s.Classes[i] = scheduler.Class{Owner: k.Owner, Priority: k.Priority, Needs: k.Needs, Waiting: k.line}
 	}
-	for i, n := range c.pool.Nodes() {
-		view := &s.Nodes[i]
-		*view = scheduler.Node{ID: n.ID, Offering: n.Offering, Size: n.Size, Used: n.Used,
+	for _, n := range c.pool.Nodes() {
+		if gone := n.PresumedGone(); !gone.IsZero() && c.passed(gone) {
+			continue
+		}
+		view := scheduler.Node{ID: n.ID, Offering: n.Offering, Size: n.Size, Used: n.Used,
 			Containers: len(n.Containers), IdleSince: n.Since, DearSince: c.marks.dear[n.ID]}
 		if view.Phase, view.Awaited = c.phase(n); n.Joined.IsZero() {
 			view.Size = c.usable(n.Offering)
 		}
+		s.Nodes = append(s.Nodes, view)
 	}
 	return s
 }

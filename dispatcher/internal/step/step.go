@@ -40,7 +40,7 @@ type Core struct {
 func New(c *config.Config, offerings []cloud.Offering, seed [32]byte) *Core {
 	random := rand.NewChaCha8(seed)
 	return &Core{config: c, offerings: offerings, random: random,
-		calls: calls{limiter: cloud.NewLimiter(c.Cloud)}, bars: bars{random: rand.New(random)}}
+		calls: calls{limiter: cloud.NewLimiter(c.Cloud)}, bars: bars{random: rand.New(random), booted: map[cloud.Offering]time.Time{}}}
 }
 
 // Load replaces the state with what is stored, keeping only the token buckets
