@@ -277,6 +277,7 @@ func TestAFaultOnEveryNodeDoesNotEatTheQueue(t *testing.T) {
 	c.submit(work(400, 1, time.Minute))
 	c.RunFor(10 * time.Minute)
 	c.expect(300, container.Locked, container.BootFailing, "the machine is broken")
+	equal(t, "stall", c.Summary().Stalls[0].Code, container.BootFailing)
 	broken = false
 	c.awaitEmpty(time.Hour)
 	if c.in(container.Complete) < 380 {

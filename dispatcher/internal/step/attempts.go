@@ -121,6 +121,7 @@ func (e Report) apply(c *Core) Answer {
 	case it.state == container.Running:
 	case !e.Started.IsZero():
 		c.bars.nodePassed(c.now, it.node, use)
+		it.class.stuck = time.Time{}
 		c.update(it, "", func() { it.state, it.reason, it.started = container.Running, nil, c.plausible(it, e.Started) })
 	case e.Phase != "":
 		if reason := starting(it.node, e.Phase); *reason != *it.reason {

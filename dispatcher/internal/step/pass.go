@@ -30,7 +30,7 @@ func (c *Core) pass() {
 	lines := slices.Clone(w.lines)
 	plan := scheduler.Decide(c.snapshot())
 
-	c.start(lines, plan.Starts)
+	c.start(plan.Starts)
 	for _, l := range plan.Launches {
 		c.launch(l)
 	}
@@ -102,7 +102,7 @@ func (c *Core) phase(n *worker.Node) (scheduler.Phase, container.Reason) {
 }
 
 // start begins the planned attempts, with one decision for each node that gets any.
-func (c *Core) start(lines []*class, starts []scheduler.Start) {
+func (c *Core) start(starts []scheduler.Start) {
 	var decisions []Decision
 	index := map[container.NodeID]int{}
 	for _, s := range starts {
@@ -115,7 +115,6 @@ func (c *Core) start(lines []*class, starts []scheduler.Start) {
 		d := &decisions[i]
 		d.Count, d.First, d.Last = d.Count+1, min(d.First, s.Container), max(d.Last, s.Container)
 		c.begin(c.work.item(s.Container), n)
-		lines[s.Class].stuck = time.Time{}
 	}
 	for _, d := range decisions {
 		d.Message = fmt.Sprintf("%s had room for %s", d.Node, plural(d.Count, "container"))
