@@ -60,8 +60,12 @@ func (p *planner) holdsQuotaFor(n *node, c *class) bool {
 // endForLimits ends as many nodes as the work beyond the pool's limits can use
 // the room of. It returns the nodes that it leaves.
 func (p *planner) endForLimits(idle []*node) []*node {
+	if p.Budget.Calls == 0 && len(p.backlog()) > 0 { // they may as well serve until a launch can follow
+		p.plan.Starved = true
+		return idle
+	}
 	if r := p.reserved; r.room && slices.Contains(idle, r.node) { // it was kept in order to be ended
-		p.end(r.node, p.room.limitOn(&p.smallestFor(r.class).Offering, p.Pool).Code)
+		p.end(r.node, p.limitOn(&p.smallestFor(r.class).Offering).Code)
 		idle = slices.DeleteFunc(idle, func(n *node) bool { return n == r.node })
 	}
 	backlog := p.backlog()
@@ -80,7 +84,7 @@ func (p *planner) endForLimits(idle []*node) []*node {
 	for _, b := range wanted.batches {
 		soon.add(-b.nodes, &p.Offers[b.offer].Offering)
 	}
-	limit := p.room.limitOn(&p.Offers[wanted.batches[0].offer].Offering, p.Pool).Code
+	limit := p.limitOn(&p.Offers[wanted.batches[0].offer].Offering).Code
 	for ; soon.overdrawn() && len(idle) > 0; idle = idle[1:] {
 		p.end(idle[0], limit)
 		soon.add(1, &idle[0].Offering)

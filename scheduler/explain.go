@@ -75,7 +75,7 @@ func (p *planner) whyQueued(c *class, limits map[*Offer]container.Reason) contai
 		return ownerLimit(c) // better-ranked work of the owner's is waiting for what the limit leaves
 	}
 	if _, worded := limits[o]; !worded {
-		limits[o] = p.room.limitOn(&o.Offering, p.Pool)
+		limits[o] = p.limitOn(&o.Offering)
 	}
 	return limits[o]
 }
@@ -89,8 +89,10 @@ func ownerLimit(c *class) container.Reason {
 // being within the limits.
 func (p *planner) smallestFor(c *class) *Offer {
 	var best *Offer
+	whole := roomOf(p.Pool)
+	allowed := func(o *Offer) int { return min(1, whole.fits(&o.Offering)) }
 	for i := range p.Offers {
-		if o := &p.Offers[i]; (best == nil || o.Size.CPUs < best.Size.CPUs) && o.holds(c) {
+		if o := &p.Offers[i]; o.holds(c) && (best == nil || cmp.Or(allowed(best)-allowed(o), cmp.Compare(o.Size.CPUs, best.Size.CPUs)) < 0) {
 			best = o
 		}
 	}

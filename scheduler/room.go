@@ -48,16 +48,22 @@ func (r room) fits(o *cloud.Offering) int {
 }
 
 // limitOn names the limit that leaves no room for a node of the offering.
-func (r room) limitOn(o *cloud.Offering, pool config.Pool) container.Reason {
+func (p *planner) limitOn(o *cloud.Offering) container.Reason {
+	left, fix := p.room, "wait for a slot, or raise it"
+	if whole := roomOf(p.Pool); whole.fits(o) == 0 {
+		left, fix = whole, "it waits until that is raised"
+	} else if p.closed.nodes < 0 {
+		fix = "some nodes are held, draining or silent (see berth nodes); " + fix
+	}
 	switch {
-	case r.nodes < 1:
+	case left.nodes < 1:
 		return container.Reason{Code: container.MaxNodes, Message: fmt.Sprintf(
-			"pool.max_nodes is %d, and allows no more nodes; wait for a slot, or raise it", pool.MaxNodes)}
-	case r.cpus < o.Size.CPUs:
+			"pool.max_nodes is %d, and allows no more nodes; %s", p.Pool.MaxNodes, fix)}
+	case left.cpus < o.Size.CPUs:
 		return container.Reason{Code: container.MaxCPUs, Message: fmt.Sprintf(
-			"pool.max_cpus is %s, and leaves no room for a %s; wait for a slot, or raise it", pool.MaxCPUs, o.Type)}
+			"pool.max_cpus is %s, and leaves no room for a node of type %s; %s", p.Pool.MaxCPUs, o.Type, fix)}
 	default:
 		return container.Reason{Code: container.MaxCost, Message: fmt.Sprintf(
-			"pool.max_cost_per_hour is %g, and leaves no room for a %s; wait for a slot, or raise it", pool.MaxCostPerHour, o.Type)}
+			"pool.max_cost_per_hour is %g, and leaves no room for a node of type %s; %s", p.Pool.MaxCostPerHour, o.Type, fix)}
 	}
 }

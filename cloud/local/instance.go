@@ -125,7 +125,10 @@ func (in instance) describe() (cloud.Instance, error) {
 	}
 	found := cloud.Instance{ID: in.id, Type: r.Type, State: in.state(), Tags: r.Tags}
 	if found.State != cloud.Alive {
-		found.Note = "its agent exited; the last that it said was " + strconv.Quote(in.lastWords())
+		found.Note = "its agent was stopped or killed; see " + in.path(logFile)
+		if complaint, ok := strings.CutPrefix(in.lastWords(), "berth: "); ok {
+			found.Note = "its agent exited: " + complaint
+		}
 	}
 	return found, err
 }

@@ -60,6 +60,9 @@ func (c change) command() *cobra.Command {
 }
 
 func (c change) apply(ctx context.Context, berth *client.Client, out *output, body api.Change) error {
+	if err := c.checkIDs(ctx, berth, out, body); err != nil {
+		return err
+	}
 	changed, err := c.send(berth, ctx, body)
 	if err != nil {
 		return err
@@ -67,15 +70,25 @@ func (c change) apply(ctx context.Context, berth *client.Client, out *output, bo
 	if body.DryRun {
 		c.done = "would be " + c.done
 	}
-	if err := show(out, changed, func() { out.printf("%s %s\n", plural(changed.Count, "container"), c.done) }); err != nil {
-		return err
-	}
-	if changed.Count == len(body.IDs) {
+	return show(out, changed, func() { out.printf("%s %s\n", plural(changed.Count, "container"), c.done) })
+}
+
+// checkIDs fails, before anything is changed, if an id names nothing. It tells of those that have ended.
+func (c change) checkIDs(ctx context.Context, berth *client.Client, out *output, body api.Change) error {
+	if len(body.IDs) == 0 {
 		return nil
 	}
-	for _, id := range body.IDs { // one that has ended is no error, but one that does not exist is
-		if _, err := berth.Container(ctx, id); err != nil {
+	body.DryRun = true
+	if would, err := c.send(berth, ctx, body); err != nil || would.Count == len(body.IDs) {
+		return err
+	}
+	for _, id := range body.IDs {
+		found, err := berth.Container(ctx, id)
+		if err != nil {
 			return err
+		}
+		if found.State.Ended() {
+			out.notef("%s is %s already", id, found.State)
 		}
 	}
 	return nil

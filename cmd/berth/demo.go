@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -47,6 +48,9 @@ func demoCommand() *cobra.Command {
 		Long:  "Run two bursts of real work on local nodes, in a scratch folder, and clean up. It needs no container engine.",
 		Args:  cobra.NoArgs,
 		RunE: does(func(ctx context.Context, out *output, _ []string) error {
+			ctx, release := untilHangUp(ctx)
+			defer release()
+			survive(os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE) // however often it is stopped, it cleans up
 			d := demo{out: out, began: time.Now()}
 			if out.json {
 				d.out = &output{stdout: out.stderr}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"net/http"
@@ -155,24 +156,57 @@ func TestAnAgentThatNobodyAcceptsGivesUp(t *testing.T) {
 	}
 }
 
-func TestTheDemoLeavesNothingBehind(t *testing.T) {
+func TestAnInterruptedRunWithNoDispatcherSaysWhatIsLeft(t *testing.T) {
+	s := startServer(t, twoSlots)
+	var said strings.Builder
+	run := s.command("run", "--", "sleep", "300")
+	run.Stderr = &said
+	must(t, run.Start())
+	s.await(1, container.Running)
+	_ = s.stop(syscall.SIGKILL)
+	must(t, run.Process.Signal(syscall.SIGINT))
+	if _ = run.Wait(); run.ProcessState.ExitCode() != statusNotRun || !strings.Contains(said.String(), "berth cancel c-1") {
+		t.Errorf("%s: %s", run.ProcessState, &said)
+	}
+}
+
+// newDemo returns the command, and checks at the end of the test that it has left nothing behind.
+func newDemo(t *testing.T) *exec.Cmd {
 	scratch := t.TempDir()
+	t.Cleanup(func() {
+		all, err := ps.Processes()
+		must(t, err)
+		for _, p := range all {
+			if line, _ := p.Cmdline(); strings.Contains(line, scratch) {
+				t.Errorf("%s still runs", line)
+			}
+		}
+		if files, _ := os.ReadDir(scratch); len(files) > 0 {
+			t.Errorf("%v is left", files)
+		}
+	})
 	demo := exec.CommandContext(t.Context(), "berth", "demo")
 	demo.Env = append(os.Environ(), "TMPDIR="+scratch)
-	output, err := demo.CombinedOutput()
+	return demo
+}
+
+func TestTheDemoLeavesNothingBehind(t *testing.T) {
+	output, err := newDemo(t).CombinedOutput()
 	for _, want := range []string{"3 nodes launched", "0 nodes launched", "primes from", "nodes: none", "36 containers ran on 3 nodes"} {
 		if err != nil || !strings.Contains(string(output), want) {
 			t.Fatalf("the demo does not say %q (%v):\n%s", want, err, output)
 		}
 	}
-	all, err := ps.Processes()
-	must(t, err)
-	for _, p := range all {
-		if line, _ := p.Cmdline(); strings.Contains(line, scratch) {
-			t.Errorf("%s still runs", line)
-		}
+}
+
+func TestNorDoesADemoThatIsCutShort(t *testing.T) {
+	demo := newDemo(t)
+	output, err := demo.StdoutPipe()
+	must(t, errors.Join(err, demo.Start()))
+	for lines := bufio.NewScanner(output); lines.Scan() && !strings.Contains(lines.Text(), "busy"); {
 	}
-	if files, _ := os.ReadDir(scratch); len(files) > 0 {
-		t.Errorf("%v is left", files)
+	must(t, errors.Join(output.Close(), demo.Process.Signal(syscall.SIGHUP), demo.Process.Signal(syscall.SIGINT)))
+	if _ = demo.Wait(); demo.ProcessState.ExitCode() != statusFailed {
+		t.Errorf("it ended with %s", demo.ProcessState)
 	}
 }

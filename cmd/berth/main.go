@@ -48,6 +48,7 @@ func execute(ctx context.Context) int {
 func newRoot() *cobra.Command {
 	root := group("berth", "Run containers on a pool of nodes that grows and shrinks")
 	root.Long = root.Short + ".\n\nClient commands read BERTH_URL and BERTH_TOKEN. With neither, they find the default local server."
+	root.Version = version()
 	root.SilenceUsage, root.SilenceErrors = true, true
 	root.PersistentFlags().Bool("json", false, "print JSON")
 	root.AddCommand(serveCommand(), demoCommand(), runCommand(), submitCommand(), psCommand(), logsCommand(), waitCommand(),
@@ -55,6 +56,18 @@ func newRoot() *cobra.Command {
 	root.AddCommand(changeCommands()...)
 	return root
 }
+
+// untilHangUp also ends ctx when the terminal closes, unless nohup has been used.
+func untilHangUp(ctx context.Context) (context.Context, context.CancelFunc) {
+	if signal.Ignored(syscall.SIGHUP) {
+		return context.WithCancel(ctx)
+	}
+	return signal.NotifyContext(ctx, syscall.SIGHUP)
+}
+
+// survive keeps the signals from ending the program. For SIGPIPE, a write fails instead.
+// Unlike ignoring them, this is not passed on to children.
+func survive(signals ...os.Signal) { signal.Notify(make(chan os.Signal, 1), signals...) }
 
 // group returns a command that only holds others.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {

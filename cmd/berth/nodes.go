@@ -30,7 +30,7 @@ func nodesCommand() *cobra.Command {
 		nodeCommand("hold", "Keep nodes alive, and free of new work"),
 		nodeCommand("drain", "Let nodes finish their work, then end them"),
 		nodeCommand("resume", "Undo hold and drain"),
-		nodeCommand("terminate", "End nodes now; their containers run again elsewhere"),
+		nodeCommand("terminate", "End nodes now; their containers lose an attempt"),
 	)
 	return command
 }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"strconv"
 	"sync"
 	"syscall"
@@ -64,7 +62,12 @@ func addRequestFlags(flags *pflag.FlagSet, r *container.Request) {
 	flags.StringVarP(&r.Workdir, "workdir", "w", "", "the `DIR` to run in")
 	flags.IntVar(&r.Priority, "priority", 0, "a higher `N` goes first")
 	flags.Var(positiveFlag(&r.Timeout, "DURATION"), "timeout", "stop it this long after its start")
-	flags.IntVar(&r.MaxAttempts, "max-attempts", 0, "give up after `N` attempts are lost to faults of nodes")
+	flags.Var(funcFlag{"N", func(text string) (err error) {
+		if r.MaxAttempts, err = strconv.Atoi(text); err != nil || r.MaxAttempts < 1 {
+			return errors.New("write a whole number from 1")
+		}
+		return nil
+	}}, "max-attempts", "give up after so many attempts are lost to faults of nodes")
 	flags.StringVar(&r.Owner, "owner", "", "submit as this `OWNER` (admins only)")
 	flags.VarPF(funcFlag{"bool", func(text string) error {
 		spot, err := strconv.ParseBool(text)
@@ -74,8 +77,12 @@ func addRequestFlags(flags *pflag.FlagSet, r *container.Request) {
 }
 
 func run(ctx context.Context, berth *client.Client, out *output, request container.Request) error {
+	ctx, release := untilHangUp(ctx)
+	defer release()
+	survive(syscall.SIGPIPE)
 	// An interrupt must not leave a container that nobody knows the id of.
-	lasting := context.WithoutCancel(ctx)
+	lasting, giveUp := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer giveUp(nil)
 	submitted, err := berth.Submit(lasting, request)
 	if err != nil {
 		return err
@@ -83,16 +90,18 @@ func run(ctx context.Context, berth *client.Client, out *output, request contain
 	id := submitted.IDs[0]
 	cancel := func() {
 		if _, err := berth.Cancel(lasting, api.Change{IDs: []container.ID{id}}); err != nil {
-			out.notef("%s could not be cancelled: %v", id, explain(err))
+			giveUp(fmt.Errorf("%s may still be running, so run berth cancel %[1]s later: %w", id, err))
 		}
 	}
 	defer context.AfterFunc(ctx, func() { out.notef("cancelling %s", id); cancel() })()
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed pipe is then an error, which cancels
 
 	ended, err := attend(lasting, berth, out, id)
 	if errors.Is(err, syscall.EPIPE) {
 		cancel()
-		return &exitError{status: statusCancelled}
+		return &exitError{statusCancelled, context.Cause(lasting)}
+	}
+	if lasting.Err() != nil {
+		return &exitError{statusNotRun, context.Cause(lasting)}
 	}
 	if err != nil {
 		return fmt.Errorf("%s may still be running: %w", id, err)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"os"
-	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -33,7 +32,7 @@ func serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // losing the log's reader is no reason to stop
+			survive(syscall.SIGPIPE) // losing the log's reader is no reason to stop
 			lines := newLogBuffer(out.stderr)
 			defer lines.close()
 			var handler slog.Handler = slog.NewJSONHandler(lines, nil)

@@ -14,12 +14,16 @@ func versionCommand() *cobra.Command {
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
 		RunE: does(func(_ context.Context, out *output, _ []string) error {
-			version, platform := "(unknown)", runtime.GOOS+"/"+runtime.GOARCH
-			if build, ok := debug.ReadBuildInfo(); ok {
-				version = build.Main.Version
-			}
-			return show(out, map[string]string{"version": version, "go": runtime.Version(), "platform": platform},
-				func() { out.printf("berth %s %s %s\n", version, runtime.Version(), platform) })
+			platform := runtime.GOOS + "/" + runtime.GOARCH
+			return show(out, map[string]string{"version": version(), "go": runtime.Version(), "platform": platform},
+				func() { out.printf("berth %s %s %s\n", version(), runtime.Version(), platform) })
 		}),
 	}
+}
+
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		return build.Main.Version
+	}
+	return "(unknown)"
 }

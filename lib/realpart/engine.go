@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 )
 
@@ -37,7 +36,8 @@ type Engine struct {
 	Host  string // for DOCKER_HOST
 	Layer []byte // the files of Image, as a tar archive
 
-	dir string
+	dir     string
+	service *exec.Cmd
 }
 
 // StartEngine starts an engine.
@@ -64,14 +64,24 @@ func StartEngine(t testing.TB) *Engine {
 	if output, err := load.CombinedOutput(); err != nil {
 		Missing(t, "a Podman that works here ("+strings.TrimSpace(string(output))+")")
 	}
-	service := e.podman("system", "service", "--time=0", e.Host)
-	must(t, service.Start())
-	t.Cleanup(func() {
-		_ = service.Process.Signal(syscall.SIGKILL)
-		_ = service.Wait()
-	})
-	Eventually(t, func() error { _, err := os.Stat(e.path("sock")); return err })
+	t.Cleanup(e.Crash)
+	e.Start(t)
 	return e
+}
+
+// Start starts the engine's service again after Crash.
+func (e *Engine) Start(t testing.TB) {
+	t.Helper()
+	e.service = e.podman("system", "service", "--time=0", e.Host)
+	must(t, e.service.Start())
+	Eventually(t, func() error { _, err := os.Stat(e.path("sock")); return err })
+}
+
+// Crash kills the engine's service. Its containers run on.
+func (e *Engine) Crash() {
+	if e.service != nil && e.service.Process != nil {
+		_, _, _ = e.service.Process.Kill(), e.service.Wait(), os.Remove(e.path("sock")) // it may be dead already
+	}
 }
 
 func (e *Engine) path(name string) string { return filepath.Join(e.dir, name) }

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/pkg/stdcopy"
 	docker "github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
@@ -16,44 +18,70 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-// tailPatience is how long output may go on arriving after a container has ended.
-const tailPatience = 10 * time.Second
+const (
+	// tailPatience is how long output may go on arriving after a container has ended.
+	tailPatience = 10 * time.Second
+	// mostRejoins is how many restarts of the engine one container is followed through.
+	mostRejoins = 100
+)
 
 // A dockerContainer is a task in an engine.
 type dockerContainer struct {
 	*engine
 	*task
-	stream  client.ContainerAttachResult
-	drained chan error
-	kills   killCounter
-	lost    bool // it was not seen to end
+	stream    client.ContainerAttachResult
+	drained   chan struct{} // closed when stream has ended; nil if there is none
+	kills     killCounter
+	signalled atomic.Int32 // the last signal that it was to get
+	lost      bool         // it was not seen to end
 }
 
 // start attaches first, so that no output is missed. It does not start a task that is no longer wanted.
-func (c *dockerContainer) start(ctx, wanted context.Context) error {
-	stream, attachErr := c.ContainerAttach(ctx, c.name, client.ContainerAttachOptions{Stream: true, Stdout: true, Stderr: true})
-	err := wanted.Err()
+func (c *dockerContainer) start(wanted context.Context) error {
+	ctx, cancel := seeThrough(wanted)
+	defer cancel()
+	attachErr, err := c.attach(ctx), wanted.Err()
 	if c.kills = newKillCounter(); err == nil {
 		// Podman refuses to attach to a container that cannot start, and only the start says why.
 		_, err = c.ContainerStart(ctx, c.name, client.ContainerStartOptions{})
 	}
-	if attachErr != nil {
-		return cmp.Or(err, attachErr)
-	}
 	if err != nil {
-		stream.Close()
+		c.detach(0)
+	}
+	return cmp.Or(err, attachErr)
+}
+
+func (c *dockerContainer) attach(ctx context.Context) error {
+	stream, err := c.ContainerAttach(ctx, c.name, client.ContainerAttachOptions{Stream: true, Stdout: true, Stderr: true})
+	if err != nil {
 		return err
 	}
-	c.stream = stream
+	drained := make(chan struct{})
+	c.stream, c.drained = stream, drained
 	go func() {
-		_, err := stdcopy.StdCopy(c.output, c.output, stream.Reader)
-		c.drained <- err
+		defer close(drained)
+		_, _ = stdcopy.StdCopy(c.output, c.output, stream.Reader) // if the engine breaks it off, the wait fails too
 	}()
 	return nil
 }
 
+// detach gives the output some time to end by itself.
+func (c *dockerContainer) detach(patience time.Duration) {
+	if c.drained == nil {
+		return
+	}
+	select {
+	case <-c.drained:
+	case <-time.After(patience):
+	}
+	c.stream.Close()
+	<-c.drained
+	c.drained = nil
+}
+
 func (c *dockerContainer) signal(sig syscall.Signal) {
-	ctx, cancel := context.WithTimeout(context.Background(), enginePatience)
+	c.signalled.Store(int32(sig))
+	ctx, cancel := seeThrough(context.Background())
 	defer cancel()
 	_, _ = c.ContainerKill(ctx, c.name, client.ContainerKillOptions{Signal: strconv.Itoa(int(sig))}) // it may have ended already
 }
@@ -61,6 +89,9 @@ func (c *dockerContainer) signal(sig syscall.Signal) {
 func (c *dockerContainer) wait() wire.Result {
 	ctx := context.Background()
 	status, err := c.awaitExit(ctx)
+	for tries := 0; err != nil && tries < mostRejoins && c.rejoin(ctx); tries++ {
+		status, err = c.awaitExit(ctx)
+	}
 	if c.lost = err != nil; c.lost {
 		return wire.Result{Ending: wire.Interrupted, Message: "the container engine lost it: " + err.Error()}
 	}
@@ -72,12 +103,35 @@ func (c *dockerContainer) wait() wire.Result {
 	return result
 }
 
-func (c *dockerContainer) cleanUp() error {
-	defer c.stream.Close()
-	_ = c.stream.Conn.SetReadDeadline(time.Now().Add(tailPatience))
-	if err := <-c.drained; err != nil && !errors.Is(err, syscall.ECONNRESET) {
-		_, _ = fmt.Fprintf(c.output, "\n[berth: output may be missing here: %v]\n", err) // a spool takes everything
+// rejoin waits for an engine that has broken off, since containers can outlive
+// its restart. It reports whether the engine is back and still has this one.
+func (c *dockerContainer) rejoin(ctx context.Context) bool {
+	c.detach(outagePause)
+	_, _ = fmt.Fprint(c.output, "\n[berth: the container engine went away; output may be missing here]\n") // a spool takes everything
+	ctx, cancel := context.WithTimeout(ctx, outagePatience)
+	defer cancel()
+	for sleep(ctx, outagePause) == nil {
+		found, err := c.ContainerInspect(ctx, c.name, client.ContainerInspectOptions{})
+		switch state := found.Container.State; {
+		case errdefs.IsNotFound(err):
+			return false
+		case err != nil || state == nil:
+		case !state.Running:
+			// An engine that takes its containers down with it leaves them killed by a signal, or with no status.
+			return state.ExitCode >= 0 && state.ExitCode < statusKilledBase || c.signalled.Load() != 0
+		default:
+			_ = c.attach(ctx) // the note above covers a failure
+			if sig := c.signalled.Load(); sig != 0 {
+				c.signal(syscall.Signal(sig))
+			}
+			return true
+		}
 	}
+	return false
+}
+
+func (c *dockerContainer) cleanUp() error {
+	c.detach(tailPatience)
 	if err := c.remove(context.Background(), c.name); c.lost {
 		return err
 	}

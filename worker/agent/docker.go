@@ -27,13 +27,16 @@ const (
 
 	// enginePatience bounds each call that is not a pull or a wait.
 	enginePatience = 2 * time.Minute
-	// removalPatience is how long a container's removal is tried before the node gives up.
-	removalPatience = time.Minute
+	// outagePatience is how long an engine may be away, as it is in a restart,
+	// before that counts as the node's fault.
+	outagePatience = time.Minute
+	outagePause    = 250 * time.Millisecond
 )
 
 // dockerRuntime runs each task in a container, through the Docker Engine API.
 type dockerRuntime struct {
-	pulls puller
+	pulls    puller
+	patience time.Duration // for an engine that is away when a task is to start
 
 	mu     sync.Mutex
 	engine *engine // nil until one has answered
@@ -47,7 +50,7 @@ type engine struct {
 
 // newDockerRuntime returns a runtime whose pulls end with life.
 func newDockerRuntime(life context.Context) *dockerRuntime {
-	return &dockerRuntime{pulls: puller{life: life, firstPause: time.Second, underWay: map[string]*pull{}}}
+	return &dockerRuntime{patience: outagePatience, pulls: puller{life: life, firstPause: time.Second, underWay: map[string]*pull{}}}
 }
 
 // connect finds the engine when it is first needed, so a node without one still runs processes.
@@ -77,6 +80,23 @@ func (d *dockerRuntime) start(ctx context.Context, t *task) (process, error) {
 	if t.Image == "" {
 		return nil, &refusal{wire.Result{Ending: wire.BadImage, Message: "it names no image, and the runtime is docker"}}
 	}
+	e, err := d.create(ctx, t)
+	for began := time.Now(); client.IsErrConnectionFailed(err) && time.Since(began) < d.patience && sleep(ctx, outagePause) == nil; {
+		t.phase("waiting for the container engine, which does not answer")
+		e, err = d.create(ctx, t)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c := &dockerContainer{engine: e, task: t}
+	if err := c.start(ctx); err != nil {
+		return nil, cmp.Or(e.remove(context.WithoutCancel(ctx), t.name), blameEngine("starting the container", err))
+	}
+	return c, nil
+}
+
+// create does all that comes before the start, and so may be repeated.
+func (d *dockerRuntime) create(ctx context.Context, t *task) (*engine, error) {
 	e, err := d.connect(ctx)
 	if err != nil {
 		return nil, err
@@ -87,21 +107,18 @@ func (d *dockerRuntime) start(ctx context.Context, t *task) (process, error) {
 	if err := t.dir.noteContainer(t.name); err != nil {
 		return nil, err
 	}
-	// A call that is abandoned may still take effect, so a stop waits for these.
-	calls, cancel := context.WithTimeout(context.WithoutCancel(ctx), enginePatience)
+	ctx, cancel := seeThrough(ctx)
 	defer cancel()
-	c := &dockerContainer{engine: e, task: t, drained: make(chan error, 1)}
-	if _, err := e.ContainerCreate(calls, e.specify(t)); err != nil {
-		_ = e.removeOnce(calls, t.name) // if it exists, it was never started
+	if _, err := e.ContainerCreate(ctx, e.specify(t)); err != nil {
+		_ = e.removeOnce(ctx, t.name) // if it exists, it was never started
 		return nil, blameEngine("creating the container", err)
 	}
-	if err := c.start(calls, ctx); err != nil {
-		if unconfirmed := e.remove(context.WithoutCancel(ctx), t.name); unconfirmed != nil {
-			return nil, unconfirmed
-		}
-		return nil, blameEngine("starting the container", err)
-	}
-	return c, nil
+	return e, nil
+}
+
+// seeThrough bounds a call that a stop must wait for, since one that is abandoned may still take effect.
+func seeThrough(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), enginePatience)
 }
 
 // specify keeps the image's entry point, as docker run does.
@@ -163,14 +180,14 @@ func mentions(err error, phrases ...string) bool {
 
 // remove returns once the container is known not to exist, or fails with errUnconfirmed.
 func (e *engine) remove(ctx context.Context, name string) error {
-	ctx, cancel := context.WithTimeout(ctx, removalPatience)
+	ctx, cancel := context.WithTimeout(ctx, outagePatience)
 	defer cancel()
 	for {
 		err := e.removeOnce(ctx, name)
 		if err == nil {
 			return nil
 		}
-		if sleep(ctx, time.Second) != nil {
+		if sleep(ctx, outagePause) != nil {
 			return fmt.Errorf("%w: %w", errUnconfirmed, err)
 		}
 	}

@@ -67,6 +67,25 @@ func TestDockerRuntime(t *testing.T) {
 			t.Errorf("it was asked for %d times", r.pulls.Load())
 		}
 	})
+	t.Run("a restart of the engine costs no attempt", func(t *testing.T) {
+		tr, started, waiting := trial{t, d, realpart.Image}, make(chan struct{}), make(chan struct{})
+		running, next := tr.shell("sleep 3; exit 6"), tr.shell("echo next")
+		notice := sync.OnceFunc(func() { close(waiting) })
+		next.phase = func(string) { notice() }
+		var tasks sync.WaitGroup
+		tasks.Go(func() {
+			result, err := run(t.Context(), d, running, time.Minute, func(time.Time) { close(started) })
+			if err != nil || result.Ending != wire.Exited || *result.ExitCode != 6 {
+				t.Errorf("got %+v, %v", result, err)
+			}
+		})
+		<-started
+		engine.Crash()
+		tasks.Go(func() { tr.says(next, 0, "next\n") })
+		<-waiting
+		engine.Start(t)
+		tasks.Wait()
+	})
 	if left := engine.Containers(t); len(left) > 0 {
 		t.Errorf("the engine still has %v", left)
 	}
@@ -74,7 +93,9 @@ func TestDockerRuntime(t *testing.T) {
 
 func TestNoEngineIsTheNodesFault(t *testing.T) {
 	t.Setenv("DOCKER_HOST", "unix://"+t.TempDir()+"/absent")
-	tr := trial{t, newDockerRuntime(t.Context()), realpart.Image}
+	d := newDockerRuntime(t.Context())
+	d.patience = time.Millisecond
+	tr := trial{t, d, realpart.Image}
 	tr.expect(t.Context(), tr.shell("true"), wire.NodeFailed, -1)
 }
 

@@ -69,7 +69,7 @@ func (p *puller) join(e *engine, image string) *pull {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	pl := p.underWay[image]
-	if pl == nil {
+	if pl == nil || pl.over {
 		ctx, cancel := context.WithCancel(p.life)
 		pl = &pull{cancel: cancel, changed: make(chan struct{})}
 		p.underWay[image] = pl
@@ -86,8 +86,9 @@ func (p *puller) leave(image string, pl *pull) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if pl.waiters--; pl.waiters == 0 {
-		pl.cancel()
-		delete(p.underWay, image)
+		if pl.cancel(); p.underWay[image] == pl {
+			delete(p.underWay, image)
+		}
 	}
 }
 
@@ -101,8 +102,8 @@ func (p *puller) update(pl *pull, change func()) {
 
 // fetch pulls an image that the engine lacks, and retries what may pass.
 func (p *puller) fetch(ctx context.Context, e *engine, image string, phase func(string)) error {
-	if _, err := e.ImageInspect(ctx, image); err == nil {
-		return nil
+	if _, err := e.ImageInspect(ctx, image); err == nil || client.IsErrConnectionFailed(err) {
+		return err
 	}
 	phase("pulling " + image)
 	for try, pause := 1, p.firstPause; ; try, pause = try+1, min(2*pause, longestPullPause*p.firstPause) {

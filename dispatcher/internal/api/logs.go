@@ -34,6 +34,9 @@ func (s *server) logs(c call) error {
 	if err := cmp.Or(err, q.err()); err != nil {
 		return err
 	}
+	if attempt > max(found.Attempts, 1) {
+		return problem(http.StatusNotFound, "%s has no attempt %d; it has had %d", found.ID, attempt, found.Attempts)
+	}
 	t.attempt = wire.Attempt{Container: found.ID, Number: cmp.Or(attempt, found.Attempts, 1)}
 
 	framed, lines := strings.Contains(c.Header.Get("Accept"), api.OutputType), json.NewEncoder(c.w)

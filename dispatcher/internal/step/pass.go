@@ -51,7 +51,7 @@ func (c *Core) pass() {
 
 	c.wakeAt(plan.Wake)
 	if plan.Starved {
-		c.wakeAt(c.calls.limiter.Next(c.now, cloud.OpLaunch))
+		c.wakeAt(later(c.calls.limiter.Next(c.now, cloud.OpLaunch), c.now.Add(time.Microsecond)))
 	}
 }
 
