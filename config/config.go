@@ -27,6 +27,7 @@ type Config struct {
 	InstanceTypes []InstanceType     `json:"instance_types"`
 	Defaults      Defaults           `json:"defaults"`
 	Owners        map[string]Owner   `json:"owners"`
+	Storage       Storage            `json:"storage,omitzero"`
 }
 
 // The values of [Config.Auth].
@@ -42,6 +43,34 @@ type Cloud struct {
 	RateLimits      RateLimits         `json:"rate_limits"`
 	CallTimeout     container.Duration `json:"call_timeout"`
 	SyncInterval    container.Duration `json:"sync_interval"`
+	EC2             EC2                `json:"ec2,omitzero"`
+}
+
+// EC2 says where and how instances are launched on EC2. The local driver does not read it.
+type EC2 struct {
+	Region          string            `json:"region,omitzero"`
+	ImageID         string            `json:"image_id,omitzero"`
+	Subnets         []string          `json:"subnets,omitempty"`
+	SecurityGroups  []string          `json:"security_groups,omitempty"`
+	InstanceProfile string            `json:"instance_profile,omitzero"`
+	Tags            map[string]string `json:"tags,omitempty"`
+	Volume          Volume            `json:"volume,omitzero"`
+	SetupScript     string            `json:"setup_script,omitzero"`
+}
+
+// A Volume is the root volume of an EC2 instance.
+type Volume struct {
+	Size       container.Bytes `json:"size,omitzero"`
+	Type       string          `json:"type,omitzero"`
+	Throughput int             `json:"throughput,omitzero"`
+	IOPS       int             `json:"iops,omitzero"`
+	KMSKey     string          `json:"kms_key,omitzero"`
+}
+
+// Storage bounds the files and objects that requests may name. No field of a request names any.
+type Storage struct {
+	Allow  []string `json:"allow,omitempty"`
+	Shared []string `json:"shared,omitempty"`
 }
 
 // RateLimits is the token buckets that cloud calls are paid from.
@@ -90,6 +119,7 @@ type InstanceType struct {
 	GPUs      int             `json:"gpus,omitzero"`
 	Price     float64         `json:"price"`               // an hour
 	SpotPrice float64         `json:"spot_price,omitzero"` // 0: not offered on spot
+	ImageID   string          `json:"image_id,omitzero"`   // instead of EC2.ImageID
 }
 
 // Defaults fill what a request leaves out.

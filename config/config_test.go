@@ -23,6 +23,16 @@ func TestAFileChangesOnlyWhatItNames(t *testing.T) {
 	}
 }
 
+func TestSettingsForEC2AndStorageAreAcceptedWithTheLocalDriver(t *testing.T) {
+	got, err := config.Parse([]byte(`
+cloud:
+  ec2: {region: r, image_id: i, subnets: [s], security_groups: [], instance_profile: "", tags: {}, volume: {size: 100GiB, type: gp3}, setup_script: ""}
+storage: {allow: [/data, "s3://bucket/{owner}"], shared: []}`))
+	if err != nil || got.Cloud.EC2.Volume.Size != 100*container.GiB || len(got.Storage.Allow) != 2 {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
 func TestBadSettings(t *testing.T) {
 	for text, want := range map[string]string{
 		"pool:\n  max_node: 3":                    `line 2: pool.max_node: unknown field; did you mean "max_nodes"?`,
