@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"database/sql"
 	"errors"
 	"fmt"
 	"net/http"
@@ -144,6 +145,35 @@ func TestWithTheDatabaseDownCallersGet503AndContainersRunOn(t *testing.T) {
 	s.expectEachOnce(ids)
 	if got := s.output(ids[0]); got != "before\nafter\n" {
 		t.Errorf("its output is %q", got)
+	}
+}
+
+func TestADamagedRequestIsSetAsideAndTheRestGoesOn(t *testing.T) {
+	s := startServer(t, twoSlots)
+	_, err := s.Submit(t.Context(), container.Request{Command: []string{"true"}, Hold: true})
+	database, openErr := sql.Open("sqlite", "file:"+s.path("state/berth.db")+"?_pragma=busy_timeout(5000)")
+	must(t, errors.Join(err, openErr))
+	_, err = database.ExecContext(t.Context(), `UPDATE container_groups SET request = '{'`)
+	must(t, errors.Join(err, database.Close()))
+	_, err = s.Release(t.Context(), api.Change{All: true})
+	must(t, err)
+	s.shell(1, "true")
+	s.awaitStatus(func(status api.Status) bool {
+		return status.Containers[container.Complete] == 1 && status.Reasons[container.SetAside] == 1
+	})
+}
+
+func TestADispatcherWhoseDatabaseIsTakenOverStops(t *testing.T) {
+	settings := twoSlots + fmt.Sprintf("pool: {max_nodes: 0}\ndatabase: %q", realpart.StartPostgres(t).NewDatabase(t))
+	first, second := startServer(t, settings), startServer(t, settings)
+	if _, err := first.Submit(t.Context(), container.Request{Command: []string{"true"}}); err == nil {
+		t.Error("the first dispatcher took a submission")
+	}
+	if err := first.process.Wait(); err == nil || !strings.Contains(read(first.path("log")), "berth: loading: another dispatcher has taken over") {
+		t.Errorf("it ended with %v", err)
+	}
+	if ids := second.shell(1, "true"); ids[0] != 1 {
+		t.Errorf("the first container is %s", ids[0])
 	}
 }
 

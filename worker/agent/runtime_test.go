@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -49,7 +49,7 @@ func (t trial) task(command ...string) *task {
 	}
 	id := wire.Attempt{Container: 7, Number: 1}
 	job := &wire.Job{Index: 3, Image: t.image, Command: command, Env: map[string]string{"GREETING": "a b\n'$c'", "BERTH_INDEX": "forged"},
-		Resources: container.Resources{CPUs: container.CPU / 2, Memory: 32 * container.MiB}}
+		Timeout: container.Duration(2 * time.Minute), Resources: container.Resources{CPUs: container.CPU / 2, Memory: 32 * container.MiB}}
 	return &task{Job: job, name: fmt.Sprint("berth-test-", time.Now().UnixNano()), dir: state.attempt(id), env: environment(id, job),
 		network: "none", output: &transcript{}, phase: func(string) {}}
 }
@@ -161,17 +161,20 @@ func TestProcessRuntime(t *testing.T) {
 	k := tr.shell("echo $CUDA_VISIBLE_DEVICES")
 	k.Resources.GPUs, k.gpus = 2, []int{1, 3}
 	tr.says(k, 0, "1,3\n")
+}
 
-	if _, err := os.Stat("/usr/bin/setsid"); err == nil { // a child that leaves the group, and keeps the output open
-		length := uniqueSleep()
-		tr.says(tr.shell("setsid sh -c 'touch left; exec sleep "+length+"' & until [ -e left ]; do :; done"), 0, "")
-		tr.expectGone(length)
-
-		k := tr.shell("setsid sleep " + length + " >/dev/null 2>&1 & wait") // and one that does not
-		k.Timeout = container.Duration(500 * time.Millisecond)
-		tr.expect(t.Context(), k, wire.TimedOut, 143)
-		tr.expectGone(length)
+func TestAChildThatLeavesTheGroupEndsToo(t *testing.T) {
+	if _, err := exec.LookPath("setsid"); err != nil {
+		realpart.Missing(t, "the setsid program")
 	}
+	tr, length := trial{T: t, runtime: processRuntime{}}, uniqueSleep()
+	tr.says(tr.shell("setsid sh -c ': > left; exec sleep "+length+"' & until [ -e left ]; do :; done"), 0, "") // it holds the output open
+	tr.expectGone(length)
+
+	k := tr.shell("setsid sleep " + length + " >/dev/null 2>&1 & wait") // it does not, and the task is stopped
+	k.Timeout = container.Duration(500 * time.Millisecond)
+	tr.expect(t.Context(), k, wire.TimedOut, 143)
+	tr.expectGone(length)
 }
 
 // lateStop is a runtime whose task is stopped after it has exited, while it is being cleaned up.
