@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -26,7 +27,10 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-const shutdownPatience = 5 * time.Second
+const (
+	shutdownPatience = 5 * time.Second
+	inheritPatience  = 2 * time.Second
+)
 
 // Options is what a server needs besides its settings.
 type Options struct {
@@ -45,7 +49,7 @@ func Serve(ctx context.Context, settings config.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	lock, err := host.LockDir(c.StateDir)
+	lock, err := inherit(ctx, func() (io.Closer, error) { return host.LockDir(c.StateDir) })
 	if _, held := errors.AsType[*host.LockedError](err); held {
 		return fmt.Errorf("another dispatcher is running: %w; stop it, or set another state_dir", err)
 	}
@@ -54,7 +58,7 @@ func Serve(ctx context.Context, settings config.Config, options Options) error {
 	}
 	defer lock.Close()
 
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Listen)
+	listener, err := inherit(ctx, func() (net.Listener, error) { return new(net.ListenConfig).Listen(ctx, "tcp", c.Listen) })
 	if err != nil {
 		return fmt.Errorf("%w; free that address, or set another with listen", err)
 	}
@@ -71,6 +75,15 @@ func Serve(ctx context.Context, settings config.Config, options Options) error {
 		return err
 	}
 	return run(ctx, &c, store, listener, options)
+}
+
+// inherit takes something that a dispatcher which has just been killed may hold for a moment longer.
+func inherit[T any](ctx context.Context, take func() (T, error)) (T, error) {
+	for deadline := time.Now().Add(inheritPatience); ; time.Sleep(inheritPatience / 100) {
+		if taken, err := take(); err == nil || ctx.Err() != nil || time.Now().After(deadline) {
+			return taken, err
+		}
+	}
 }
 
 func run(ctx context.Context, c *config.Config, store *queue.Store, listener net.Listener, options Options) error {

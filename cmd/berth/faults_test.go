@@ -102,8 +102,10 @@ func TestKillsAtOddMomentsLoseNothingAndRepeatNothing(t *testing.T) {
 	for round := range 10 {
 		ids = append(ids, s.shell(15, `echo $BERTH_CONTAINER_ID >> starts; echo said`)...)
 		s.awaitFile("starts", len(ids)-15+round*5%16) // from before the first start to after the last
-		_ = s.stop(syscall.SIGKILL)
-		s.start()
+		dying := s.process
+		must(t, dying.Process.Kill())
+		s.start() // while the last one may still hold the folder and the port
+		_ = dying.Wait()
 	}
 	s.await(len(ids), container.Complete)
 	s.expectEachOnce(ids)
