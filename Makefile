@@ -3,6 +3,8 @@ GO_TEST_FLAGS := -count=1 -timeout=15m $(if $(RACE),-race)
 
 # Nothing that is run here may reach a cloud.
 export AWS_EC2_METADATA_DISABLED := true
+# Property tests are seeded. Give another seed to look further.
+export RAPID_SEED ?= 1
 
 .PHONY: build demo test bench lint clean
 
