@@ -39,7 +39,7 @@ func (p *planner) cheapestFor(needs container.Needs) float64 {
 	}
 	price := math.Inf(1)
 	for i := range p.Offers {
-		if o := &p.Offers[i]; o.Price < price && o.Suits(needs) && o.Usable.Holds(needs.Resources) {
+		if o := &p.Offers[i]; o.Price < price && o.holds(needs) {
 			price = o.Price
 		}
 	}
@@ -66,6 +66,9 @@ func (p *planner) wouldTake(n node, first *class) []share {
 
 // placeOnDearNodes uses some of the nodes that were passed over after all.
 func (p *planner) placeOnDearNodes(use func(*node) bool) {
+	if len(p.passedOver) == 0 {
+		return
+	}
 	nodes := newShelf(slices.DeleteFunc(slices.Clone(p.passedOver), func(n *node) bool { return !use(n) || n == p.reserved.node }))
 	for _, c := range p.ranked {
 		nodes.spread(c, c.wanted(), func(n *node, count int) {

@@ -50,7 +50,7 @@ func (p *planner) endForQuota(idle []*node) []*node {
 func (p *planner) holdsQuotaFor(n *node, c *class) bool {
 	for i := range p.Offers {
 		o := &p.Offers[i]
-		if o.barred() && o.Bar.Reason.Code == container.CloudQuota && o.SharesQuota(n.Offering) && o.holds(c) {
+		if o.barred() && o.Bar.Reason.Code == container.CloudQuota && o.SharesQuota(n.Offering) && o.holds(c.Needs) {
 			return true
 		}
 	}
@@ -60,7 +60,8 @@ func (p *planner) holdsQuotaFor(n *node, c *class) bool {
 // endForLimits ends as many nodes as the work beyond the pool's limits can use
 // the room of. It returns the nodes that it leaves.
 func (p *planner) endForLimits(idle []*node) []*node {
-	if p.Budget.Calls == 0 && len(p.backlog()) > 0 { // they may as well serve until a launch can follow
+	backlog := p.backlog()
+	if p.Budget.Calls == 0 && len(backlog) > 0 { // they may as well serve until a launch can follow
 		p.plan.Starved = true
 		return idle
 	}
@@ -68,7 +69,6 @@ func (p *planner) endForLimits(idle []*node) []*node {
 		p.end(r.node, p.limitOn(&p.smallestFor(r.class).Offering).Code)
 		idle = slices.DeleteFunc(idle, func(n *node) bool { return n == r.node })
 	}
-	backlog := p.backlog()
 	if len(backlog) == 0 {
 		return idle
 	}

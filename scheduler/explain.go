@@ -92,7 +92,7 @@ func (p *planner) smallestFor(c *class) *Offer {
 	whole := roomOf(p.Pool)
 	allowed := func(o *Offer) int { return min(1, whole.fits(&o.Offering)) }
 	for i := range p.Offers {
-		if o := &p.Offers[i]; o.holds(c) && (best == nil || cmp.Or(allowed(best)-allowed(o), cmp.Compare(o.Size.CPUs, best.Size.CPUs)) < 0) {
+		if o := &p.Offers[i]; o.holds(c.Needs) && (best == nil || cmp.Or(allowed(best)-allowed(o), cmp.Compare(o.Size.CPUs, best.Size.CPUs)) < 0) {
 			best = o
 		}
 	}

@@ -164,12 +164,12 @@ func (p *planner) claimSpares() []batch {
 	if lacking <= 0 || slices.ContainsFunc(p.ranked, p.deprived) {
 		return nil
 	}
-	spare, from := &class{Class: &Class{Needs: p.Spare}}, p.unbarred()
+	from := p.unbarred()
 	var best *batch
 	for i := range p.Offers {
 		o := &p.Offers[i]
 		nodes := min(lacking, p.room.fits(&o.Offering), from(o, 0))
-		if nodes > 0 && o.holds(spare) && (best == nil || byPrice(o) < byPrice(&p.Offers[best.offer])) {
+		if nodes > 0 && o.holds(p.Spare) && (best == nil || byPrice(o) < byPrice(&p.Offers[best.offer])) {
 			best = &batch{offer: i, nodes: nodes}
 		}
 	}

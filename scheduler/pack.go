@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/berth-dispatch/berth/lib/container"
 )
 
 // lookahead is how many classes that do not fit are passed, in filling one
@@ -44,7 +46,9 @@ const (
 // byPrice adds a trace of size, so that free nodes still differ.
 func byPrice(o *Offer) float64 { return o.Price + 1e-12*float64(o.Size.CPUs) }
 
-func (o *Offer) holds(c *class) bool { return o.Usable.Holds(c.Needs.Resources) && o.Suits(c.Needs) }
+func (o *Offer) holds(needs container.Needs) bool {
+	return o.Usable.Holds(needs.Resources) && o.Suits(needs)
+}
 
 func (o *Offer) barred() bool { return o.Bar != nil && o.Bar.Allow == 0 }
 
@@ -55,7 +59,7 @@ func (p *planner) worthOf(c *class) float64 {
 	if !c.priced {
 		c.priced = true
 		for i := range p.Offers {
-			if o := &p.Offers[i]; o.holds(c) {
+			if o := &p.Offers[i]; o.holds(c.Needs) {
 				each := byPrice(o) / float64(min(o.Usable.Fits(c.Needs.Resources), p.slotsPerNode()))
 				c.worth = min(each, cmp.Or(c.worth, each))
 			}
@@ -140,7 +144,7 @@ func (k *packer) available(o *Offer) int {
 func (k *packer) candidates() (best, last *batch) {
 	for i := range k.Offers {
 		o := &k.Offers[i]
-		if !o.holds(k.backlog[0].class) || k.available(o) <= 0 {
+		if !o.holds(k.backlog[0].class.Needs) || k.available(o) <= 0 {
 			continue
 		}
 		b := k.fill(i)
