@@ -35,7 +35,7 @@ var onlyThese = map[string][]string{
 	"maps":                          {"Copy", "Keys"},
 	"math/rand/v2":                  {"New", "NewChaCha8"},
 	"github.com/dustin/go-humanize": {"IBytesN", "ParseBytes"},
-	"golang.org/x/time/rate":        {"NewLimiter", "AllowN", "Limit", "SetLimitAt", "TokensAt"},
+	"golang.org/x/time/rate":        {"NewLimiter", "AllowN", "Burst", "Limit", "SetLimitAt", "TokensAt"},
 }
 
 func load(t *testing.T, mode packages.LoadMode, patterns ...string) []*packages.Package {

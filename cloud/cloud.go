@@ -3,12 +3,7 @@
 // pays for each call.
 package cloud
 
-import (
-	"context"
-
-	"github.com/berth-dispatch/berth/config"
-	"github.com/berth-dispatch/berth/lib/container"
-)
+import "context"
 
 // A Driver speaks to one cloud. Each call is one request on the wire: it keeps
 // the deadline of its context, and never retries. Calls may be concurrent.
@@ -26,53 +21,6 @@ type Driver interface {
 	// identity. A new instance may be missing for a while, and an ended one is
 	// listed for a while.
 	List(ctx context.Context, req ListRequest) (Page, error)
-}
-
-// An Offering is one way to buy a node: a type, in a zone, on a market.
-type Offering struct {
-	Type   string              `json:"type"`
-	Zone   string              `json:"zone,omitzero"`
-	Spot   bool                `json:"spot,omitzero"`
-	Family string              `json:"family,omitzero"` // offerings of one family and market share a quota
-	Arch   container.Arch      `json:"arch"`
-	Size   container.Resources `json:"size"`  // nominal
-	Price  float64             `json:"price"` // an hour
-}
-
-// Offerings returns each type on demand, and on spot if it has a spot price.
-func Offerings(types []config.InstanceType) []Offering {
-	var all []Offering
-	for _, t := range types {
-		o := Offering{Type: t.Name, Arch: t.Arch, Price: t.Price,
-			Size: container.Resources{CPUs: t.CPUs, Memory: t.Memory, Disk: t.Disk, GPUs: t.GPUs}}
-		all = append(all, o)
-		if t.SpotPrice > 0 {
-			o.Spot, o.Price = true, t.SpotPrice
-			all = append(all, o)
-		}
-	}
-	return all
-}
-
-func (o Offering) String() string {
-	name := o.Type
-	if o.Spot {
-		name += " (spot)"
-	}
-	if o.Zone != "" {
-		name += " in " + o.Zone
-	}
-	return name
-}
-
-// Suits reports whether the offering is of a kind that needs may run on, size apart.
-func (o Offering) Suits(needs container.Needs) bool {
-	return o.Arch == needs.Arch && (needs.Spot || !o.Spot)
-}
-
-// SharesQuota reports whether the two offerings count against one quota.
-func (o Offering) SharesQuota(other Offering) bool {
-	return o.Family == other.Family && o.Spot == other.Spot
 }
 
 // Tags mark an instance, from the moment that it exists, as made by one launch.
@@ -109,7 +57,7 @@ type Instance struct {
 	Type  string
 	State InstanceState
 	Tags  Tags
-	Note  string // the cloud's words on why it ends or ended
+	Note  string // the cloud's words on why it is not alive
 }
 
 // An InstanceState is how far an instance is from being gone.
@@ -118,6 +66,7 @@ type InstanceState string
 // The states of an instance.
 const (
 	Alive      InstanceState = "alive"
+	Defunct    InstanceState = "defunct" // it is of no use, and ends only if it is told to
 	Ending     InstanceState = "ending"
 	Terminated InstanceState = "terminated" // nothing of it runs any more
 )

@@ -22,8 +22,12 @@ const (
 const (
 	slowest      = 1.0 / 64 // the least share of its rate that throttling leaves a bucket
 	recoveryStep = 1.25     // what a success multiplies a slowed rate by
+	anyNumber    = math.MaxInt32 / 2
 	longestWait  = 24 * time.Hour
 )
+
+// UsualTransit is a [Limiter.Transit] that allows for a commit, a handshake and the network.
+const UsualTransit = 250 * time.Millisecond
 
 // A Limiter holds the token buckets that cloud calls are paid from.
 //
@@ -31,27 +35,41 @@ const (
 // forms a call of that size, so a slow bucket makes bigger batches. It reads no
 // clock, and is not safe for concurrent use.
 type Limiter struct {
+	// Transit is how much longer one call may take to reach the cloud than the
+	// next. A full bucket waits that long before it refills, so that it never
+	// runs ahead of the cloud's own.
+	Transit time.Duration
+	// Jitter, if set, returns a fraction by which to lengthen the wait after a
+	// throttled reply, so that those who share an account fall out of step.
+	Jitter func() float64
+
 	overall *bucket
-	ops     map[Op]opBuckets
+	ops     map[Op]*opBuckets
 }
 
-type opBuckets struct{ calls, instances *bucket }
+type opBuckets struct {
+	calls, instances *bucket
+	batch            int  // the most instances that one call should name
+	throttles        int  // in a row
+	slowed           bool // by the last of them, and there has been no call since
+}
 
 // A bucket that is nil is never empty.
 type bucket struct {
 	tokens   *rate.Limiter
 	fullRate rate.Limit
 	setting  string
+	paused   time.Time // it gains nothing until then
 }
 
 // NewLimiter returns a Limiter whose buckets are full.
 func NewLimiter(c config.Cloud) *Limiter {
 	named := func(name string, b config.Bucket) *bucket { return newBucket("cloud.rate_limits."+name, b) }
 	limits := c.RateLimits
-	l := &Limiter{ops: map[Op]opBuckets{
-		OpLaunch:    {named("launch", limits.Launch), named("launch_instances", limits.LaunchInstances)},
-		OpTerminate: {named("terminate", limits.Terminate), named("terminate_instances", limits.TerminateInstances)},
-		OpList:      {named("list", limits.List), nil},
+	l := &Limiter{ops: map[Op]*opBuckets{
+		OpLaunch:    {calls: named("launch", limits.Launch), instances: named("launch_instances", limits.LaunchInstances), batch: anyNumber},
+		OpTerminate: {calls: named("terminate", limits.Terminate), instances: named("terminate_instances", limits.TerminateInstances), batch: anyNumber},
+		OpList:      {calls: named("list", limits.List), batch: anyNumber},
 	}}
 	if ops := c.MaxOpsPerSecond; ops > 0 {
 		l.overall = newBucket("cloud.max_ops_per_second", config.Bucket{Rate: ops, Burst: int(min(max(1, ops), math.MaxInt32))})
@@ -80,11 +98,16 @@ func (l *Limiter) Take(now time.Time, op Op, instances int) bool {
 	if calls, room := l.Room(now, op); calls == 0 || room < instances {
 		return false
 	}
-	l.overall.take(now, 1)
-	l.ops[op].calls.take(now, 1)
-	l.ops[op].instances.take(now, instances)
+	b := l.ops[op]
+	l.overall.take(now, 1, l.Transit)
+	b.calls.take(now, 1, l.Transit)
+	b.instances.take(now, instances, l.Transit)
+	b.slowed = false
 	return true
 }
+
+// Batch returns the most instances that a new call of op should name.
+func (l *Limiter) Batch(op Op) int { return l.ops[op].batch }
 
 // Next returns the earliest time, from now on, with room for a call of op.
 func (l *Limiter) Next(now time.Time, op Op) time.Time {
@@ -106,42 +129,85 @@ func (l *Limiter) Binding(now time.Time, op Op, calls, instances int) (setting s
 	return binding.setting, float64(binding.fullRate)
 }
 
-// Observe adapts op's bucket to the result of a call. A throttled reply empties
-// it and halves its rate; successes bring the rate back.
-func (l *Limiter) Observe(now time.Time, op Op, err *Error) {
-	b := l.ops[op].calls
+// Observe adapts op's buckets to the result of a call on so many instances.
+//
+// A throttled reply empties the bucket of calls and halves its rate. The cloud
+// does not say which of its buckets was short, so if that does not help, the
+// batch is halved too. Successes bring both back.
+func (l *Limiter) Observe(now time.Time, op Op, instances int, err *Error) {
+	b := l.ops[op]
+	calls := b.calls
 	switch {
 	case err == nil:
-		b.tokens.SetLimitAt(now, min(b.tokens.Limit()*recoveryStep, b.fullRate))
-	case err.Class == Throttled:
-		b.take(now, b.level(now))
-		b.tokens.SetLimitAt(now, max(b.tokens.Limit()/2, b.fullRate*slowest))
+		calls.tokens.SetLimitAt(calls.at(now), min(calls.tokens.Limit()*recoveryStep, calls.fullRate))
+		b.batch, b.throttles = min(2*b.batch, anyNumber), 0
+	case err.Class == Throttled && !b.slowed: // calls that were in flight together tell one thing
+		calls.take(now, calls.level(now), 0)
+		calls.tokens.SetLimitAt(calls.at(now), max(calls.tokens.Limit()/2, calls.fullRate*slowest))
+		if l.Jitter != nil {
+			calls.pause(now, calls.timeFor(l.Jitter()))
+		}
+		if b.throttles, b.slowed = b.throttles+1, true; b.throttles > 1 {
+			b.batch = max(1, instances/2)
+		}
 	}
+}
+
+// at returns the time at which to read the tokens.
+func (b *bucket) at(now time.Time) time.Time {
+	if now.Before(b.paused) {
+		return b.paused
+	}
+	return now
 }
 
 func (b *bucket) level(now time.Time) int {
 	if b == nil {
 		return math.MaxInt32
 	}
-	return int(max(0, b.tokens.TokensAt(now)))
+	return int(max(0, b.tokens.TokensAt(b.at(now))))
 }
 
-func (b *bucket) take(now time.Time, n int) {
-	if b != nil {
-		b.tokens.AllowN(now, n)
+// take pauses a bucket that would be full by the time that the call arrives,
+// until then. A small bucket pauses for less, lest it be paused at every call.
+func (b *bucket) take(now time.Time, n int, transit time.Duration) {
+	if b == nil {
+		return
 	}
+	burst := b.tokens.Burst()
+	if transit = min(transit, b.timeFor(float64(burst-1)/2)); b.level(now.Add(transit)) == burst {
+		b.pause(now, transit)
+	}
+	b.tokens.AllowN(b.at(now), n)
+}
+
+func (b *bucket) pause(now time.Time, d time.Duration) {
+	limit := b.tokens.Limit()
+	b.tokens.SetLimitAt(b.at(now), 0)
+	b.paused = b.at(now.Add(d))
+	b.tokens.SetLimitAt(b.paused, limit)
+}
+
+// timeFor returns how long the bucket takes to gain so many tokens.
+func (b *bucket) timeFor(tokens float64) time.Duration {
+	return time.Duration(min(tokens/float64(b.tokens.Limit()), longestWait.Seconds()) * float64(time.Second))
 }
 
 func (b *bucket) secondsUntil(now time.Time, tokens int) float64 {
-	if b == nil {
+	if b == nil || b.level(now) >= tokens {
 		return 0
 	}
-	return max(0, float64(tokens)-b.tokens.TokensAt(now)) / float64(b.tokens.Limit())
+	from := b.at(now)
+	return from.Sub(now).Seconds() + (float64(tokens)-b.tokens.TokensAt(from))/float64(b.tokens.Limit())
 }
 
 // wait returns the time to the next whole token. It rounds up, so that whoever
 // wakes then finds the token there.
 func (b *bucket) wait(now time.Time) time.Duration {
 	seconds := min(b.secondsUntil(now, 1), longestWait.Seconds())
-	return time.Duration(math.Ceil(seconds*1e6)) * time.Microsecond
+	wait := time.Duration(math.Ceil(seconds*1e6)) * time.Microsecond
+	if b.level(now.Add(wait)) == 0 { // it came out even, and rounding left the token a hair short
+		wait += time.Microsecond
+	}
+	return wait
 }

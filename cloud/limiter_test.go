@@ -1,6 +1,7 @@
 package cloud_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -47,12 +48,14 @@ func TestThrottlingSlowsABucketAndSuccessRestoresIt(t *testing.T) {
 		return l.Next(now, cloud.OpLaunch).Sub(now)
 	}
 	for _, want := range []time.Duration{time.Second, 2 * time.Second} {
-		if l.Observe(now, cloud.OpLaunch, &cloud.Error{Class: cloud.Throttled}); gap() != want {
+		now = l.Next(now, cloud.OpLaunch)
+		l.Take(now, cloud.OpLaunch, 1)
+		if l.Observe(now, cloud.OpLaunch, 1, &cloud.Error{Class: cloud.Throttled}); gap() != want {
 			t.Fatalf("calls are %s apart, want %s", gap(), want)
 		}
 	}
 	for range 20 {
-		l.Observe(now, cloud.OpLaunch, nil)
+		l.Observe(now, cloud.OpLaunch, 1, nil)
 	}
 	if gap() != 500*time.Millisecond {
 		t.Errorf("calls are %s apart, want the configured 500ms", gap())
@@ -74,6 +77,53 @@ func TestTheOverallLimitHoldsAndNextIsExact(t *testing.T) {
 			}
 			if most := max(1, rate) + rate*now.Sub(epoch).Seconds(); float64(i+1) > most+1e-6 {
 				t.Fatalf("%d calls by %s, and the most is %g", i+1, now.Sub(epoch), most)
+			}
+		}
+	})
+}
+
+func TestThrottlesThatGoOnShrinkTheBatchAndOnesThatComeTogetherCountOnce(t *testing.T) {
+	l, now, throttled := limits(func(*config.Cloud) {}), epoch, &cloud.Error{Class: cloud.Throttled}
+	for range 5 {
+		l.Observe(now, cloud.OpLaunch, 100, throttled)
+	}
+	if wait := l.Next(now, cloud.OpLaunch).Sub(now); wait != time.Second || l.Batch(cloud.OpLaunch) < 100 {
+		t.Fatalf("the next launch is in %s, of %d", wait, l.Batch(cloud.OpLaunch))
+	}
+	for _, want := range []int{50, 25} {
+		now = l.Next(now, cloud.OpLaunch)
+		l.Take(now, cloud.OpLaunch, 2*want)
+		if l.Observe(now, cloud.OpLaunch, 2*want, throttled); l.Batch(cloud.OpLaunch) != want {
+			t.Fatalf("the batch is %d, want %d", l.Batch(cloud.OpLaunch), want)
+		}
+	}
+	if l.Observe(now, cloud.OpLaunch, 25, nil); l.Batch(cloud.OpLaunch) != 50 {
+		t.Errorf("after a success the batch is %d, want 50", l.Batch(cloud.OpLaunch))
+	}
+}
+
+func TestJitterLengthensTheWaitAfterAThrottle(t *testing.T) {
+	l := limits(func(*config.Cloud) {})
+	l.Jitter = func() float64 { return 0.5 }
+	if l.Observe(epoch, cloud.OpLaunch, 1, &cloud.Error{Class: cloud.Throttled}); l.Next(epoch, cloud.OpLaunch).Sub(epoch) != 1500*time.Millisecond {
+		t.Errorf("the next launch is in %s, want 1.5s", l.Next(epoch, cloud.OpLaunch).Sub(epoch))
+	}
+}
+
+func TestCallsThatTakeUnevenTimeToArriveAreNotThrottled(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		ours, theirs, now := limits(func(*config.Cloud) {}), limits(func(*config.Cloud) {}), epoch
+		ours.Transit = cloud.UsualTransit
+		var arrivals []time.Time
+		for range 30 {
+			now = ours.Next(now.Add(rapid.SampledFrom([]time.Duration{0, 0, 0, 0, 0, 700 * time.Millisecond, 2400 * time.Millisecond, time.Minute}).Draw(t, "lull")), cloud.OpLaunch)
+			ours.Take(now, cloud.OpLaunch, 1)
+			arrivals = append(arrivals, now.Add(time.Duration(rapid.Int64Range(0, int64(cloud.UsualTransit)-1).Draw(t, "transit"))))
+		}
+		slices.SortFunc(arrivals, time.Time.Compare)
+		for i, at := range arrivals {
+			if !theirs.Take(at, cloud.OpLaunch, 1) {
+				t.Fatalf("call %d is throttled", i)
 			}
 		}
 	})

@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"net"
 	"net/netip"
 	"net/url"
@@ -31,16 +30,21 @@ func (c *Config) check() *document.Error {
 		oneOf("auth", c.Auth, AuthToken, AuthNone),
 		oneOf("runtime", c.Runtime, wire.Auto, wire.Docker, wire.Process),
 		c.checkListen(),
-		checkURL("advertise_url", c.AdvertiseURL, "http://127.0.0.1:9280", "http", "https"),
+		c.TLS.check(),
+		checkURL("advertise_url", c.AdvertiseURL, "https://10.0.0.5:9280", "http", "https"),
 		checkURL("database", c.Database, "postgres://berth@localhost/berth", "postgres", "postgresql"),
 		positive("stall_after", c.StallAfter),
 		c.Cloud.check(),
 		c.Pool.check(),
 		require(c.Containers.MaxOutput >= container.KiB, "containers.max_output", "must be at least 1KiB"),
 		positive("containers.stop_grace", c.Containers.StopGrace),
+		checkEach("registries", c.Registries, checkRegistry),
 		c.checkInstanceTypes(),
+		c.checkEC2(),
 		c.Defaults.Arch.Check("defaults.arch"),
-		c.checkOwners(),
+		checkEach("owners", c.Owners, func(_ string, o Owner) *document.Error {
+			return cmp.Or(notNegative("weight", o.Weight), o.Defaults.Arch.Check("defaults.arch"))
+		}),
 	)
 }
 
@@ -69,9 +73,25 @@ func checkURL(field, value, example string, schemes ...string) *document.Error {
 		field, "must be empty, or a URL such as "+example)
 }
 
+func (t TLS) check() *document.Error {
+	return cmp.Or(
+		require((t.CertFile == "") == (t.KeyFile == ""), "tls", "give both cert_file and key_file, or neither"),
+		require(!t.Disabled || t.CertFile == "", "tls.disabled", "a certificate is given too; remove one or the other"),
+	)
+}
+
+func checkRegistry(host string, r Registry) *document.Error {
+	return cmp.Or(
+		require(host != "" && !strings.ContainsAny(host, "/ "), "", "write the registry's host alone, as an image's name begins: ghcr.io, or docker.io"),
+		require(r.Username != "", "username", "required"),
+		require((r.Password == "") != (r.PasswordFile == ""), "", "give either password or password_file"),
+	)
+}
+
 func (c Cloud) check() *document.Error {
 	return cmp.Or(
-		oneOf("cloud.driver", c.Driver, "local"),
+		oneOf("cloud.driver", c.Driver, DriverLocal, DriverEC2),
+		notNegative("cloud.max_launch_batch", c.MaxLaunchBatch),
 		notNegative("cloud.max_ops_per_second", c.MaxOpsPerSecond),
 		c.RateLimits.Launch.check("launch"),
 		c.RateLimits.LaunchInstances.check("launch_instances"),
@@ -104,15 +124,15 @@ func (p Pool) check() *document.Error {
 }
 
 func (c *Config) checkInstanceTypes() *document.Error {
-	named := map[string]bool{}
+	named, lookedUp := map[string]bool{}, c.Cloud.Driver == DriverEC2
 	for i, t := range c.InstanceTypes {
 		problem := cmp.Or(
 			require(t.Name != "", "name", "required"),
 			container.CheckName("name", t.Name),
 			require(!named[t.Name], "name", fmt.Sprintf("%q is given twice; give each type a name of its own", t.Name)),
 			t.Arch.Check("arch"),
-			require(t.CPUs > 0, "cpus", "required; give a number such as 4"),
-			require(t.Memory > 0, "memory", "required; give a size such as 16GiB"),
+			require(t.CPUs > 0 || lookedUp, "cpus", "required; give a number such as 4"),
+			require(t.Memory > 0 || lookedUp, "memory", "required; give a size such as 16GiB"),
 			notNegative("gpus", t.GPUs),
 			notNegative("price", t.Price),
 			notNegative("spot_price", t.SpotPrice),
@@ -121,16 +141,6 @@ func (c *Config) checkInstanceTypes() *document.Error {
 			return problem.Under(fmt.Sprintf("instance_types[%d]", i))
 		}
 		named[t.Name] = true
-	}
-	return nil
-}
-
-func (c *Config) checkOwners() *document.Error {
-	for _, name := range slices.Sorted(maps.Keys(c.Owners)) {
-		o := c.Owners[name]
-		if problem := cmp.Or(notNegative("weight", o.Weight), o.Defaults.Arch.Check("defaults.arch")); problem != nil {
-			return problem.Under("owners." + name)
-		}
 	}
 	return nil
 }

@@ -13,21 +13,23 @@ import (
 
 // Config is the settings of one dispatcher.
 type Config struct {
-	Cluster       string             `json:"cluster"`
-	Listen        string             `json:"listen"`
-	AdvertiseURL  string             `json:"advertise_url"` // empty: from Listen
-	StateDir      string             `json:"state_dir"`     // empty: the user's state folder
-	Database      string             `json:"database"`      // empty: SQLite in StateDir
-	Auth          string             `json:"auth"`
-	Runtime       wire.Runtime       `json:"runtime"`
-	StallAfter    container.Duration `json:"stall_after"`
-	Cloud         Cloud              `json:"cloud"`
-	Pool          Pool               `json:"pool"`
-	Containers    Containers         `json:"containers"`
-	InstanceTypes []InstanceType     `json:"instance_types"`
-	Defaults      Defaults           `json:"defaults"`
-	Owners        map[string]Owner   `json:"owners"`
-	Storage       Storage            `json:"storage,omitzero"`
+	Cluster       string              `json:"cluster"`
+	Listen        string              `json:"listen"`
+	AdvertiseURL  string              `json:"advertise_url"` // empty: from Listen
+	StateDir      string              `json:"state_dir"`     // empty: the user's state folder
+	Database      string              `json:"database"`      // empty: SQLite in StateDir
+	Auth          string              `json:"auth"`
+	TLS           TLS                 `json:"tls,omitzero"`
+	Runtime       wire.Runtime        `json:"runtime"`
+	StallAfter    container.Duration  `json:"stall_after"`
+	Cloud         Cloud               `json:"cloud"`
+	Pool          Pool                `json:"pool"`
+	Containers    Containers          `json:"containers"`
+	Registries    map[string]Registry `json:"registries,omitempty"` // by host
+	InstanceTypes []InstanceType      `json:"instance_types"`
+	Defaults      Defaults            `json:"defaults"`
+	Owners        map[string]Owner    `json:"owners"`
+	Storage       Storage             `json:"storage,omitzero"`
 }
 
 // The values of [Config.Auth].
@@ -36,35 +38,36 @@ const (
 	AuthNone  = "none"
 )
 
+// The values of [Cloud.Driver].
+const (
+	DriverLocal = "local"
+	DriverEC2   = "ec2"
+)
+
+// TLS says how connections from beyond loopback are encrypted. With nothing
+// set, the dispatcher makes a certificate of its own.
+type TLS struct {
+	CertFile string `json:"cert_file,omitzero"`
+	KeyFile  string `json:"key_file,omitzero"`
+	Disabled bool   `json:"disabled,omitzero"` // a proxy does it
+}
+
+// A Registry is the credentials that nodes pull images with from one host.
+type Registry struct {
+	Username     string `json:"username"`
+	Password     string `json:"password,omitzero"`
+	PasswordFile string `json:"password_file,omitzero"`
+}
+
 // Cloud says where nodes come from, and how fast berth may ask for them.
 type Cloud struct {
 	Driver          string             `json:"driver"`
 	MaxOpsPerSecond float64            `json:"max_ops_per_second"` // 0: no overall limit
 	RateLimits      RateLimits         `json:"rate_limits"`
+	MaxLaunchBatch  int                `json:"max_launch_batch"` // instances in one call; 0: no limit
 	CallTimeout     container.Duration `json:"call_timeout"`
 	SyncInterval    container.Duration `json:"sync_interval"`
 	EC2             EC2                `json:"ec2,omitzero"`
-}
-
-// EC2 says where and how instances are launched on EC2. The local driver does not read it.
-type EC2 struct {
-	Region          string            `json:"region,omitzero"`
-	ImageID         string            `json:"image_id,omitzero"`
-	Subnets         []string          `json:"subnets,omitempty"`
-	SecurityGroups  []string          `json:"security_groups,omitempty"`
-	InstanceProfile string            `json:"instance_profile,omitzero"`
-	Tags            map[string]string `json:"tags,omitempty"`
-	Volume          Volume            `json:"volume,omitzero"`
-	SetupScript     string            `json:"setup_script,omitzero"`
-}
-
-// A Volume is the root volume of an EC2 instance.
-type Volume struct {
-	Size       container.Bytes `json:"size,omitzero"`
-	Type       string          `json:"type,omitzero"`
-	Throughput int             `json:"throughput,omitzero"`
-	IOPS       int             `json:"iops,omitzero"`
-	KMSKey     string          `json:"kms_key,omitzero"`
 }
 
 // Storage bounds the files and objects that requests may name. No field of a request names any.
@@ -109,16 +112,17 @@ type Containers struct {
 	StopGrace container.Duration `json:"stop_grace"`
 }
 
-// An InstanceType is a kind of node that berth may launch.
+// An InstanceType is a kind of node that berth may launch. On EC2, a size or a
+// price that it leaves out is looked up.
 type InstanceType struct {
 	Name      string          `json:"name"`
 	Arch      container.Arch  `json:"arch,omitzero"`
-	CPUs      container.CPUs  `json:"cpus"`
-	Memory    container.Bytes `json:"memory"`
+	CPUs      container.CPUs  `json:"cpus,omitzero"`
+	Memory    container.Bytes `json:"memory,omitzero"`
 	Disk      container.Bytes `json:"disk,omitzero"`
 	GPUs      int             `json:"gpus,omitzero"`
-	Price     float64         `json:"price"`               // an hour
-	SpotPrice float64         `json:"spot_price,omitzero"` // 0: not offered on spot
+	Price     float64         `json:"price,omitzero"`      // an hour
+	SpotPrice float64         `json:"spot_price,omitzero"` // 0: the current one on EC2, and else not offered on spot
 	ImageID   string          `json:"image_id,omitzero"`   // instead of EC2.ImageID
 }
 
@@ -149,7 +153,7 @@ func Default() Config {
 		Runtime:    wire.Auto,
 		StallAfter: container.Duration(time.Minute),
 		Cloud: Cloud{
-			Driver: "local",
+			Driver: DriverLocal,
 			RateLimits: RateLimits{
 				Launch:             Bucket{Rate: 20, Burst: 20},
 				LaunchInstances:    Bucket{Rate: 100, Burst: 1000},
@@ -172,7 +176,7 @@ func Default() Config {
 	}
 }
 
-// Parse reads a settings file over the defaults, and checks the result.
+// Parse reads a settings file over the defaults of its driver, and checks the result.
 func Parse(yaml []byte) (Config, error) {
 	docs, err := document.ParseYAML(yaml)
 	switch {
@@ -186,6 +190,10 @@ func Parse(yaml []byte) (Config, error) {
 	c := Default()
 	if err := document.Decode(docs[0], &c); err != nil {
 		return Config{}, err
+	}
+	if c.Cloud.Driver == DriverEC2 {
+		c = DefaultEC2()
+		_ = document.Decode(docs[0], &c) // it has just been read without fault
 	}
 	if problem := c.check(); problem != nil {
 		problem.Line = docs[0].LineOf(problem.Field)

@@ -33,6 +33,15 @@ storage: {allow: [/data, "s3://bucket/{owner}"], shared: []}`))
 	}
 }
 
+func TestTheDefaultsSuitTheDriver(t *testing.T) {
+	want := config.DefaultEC2()
+	want.Cloud.EC2.ImageID, want.Cloud.RateLimits.Launch.Burst, want.InstanceTypes = "i", 9, []config.InstanceType{{Name: "m6i.large"}}
+	got, err := config.Parse([]byte("cloud: {rate_limits: {launch: {burst: 9}}, ec2: {image_id: i}, driver: ec2}\ninstance_types: [{name: m6i.large}]"))
+	if diff := cmp.Diff(want, got); err != nil || diff != "" || got.Cloud.RateLimits.Launch.Rate != 2 || got.Pool.MemoryOverhead != 0.075 {
+		t.Error(err, diff)
+	}
+}
+
 func TestBadSettings(t *testing.T) {
 	for text, want := range map[string]string{
 		"pool:\n  max_node: 3":                    `line 2: pool.max_node: unknown field; did you mean "max_nodes"?`,
@@ -47,7 +56,18 @@ func TestBadSettings(t *testing.T) {
 		"cloud: {rate_limits: {list: {rate: 0}}}": `line 1: cloud.rate_limits.list.rate: must be more than 0`,
 		"instance_types:\n- {name: a, cpus: 1}":   `line 2: instance_types[0].memory: required`,
 		"instance_types:\n- {name: a, cpus: 1, memory: 1G}\n- {name: a, cpus: 1, memory: 1G}": `line 3: instance_types[1].name: "a" is given twice`,
-		"cluster: a\n---\ncluster: b": `there are 2 YAML documents`,
+		"tls: {cert_file: a}": `line 1: tls: give both cert_file and key_file`,
+		"registries: {ghcr.io/me: {username: u, password: secret}}":          `line 1: registries.ghcr.io/me: write the registry's host alone`,
+		"registries: {ghcr.io: {username: u}}":                               `line 1: registries.ghcr.io: give either password or password_file`,
+		"cloud: {driver: ec2}":                                               `instance_types: required on EC2`,
+		"cloud: {driver: ec2}\ninstance_types: [{name: m6i.large}]":          `line 1: cloud.ec2.image_id: required`,
+		"cloud: {driver: ec2, ec2: {subnets: ['a, b']}}":                     `line 1: cloud.ec2.subnets[0]: "a, b" is not one id`,
+		"cloud: {driver: ec2, ec2: {tags: {'berth:cluster': x}}}":            `line 1: cloud.ec2.tags.berth:cluster: keys that begin with aws: or berth: are reserved`,
+		"cloud: {driver: ec2, ec2: {volume: {type: io2}}}":                   `line 1: cloud.ec2.volume.iops: required`,
+		"cloud: {driver: ec2, ec2: {metadata_hop_limit: 0}}":                 `line 1: cloud.ec2.metadata_hop_limit: must be from 1 to 64`,
+		"cloud: {driver: ec2, ec2: {agents: {x86: {file: f}}}}":              `line 1: cloud.ec2.agents.x86: "x86" is not an architecture`,
+		"cloud: {driver: ec2, ec2: {agents: {arm64: {url: 'https://h/f'}}}}": `line 1: cloud.ec2.agents.arm64.sha256: required with url`,
+		"cluster: a\n---\ncluster: b":                                        `there are 2 YAML documents`,
 	} {
 		if _, err := config.Parse([]byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q:\n got %v\nwant %s", text, err, want)

@@ -10,13 +10,10 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"path/filepath"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/berth-dispatch/berth/cloud"
-	"github.com/berth-dispatch/berth/cloud/local"
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/api"
 	"github.com/berth-dispatch/berth/dispatcher/internal/link"
@@ -34,7 +31,7 @@ const (
 
 // Options is what a server needs besides its settings.
 type Options struct {
-	Executable string           // the berth program, which the local driver runs as each node
+	Executable string           // the berth program, which each node runs as its agent
 	AdminToken string           // empty: the one in admin.token, which the first start writes
 	Log        *slog.Logger     // nil: none
 	Ready      func(url string) // if set, it is called once requests are served
@@ -63,9 +60,18 @@ func Serve(ctx context.Context, settings config.Config, options Options) error {
 		return fmt.Errorf("%w; free that address, or set another with listen", err)
 	}
 	defer listener.Close()
-	if options.AdminToken, err = publish(&c, listener.Addr(), options.AdminToken); err != nil {
+	if options.AdminToken, err = publish(&c, localURL(&c, listener.Addr()), options.AdminToken); err != nil {
 		return err
 	}
+	listener, join, err := secure(&c, listener)
+	if err != nil {
+		return err
+	}
+	p, err := openProvider(ctx, &c, join, options)
+	if err != nil {
+		return err
+	}
+	defer p.close()
 	store, err := queue.Open(ctx, c.Database, c.StateDir)
 	if err != nil {
 		return err
@@ -74,7 +80,7 @@ func Serve(ctx context.Context, settings config.Config, options Options) error {
 	if err := store.Lead(ctx, time.Now()); err != nil {
 		return err
 	}
-	return run(ctx, &c, store, listener, options)
+	return run(ctx, &c, store, listener, p, join, options)
 }
 
 // inherit takes something that a dispatcher which has just been killed may hold for a moment longer.
@@ -86,30 +92,37 @@ func inherit[T any](ctx context.Context, take func() (T, error)) (T, error) {
 	}
 }
 
-func run(ctx context.Context, c *config.Config, store *queue.Store, listener net.Listener, options Options) error {
-	driver := local.New(filepath.Join(c.StateDir, "nodes"), options.Executable, options.Log)
-	defer driver.Close()
+func run(ctx context.Context, c *config.Config, store *queue.Store, listener net.Listener, p *provider, join wire.Join, options Options) error {
+	logins, err := readLogins(c)
+	if err != nil {
+		return err
+	}
 	var seed [32]byte
 	_, _ = rand.Read(seed[:]) // it never fails
 
 	tasks, ctx := errgroup.WithContext(ctx)
-	loop, err := reconcile.New(ctx, reconcile.Parts{Core: step.New(c, cloud.Offerings(c.InstanceTypes), seed),
-		Store: store, Driver: driver, CallTimeout: time.Duration(c.Cloud.CallTimeout), Log: options.Log})
+	loop, err := reconcile.New(ctx, reconcile.Parts{Core: step.New(c, p.catalog, join, seed),
+		Store: store, Driver: p.driver, Surveyor: p.surveyor, CallTimeout: time.Duration(c.Cloud.CallTimeout), Log: options.Log})
 	if err != nil {
 		return err
 	}
-	agents := link.NewHub(c, loop, store, options.Log)
+	agents := link.NewHub(c, logins, loop, store, options.Log)
 	server := &http.Server{
-		Handler: api.NewHandler(api.Parts{Config: c, Loop: loop, Store: store, Agents: agents,
-			AdminToken: options.AdminToken, Log: options.Log, CheckEngine: new(engineCheck).run}),
+		Handler: api.NewHandler(api.Parts{Config: c, Loop: loop, Store: store, Agents: agents, Programs: p.programs,
+			AdminToken: options.AdminToken, Log: options.Log, CheckEngine: p.checkEngine}),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(options.Log.Handler(), slog.LevelWarn),
 	}
 	tasks.Go(func() error { return loop.Run(ctx, agents) })
-	tasks.Go(func() error { return serveHTTP(ctx, server, listener) })
-	announce(c, listener.Addr(), options)
+	tasks.Go(func() error {
+		if err := p.checkTypes(ctx); err != nil {
+			return err
+		}
+		announce(c, localURL(c, listener.Addr()), join, options)
+		return serveHTTP(ctx, server, listener)
+	})
 	return tasks.Wait()
 }
 
@@ -127,16 +140,19 @@ func serveHTTP(ctx context.Context, server *http.Server, listener net.Listener) 
 	return server.Close()
 }
 
-func announce(c *config.Config, addr net.Addr, options Options) {
+func announce(c *config.Config, url string, join wire.Join, options Options) {
 	log := options.Log
-	log.Info("serving", "url", localURL(addr), "cluster", c.Cluster, "state_dir", c.StateDir, "driver", c.Cloud.Driver, "runtime", c.Runtime)
+	log.Info("serving", "url", url, "advertise_url", join.URL, "cluster", c.Cluster, "state_dir", c.StateDir, "driver", c.Cloud.Driver, "runtime", c.Runtime)
 	if c.Runtime == wire.Process {
-		log.Warn("runtime: process isolates nothing: images are ignored, and every command runs as this user, with no limits")
+		log.Warn("runtime: process isolates nothing: images are ignored, and every command runs as the agent's user, with no limits")
 	}
-	if name, _, _ := net.SplitHostPort(c.Listen); !config.IsLoopback(name) {
-		log.Warn("listening beyond loopback without TLS: tokens cross the network in the clear unless a proxy encrypts them")
+	if c.TLS.Disabled && !listensOnLoopback(c) {
+		log.Warn("tls.disabled: tokens cross the network in the clear unless a proxy encrypts them")
+	}
+	if c.Cloud.Driver != config.DriverLocal && config.IsLoopback(advertised(c, c.Listen).Hostname()) {
+		log.Warn("advertise_url is loopback, which no cloud's nodes can reach; see berth cloud check")
 	}
 	if options.Ready != nil {
-		options.Ready(localURL(addr))
+		options.Ready(url)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -34,6 +33,10 @@ func Resolve(ctx context.Context, c config.Config) (_ config.Config, err error) 
 	}
 	if c.StateDir, err = absolute(c.StateDir); err != nil {
 		return c, err
+	}
+	if c.Cloud.Driver != config.DriverLocal {
+		c.Defaults.Arch = cmp.Or(c.Defaults.Arch, container.AMD64)
+		return c, nil
 	}
 	machine, err := host.Size(ctx, c.StateDir)
 	if err != nil {
@@ -105,20 +108,10 @@ func (e *engineCheck) run(ctx context.Context) error {
 	})
 }
 
-// localURL returns where this machine reaches a listener.
-func localURL(addr net.Addr) string {
-	name, port, _ := net.SplitHostPort(addr.String())
-	if net.ParseIP(name).IsUnspecified() {
-		name = "127.0.0.1"
-	}
-	return "http://" + net.JoinHostPort(name, port)
-}
-
 // publish leaves the server's address and admin token in the state folder, for
 // local clients, and returns the token.
-func publish(c *config.Config, addr net.Addr, token string) (string, error) {
-	c.AdvertiseURL = cmp.Or(c.AdvertiseURL, localURL(addr))
-	if err := host.WriteFile(filepath.Join(c.StateDir, host.URLFile), []byte(localURL(addr)+"\n")); err != nil {
+func publish(c *config.Config, url, token string) (string, error) {
+	if err := host.WriteFile(filepath.Join(c.StateDir, host.URLFile), []byte(url+"\n")); err != nil {
 		return "", err
 	}
 	if token = strings.TrimSpace(token); token != "" {

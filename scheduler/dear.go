@@ -40,7 +40,7 @@ func (p *planner) cheapestFor(needs container.Needs) float64 {
 	price := math.Inf(1)
 	for i := range p.Offers {
 		if o := &p.Offers[i]; o.Price < price && o.holds(needs) {
-			price = o.Price
+			price = min(price, o.sizedFor(needs.Disk).Price)
 		}
 	}
 	return price

@@ -66,7 +66,7 @@ func (p *planner) endForLimits(idle []*node) []*node {
 		return idle
 	}
 	if r := p.reserved; r.room && slices.Contains(idle, r.node) { // it was kept in order to be ended
-		p.end(r.node, p.limitOn(&p.smallestFor(r.class).Offering).Code)
+		p.end(r.node, p.limitOn(p.smallestFor(r.class).sizedFor(r.class.Needs.Disk)).Code)
 		idle = slices.DeleteFunc(idle, func(n *node) bool { return n == r.node })
 	}
 	if len(backlog) == 0 {
@@ -82,9 +82,9 @@ func (p *planner) endForLimits(idle []*node) []*node {
 		return idle
 	}
 	for _, b := range wanted.batches {
-		soon.add(-b.nodes, &p.Offers[b.offer].Offering)
+		soon.add(-b.nodes, b.offering)
 	}
-	limit := p.limitOn(&p.Offers[wanted.batches[0].offer].Offering).Code
+	limit := p.limitOn(wanted.batches[0].offering).Code
 	for ; soon.overdrawn() && len(idle) > 0; idle = idle[1:] {
 		p.end(idle[0], limit)
 		soon.add(1, &idle[0].Offering)

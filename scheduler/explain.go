@@ -53,6 +53,8 @@ func distance(code container.ReasonCode) int {
 // whyQueued explains the rest of a class. limits remembers the reasons already worded.
 func (p *planner) whyQueued(c *class, limits map[*Offer]container.Reason) container.Reason {
 	switch limit := c.owner.limit; {
+	case !p.satisfiable(c) && p.Unlisted.Code != "":
+		return p.Unlisted
 	case !p.satisfiable(c):
 		return container.Reason{Code: container.Unsatisfiable, Message: fmt.Sprintf(
 			"no instance type holds %s on %s; add one to instance_types", c.Needs.Resources, c.Needs.Arch)}
@@ -67,15 +69,15 @@ func (p *planner) whyQueued(c *class, limits map[*Offer]container.Reason) contai
 			p.reserved.node.ID, p.reserved.container)}
 	}
 	o := p.smallestFor(c)
-	switch room := p.room.fits(&o.Offering) > 0; {
+	switch room := p.room.fits(o.sizedFor(c.Needs.Disk)) > 0; {
 	case room && p.reserved.room && c != p.reserved.class:
 		return container.Reason{Code: container.Reserved, Message: fmt.Sprintf(
 			"the room that the pool's limits leave is kept for %s, a larger container that is ahead of it", p.reserved.container)}
 	case room && c.owner.limit > 0:
 		return ownerLimit(c) // better-ranked work of the owner's is waiting for what the limit leaves
 	}
-	if _, worded := limits[o]; !worded {
-		limits[o] = p.limitOn(&o.Offering)
+	if _, worded := limits[o]; !worded || c.Needs.Disk > o.Size.Disk {
+		limits[o] = p.limitOn(o.sizedFor(c.Needs.Disk))
 	}
 	return limits[o]
 }
@@ -90,7 +92,7 @@ func ownerLimit(c *class) container.Reason {
 func (p *planner) smallestFor(c *class) *Offer {
 	var best *Offer
 	whole := roomOf(p.Pool)
-	allowed := func(o *Offer) int { return min(1, whole.fits(&o.Offering)) }
+	allowed := func(o *Offer) int { return min(1, whole.fits(o.sizedFor(c.Needs.Disk))) }
 	for i := range p.Offers {
 		if o := &p.Offers[i]; o.holds(c.Needs) && (best == nil || cmp.Or(allowed(best)-allowed(o), cmp.Compare(o.Size.CPUs, best.Size.CPUs)) < 0) {
 			best = o

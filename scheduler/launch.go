@@ -1,6 +1,8 @@
 package scheduler
 
 import (
+	"cmp"
+	"math"
 	"slices"
 
 	"github.com/berth-dispatch/berth/cloud"
@@ -18,7 +20,7 @@ func (p *planner) launchForTheRest() {
 	p.launch(wanted)
 	p.placeOnDearNodes(func(*node) bool { return true }) // nothing cheaper can be had for the rest
 	for _, b := range p.claim(p.refused()) {
-		b.lock(b.nodes, p.Offers[b.offer].Bar.Reason)
+		b.lock(b.nodes, b.offer.Bar.Reason)
 	}
 	if len(wanted) == 0 {
 		p.launch(p.claimSpares())
@@ -32,9 +34,8 @@ func (p *planner) claim(from supply) []batch {
 	}
 	best := p.bestPacking(p.backlog(), p.room, from)
 	for _, b := range best.batches {
-		o := &p.Offers[b.offer]
-		p.room.add(-b.nodes, &o.Offering)
-		p.barUse[o.Bar] += b.nodes
+		p.room.add(-b.nodes, b.offering)
+		p.barUse[b.offer.Bar] += b.nodes
 		for _, s := range b.load {
 			s.class.cover(b.nodes * s.count)
 		}
@@ -77,7 +78,7 @@ func (p *planner) leftOver(k packing, backlog []share) []share {
 	var nodes []*node
 	for _, b := range k.batches {
 		for range b.nodes {
-			nodes = append(nodes, p.newNode(&p.Offers[b.offer]))
+			nodes = append(nodes, p.newNode(b.offer, b.offering.Size.Disk))
 		}
 	}
 	planned, left := newShelf(nodes), slices.Clone(backlog)
@@ -107,40 +108,46 @@ func (p *planner) backlog() []share {
 	return backlog
 }
 
-// launch turns batches into calls, one for each offer, as far as the budget goes.
+// launch turns batches into as few calls as it can, as far as the budget goes.
 func (p *planner) launch(batches []batch) {
 	if len(batches) == 0 {
 		return
 	}
-	offers, total := map[int]bool{}, 0
+	most := cmp.Or(p.Budget.Batch, math.MaxInt32)
+	kinds, total := map[cloud.Offering]bool{}, 0
 	for _, b := range batches {
-		offers[b.offer], total = true, total+b.nodes
+		kinds[*b.offering], total = true, total+b.nodes
 	}
 	for _, b := range batches {
-		paid := p.pay(b)
-		b.lock(paid, Launching(p.Offers[b.offer].Offering))
+		paid := 0
+		for more := true; more && paid < b.nodes; {
+			count := p.pay(b, b.nodes-paid, most)
+			paid, more = paid+count, count > 0
+		}
+		b.lock(paid, Launching(*b.offering))
 		if paid < b.nodes {
 			p.plan.Starved = true
-			b.lock(b.nodes-paid, p.Budget.Exceeded(len(offers), total))
+			b.lock(b.nodes-paid, p.Budget.Exceeded(max(len(kinds), (total+most-1)/most), total))
 		}
 	}
 }
 
-// pay adds what the budget allows of b to its offer's call, and returns how many nodes that is.
-func (p *planner) pay(b batch) int {
-	count := min(b.nodes, p.Budget.Instances)
-	call := slices.IndexFunc(p.plan.Launches, func(l Launch) bool { return l.Offer == b.offer })
-	if count == 0 || call < 0 && p.Budget.Calls == 0 {
+// pay adds what the budget allows of so many nodes of b to one call, and returns how many that is.
+func (p *planner) pay(b batch, nodes, most int) int {
+	i := slices.IndexFunc(p.plan.Launches, func(l Launch) bool { return l.Count < most && l.Offering == *b.offering })
+	if p.Budget.Instances == 0 || i < 0 && p.Budget.Calls == 0 {
 		return 0
 	}
-	if call < 0 {
-		call, p.plan.Launches = len(p.plan.Launches), append(p.plan.Launches, Launch{Offer: b.offer})
+	if i < 0 {
+		i, p.plan.Launches = len(p.plan.Launches), append(p.plan.Launches, Launch{Offering: *b.offering})
 		p.Budget.Calls--
 	}
+	call := &p.plan.Launches[i]
+	count := min(nodes, p.Budget.Instances, most-call.Count)
 	p.Budget.Instances -= count
-	p.plan.Launches[call].Count += count
+	call.Count += count
 	for _, s := range b.load {
-		p.plan.Launches[call].Containers += count * s.count
+		call.Containers += count * s.count
 	}
 	return count
 }
@@ -168,9 +175,10 @@ func (p *planner) claimSpares() []batch {
 	var best *batch
 	for i := range p.Offers {
 		o := &p.Offers[i]
-		nodes := min(lacking, p.room.fits(&o.Offering), from(o, 0))
-		if nodes > 0 && o.holds(p.Spare) && (best == nil || byPrice(o) < byPrice(&p.Offers[best.offer])) {
-			best = &batch{offer: i, nodes: nodes}
+		sized := o.sizedFor(p.Spare.Disk)
+		nodes := min(lacking, p.room.fits(sized), from(o, 0))
+		if nodes > 0 && o.holds(p.Spare) && (best == nil || byPrice(o) < byPrice(best.offer)) {
+			best = &batch{offer: o, offering: sized, nodes: nodes}
 		}
 	}
 	if best == nil {

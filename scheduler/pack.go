@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -20,10 +21,11 @@ type share struct {
 
 // A batch is like nodes, each with the same load.
 type batch struct {
-	offer int
-	nodes int
-	load  []share
-	worth float64 // of one node's load
+	offer    *Offer
+	offering *cloud.Offering // the offer, with a volume for the load
+	nodes    int
+	load     []share
+	worth    float64 // of one node's load
 }
 
 // A packing is new nodes for a backlog, best-ranked work first.
@@ -48,6 +50,14 @@ func byPrice(o *Offer) float64 { return o.Price + 1e-12*float64(o.Size.CPUs) }
 
 func (o *Offer) holds(needs container.Needs) bool {
 	return o.Usable.Holds(needs.Resources) && o.Suits(needs)
+}
+
+// sizedFor returns what has to be bought of the offer for so much disk.
+func (o *Offer) sizedFor(disk container.Bytes) *cloud.Offering {
+	if disk <= o.Size.Disk {
+		return &o.Offering
+	}
+	return new(o.WithDisk(disk))
 }
 
 func (o *Offer) barred() bool { return o.Bar != nil && o.Bar.Allow == 0 }
@@ -99,7 +109,7 @@ func (p *planner) pack(backlog []share, within room, from supply, sparing thrift
 	for len(k.backlog) > 0 && k.within.nodes > 0 {
 		best, last := k.candidates()
 		if last != nil {
-			if ending := k.packing.with(*last, &p.Offers[last.offer]); shortcut.batches == nil || ending.beats(shortcut) {
+			if ending := k.packing.with(*last); shortcut.batches == nil || ending.beats(shortcut) {
 				shortcut = ending
 			}
 		}
@@ -116,10 +126,10 @@ func (p *planner) pack(backlog []share, within room, from supply, sparing thrift
 	return k.packing
 }
 
-func (k packing) with(b batch, o *Offer) packing {
+func (k packing) with(b batch) packing {
 	k.batches = append(slices.Clip(k.batches), b)
 	k.worth += float64(b.nodes) * b.worth
-	k.price += float64(b.nodes) * o.Price
+	k.price += float64(b.nodes) * b.offering.Price
 	return k
 }
 
@@ -135,8 +145,8 @@ func compareNearly(a, b float64) int {
 	return cmp.Compare(a, b)
 }
 
-func (k *packer) available(o *Offer) int {
-	return min(k.within.fits(&o.Offering), k.supply(o, k.planned[o.Bar]))
+func (k *packer) available(o *Offer, sized *cloud.Offering) int {
+	return min(k.within.fits(sized), k.supply(o, k.planned[o.Bar]))
 }
 
 // candidates returns the best next node, and the cheapest that would take all
@@ -144,27 +154,33 @@ func (k *packer) available(o *Offer) int {
 func (k *packer) candidates() (best, last *batch) {
 	for i := range k.Offers {
 		o := &k.Offers[i]
-		if !o.holds(k.backlog[0].class.Needs) || k.available(o) <= 0 {
+		if first := k.backlog[0].class; !o.holds(first.Needs) || k.available(o, o.sizedFor(first.Needs.Disk)) <= 0 {
 			continue
 		}
-		b := k.fill(i)
+		b := k.fill(o)
 		if best == nil || k.compare(b, best) < 0 {
 			best = b
 		}
-		if slices.Equal(b.load, k.backlog) && (last == nil || byPrice(o) < byPrice(&k.Offers[last.offer])) {
+		if slices.Equal(b.load, k.backlog) && (last == nil || byPrice(o) < byPrice(last.offer)) {
 			last = b
 		}
 	}
 	return best, last
 }
 
-func (p *planner) newNode(o *Offer) *node {
-	return &node{Node: &Node{Offering: o.Offering}, free: o.Usable, slots: p.slotsPerNode()}
+// newNode returns an empty node of an offer, with at most so much disk if it has a volume.
+func (p *planner) newNode(o *Offer, disk container.Bytes) *node {
+	n := &node{Node: &Node{Offering: o.Offering}, free: o.Usable, slots: p.slotsPerNode()}
+	if o.Volume.Size > 0 {
+		n.free.Disk = disk
+	}
+	return n
 }
 
 // fill loads one new node of an offer from the front of the backlog.
-func (k *packer) fill(offer int) *batch {
-	b, n := &batch{offer: offer, nodes: 1}, k.newNode(&k.Offers[offer])
+func (k *packer) fill(o *Offer) *batch {
+	b, n := &batch{offer: o, nodes: 1}, k.newNode(o, max(o.MostDisk(k.within.cost), k.backlog[0].class.Needs.Disk))
+	disk := n.free.Disk
 	for i, s := range k.backlog {
 		if n.full() || i-len(b.load) > lookahead {
 			break
@@ -175,12 +191,13 @@ func (k *packer) fill(offer int) *batch {
 			b.worth += float64(count) * s.class.worth
 		}
 	}
+	b.offering = o.sizedFor(disk - n.free.Disk)
 	return b
 }
 
 // compare orders candidates, the best first.
 func (k *packer) compare(a, b *batch) int {
-	x, y := &k.Offers[a.offer], &k.Offers[b.offer]
+	x, y := a.offer, b.offer
 	return cmp.Or(
 		compareNearly(k.yield(b), k.yield(a)),
 		compareNearly(b.worth/byPrice(y), a.worth/byPrice(x)),
@@ -191,8 +208,7 @@ func (k *packer) compare(a, b *batch) int {
 
 // yield is how well a candidate uses what the packing is sparing of.
 func (k *packer) yield(b *batch) float64 {
-	o := &k.Offers[b.offer]
-	switch {
+	switch o := b.offer; {
 	case k.thrift == ofCPUs:
 		return b.worth / float64(o.Size.CPUs)
 	case k.thrift == ofMoney:
@@ -208,9 +224,8 @@ func (k *packer) yield(b *batch) float64 {
 
 // take adds as many nodes like b as the backlog fills.
 func (k *packer) take(b batch) {
-	o := &k.Offers[b.offer]
-	b.nodes = k.available(o)
-	places := make([]int, len(b.load)) // of each share, in the backlog
+	b.nodes = max(1, k.available(b.offer, b.offering)) // candidates found room for one, whatever rounding says now
+	places := make([]int, len(b.load))                 // of each share, in the backlog
 	at := 0
 	for i, s := range b.load {
 		for k.backlog[at].class != s.class {
@@ -223,9 +238,9 @@ func (k *packer) take(b batch) {
 	}
 	k.closeUp(at + 1)
 	k.left -= float64(b.nodes) * b.worth
-	k.within.add(-b.nodes, &o.Offering)
-	k.planned[o.Bar] += b.nodes
-	k.packing = k.packing.with(b, o)
+	k.within.add(-b.nodes, b.offering)
+	k.planned[b.offer.Bar] += b.nodes
+	k.packing = k.packing.with(b)
 }
 
 // closeUp drops the finished shares among the first n, without moving the rest.

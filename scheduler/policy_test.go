@@ -138,7 +138,7 @@ func describe(s scheduler.Snapshot, plan scheduler.Plan) string {
 		describeStarts(&text, class, plan.Starts)
 	}
 	for _, l := range plan.Launches {
-		fmt.Fprintf(&text, "launch %d x %s\n", l.Count, s.Offers[l.Offer].Type)
+		fmt.Fprintf(&text, "launch %d x %s\n", l.Count, l.Offering.Type)
 	}
 	for class, waits := range plan.Waits {
 		for i := 0; i < len(waits); {

@@ -136,7 +136,7 @@ func checkLaunches(s scheduler.Snapshot, plan scheduler.Plan) error {
 		cpus, cost = cpus+n.Offering.Size.CPUs, cost+n.Offering.Price
 	}
 	for _, l := range plan.Launches {
-		o := s.Offers[l.Offer]
+		o := s.Offers[slices.IndexFunc(s.Offers, func(o scheduler.Offer) bool { return o.Type == l.Offering.Type })]
 		launched, cpus, cost = launched+l.Count, cpus+container.CPUs(l.Count)*o.Size.CPUs, cost+float64(l.Count)*o.Price
 		switch {
 		case l.Count < 1, o.Bar != nil && l.Count > o.Bar.Allow:

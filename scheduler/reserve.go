@@ -55,7 +55,7 @@ func (p *planner) hasProspect(c *class) bool {
 // canLaunch does not count on an offer that has failed lately, even if it may be probed.
 func (p *planner) canLaunch(c *class, within room) bool {
 	for i := range p.Offers {
-		if o := &p.Offers[i]; o.holds(c.Needs) && o.Bar == nil && within.fits(&o.Offering) > 0 {
+		if o := &p.Offers[i]; o.holds(c.Needs) && o.Bar == nil && within.fits(o.sizedFor(c.Needs.Disk)) > 0 {
 			return true
 		}
 	}

@@ -33,7 +33,9 @@ type Snapshot struct {
 	Nodes   []Node
 	Offers  []Offer
 	Budget  Budget
-	Spare   container.Needs // what a node launched for pool.min_idle must hold
+	// Unlisted, if set, says why Offers may lack some. It is the reason for work that none of them holds.
+	Unlisted container.Reason
+	Spare    container.Needs // what a node launched for pool.min_idle must hold
 }
 
 // A Class is waiting containers that are alike to the scheduler.
@@ -71,7 +73,7 @@ const (
 // An Offer is an offering, with what berth has learned of it.
 type Offer struct {
 	cloud.Offering
-	Usable container.Resources // what a node of it is expected to report
+	Usable container.Resources // what a node of it is expected to report, with the largest volume
 	Bar    *Bar                // nil if nothing is held against it
 }
 
@@ -89,6 +91,7 @@ type Bar struct {
 // A Budget is the launches that can be paid for now.
 type Budget struct {
 	Calls, Instances int
+	Batch            int // the most instances in one call; 0 is no limit
 	// Exceeded is the reason for a plan that wants more than that.
 	Exceeded func(calls, instances int) container.Reason
 }
@@ -116,7 +119,7 @@ type Start struct {
 
 // A Launch is one call to make now.
 type Launch struct {
-	Offer      int // an index into Snapshot.Offers
+	Offering   cloud.Offering // one of Snapshot.Offers, with a volume for the work
 	Count      int
 	Containers int // how many it is meant for; 0 if it is for pool.min_idle
 }

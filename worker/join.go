@@ -43,12 +43,18 @@ func (p *Pool) register(now time.Time, n *Node, hello wire.Hello, keyHash string
 		return errNotAdmitted
 	case n.State != Booting, !now.Before(p.joinDeadline(n)):
 		return errNotAdmitted
-	case hello.Size.CPUs <= 0 || hello.Size.Memory <= 0 || hello.Size.GPUs < n.Offering.Size.GPUs:
+	case hello.Size.CPUs <= 0 || hello.Size.Memory <= 0:
+		return fmt.Errorf("the node reports %s", hello.Size)
+	case hello.Size.GPUs < n.Offering.Size.GPUs:
+		n.shortfall = fmt.Sprintf("its agent reported %d of its %d GPUs (does its image have the drivers?), and no more", hello.Size.GPUs, n.Offering.Size.GPUs)
 		return fmt.Errorf("the node reports %s, and a %s has %s", hello.Size, n.Offering.Type, n.Offering.Size)
 	}
 	n.KeyHash, n.Size, n.Joined = keyHash, hello.Size, now
+	if n.Offering.Volume.Size > 0 { // the file system's size would count what the system and images need
+		n.Size.Disk = n.Offering.Size.Disk
+	}
 	p.setState(now, n, Idle)
-	p.notify(Notice{Kind: NodeReady, Node: n})
+	p.notify(Notice{Kind: NodeReady, Node: n, Text: hello.Size.String()})
 	return nil
 }
 

@@ -109,12 +109,17 @@ func (p *Pool) observe(now time.Time, instance cloud.Instance) *Node {
 	if instance.State == cloud.Alive || n.State == Terminated {
 		return n
 	}
-	cause := Cause{"instance_ended", "its instance ended unasked: " + cmp.Or(instance.Note, "the cloud gives no reason")}
+	cause := Cause{causeEnded, "its instance ended unasked: " + cmp.Or(instance.Note, "the cloud gives no reason")}
+	if instance.State == cloud.Defunct {
+		cause.Message = "its instance is of no use: " + instance.Note
+	}
 	if n.State == Booting {
 		p.failBoot(now, n, cause)
 	}
 	p.End(now, n, cause)
-	n.endDue = now.Add(endAgainAfter) // it is ending already
+	if instance.State == cloud.Ending {
+		n.endDue = now.Add(endAgainAfter)
+	}
 	if instance.State == cloud.Terminated {
 		p.gone(now, n)
 	}
@@ -128,7 +133,7 @@ func (p *Pool) claim(now time.Time, instance cloud.Instance) *Node {
 	switch l := p.launch(instance.Tags.Launch); {
 	case ours && l != nil && len(l.unfilled) > 0:
 		return p.fill(now, l, instance.ID)
-	case instance.State != cloud.Alive:
+	case instance.State == cloud.Ending, instance.State == cloud.Terminated:
 		return nil
 	case !ours:
 		if !p.listing.foreign[instance.ID] {

@@ -35,6 +35,14 @@ func States() []State {
 // A Cause says why a node drains or ends.
 type Cause struct{ Code, Message string }
 
+// The codes of the causes that, on a spot node, mean that the cloud has taken it back.
+const (
+	causeNotice   = "spot_interruption"
+	causeShutdown = "shutting_down"
+	causeEnded    = "instance_ended"
+	causeLost     = "lost"
+)
+
 // A Record is what is stored of a node.
 type Record struct {
 	ID       container.NodeID
@@ -63,12 +71,25 @@ type Node struct {
 	endDue       time.Time // when to ask, or ask again, for its termination
 	endTaken     time.Time // when the cloud accepted that, or last listed it afterwards
 	endFailures  int
+	endBatch     int       // the most instances that its termination may name; 0 until one is refused
+	shortfall    string    // why its agent has been turned away
 	seenIn       int       // the last listing that had it
 	missingSince time.Time // the first of the listings that have lacked it since
 }
 
 // InService reports whether the node has joined, and is not being ended.
 func (n *Node) InService() bool { return n.State == Idle || n.State == Busy || n.State == Draining }
+
+// Reclaimed reports whether n is a spot node that is going, or has gone, unasked.
+// The notice is not certain to come, so one that just vanishes counts too.
+func (n *Node) Reclaimed() bool {
+	return n.Offering.Spot && slices.Contains([]string{causeNotice, causeShutdown, causeEnded, causeLost}, n.Cause.Code)
+}
+
+// Doomed reports whether n will end whatever berth or an operator does.
+func (n *Node) Doomed() bool {
+	return n.State == Terminating || n.Cause.Code == causeNotice || n.Cause.Code == causeShutdown
+}
 
 // PresumedGone returns from when a node need not count against the pool's
 // limits, or zero. The cloud has agreed to end it, and no listing has shown it
@@ -135,6 +156,24 @@ func (p *Pool) Drain(now time.Time, n *Node, cause Cause) {
 		p.notify(Notice{Kind: NodeDraining, Node: n})
 		p.settle(now, n)
 	default:
+	}
+}
+
+// Reclaim drains a node that the cloud has said it will take back.
+func (p *Pool) Reclaim(now time.Time, n *Node, at time.Time) {
+	p.doom(now, n, Cause{causeNotice, "the cloud gave notice that it takes this spot node back at " + at.UTC().Format(time.RFC3339)})
+}
+
+// ShuttingDown drains a node whose agent has been told to stop.
+func (p *Pool) ShuttingDown(now time.Time, n *Node) {
+	p.doom(now, n, Cause{causeShutdown, "its agent was told to stop"})
+}
+
+// doom drains a node, even one that drains already for a cause that could be undone.
+func (p *Pool) doom(now time.Time, n *Node, cause Cause) {
+	if !n.Doomed() {
+		p.setState(now, n, Busy)
+		p.Drain(now, n, cause)
 	}
 }
 

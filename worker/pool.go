@@ -40,7 +40,7 @@ type Notice struct {
 	Node   *Node        // of the Node and Boot kinds
 	Launch *Launch      // of the Launch kinds
 	Err    *cloud.Error // of LaunchFailed
-	Text   string       // of ForeignInstance: its id
+	Text   string       // of ForeignInstance: its id; of NodeReady: the size that it reports
 }
 
 // A NoticeKind is the kind of a [Notice].
@@ -73,7 +73,6 @@ type Pool struct {
 
 	listening time.Time // deadlines count from here at the earliest
 	listing   listing
-	endBatch  int // the most instances to name in one termination
 
 	dirty   []*Node
 	changes Changes
@@ -85,7 +84,7 @@ type Pool struct {
 func NewPool(now time.Time, c *config.Config, s Stored) *Pool {
 	p := &Pool{cluster: c.Cluster, identity: s.Identity, limits: c.Pool, cloud: c.Cloud,
 		byInstance: map[string]*Node{}, lastNode: s.LastNode, lastLaunch: s.LastLaunch,
-		listening: now, endBatch: mostPerEnd, listing: listing{due: now, expected: now, foreign: map[string]bool{}}}
+		listening: now, listing: listing{due: now, expected: now, foreign: map[string]bool{}}}
 	for _, l := range s.Launches {
 		l.calls, l.repeatDue = 1, now
 		p.launches = append(p.launches, &l)
@@ -189,9 +188,9 @@ func (p *Pool) Expire(now time.Time) {
 		switch deadline, ok := p.deadline(n, together); {
 		case !ok || now.Before(deadline):
 		case n.State == Booting:
-			p.failBoot(now, n, Cause{"boot_timeout", fmt.Sprintf("no agent reported within pool.boot_timeout (%s)", p.limits.BootTimeout)})
+			p.failBoot(now, n, Cause{"boot_timeout", fmt.Sprintf("%s within pool.boot_timeout (%s)", cmp.Or(n.shortfall, "no agent reported"), p.limits.BootTimeout)})
 		default:
-			p.End(now, n, Cause{"lost", fmt.Sprintf("its agent was silent for longer than pool.lost_timeout (%s)", p.limits.LostTimeout)})
+			p.End(now, n, Cause{causeLost, fmt.Sprintf("its agent was silent for longer than pool.lost_timeout (%s)", p.limits.LostTimeout)})
 		}
 	}
 }

@@ -104,6 +104,29 @@ func TestOneInstanceThatCannotBeEndedIsSoonAlone(t *testing.T) {
 	}
 }
 
+func TestAnInstanceThatTheCloudBlamesCostsTheRestOneCall(t *testing.T) {
+	p := booting("a", "bad", "c")
+	for _, n := range p.Nodes() {
+		p.End(epoch, n, worker.Cause{})
+	}
+	p.Terminated(epoch, p.Terminate(epoch, 1000), &cloud.Error{Class: cloud.Misconfigured, Culprits: []string{"bad"}})
+	later := epoch.Add(time.Second)
+	if rest, alone := p.Terminate(later, 1000), p.Terminate(later, 1000); !slices.Equal(rest, []string{"a", "c"}) || !slices.Equal(alone, []string{"bad"}) {
+		t.Errorf("the next calls name %v and %v", rest, alone)
+	}
+}
+
+func TestWrongCredentialsDoNotSplitATermination(t *testing.T) {
+	p := booting("a", "b", "c")
+	for _, n := range p.Nodes() {
+		p.End(epoch, n, worker.Cause{})
+	}
+	p.Terminated(epoch, p.Terminate(epoch, 1000), &cloud.Error{Class: cloud.Misconfigured, Scope: cloud.ScopeAll})
+	if due := p.TerminateDue(); !due.After(epoch) || len(p.Terminate(due, 1000)) != 3 {
+		t.Errorf("the next call is due after %s, or does not name all", due.Sub(epoch))
+	}
+}
+
 func TestADeadlineCountsOnlyTimeSpentListening(t *testing.T) {
 	p := booting("i")
 	p.Listen(epoch.Add(time.Hour))

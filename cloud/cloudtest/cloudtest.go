@@ -25,23 +25,41 @@ type Subject struct {
 	Pass func(time.Duration)
 }
 
+type test struct {
+	name string
+	run  func(*trial)
+}
+
 // Run runs the suite, with a new subject for each test.
 func Run(t *testing.T, newSubject func(*testing.T) Subject) {
-	for _, test := range []struct {
-		name string
-		run  func(*trial)
-	}{
+	runAll(t, newSubject, false, append(basics(),
+		test{"a repeated launch launches nothing more", repeatedLaunch},
+		test{"a launch repeated at the same time launches nothing more", concurrentRepeats},
+		test{"a launch repeated after its instances ended launches nothing more", repeatAfterEnd},
+		test{"a launch repeated by a new driver launches nothing more", repeatAfterRestart},
+	))
+}
+
+// RunBasics is Run for a stand-in that has a cloud's wire format and not all of
+// its behaviour: it has no idempotency, and may launch fewer than it could.
+func RunBasics(t *testing.T, newSubject func(*testing.T) Subject) {
+	runAll(t, newSubject, true, basics())
+}
+
+func basics() []test {
+	return []test{
 		{"launched instances are listed with their tags", launchedAreListed},
-		{"a repeated launch launches nothing more", repeatedLaunch},
-		{"a launch repeated at the same time launches nothing more", concurrentRepeats},
-		{"a launch repeated after its instances ended launches nothing more", repeatAfterEnd},
 		{"termination ends only what it names, and may be repeated", terminateSome},
 		{"a listing is of one cluster, whatever the identity", listByCluster},
 		{"instances outlive the driver", outliveDriver},
 		{"a call whose context has ended fails", endedContext},
-	} {
+	}
+}
+
+func runAll(t *testing.T, newSubject func(*testing.T) Subject, short bool, tests []test) {
+	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
-			tr := &trial{T: t, Subject: newSubject(t)}
+			tr := &trial{T: t, Subject: newSubject(t), short: short}
 			tr.driver = tr.Open()
 			defer tr.endAll()
 			test.run(tr)
@@ -54,6 +72,7 @@ type trial struct {
 	Subject
 	driver   cloud.Driver
 	clusters []string
+	short    bool // a launch may give fewer than it asks for
 }
 
 func (t *trial) request(cluster string, count int) cloud.LaunchRequest {
@@ -65,7 +84,7 @@ func (t *trial) request(cluster string, count int) cloud.LaunchRequest {
 func (t *trial) launch(req cloud.LaunchRequest) []string {
 	t.Helper()
 	instances, err := t.driver.Launch(t.Context(), req)
-	if err != nil || len(instances) != req.Count {
+	if err != nil || len(instances) != req.Count && (!t.short || len(instances) == 0) {
 		t.Errorf("launching %d gave %d: %v", req.Count, len(instances), err)
 	}
 	for _, instance := range instances {
@@ -177,7 +196,12 @@ func repeatAfterEnd(t *trial) {
 }
 
 func terminateSome(t *trial) {
-	ids := t.launch(t.request("a", 3))
+	var ids []string
+	for len(ids) < 3 {
+		if ids = append(ids, t.launch(t.request("a", 3-len(ids)))...); t.Failed() {
+			return
+		}
+	}
 	t.await("a", ids...)
 	t.terminate(ids[:2])
 	t.terminate(ids[:2])
@@ -195,6 +219,12 @@ func listByCluster(t *trial) {
 }
 
 func outliveDriver(t *trial) {
+	ids := t.launch(t.request("a", 2))
+	t.driver = t.Open()
+	t.await("a", ids...)
+}
+
+func repeatAfterRestart(t *trial) {
 	req := t.request("a", 2)
 	ids := t.launch(req)
 	t.driver = t.Open()

@@ -27,6 +27,10 @@ type Options struct {
 	ShutdownTime time.Duration  // from Terminate to terminated
 	PageSize     int            // 0 lists everything on one page
 
+	// EC2 does not say which way it goes in these.
+	TrimToQuota  bool // a launch that is over the quota gets what is left of it, and is not refused
+	EndingIsFree bool // an instance stops counting against the quota as soon as it begins to end
+
 	// Fault, if set, is asked about each call, and may make it fail. With an
 	// error whose outcome is unknown the call takes effect, and its reply is lost.
 	Fault func(Call) error
@@ -47,6 +51,8 @@ type Machine struct {
 	Request  cloud.LaunchRequest
 	Launched time.Time
 	Ends     time.Time // when it is terminated; zero while nobody has ended it
+	Stopped  bool      // it is switched off, and not ended
+	Note     string    // why it ended unasked
 }
 
 // A Cloud is a [cloud.Driver].
@@ -86,16 +92,18 @@ func (c *Cloud) Launch(ctx context.Context, req cloud.LaunchRequest) ([]cloud.In
 
 func (c *Cloud) create(now time.Time, req cloud.LaunchRequest) error {
 	if quota := c.options.Quota; quota > 0 {
-		wanted := container.CPUs(req.Count) * req.Offering.Size.CPUs
+		left := quota
 		for _, m := range c.machines {
-			if m.state(now) != cloud.Terminated && m.Request.Offering.SharesQuota(req.Offering) {
-				wanted += m.Request.Offering.Size.CPUs
+			if counts := m.Ends.IsZero() || m.state(now) == cloud.Ending && !c.options.EndingIsFree; counts && m.Request.Offering.SharesQuota(req.Offering) {
+				left -= m.Request.Offering.Size.CPUs
 			}
 		}
-		if wanted > quota {
-			return &cloud.Error{Class: cloud.Quota, Scope: cloud.ScopeFamily, Code: "VcpuLimitExceeded",
-				Message: fmt.Sprintf("the limit is %s vCPUs", quota)}
+		room := int(left / req.Offering.Size.CPUs)
+		if room < 1 || room < req.Count && !c.options.TrimToQuota {
+			return &cloud.Error{Class: cloud.Quota, Scope: cloud.ScopeFamily, Message: fmt.Sprintf("the limit is %s vCPUs", quota),
+				Code: map[bool]string{false: "VcpuLimitExceeded", true: "MaxSpotInstanceCountExceeded"}[req.Offering.Spot]}
 		}
+		req.Count = min(req.Count, room)
 	}
 	for range req.Count {
 		m := &Machine{ID: fmt.Sprintf("fake-%06d", len(c.machines)+1), Request: req, Launched: now}
@@ -140,6 +148,11 @@ func (c *Cloud) List(ctx context.Context, req cloud.ListRequest) (cloud.Page, er
 	return page, nil
 }
 
+// Describe stands for a call that asks about something other than instances. It shares the bucket of listings.
+func (c *Cloud) Describe(ctx context.Context) error {
+	return c.serve(ctx, Call{Op: cloud.OpList}, func(time.Time) error { return nil })
+}
+
 // serve records a call, and applies its effect unless the call is refused.
 func (c *Cloud) serve(ctx context.Context, call Call, effect func(now time.Time) error) error {
 	if err := ctx.Err(); err != nil {
@@ -165,6 +178,8 @@ func (c *Cloud) serve(ctx context.Context, call Call, effect func(now time.Time)
 
 func (m *Machine) state(now time.Time) cloud.InstanceState {
 	switch {
+	case m.Ends.IsZero() && m.Stopped:
+		return cloud.Defunct
 	case m.Ends.IsZero():
 		return cloud.Alive
 	case now.Before(m.Ends):
@@ -175,15 +190,24 @@ func (m *Machine) state(now time.Time) cloud.InstanceState {
 }
 
 func (m *Machine) instance(now time.Time) cloud.Instance {
-	return cloud.Instance{ID: m.ID, Type: m.Request.Offering.Type, State: m.state(now), Tags: m.Request.Tags}
+	return cloud.Instance{ID: m.ID, Type: m.Request.Offering.Type, State: m.state(now), Tags: m.Request.Tags, Note: m.Note}
 }
 
-// Kill terminates an instance at once, as a hardware fault would.
-func (c *Cloud) Kill(id string) {
+// Kill terminates an instance at once, as a hardware fault would. Listings give the note as the reason.
+func (c *Cloud) Kill(id, note string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if m, now := c.byID[id], c.options.Now(); m != nil && m.state(now) != cloud.Terminated {
-		m.Ends = now
+		m.Ends, m.Note = now, note
+	}
+}
+
+// Stop switches an instance off without ending it.
+func (c *Cloud) Stop(id string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if m := c.byID[id]; m != nil {
+		m.Stopped = true
 	}
 }
 

@@ -48,6 +48,8 @@ func agentCommand() *cobra.Command {
 	flags.Var(textFlag(&options.Size.Disk, "SIZE"), "disk", "report this much disk instead of measuring")
 	flags.IntVar(&options.Size.GPUs, "gpus", -1, "report `N` GPUs; -1 counts them")
 	flags.DurationVar(&options.OrphanTimeout, "orphan-timeout", 30*time.Minute, "how long to wait for a dispatcher; 48 times as long while holding results")
+	flags.StringVar(&options.MetadataURL, "metadata-url", "", "the `URL` of EC2's metadata service, for the spot notice and for ECR; by default none is asked")
+	flags.BoolVar(&options.PruneImages, "prune-images", false, "remove the images that this agent pulled, as the disk fills")
 	flags.BoolVar(&shutDown, "shut-down", false, "end the agent of --state-dir, and all that it started, for good")
 	return command
 }
@@ -55,6 +57,9 @@ func agentCommand() *cobra.Command {
 func runAgent(ctx context.Context, options agent.Options) (err error) {
 	if options.Join, err = wire.ParseJoin(os.Getenv(wire.JoinVariable)); err != nil {
 		return err
+	}
+	if options.Size.GPUs < 0 {
+		options.CountGPUs = host.CountGPUs
 	}
 	if options.Size, err = completeSize(ctx, options.Size, options.StateDir); err != nil {
 		return err
@@ -67,13 +72,10 @@ func runAgent(ctx context.Context, options agent.Options) (err error) {
 
 // completeSize measures what the flags leave out.
 func completeSize(ctx context.Context, size container.Resources, dir string) (container.Resources, error) {
-	if size.CPUs > 0 && size.Memory > 0 && size.Disk > 0 && size.GPUs >= 0 {
+	if size.CPUs > 0 && size.Memory > 0 && size.Disk > 0 {
 		return size, nil
 	}
 	measured, err := host.Size(ctx, dir)
-	if size.GPUs < 0 {
-		size.GPUs = measured.GPUs
-	}
 	size.CPUs, size.Memory, size.Disk = cmp.Or(size.CPUs, measured.CPUs), cmp.Or(size.Memory, measured.Memory), cmp.Or(size.Disk, measured.Disk)
 	return size, err
 }

@@ -72,6 +72,12 @@ func showSettings(out *output, settings config.Config) error {
 		}
 		settings.Database = database.Redacted()
 	}
+	for host, registry := range settings.Registries {
+		if registry.Password != "" {
+			registry.Password = "xxxxx"
+			settings.Registries[host] = registry
+		}
+	}
 	text, err := json.Marshal(settings)
 	if err == nil {
 		text, err = yaml.JSONToYAML(text)

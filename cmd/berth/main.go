@@ -52,7 +52,8 @@ func newRoot() *cobra.Command {
 	root.SilenceUsage, root.SilenceErrors = true, true
 	root.PersistentFlags().Bool("json", false, "print JSON")
 	root.AddCommand(serveCommand(), demoCommand(), runCommand(), submitCommand(), psCommand(), logsCommand(), waitCommand(),
-		nodesCommand(), statusCommand(), whyCommand(), decisionsCommand(), configCommand(), tokenCommand(), agentCommand(), versionCommand())
+		nodesCommand(), statusCommand(), whyCommand(), decisionsCommand(), configCommand(), cloudCommand(),
+		tokenCommand(), agentCommand(), versionCommand())
 	root.AddCommand(changeCommands()...)
 	return root
 }

@@ -50,7 +50,7 @@ func startProgram(t testing.TB, program, settings string, env ...string) *server
 	s.Client = client.New(s.url, testToken)
 	s.env = append([]string{"BERTH_URL=" + s.url, "BERTH_TOKEN=" + testToken, "BERTH_ADMIN_TOKEN=" + testToken,
 		"DOCKER_HOST=unix://" + s.path("no-engine")}, env...)
-	must(t, os.WriteFile(s.path("berth.yaml"), fmt.Appendf(nil, "listen: %s\nstate_dir: ./state\n%s", address, settings), 0o600))
+	must(t, os.WriteFile(s.path("berth.yaml"), fmt.Appendf(nil, "listen: %s\nstate_dir: ./state\n%s", address, strings.ReplaceAll(settings, "ADDRESS", address)), 0o600))
 	t.Cleanup(s.cleanUp)
 	s.start()
 	return s

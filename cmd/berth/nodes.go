@@ -22,7 +22,7 @@ func nodesCommand() *cobra.Command {
 				return err
 			}
 			return show(out, pool, func() {
-				table(out, "ID INSTANCE TYPE STATE FOR CONTAINERS CPUS MEMORY PRICE DETAIL", pool.Nodes, nodeRow)
+				table(out, "ID INSTANCE TYPE STATE FOR CONTAINERS CPUS MEMORY HOURLY COST DETAIL", pool.Nodes, nodeRow)
 			})
 		}),
 	}
@@ -64,5 +64,6 @@ func nodeRow(n api.Node) []string {
 		n.Type += " (spot)"
 	}
 	return []string{n.ID.String(), n.InstanceID, n.Type, n.State, age(n.Since), fmt.Sprint(n.Containers),
-		fmt.Sprintf("%s/%s", n.Used.CPUs, n.Size.CPUs), n.Used.Memory.Rounded() + "/" + n.Size.Memory.Rounded(), fmt.Sprint(n.Price), n.Message}
+		fmt.Sprintf("%s/%s", n.Used.CPUs, n.Size.CPUs), n.Used.Memory.Rounded() + "/" + n.Size.Memory.Rounded(),
+		fmt.Sprintf("%.4g", n.CostPerHour), fmt.Sprintf("%.4f", n.Cost), n.Message}
 }

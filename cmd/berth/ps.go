@@ -45,7 +45,7 @@ func psCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return show(out, found, func() { table(out, "ID GROUP NAME OWNER STATE NODE AGE DETAIL", found.Containers, containerRow) })
+			return show(out, found, func() { table(out, "ID GROUP NAME OWNER STATE NODE AGE COST DETAIL", found.Containers, containerRow) })
 		}),
 	}
 	s.addFlags(command.Flags())
@@ -91,7 +91,10 @@ func collect[T any](limit int, page func(api.Paging) ([]T, string, error)) (item
 }
 
 func containerRow(c api.Container) []string {
-	var detail string
+	var cost, detail string
+	if c.Cost > 0 {
+		cost = fmt.Sprintf("%.4f", c.Cost)
+	}
 	switch {
 	case c.Cancelling:
 		detail = "cancelled; stopping"
@@ -100,5 +103,5 @@ func containerRow(c api.Container) []string {
 	default:
 		detail = fmt.Sprintf("%s: %s", cmp.Or(string(c.Reason.Code), string(c.Outcome.Code)), cmp.Or(c.Reason.Message, c.Outcome.Message))
 	}
-	return []string{c.ID.String(), c.Group.String(), c.Name, c.Owner, string(c.State), nameOf(c.Node), age(c.SubmittedAt), detail}
+	return []string{c.ID.String(), c.Group.String(), c.Name, c.Owner, string(c.State), nameOf(c.Node), age(c.SubmittedAt), cost, detail}
 }

@@ -36,6 +36,9 @@ func statusCommand() *cobra.Command {
 func printStatus(out *output, status api.Status) {
 	out.printf("Containers:  %s\n", containerCounts(status))
 	out.printf("Nodes:       %s\n", nodeCounts(status))
+	if status.CostPerHour > 0 {
+		out.printf("Cost:        %.2f an hour\n", status.CostPerHour)
+	}
 	out.printf("Waiting:     %s\n", counts(status.Reasons, slices.Sorted(maps.Keys(status.Reasons))))
 	for _, stall := range status.Stalls {
 		out.printf("\nStalled for %s (%s): %s.\nTo mend it, %s.\n", age(stall.Since), stall.Code, plain(stall.Message), stall.Fix)

@@ -33,6 +33,9 @@ type Container struct {
 	Outcome    container.Outcome `json:"outcome,omitzero"` // once it has ended
 	Attempts   int               `json:"attempts"`         // begun so far
 
+	Interruptions int     `json:"interruptions,omitzero"` // attempts lost because a spot node was taken back
+	Cost          float64 `json:"cost"`                   // its share of its nodes so far, volumes included
+
 	Priority    int                 `json:"priority"`
 	Resources   container.Resources `json:"resources"`
 	Arch        container.Arch      `json:"arch"`
@@ -124,20 +127,25 @@ type Moment struct {
 
 // A Node is one member of the pool.
 type Node struct {
-	ID         container.NodeID    `json:"id"`
-	InstanceID string              `json:"instance_id"`
-	Type       string              `json:"type"`
-	Zone       string              `json:"zone,omitzero"`
-	Spot       bool                `json:"spot"`
-	Price      float64             `json:"price"` // an hour
-	State      string              `json:"state"`
-	Held       bool                `json:"held"`
-	Message    string              `json:"message,omitzero"` // why it drains or ends
-	Size       container.Resources `json:"size"`             // as reported, or else nominal
-	Used       container.Resources `json:"used"`
-	Containers int                 `json:"containers"`
-	CreatedAt  time.Time           `json:"created_at"`
-	Since      time.Time           `json:"since"` // when it entered State
+	ID          container.NodeID    `json:"id"`
+	InstanceID  string              `json:"instance_id"`
+	Type        string              `json:"type"`
+	Arch        container.Arch      `json:"arch,omitzero"`
+	Zone        string              `json:"zone,omitzero"`
+	Subnet      string              `json:"subnet,omitzero"`
+	Spot        bool                `json:"spot"`
+	Price       float64             `json:"price"` // of the instance, an hour
+	Volume      container.Bytes     `json:"volume,omitzero"`
+	CostPerHour float64             `json:"cost_per_hour"` // with the volume
+	Cost        float64             `json:"cost"`          // so far
+	State       string              `json:"state"`
+	Held        bool                `json:"held"`
+	Message     string              `json:"message,omitzero"` // why it drains or ends
+	Size        container.Resources `json:"size"`             // as reported, or else nominal
+	Used        container.Resources `json:"used"`
+	Containers  int                 `json:"containers"`
+	CreatedAt   time.Time           `json:"created_at"`
+	Since       time.Time           `json:"since"` // when it entered State
 }
 
 // Nodes is the pool, in order of id.
@@ -147,11 +155,12 @@ type Nodes struct {
 
 // Status is queue against nodes.
 type Status struct {
-	Containers map[container.State]int      `json:"containers"`
-	Nodes      map[string]int               `json:"nodes"`
-	Reasons    map[container.ReasonCode]int `json:"reasons"`
-	Stalls     []Stall                      `json:"stalls"`
-	Leader     bool                         `json:"leader"`
+	Containers  map[container.State]int      `json:"containers"`
+	Nodes       map[string]int               `json:"nodes"`
+	Reasons     map[container.ReasonCode]int `json:"reasons"`
+	Stalls      []Stall                      `json:"stalls"`
+	CostPerHour float64                      `json:"cost_per_hour"` // of all nodes
+	Leader      bool                         `json:"leader"`
 }
 
 // A Stall is work that has made no progress for stall_after.

@@ -14,6 +14,7 @@ import (
 const (
 	URLFile   = "url"
 	TokenFile = "admin.token"
+	CertFile  = "tls.crt" // the generated certificate
 )
 
 // StateDir returns where berth keeps its state when the settings do not say.

@@ -31,7 +31,7 @@ func Size(ctx context.Context, dir string) (container.Resources, error) {
 		CPUs:   container.CPUs(runtime.NumCPU()) * container.CPU,
 		Memory: container.Bytes(memory.Total) / container.MiB * container.MiB,
 		Disk:   container.Bytes(space.Total) / container.MiB * container.MiB,
-		GPUs:   countGPUs(ctx),
+		GPUs:   CountGPUs(ctx),
 	}, nil
 }
 
@@ -42,8 +42,8 @@ func nearestExisting(path string) string {
 	return path
 }
 
-// countGPUs finds none unless NVIDIA's driver is installed and works.
-func countGPUs(ctx context.Context) int {
+// CountGPUs finds none unless NVIDIA's driver is installed and works.
+func CountGPUs(ctx context.Context) int {
 	list, err := exec.CommandContext(ctx, "nvidia-smi", "--list-gpus").Output()
 	if err != nil {
 		return 0

@@ -1,5 +1,5 @@
 // Package realpart starts the real parts that berth's own tests use: PostgreSQL,
-// a container engine and the berth program. It is for those tests alone, and no
+// a container engine, moto and the berth program. It is for those tests alone, and no
 // promise of compatibility covers it.
 //
 // Each part listens on loopback or on a socket of its own, and ends with its test.

@@ -16,11 +16,17 @@ const joinPrefix = "berth1."
 type Join struct {
 	URL    string `json:"url"`
 	Secret string `json:"secret"`
+	// Pin, if set, is the key that the dispatcher must show: the SHA-256 of its
+	// SubjectPublicKeyInfo, in base64.
+	Pin string `json:"pin,omitzero"`
+	// OrAuthority also accepts a certificate for the URL's host from an authority
+	// that the node trusts, so that the operator can renew one under running nodes.
+	OrAuthority bool `json:"or_authority,omitzero"`
 }
 
 // Encode returns the join as one word that needs no quotes in a shell.
 func (j Join) Encode() string {
-	data, _ := json.Marshal(j) // two strings always encode
+	data, _ := json.Marshal(j) // strings and a flag always encode
 	return joinPrefix + base64.RawURLEncoding.EncodeToString(data)
 }
 

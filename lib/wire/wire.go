@@ -21,6 +21,8 @@ const (
 	Version = 1
 	// Path is the route that agents dial.
 	Path = "/api/v1/agent"
+	// ProgramPath is where a new node fetches the berth program, by its SHA-256.
+	ProgramPath = Path + "/program/"
 	// MaxChunk is the most output that one message carries.
 	MaxChunk = 256 << 10
 )
@@ -46,11 +48,14 @@ type Hello struct {
 
 // A Report is a message from an agent. One field besides Attempt is set.
 type Report struct {
-	Attempt Attempt   `json:"attempt"`
+	Attempt Attempt   `json:"attempt,omitzero"`
 	Phase   string    `json:"phase,omitzero"` // what stands before the start, in words
 	Started time.Time `json:"started,omitzero"`
 	Output  *Chunk    `json:"output,omitzero"` // the next follows once this one is stored
 	Result  *Result   `json:"result,omitzero"` // follows once all output is stored
+
+	// Reclaim is when the cloud will take the node back. It concerns no one attempt.
+	Reclaim time.Time `json:"reclaim,omitzero"`
 }
 
 // A Chunk is a piece of an attempt's output. Offsets skip what was dropped.
@@ -74,7 +79,7 @@ type Result struct {
 // An Ending is the way in which an attempt came to be over.
 type Ending string
 
-// The endings. The last two are the node's fault, and lead to a new attempt.
+// The endings. The last three are the node's fault, and lead to a new attempt.
 const (
 	Exited      Ending = "exited"
 	OutOfMemory Ending = "out_of_memory"
@@ -83,6 +88,7 @@ const (
 	Stopped     Ending = "stopped"     // as ordered
 	Interrupted Ending = "interrupted" // the agent or the engine was restarted under it
 	NodeFailed  Ending = "node_failed" // the node could not run it, and should get no more
+	ShutDown    Ending = "shut_down"   // the node is shutting down
 )
 
 // An Order is a message from the dispatcher. One field besides Attempt is set.
@@ -106,6 +112,13 @@ type Welcome struct {
 	Network   string             `json:"network,omitzero"`
 	MaxOutput container.Bytes    `json:"max_output"`
 	StopGrace container.Duration `json:"stop_grace"`
+	Logins    map[string]Login   `json:"logins,omitempty"` // by the registry's host
+}
+
+// A Login is the credentials for an image registry.
+type Login struct {
+	Username string `json:"username"`
+	Password string `json:"password"`
 }
 
 // A Runtime is the way in which nodes run containers.

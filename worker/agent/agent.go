@@ -40,6 +40,13 @@ type Options struct {
 	Size          container.Resources
 	OrphanTimeout time.Duration
 	Log           *slog.Logger
+
+	// CountGPUs, if set, is asked before each hello until one is accepted, since drivers may load late.
+	CountGPUs func(context.Context) int
+	// MetadataURL, if set, is EC2's metadata service, for the spot notice and for the node's role.
+	MetadataURL string
+	// PruneImages removes the images that this agent pulled, as the disk fills. No other agent may share its engine.
+	PruneImages bool
 }
 
 type agent struct {
@@ -57,6 +64,8 @@ type agent struct {
 	settings wire.Welcome
 	attempts map[wire.Attempt]*attempt
 	gpuTaken []bool
+	reclaim  time.Time // when the cloud will take this node back, once it has said
+	warned   bool      // the present connection has been told that
 }
 
 // Run serves until ctx ends, which ends its containers too.
@@ -74,10 +83,14 @@ func Run(ctx context.Context, options Options) error {
 		return errors.New("this node has been shut down")
 	}
 	a := &agent{Options: options, state: state, news: make(chan struct{}, 1), accepted: time.Now(),
-		attempts: map[wire.Attempt]*attempt{}, gpuTaken: make([]bool, options.Size.GPUs)}
+		attempts: map[wire.Attempt]*attempt{}}
 	a.life, a.giveUp = context.WithCancelCause(ctx)
 	defer a.giveUp(nil)
+	metadata := newMetadata(options.MetadataURL)
 	a.docker = newDockerRuntime(a.life)
+	if a.docker.pulls.logins.metadata = metadata; options.PruneImages {
+		a.docker.pulls.pruner = newPruner(a.Log)
+	}
 	if a.key, err = state.key(); err != nil {
 		return err
 	}
@@ -87,12 +100,18 @@ func Run(ctx context.Context, options Options) error {
 
 	// The connection outlasts the attempts a little, to tell how they ended.
 	talk, hush := context.WithCancel(context.WithoutCancel(ctx))
-	var connection sync.WaitGroup
-	connection.Go(func() { a.stayConnected(talk) })
+	var background sync.WaitGroup
+	background.Go(func() { a.stayConnected(talk) })
+	if metadata != nil {
+		background.Go(func() { a.watchForReclaim(talk, metadata) })
+	}
+	if options.PruneImages {
+		background.Go(func() { a.docker.keepTidy(talk) })
+	}
 	<-a.life.Done()
 	a.awaitAttempts()
 	hush()
-	connection.Wait()
+	background.Wait()
 	if ctx.Err() != nil {
 		return nil
 	}

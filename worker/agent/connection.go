@@ -31,9 +31,12 @@ type told struct {
 
 // converse makes one connection, and returns the error that ends it.
 func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
+	if a.gpuTaken == nil && a.CountGPUs != nil { // only this goroutine sets it
+		a.Size.GPUs = a.CountGPUs(ctx)
+	}
 	greeting, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
-	conn, err := socket.Dial(greeting, a.Join.URL)
+	conn, err := socket.Dial(greeting, a.Join)
 	if err != nil {
 		return false, err
 	}
@@ -56,6 +59,7 @@ func (a *agent) greet(ctx context.Context, conn *socket.Conn) error {
 	for _, at := range a.attempts {
 		at.told = told{}
 	}
+	a.warned = false
 	a.mu.Unlock()
 	if err := socket.Write(ctx, conn, hello); err != nil {
 		return err
@@ -69,7 +73,12 @@ func (a *agent) greet(ctx context.Context, conn *socket.Conn) error {
 	case answer.Welcome.Term < hello.Term:
 		return fmt.Errorf("the dispatcher is in term %d, and this agent has served term %d", answer.Welcome.Term, hello.Term)
 	}
-	a.change(func() { a.settings = *answer.Welcome })
+	a.docker.pulls.logins.configure(answer.Welcome.Logins)
+	a.change(func() {
+		if a.settings = *answer.Welcome; a.gpuTaken == nil {
+			a.gpuTaken = make([]bool, a.Size.GPUs)
+		}
+	})
 	a.Log.Info("connected", "node", answer.Welcome.Node.String(), "term", answer.Welcome.Term)
 	return nil
 }
@@ -137,6 +146,9 @@ func (a *agent) report(ctx context.Context, conn *socket.Conn) error {
 func (a *agent) gatherNews(now time.Time) (reports []wire.Report, withheld bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if !a.reclaim.IsZero() && !a.warned { // before any result, which it explains
+		a.warned, reports = true, append(reports, wire.Report{Reclaim: a.reclaim})
+	}
 	for id, at := range a.attempts {
 		switch {
 		case !at.started.IsZero() && !at.told.started:

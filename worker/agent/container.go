@@ -32,6 +32,7 @@ type dockerContainer struct {
 	stream    client.ContainerAttachResult
 	drained   chan struct{} // closed when stream has ended; nil if there is none
 	kills     killCounter
+	release   func()       // its image
 	signalled atomic.Int32 // the last signal that it was to get
 	lost      bool         // it was not seen to end
 }
@@ -131,6 +132,7 @@ func (c *dockerContainer) rejoin(ctx context.Context) bool {
 }
 
 func (c *dockerContainer) cleanUp() error {
+	defer c.release()
 	c.detach(tailPatience)
 	if err := c.remove(context.Background(), c.name); c.lost {
 		return err

@@ -46,11 +46,13 @@ type engine struct {
 	*client.Client
 	cpus   container.CPUs
 	podman bool
+	root   string // the folder that holds its images
 }
 
 // newDockerRuntime returns a runtime whose pulls end with life.
 func newDockerRuntime(life context.Context) *dockerRuntime {
-	return &dockerRuntime{patience: outagePatience, pulls: puller{life: life, firstPause: time.Second, underWay: map[string]*pull{}}}
+	return &dockerRuntime{patience: outagePatience, pulls: puller{life: life, firstPause: time.Second,
+		underWay: map[string]*pull{}, logins: logins{tokens: map[string]ecrToken{}}}}
 }
 
 // connect finds the engine when it is first needed, so a node without one still runs processes.
@@ -71,7 +73,7 @@ func (d *dockerRuntime) connect(ctx context.Context) (*engine, error) {
 	if infoErr != nil || err != nil {
 		return nil, fmt.Errorf("reaching the container engine: %w", errors.Join(cmp.Or(infoErr, err), c.Close()))
 	}
-	d.engine = &engine{Client: c, cpus: container.CPUs(info.Info.NCPU) * container.CPU,
+	d.engine = &engine{Client: c, cpus: container.CPUs(info.Info.NCPU) * container.CPU, root: info.Info.DockerRootDir,
 		podman: slices.ContainsFunc(version.Components, func(c system.ComponentVersion) bool { return strings.HasPrefix(c.Name, "Podman") })}
 	return d.engine, nil
 }
@@ -80,6 +82,17 @@ func (d *dockerRuntime) start(ctx context.Context, t *task) (process, error) {
 	if t.Image == "" {
 		return nil, &refusal{wire.Result{Ending: wire.BadImage, Message: "it names no image, and the runtime is docker"}}
 	}
+	release := d.pulls.pruner.use(t.Image)
+	c, err := d.startUsing(ctx, t)
+	if err != nil {
+		release()
+		return nil, err
+	}
+	c.release = release
+	return c, nil
+}
+
+func (d *dockerRuntime) startUsing(ctx context.Context, t *task) (*dockerContainer, error) {
 	e, err := d.create(ctx, t)
 	for began := time.Now(); client.IsErrConnectionFailed(err) && time.Since(began) < d.patience && sleep(ctx, outagePause) == nil; {
 		t.phase("waiting for the container engine, which does not answer")

@@ -2,12 +2,15 @@ package agent
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"io"
 	"log"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	goruntime "runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -67,6 +70,8 @@ func TestDockerRuntime(t *testing.T) {
 			t.Errorf("it was asked for %d times", r.pulls.Load())
 		}
 	})
+	t.Run("a private registry gets its own credentials, and no other's", func(t *testing.T) { testLogins(t, engine, d) })
+	t.Run("old images are pruned as the disk fills", func(t *testing.T) { testPruning(t, engine) })
 	t.Run("a restart of the engine costs no attempt", func(t *testing.T) {
 		tr, started, waiting := trial{t, d, realpart.Image}, make(chan struct{}), make(chan struct{})
 		running, next := tr.shell("sleep 3; exit 6"), tr.shell("echo next")
@@ -91,6 +96,43 @@ func TestDockerRuntime(t *testing.T) {
 	}
 }
 
+func testLogins(t *testing.T, engine *realpart.Engine, d *dockerRuntime) {
+	r := serveImage(t, engine.Layer)
+	r.password.Store(new("pass:word"))
+	tr := trial{t, d, r.address + "/tools:1"}
+	d.pulls.logins.configure(map[string]wire.Login{"ghcr.io": {Username: "ann", Password: "pass:word"}})
+	tr.expect(t.Context(), tr.shell("true"), wire.BadImage, -1)
+	d.pulls.logins.configure(map[string]wire.Login{r.address: {Username: "ann", Password: "pass:word"}})
+	tr.says(tr.shell("echo private"), 0, "private\n")
+}
+
+func testPruning(t *testing.T, engine *realpart.Engine) {
+	d := newDockerRuntime(t.Context())
+	d.pulls.pruner = newPruner(slog.New(slog.DiscardHandler))
+	e, err := d.connect(t.Context())
+	if full, fullErr := diskFullness(t.Context(), e.root); err != nil || fullErr != nil || full <= 0 || full > 1 {
+		t.Fatalf("the engine's disk is %g full (%v, %v)", full, err, fullErr)
+	}
+	images := []string{realpart.Image} // it was not pulled
+	for range 4 {
+		images = append(images, serveImage(t, engine.Layer).address+"/tools:1")
+	}
+	present := func() []string {
+		return slices.DeleteFunc(slices.Clone(images), func(image string) bool { _, err := e.ImageInspect(t.Context(), image); return err != nil })
+	}
+	each := 0.1 // of the disk
+	d.pulls.pruner.fullness = func(context.Context, string) (float64, error) { return each * float64(len(present())), nil }
+	for _, i := range []int{0, 1, 2, 3, 4, 2} {
+		tr := trial{t, d, images[i]}
+		tr.says(tr.shell("true"), 0, "")
+	}
+	defer d.pulls.pruner.use(images[1])()
+	each = 0.17
+	if d.pulls.pruner.tidy(t.Context(), e); !slices.Equal(present(), images[:3]) {
+		t.Errorf("%v are left of %v; want the node's own, the one in use and the last used", present(), images)
+	}
+}
+
 func TestNoEngineIsTheNodesFault(t *testing.T) {
 	t.Setenv("DOCKER_HOST", "unix://"+t.TempDir()+"/absent")
 	d := newDockerRuntime(t.Context())
@@ -112,13 +154,19 @@ func TestGPUsAreAskedForByIndex(t *testing.T) {
 // An imageServer is a registry on loopback that has the image tools:1.
 type imageServer struct {
 	address  string
-	failures atomic.Int32 // how many more requests for a manifest get a 503
-	pulls    atomic.Int32 // those that did not
+	failures atomic.Int32           // how many more requests for a manifest get a 503
+	pulls    atomic.Int32           // those that did not
+	password atomic.Pointer[string] // if set, it is required
 }
 
 func serveImage(t *testing.T, files []byte) *imageServer {
 	s, images := &imageServer{}, registry.New(registry.Logger(log.New(io.Discard, "", 0)))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, given, _ := r.BasicAuth(); s.password.Load() != nil && given != *s.password.Load() {
+			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
+			http.Error(w, `{"errors": [{"code": "UNAUTHORIZED", "message": "authentication required"}]}`, http.StatusUnauthorized)
+			return
+		}
 		if r.Method == http.MethodGet && strings.Contains(r.URL.Path, "/manifests/") {
 			if s.failures.Add(-1) >= 0 {
 				http.Error(w, "later", http.StatusServiceUnavailable)

@@ -22,12 +22,16 @@ const (
 
 	// pullSilence is how long an engine may say nothing of a pull before it is begun again.
 	pullSilence = 15 * time.Minute
+
+	diskFull = "no space left on device"
 )
 
 // A puller pulls each image once, however many tasks want it at a time.
 type puller struct {
 	life       context.Context
 	firstPause time.Duration
+	logins     logins
+	pruner     *pruner
 
 	mu       sync.Mutex
 	underWay map[string]*pull
@@ -106,12 +110,15 @@ func (p *puller) fetch(ctx context.Context, e *engine, image string, phase func(
 		return err
 	}
 	phase("pulling " + image)
+	p.pruner.tidy(ctx, e)
 	for try, pause := 1, p.firstPause; ; try, pause = try+1, min(2*pause, longestPullPause*p.firstPause) {
-		err := pullOnce(ctx, e, image)
+		err := p.pullOnce(ctx, e, image)
 		switch {
 		case err == nil:
+			p.pruner.notePull(image)
 			return nil
-		case client.IsErrConnectionFailed(err), mentions(err, "no space left on device"):
+		case mentions(err, diskFull) && p.pruner.clear(ctx, e):
+		case client.IsErrConnectionFailed(err), mentions(err, diskFull):
 			return fmt.Errorf("pulling %s: %w", image, err) // the node's fault
 		case try >= triesFor(err):
 			return &refusal{wire.Result{Ending: wire.BadImage, Message: fmt.Sprintf("%s could not be pulled: %v", image, err)}}
@@ -123,12 +130,16 @@ func (p *puller) fetch(ctx context.Context, e *engine, image string, phase func(
 	}
 }
 
-func pullOnce(ctx context.Context, e *engine, image string) error {
+func (p *puller) pullOnce(ctx context.Context, e *engine, image string) error {
+	login, err := p.logins.header(ctx, image)
+	if err != nil {
+		return err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	watchdog := time.AfterFunc(pullSilence, cancel)
 	defer watchdog.Stop()
-	progress, err := e.ImagePull(ctx, image, client.ImagePullOptions{})
+	progress, err := e.ImagePull(ctx, image, client.ImagePullOptions{RegistryAuth: login})
 	if err != nil {
 		return err
 	}
@@ -149,7 +160,7 @@ func pullOnce(ctx context.Context, e *engine, image string) error {
 // registry's errors as text, so the words are all there is to go by.
 func triesFor(err error) int {
 	switch {
-	case mentions(err, "toomanyrequests", "too many requests", "service unavailable", "bad gateway", "gateway timeout",
+	case mentions(err, "toomanyrequests", "throttlingexception", "too many requests", "service unavailable", "bad gateway", "gateway timeout",
 		"internal server error", "unexpected http status: 5", "unexpected eof", "connection reset"):
 		return triesIfBusy
 	case errdefs.IsNotFound(err), errdefs.IsUnauthorized(err), errdefs.IsPermissionDenied(err), errdefs.IsInvalidArgument(err),

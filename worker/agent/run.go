@@ -133,6 +133,6 @@ func stoppedBy(cause error, t *task) (wire.Ending, string) {
 	case errors.Is(cause, errTimedOut):
 		return wire.TimedOut, fmt.Sprintf("it ran for longer than its timeout (%s)", t.Timeout)
 	default:
-		return wire.NodeFailed, "the node is shutting down"
+		return wire.ShutDown, "the node is shutting down"
 	}
 }

@@ -28,10 +28,11 @@ type Parts struct {
 	Loop       *reconcile.Loop
 	Store      *queue.Store
 	Agents     http.Handler
+	Programs   http.Handler // serves [wire.ProgramPath]; nil if nodes need none
 	AdminToken string
 	Log        *slog.Logger
 
-	// CheckEngine says why nodes could not run an image, if they could not.
+	// CheckEngine, if set, says why nodes could not run an image, if they could not.
 	CheckEngine func(ctx context.Context) error
 }
 
@@ -92,6 +93,9 @@ func NewHandler(parts Parts) http.Handler {
 		mux.HandleFunc(r.pattern, func(w http.ResponseWriter, req *http.Request) { s.fail(w, req, s.serve(r, call{Request: req, w: w})) })
 	}
 	mux.Handle("GET "+wire.Path, s.Agents) // an agent proves itself in its hello
+	if s.Programs != nil {
+		mux.Handle("GET "+wire.ProgramPath+"{sha256}", s.Programs)
+	}
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeText(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, req *http.Request) { s.fail(w, req, s.ready(w, req)) })
 	mux.HandleFunc("/", func(w http.ResponseWriter, req *http.Request) { s.fail(w, req, noRoute(mux, w, req)) })

@@ -12,7 +12,7 @@ import (
 func (s *server) status(c call) error {
 	summary := s.Loop.Summary()
 	status := api.Status{Containers: summary.Containers, Reasons: summary.Reasons,
-		Nodes: map[string]int{}, Stalls: []api.Stall{}, Leader: s.Loop.Available()}
+		Nodes: map[string]int{}, Stalls: []api.Stall{}, CostPerHour: summary.CostPerHour, Leader: s.Loop.Available()}
 	for state, n := range summary.Nodes {
 		status.Nodes[string(state)] = n
 	}

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/api"
@@ -79,7 +80,7 @@ func (s *server) submitNew(c call, submission step.Submit) ([]step.Span, error) 
 			return nil, document.Errorf("containers", "their counts come to over %d; split the work into several submissions", container.MaxCount)
 		}
 	}
-	if i := slices.IndexFunc(requests, func(r container.Request) bool { return s.Config.Runtime.UsesEngine(r.Image) }); i >= 0 {
+	if i := slices.IndexFunc(requests, func(r container.Request) bool { return s.Config.Runtime.UsesEngine(r.Image) }); i >= 0 && s.CheckEngine != nil {
 		if err := s.CheckEngine(c.Context()); err != nil {
 			return nil, document.Errorf(fmt.Sprintf("containers[%d].image", i),
 				"there is no container engine to run it (%v); start Docker or Podman, or set DOCKER_HOST for berth serve, "+
@@ -106,6 +107,8 @@ func (s *server) prepare(c call, r *container.Request, field string) error {
 		return nil
 	case runtime == wire.Docker:
 		return document.Errorf(field+".image", "required, since the runtime is docker; name one such as ubuntu:24.04")
+	case s.Config.Cloud.Driver != config.DriverLocal:
+		return document.Errorf(field+".image", "required, since only local nodes run plain processes; name one such as ubuntu:24.04")
 	case c.caller.Role != api.Admin:
 		return problem(http.StatusForbidden, "%s.image: required; only an admin may run a plain process on a node, so name an image such as ubuntu:24.04", field)
 	default:

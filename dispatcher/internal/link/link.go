@@ -40,11 +40,11 @@ type Hub struct {
 }
 
 // NewHub returns a Hub with no connections.
-func NewHub(c *config.Config, loop *reconcile.Loop, store *queue.Store, log *slog.Logger) *Hub {
+func NewHub(c *config.Config, logins map[string]wire.Login, loop *reconcile.Loop, store *queue.Store, log *slog.Logger) *Hub {
 	heartbeat := min(max(time.Duration(c.Pool.LostTimeout)/4, fastestHeartbeat), slowestHeartbeat)
 	return &Hub{loop: loop, store: store, log: log, sessions: map[int64]*session{},
 		settings: wire.Welcome{Heartbeat: container.Duration(heartbeat), Runtime: c.Runtime,
-			Network: c.Containers.Network, MaxOutput: c.Containers.MaxOutput, StopGrace: c.Containers.StopGrace}}
+			Network: c.Containers.Network, MaxOutput: c.Containers.MaxOutput, StopGrace: c.Containers.StopGrace, Logins: logins}}
 }
 
 // Send queues an order, if its session is still open.

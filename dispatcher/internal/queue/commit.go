@@ -26,6 +26,7 @@ const (
 	insertContainers = `WITH RECURSIVE ids (id) AS (SELECT CAST(? AS BIGINT) UNION ALL SELECT id + 1 FROM ids WHERE id < ?)
 		INSERT INTO containers (id, group_id, class_id, state, reason, message) SELECT id, ?, ?, ?, ?, ? FROM ids`
 	updateContainers = `UPDATE containers SET class_id = ?, state = ?, reason = ?, message = ?, node_id = ?, attempts = ?, faults = ?,
+		interruptions = ?, cost = ?, cost_per_hour = ?, placed_at = ?,
 		cancelling = ?, started_at = ?, ended_at = ?, exit_code = ?, outcome = ?, outcome_message = ? WHERE id BETWEEN ? AND ?`
 	insertTransition = `INSERT INTO transitions (id, at, first_id, last_id, class_id, state, reason, message, node_id, attempts, note)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
@@ -143,6 +144,7 @@ func (c *commit) storeWork(changes *step.Changes) {
 	for i := range changes.Transitions {
 		t := &changes.Transitions[i]
 		c.run(updateContainers, t.Class, t.State, t.Reason.Code, storable(t.Reason.Message), t.Node, t.Attempts, t.Faults,
+			t.Interruptions, t.Cost, t.Rate, nanosOf(t.Placed),
 			t.Cancelling, nanosOf(t.Started), nanosOf(t.Ended), t.ExitCode, t.Outcome.Code, storable(t.Outcome.Message), t.First, t.Last)
 		c.remember(t)
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/api"
@@ -20,6 +21,10 @@ type containerRow struct {
 	State          container.State       `db:"state"`
 	Node           container.NodeID      `db:"node_id"`
 	Attempts       int                   `db:"attempts"`
+	Interruptions  int                   `db:"interruptions"`
+	Cost           float64               `db:"cost"`
+	Rate           float64               `db:"cost_per_hour"`
+	Placed         nanos                 `db:"placed_at"`
 	Cancelling     bool                  `db:"cancelling"`
 	Started        nanos                 `db:"started_at"`
 	Ended          nanos                 `db:"ended_at"`
@@ -81,7 +86,7 @@ func (s *Store) containers(ctx context.Context, c conditions, limit int) ([]api.
 	err := s.state.read(ctx, func(t tx) error {
 		rows, err := all[containerRow](ctx, t, `SELECT c.id, c.group_id, c.class_id, c.state, c.reason, c.message, c.node_id,
 			c.attempts, c.cancelling, c.started_at, c.ended_at, c.exit_code, c.outcome, c.outcome_message,
-			g.first_id, g.submitted_at, `+classColumns+`
+			c.interruptions, c.cost, c.cost_per_hour, c.placed_at, g.first_id, g.submitted_at, `+classColumns+`
 			FROM containers c JOIN container_groups g ON g.id = c.group_id JOIN classes k ON k.id = c.class_id`+
 			c.where()+` ORDER BY c.id LIMIT ?`, append(c.args, limit)...)
 		if err != nil || len(rows) == 0 {
@@ -143,6 +148,7 @@ func (row *containerRow) view(r container.Request) api.Container {
 		ID: row.ID, Name: r.Name, Owner: row.Owner, Group: row.Group, Index: r.FirstIndex + int(row.ID-row.First),
 		State: row.State, Cancelling: row.Cancelling, Node: row.Node, Reason: row.reason(), Attempts: row.Attempts,
 		ExitCode: row.ExitCode, Outcome: container.Outcome{Code: row.Outcome, Message: row.OutcomeMessage},
+		Interruptions: row.Interruptions, Cost: money(step.Bill{Cost: row.Cost, Rate: row.Rate, Placed: row.Placed.time()}.Total(time.Now())),
 		Priority: row.Priority, Resources: row.resources(), Arch: row.Arch, Spot: row.Spot,
 		Image: r.Image, Command: r.Command, Env: r.Env, Workdir: r.Workdir, Timeout: r.Timeout, MaxAttempts: r.MaxAttempts, Labels: r.Labels,
 		SubmittedAt: row.Submitted.time(), StartedAt: row.Started.time(), EndedAt: row.Ended.time(),

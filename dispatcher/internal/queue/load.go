@@ -155,7 +155,8 @@ func loadGroups(t tx, s *step.Stored) error {
 
 // loadContainers folds neighbours of one status into runs as it reads.
 func loadContainers(t tx, s *step.Stored) error {
-	rows, err := t.QueryContext(t.ctx, `SELECT c.id, class_id, state, reason, message, node_id, attempts, faults, cancelling, started_at
+	rows, err := t.QueryContext(t.ctx, `SELECT c.id, class_id, state, reason, message, node_id, attempts, faults, cancelling, started_at,
+		interruptions, cost, placed_at
 		FROM containers c JOIN classes k ON k.id = c.class_id JOIN container_groups g ON c.group_id = g.id
 		WHERE state IN `+unfinished+` ORDER BY c.id`)
 	if err != nil {
@@ -163,16 +164,16 @@ func loadContainers(t tx, s *step.Stored) error {
 	}
 	defer rows.Close()
 	var (
-		id      container.ID
-		status  step.Status
-		started nanos
+		id              container.ID
+		status          step.Status
+		started, placed nanos
 	)
 	for rows.Next() {
 		if err := rows.Scan(&id, &status.Class, &status.State, &status.Reason.Code, &status.Reason.Message,
-			&status.Node, &status.Attempts, &status.Faults, &status.Cancelling, &started); err != nil {
+			&status.Node, &status.Attempts, &status.Faults, &status.Cancelling, &started, &status.Interruptions, &status.Cost, &placed); err != nil {
 			return err
 		}
-		status.Started = started.time()
+		status.Started, status.Placed = started.time(), placed.time()
 		s.Containers = step.AppendTransition(s.Containers, id, status, "")
 	}
 	return rows.Err()

@@ -37,9 +37,13 @@ func (s *Store) Nodes(ctx context.Context) ([]api.Node, error) {
 	nodes := make([]api.Node, len(rows))
 	for i, n := range rows {
 		o := n.Offering.value
-		nodes[i] = api.Node{ID: n.ID, InstanceID: n.Instance, Type: o.Type, Zone: o.Zone, Spot: o.Spot, Price: o.Price,
+		nodes[i] = api.Node{ID: n.ID, InstanceID: n.Instance, Type: o.Type, Arch: o.Arch, Zone: o.Zone, Subnet: o.Subnet, Spot: o.Spot,
+			Price: money(o.Price - o.Volume.Price), Volume: o.Volume.Size, CostPerHour: money(o.Price),
 			State: string(n.State), Held: n.Held, Message: n.Message, Size: cmp.Or(n.Size.value, o.Size),
 			Used: byNode[n.ID].resources(), Containers: byNode[n.ID].Containers, CreatedAt: n.Created.time(), Since: n.Since.time()}
+		if n.Instance != "" {
+			nodes[i].Cost = money(o.Cost(time.Since(n.Created.time())))
+		}
 	}
 	return nodes, err
 }

@@ -4,6 +4,7 @@ import (
 	"database/sql/driver"
 	"encoding/json"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -41,6 +42,9 @@ func (n nanos) time() time.Time {
 func storable(text string) string {
 	return strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", ""), "\ufffd")
 }
+
+// money drops the noise that sums of prices leave in their last digits.
+func money(amount float64) float64 { return math.Round(amount*1e12) / 1e12 }
 
 // asJSON is a column that holds a T as JSON text.
 type asJSON[T any] struct{ value T }

@@ -49,6 +49,12 @@ func (l *Loop) callCloud(ctx context.Context, effects *step.Effects) {
 			l.Post(step.Listed{Request: req, Page: page, Err: err})
 		})
 	}
+	if effects.LookUp {
+		l.calls.Go(func() {
+			catalog, err := within(ctx, l, l.Surveyor.LookUp)
+			l.Post(step.LookedUp{Catalog: catalog, Err: err})
+		})
+	}
 }
 
 // within makes one cloud call, under cloud.call_timeout.

@@ -51,6 +51,7 @@ type Parts struct {
 	Core        *step.Core
 	Store       Store
 	Driver      cloud.Driver
+	Surveyor    cloud.Surveyor // if the core's catalog is provisional
 	CallTimeout time.Duration
 	Log         *slog.Logger
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/realpart"
+	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 // A rig is a loop on a real store, with a hand on each commit that stores a submission.
@@ -50,7 +51,7 @@ func newRig(t *testing.T, around func(*step.Changes, func() error) error) *rig {
 		t.Fatal(err)
 	}
 	r := &rig{Store: store, t: t, around: around, cloud: fake.New(fake.Options{Now: time.Now})}
-	r.loop, err = New(t.Context(), Parts{Core: step.New(&c, cloud.Offerings(c.InstanceTypes), [32]byte{}), Store: r, Driver: r.cloud,
+	r.loop, err = New(t.Context(), Parts{Core: step.New(&c, cloud.Catalog{Offerings: cloud.Offerings(c.InstanceTypes)}, wire.Join{URL: c.AdvertiseURL}, [32]byte{}), Store: r, Driver: r.cloud,
 		CallTimeout: time.Minute, Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)

@@ -31,6 +31,7 @@ type agent struct {
 	node    container.NodeID
 	session int64 // 0 while it has no connection
 	runs    []*Run
+	reclaim time.Time // when the cloud has said it will take the machine back
 	cutOff  bool
 	off     bool
 }
@@ -53,8 +54,19 @@ func (w *World) followCloud() {
 
 // Kill makes a machine vanish.
 func (w *World) Kill(machine string) {
-	w.Cloud.Kill(machine)
+	w.Cloud.Kill(machine, "")
 	w.followCloud()
+}
+
+// Reclaim gives a machine its notice, and makes it vanish after so long.
+func (w *World) Reclaim(machine string, notice time.Duration) {
+	for _, a := range w.agents {
+		if a.machine.ID == machine {
+			a.reclaim = w.now.Add(notice)
+			a.warn()
+			w.after(notice, func() { w.Kill(machine) })
+		}
+	}
 }
 
 // CutOff takes a machine off the network for a while. Its containers run on.
@@ -108,6 +120,7 @@ func (a *agent) greeted(session int64, answer step.Answer) {
 		a.hangUp()
 	default:
 		a.node = answer.Node
+		a.warn()
 		for _, run := range a.runs {
 			a.report(run)
 		}
@@ -122,6 +135,12 @@ func (a *agent) hangUp() {
 	delete(a.w.sessions, a.session)
 	a.session = 0
 	a.w.after(redialTime, a.dial)
+}
+
+func (a *agent) warn() {
+	if a.session != 0 && a.node != 0 && !a.reclaim.IsZero() {
+		a.w.post(messageTime, step.Report{Node: a.node, Report: wire.Report{Reclaim: a.reclaim}}, nil)
+	}
 }
 
 func (a *agent) report(run *Run) {

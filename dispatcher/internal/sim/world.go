@@ -16,6 +16,7 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 // messageTime is how long a message takes between the dispatcher and an agent.
@@ -25,7 +26,8 @@ const messageTime = time.Millisecond
 type Options struct {
 	Config   *config.Config
 	Store    *queue.Store
-	Cloud    fake.Options // the world sets its clock
+	Cloud    fake.Options   // the world sets its clock
+	Surveyor cloud.Surveyor // if set, it gives the offerings, and not the settings
 	Seed     uint64
 	CallTime time.Duration // from a cloud call to its reply
 
@@ -101,7 +103,9 @@ func (w *World) Start() {
 	w.term++
 	binary.LittleEndian.PutUint64(seed[:], w.options.Seed)
 	binary.LittleEndian.PutUint64(seed[8:], w.term)
-	w.core = step.New(w.options.Config, cloud.Offerings(w.options.Config.InstanceTypes), seed)
+	c := w.options.Config
+	catalog := cloud.Catalog{Offerings: cloud.Offerings(c.InstanceTypes), Provisional: w.options.Surveyor != nil}
+	w.core = step.New(c, catalog, wire.Join{URL: c.AdvertiseURL}, seed)
 	w.core.Load(w.now, stored)
 	w.step()
 }
@@ -218,6 +222,10 @@ func (w *World) carryOut(effects *step.Effects) {
 	for _, req := range effects.Lists {
 		page, err := w.Cloud.List(w.ctx, req)
 		w.post(w.replyTime(err), step.Listed{Request: req, Page: page, Err: err}, nil)
+	}
+	if effects.LookUp {
+		catalog, err := w.options.Surveyor.LookUp(w.ctx)
+		w.post(w.replyTime(err), step.LookedUp{Catalog: catalog, Err: err}, nil)
 	}
 	if len(effects.Launches)+len(effects.Terminates) > 0 {
 		w.followCloud()

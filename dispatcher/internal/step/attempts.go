@@ -48,6 +48,7 @@ func (c *Core) begin(it *item, n *worker.Node) {
 	c.pool.Assign(c.now, n, it.id, it.class.Needs.Resources)
 	c.update(it, "", func() {
 		it.attempts++
+		it.placed = c.now
 		it.state, it.node, it.reason = container.Locked, n, starting(n, "about to start")
 	})
 	c.orderStart(it)
@@ -114,6 +115,10 @@ func (c *Core) doubtAttempts(n *worker.Node) {
 }
 
 func (e Report) apply(c *Core) Answer {
+	n := c.pool.Node(e.Node)
+	if n != nil && !e.Reclaim.IsZero() {
+		c.reclaim(n, e.Reclaim)
+	}
 	switch it := c.current(e.Node, e.Attempt); {
 	case it == nil:
 	case e.Result != nil:
@@ -128,7 +133,7 @@ func (e Report) apply(c *Core) Answer {
 			c.update(it, "", func() { it.reason = reason })
 		}
 	}
-	if n := c.pool.Node(e.Node); n != nil && e.Result != nil {
+	if n != nil && e.Result != nil {
 		c.order(n, Order{Kind: Forget, Attempt: e.Attempt})
 	}
 	return Answer{}
@@ -160,6 +165,8 @@ func (c *Core) conclude(it *item, r *wire.Result) {
 		ending.Outcome.Code = container.OutcomeTimeout
 	case wire.BadImage:
 		ending.Outcome.Code = container.OutcomeImageError
+	case wire.ShutDown:
+		c.pool.ShuttingDown(c.now, it.node)
 	case wire.NodeFailed:
 		c.pool.Drain(c.now, it.node, worker.Cause{Code: "node_failed", Message: fmt.Sprintf("it could not run %s: %s", it.id, r.Message)})
 		if r.Started.IsZero() {
@@ -178,10 +185,22 @@ func (c *Core) conclude(it *item, r *wire.Result) {
 	c.finish(it, ending)
 }
 
+// spotTries is how many interruptions a container takes before it runs on demand.
+const spotTries = 2
+
 // lose gives up an attempt that is known to be over through its node's fault,
 // and puts the container back in its old place in line.
 func (c *Core) lose(it *item, why string) {
-	it.faults++
+	note, key := fmt.Sprintf("attempt %d was lost: %s", it.attempts, why), it.class.ClassKey
+	if !it.node.Reclaimed() {
+		it.faults++
+	} else {
+		it.interruptions++
+		note = fmt.Sprintf("attempt %d was interrupted on %s, which does not count against max_attempts: %s", it.attempts, it.node.ID, it.node.Cause.Message)
+		if it.interruptions >= spotTries {
+			note, key.Needs.Spot = note+"; it runs on demand from now on", false
+		}
+	}
 	switch {
 	case it.cancelling:
 		c.finish(it, cancelled())
@@ -189,9 +208,9 @@ func (c *Core) lose(it *item, why string) {
 		c.finish(it, Status{State: container.Failed, Outcome: container.Outcome{Code: container.OutcomeAttemptsExhausted,
 			Message: fmt.Sprintf("max_attempts (%d) were lost to faults of nodes; the last: %s", it.group.MaxAttempts, why)}})
 	default:
-		c.update(it, fmt.Sprintf("attempt %d was lost: %s", it.attempts, why), func() {
+		c.update(it, note, func() {
 			c.vacate(it)
-			it.state, it.reason, it.started = container.Queued, nil, time.Time{}
+			it.state, it.reason, it.started, it.class = container.Queued, nil, time.Time{}, c.classFor(key)
 		})
 	}
 }

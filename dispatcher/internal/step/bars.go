@@ -15,6 +15,8 @@ import (
 const (
 	shortestBar = 2 * time.Second
 	longestBar  = time.Minute
+	// lastingBar is for a refusal that will not pass soon.
+	lastingBar = 15 * time.Minute
 	// barMemory is how long a lapsed bar is kept that nothing has needed to probe.
 	barMemory = 10 * time.Minute
 )
@@ -22,10 +24,18 @@ const (
 // bars is what recent failures hold against the offerings.
 type bars struct {
 	all    []*bar
-	worked time.Time                    // when a node last became ready
-	booted map[cloud.Offering]time.Time // when the newest node that became ready was launched
+	worked time.Time           // when a node last became ready
+	booted map[stock]time.Time // when the newest node that became ready was launched
 	random *rand.Rand
 }
+
+// A stock is an offering apart from what changes: its price, and its volume.
+type stock struct {
+	name, subnet string
+	spot         bool
+}
+
+func stockOf(o cloud.Offering) stock { return stock{o.Type, o.Subnet, o.Spot} }
 
 // A stage is how far a node gets. A bar is lifted once one passes the stage that failed.
 type stage int
@@ -52,18 +62,7 @@ type bar struct {
 	probeEnds time.Time
 }
 
-func (b *bar) covers(o cloud.Offering) bool {
-	switch b.scope {
-	case cloud.ScopeOffering:
-		return o.Type == b.offering.Type && o.Zone == b.offering.Zone && o.Spot == b.offering.Spot
-	case cloud.ScopeZone:
-		return o.Zone == b.offering.Zone
-	case cloud.ScopeFamily: // what is left of a quota may still hold a smaller type
-		return o.SharesQuota(b.offering) && o.Size.CPUs >= b.offering.Size.CPUs
-	default:
-		return true
-	}
-}
+func (b *bar) covers(o cloud.Offering) bool { return b.scope.Covers(&b.offering, &o) }
 
 // find returns the bar on the scope of an offering, and makes it if need be.
 func (bs *bars) find(scope cloud.Scope, o cloud.Offering, failed stage) *bar {
@@ -79,11 +78,11 @@ func (bs *bars) find(scope cloud.Scope, o cloud.Offering, failed stage) *bar {
 
 // strike lengthens a bar. Failures of what was launched before the last strike
 // are the same fault again, and add nothing.
-func (bs *bars) strike(now time.Time, b *bar, launched time.Time, reason container.Reason) {
+func (bs *bars) strike(now time.Time, b *bar, launched time.Time, least time.Duration, reason container.Reason) {
 	if b.strikes > 0 && launched.Before(b.failed) {
 		return
 	}
-	length := min(shortestBar<<min(b.strikes, 8), longestBar)
+	length := max(min(shortestBar<<min(b.strikes, 8), longestBar), least)
 	length -= time.Duration(bs.random.Int64N(int64(length / 4)))
 	b.strikes++
 	b.reason, b.allow, b.probe, b.failed, b.until = reason, 1, 0, now, now.Add(length)
@@ -100,19 +99,23 @@ func (bs *bars) refused(now time.Time, l *worker.Launch, err *cloud.Error) conta
 	case err.Class == cloud.Quota && l.Request.Count > 1:
 		b := bs.find(err.Scope, o, delivery)
 		b.reason, b.allow, b.until = reason, l.Request.Count/2, later(now, b.until)
+	case err.Lasting:
+		bs.strike(now, bs.find(err.Scope, o, delivery), l.Created, lastingBar, reason)
 	default:
-		bs.strike(now, bs.find(err.Scope, o, delivery), l.Created, reason)
+		bs.strike(now, bs.find(err.Scope, o, delivery), l.Created, shortestBar, reason)
 	}
 	return reason
 }
 
 func refusal(o cloud.Offering, err *cloud.Error) container.Reason {
-	switch err.Class {
-	case cloud.Throttled:
+	switch {
+	case err.Class == cloud.Throttled:
 		return container.Reason{Code: container.CloudThrottled, Message: fmt.Sprintf("the cloud said to slow down (%v)", err)}
-	case cloud.Quota:
+	case err.Class == cloud.Quota:
 		return container.Reason{Code: container.CloudQuota, Message: fmt.Sprintf("the account's quota has no room for %s (%v)", o, err)}
-	case cloud.NoCapacity:
+	case err.Class == cloud.NoCapacity && err.Scope == cloud.ScopeSubnet:
+		return container.Reason{Code: container.CloudCapacity, Message: fmt.Sprintf("there is no room for %s (%v)", o, err)}
+	case err.Class == cloud.NoCapacity:
 		return container.Reason{Code: container.CloudCapacity, Message: fmt.Sprintf("%s is sold out (%v)", o, err)}
 	default:
 		return container.Reason{Code: container.CloudError, Message: fmt.Sprintf("a launch of type %s failed (%v)", o, err)}
@@ -125,11 +128,11 @@ func (bs *bars) nodeFailed(now time.Time, n *worker.Node, failed stage) {
 	what := "join and cannot run containers"
 	if failed == boot {
 		what = "launch and never become ready"
-		if !bs.booted[n.Offering].Before(n.Created) {
+		if !bs.booted[stockOf(n.Offering)].Before(n.Created) {
 			return
 		}
 	}
-	bs.strike(now, bs.find(cloud.ScopeOffering, n.Offering, failed), n.Created, container.Reason{Code: container.BootFailing,
+	bs.strike(now, bs.find(cloud.ScopeOffering, n.Offering, failed), n.Created, shortestBar, container.Reason{Code: container.BootFailing,
 		Message: fmt.Sprintf("nodes of type %s %s (%s: %s)", n.Offering, what, n.ID, n.Cause.Message)})
 }
 
@@ -149,7 +152,8 @@ func (bs *bars) delivered(l *worker.Launch) {
 // nodePassed lifts the bars on the stage that n has passed.
 func (bs *bars) nodePassed(now time.Time, n *worker.Node, passed stage) {
 	if passed == boot {
-		bs.worked, bs.booted[n.Offering] = now, later(n.Created, bs.booted[n.Offering])
+		key := stockOf(n.Offering)
+		bs.worked, bs.booted[key] = now, later(n.Created, bs.booted[key])
 	}
 	bs.all = slices.DeleteFunc(bs.all, func(b *bar) bool { return b.stage == passed && b.covers(n.Offering) })
 }
@@ -158,7 +162,7 @@ func (bs *bars) nodePassed(now time.Time, n *worker.Node, passed stage) {
 func (bs *bars) gone(now time.Time, n *worker.Node) {
 	bs.release(n.Launch)
 	for _, b := range bs.all {
-		if b.reason.Code == container.CloudQuota && b.offering.SharesQuota(n.Offering) {
+		if b.reason.Code == container.CloudQuota && (b.scope == cloud.ScopeAll || b.offering.SharesQuota(n.Offering)) {
 			b.until = now
 		}
 	}
@@ -179,13 +183,8 @@ func (bs *bars) releaseAll() {
 	}
 }
 
-// offers returns the offerings as the scheduler sees them, each under the
-// tightest bar that covers it.
-func (c *Core) offers() []scheduler.Offer {
-	offers := make([]scheduler.Offer, len(c.offerings))
-	for i, o := range c.offerings {
-		offers[i] = scheduler.Offer{Offering: o, Usable: c.usable(o)}
-	}
+// applyBars puts each offer under the tightest bar that covers it.
+func (c *Core) applyBars(offers []scheduler.Offer) {
 	c.bars.all = slices.DeleteFunc(c.bars.all, func(b *bar) bool { return b.probe == 0 && c.now.Sub(b.until) > barMemory })
 	for _, b := range c.bars.all {
 		view := &scheduler.Bar{Reason: b.reason}
@@ -204,5 +203,4 @@ func (c *Core) offers() []scheduler.Offer {
 			}
 		}
 	}
-	return offers
 }

@@ -40,7 +40,7 @@ func fullPool(b *testing.B, now time.Time, waiting, classes int) (*step.Core, []
 	if err != nil {
 		b.Fatal(err)
 	}
-	core := step.New(&c, cloud.Offerings(c.InstanceTypes), [32]byte{})
+	core := step.New(&c, cloud.Catalog{Offerings: cloud.Offerings(c.InstanceTypes)}, wire.Join{URL: c.AdvertiseURL}, [32]byte{})
 	core.Load(now, step.Stored{})
 	var submit step.Submit
 	for i := range classes {

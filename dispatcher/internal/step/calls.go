@@ -7,7 +7,6 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/lib/container"
-	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/scheduler"
 	"github.com/berth-dispatch/berth/worker"
 )
@@ -40,11 +39,21 @@ func (c *Core) callAheadOfLaunches() {
 
 func (c *Core) callAfterLaunches() {
 	if c.calls.listNext {
-		c.list()
+		c.ask()
 	}
 	for c.terminate() {
 	}
+	c.ask()
+}
+
+// ask makes the calls that change nothing, the longer overdue first. Before
+// there is a catalog nothing can be launched, so look-ups then go first.
+func (c *Core) ask() {
+	if c.catalog.Provisional || c.lookUpDue().Before(c.pool.ListDue()) {
+		c.lookUp()
+	}
 	c.list()
+	c.lookUp()
 }
 
 // due reports whether a call that falls due at t can be paid for now. If not,
@@ -59,7 +68,7 @@ func (c *Core) terminate() bool {
 		return false
 	}
 	_, room := c.calls.limiter.Room(c.now, cloud.OpTerminate)
-	ids := c.pool.Terminate(c.now, room)
+	ids := c.pool.Terminate(c.now, min(room, c.calls.limiter.Batch(cloud.OpTerminate)))
 	c.calls.limiter.Take(c.now, cloud.OpTerminate, len(ids))
 	c.calls.launchRun, c.calls.listNext, c.calls.unblocking = 0, true, false
 	c.output.Effects.Terminates = append(c.output.Effects.Terminates, ids)
@@ -84,7 +93,10 @@ func (c *Core) payForLaunch(instances int) bool {
 
 // budget tells the scheduler what launches it can pay for.
 func (c *Core) budget() scheduler.Budget {
-	b := scheduler.Budget{Exceeded: c.overBudget}
+	b := scheduler.Budget{Exceeded: c.overBudget, Batch: c.calls.limiter.Batch(cloud.OpLaunch)}
+	if most := c.config.Cloud.MaxLaunchBatch; most > 0 {
+		b.Batch = min(b.Batch, most)
+	}
 	b.Calls, b.Instances = c.calls.limiter.Room(c.now, cloud.OpLaunch)
 	return b
 }
@@ -100,10 +112,10 @@ func (c *Core) overBudget(calls, instances int) container.Reason {
 
 // launch makes a call that the budget has room for.
 func (c *Core) launch(planned scheduler.Launch) {
-	o, secret := c.offerings[planned.Offer], c.randomWord()
+	o, join := planned.Offering, c.join
+	join.Secret = c.randomWord()
 	c.payForLaunch(planned.Count)
-	l := c.pool.Launch(c.now, cloud.LaunchRequest{Token: c.randomWord(), Offering: o, Count: planned.Count,
-		Join: wire.Join{URL: c.config.AdvertiseURL, Secret: secret}.Encode()}, secret)
+	l := c.pool.Launch(c.now, cloud.LaunchRequest{Token: c.randomWord(), Offering: o, Count: planned.Count, Join: join.Encode()}, join.Secret)
 	c.bars.launched(l, time.Duration(c.config.Cloud.CallTimeout+c.config.Pool.BootTimeout))
 	c.output.Effects.Launches = append(c.output.Effects.Launches, l.Request)
 
@@ -111,8 +123,11 @@ func (c *Core) launch(planned scheduler.Launch) {
 	if planned.Containers == 0 {
 		reason, purpose = "min_idle", fmt.Sprintf("to keep pool.min_idle (%d) idle", c.config.Pool.MinIdle)
 	}
+	if o.Volume.Size > o.Volume.Least {
+		purpose += fmt.Sprintf(", with volumes raised to %s", o.Volume.Size)
+	}
 	c.decide(Decision{Action: "launch", Reason: reason, Type: o.Type, Count: planned.Count,
-		Message: fmt.Sprintf("%d × %s at %g an hour each, %s", planned.Count, o, o.Price, purpose)})
+		Message: fmt.Sprintf("%d × %s at %.4g an hour each, %s", planned.Count, o, o.Price, purpose)})
 }
 
 func (c *Core) randomWord() string {
@@ -123,7 +138,7 @@ func (c *Core) randomWord() string {
 
 func (e Launched) apply(c *Core) Answer {
 	err := cloud.Classify(e.Err)
-	c.calls.limiter.Observe(c.now, cloud.OpLaunch, err)
+	c.calls.limiter.Observe(c.now, cloud.OpLaunch, e.Request.Count, err)
 	if c.calls.throttled = nil; err != nil && err.Class == cloud.Throttled {
 		c.calls.throttled = err
 	}
@@ -133,7 +148,7 @@ func (e Launched) apply(c *Core) Answer {
 
 func (e Terminated) apply(c *Core) Answer {
 	err := cloud.Classify(e.Err)
-	c.calls.limiter.Observe(c.now, cloud.OpTerminate, err)
+	c.calls.limiter.Observe(c.now, cloud.OpTerminate, len(e.IDs), err)
 	c.pool.Terminated(c.now, e.IDs, err)
 	if err != nil {
 		c.decide(Decision{Action: "terminate_failed", Reason: string(container.CloudError),
@@ -144,7 +159,7 @@ func (e Terminated) apply(c *Core) Answer {
 
 func (e Listed) apply(c *Core) Answer {
 	err := cloud.Classify(e.Err)
-	c.calls.limiter.Observe(c.now, cloud.OpList, err)
+	c.calls.limiter.Observe(c.now, cloud.OpList, 0, err)
 	c.pool.Listed(c.now, e.Request, e.Page, err)
 	if err != nil {
 		c.decide(Decision{Action: "list_failed", Reason: string(container.CloudError),

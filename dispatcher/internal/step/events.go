@@ -120,3 +120,9 @@ type Listed struct {
 	Page    cloud.Page
 	Err     error
 }
+
+// LookedUp is the result of a look-up.
+type LookedUp struct {
+	Catalog *cloud.Catalog
+	Err     error
+}

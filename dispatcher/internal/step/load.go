@@ -40,7 +40,8 @@ func (c *Core) loadWork(s Stored) {
 func (c *Core) loadItem(g *group, id container.ID, k *class, s *Status) {
 	it := &g.items[id-g.First]
 	*it = item{id: id, group: g, class: k, state: s.State, started: s.Started,
-		attempts: int32(s.Attempts), faults: int32(s.Faults), cancelling: s.Cancelling}
+		attempts: int32(s.Attempts), faults: int32(s.Faults), interruptions: int16(s.Interruptions),
+		cancelling: s.Cancelling, placed: s.Placed, cost: s.Cost}
 	if s.Reason.Code != "" {
 		it.reason = &s.Reason
 	}

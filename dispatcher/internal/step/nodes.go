@@ -2,9 +2,8 @@ package step
 
 import (
 	"fmt"
+	"time"
 
-	"github.com/berth-dispatch/berth/cloud"
-	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
 
@@ -18,8 +17,10 @@ func (e NodeCommand) apply(c *Core) Answer {
 	switch {
 	case n == nil:
 		return Answer{Err: ErrNoSuchNode}
-	case n.State == worker.Launching, n.State == worker.Terminating && (e.Verb == HoldNode || e.Verb == ResumeNode):
+	case n.State == worker.Launching:
 		return Answer{Err: fmt.Errorf("%w: it is %s", ErrNodeState, n.State)}
+	case n.Doomed() && (e.Verb == HoldNode || e.Verb == ResumeNode):
+		return Answer{Err: fmt.Errorf("%w: it is %s (%s)", ErrNodeState, n.State, n.Cause.Message)}
 	}
 	cause := worker.Cause{Code: "operator", Message: fmt.Sprintf("%s asked to %s it", e.By, e.Verb)}
 	switch e.Verb {
@@ -35,6 +36,15 @@ func (e NodeCommand) apply(c *Core) Answer {
 		c.pool.End(c.now, n, cause)
 	}
 	return Answer{}
+}
+
+// reclaim stops the containers of a node that the cloud will take back, so
+// that they get their grace and start again elsewhere as early as they can.
+func (c *Core) reclaim(n *worker.Node, at time.Time) {
+	c.pool.Reclaim(c.now, n, at)
+	for _, it := range c.on(n) {
+		c.order(n, Order{Kind: Stop, Attempt: it.attempt()})
+	}
 }
 
 // heedPool acts on what has happened in the pool, and on what that leads to.
@@ -58,7 +68,7 @@ func (c *Core) heed(notice worker.Notice) {
 	case worker.NodeReady:
 		c.bars.nodePassed(c.now, n, boot)
 		c.learnSize(n)
-		c.decideOn(n, "ready", worker.Cause{Code: "joined", Message: fmt.Sprintf("%s reports %s", n.Instance, n.Size)})
+		c.decideOn(n, "ready", worker.Cause{Code: "joined", Message: fmt.Sprintf("%s reports %s", n.Instance, notice.Text)})
 	case worker.BootFailed:
 		c.bars.nodeFailed(c.now, n, boot)
 	case worker.NodeDraining:
@@ -76,30 +86,16 @@ func (c *Core) heed(notice worker.Notice) {
 
 // bury settles a node that is gone: only now may its containers run elsewhere.
 func (c *Core) bury(n *worker.Node) {
-	c.decideOn(n, "gone", n.Cause)
+	cause := n.Cause
+	if cost := n.Offering.Cost(c.now.Sub(n.Created)); cost > 0 {
+		cause.Message += fmt.Sprintf("; it cost %.4f in all", cost)
+	}
+	c.decideOn(n, "gone", cause)
 	c.order(n, Order{Kind: HangUp})
 	for _, it := range c.on(n) {
 		c.lose(it, fmt.Sprintf("%s is gone (%s)", n.ID, n.Cause.Message))
 	}
 	c.bars.gone(c.now, n)
-}
-
-// learnSize corrects the model of a type by what a node of it reports.
-func (c *Core) learnSize(n *worker.Node) {
-	size := TypeSize{Type: n.Offering.Type, Nominal: n.Offering.Size, Real: n.Size}
-	if c.sizes[size.Type] != size {
-		c.sizes[size.Type] = size
-		c.output.Changes.Sizes = append(c.output.Changes.Sizes, size)
-	}
-}
-
-// usable returns the size that a new node of o is expected to report.
-func (c *Core) usable(o cloud.Offering) container.Resources {
-	if size, ok := c.sizes[o.Type]; ok && size.Nominal == o.Size {
-		return size.Real
-	}
-	o.Size.Memory -= container.Bytes(float64(o.Size.Memory) * c.config.Pool.MemoryOverhead)
-	return o.Size
 }
 
 func (c *Core) decide(d Decision) {

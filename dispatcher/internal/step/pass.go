@@ -59,7 +59,7 @@ func (c *Core) snapshot() scheduler.Snapshot {
 	spare := container.Request{}
 	c.config.Fill(&spare)
 	s := scheduler.Snapshot{Now: c.now, Pool: c.config.Pool, Owners: c.config.Owners, Use: c.work.use,
-		Offers: c.offers(), Budget: c.budget(), Spare: spare.Needs(),
+		Offers: c.offers(), Budget: c.budget(), Spare: spare.Needs(), Unlisted: c.unlisted(),
 		Classes: make([]scheduler.Class, len(c.work.lines)), Nodes: make([]scheduler.Node, 0, len(c.pool.Nodes()))}
 	for i, k := range c.work.lines {
 		s.Classes[i] = scheduler.Class{Owner: k.Owner, Priority: k.Priority, Needs: k.Needs, Waiting: k.line}
@@ -144,7 +144,7 @@ func (c *Core) noteExceptions(plan scheduler.Plan) {
 	for _, id := range plan.PassedOver {
 		if n := c.pool.Node(id); !slices.Contains(last.passedOver, id) {
 			c.decideOn(n, "pass_over", worker.Cause{Code: "max_price_factor", Message: fmt.Sprintf(
-				"at %g an hour it costs over pool.max_price_factor (%g) times the cheapest way to run the work that it would take",
+				"at %.4g an hour it costs over pool.max_price_factor (%g) times the cheapest way to run the work that it would take",
 				n.Offering.Price, c.config.Pool.MaxPriceFactor)})
 		}
 	}

@@ -94,14 +94,31 @@ type Status struct {
 	Node  container.NodeID
 	// Reason is the container's own. One that is queued or locked and has none
 	// stands in line in its class, and has the reason of its [Range].
-	Reason     container.Reason
-	Attempts   int  // begun so far
-	Faults     int  // attempts lost to a node's fault
+	Reason        container.Reason
+	Attempts      int // begun so far
+	Faults        int // attempts lost to a node's fault
+	Interruptions int // attempts lost because a spot node was taken back
+	Bill
 	Cancelling bool // cancelled, and not yet known to have stopped
 	Started    time.Time
 	Ended      time.Time
 	ExitCode   *int
 	Outcome    container.Outcome
+}
+
+// A Bill is what a container has cost.
+type Bill struct {
+	Cost   float64   // of the attempts that are over
+	Rate   float64   // an hour, while it is on a node
+	Placed time.Time // since when it is
+}
+
+// Total returns the cost up to a moment.
+func (b Bill) Total(now time.Time) float64 {
+	if b.Placed.IsZero() {
+		return b.Cost
+	}
+	return b.Cost + b.Rate*max(0, now.Sub(b.Placed).Hours())
 }
 
 // A Transition gives consecutive containers a new status.
@@ -160,10 +177,11 @@ type Decision struct {
 
 // A Summary is queue against nodes, as one step left them.
 type Summary struct {
-	Containers map[container.State]int
-	Nodes      map[worker.State]int
-	Reasons    map[container.ReasonCode]int
-	Stalls     []Stall
+	Containers  map[container.State]int
+	Nodes       map[worker.State]int
+	Reasons     map[container.ReasonCode]int
+	Stalls      []Stall
+	CostPerHour float64
 }
 
 // A Stall is work that has made no progress for stall_after.

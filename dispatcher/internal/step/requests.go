@@ -60,11 +60,14 @@ func (c *Core) impossible(r *container.Request) *document.Error {
 	if limit := c.config.Owners[r.Owner].MaxCPUs; limit > 0 && needs.CPUs > limit {
 		return document.Errorf("resources.cpus", "%s is over owners.%s.max_cpus, which is %s; ask for less, or raise that", needs.CPUs, r.Owner, limit)
 	}
+	if len(c.catalog.Gaps) > 0 {
+		return nil // a type that is not known yet may hold it
+	}
 	var most container.Resources
 	suited := func(o cloud.Offering) bool { return o.Suits(needs) }
-	for _, o := range c.offerings {
+	for _, o := range c.catalog.Offerings {
 		if suited(o) {
-			size := c.usable(o)
+			size := c.largest(o)
 			if size.Holds(needs.Resources) {
 				return nil
 			}
@@ -74,7 +77,7 @@ func (c *Core) impossible(r *container.Request) *document.Error {
 	const fix = "ask for less, or add a larger type to instance_types"
 	const tooMuch = "%v is more than any instance type has (the most is %v); " + fix
 	switch {
-	case !slices.ContainsFunc(c.offerings, suited):
+	case !slices.ContainsFunc(c.catalog.Offerings, suited):
 		return document.Errorf("arch", "no instance type is %s; ask for another architecture, or add such a type to instance_types", needs.Arch)
 	case needs.CPUs > most.CPUs:
 		return document.Errorf("resources.cpus", tooMuch, needs.CPUs, most.CPUs)

@@ -8,6 +8,7 @@
 package step
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"time"
 
@@ -20,11 +21,13 @@ import (
 
 // A Core is the live state of a dispatcher. One goroutine owns it.
 type Core struct {
-	config    *config.Config
-	offerings []cloud.Offering
-	random    *rand.ChaCha8 // for secrets, tokens and jitter
-	calls     calls
-	bars      bars
+	config  *config.Config
+	catalog cloud.Catalog
+	join    wire.Join     // each launch adds its secret
+	random  *rand.ChaCha8 // for secrets, tokens and jitter
+	calls   calls
+	bars    bars
+	survey  survey
 
 	// The rest is rebuilt by Load.
 	now    time.Time
@@ -36,15 +39,18 @@ type Core struct {
 	output Output // of the step under way
 }
 
-// New returns a Core that is yet to be loaded. The seed must be secret.
-func New(c *config.Config, offerings []cloud.Offering, seed [32]byte) *Core {
+// New returns a Core that is yet to be loaded. If the catalog is provisional,
+// the core asks for look-ups. The seed must be secret.
+func New(c *config.Config, catalog cloud.Catalog, join wire.Join, seed [32]byte) *Core {
 	random := rand.NewChaCha8(seed)
-	return &Core{config: c, offerings: offerings, random: random,
-		calls: calls{limiter: cloud.NewLimiter(c.Cloud)}, bars: bars{random: rand.New(random), booted: map[cloud.Offering]time.Time{}}}
+	jitter, limiter := rand.New(random), cloud.NewLimiter(c.Cloud)
+	limiter.Transit, limiter.Jitter = cloud.UsualTransit, jitter.Float64
+	return &Core{config: c, catalog: catalog, join: join, random: random, calls: calls{limiter: limiter},
+		bars: bars{random: jitter, booted: map[stock]time.Time{}}, survey: survey{wanted: catalog.Provisional, told: map[string]bool{}}}
 }
 
-// Load replaces the state with what is stored, keeping only the token buckets
-// and the bars. No agent is connected afterwards.
+// Load replaces the state with what is stored, keeping only the token buckets,
+// the bars and the catalog. No agent is connected afterwards.
 func (c *Core) Load(now time.Time, s Stored) {
 	c.now, c.term = later(now, s.LastStep), s.Term
 	c.pool = worker.NewPool(c.now, c.config, s.Pool)
@@ -54,6 +60,7 @@ func (c *Core) Load(now time.Time, s Stored) {
 	}
 	c.marks = marks{}
 	c.bars.releaseAll()
+	c.survey.inFlight, c.survey.due = false, cmp.Or(c.survey.due, c.now) // its reply may have been dropped
 	c.output = Output{}
 	c.loadWork(s)
 }
@@ -117,6 +124,7 @@ type Effects struct {
 	Launches   []cloud.LaunchRequest
 	Terminates [][]string
 	Lists      []cloud.ListRequest
+	LookUp     bool
 }
 
 // An Order is a message for one agent's connection.

@@ -28,6 +28,7 @@ func (c *Core) summarize() {
 	}
 	for _, n := range c.pool.Nodes() {
 		s.Nodes[n.State]++
+		s.CostPerHour += n.Offering.Price
 		if n.State == worker.Terminating && len(n.Containers) > 0 {
 			if reason := c.work.item(n.Containers[0]).reason; reason != nil {
 				c.noteStall(*reason, n.Since)
@@ -77,11 +78,11 @@ func fixFor(code container.ReasonCode) string {
 	case container.CloudQuota:
 		return "raise the account's quota, or add types of another family to instance_types"
 	case container.CloudCapacity:
-		return "add other types to instance_types"
+		return "add other types to instance_types, or other subnets"
 	case container.Launching, container.CloudError:
-		return "see what the cloud answers: berth decisions"
+		return "see what the cloud answers: berth decisions, and berth cloud check"
 	case container.BootFailing:
-		return "read a node's agent log, and check that nodes can reach advertise_url"
+		return "read a node's log, and check that nodes can reach advertise_url: berth cloud check"
 	case container.PreviousAttempt:
 		return "find out why the instance does not end: berth decisions"
 	default:

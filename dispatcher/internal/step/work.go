@@ -31,16 +31,19 @@ type group struct {
 
 // An item is one container. It has ended, or was never loaded, if it has no class.
 type item struct {
-	id         container.ID
-	group      *group
-	class      *class
-	node       *worker.Node
-	reason     *container.Reason
-	state      container.State
-	started    time.Time
-	attempts   int32
-	faults     int32
-	cancelling bool
+	id            container.ID
+	group         *group
+	class         *class
+	node          *worker.Node
+	reason        *container.Reason
+	state         container.State
+	started       time.Time
+	placed        time.Time // on node
+	cost          float64   // of the attempts that are over
+	attempts      int32
+	faults        int32
+	interruptions int16
+	cancelling    bool
 }
 
 // inLine reports whether the container is the scheduler's to place and explain.
@@ -50,7 +53,7 @@ func (it *item) inLine() bool {
 
 func (it *item) status() Status {
 	s := Status{State: it.state, Class: it.class.ID, Attempts: int(it.attempts), Faults: int(it.faults),
-		Cancelling: it.cancelling, Started: it.started}
+		Interruptions: int(it.interruptions), Cancelling: it.cancelling, Started: it.started, Bill: it.bill()}
 	if it.node != nil {
 		s.Node = it.node.ID
 	}
@@ -58,6 +61,13 @@ func (it *item) status() Status {
 		s.Reason = *it.reason
 	}
 	return s
+}
+
+func (it *item) bill() Bill {
+	if it.node == nil {
+		return Bill{Cost: it.cost}
+	}
+	return Bill{Cost: it.cost, Rate: it.node.Offering.Share(it.class.Needs.Resources, it.node.Size), Placed: it.placed}
 }
 
 // item returns an unfinished container, or nil.
@@ -131,6 +141,7 @@ func (c *Core) finish(it *item, ending Status) {
 	s.State, s.Outcome, s.ExitCode = ending.State, ending.Outcome, ending.ExitCode
 	s.Reason, s.Cancelling = container.Reason{}, false
 	s.Started, s.Ended = cmp.Or(s.Started, ending.Started), cmp.Or(ending.Ended, c.now)
+	s.Bill = Bill{Cost: s.Total(s.Ended)}
 	c.record(it.id, s, "")
 
 	w := &c.work
@@ -147,7 +158,7 @@ func (c *Core) finish(it *item, ending Status) {
 func (c *Core) vacate(it *item) {
 	if it.node != nil {
 		c.pool.Release(c.now, it.node, it.id, it.class.Needs.Resources)
-		it.node = nil
+		it.cost, it.node = it.bill().Total(c.now), nil
 	}
 }
 

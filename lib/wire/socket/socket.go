@@ -30,9 +30,14 @@ type Conn struct {
 	heard atomic.Int64
 }
 
-// Dial connects an agent to the dispatcher at the URL.
-func Dial(ctx context.Context, url string) (*Conn, error) {
-	ws, _, err := websocket.Dial(ctx, strings.TrimSuffix(url, "/")+wire.Path, nil) //nolint:bodyclose // Dial closes it
+// Dial connects an agent to its dispatcher.
+func Dial(ctx context.Context, to wire.Join) (*Conn, error) {
+	client, err := clientFor(to)
+	if err != nil {
+		return nil, err
+	}
+	defer client.CloseIdleConnections()
+	ws, _, err := websocket.Dial(ctx, strings.TrimSuffix(to.URL, "/")+wire.Path, &websocket.DialOptions{HTTPClient: client}) //nolint:bodyclose // Dial closes it
 	return open(ws, err)
 }
 

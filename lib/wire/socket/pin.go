@@ -1,0 +1,56 @@
+package socket
+
+import (
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+
+	"github.com/berth-dispatch/berth/lib/wire"
+)
+
+var errWrongKey = errors.New("the server's key is not the one that this node was launched with")
+
+// Pin returns what [wire.Join.Pin] must be for a certificate to be accepted.
+func Pin(certificate *x509.Certificate) string {
+	sum := sha256.Sum256(certificate.RawSubjectPublicKeyInfo)
+	return base64.StdEncoding.EncodeToString(sum[:])
+}
+
+// clientFor returns a client that talks only to the dispatcher that a join value describes.
+func clientFor(join wire.Join) (*http.Client, error) {
+	address, err := url.Parse(join.URL)
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment}
+	if join.Pin != "" {
+		transport.TLSClientConfig = &tls.Config{
+			InsecureSkipVerify: true, // VerifyConnection takes its place
+			VerifyConnection:   func(state tls.ConnectionState) error { return verify(state.PeerCertificates, join, address.Hostname()) },
+		}
+	}
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &http.Client{Transport: transport, CheckRedirect: stay}, nil
+}
+
+func verify(chain []*x509.Certificate, join wire.Join, host string) error {
+	switch {
+	case Pin(chain[0]) == join.Pin:
+		return nil
+	case !join.OrAuthority:
+		return errWrongKey
+	}
+	intermediates := x509.NewCertPool()
+	for _, certificate := range chain[1:] {
+		intermediates.AddCert(certificate)
+	}
+	if _, err := chain[0].Verify(x509.VerifyOptions{DNSName: host, Intermediates: intermediates}); err != nil {
+		return fmt.Errorf("%w, and %w", errWrongKey, err)
+	}
+	return nil
+}
