@@ -37,6 +37,7 @@ func expectFields(t *testing.T, page, prefix string, of reflect.Type) {
 func TestTheManualNamesEverySettingFieldAndCode(t *testing.T) {
 	expectFields(t, "docs/settings.md", "", reflect.TypeFor[config.Config]())
 	expectFields(t, "docs/settings.md", "", reflect.TypeFor[config.InstanceType]())
+	expectFields(t, "docs/ec2.md", "", reflect.TypeFor[config.EC2]())
 	expectFields(t, "docs/containers.md", "", reflect.TypeFor[container.Request]())
 	manual := read(t, "docs/scheduling.md") + read(t, "docs/containers.md")
 	codes := regexp.MustCompile(`(?:Code|State) += "(\w+)"`).FindAllStringSubmatch(read(t, "lib/container/container.go"), -1)
@@ -51,7 +52,9 @@ func TestTheManualNamesEverySettingFieldAndCode(t *testing.T) {
 }
 
 func TestTheExampleSettingsAreValid(t *testing.T) {
-	if _, err := config.Parse([]byte(read(t, "docs/examples/berth.yaml"))); err != nil {
-		t.Error(err)
+	for _, file := range []string{"docs/examples/berth.yaml", "docs/examples/ec2.yaml"} {
+		if _, err := config.Parse([]byte(read(t, file))); err != nil {
+			t.Errorf("%s: %v", file, err)
+		}
 	}
 }

@@ -1,0 +1,16 @@
+# A pool on EC2. Replace the ids, then: berth cloud check --config docs/examples/ec2.yaml
+listen: 0.0.0.0:9280
+cloud:
+  driver: ec2
+  ec2:
+    region: us-east-1
+    image_id: ami-0abc
+    subnets: [subnet-0a, subnet-0b]
+    security_groups: [sg-0abc]
+pool:
+  max_nodes: 20
+  max_cost_per_hour: 10
+instance_types:
+  - name: m6i.large
+  - name: m6i.2xlarge
+  - name: c6i.4xlarge
