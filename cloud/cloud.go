@@ -58,6 +58,8 @@ type Instance struct {
 	State InstanceState
 	Tags  Tags
 	Note  string // the cloud's words on why it is not alive
+	// Refusal is set if those say that its launch failed after it had succeeded.
+	Refusal *Error
 }
 
 // An InstanceState is how far an instance is from being gone.

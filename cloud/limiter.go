@@ -21,7 +21,8 @@ const (
 
 const (
 	slowest      = 1.0 / 64 // the least share of its rate that throttling leaves a bucket
-	recoveryStep = 1.25     // what a success multiplies a slowed rate by
+	recoveryStep = 1.25     // what a success multiplies a slowed rate by at least
+	leastGrowth  = 10       // of a shrunk batch at each success, so that a cloud which is short only of calls soon gets large ones again
 	anyNumber    = math.MaxInt32 / 2
 	longestWait  = 24 * time.Hour
 )
@@ -131,16 +132,22 @@ func (l *Limiter) Binding(now time.Time, op Op, calls, instances int) (setting s
 
 // Observe adapts op's buckets to the result of a call on so many instances.
 //
+// A refusal gives back the tokens of its instances, since it touched none.
 // A throttled reply empties the bucket of calls and halves its rate. The cloud
 // does not say which of its buckets was short, so if that does not help, the
 // batch is halved too. Successes bring both back.
 func (l *Limiter) Observe(now time.Time, op Op, instances int, err *Error) {
 	b := l.ops[op]
 	calls := b.calls
+	if err != nil && err.Class != OutcomeUnknown && b.instances != nil {
+		b.instances.tokens.AllowN(b.instances.at(now), -instances)
+	}
 	switch {
 	case err == nil:
-		calls.tokens.SetLimitAt(calls.at(now), min(calls.tokens.Limit()*recoveryStep, calls.fullRate))
-		b.batch, b.throttles = min(2*b.batch, anyNumber), 0
+		share := float64(calls.tokens.Limit() / calls.fullRate)
+		share = min(max(share*recoveryStep, math.Pow(share, 1/recoveryStep)), 1) // faster from far down
+		calls.tokens.SetLimitAt(calls.at(now), calls.fullRate*rate.Limit(share))
+		b.batch, b.throttles = min(b.batch+max(b.batch/4, leastGrowth), anyNumber), 0
 	case err.Class == Throttled && !b.slowed: // calls that were in flight together tell one thing
 		calls.take(now, calls.level(now), 0)
 		calls.tokens.SetLimitAt(calls.at(now), max(calls.tokens.Limit()/2, calls.fullRate*slowest))

@@ -97,8 +97,8 @@ func TestThrottlesThatGoOnShrinkTheBatchAndOnesThatComeTogetherCountOnce(t *test
 			t.Fatalf("the batch is %d, want %d", l.Batch(cloud.OpLaunch), want)
 		}
 	}
-	if l.Observe(now, cloud.OpLaunch, 25, nil); l.Batch(cloud.OpLaunch) != 50 {
-		t.Errorf("after a success the batch is %d, want 50", l.Batch(cloud.OpLaunch))
+	if l.Observe(now, cloud.OpLaunch, 25, nil); l.Batch(cloud.OpLaunch) != 35 {
+		t.Errorf("after a success the batch is %d, want 35", l.Batch(cloud.OpLaunch))
 	}
 }
 

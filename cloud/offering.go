@@ -75,7 +75,8 @@ func (o *Offering) SharesQuota(other Offering) bool {
 // A volume keeps this much, and a tenth of itself, for the system and for images.
 const systemDisk = 10 * container.GiB
 
-func roomOn(volume container.Bytes) container.Bytes { return max(0, volume/10*9-systemDisk) }
+// RoomOn returns how much of a volume containers can reserve.
+func RoomOn(volume container.Bytes) container.Bytes { return max(0, volume/10*9-systemDisk) }
 
 // VolumeFor returns the smallest volume, in whole GiB, of which containers can reserve so much.
 func VolumeFor(disk container.Bytes) container.Bytes {
@@ -84,7 +85,7 @@ func VolumeFor(disk container.Bytes) container.Bytes {
 
 // WithVolume returns the offering with a volume of the least size.
 func (o Offering) WithVolume(v Volume) Offering {
-	o.Volume, o.Size.Disk, o.Price = v, roomOn(v.Size), o.Price+v.Price
+	o.Volume, o.Size.Disk, o.Price = v, RoomOn(v.Size), o.Price+v.Price
 	o.Volume.Least = v.Size
 	return o
 }
@@ -97,7 +98,7 @@ func (o Offering) WithDisk(disk container.Bytes) Offering {
 	}
 	size := VolumeFor(disk)
 	more := float64((size-o.Volume.Size)/container.GiB) * o.Volume.GiBPrice
-	o.Volume.Size, o.Size.Disk = size, roomOn(size)
+	o.Volume.Size, o.Size.Disk = size, RoomOn(size)
 	o.Volume.Price, o.Price = o.Volume.Price+more, o.Price+more
 	return o
 }
@@ -108,7 +109,7 @@ func (o *Offering) MostDisk(price float64) container.Bytes {
 		return o.Size.Disk
 	}
 	more := min((price-o.Price)/o.Volume.GiBPrice, float64((config.MaxVolume-o.Volume.Size)/container.GiB))
-	return roomOn(o.Volume.Size + container.Bytes(more)*container.GiB)
+	return RoomOn(o.Volume.Size + container.Bytes(more)*container.GiB)
 }
 
 // Share returns what a container's reservation on a node of the offering costs

@@ -56,6 +56,7 @@ func CheckCloud(ctx context.Context, settings config.Config, options Options) (*
 	}
 	if len(catalog.Gaps) == 0 {
 		r.MostCostPerHour = new(mostCost(c.Pool, catalog.Offerings))
+		r.checkLimits(c.Pool, catalog.Offerings)
 	}
 	return r, ctx.Err()
 }
@@ -70,6 +71,16 @@ func (r *CloudReport) checkFiles(c *config.Config) {
 	if _, err := tls.LoadX509KeyPair(c.TLS.CertFile, c.TLS.KeyFile); err != nil {
 		r.note(cloud.Failed, "tls", err.Error(), "set tls.cert_file and tls.key_file to a PEM certificate and its key, or remove both")
 	}
+}
+
+func (r *CloudReport) checkLimits(pool config.Pool, offerings []cloud.Offering) {
+	if !slices.ContainsFunc(offerings, func(o cloud.Offering) bool { return allows(pool, o) }) {
+		r.note(cloud.Warning, "pool", "its limits leave no room for a node of any type", "raise pool.max_nodes, pool.max_cpus or pool.max_cost_per_hour")
+	}
+}
+
+func allows(pool config.Pool, o cloud.Offering) bool {
+	return pool.MaxNodes > 0 && (pool.MaxCPUs == 0 || o.Size.CPUs <= pool.MaxCPUs) && (pool.MaxCostPerHour == 0 || o.Price <= pool.MaxCostPerHour)
 }
 
 func (r *CloudReport) checkLocal(ctx context.Context, c *config.Config) {
@@ -202,7 +213,7 @@ func checksumAt(ctx context.Context, address string) (string, error) {
 func mostCost(pool config.Pool, offerings []cloud.Offering) float64 {
 	perNode, perCPU := 0.0, 0.0
 	for _, o := range offerings {
-		if pool.MaxCPUs == 0 || o.Size.CPUs <= pool.MaxCPUs {
+		if allows(pool, o) {
 			perNode, perCPU = max(perNode, o.Price), max(perCPU, o.Price/float64(o.Size.CPUs))
 		}
 	}

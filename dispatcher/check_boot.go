@@ -137,7 +137,7 @@ func (b *bootTrial) awaitBoot(ctx context.Context, berth *client.Client) error {
 			if b.refusals++; b.refusals <= b.subnets { // another subnet may serve
 				return false, nil
 			}
-			b.report.note(cloud.Failed, "boot", d.Message, "")
+			b.report.note(cloud.Failed, "boot", d.Message, "raise the quota or correct the setting that the message names, or try another --type")
 		default:
 			return false, nil
 		}

@@ -76,8 +76,11 @@ func (p *planner) whyQueued(c *class, limits map[*Offer]container.Reason) contai
 	case room && c.owner.limit > 0:
 		return ownerLimit(c) // better-ranked work of the owner's is waiting for what the limit leaves
 	}
-	if _, worded := limits[o]; !worded || c.Needs.Disk > o.Size.Disk {
-		limits[o] = p.limitOn(o.sizedFor(c.Needs.Disk))
+	if c.Needs.Disk > o.Size.Disk {
+		return p.limitOn(o.sizedFor(c.Needs.Disk))
+	}
+	if _, worded := limits[o]; !worded {
+		limits[o] = p.limitOn(&o.Offering)
 	}
 	return limits[o]
 }

@@ -179,7 +179,7 @@ func (p *planner) newNode(o *Offer, disk container.Bytes) *node {
 
 // fill loads one new node of an offer from the front of the backlog.
 func (k *packer) fill(o *Offer) *batch {
-	b, n := &batch{offer: o, nodes: 1}, k.newNode(o, max(o.MostDisk(k.within.cost), k.backlog[0].class.Needs.Disk))
+	b, n := &batch{offer: o, nodes: 1}, k.newNode(o, max(min(o.Usable.Disk, o.MostDisk(k.within.cost)), k.backlog[0].class.Needs.Disk))
 	disk := n.free.Disk
 	for i, s := range k.backlog {
 		if n.full() || i-len(b.load) > lookahead {

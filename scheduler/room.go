@@ -63,7 +63,11 @@ func (p *planner) limitOn(o *cloud.Offering) container.Reason {
 		return container.Reason{Code: container.MaxCPUs, Message: fmt.Sprintf(
 			"pool.max_cpus is %s, and leaves no room for a node of type %s; %s", p.Pool.MaxCPUs, o.Type, fix)}
 	default:
+		node := o.Type
+		if o.Volume.Size > o.Volume.Least {
+			node += " with a volume of " + o.Volume.Size.String()
+		}
 		return container.Reason{Code: container.MaxCost, Message: fmt.Sprintf(
-			"pool.max_cost_per_hour is %g, and leaves no room for a node of type %s; %s", p.Pool.MaxCostPerHour, o.Type, fix)}
+			"pool.max_cost_per_hour is %g, and leaves no room for a node of type %s; %s", p.Pool.MaxCostPerHour, node, fix)}
 	}
 }

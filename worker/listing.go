@@ -14,9 +14,10 @@ const (
 	soonestListing = 100 * time.Millisecond
 	latestListing  = 15 * time.Second
 
-	// missingGrace is how long complete listings must lack a terminating node
-	// before it counts as gone.
-	missingGrace = time.Minute
+	// A terminating node counts as gone once complete listings have lacked it
+	// for so many times cloud.sync_interval, or for the second figure if that is less.
+	missingIntervals = 5
+	longestMissing   = time.Minute
 )
 
 // listing is the state of the periodic comparison of the pool with the cloud.
@@ -114,7 +115,7 @@ func (p *Pool) observe(now time.Time, instance cloud.Instance) *Node {
 		cause.Message = "its instance is of no use: " + instance.Note
 	}
 	if n.State == Booting {
-		p.failBoot(now, n, cause)
+		p.failBoot(now, n, cause, instance.Refusal)
 	}
 	p.End(now, n, cause)
 	if instance.State == cloud.Ending {
@@ -156,10 +157,19 @@ func (p *Pool) noteMissing(now time.Time) {
 		case n.State != Terminating || n.Session != 0 || n.seenIn == p.listing.number:
 		case n.missingSince.IsZero():
 			n.missingSince = now
-		case now.Sub(n.missingSince) >= missingGrace:
+		case now.Sub(n.missingSince) >= p.missingGrace(n):
 			p.gone(now, n)
 		}
 	}
+}
+
+// missingGrace is longer where a mistake would run a container twice at once.
+func (p *Pool) missingGrace(n *Node) time.Duration {
+	grace := missingIntervals * min(time.Duration(p.cloud.SyncInterval), longestMissing)
+	if len(n.Containers) > 0 {
+		grace = max(grace, time.Duration(p.limits.LostTimeout))
+	}
+	return min(grace, longestMissing)
 }
 
 func (p *Pool) gone(now time.Time, n *Node) {

@@ -94,11 +94,11 @@ func (n *Node) Doomed() bool {
 // PresumedGone returns from when a node need not count against the pool's
 // limits, or zero. The cloud has agreed to end it, and no listing has shown it
 // since; so listings that fail do not stop launches. Its containers still wait for proof.
-func (n *Node) PresumedGone() time.Time {
+func (p *Pool) PresumedGone(n *Node) time.Time {
 	if n.endTaken.IsZero() || n.Session != 0 {
 		return time.Time{}
 	}
-	return n.endTaken.Add(2 * missingGrace)
+	return n.endTaken.Add(2 * p.missingGrace(n))
 }
 
 func (p *Pool) setState(now time.Time, n *Node, state State) {

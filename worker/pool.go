@@ -39,7 +39,7 @@ type Notice struct {
 	Kind   NoticeKind
 	Node   *Node        // of the Node and Boot kinds
 	Launch *Launch      // of the Launch kinds
-	Err    *cloud.Error // of LaunchFailed
+	Err    *cloud.Error // of LaunchFailed, and of BootFailed if the cloud refused the instance after all
 	Text   string       // of ForeignInstance: its id; of NodeReady: the size that it reports
 }
 
@@ -188,7 +188,7 @@ func (p *Pool) Expire(now time.Time) {
 		switch deadline, ok := p.deadline(n, together); {
 		case !ok || now.Before(deadline):
 		case n.State == Booting:
-			p.failBoot(now, n, Cause{"boot_timeout", fmt.Sprintf("%s within pool.boot_timeout (%s)", cmp.Or(n.shortfall, "no agent reported"), p.limits.BootTimeout)})
+			p.failBoot(now, n, Cause{"boot_timeout", fmt.Sprintf("%s within pool.boot_timeout (%s)", cmp.Or(n.shortfall, "no agent reported"), p.limits.BootTimeout)}, nil)
 		default:
 			p.End(now, n, Cause{causeLost, fmt.Sprintf("its agent was silent for longer than pool.lost_timeout (%s)", p.limits.LostTimeout)})
 		}
@@ -240,8 +240,8 @@ func (p *Pool) silentTogether() bool {
 	return silent >= massSilence && 2*silent > inService
 }
 
-func (p *Pool) failBoot(now time.Time, n *Node, cause Cause) {
-	p.notify(Notice{Kind: BootFailed, Node: n})
+func (p *Pool) failBoot(now time.Time, n *Node, cause Cause, refusal *cloud.Error) {
+	p.notify(Notice{Kind: BootFailed, Node: n, Err: refusal})
 	p.End(now, n, cause)
 }
 

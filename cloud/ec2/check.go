@@ -58,6 +58,7 @@ func (d *Driver) Check(pay Payer) ([]cloud.Finding, cloud.Catalog) {
 		return c.findings, d.Provisional()
 	}
 	c.note(cloud.Passed, "credentials", fmt.Sprintf("EC2 in %s accepts them, and lists instances", d.aws.Region), "")
+	d.survey.ended = true // nothing waits for this round, so its requests get their whole time
 	catalog := c.lookUpAll()
 	c.checkTypes(catalog)
 	c.checkSubnets()
@@ -67,27 +68,23 @@ func (d *Driver) Check(pay Payer) ([]cloud.Finding, cloud.Catalog) {
 }
 
 func (c *check) lookUpAll() cloud.Catalog {
-	const mostFailures = 3 // of one question
-	for last, failures := "", 0; failures < mostFailures; {
+	for {
 		var catalog *cloud.Catalog
 		err := c.pay(cloud.OpList, func(ctx context.Context) (err error) {
 			catalog, err = c.LookUp(ctx)
 			return err
 		})
-		switch {
-		case err == nil:
-		case err.Error() == last:
-			failures++
+		switch round := c.survey.round; {
+		case err == nil, len(round) > 0 && strings.HasPrefix(err.Error(), "looking up "+round[0].about+":"): // it is asked again
 		case strings.Contains(err.Error(), aboutSpot):
 			c.note(cloud.Warning, "spot", err.Error()+"; types with no spot_price are offered on demand only", fixFor(err))
 		default:
 			c.note(cloud.Failed, "look-up", err.Error(), fixFor(err))
 		}
-		if last = fmt.Sprint(err); catalog != nil {
+		if catalog != nil {
 			return *catalog
 		}
 	}
-	return c.Provisional()
 }
 
 func (c *check) checkTypes(catalog cloud.Catalog) {
@@ -194,6 +191,9 @@ func (c *check) tryTermination(instances []cloud.Instance) {
 
 func fixFor(err error) string {
 	refusal := cloud.Classify(err)
+	if refusal.Scope == cloud.ScopeImage {
+		return "set image_id to an image of this region that this account may use"
+	}
 	switch refusal.Code {
 	case noCredentials, "AuthFailure", "InvalidClientTokenId", "SignatureDoesNotMatch", "ExpiredToken", "UnrecognizedClientException":
 		return "give berth valid credentials: an instance role, AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
@@ -213,8 +213,6 @@ func fixForScope(refusal *cloud.Error) string {
 		return "check cloud.ec2.region, and that this machine can reach AWS"
 	case refusal.Class == cloud.Throttled:
 		return "try again; something else is using the account's API buckets"
-	case refusal.Scope == cloud.ScopeImage:
-		return "set image_id to an image of this region"
 	case refusal.Scope == cloud.ScopeSubnet:
 		return "check cloud.ec2.subnets and security_groups, which must be of one VPC in this region"
 	default:

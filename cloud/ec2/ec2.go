@@ -2,18 +2,23 @@
 package ec2
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/pricing"
+	"github.com/aws/smithy-go/logging"
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/config"
@@ -63,6 +68,10 @@ func New(ctx context.Context, c *config.Config, programs map[container.Arch]Prog
 	if settings.Region == "" {
 		return nil, errors.New("cloud.ec2.region: required, since AWS_REGION is not set; write one such as us-east-1")
 	}
+	if settings.Logger = (logging.Nop{}); settings.HTTPClient == nil {
+		settings.HTTPClient = awshttp.NewBuildableClient()
+	}
+	settings.HTTPClient = wholeBodies{settings.HTTPClient}
 	// A retry by the SDK would be a request that took no token.
 	return &Driver{config: c, programs: programs, aws: settings, roots: map[string]string{}, survey: newSurvey(),
 		ec2: ec2.NewFromConfig(settings, func(o *ec2.Options) { o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0 }),
@@ -70,6 +79,22 @@ func New(ctx context.Context, c *config.Config, programs map[container.Arch]Prog
 			o.Retryer, o.RetryMaxAttempts, o.Region = aws.NopRetryer{}, 0, pricingRegion(settings.Region)
 		}),
 	}, nil
+}
+
+// wholeBodies sends each request from a copy of its body. The SDK closes its own
+// as soon as a reply begins, and if net/http has yet to see the end of it, that
+// breaks the connection under the rest of the reply.
+type wholeBodies struct{ next aws.HTTPClient }
+
+func (c wholeBodies) Do(request *http.Request) (*http.Response, error) {
+	if request.Body != nil {
+		body, err := io.ReadAll(request.Body)
+		if err != nil {
+			return nil, err
+		}
+		request.Body = io.NopCloser(bytes.NewReader(body))
+	}
+	return c.next.Do(request)
 }
 
 // call makes one request, and classes its error.
@@ -135,6 +160,7 @@ func instanceOf(described types.Instance) cloud.Instance {
 		if instance.Note = message; !strings.HasPrefix(message, code) {
 			instance.Note = strings.TrimSuffix(code+": "+message, ": ")
 		}
+		instance.Refusal = lateRefusal(instance.Note)
 	}
 	if described.State == nil {
 		return instance

@@ -244,7 +244,8 @@ func TestAListingSaysWhyAnInstanceIsNotAlive(t *testing.T) {
 	face.Cloud.Kill("fake-000001", "Client.VolumeLimitExceeded: Volume limit exceeded")
 	face.Cloud.Stop("fake-000002")
 	page, err := d.List(t.Context(), cloud.ListRequest{Cluster: req.Tags.Cluster})
-	want := []cloud.Instance{{ID: "fake-000001", Type: "m6i.large", State: cloud.Terminated, Tags: req.Tags, Note: "Client.VolumeLimitExceeded: Volume limit exceeded"},
+	want := []cloud.Instance{{ID: "fake-000001", Type: "m6i.large", State: cloud.Terminated, Tags: req.Tags, Note: "Client.VolumeLimitExceeded: Volume limit exceeded",
+		Refusal: &cloud.Error{Class: cloud.Quota, Scope: cloud.ScopeAll, Code: "Client.VolumeLimitExceeded", Message: "Volume limit exceeded"}},
 		{ID: "fake-000002", Type: "m6i.large", State: cloud.Defunct, Tags: req.Tags, Note: "it was stopped"}}
 	if diff := cmp.Diff(want, page.Instances); err != nil || diff != "" {
 		t.Error(err, diff)

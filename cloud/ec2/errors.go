@@ -27,6 +27,22 @@ func classify(err error) error {
 	// What follows this is a kilobyte of cipher that differs each time.
 	message, _, _ := strings.Cut(refusal.ErrorMessage(), " Encoded authorization failure message")
 	classed.Code, classed.Message = refusal.ErrorCode(), message
+	if classed.Scope == cloud.ScopeAll && (strings.Contains(message, "Not authorized for images") || strings.Contains(message, "Marketplace")) {
+		classed.Scope = cloud.ScopeImage // the codes are those for wrong credentials
+	}
+	return &classed
+}
+
+// lateRefusal returns the want of quota or of capacity that a state reason
+// such as "Client.VolumeLimitExceeded: ..." tells of, or nil.
+func lateRefusal(reason string) *cloud.Error {
+	code, message, _ := strings.Cut(reason, ": ")
+	_, name, _ := strings.Cut(code, ".")
+	classed := classOf(name, 0)
+	if classed.Class != cloud.Quota && classed.Class != cloud.NoCapacity {
+		return nil
+	}
+	classed.Code, classed.Message = code, message
 	return &classed
 }
 

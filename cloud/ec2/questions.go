@@ -1,6 +1,7 @@
 package ec2
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -51,7 +52,7 @@ func sizeOf(info types.InstanceTypeInfo) config.InstanceType {
 	if info.GpuInfo != nil {
 		for _, gpu := range info.GpuInfo.Gpus {
 			if aws.ToString(gpu.Manufacturer) != "AMD" && aws.ToString(gpu.Manufacturer) != "Habana" { // agents count only NVIDIA's
-				t.GPUs += int(aws.ToInt32(gpu.Count))
+				t.GPUs += int(cmp.Or(aws.ToInt32(gpu.Count), aws.ToInt32(gpu.LogicalGpuCount))) // a part of one has only the second
 			}
 		}
 	}

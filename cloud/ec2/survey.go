@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
@@ -17,6 +18,7 @@ import (
 type survey struct {
 	mu    sync.Mutex // held through a look-up
 	round []*question
+	ended bool // a round has
 
 	sizes   map[string]config.InstanceType // by type
 	prices  map[string]float64             // by type; 0 is known not to exist
@@ -32,16 +34,23 @@ func newSurvey() survey {
 		images: map[string]types.Image{}, subnets: map[string]types.Subnet{}}
 }
 
-const aboutSpot = "spot prices"
+const (
+	aboutSpot = "spot prices"
+
+	// Launches wait for the first round, so in that a request gets only this long.
+	firstPatience = 5 * time.Second
+	// vitalRetries is for the questions that a launch had better not go without.
+	vitalRetries = 2
+)
 
 // A question takes one request or more.
 type question struct {
 	about string
 	ask   asking
 	page  string
-	// vital marks one that no launch should go without. After a fault that may pass, it is asked again at once.
-	vital  bool
-	failed *error // if set, where its last error is kept
+	// retries is how often it is asked again within its round, after a fault that may pass.
+	retries int
+	failed  *error // if set, where its last error is kept
 }
 
 // LookUp implements [cloud.Surveyor].
@@ -54,6 +63,11 @@ func (d *Driver) LookUp(ctx context.Context) (*cloud.Catalog, error) {
 			return d.catalog(), nil
 		}
 	}
+	if !s.ended {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, firstPatience)
+		defer cancel()
+	}
 	q := s.round[0]
 	next, err := q.ask(ctx, q.page)
 	if q.failed != nil {
@@ -64,12 +78,17 @@ func (d *Driver) LookUp(ctx context.Context) (*cloud.Catalog, error) {
 	} else {
 		err = fmt.Errorf("looking up %s: %w", q.about, err)
 	}
-	if err == nil && next != "" || q.vital && mayPass(err) {
+	switch {
+	case err == nil && next != "":
+		return nil, nil
+	case mayPass(err) && q.retries > 0:
+		q.retries--
 		return nil, err
 	}
 	if s.round = s.round[1:]; len(s.round) > 0 {
 		return nil, err
 	}
+	s.ended = true
 	return d.catalog(), err
 }
 
@@ -99,10 +118,10 @@ func (d *Driver) questions() []*question {
 		}
 	}
 	if len(unsized) > 0 {
-		round = append(round, &question{about: "the sizes of the instance types", ask: d.askSizes(unsized), vital: true, failed: &s.sizesFailed})
+		round = append(round, &question{about: "the sizes of the instance types", ask: d.askSizes(unsized), retries: vitalRetries, failed: &s.sizesFailed})
 	}
 	for _, id := range images {
-		round = append(round, &question{about: "the image " + id, ask: d.askImage(id), vital: true})
+		round = append(round, &question{about: "the image " + id, ask: d.askImage(id), retries: vitalRetries})
 	}
 	if len(s.subnets) < len(d.config.Cloud.EC2.Subnets) {
 		round = append(round, &question{about: "the subnets", ask: d.askSubnets})

@@ -90,14 +90,11 @@ instance_types: [{name: c7gn.large, cpus: 2, memory: 4GiB, disk: 35GiB, price: 1
 	}
 }
 
-func TestNoLaunchGoesWithoutAnImageThatMayYetBeDescribed(t *testing.T) {
+func TestAnImageIsAskedForAgainBeforeALaunchGoesWithout(t *testing.T) {
 	face := startFace(t, fake.Options{})
 	face.Change(func(a *ec2face.Account) { a.Before = refuse("DescribeImages", "RequestLimitExceeded") })
-	d := open(t, oneType, nil)
-	for range 10 {
-		if catalog, _ := d.LookUp(t.Context()); catalog != nil {
-			t.Fatalf("the round ended with %v", describe(catalog))
-		}
+	if catalog, _ := survey(t, open(t, oneType, nil)); len(catalog.Offerings) == 0 || len(face.Requests("DescribeImages")) != 3 {
+		t.Errorf("%d requests for the image gave %v", len(face.Requests("DescribeImages")), describe(catalog))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"time"
 
 	"github.com/shirou/gopsutil/v4/disk"
 	"github.com/shirou/gopsutil/v4/mem"
@@ -44,7 +45,12 @@ func nearestExisting(path string) string {
 
 // CountGPUs finds none unless NVIDIA's driver is installed and works.
 func CountGPUs(ctx context.Context) int {
-	list, err := exec.CommandContext(ctx, "nvidia-smi", "--list-gpus").Output()
+	const patience = 30 * time.Second // a broken driver can hang it for good
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	command := exec.CommandContext(ctx, "nvidia-smi", "--list-gpus")
+	command.WaitDelay = time.Second
+	list, err := command.Output()
 	if err != nil {
 		return 0
 	}

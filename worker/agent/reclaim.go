@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"encoding/json"
+	"net/http"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
@@ -16,7 +17,8 @@ func newMetadata(url string) *imds.Client {
 	if url == "" {
 		return nil
 	}
-	return imds.New(imds.Options{Endpoint: url, ClientEnableState: imds.ClientEnabled})
+	direct := &http.Client{Transport: &http.Transport{}, Timeout: noticePause} // a proxy would answer for its own machine
+	return imds.New(imds.Options{Endpoint: url, HTTPClient: direct, ClientEnableState: imds.ClientEnabled})
 }
 
 // watchForReclaim returns once the cloud has said when it will take this node back, or ctx ends.

@@ -120,6 +120,63 @@ func TestARefusalBarsItsScopeAndNoMore(t *testing.T) {
 	}
 }
 
+func TestOneForbiddenOfferingDoesNotBarTheRestForEver(t *testing.T) {
+	c := newCluster(t, onEC2, selling(c4("a", 0.1, false), c4("b", 0.2, false), c4("c", 0.3, false)),
+		refusing(&cloud.Error{Class: cloud.Misconfigured, Scope: cloud.ScopeAll, Code: "UnauthorizedOperation"}, func(o cloud.Offering) bool { return o.Subnet != "c" }))
+	c.submit(work(50, 4, time.Hour))
+	c.await(50, container.Running, bootTime+15*time.Second)
+}
+
+func TestOneDiskThatIsRefusedHoldsUpNoOtherWork(t *testing.T) {
+	for _, err := range []*cloud.Error{{Class: cloud.Quota, Scope: cloud.ScopeAll, Code: "VolumeLimitExceeded"}, {Class: cloud.Misconfigured, Code: "InvalidParameterValue"}} {
+		limit := 5000 * container.GiB
+		c := newCluster(t, onEC2, selling(c4("a", 0.2, false)), refusing(err, func(o cloud.Offering) bool { return o.Volume.Size > limit }))
+		c.RunFor(time.Second)
+		c.submit(withDisk(work(1, 1, time.Hour), 8000))
+		c.submit(withDisk(work(5, 1, time.Hour), 500))
+		c.await(5, container.Running, bootTime+5*time.Second)
+		c.RunFor(time.Minute)
+		c.expect(1, container.Locked, refusalCode(err), err.Code)
+		limit *= 2
+		c.await(6, container.Running, 3*bootTime)
+	}
+}
+
+func refusalCode(err *cloud.Error) container.ReasonCode {
+	return map[cloud.Class]container.ReasonCode{cloud.Quota: container.CloudQuota, cloud.Misconfigured: container.CloudError}[err.Class]
+}
+
+func TestRefusedLaunchesDoNotUseUpTheBucketOfInstances(t *testing.T) {
+	calls := 0
+	c := newCluster(t, onEC2+"pool: {max_nodes: 1000}", selling(c4("a", 0.2, false)), func(o *sim.Options) { o.Cloud.Limits = nil },
+		refusing(&cloud.Error{Class: cloud.Throttled}, func(cloud.Offering) bool { calls++; return calls <= 5 }))
+	c.submit(work(1000, 4, time.Hour))
+	c.RunFor(15 * time.Second)
+	equal(t, "machines", len(c.Cloud.Machines()), 1000)
+}
+
+func TestALaunchThatFailsAfterSuccessIsClassedLikeARefusal(t *testing.T) {
+	c := newCluster(t, onEC2, selling(c4("a", 0.2, false), c4("b", 0.3, false)))
+	c.submit(work(1, 4, time.Hour))
+	c.RunFor(time.Second)
+	request := c.Cloud.Machines()[0].Request
+	c.Do(step.Launched{Request: request, Instances: []cloud.Instance{{ID: "fake-000001", State: cloud.Terminated, Tags: request.Tags,
+		Refusal: &cloud.Error{Class: cloud.Quota, Scope: cloud.ScopeAll, Code: "Client.VolumeLimitExceeded"}}}})
+	c.expect(1, container.Locked, container.CloudQuota, "Client.VolumeLimitExceeded")
+}
+
+func TestOneNodeThatKeepsFailingToBootIsAStall(t *testing.T) {
+	c := newCluster(t, onEC2+"pool: {boot_timeout: 2m}", selling(c4("a", 0.2, false)), func(o *sim.Options) {
+		o.BootTime = func(fake.Machine) time.Duration { return 1000 * time.Hour }
+	})
+	c.submit(work(1, 4, time.Hour))
+	c.RunFor(4 * time.Minute)
+	unstalled := func() bool { s := c.Summary().Stalls; return len(s) != 1 || s[0].Code != container.BootFailing }
+	if c.RunUntil(time.Hour, unstalled) {
+		t.Errorf("the stalls are %+v", c.Summary().Stalls)
+	}
+}
+
 func TestAnUnsupportedTypeIsNotProbedEveryMinute(t *testing.T) {
 	c := newCluster(t, onEC2, selling(c4("a", 0.2, false)),
 		refusing(&cloud.Error{Class: cloud.Misconfigured, Scope: cloud.ScopeTypeInZone, Lasting: true}, func(cloud.Offering) bool { return true }))
@@ -194,7 +251,9 @@ func TestVolumesCountAgainstMaxCost(t *testing.T) {
 	c.await(2, container.Running, bootTime+time.Second)
 	c.RunFor(time.Minute)
 	c.expect(3, container.Queued, container.MaxCost)
-	c.expect(5, container.Queued, container.MaxCost, "until that is raised")
+	c.expect(5, container.Queued, container.MaxCost, "with a volume of 3345GiB", "until that is raised")
+	c.submit(work(3, 4, time.Hour))
+	c.expect(8, container.Queued, container.MaxCost, "wait for a slot")
 	if cost := c.Summary().CostPerHour; math.Abs(cost-0.4234) > 1e-9 {
 		t.Errorf("the pool costs %g an hour, want 0.2 and 2234GiB", cost)
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/lib/container"
-	"github.com/berth-dispatch/berth/scheduler"
 	"github.com/berth-dispatch/berth/worker"
 )
 
@@ -26,7 +25,9 @@ type bars struct {
 	all    []*bar
 	worked time.Time           // when a node last became ready
 	booted map[stock]time.Time // when the newest node that became ready was launched
-	random *rand.Rand
+	// suspects were refused as if everything were, and then something else was delivered.
+	suspects map[stock]bool
+	random   *rand.Rand
 }
 
 // A stock is an offering apart from what changes: its price, and its volume.
@@ -52,6 +53,8 @@ type bar struct {
 	scope    cloud.Scope
 	offering cloud.Offering // the one that failed
 	stage    stage
+	volume   container.Bytes // if set, it holds back only volumes of this size and up
+	tried    []stock         // of a bar on everything: what has been refused, the latest last
 
 	reason    container.Reason
 	allow     int // instances in the next probe
@@ -62,13 +65,31 @@ type bar struct {
 	probeEnds time.Time
 }
 
-func (b *bar) covers(o cloud.Offering) bool { return b.scope.Covers(&b.offering, &o) }
+func (b *bar) covers(o cloud.Offering) bool {
+	return b.scope.Covers(&b.offering, &o) && o.Volume.Size >= b.volume
+}
 
-// find returns the bar on the scope of an offering, and makes it if need be.
-func (bs *bars) find(scope cloud.Scope, o cloud.Offering, failed stage) *bar {
-	fresh := &bar{scope: scope, offering: o, stage: failed}
+// barFor returns the bar that a refusal calls for.
+func (bs *bars) barFor(err *cloud.Error, o cloud.Offering, failed stage) *bar {
+	fresh := &bar{scope: err.Scope, offering: o, stage: failed}
+	everything := func(b *bar) bool { return b.scope == cloud.ScopeAll && b.volume == 0 }
+	switch {
+	case o.Volume.Size > o.Volume.Least && (err.Class == cloud.Quota && err.Scope == cloud.ScopeAll || err.Class == cloud.Misconfigured && err.Scope == cloud.ScopeOffering):
+		fresh.volume = o.Volume.Size // one container's disk may be all that is wrong
+	case err.Scope == cloud.ScopeAll && err.Class == cloud.Misconfigured && bs.suspects[stockOf(o)] && !slices.ContainsFunc(bs.all, everything):
+		fresh.scope = cloud.ScopeOffering
+	}
+	b := bs.find(fresh)
+	if everything(b) && err.Class == cloud.Misconfigured {
+		b.tried = append(slices.DeleteFunc(b.tried, func(s stock) bool { return s == stockOf(o) }), stockOf(o))
+	}
+	return b
+}
+
+// find returns the bar that is like fresh, and adds fresh if there is none.
+func (bs *bars) find(fresh *bar) *bar {
 	for _, b := range bs.all {
-		if b.scope == scope && b.stage == failed && b.covers(o) && fresh.covers(b.offering) {
+		if b.scope == fresh.scope && b.stage == fresh.stage && b.volume == fresh.volume && b.covers(fresh.offering) && fresh.covers(b.offering) {
 			return b
 		}
 	}
@@ -97,12 +118,12 @@ func (bs *bars) refused(now time.Time, l *worker.Launch, err *cloud.Error) conta
 	switch {
 	case err.Class == cloud.Throttled: // the limiter's business
 	case err.Class == cloud.Quota && l.Request.Count > 1:
-		b := bs.find(err.Scope, o, delivery)
+		b := bs.barFor(err, o, delivery)
 		b.reason, b.allow, b.until = reason, l.Request.Count/2, later(now, b.until)
 	case err.Lasting:
-		bs.strike(now, bs.find(err.Scope, o, delivery), l.Created, lastingBar, reason)
+		bs.strike(now, bs.barFor(err, o, delivery), l.Created, lastingBar, reason)
 	default:
-		bs.strike(now, bs.find(err.Scope, o, delivery), l.Created, shortestBar, reason)
+		bs.strike(now, bs.barFor(err, o, delivery), l.Created, shortestBar, reason)
 	}
 	return reason
 }
@@ -132,8 +153,13 @@ func (bs *bars) nodeFailed(now time.Time, n *worker.Node, failed stage) {
 			return
 		}
 	}
-	bs.strike(now, bs.find(cloud.ScopeOffering, n.Offering, failed), n.Created, shortestBar, container.Reason{Code: container.BootFailing,
+	bs.strike(now, bs.find(&bar{scope: cloud.ScopeOffering, offering: n.Offering, stage: failed}), n.Created, shortestBar, container.Reason{Code: container.BootFailing,
 		Message: fmt.Sprintf("nodes of type %s %s (%s: %s)", n.Offering, what, n.ID, n.Cause.Message)})
+}
+
+// refusedLate bars the scope of a refusal that came only after the cloud had named the instance.
+func (bs *bars) refusedLate(now time.Time, n *worker.Node, err *cloud.Error) {
+	bs.strike(now, bs.barFor(err, n.Offering, boot), n.Created, shortestBar, refusal(n.Offering, err))
 }
 
 // launched makes l the probe of the bars that cover it, for a limited time.
@@ -146,7 +172,14 @@ func (bs *bars) launched(l *worker.Launch, patience time.Duration) {
 }
 
 func (bs *bars) delivered(l *worker.Launch) {
-	bs.all = slices.DeleteFunc(bs.all, func(b *bar) bool { return b.stage == delivery && b.probe == l.ID() })
+	bs.all = slices.DeleteFunc(bs.all, func(b *bar) bool {
+		lifted := b.stage == delivery && b.probe == l.ID()
+		for i := 0; lifted && i < len(b.tried); i++ {
+			bs.suspects[b.tried[i]] = true
+		}
+		return lifted
+	})
+	delete(bs.suspects, stockOf(l.Request.Offering))
 }
 
 // nodePassed lifts the bars on the stage that n has passed.
@@ -162,7 +195,7 @@ func (bs *bars) nodePassed(now time.Time, n *worker.Node, passed stage) {
 func (bs *bars) gone(now time.Time, n *worker.Node) {
 	bs.release(n.Launch)
 	for _, b := range bs.all {
-		if b.reason.Code == container.CloudQuota && (b.scope == cloud.ScopeAll || b.offering.SharesQuota(n.Offering)) {
+		if b.stage == delivery && b.reason.Code == container.CloudQuota && (b.scope == cloud.ScopeAll || b.offering.SharesQuota(n.Offering)) {
 			b.until = now
 		}
 	}
@@ -180,27 +213,5 @@ func (bs *bars) release(launch int64) {
 func (bs *bars) releaseAll() {
 	for _, b := range bs.all {
 		b.probe = 0
-	}
-}
-
-// applyBars puts each offer under the tightest bar that covers it.
-func (c *Core) applyBars(offers []scheduler.Offer) {
-	c.bars.all = slices.DeleteFunc(c.bars.all, func(b *bar) bool { return b.probe == 0 && c.now.Sub(b.until) > barMemory })
-	for _, b := range c.bars.all {
-		view := &scheduler.Bar{Reason: b.reason}
-		if b.probe != 0 && c.passed(b.probeEnds) {
-			b.probe = 0
-		}
-		if c.passed(b.until) && b.probe == 0 {
-			view.Allow = b.allow
-		}
-		if b.failed.After(c.bars.worked) {
-			view.Failed = b.failed
-		}
-		for i := range offers {
-			if o := &offers[i]; b.covers(o.Offering) && (o.Bar == nil || view.Allow < o.Bar.Allow) {
-				o.Bar = view
-			}
-		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/lib/container"
-	"github.com/berth-dispatch/berth/scheduler"
 	"github.com/berth-dispatch/berth/worker"
 )
 
@@ -94,20 +93,6 @@ func (c *Core) unlisted() container.Reason {
 	default:
 		return container.Reason{Code: container.CloudError, Message: gaps[0].Problem}
 	}
-}
-
-// offers returns the offerings as the scheduler sees them.
-func (c *Core) offers() []scheduler.Offer {
-	var waiting *scheduler.Bar
-	if c.catalog.Provisional {
-		waiting = &scheduler.Bar{Reason: c.awaitingCatalog()}
-	}
-	offers := make([]scheduler.Offer, len(c.catalog.Offerings))
-	for i, o := range c.catalog.Offerings {
-		offers[i] = scheduler.Offer{Offering: o, Usable: c.largest(o), Bar: waiting}
-	}
-	c.applyBars(offers)
-	return offers
 }
 
 // nominal returns the size that the model of a type is kept for. A volume is no part of a type.

@@ -22,6 +22,7 @@ type class struct {
 	explained time.Time      // when that was
 	judged    bool           // this core has given it reasons, under its own settings
 	stuck     time.Time      // since when it has waited on a fault with no start; or zero
+	stuckOn   container.Reason
 }
 
 func (w *work) disturb(it *item) {

@@ -70,7 +70,11 @@ func (c *Core) heed(notice worker.Notice) {
 		c.learnSize(n)
 		c.decideOn(n, "ready", worker.Cause{Code: "joined", Message: fmt.Sprintf("%s reports %s", n.Instance, notice.Text)})
 	case worker.BootFailed:
-		c.bars.nodeFailed(c.now, n, boot)
+		if notice.Err != nil {
+			c.bars.refusedLate(c.now, n, notice.Err)
+		} else {
+			c.bars.nodeFailed(c.now, n, boot)
+		}
 	case worker.NodeDraining:
 		c.decideOn(n, "drain", n.Cause)
 	case worker.NodeEnding:

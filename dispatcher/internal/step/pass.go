@@ -65,7 +65,7 @@ func (c *Core) snapshot() scheduler.Snapshot {
 		s.Classes[i] = scheduler.Class{Owner: k.Owner, Priority: k.Priority, Needs: k.Needs, Waiting: k.line}
 	}
 	for _, n := range c.pool.Nodes() {
-		if gone := n.PresumedGone(); !gone.IsZero() && c.passed(gone) {
+		if gone := c.pool.PresumedGone(n); !gone.IsZero() && c.passed(gone) {
 			continue
 		}
 		view := scheduler.Node{ID: n.ID, Offering: n.Offering, Size: n.Size, Used: n.Used,

@@ -46,7 +46,8 @@ func New(c *config.Config, catalog cloud.Catalog, join wire.Join, seed [32]byte)
 	jitter, limiter := rand.New(random), cloud.NewLimiter(c.Cloud)
 	limiter.Transit, limiter.Jitter = cloud.UsualTransit, jitter.Float64
 	return &Core{config: c, catalog: catalog, join: join, random: random, calls: calls{limiter: limiter},
-		bars: bars{random: jitter, booted: map[stock]time.Time{}}, survey: survey{wanted: catalog.Provisional, told: map[string]bool{}}}
+		bars:   bars{random: jitter, booted: map[stock]time.Time{}, suspects: map[stock]bool{}},
+		survey: survey{wanted: catalog.Provisional, told: map[string]bool{}}}
 }
 
 // Load replaces the state with what is stored, keeping only the token buckets,

@@ -49,7 +49,12 @@ func (c *Core) watchLine(k *class, poolAtWork bool) {
 			cause = r.Reason
 		}
 	}
-	if cause.Code == "" {
+	// A probe is no progress until it has passed what failed.
+	if probing := cause.Code == container.Launching || cause.Code == "" && k.stuckOn.Code == container.BootFailing &&
+		k.ranges[0].Reason.Code == container.NodeBooting; probing && !k.stuck.IsZero() {
+		cause = k.stuckOn
+	}
+	if k.stuckOn = cause; cause.Code == "" {
 		k.stuck = time.Time{}
 		return
 	}
@@ -76,7 +81,7 @@ func fixFor(code container.ReasonCode) string {
 	case container.CloudThrottled:
 		return "lower cloud.rate_limits to what the account allows, or ask the cloud for more"
 	case container.CloudQuota:
-		return "raise the account's quota, or add types of another family to instance_types"
+		return "raise the quota that the message names; if it is one of vCPUs, types of another family would serve too"
 	case container.CloudCapacity:
 		return "add other types to instance_types, or other subnets"
 	case container.Launching, container.CloudError:
