@@ -34,6 +34,10 @@ func (c *Config) check() *document.Error {
 		checkURL("advertise_url", c.AdvertiseURL, "https://10.0.0.5:9280", "http", "https"),
 		checkURL("database", c.Database, "postgres://berth@localhost/berth", "postgres", "postgresql"),
 		positive("stall_after", c.StallAfter),
+		positive("retention", c.Retention),
+		positive("fair_share.half_life", c.FairShare.HalfLife),
+		c.Dependencies.check(),
+		c.Storage.check(),
 		c.Cloud.check(),
 		c.Pool.check(),
 		require(c.Containers.MaxOutput >= container.KiB, "containers.max_output", "must be at least 1KiB"),
@@ -71,6 +75,28 @@ func checkURL(field, value, example string, schemes ...string) *document.Error {
 	u, err := url.Parse(value)
 	return require(value == "" || err == nil && slices.Contains(schemes, u.Scheme) && u.Opaque == "",
 		field, "must be empty, or a URL such as "+example)
+}
+
+func (d Dependencies) check() *document.Error {
+	return cmp.Or(
+		positive("dependencies.check_interval", d.CheckInterval),
+		positive("dependencies.check_timeout", d.CheckTimeout),
+		checkEach("dependencies.gates", d.Gates, func(_ string, command []string) *document.Error {
+			return require(len(command) > 0 && command[0] != "", "", "give the program and its arguments, as in [/usr/local/bin/ready, --quiet]")
+		}),
+	)
+}
+
+func (s Storage) check() *document.Error {
+	for i, entry := range s.Allow {
+		scheme, rest, isURL := strings.Cut(entry, "://")
+		ok := strings.HasPrefix(entry, "/") || isURL && scheme == "file" && strings.HasPrefix(rest, "/") ||
+			isURL && slices.Contains([]string{"s3", "http", "https"}, scheme) && rest != "" && rest[0] != '/'
+		if !ok {
+			return document.Errorf(fmt.Sprintf("storage.allow[%d]", i), "%q is neither an absolute path nor a URL such as s3://bucket/prefix", entry)
+		}
+	}
+	return nil
 }
 
 func (t TLS) check() *document.Error {

@@ -22,6 +22,9 @@ type Config struct {
 	TLS           TLS                 `json:"tls,omitzero"`
 	Runtime       wire.Runtime        `json:"runtime"`
 	StallAfter    container.Duration  `json:"stall_after"`
+	Retention     container.Duration  `json:"retention"` // from the end of a group until it is purged
+	FairShare     FairShare           `json:"fair_share"`
+	Dependencies  Dependencies        `json:"dependencies"`
 	Cloud         Cloud               `json:"cloud"`
 	Pool          Pool                `json:"pool"`
 	Containers    Containers          `json:"containers"`
@@ -70,7 +73,19 @@ type Cloud struct {
 	EC2             EC2                `json:"ec2,omitzero"`
 }
 
-// Storage bounds the files and objects that requests may name. No field of a request names any.
+// FairShare says how the past use of owners counts in their rank.
+type FairShare struct {
+	HalfLife container.Duration `json:"half_life"`
+}
+
+// Dependencies says how the files and scripts that containers wait for are checked.
+type Dependencies struct {
+	CheckInterval container.Duration  `json:"check_interval"`
+	CheckTimeout  container.Duration  `json:"check_timeout"`
+	Gates         map[string][]string `json:"gates,omitempty"` // the command of each, by the name that requests give
+}
+
+// Storage bounds the files and objects that requests may name.
 type Storage struct {
 	Allow  []string `json:"allow,omitempty"`
 	Shared []string `json:"shared,omitempty"`
@@ -147,11 +162,14 @@ type Owner struct {
 // Default returns the settings that an empty file gives.
 func Default() Config {
 	return Config{
-		Cluster:    "berth",
-		Listen:     "127.0.0.1:9280",
-		Auth:       AuthToken,
-		Runtime:    wire.Auto,
-		StallAfter: container.Duration(time.Minute),
+		Cluster:      "berth",
+		Listen:       "127.0.0.1:9280",
+		Auth:         AuthToken,
+		Runtime:      wire.Auto,
+		StallAfter:   container.Duration(time.Minute),
+		Retention:    container.Duration(30 * 24 * time.Hour),
+		FairShare:    FairShare{HalfLife: container.Duration(time.Hour)},
+		Dependencies: Dependencies{CheckInterval: container.Duration(2 * time.Second), CheckTimeout: container.Duration(30 * time.Second)},
 		Cloud: Cloud{
 			Driver: DriverLocal,
 			RateLimits: RateLimits{

@@ -16,11 +16,15 @@ import (
 
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/api"
+	"github.com/berth-dispatch/berth/dispatcher/internal/eventlog"
 	"github.com/berth-dispatch/berth/dispatcher/internal/link"
+	"github.com/berth-dispatch/berth/dispatcher/internal/probe"
+	"github.com/berth-dispatch/berth/dispatcher/internal/purge"
 	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
 	"github.com/berth-dispatch/berth/dispatcher/internal/reconcile"
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/host"
+	"github.com/berth-dispatch/berth/lib/storage"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
@@ -100,22 +104,30 @@ func run(ctx context.Context, c *config.Config, store *queue.Store, listener net
 	var seed [32]byte
 	_, _ = rand.Read(seed[:]) // it never fails
 
+	files := storage.New(c.Storage.Allow, c.StateDir, c.Cloud.EC2.Region)
+	prober := &probe.Prober{Settings: c.Dependencies, Storage: files, Request: store.Request}
+
 	tasks, ctx := errgroup.WithContext(ctx)
 	loop, err := reconcile.New(ctx, reconcile.Parts{Core: step.New(c, p.catalog, join, seed),
-		Store: store, Driver: p.driver, Surveyor: p.surveyor, CallTimeout: time.Duration(c.Cloud.CallTimeout), Log: options.Log})
+		Store: store, Driver: p.driver, Surveyor: p.surveyor, Check: prober.Check,
+		CallTimeout: time.Duration(c.Cloud.CallTimeout), Log: options.Log})
 	if err != nil {
 		return err
 	}
 	agents := link.NewHub(c, logins, loop, store, options.Log)
+	logs := &eventlog.Writer{Store: store, Storage: files, Ask: loop.Ask, Log: options.Log}
+	purger := &purge.Purger{Store: store, Retention: time.Duration(c.Retention), Ask: loop.Ask, Log: options.Log}
 	server := &http.Server{
 		Handler: api.NewHandler(api.Parts{Config: c, Loop: loop, Store: store, Agents: agents, Programs: p.programs,
-			AdminToken: options.AdminToken, Log: options.Log, CheckEngine: p.checkEngine}),
+			Storage: files, Warnings: logs.Warnings, AdminToken: options.AdminToken, Log: options.Log, CheckEngine: p.checkEngine}),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(options.Log.Handler(), slog.LevelWarn),
 	}
 	tasks.Go(func() error { return loop.Run(ctx, agents) })
+	tasks.Go(func() error { logs.Run(ctx); return nil })
+	tasks.Go(func() error { purger.Run(ctx); return nil })
 	tasks.Go(func() error {
 		if err := p.checkTypes(ctx); err != nil {
 			return err

@@ -65,7 +65,7 @@ func (p *planner) endForLimits(idle []*node) []*node {
 		p.plan.Starved = true
 		return idle
 	}
-	if r := p.reserved; r.room && slices.Contains(idle, r.node) { // it was kept in order to be ended
+	if r := p.reserved; r.room && slices.Contains(idle, r.node) && p.overQuota(r.class) == nil { // it was kept in order to be ended
 		p.end(r.node, p.limitOn(p.smallestFor(r.class).sizedFor(r.class.Needs.Disk)).Code)
 		idle = slices.DeleteFunc(idle, func(n *node) bool { return n == r.node })
 	}

@@ -72,7 +72,7 @@ func (p *planner) whyQueued(c *class, limits map[*Offer]container.Reason) contai
 	switch room := p.room.fits(o.sizedFor(c.Needs.Disk)) > 0; {
 	case room && p.reserved.room && c != p.reserved.class:
 		return container.Reason{Code: container.Reserved, Message: fmt.Sprintf(
-			"the room that the pool's limits leave is kept for %s, a larger container that is ahead of it", p.reserved.container)}
+			"the room that the pool's limits or the quota leave is kept for %s, a larger container that is ahead of it", p.reserved.container)}
 	case room && c.owner.limit > 0:
 		return ownerLimit(c) // better-ranked work of the owner's is waiting for what the limit leaves
 	}

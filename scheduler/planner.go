@@ -48,6 +48,7 @@ type owner struct {
 	weight  float64
 	limit   container.CPUs // 0: none
 	use     container.CPUs // on nodes, or promised in this pass
+	recent  float64        // its mean use of late
 	classes []*class       // those that placement has yet to finish with, by rank
 }
 
@@ -88,7 +89,7 @@ func (p *planner) gatherNodes() {
 
 func (p *planner) slotsPerNode() int { return cmp.Or(p.Pool.MaxContainersPerNode, math.MaxInt32) }
 
-// rankClasses orders owners by their share of what is in use, and each owner's
+// rankClasses orders owners by their present and recent use, and each owner's
 // classes by priority, then arrival.
 func (p *planner) rankClasses() {
 	p.classes = make([]class, len(p.Classes))
@@ -102,6 +103,9 @@ func (p *planner) rankClasses() {
 		if c.owner = byName[c.Owner]; c.owner == nil {
 			settings := p.Owners[c.Owner]
 			c.owner = &owner{weight: cmp.Or(settings.Weight, 1), limit: settings.MaxCPUs, use: p.Use[c.Owner]}
+			if p.Recent != nil {
+				c.owner.recent = p.Recent(c.Owner)
+			}
 			byName[c.Owner], p.owners = c.owner, append(p.owners, c.owner)
 		}
 		c.owner.classes = append(c.owner.classes, c)
@@ -135,7 +139,7 @@ func compareClasses(a, b *class) int {
 
 func compareOwners(a, b *owner) int {
 	return cmp.Or(
-		cmp.Compare(float64(a.use)/a.weight, float64(b.use)/b.weight),
+		cmp.Compare((a.recent+float64(a.use))/a.weight, (b.recent+float64(b.use))/b.weight),
 		cmp.Compare(a.classes[0].next(), b.classes[0].next()),
 	)
 }

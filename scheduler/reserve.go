@@ -14,7 +14,7 @@ type reservation struct {
 	class     *class
 	container container.ID
 	node      *node // nil if the nodes that are leaving will make enough room
-	room      bool  // no node is large enough, so what the limits leave is kept too
+	room      bool  // no node is large enough, so what the limits and the quota leave is kept too
 }
 
 // reserveFor makes the pass's one reservation, if c, which fits no free slot, needs it.
@@ -23,7 +23,11 @@ type reservation struct {
 // keeps one in order to end it; later passes do the same with others, until the
 // limits have room for a launch.
 func (p *planner) reserveFor(c *class) {
-	if p.reserved.class != nil || !p.satisfiable(c) || p.hasProspect(c) {
+	if p.reserved.class != nil || !p.satisfiable(c) {
+		return
+	}
+	overQuota := p.overQuota(c)
+	if p.hasProspect(c) && overQuota == nil { // a probe of the quota is no prospect yet
 		return
 	}
 	r := reservation{class: c, container: c.next()}
@@ -33,6 +37,8 @@ func (p *planner) reserveFor(c *class) {
 		r.room = true
 	case slices.ContainsFunc(p.ready, largeEnough):
 		r.node = p.closestToFree(c, largeEnough)
+	case overQuota != nil:
+		r.node, r.room = p.closestToFree(c, func(n *node) bool { return overQuota.SharesQuota(n.Offering) }), true
 	case slices.ContainsFunc(p.coming, largeEnough):
 		// It is promised to others, and can be reserved once it is ready.
 	case p.canLaunch(c, roomOf(p.Pool).plus(p.closed)):
@@ -50,6 +56,22 @@ func (p *planner) reserveFor(c *class) {
 func (p *planner) hasProspect(c *class) bool {
 	fits := func(n *node) bool { return n.fits(c) > 0 }
 	return p.canLaunch(c, p.room) || slices.ContainsFunc(p.coming, fits) || slices.ContainsFunc(p.passedOver, fits)
+}
+
+// overQuota returns an offer for c that the pool's own nodes keep from its
+// quota, if nothing else can be launched for c.
+func (p *planner) overQuota(c *class) *Offer {
+	for i := range p.Offers {
+		o := &p.Offers[i]
+		if o.Bar == nil || o.Bar.Within < o.Size.CPUs || !o.holds(c.Needs) {
+			continue
+		}
+		holdsQuota := func(n Node) bool { return n.Phase != Closed && o.SharesQuota(n.Offering) }
+		if slices.ContainsFunc(p.Nodes, holdsQuota) && !p.canLaunch(c, p.room) {
+			return o
+		}
+	}
+	return nil
 }
 
 // canLaunch does not count on an offer that has failed lately, even if it may be probed.

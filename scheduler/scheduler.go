@@ -28,7 +28,8 @@ type Snapshot struct {
 	Now     time.Time
 	Pool    config.Pool
 	Owners  map[string]config.Owner
-	Use     map[string]container.CPUs // what each owner has on nodes now
+	Use     map[string]container.CPUs  // what each owner has on nodes now
+	Recent  func(owner string) float64 // if set, the mean of that of late, in the same unit
 	Classes []Class
 	Nodes   []Node
 	Offers  []Offer
@@ -81,6 +82,9 @@ type Offer struct {
 type Bar struct {
 	Reason container.Reason
 	Allow  int // how many instances may be launched now, across the scope
+
+	// Within is, of a quota, how many CPUs the pool has had under it at once.
+	Within container.CPUs
 
 	// Failed is when the scope last failed, unless something has worked since.
 	// Such offers come after all others, the longest untried first, so that dead

@@ -21,7 +21,7 @@ func changeCommands() []*cobra.Command {
 	return []*cobra.Command{
 		change{"cancel", "cancelled", "Cancel containers", "c-12 c-13", (*client.Client).Cancel}.command(),
 		change{"hold", "held", "Keep waiting containers from starting", "g-3", (*client.Client).Hold}.command(),
-		change{"release", "released", "Let held containers go", "--label run=42", (*client.Client).Release}.command(),
+		change{"release", "released", "Let held containers go; let others start whatever they depend on", "--label run=42", (*client.Client).Release}.command(),
 		change{prioritize, "prioritized", "Change the priority of containers", "--priority 10 g-3", (*client.Client).Prioritize}.command(),
 	}
 }

@@ -50,7 +50,7 @@ func startProgram(t testing.TB, program, settings string, env ...string) *server
 	s.Client = client.New(s.url, testToken)
 	s.env = append([]string{"BERTH_URL=" + s.url, "BERTH_TOKEN=" + testToken, "BERTH_ADMIN_TOKEN=" + testToken,
 		"DOCKER_HOST=unix://" + s.path("no-engine")}, env...)
-	must(t, os.WriteFile(s.path("berth.yaml"), fmt.Appendf(nil, "listen: %s\nstate_dir: ./state\n%s", address, strings.ReplaceAll(settings, "ADDRESS", address)), 0o600))
+	must(t, os.WriteFile(s.path("berth.yaml"), fmt.Appendf(nil, "listen: %s\nstate_dir: ./state\n%s", address, strings.NewReplacer("ADDRESS", address, "FOLDER", s.dir).Replace(settings)), 0o600))
 	t.Cleanup(s.cleanUp)
 	s.start()
 	return s
@@ -200,7 +200,10 @@ func (scriptT) Helper() {}
 func (t scriptT) Fatalf(format string, args ...any) { t.ts.Fatalf(format, args...) }
 
 func TestCommands(t *testing.T) {
-	scripts(t, "testdata/*.txtar", twoSlots+"pool: {max_nodes: 1}\ncontainers: {max_output: 64KiB, stop_grace: 1s}")
+	scripts(t, "testdata/*.txtar", twoSlots+`pool: {max_nodes: 1}
+containers: {max_output: 64KiB, stop_grace: 1s}
+storage: {allow: [FOLDER/work]}
+dependencies: {check_interval: 50ms, gates: {listed: [cat, work/open]}}`)
 }
 
 func TestInARealEngine(t *testing.T) {

@@ -68,6 +68,10 @@ func addRequestFlags(flags *pflag.FlagSet, r *container.Request) {
 		}
 		return nil
 	}}, "max-attempts", "give up after so many attempts are lost to faults of nodes")
+	flags.StringSliceVar(&r.After, "after", nil, "start once these containers or groups, by `ID`, are complete")
+	flags.StringArrayVar(&r.WaitFor, "wait-for", nil, "start once this file or S3 object, by `URL`, exists (repeatable)")
+	flags.StringVar(&r.Gate, "gate", "", "start once the gate of this `NAME` lets it")
+	flags.StringVar(&r.EventLog, "event-log", "", "append its changes of state to this `FILE` on the dispatcher's machine")
 	flags.StringVar(&r.Owner, "owner", "", "submit as this `OWNER` (admins only)")
 	flags.VarPF(funcFlag{"bool", func(text string) error {
 		spot, err := strconv.ParseBool(text)

@@ -43,6 +43,9 @@ func printStatus(out *output, status api.Status) {
 	for _, stall := range status.Stalls {
 		out.printf("\nStalled for %s (%s): %s.\nTo mend it, %s.\n", age(stall.Since), stall.Code, plain(stall.Message), stall.Fix)
 	}
+	for _, warning := range status.Warnings {
+		out.printf("\nFor %s, %s.\n", age(warning.Since), plain(warning.Message))
+	}
 	if !status.Leader {
 		out.printf("\nThe dispatcher has lost its database. These are the last figures that it had.\n")
 	}

@@ -42,11 +42,9 @@ func submitCommand() *cobra.Command {
 			if err := show(out, submitted, func() { printSubmitted(out, submitted) }); err != nil || !wait {
 				return err
 			}
-			progress := newProgress(out, len(submitted.IDs))
-			for _, group := range submitted.Groups {
-				if err := berth.WaitAll(ctx, api.Filter{Group: group}, progress.see); err != nil {
-					return err
-				}
+			progress := newProgress(out)
+			if err := progress.follow(ctx, berth, api.Filter{First: submitted.IDs[0], Last: submitted.IDs[len(submitted.IDs)-1]}); err != nil {
+				return err
 			}
 			return progress.verdict()
 		}),

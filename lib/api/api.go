@@ -47,6 +47,11 @@ type Container struct {
 	Timeout     container.Duration  `json:"timeout,omitzero"`
 	MaxAttempts int                 `json:"max_attempts"`
 	Labels      map[string]string   `json:"labels,omitempty"`
+	After       []string            `json:"after,omitempty"`
+	AfterEach   string              `json:"after_each,omitzero"`
+	WaitFor     []string            `json:"wait_for,omitempty"`
+	Gate        string              `json:"gate,omitzero"`
+	EventLog    string              `json:"event_log,omitzero"`
 
 	SubmittedAt time.Time `json:"submitted_at"`
 	StartedAt   time.Time `json:"started_at,omitzero"`
@@ -61,11 +66,12 @@ type Containers struct {
 
 // A Filter narrows a listing to the containers that match all of its fields.
 type Filter struct {
-	States     []container.State // any of them
-	Owner      string
-	Group      container.GroupID
-	Labels     map[string]string
-	EndedSince time.Time // leaves out those that ended earlier
+	States      []container.State // any of them
+	Owner       string
+	Group       container.GroupID
+	Labels      map[string]string
+	First, Last container.ID // the least and the greatest id
+	EndedSince  time.Time    // leaves out those that ended earlier
 }
 
 // A Paging asks for one page of a listing. Its zero value is the first, of the default size.
@@ -90,6 +96,23 @@ type Change struct {
 // Changed answers a [Change].
 type Changed struct {
 	Count int `json:"count"`
+}
+
+// An Event is one change of one container's state.
+type Event struct {
+	Cursor   string            `json:"cursor"` // unique to it; what follows it can be asked for
+	At       time.Time         `json:"at"`
+	ID       container.ID      `json:"id"`
+	Name     string            `json:"name,omitzero"`
+	Owner    string            `json:"owner"`
+	Group    container.GroupID `json:"group"`
+	Index    int               `json:"index"`
+	State    container.State   `json:"state"`
+	Node     container.NodeID  `json:"node,omitzero"`
+	Attempts int               `json:"attempts"`
+	Reason   container.Reason  `json:"reason,omitzero"` // if it is the container's own, and not that of its place in line
+	ExitCode *int              `json:"exit_code,omitzero"`
+	Outcome  container.Outcome `json:"outcome,omitzero"`
 }
 
 // OutputType is the media type that asks the logs route for [Output] lines instead of text.
@@ -159,6 +182,7 @@ type Status struct {
 	Nodes       map[string]int               `json:"nodes"`
 	Reasons     map[container.ReasonCode]int `json:"reasons"`
 	Stalls      []Stall                      `json:"stalls"`
+	Warnings    []Warning                    `json:"warnings,omitempty"`
 	CostPerHour float64                      `json:"cost_per_hour"` // of all nodes
 	Leader      bool                         `json:"leader"`
 }
@@ -168,6 +192,14 @@ type Stall struct {
 	container.Reason
 	Fix   string    `json:"fix"`
 	Since time.Time `json:"since"`
+}
+
+// A Warning is a fault that holds up no container.
+type Warning struct {
+	Code    string    `json:"code"`
+	Message string    `json:"message"`
+	Owner   string    `json:"owner,omitzero"` // whom it concerns
+	Since   time.Time `json:"since"`
 }
 
 // A Decision is one entry of the decision log.

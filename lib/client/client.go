@@ -57,7 +57,17 @@ func (c *Client) Container(ctx context.Context, id container.ID) (api.Container,
 
 // Containers returns one page of the containers that match.
 func (c *Client) Containers(ctx context.Context, f api.Filter, p api.Paging) (api.Containers, error) {
+	return get[api.Containers](ctx, c, "/containers", filtered(f, p))
+}
+
+func filtered(f api.Filter, p api.Paging) url.Values {
 	q := paged(p)
+	if f.First != 0 {
+		q.Set("first", f.First.String())
+	}
+	if f.Last != 0 {
+		q.Set("last", f.Last.String())
+	}
 	for _, state := range f.States {
 		q.Add("state", string(state))
 	}
@@ -69,7 +79,7 @@ func (c *Client) Containers(ctx context.Context, f api.Filter, p api.Paging) (ap
 	}
 	q.Set("owner", f.Owner)
 	q.Set("ended_since", timeParam(f.EndedSince))
-	return get[api.Containers](ctx, c, "/containers", q)
+	return q
 }
 
 // Why tells a container's story up to a moment; the zero time is now.
@@ -87,7 +97,7 @@ func (c *Client) Hold(ctx context.Context, match api.Change) (api.Changed, error
 	return post[api.Changed](ctx, c, "/containers/hold", nil, match)
 }
 
-// Release undoes Hold.
+// Release undoes Hold, and lets those that are not held start whatever they depend on.
 func (c *Client) Release(ctx context.Context, match api.Change) (api.Changed, error) {
 	return post[api.Changed](ctx, c, "/containers/release", nil, match)
 }
@@ -156,11 +166,15 @@ func timeParam(t time.Time) string {
 }
 
 func get[Reply any](ctx context.Context, c *Client, path string, q url.Values) (Reply, error) {
-	maps.DeleteFunc(q, func(_ string, values []string) bool { return values[0] == "" })
-	if len(q) > 0 {
+	return decode[Reply](c.send(ctx, http.MethodGet, withQuery(path, q), nil, nil))
+}
+
+// withQuery leaves out the parameters that are empty.
+func withQuery(path string, q url.Values) string {
+	if maps.DeleteFunc(q, func(_ string, values []string) bool { return values[0] == "" }); len(q) > 0 {
 		path += "?" + q.Encode()
 	}
-	return decode[Reply](c.send(ctx, http.MethodGet, path, nil, nil))
+	return path
 }
 
 func post[Reply, Body any](ctx context.Context, c *Client, path string, header http.Header, body Body) (reply Reply, err error) {

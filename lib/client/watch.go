@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/api"
@@ -16,7 +15,7 @@ import (
 const (
 	firstPoll   = 5 * time.Millisecond
 	slowestPoll = 500 * time.Millisecond
-	// outagePatience is how long the methods in this file go on trying a
+	// outagePatience is how long the methods that follow or wait go on trying a
 	// dispatcher that has answered before. Containers outlast a restart.
 	outagePatience = 10 * time.Minute
 )
@@ -68,45 +67,6 @@ func (c *Client) readOutput(ctx context.Context, id container.ID, w *api.OutputW
 		}
 		if err := w.Write(piece); err != nil {
 			return true, writeError{err}
-		}
-	}
-}
-
-// Wait returns a container once it has ended. Each time that it looks, it
-// shows the container to seen, unless that is nil.
-func (c *Client) Wait(ctx context.Context, id container.ID, seen func(api.Container)) (api.Container, error) {
-	for p := c.newPoller(); ; {
-		found, err := c.Container(ctx, id)
-		if err == nil && seen != nil {
-			seen(found)
-		}
-		if err == nil && found.State.Ended() {
-			return found, nil
-		}
-		if err := p.pause(ctx, err); err != nil {
-			return found, err
-		}
-	}
-}
-
-// WaitAll returns once every container that matches has ended. It goes through
-// them a page at a time, and shows the page to seen each time that it looks.
-func (c *Client) WaitAll(ctx context.Context, f api.Filter, seen func([]api.Container)) error {
-	p, paging := c.newPoller(), api.Paging{}
-	for {
-		page, err := c.Containers(ctx, f, paging)
-		if err == nil {
-			p.answered = time.Now()
-			seen(page.Containers)
-		}
-		if err != nil || slices.ContainsFunc(page.Containers, func(c api.Container) bool { return !c.State.Ended() }) {
-			if err := p.pause(ctx, err); err != nil {
-				return err
-			}
-			continue
-		}
-		if paging.Cursor = page.NextCursor; paging.Cursor == "" {
-			return nil
 		}
 	}
 }

@@ -54,7 +54,7 @@ type State string
 
 // The states, in the order that a container meets them.
 const (
-	Pending   State = "pending"   // held, or set aside
+	Pending   State = "pending"   // held, waiting on a dependency, or set aside
 	Queued    State = "queued"    // waiting, beyond what the limits let berth provide for
 	Locked    State = "locked"    // berth has undertaken to provide for it
 	Running   State = "running"   // its node has reported the process started
@@ -77,6 +77,14 @@ type Reason struct {
 	Message string     `json:"message"`
 }
 
+// For returns a reason that a group shares as it applies to the container with an index.
+func (r Reason) For(index int) Reason {
+	if r.Code == Dependency {
+		r.Message = WithIndex(r.Message, index)
+	}
+	return r
+}
+
 // A ReasonCode is the kind of a [Reason]. Clients must accept codes that they
 // do not know.
 type ReasonCode string
@@ -84,6 +92,7 @@ type ReasonCode string
 // The reasons. docs/scheduling.md says what each means and what to do about it.
 const (
 	Held            ReasonCode = "held"
+	Dependency      ReasonCode = "dependency"
 	Starting        ReasonCode = "starting"
 	NodeBooting     ReasonCode = "node_booting"
 	Launching       ReasonCode = "launching"
@@ -120,6 +129,7 @@ const (
 	OutcomeTimeout           OutcomeCode = "timeout"
 	OutcomeImageError        OutcomeCode = "image_error"
 	OutcomeAttemptsExhausted OutcomeCode = "attempts_exhausted"
+	OutcomeDependencyFailed  OutcomeCode = "dependency_failed"
 	OutcomeUnsatisfiable     OutcomeCode = "unsatisfiable"
 	OutcomeCancelled         OutcomeCode = "cancelled"
 )

@@ -19,6 +19,8 @@ const (
 	maxNameBytes  = 1024        // of a name, an owner, or a label's key or value
 	maxWordBytes  = 128<<10 - 1 // what Linux lets one argument or variable take
 	maxLabelCount = 256
+	maxPathBytes  = 2048
+	maxFileCount  = 256
 )
 
 // A Request asks for one group of like containers. Only Command is required.
@@ -39,6 +41,18 @@ type Request struct {
 	Labels      map[string]string `json:"labels,omitempty"`
 	Owner       string            `json:"owner,omitzero"` // only an admin may name another
 	Hold        bool              `json:"hold,omitzero"`
+
+	// After and AfterEach take ids of the owner's containers or groups, or names of requests in the same submission.
+	After     []string `json:"after,omitempty"`
+	AfterEach string   `json:"after_each,omitzero"` // each index waits for the same index of this
+	WaitFor   []string `json:"wait_for,omitempty"`  // files or S3 objects; see [WithIndex]
+	Gate      string   `json:"gate,omitzero"`       // a script that the settings name
+	EventLog  string   `json:"event_log,omitzero"`  // a file that gets each change of state
+}
+
+// Depends reports whether the request waits for anything but a node.
+func (r *Request) Depends() bool {
+	return len(r.After)+len(r.WaitFor) > 0 || r.AfterEach != "" || r.Gate != ""
 }
 
 // Needs returns what the request asks of a node.
@@ -70,7 +84,30 @@ func (r *Request) Check() *document.Error {
 		checkCommand(r.Command),
 		checkPairs("env", r.Env, maxWordBytes),
 		CheckLabels(r.Labels),
+		r.checkDependencies(),
+		checkText("event_log", r.EventLog, maxPathBytes),
 	)
+}
+
+func (r *Request) checkDependencies() *document.Error {
+	if len(r.WaitFor) > maxFileCount {
+		return document.Errorf("wait_for", "there are %d; the most is %d", len(r.WaitFor), maxFileCount)
+	}
+	for i, name := range r.After {
+		if problem := CheckName("", name); problem != nil || name == "" {
+			return cmp.Or(problem, document.Errorf("", "must not be empty")).Under(fmt.Sprintf("after[%d]", i))
+		}
+	}
+	for i, name := range r.WaitFor {
+		problem := checkText("", name, maxPathBytes)
+		if strings.Contains(strings.ToLower(WithIndex(name, 0)), "{index") {
+			problem = document.Errorf("", "%q has a field that berth does not know; write {index}, or {index:04} to pad it with zeros", name)
+		}
+		if problem != nil {
+			return problem.Under(fmt.Sprintf("wait_for[%d]", i))
+		}
+	}
+	return cmp.Or(CheckName("after_each", r.AfterEach), CheckName("gate", r.Gate))
 }
 
 // Check refuses an architecture that is neither empty nor known.

@@ -14,7 +14,8 @@ func AWSEnv(endpoint string) []string {
 	return []string{"AWS_EC2_METADATA_DISABLED=true", "AWS_REGION=us-east-1", "AWS_PROFILE=",
 		"AWS_ACCESS_KEY_ID=dummy", "AWS_SECRET_ACCESS_KEY=dummy", "AWS_SESSION_TOKEN=",
 		"AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull, "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS=false",
-		"AWS_ENDPOINT_URL=" + endpoint, "AWS_ENDPOINT_URL_EC2=" + endpoint, "AWS_ENDPOINT_URL_PRICING=" + endpoint, "AWS_ENDPOINT_URL_ECR=" + endpoint}
+		"AWS_ENDPOINT_URL=" + endpoint, "AWS_ENDPOINT_URL_EC2=" + endpoint, "AWS_ENDPOINT_URL_PRICING=" + endpoint,
+		"AWS_ENDPOINT_URL_ECR=" + endpoint, "AWS_ENDPOINT_URL_S3=" + endpoint}
 }
 
 // UseAWS sets [AWSEnv] for the rest of a test.

@@ -16,6 +16,7 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/reconcile"
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/storage"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
@@ -29,6 +30,8 @@ type Parts struct {
 	Store      *queue.Store
 	Agents     http.Handler
 	Programs   http.Handler // serves [wire.ProgramPath]; nil if nodes need none
+	Storage    *storage.Access
+	Warnings   func() []api.Warning
 	AdminToken string
 	Log        *slog.Logger
 
@@ -66,10 +69,11 @@ func (s *server) routes() []route {
 	)
 	routes := []route{
 		{"POST /api/v1/containers", owners, nil, s.submit},
-		{"GET /api/v1/containers", everyone, []string{"state", "owner", "group", "label", "ended_since", "limit", "cursor"}, s.listContainers},
+		{"GET /api/v1/containers", everyone, []string{"state", "owner", "group", "label", "first", "last", "ended_since", "limit", "cursor"}, s.listContainers},
 		{"GET /api/v1/containers/{id}", everyone, nil, s.getContainer},
 		{"GET /api/v1/containers/{id}/logs", owners, []string{"follow", "attempt", "offset"}, s.logs},
 		{"GET /api/v1/containers/{id}/why", everyone, []string{"at"}, s.why},
+		{"GET /api/v1/events", everyone, []string{"owner", "group", "label", "first", "last", "cursor"}, s.events},
 		{"GET /api/v1/nodes", watchers, nil, s.listNodes},
 		{"GET /api/v1/status", everyone, nil, s.status},
 		{"GET /api/v1/decisions", watchers, []string{"since", "until", "limit", "cursor"}, s.listDecisions},

@@ -19,6 +19,11 @@ func (s *server) status(c call) error {
 	for _, stall := range summary.Stalls {
 		status.Stalls = append(status.Stalls, api.Stall(stall))
 	}
+	for _, warning := range s.Warnings() {
+		if c.caller.Role != api.User || warning.Owner == c.caller.Owner {
+			status.Warnings = append(status.Warnings, warning)
+		}
+	}
 	return reply(c, http.StatusOK, status)
 }
 

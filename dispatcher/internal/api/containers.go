@@ -42,11 +42,17 @@ func (s *server) getContainer(c call) error {
 	return reply(c, http.StatusOK, found)
 }
 
-func (s *server) listContainers(c call) error {
-	q := c.query()
+// filter reads the parameters that select containers. Those of a user select only that user's.
+func (c call) filter(q *query) (api.Filter, error) {
 	owner, err := c.scope(q.Get("owner"))
 	q.note(container.CheckName("owner", owner))
-	filter := api.Filter{States: q.states(), Owner: owner, Group: q.group(), Labels: q.labels(), EndedSince: q.time("ended_since")}
+	return api.Filter{States: q.states(), Owner: owner, Group: q.group(), Labels: q.labels(),
+		First: q.container("first"), Last: q.container("last"), EndedSince: q.time("ended_since")}, err
+}
+
+func (s *server) listContainers(c call) error {
+	q := c.query()
+	filter, err := c.filter(q)
 	after, limit := container.ID(q.number("cursor")), q.limit()
 	if err := cmp.Or(err, q.err()); err != nil {
 		return err
@@ -78,6 +84,10 @@ func (s *server) why(c call) error {
 	}
 	if err != nil {
 		return err
+	}
+	why.Reason.Reason = why.Reason.For(found.Index)
+	for i, m := range why.Timeline {
+		why.Timeline[i].Message = container.Reason{Code: m.Reason, Message: m.Message}.For(found.Index).Message
 	}
 	return reply(c, http.StatusOK, why)
 }

@@ -82,6 +82,13 @@ func (q *query) group() container.GroupID {
 	})
 }
 
+func (q *query) container(name string) container.ID {
+	return param(q, name, "a container id such as c-12", func(text string) (id container.ID, err error) {
+		err = id.UnmarshalText([]byte(text))
+		return id, err
+	})
+}
+
 // limit gives a larger page than the largest as that one, with a cursor for the rest.
 func (q *query) limit() int { return int(min(cmp.Or(q.number("limit"), defaultPage), largestPage)) }
 

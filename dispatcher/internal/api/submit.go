@@ -37,7 +37,7 @@ func (s *server) submit(c call) error {
 	if err != nil {
 		return err
 	}
-	var submitted api.Submitted
+	submitted := api.Submitted{IDs: make([]container.ID, 0, groups[0].Count)}
 	for _, g := range groups {
 		submitted.Groups = append(submitted.Groups, g.Group)
 		for i := range container.ID(g.Count) {
@@ -87,8 +87,7 @@ func (s *server) submitNew(c call, submission step.Submit) ([]step.Span, error) 
 					"or set runtime: process to run commands without their images", err)
 		}
 	}
-	answer, err := s.ask(c, submission)
-	return answer.Groups, err
+	return s.submitAfterAncestors(c, submission)
 }
 
 // prepare checks a request, and fills in its owner and the defaults.
@@ -102,6 +101,9 @@ func (s *server) prepare(c call, r *container.Request, field string) error {
 	}
 	r.Owner = cmp.Or(owner, c.caller.Owner)
 	s.Config.Fill(r)
+	if problem := s.checkOutside(r); problem != nil {
+		return problem.Under(field)
+	}
 	switch runtime := s.Config.Runtime; {
 	case r.Image != "" || runtime == wire.Process:
 		return nil

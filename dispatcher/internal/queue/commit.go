@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 
 	"github.com/jmoiron/sqlx"
@@ -19,17 +20,18 @@ const (
 	updateHead = `UPDATE cluster SET commits = ?, last_step = ?, last_container = ?, last_group = ?, last_class = ?,
 		last_node = ?, last_launch = ?, last_transition = ?, last_decision = ? WHERE term = ?`
 	insertClass = `INSERT INTO classes (id, owner, priority, cpus, memory, disk, gpus, arch, spot) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`
-	insertGroup = `INSERT INTO container_groups (id, first_id, last_id, owner, max_attempts, submitted_at, request)
-		VALUES (?, ?, ?, ?, ?, ?, ?)`
+	insertGroup = `INSERT INTO container_groups (id, first_id, last_id, owner, max_attempts, submitted_at, request, dependencies, event_log)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`
 	insertLabel      = `INSERT INTO labels (name, value, group_id) VALUES (?, ?, ?)`
 	insertReceipt    = `INSERT INTO receipts (owner, idempotency_key, digest, first_group, last_group) VALUES (?, ?, ?, ?, ?)`
 	insertContainers = `WITH RECURSIVE ids (id) AS (SELECT CAST(? AS BIGINT) UNION ALL SELECT id + 1 FROM ids WHERE id < ?)
-		INSERT INTO containers (id, group_id, class_id, state, reason, message) SELECT id, ?, ?, ?, ?, ? FROM ids`
+		INSERT INTO containers (id, group_id, class_id, state, reason, message, awaits) SELECT id, ?, ?, ?, ?, ?, ? FROM ids`
+	insertContainer  = `INSERT INTO containers (id, group_id, class_id, state, reason, message, awaits) VALUES (?, ?, ?, ?, ?, ?, ?)`
 	updateContainers = `UPDATE containers SET class_id = ?, state = ?, reason = ?, message = ?, node_id = ?, attempts = ?, faults = ?,
-		interruptions = ?, cost = ?, cost_per_hour = ?, placed_at = ?,
+		awaits = ?, interruptions = ?, cost = ?, cost_per_hour = ?, placed_at = ?,
 		cancelling = ?, started_at = ?, ended_at = ?, exit_code = ?, outcome = ?, outcome_message = ? WHERE id BETWEEN ? AND ?`
-	insertTransition = `INSERT INTO transitions (id, at, first_id, last_id, class_id, state, reason, message, node_id, attempts, note)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+	insertTransition = `INSERT INTO transitions (id, at, first_id, last_id, class_id, state, reason, message, node_id, attempts, note, was)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
 	insertWait     = `INSERT INTO waits (class_id, at, from_id, reason, message) VALUES (?, ?, ?, ?, ?)`
 	insertDecision = `INSERT INTO decisions (id, at, action, reason, message, node_id, type, count, first_id, last_id)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
@@ -42,11 +44,17 @@ const (
 	deleteNode = `DELETE FROM nodes WHERE id = ?`
 	upsertSize = `INSERT INTO type_sizes (type, nominal, reported) VALUES (?, ?, ?)
 		ON CONFLICT (type) DO UPDATE SET nominal = excluded.nominal, reported = excluded.reported`
+	upsertUse = `INSERT INTO recent_use (owner, mean, at) VALUES (?, ?, ?) ON CONFLICT (owner) DO UPDATE SET mean = excluded.mean, at = excluded.at`
+	extendLog = `INSERT INTO event_logs (owner, path, next_id, last_id) VALUES (?, ?, ?, ?)
+		ON CONFLICT (owner, path) DO UPDATE SET last_id = excluded.last_id`
+	advanceLog = `UPDATE event_logs SET next_id = ? WHERE owner = ? AND path = ?`
+	finishLog  = `DELETE FROM event_logs WHERE owner = ? AND path = ? AND next_id > last_id`
 )
 
 func (s *Store) prepare(ctx context.Context) (err error) {
 	for _, query := range []string{updateHead, insertClass, insertGroup, insertLabel, insertReceipt, insertContainers,
-		updateContainers, insertTransition, insertWait, insertDecision, insertLaunch, upsertNode, deleteNode, upsertSize} {
+		updateContainers, insertTransition, insertWait, insertDecision, insertLaunch, upsertNode, deleteNode, upsertSize,
+		insertContainer, upsertUse, extendLog, advanceLog, finishLog, purgeContainers, purgeTransitions, purgeGroups, purgeLabels, purgeReceipts} {
 		if s.statements[query], err = s.state.writer.PreparexContext(ctx, s.state.writer.Rebind(query)); err != nil {
 			return err
 		}
@@ -69,6 +77,8 @@ func (s *Store) Commit(ctx context.Context, changes *step.Changes) error {
 		c.storeWork(changes)
 		c.storePool(changes)
 		c.storeReasons(changes)
+		c.storeLogs(changes, s.head.LastTransition+1)
+		c.purge(changes.Purges)
 		c.storeHead()
 		return c.err
 	})
@@ -128,15 +138,9 @@ func (c *commit) storeWork(changes *step.Changes) {
 		c.run(insertClass, k.ID, k.Owner, k.Priority, n.CPUs, n.Memory, n.Disk, n.GPUs, n.Arch, n.Spot)
 		c.head.LastClass = k.ID
 	}
-	for _, g := range changes.Groups {
-		r, s, last := g.Request, g.Status, g.First+container.ID(g.Count-1)
-		c.run(insertGroup, g.Group, g.First, last, r.Owner, r.MaxAttempts, c.at, asJSON[*container.Request]{r})
-		for name, value := range r.Labels {
-			c.run(insertLabel, name, value, g.Group)
-		}
-		c.run(insertContainers, g.First, last, g.Group, s.Class, s.State, s.Reason.Code, s.Reason.Message)
-		c.remember(&step.Transition{First: g.First, Last: last, Status: s, Note: "submitted"})
-		c.head.LastGroup, c.head.LastContainer = g.Group, last
+	c.storeGroups(changes.Groups)
+	for _, use := range changes.Uses {
+		c.run(upsertUse, use.Owner, use.Mean, nanosOf(use.At))
 	}
 	for _, r := range changes.Receipts {
 		c.run(insertReceipt, r.Owner, r.Key, r.Digest, r.FirstGroup, r.FirstGroup+container.GroupID(r.Groups-1))
@@ -144,9 +148,45 @@ func (c *commit) storeWork(changes *step.Changes) {
 	for i := range changes.Transitions {
 		t := &changes.Transitions[i]
 		c.run(updateContainers, t.Class, t.State, t.Reason.Code, storable(t.Reason.Message), t.Node, t.Attempts, t.Faults,
-			t.Interruptions, t.Cost, t.Rate, nanosOf(t.Placed),
+			t.Awaits, t.Interruptions, t.Cost, t.Rate, nanosOf(t.Placed),
 			t.Cancelling, nanosOf(t.Started), nanosOf(t.Ended), t.ExitCode, t.Outcome.Code, storable(t.Outcome.Message), t.First, t.Last)
 		c.remember(t)
+	}
+}
+
+func (c *commit) storeGroups(groups []step.Group) {
+	var submitted []step.Transition
+	for i := range groups {
+		g := &groups[i]
+		r, s, last, dependencies := g.Request, &g.Status, g.First+container.ID(g.Count-1), []byte{}
+		if g.Dependencies != nil {
+			dependencies, _ = json.Marshal(g.Dependencies) // strings and ids always encode
+		}
+		c.run(insertGroup, g.Group, g.First, last, r.Owner, r.MaxAttempts, c.at, asJSON[*container.Request]{r}, string(dependencies), r.EventLog)
+		for name, value := range r.Labels {
+			c.run(insertLabel, name, value, g.Group)
+		}
+		if g.Count == 1 {
+			c.run(insertContainer, g.First, g.Group, s.Class, s.State, s.Reason.Code, s.Reason.Message, s.Awaits)
+		} else {
+			c.run(insertContainers, g.First, last, g.Group, s.Class, s.State, s.Reason.Code, s.Reason.Message, s.Awaits)
+		}
+		submitted = step.AppendTransition(submitted, &step.Transition{First: g.First, Last: last, Status: *s, Note: "submitted"})
+		c.head.LastGroup, c.head.LastContainer = g.Group, last
+	}
+	for i := range submitted {
+		c.remember(&submitted[i])
+	}
+}
+
+// storeLogs notes how far each event log is. first is the first transition of this commit.
+func (c *commit) storeLogs(changes *step.Changes, first int64) {
+	for _, l := range changes.Logged {
+		c.run(advanceLog, l.Next, l.Owner, l.Path)
+		c.run(finishLog, l.Owner, l.Path)
+	}
+	for _, target := range changes.Behind {
+		c.run(extendLog, target.Owner, target.Path, first, c.head.LastTransition)
 	}
 }
 
@@ -156,7 +196,7 @@ func (c *commit) remember(t *step.Transition) {
 	for first := t.First; first <= t.Last; first += block - first%block {
 		c.head.LastTransition++
 		c.run(insertTransition, c.head.LastTransition, c.at, first, min(t.Last, first-first%block+block-1),
-			t.Class, t.State, t.Reason.Code, message, t.Node, t.Attempts, storable(t.Note))
+			t.Class, t.State, t.Reason.Code, message, t.Node, t.Attempts, storable(t.Note), t.Was)
 	}
 }
 

@@ -1,12 +1,12 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
@@ -38,93 +38,53 @@ type containerRow struct {
 }
 
 // Container returns one container, or ErrNotFound.
-func (s *Store) Container(ctx context.Context, id container.ID) (api.Container, error) {
-	var c conditions
-	c.and("c.id = ?", id)
-	found, err := s.containers(ctx, c, 1)
-	if err != nil {
-		return api.Container{}, err
-	}
-	if len(found) == 0 {
-		return api.Container{}, ErrNotFound
-	}
-	return found[0], nil
-}
-
-// Containers returns up to limit containers that match and come after the given one.
-func (s *Store) Containers(ctx context.Context, f api.Filter, after container.ID, limit int) ([]api.Container, error) {
-	var c conditions
-	c.and("c.id > ?", after)
-	if len(f.States) > 0 {
-		c.and("c.state IN (?" + strings.Repeat(", ?", len(f.States)-1) + ")")
-		for _, state := range f.States {
-			c.args = append(c.args, state)
+func (s *Store) Container(ctx context.Context, id container.ID) (found api.Container, err error) {
+	err = s.state.read(ctx, func(t tx) error {
+		views, err := view(t, []container.ID{id})
+		if err != nil || len(views) == 0 {
+			return cmp.Or(err, ErrNotFound)
 		}
-	}
-	if f.Group != 0 {
-		c.and(`c.id BETWEEN (SELECT first_id FROM container_groups WHERE id = ?) AND (SELECT last_id FROM container_groups WHERE id = ?)`, f.Group, f.Group)
-	}
-	if f.Owner != "" {
-		c.and("g.owner = ?", f.Owner)
-	}
-	if !f.EndedSince.IsZero() {
-		c.and("(c.ended_at = 0 OR c.ended_at >= ?)", nanosOf(f.EndedSince))
-	}
-	c.labelled(f.Labels)
-	return s.containers(ctx, c, limit)
-}
-
-// labelled requires the group g to have all the labels.
-func (c *conditions) labelled(labels map[string]string) {
-	for _, name := range slices.Sorted(maps.Keys(labels)) {
-		c.and("g.id IN (SELECT group_id FROM labels WHERE name = ? AND value = ?)", name, labels[name])
-	}
-}
-
-func (s *Store) containers(ctx context.Context, c conditions, limit int) ([]api.Container, error) {
-	found := []api.Container{}
-	err := s.state.read(ctx, func(t tx) error {
-		rows, err := all[containerRow](ctx, t, `SELECT c.id, c.group_id, c.class_id, c.state, c.reason, c.message, c.node_id,
-			c.attempts, c.cancelling, c.started_at, c.ended_at, c.exit_code, c.outcome, c.outcome_message,
-			c.interruptions, c.cost, c.cost_per_hour, c.placed_at, g.first_id, g.submitted_at, `+classColumns+`
-			FROM containers c JOIN container_groups g ON g.id = c.group_id JOIN classes k ON k.id = c.class_id`+
-			c.where()+` ORDER BY c.id LIMIT ?`, append(c.args, limit)...)
-		if err != nil || len(rows) == 0 {
-			return err
-		}
-		requests, err := requestsOf(t, rows)
-		if err != nil {
-			return err
-		}
-		waits := map[step.ClassID]step.Waits{}
-		for _, row := range rows {
-			view := row.view(requests[row.Group])
-			if inLine(row.State, row.Code) {
-				if _, read := waits[row.Class]; !read {
-					if waits[row.Class], err = latestWaits(t, row.Class); err != nil {
-						return err
-					}
-				}
-				view.Reason = waits[row.Class].ReasonFor(row.ID)
-			}
-			found = append(found, view)
-		}
+		found = views[0]
 		return nil
 	})
 	return found, err
 }
 
-// requestsOf reads each group's request once, however many of the rows share it.
-// A damaged one is left empty, so that its containers can still be seen.
-func requestsOf(t tx, rows []containerRow) (map[container.GroupID]container.Request, error) {
-	var ids []string
+// view returns those of the containers that exist, in order.
+func view(t tx, ids []container.ID) ([]api.Container, error) {
+	rows, err := allOf[containerRow](t, `SELECT c.id, c.group_id, c.class_id, c.state, c.reason, c.message, c.node_id,
+		c.attempts, c.cancelling, c.started_at, c.ended_at, c.exit_code, c.outcome, c.outcome_message,
+		c.interruptions, c.cost, c.cost_per_hour, c.placed_at, g.first_id, g.submitted_at, `+classColumns+`
+		FROM containers c JOIN container_groups g ON g.id = c.group_id JOIN classes k ON k.id = c.class_id
+		WHERE c.id IN (%s) ORDER BY c.id`, ids)
+	var (
+		groups  []container.GroupID
+		classes []step.ClassID
+	)
 	for _, row := range rows {
-		ids = append(ids, fmt.Sprint(int64(row.Group)))
+		if groups = append(groups, row.Group); inLine(row.State, row.Code) {
+			classes = append(classes, row.Class)
+		}
 	}
-	groups, err := all[struct {
+	requests, requestsErr := requestsOf(t, groups)
+	waits, waitsErr := latestWaits(t, classes)
+	found := make([]api.Container, len(rows))
+	for i, row := range rows {
+		found[i] = row.view(requests[row.Group])
+		if inLine(row.State, row.Code) {
+			found[i].Reason = waits[row.Class].ReasonFor(row.ID)
+		}
+		found[i].Reason = found[i].Reason.For(found[i].Index)
+	}
+	return found, cmp.Or(err, requestsErr, waitsErr)
+}
+
+// requestsOf reads each group's request once. A damaged one is left empty, so that its containers can still be seen.
+func requestsOf(t tx, ids []container.GroupID) (map[container.GroupID]container.Request, error) {
+	groups, err := allOf[struct {
 		ID      container.GroupID
 		Request string
-	}](t.ctx, t, `SELECT id, request FROM container_groups WHERE id IN (`+strings.Join(slices.Compact(ids), ",")+`)`)
+	}](t, `SELECT id, request FROM container_groups WHERE id IN (%s)`, ids)
 	requests := map[container.GroupID]container.Request{}
 	for _, g := range groups {
 		requests[g.ID], _ = parseRequest(g.Request)
@@ -151,6 +111,7 @@ func (row *containerRow) view(r container.Request) api.Container {
 		Interruptions: row.Interruptions, Cost: money(step.Bill{Cost: row.Cost, Rate: row.Rate, Placed: row.Placed.time()}.Total(time.Now())),
 		Priority: row.Priority, Resources: row.resources(), Arch: row.Arch, Spot: row.Spot,
 		Image: r.Image, Command: r.Command, Env: r.Env, Workdir: r.Workdir, Timeout: r.Timeout, MaxAttempts: r.MaxAttempts, Labels: r.Labels,
+		After: r.After, AfterEach: r.AfterEach, WaitFor: r.WaitFor, Gate: r.Gate, EventLog: r.EventLog,
 		SubmittedAt: row.Submitted.time(), StartedAt: row.Started.time(), EndedAt: row.Ended.time(),
 	}
 }
@@ -167,7 +128,9 @@ func (s *Store) Request(ctx context.Context, id container.GroupID) (container.Re
 // Labelled returns the groups that have all the labels, of which there must be one or more.
 func (s *Store) Labelled(ctx context.Context, labels map[string]string) ([]container.GroupID, error) {
 	var c conditions
-	c.labelled(labels)
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		c.and("g.id IN (SELECT group_id FROM labels WHERE name = ? AND value = ?)", name, labels[name])
+	}
 	return all[container.GroupID](ctx, s.state.reader, `SELECT g.id FROM container_groups g`+c.where(), c.args...)
 }
 
@@ -182,7 +145,7 @@ func (s *Store) Receipt(ctx context.Context, owner, key string) (digest string, 
 	if err != nil {
 		return "", nil, err
 	}
-	rows, err := all[spanRow](ctx, s.state.reader, selectSpans+` WHERE id BETWEEN ? AND ? ORDER BY id`, receipt.First, receipt.Last)
+	rows, err := all[spanRow](ctx, s.state.reader, `SELECT id, first_id, last_id FROM container_groups WHERE id BETWEEN ? AND ? ORDER BY id`, receipt.First, receipt.Last)
 	for _, row := range rows {
 		groups = append(groups, row.span())
 	}

@@ -53,7 +53,7 @@ func (s *Store) Load(ctx context.Context) (step.Stored, error) {
 		stored = step.Stored{Term: h.Term, LastStep: h.LastStep.time(),
 			LastContainer: h.LastContainer, LastGroup: h.LastGroup, LastClass: h.LastClass,
 			Pool: worker.Stored{Identity: h.Identity, LastNode: h.LastNode, LastLaunch: h.LastLaunch}}
-		for _, load := range []func(tx, *step.Stored) error{loadPool, loadSizes, loadClasses, loadWaits, loadGroups, loadContainers, loadCounts} {
+		for _, load := range []func(tx, *step.Stored) error{loadPool, loadSizes, loadUses, loadWork, loadCounts} {
 			if err := load(t, &stored); err != nil {
 				return err
 			}
@@ -98,85 +98,16 @@ func loadSizes(t tx, s *step.Stored) error {
 	return err
 }
 
-func loadClasses(t tx, s *step.Stored) error {
-	classes, err := all[struct {
-		ID step.ClassID
-		classRow
-	}](t.ctx, t, `SELECT k.id, `+classColumns+` FROM classes k
-		WHERE k.id IN (SELECT class_id FROM containers WHERE state IN `+unfinished+`) ORDER BY k.id`)
-	for _, k := range classes {
-		s.Classes = append(s.Classes, step.Class{ID: k.ID, ClassKey: step.ClassKey{Owner: k.Owner, Priority: k.Priority,
-			Needs: container.Needs{Resources: k.resources(), Arch: k.Arch, Spot: k.Spot}}})
+func loadUses(t tx, s *step.Stored) error {
+	uses, err := all[struct {
+		Owner string
+		Mean  float64
+		At    nanos
+	}](t.ctx, t, `SELECT * FROM recent_use`)
+	for _, use := range uses {
+		s.Uses = append(s.Uses, step.Use{Owner: use.Owner, Mean: use.Mean, At: use.At.time()})
 	}
 	return err
-}
-
-func loadWaits(t tx, s *step.Stored) error {
-	for _, k := range s.Classes {
-		w, err := latestWaits(t, k.ID)
-		if err != nil {
-			return err
-		}
-		s.Waits = append(s.Waits, w)
-	}
-	return nil
-}
-
-func latestWaits(t tx, class step.ClassID) (step.Waits, error) {
-	rows, err := all[waitRow](t.ctx, t, `SELECT * FROM waits
-		WHERE class_id = ? AND at = (SELECT MAX(at) FROM waits WHERE class_id = ?) ORDER BY from_id`, class, class)
-	w := step.Waits{Class: class}
-	for _, row := range rows {
-		w.At, w.Ranges = row.At.time(), append(w.Ranges, step.Range{From: row.From, Reason: row.reason()})
-	}
-	return w, err
-}
-
-type spanRow struct {
-	Group       container.GroupID `db:"id"`
-	First       container.ID      `db:"first_id"`
-	Last        container.ID      `db:"last_id"`
-	MaxAttempts int               `db:"max_attempts"`
-}
-
-const selectSpans = `SELECT id, first_id, last_id, max_attempts FROM container_groups`
-
-func (r spanRow) span() step.Span {
-	return step.Span{Group: r.Group, First: r.First, Count: int(r.Last-r.First) + 1}
-}
-
-func loadGroups(t tx, s *step.Stored) error {
-	groups, err := all[spanRow](t.ctx, t, selectSpans+` WHERE id IN (SELECT group_id FROM containers WHERE state IN `+unfinished+`) ORDER BY id`)
-	for _, g := range groups {
-		s.Groups = append(s.Groups, step.StoredGroup{Span: g.span(), MaxAttempts: g.MaxAttempts})
-	}
-	return err
-}
-
-// loadContainers folds neighbours of one status into runs as it reads.
-func loadContainers(t tx, s *step.Stored) error {
-	rows, err := t.QueryContext(t.ctx, `SELECT c.id, class_id, state, reason, message, node_id, attempts, faults, cancelling, started_at,
-		interruptions, cost, placed_at
-		FROM containers c JOIN classes k ON k.id = c.class_id JOIN container_groups g ON c.group_id = g.id
-		WHERE state IN `+unfinished+` ORDER BY c.id`)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	var (
-		id              container.ID
-		status          step.Status
-		started, placed nanos
-	)
-	for rows.Next() {
-		if err := rows.Scan(&id, &status.Class, &status.State, &status.Reason.Code, &status.Reason.Message,
-			&status.Node, &status.Attempts, &status.Faults, &status.Cancelling, &started, &status.Interruptions, &status.Cost, &placed); err != nil {
-			return err
-		}
-		status.Started, status.Placed = started.time(), placed.time()
-		s.Containers = step.AppendTransition(s.Containers, id, status, "")
-	}
-	return rows.Err()
 }
 
 func loadCounts(t tx, s *step.Stored) (err error) {

@@ -13,6 +13,8 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/jmoiron/sqlx"
@@ -183,4 +185,20 @@ func all[T any](ctx context.Context, from sqlx.ExtContext, query string, args ..
 	var rows []T
 	err := sqlx.SelectContext(ctx, from, &rows, from.Rebind(query), args...)
 	return rows, err
+}
+
+// allOf runs a query, which has %s for a list of ids, on some of the ids at a time and in their order.
+func allOf[T any, ID ~int64](t tx, query string, ids []ID) (rows []T, err error) {
+	const idsPerQuery = 2000
+	for chunk := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(ids))), idsPerQuery) {
+		var list []byte
+		for _, id := range chunk {
+			list = strconv.AppendInt(append(list, ','), int64(id), 10)
+		}
+		more, err := all[T](t.ctx, t, fmt.Sprintf(query, list[1:]))
+		if rows = append(rows, more...); err != nil {
+			return nil, err
+		}
+	}
+	return rows, nil
 }

@@ -3,8 +3,11 @@ package queue
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -40,6 +43,7 @@ func TestQueue(t *testing.T) {
 			"a commit is all or nothing":                 allOrNothing,
 			"a later term fences an earlier":             fencing,
 			"listings filter and page":                   listings,
+			"any filter lists what a scan would":         anyFilter,
 			"history is found across blocks":             historyAcrossBlocks,
 			"text from outside is stored whatever it is": hostileText,
 			"output keeps its end, once":                 outputKeepsItsEnd,
@@ -92,7 +96,7 @@ func submission(n int, first container.ID, count int, owner string, labels map[s
 	r := &container.Request{Owner: owner, Command: []string{"true"}, Resources: size, MaxAttempts: 3, Labels: labels, FirstIndex: 10}
 	return step.Changes{
 		Classes: []step.Class{{ID: step.ClassID(n), ClassKey: step.ClassKey{Owner: owner, Priority: -n, Needs: container.Needs{Resources: size, Arch: container.ARM64, Spot: true}}}},
-		Groups: []step.Group{{Span: step.Span{Group: container.GroupID(n), First: first, Count: count}, Request: r,
+		Groups: []step.Group{{StoredGroup: step.StoredGroup{Span: step.Span{Group: container.GroupID(n), First: first, Count: count}}, Request: r,
 			Status: step.Status{State: container.Queued, Class: step.ClassID(n)}}},
 	}
 }
@@ -119,7 +123,7 @@ func committedIsLoaded(f *fixture) {
 	same(f, got, step.Stored{Term: 2, LastStep: epoch.Add(time.Hour), LastContainer: 5, LastGroup: 1, LastClass: 1,
 		Pool:    worker.Stored{Identity: identity, Nodes: []worker.Record{node}, Launches: changes.Launches, LastNode: 3, LastLaunch: 1},
 		Classes: changes.Classes, Waits: []step.Waits{waits}, Sizes: changes.Sizes,
-		Groups:     []step.StoredGroup{{Span: changes.Groups[0].Span, MaxAttempts: 3}},
+		Groups:     []step.StoredGroup{{Span: changes.Groups[0].Span, MaxAttempts: 3, Owner: "ann"}},
 		Containers: []step.Transition{running, {First: 3, Last: 5, Status: changes.Groups[0].Status}},
 		Ended:      map[container.State]int{container.Complete: 1, container.Failed: 0, container.Cancelled: 0}})
 
@@ -197,6 +201,42 @@ func listings(f *fixture) {
 	second, cursor, err := f.Decisions(f.Context(), since, until, cursor, 1)
 	f.must(err)
 	same(f, fmt.Sprint(first[0].Action, second[0].Action, cursor), "bc0")
+}
+
+func anyFilter(f *fixture) {
+	random, first := rand.New(rand.NewPCG(1, 0)), container.ID(1)
+	word := func(words string) string { all := strings.Fields(words); return all[random.IntN(len(all))] }
+	var changes step.Changes
+	for n := 1; n <= 900; n++ {
+		count := []int{1, 1, 1, 2, 9}[random.IntN(5)]
+		more := submission(n, first, count, word("ann ann ann bob"), map[string]string{"a": word("1 1 2"), "b": fmt.Sprint(n / 400)})
+		changes.Classes, changes.Groups = append(changes.Classes, more.Classes...), append(changes.Groups, more.Groups...)
+		changes.Transitions = append(changes.Transitions, step.Transition{First: first, Last: first,
+			Status: step.Status{State: container.State(word("queued locked locked locked pending")), Class: step.ClassID(n)}})
+		first += container.ID(count)
+	}
+	f.commit(changes)
+	everything, err := f.Containers(f.Context(), api.Filter{}, 0, 10_000)
+	f.must(err)
+	same(f, len(everything), int(first)-1)
+	for range 40 {
+		filter, after, limit := api.Filter{Owner: word("ann bob bob"), Last: container.ID(random.IntN(4000))}, container.ID(random.IntN(300)), 1+random.IntN(600)
+		filter.Labels = []map[string]string{nil, {"a": "2"}, {"a": "1", "b": "2"}}[random.IntN(3)]
+		filter.States = []container.State{container.Pending, container.Queued, container.Locked}[:random.IntN(4)]
+		var got, want []container.ID
+		for _, c := range everything[after:] {
+			if c.ID <= filter.Last && c.Owner == filter.Owner && (len(filter.States) == 0 || slices.Contains(filter.States, c.State)) && len(want) < limit &&
+				!slices.ContainsFunc(slices.Collect(maps.Keys(filter.Labels)), func(name string) bool { return c.Labels[name] != filter.Labels[name] }) {
+				want = append(want, c.ID)
+			}
+		}
+		found, err := f.Containers(f.Context(), filter, after, limit)
+		f.must(err)
+		for _, c := range found {
+			got = append(got, c.ID)
+		}
+		same(f, got, want)
+	}
 }
 
 func historyAcrossBlocks(f *fixture) {

@@ -21,6 +21,9 @@ func (l *Loop) deliver(ctx context.Context, batch []envelope, out *step.Output) 
 		e.reply(out.Answers[i])
 	}
 	l.callCloud(ctx, &out.Effects)
+	for _, check := range out.Effects.Checks {
+		go l.Check(ctx, check, l.Post) // nothing waits for it, since a hung file system cannot be interrupted
+	}
 	for _, d := range out.Changes.Decisions {
 		l.logDecision(ctx, d)
 	}

@@ -48,10 +48,12 @@ type Agents interface {
 
 // Parts is what a [Loop] is made of.
 type Parts struct {
-	Core        *step.Core
-	Store       Store
-	Driver      cloud.Driver
-	Surveyor    cloud.Surveyor // if the core's catalog is provisional
+	Core     *step.Core
+	Store    Store
+	Driver   cloud.Driver
+	Surveyor cloud.Surveyor // if the core's catalog is provisional
+	// Check makes a check of files and gates, and posts its result.
+	Check       func(ctx context.Context, check step.Check, post func(step.Event))
 	CallTimeout time.Duration
 	Log         *slog.Logger
 }

@@ -35,6 +35,8 @@ type Options struct {
 	BootTime func(fake.Machine) time.Duration
 	// Broken, if set, says which machines fail to start every container.
 	Broken func(fake.Machine) bool
+	// Check, if set, answers the checks of files and gates.
+	Check func(step.Check) step.Checked
 	// AfterStep, if set, sees each step once it is committed. An error stops the world.
 	AfterStep func(*step.Output) error
 }
@@ -133,7 +135,9 @@ func (w *World) Submit(requests ...container.Request) step.Answer {
 	for i := range requests {
 		w.options.Config.Fill(&requests[i])
 	}
-	return w.Do(step.Submit{Requests: requests})
+	ancestors, err := w.options.Store.Ancestors(w.ctx, step.Named(requests))
+	w.fail(err)
+	return w.Do(step.Submit{Requests: requests, Ancestors: ancestors})
 }
 
 // RunFor lets time pass.
@@ -222,6 +226,9 @@ func (w *World) carryOut(effects *step.Effects) {
 	for _, req := range effects.Lists {
 		page, err := w.Cloud.List(w.ctx, req)
 		w.post(w.replyTime(err), step.Listed{Request: req, Page: page, Err: err}, nil)
+	}
+	for _, check := range effects.Checks {
+		w.post(w.options.CallTime, w.options.Check(check), nil)
 	}
 	if effects.LookUp {
 		catalog, err := w.options.Surveyor.LookUp(w.ctx)

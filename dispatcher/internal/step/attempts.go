@@ -46,6 +46,7 @@ func starting(n *worker.Node, phase string) *container.Reason {
 // begin makes a new attempt.
 func (c *Core) begin(it *item, n *worker.Node) {
 	c.pool.Assign(c.now, n, it.id, it.class.Needs.Resources)
+	c.work.shares.add(c.now, it.class.Owner, it.class.Needs.CPUs)
 	c.update(it, "", func() {
 		it.attempts++
 		it.placed = c.now

@@ -57,7 +57,8 @@ type bar struct {
 	tried    []stock         // of a bar on everything: what has been refused, the latest last
 
 	reason    container.Reason
-	allow     int // instances in the next probe
+	allow     int            // instances in the next probe
+	within    container.CPUs // see [scheduler.Bar]
 	strikes   int
 	failed    time.Time
 	until     time.Time
@@ -111,10 +112,17 @@ func (bs *bars) strike(now time.Time, b *bar, launched time.Time, least time.Dur
 }
 
 // refused bars the scope of a launch that failed, and returns the failure in words.
-func (bs *bars) refused(now time.Time, l *worker.Launch, err *cloud.Error) container.Reason {
+// held is the CPUs that the pool has under the launch's quota.
+func (bs *bars) refused(now time.Time, l *worker.Launch, err *cloud.Error, held container.CPUs) container.Reason {
 	bs.release(l.ID())
 	o := l.Request.Offering
 	reason := refusal(o, err)
+	if err.Class == cloud.Quota && err.Scope == cloud.ScopeFamily {
+		b := bs.barFor(err, o, delivery)
+		if b.within = max(b.within, held); held == 0 { // it is not the pool that is in the way
+			b.within = 0
+		}
+	}
 	switch {
 	case err.Class == cloud.Throttled: // the limiter's business
 	case err.Class == cloud.Quota && l.Request.Count > 1:

@@ -12,51 +12,87 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-const (
-	nodes = 1000
-	freed = 50
-)
+// freed is how many slots come free before each step, and how many nodes there is room to launch.
+const freed = 50
 
-// BenchmarkStep measures one step, without its commit, on a full pool in which
-// some containers have just ended.
+// BenchmarkStep measures one step, without its commit: it takes the ends of
+// containers and of nodes, builds the snapshot, decides, and applies the plan.
 func BenchmarkStep(b *testing.B) {
-	for _, size := range []struct{ waiting, classes int }{{10_000, 50}, {1_000_000, 50}, {100_000, 100_000}} {
-		b.Run(fmt.Sprintf("waiting=%d/classes=%d", size.waiting, size.classes), func(b *testing.B) {
-			now := time.Unix(1e9, 0)
-			core, running := fullPool(b, now, size.waiting, size.classes)
+	for _, size := range []struct{ waiting, classes, nodes int }{{100_000, 50, 1000}, {1_000_000, 50, 10_000}, {100_000, 100_000, 1000}} {
+		b.Run(fmt.Sprintf("waiting=%d/classes=%d/nodes=%d", size.waiting, size.classes, size.nodes), func(b *testing.B) {
+			p := newPool(b, size.waiting, size.classes, size.nodes)
 			for b.Loop() {
-				out := core.Step(now, running[:freed])
-				if running = append(running[freed:], endsOf(out)...); len(running) != nodes {
-					b.Fatalf("%d containers are on %d nodes", len(running), nodes)
+				p.now = p.now.Add(time.Second)
+				out := p.core.Step(p.now, append(p.running[:freed:freed], p.gone))
+				b.StopTimer()
+				if p.running = append(p.running[freed:], endsOf(out)...); len(p.running) != size.nodes {
+					b.Fatalf("%d containers are on %d nodes", len(p.running), size.nodes)
 				}
+				p.discard(out)
+				b.StartTimer()
 			}
 		})
 	}
 }
 
-// fullPool returns the core, and the events that would end its containers.
-func fullPool(b *testing.B, now time.Time, waiting, classes int) (*step.Core, []step.Event) {
-	c, err := config.Parse(fmt.Appendf(nil, `{advertise_url: "http://x", pool: {max_nodes: %d}, instance_types: [{name: a, cpus: 4, memory: 1TiB, price: 1}]}`, nodes))
+// A pool is full, but for some nodes that are about to be gone.
+type pool struct {
+	*testing.B
+	core    *step.Core
+	now     time.Time
+	running []step.Event // the ends of its containers
+	gone    step.Launched
+}
+
+func newPool(b *testing.B, waiting, classes, nodes int) *pool {
+	c, err := config.Parse(fmt.Appendf(nil, `{cloud: {rate_limits: {launch_instances: {burst: 100000}}}, pool: {max_nodes: %d},
+		instance_types: [{name: a, cpus: 4, memory: 1TiB, price: 1}]}`, nodes+freed))
 	if err != nil {
 		b.Fatal(err)
 	}
-	core := step.New(&c, cloud.Catalog{Offerings: cloud.Offerings(c.InstanceTypes)}, wire.Join{URL: c.AdvertiseURL}, [32]byte{})
-	core.Load(now, step.Stored{})
+	p := &pool{B: b, now: time.Unix(1e9, 0), core: step.New(&c, cloud.Catalog{Offerings: cloud.Offerings(c.InstanceTypes)}, wire.Join{URL: "http://x"}, [32]byte{})}
+	p.core.Load(p.now, step.Stored{})
 	var submit step.Submit
 	for i := range classes {
 		submit.Requests = append(submit.Requests, container.Request{Count: waiting / classes, MaxAttempts: 1,
 			Resources: container.Resources{CPUs: 3 * container.CPU, Memory: container.GiB + container.Bytes(i)}})
 	}
-	launch := core.Step(now, []step.Event{submit}).Effects.Launches[0]
-	join, _ := wire.ParseJoin(launch.Join)
-	launched, hellos := step.Launched{Request: launch}, []step.Event{}
-	for i := range int64(launch.Count) {
-		id := fmt.Sprint(i)
-		launched.Instances = append(launched.Instances, cloud.Instance{ID: id, State: cloud.Alive, Tags: launch.Tags})
-		hellos = append(hellos, step.Hello{Session: i + 1, Hello: wire.Hello{Instance: id, Secret: join.Secret, Key: id, Size: launch.Offering.Size}})
+	launched := deliver(p.core.Step(p.now, []step.Event{submit}).Effects.Launches[0], nodes)
+	join, _ := wire.ParseJoin(launched.Request.Join)
+	events := []step.Event{launched}
+	for i, instance := range launched.Instances {
+		events = append(events, step.Hello{Session: int64(i + 1), Hello: wire.Hello{Instance: instance.ID, Secret: join.Secret, Key: "k", Size: launched.Request.Offering.Size}})
 	}
-	core.Step(now, []step.Event{launched})
-	return core, endsOf(core.Step(now, hellos))
+	out := p.core.Step(p.now, events)
+	p.running = endsOf(out)
+	p.discard(out)
+	return p
+}
+
+func deliver(launch cloud.LaunchRequest, count int) step.Launched {
+	launched := step.Launched{Request: launch}
+	for i := range count {
+		launched.Instances = append(launched.Instances, cloud.Instance{ID: fmt.Sprint(launch.Token, i), State: cloud.Alive, Tags: launch.Tags})
+	}
+	return launched
+}
+
+// discard has the nodes of a step's launch ended, so that the next step has room for as many.
+func (p *pool) discard(out step.Output) {
+	if launches := out.Effects.Launches; len(launches) != 1 || launches[0].Count != freed {
+		p.Fatalf("the step made the launches %+v", launches)
+	}
+	p.gone = deliver(out.Effects.Launches[0], freed)
+	events := []step.Event{p.gone}
+	for _, n := range out.Changes.Nodes {
+		if n.Instance == "" {
+			events = append(events, step.NodeCommand{Node: n.ID, Verb: step.TerminateNode})
+		}
+	}
+	p.core.Step(p.now, events)
+	for i := range p.gone.Instances {
+		p.gone.Instances[i].State = cloud.Terminated
+	}
 }
 
 // endsOf relies on each node having the number of its session.

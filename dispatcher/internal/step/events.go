@@ -19,10 +19,11 @@ var (
 )
 
 // Submit adds containers, all or none. The requests have been checked, and
-// filled from the defaults. An error is a [*document.Error].
+// filled from the defaults. An error is a [*document.Error], or [ErrStale].
 type Submit struct {
-	Requests []container.Request
-	Receipt  *Receipt // the core completes it
+	Requests  []container.Request
+	Ancestors []Ancestor // those that the requests name by id, in order
+	Receipt   *Receipt   // the core completes it
 }
 
 // Change acts on the unfinished containers that match.

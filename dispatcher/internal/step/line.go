@@ -151,10 +151,10 @@ func (c *Core) setLocked(it *item, locked bool) {
 	if locked {
 		state = container.Locked
 	}
-	if it.state != state {
-		c.work.states[it.state]--
+	if was := it.state; was != state {
+		c.work.states[was]--
 		c.work.states[state]++
 		it.state = state
-		c.record(it.id, it.status(), "")
+		c.record(it, was, it.status(), "")
 	}
 }

@@ -2,6 +2,7 @@ package step
 
 import (
 	"maps"
+	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
 )
@@ -9,7 +10,8 @@ import (
 // loadWork rebuilds the unfinished containers. The pool is loaded already.
 func (c *Core) loadWork(s Stored) {
 	c.work = work{classes: map[ClassKey]*class{}, states: map[container.State]int{},
-		reasons: map[container.ReasonCode]int{}, use: map[string]container.CPUs{},
+		reasons: map[container.ReasonCode]int{}, behind: map[Target]bool{},
+		shares: shares{halfLife: time.Duration(c.config.FairShare.HalfLife), present: map[string]container.CPUs{}, accounts: map[string]*account{}},
 		lastID: s.LastContainer, lastGroup: s.LastGroup, lastClass: s.LastClass}
 	w := &c.work
 	maps.Copy(w.states, s.Ended)
@@ -21,13 +23,14 @@ func (c *Core) loadWork(s Stored) {
 	for _, stored := range s.Groups {
 		w.addGroup(stored)
 	}
-	groups := w.groups
-	for _, run := range s.Containers {
-		for id := run.First; id <= run.Last; id++ {
-			for id >= groups[0].First+container.ID(groups[0].Count) {
-				groups = groups[1:]
-			}
-			c.loadItem(groups[0], id, classes[run.Class], &run.Status)
+	for _, use := range s.Uses {
+		w.shares.accounts[use.Owner] = &account{Use: use, stored: use.At}
+	}
+	w.eachOf(s.Containers, func(g *group, id container.ID, s *Status) { c.loadItem(g, id, classes[s.Class], s) })
+	w.eachOf(s.Failures, func(g *group, id container.ID, s *Status) { g.noteFailure(id, s.State) })
+	for _, g := range w.groups {
+		if g.waiting != nil {
+			c.link(g, nil)
 		}
 	}
 	for _, waits := range s.Waits {
@@ -37,16 +40,47 @@ func (c *Core) loadWork(s Stored) {
 	}
 }
 
+// eachOf visits those containers of the runs, which are in order, whose groups are in memory.
+func (w *work) eachOf(runs []Transition, visit func(*group, container.ID, *Status)) {
+	groups := w.groups
+	for _, run := range runs {
+		for len(groups) > 0 && groups[0].last() < run.First {
+			groups = groups[1:]
+		}
+		for _, g := range groups {
+			if g.First > run.Last {
+				break
+			}
+			for id := max(run.First, g.First); id <= min(run.Last, g.last()); id++ {
+				visit(g, id, &run.Status)
+			}
+		}
+	}
+}
+
 func (c *Core) loadItem(g *group, id container.ID, k *class, s *Status) {
+	if k == nil {
+		return
+	}
 	it := &g.items[id-g.First]
 	*it = item{id: id, group: g, class: k, state: s.State, started: s.Started,
 		attempts: int32(s.Attempts), faults: int32(s.Faults), interruptions: int16(s.Interruptions),
-		cancelling: s.Cancelling, placed: s.Placed, cost: s.Cost}
+		awaits: s.Awaits, cancelling: s.Cancelling, placed: s.Placed, cost: s.Cost}
 	if s.Reason.Code != "" {
 		it.reason = &s.Reason
 	}
 	if it.node = c.pool.Node(s.Node); it.node != nil {
 		c.pool.Assign(c.now, it.node, id, k.Needs.Resources)
+		shares := &c.work.shares
+		if shares.accounts[k.Owner] == nil {
+			shares.accounts[k.Owner] = &account{Use: Use{Owner: k.Owner, At: c.now}}
+		}
+		shares.present[k.Owner] += k.Needs.CPUs // it has held since the account was stored
 	}
 	c.work.admit(it)
+	if it.awaits != AwaitsNothing && g.waiting == nil {
+		c.update(it, "", func() {
+			it.awaits, it.reason = AwaitsNothing, &container.Reason{Code: container.SetAside, Message: "its stored dependencies cannot be read; cancel it, or release it"}
+		})
+	}
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
 
@@ -61,7 +63,7 @@ func (c *Core) heed(notice worker.Notice) {
 	case worker.LaunchDelivered:
 		c.bars.delivered(l)
 	case worker.LaunchFailed:
-		reason := c.bars.refused(c.now, l, notice.Err)
+		reason := c.bars.refused(c.now, l, notice.Err, c.heldUnderQuota(l.Request.Offering))
 		c.decide(Decision{Action: "launch_failed", Reason: string(reason.Code), Message: reason.Message, Type: l.Request.Offering.Type, Count: l.Request.Count})
 	case worker.NodeAdopted:
 		c.decideOn(n, "adopt", worker.Cause{Code: "listed", Message: "a listing showed " + n.Instance + " before any reply to its launch did"})
@@ -86,6 +88,16 @@ func (c *Core) heed(notice worker.Notice) {
 		c.decide(Decision{Action: "ignore", Reason: "foreign", Message: fmt.Sprintf(
 			"%s has this cluster's name and another database's identity; berth will not end it", notice.Text)})
 	}
+}
+
+// heldUnderQuota returns the CPUs of the instances that share a quota with an offering.
+func (c *Core) heldUnderQuota(o cloud.Offering) (cpus container.CPUs) {
+	for _, n := range c.pool.Nodes() {
+		if n.Instance != "" && o.SharesQuota(n.Offering) {
+			cpus += n.Offering.Size.CPUs
+		}
+	}
+	return cpus
 }
 
 // bury settles a node that is gone: only now may its containers run elsewhere.

@@ -48,11 +48,11 @@ func (c *Core) applyBar(b *bar, offers []scheduler.Offer) {
 	if b.probe != 0 && c.passed(b.probeEnds) {
 		b.probe = 0
 	}
-	closed := &scheduler.Bar{Reason: b.reason}
+	closed := &scheduler.Bar{Reason: b.reason, Within: b.within}
 	if b.failed.After(c.bars.worked) {
 		closed.Failed = b.failed
 	}
-	open := &scheduler.Bar{Reason: b.reason, Failed: closed.Failed, Allow: b.allow}
+	open := &scheduler.Bar{Reason: b.reason, Within: b.within, Failed: closed.Failed, Allow: b.allow}
 	for i := range offers {
 		o, view := &offers[i], closed
 		if !b.covers(o.WithDisk(o.Usable.Disk)) {

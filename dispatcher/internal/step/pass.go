@@ -58,7 +58,8 @@ func (c *Core) pass() {
 func (c *Core) snapshot() scheduler.Snapshot {
 	spare := container.Request{}
 	c.config.Fill(&spare)
-	s := scheduler.Snapshot{Now: c.now, Pool: c.config.Pool, Owners: c.config.Owners, Use: c.work.use,
+	s := scheduler.Snapshot{Now: c.now, Pool: c.config.Pool, Owners: c.config.Owners, Use: c.work.shares.present,
+		Recent: func(owner string) float64 { return c.work.shares.mean(c.now, owner) },
 		Offers: c.offers(), Budget: c.budget(), Spare: spare.Needs(), Unlisted: c.unlisted(),
 		Classes: make([]scheduler.Class, len(c.work.lines)), Nodes: make([]scheduler.Node, 0, len(c.pool.Nodes()))}
 	for i, k := range c.work.lines {

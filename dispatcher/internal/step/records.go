@@ -18,12 +18,16 @@ type Changes struct {
 	Waits       []Waits
 	Sizes       []TypeSize
 	Decisions   []Decision
+	Uses        []Use
+	Behind      []Target // those that the groups and transitions are news for
+	Logged      []Logged
+	Purges      []PurgeRun
 }
 
 // Empty reports whether there is nothing to store.
 func (c *Changes) Empty() bool {
 	return len(c.Launches)+len(c.Nodes)+len(c.Dropped)+len(c.Classes)+len(c.Groups)+len(c.Receipts)+
-		len(c.Transitions)+len(c.Waits)+len(c.Sizes)+len(c.Decisions) == 0
+		len(c.Transitions)+len(c.Waits)+len(c.Sizes)+len(c.Decisions)+len(c.Uses)+len(c.Logged)+len(c.Purges) == 0
 }
 
 // Stored is what a [Core] starts from: what scheduling needs of unfinished work.
@@ -35,6 +39,8 @@ type Stored struct {
 	Waits      []Waits       // the latest of each class
 	Groups     []StoredGroup // in order of id
 	Containers []Transition  // the status of each that has not ended, in order of id
+	Failures   []Transition  // the state of each in Groups that has failed or was cancelled, in order of id
+	Uses       []Use
 	Ended      map[container.State]int
 	Sizes      []TypeSize
 
@@ -66,9 +72,11 @@ type Span struct {
 	Count int
 }
 
+func (s Span) last() container.ID { return s.First + container.ID(s.Count) - 1 }
+
 // A Group is the new containers of one request.
 type Group struct {
-	Span
+	StoredGroup
 	Request *container.Request
 	Status  Status // of each
 }
@@ -76,7 +84,10 @@ type Group struct {
 // A StoredGroup is what scheduling needs of a group.
 type StoredGroup struct {
 	Span
-	MaxAttempts int
+	MaxAttempts  int
+	Owner        string
+	EventLog     string
+	Dependencies *Dependencies // nil if it has none
 }
 
 // A Receipt lets a submission be repeated without effect.
@@ -95,6 +106,7 @@ type Status struct {
 	// Reason is the container's own. One that is queued or locked and has none
 	// stands in line in its class, and has the reason of its [Range].
 	Reason        container.Reason
+	Awaits        Awaits
 	Attempts      int // begun so far
 	Faults        int // attempts lost to a node's fault
 	Interruptions int // attempts lost because a spot node was taken back
@@ -125,16 +137,19 @@ func (b Bill) Total(now time.Time) float64 {
 type Transition struct {
 	First, Last container.ID
 	Status
-	Note string // what led to it, where the status does not say
+	Was  container.State // the state before
+	Note string          // what led to it, where the status does not say
 }
 
-// AppendTransition adds one container's transition, as part of the last one if it can.
-func AppendTransition(all []Transition, id container.ID, s Status, note string) []Transition {
-	if n := len(all); n > 0 && all[n-1].Last+1 == id && all[n-1].Status == s && all[n-1].Note == note {
-		all[n-1].Last = id
-		return all
+// AppendTransition adds a transition, as part of the last one if it can.
+func AppendTransition(all []Transition, t *Transition) []Transition {
+	if n := len(all); n > 0 {
+		if last := &all[n-1]; last.Last+1 == t.First && last.Status == t.Status && last.Was == t.Was && last.Note == t.Note {
+			last.Last = t.Last
+			return all
+		}
 	}
-	return append(all, Transition{First: id, Last: id, Status: s, Note: note})
+	return append(all, *t)
 }
 
 // Waits is the reasons of all who stand in line in a class, from one step

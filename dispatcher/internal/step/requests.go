@@ -24,9 +24,23 @@ func (e Submit) apply(c *Core) Answer {
 			return Answer{Err: problem.Under(fmt.Sprintf("containers[%d]", i))}
 		}
 	}
+	dependencies, problem := c.resolve(e)
+	if problem != nil {
+		return Answer{Err: problem}
+	}
+	ended, err := c.remembered(e.Ancestors)
+	if err != nil {
+		return Answer{Err: err}
+	}
 	spans := make([]Span, len(e.Requests))
+	c.output.Changes.Groups = slices.Grow(c.output.Changes.Groups, len(spans))
 	for i := range e.Requests {
-		spans[i] = c.submit(&e.Requests[i])
+		spans[i] = c.submit(&e.Requests[i], dependencies[i])
+	}
+	for _, g := range c.work.groups[len(c.work.groups)-len(spans):] {
+		if g.waiting != nil {
+			c.link(g, ended)
+		}
 	}
 	if e.Receipt != nil {
 		receipt := *e.Receipt
@@ -36,12 +50,13 @@ func (e Submit) apply(c *Core) Answer {
 	return Answer{Groups: spans}
 }
 
-func (c *Core) submit(r *container.Request) Span {
+func (c *Core) submit(r *container.Request, d *Dependencies) Span {
 	w := &c.work
 	w.lastGroup++
-	g := w.addGroup(StoredGroup{Span: Span{Group: w.lastGroup, First: w.lastID + 1, Count: r.Count}, MaxAttempts: r.MaxAttempts})
-	like := item{group: g, state: container.Queued, class: c.classFor(ClassKey{Owner: r.Owner, Priority: r.Priority, Needs: r.Needs()})}
-	if r.Hold {
+	g := w.addGroup(StoredGroup{Span: Span{Group: w.lastGroup, First: w.lastID + 1, Count: r.Count},
+		MaxAttempts: r.MaxAttempts, Owner: r.Owner, EventLog: r.EventLog, Dependencies: d})
+	like := item{group: g, awaits: d.first(), class: c.classFor(ClassKey{Owner: r.Owner, Priority: r.Priority, Needs: r.Needs()})}
+	if like.resume(); r.Hold {
 		like.state, like.reason = container.Pending, heldReason()
 	}
 	for i := range g.items {
@@ -50,7 +65,8 @@ func (c *Core) submit(r *container.Request) Span {
 		g.items[i].id = w.lastID
 		w.admit(&g.items[i])
 	}
-	c.output.Changes.Groups = append(c.output.Changes.Groups, Group{Span: g.Span, Request: r, Status: like.status()})
+	c.output.Changes.Groups = append(c.output.Changes.Groups, Group{StoredGroup: g.StoredGroup, Request: r, Status: like.status()})
+	c.noteForLog(g)
 	return g.Span
 }
 
@@ -107,7 +123,7 @@ func (e Change) apply(c *Core) Answer {
 		case Hold:
 			c.update(it, "", func() { it.state, it.reason = container.Pending, held })
 		case Release:
-			c.update(it, "released", func() { it.state, it.reason = container.Queued, nil })
+			c.release(it)
 		case Prioritize:
 			c.prioritize(it, e.Priority)
 		}
@@ -118,12 +134,22 @@ func (e Change) apply(c *Core) Answer {
 func (v Verb) appliesTo(it *item) bool {
 	switch v {
 	case Hold:
-		return it.inLine()
+		return it.inLine() || it.awaits != AwaitsNothing && !it.held()
 	case Release:
 		return it.state == container.Pending
 	default:
 		return !it.cancelling
 	}
+}
+
+// release lifts a hold, and else overrides the dependencies. So a container
+// that is held and released is as it would have been.
+func (c *Core) release(it *item) {
+	if it.held() || it.awaits == AwaitsNothing {
+		c.update(it, "released", it.resume)
+		return
+	}
+	c.update(it, "released from its dependencies", func() { it.awaits = AwaitsNothing; it.resume() })
 }
 
 func (c *Core) prioritize(it *item, priority int) {

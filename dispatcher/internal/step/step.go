@@ -76,10 +76,13 @@ func (c *Core) Step(now time.Time, events []Event) Output {
 	for i, event := range events {
 		c.output.Answers[i] = event.apply(c)
 		c.heedPool()
+		c.settleDependants()
 	}
 	c.pool.Expire(c.now)
 	c.heedPool()
 	c.failUnsatisfiable()
+	c.settleDependants()
+	c.check()
 
 	c.callAheadOfLaunches()
 	c.pass()
@@ -89,6 +92,8 @@ func (c *Core) Step(now time.Time, events []Event) Output {
 	c.summarize()
 	out := c.output
 	out.Changes.At, out.Changes.Changes = c.now, c.pool.Flush()
+	out.Changes.Uses = c.work.shares.flush(c.now)
+	clear(c.work.behind)
 	c.output = Output{}
 	return out
 }
@@ -125,6 +130,7 @@ type Effects struct {
 	Launches   []cloud.LaunchRequest
 	Terminates [][]string
 	Lists      []cloud.ListRequest
+	Checks     []Check
 	LookUp     bool
 }
 

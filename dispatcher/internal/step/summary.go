@@ -16,7 +16,7 @@ func (c *Core) summarize() {
 	for _, state := range container.States() {
 		s.Containers[state] = c.work.states[state]
 	}
-	for _, code := range []container.ReasonCode{container.Held, container.Starting, container.PreviousAttempt, container.SetAside} {
+	for _, code := range []container.ReasonCode{container.Held, container.Dependency, container.Starting, container.PreviousAttempt, container.SetAside} {
 		if n := c.work.reasons[code]; n > 0 {
 			s.Reasons[code] += n
 		}

@@ -17,19 +17,29 @@ type work struct {
 	lines     []*class // the classes in which someone stands, or stood, in line
 	states    map[container.State]int
 	reasons   map[container.ReasonCode]int // containers' own
-	use       map[string]container.CPUs    // on nodes, by owner
+	shares    shares
 	lastID    container.ID
 	lastGroup container.GroupID
 	lastClass ClassID
+
+	ended       []*item  // in this event, of groups that have dependants
+	named       int      // see namedFailures
+	firstChecks []*group // to check in this step
+	checks      dueChecks
+	behind      map[Target]bool // those noted in this step
 }
 
 type group struct {
 	StoredGroup
 	items      []item // one for each of Span
 	unfinished int
+	failure    *item       // one that did not complete, if any
+	waiting    *waiting    // nil if it has no dependencies
+	dependants *dependants // nil if it has had none
 }
 
-// An item is one container. It has ended, or was never loaded, if it has no class.
+// An item is one container. It has ended if it has no class, and then its state
+// is known only if that is not complete.
 type item struct {
 	id            container.ID
 	group         *group
@@ -43,6 +53,7 @@ type item struct {
 	attempts      int32
 	faults        int32
 	interruptions int16
+	awaits        Awaits
 	cancelling    bool
 }
 
@@ -52,7 +63,7 @@ func (it *item) inLine() bool {
 }
 
 func (it *item) status() Status {
-	s := Status{State: it.state, Class: it.class.ID, Attempts: int(it.attempts), Faults: int(it.faults),
+	s := Status{State: it.state, Class: it.class.ID, Awaits: it.awaits, Attempts: int(it.attempts), Faults: int(it.faults),
 		Interruptions: int(it.interruptions), Cancelling: it.cancelling, Started: it.started, Bill: it.bill()}
 	if it.node != nil {
 		s.Node = it.node.ID
@@ -94,6 +105,9 @@ func (w *work) group(id container.GroupID) *group {
 
 func (w *work) addGroup(stored StoredGroup) *group {
 	g := &group{StoredGroup: stored, items: make([]item, stored.Count)}
+	if stored.Dependencies != nil {
+		g.waiting = &waiting{}
+	}
 	w.groups = append(w.groups, g)
 	return g
 }
@@ -117,9 +131,6 @@ func (w *work) tally(it *item, n int) {
 	if it.reason != nil {
 		w.reasons[it.reason.Code] += n
 	}
-	if it.node != nil {
-		w.use[it.class.Owner] += container.CPUs(n) * it.class.Needs.CPUs
-	}
 	if it.inLine() {
 		w.disturb(it)
 	}
@@ -127,12 +138,12 @@ func (w *work) tally(it *item, n int) {
 
 // update changes a container that goes on, and records its new status.
 func (c *Core) update(it *item, note string, change func()) {
-	was := it.class
+	was, state := it.class, it.state
 	c.work.withdraw(it)
 	change()
 	c.work.admit(it)
 	c.work.retire(was)
-	c.record(it.id, it.status(), note)
+	c.record(it, state, it.status(), note)
 }
 
 // finish ends a container. ending holds its state, and what is known of how it ended.
@@ -142,15 +153,23 @@ func (c *Core) finish(it *item, ending Status) {
 	s.Reason, s.Cancelling = container.Reason{}, false
 	s.Started, s.Ended = cmp.Or(s.Started, ending.Started), cmp.Or(ending.Ended, c.now)
 	s.Bill = Bill{Cost: s.Total(s.Ended)}
-	c.record(it.id, s, "")
+	s.Awaits = AwaitsNothing
+	c.record(it, it.state, s, "")
 
 	w := &c.work
 	w.withdraw(it)
 	c.vacate(it)
 	w.states[s.State]++
 	w.retire(it.class)
-	if it.class = nil; it.group.unfinished == 0 {
+	g := it.group
+	if it.class, it.reason, it.state, it.awaits = nil, nil, s.State, AwaitsNothing; it.failed() {
+		g.noteFailure(it.id, it.state)
+	}
+	if g.unfinished == 0 {
 		w.finished++
+	}
+	if g.dependants != nil {
+		w.ended = append(w.ended, it)
 	}
 }
 
@@ -158,12 +177,16 @@ func (c *Core) finish(it *item, ending Status) {
 func (c *Core) vacate(it *item) {
 	if it.node != nil {
 		c.pool.Release(c.now, it.node, it.id, it.class.Needs.Resources)
+		c.work.shares.add(c.now, it.class.Owner, -it.class.Needs.CPUs)
 		it.cost, it.node = it.bill().Total(c.now), nil
 	}
 }
 
-func (c *Core) record(id container.ID, s Status, note string) {
-	c.output.Changes.Transitions = AppendTransition(c.output.Changes.Transitions, id, s, note)
+func (c *Core) record(it *item, was container.State, s Status, note string) {
+	c.output.Changes.Transitions = AppendTransition(c.output.Changes.Transitions, &Transition{First: it.id, Last: it.id, Status: s, Was: was, Note: note})
+	if was != s.State {
+		c.noteForLog(it.group)
+	}
 }
 
 func (w *work) dropFinishedGroups() {

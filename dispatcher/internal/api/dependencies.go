@@ -1,0 +1,58 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/document"
+)
+
+// checkOutside refuses the files and gates that a request may not name, and gives its event log one spelling.
+func (s *server) checkOutside(r *container.Request) *document.Error {
+	for i, name := range r.WaitFor {
+		for _, index := range []int{r.FirstIndex, r.FirstIndex + r.Count - 1} {
+			l, err := s.Storage.Locate(r.Owner, container.WithIndex(name, index))
+			if err == nil && l.Path == "" {
+				err = fmt.Errorf("%s names a bucket, and no object in it", name)
+			}
+			if err != nil {
+				return document.Errorf(fmt.Sprintf("wait_for[%d]", i), "%v", err)
+			}
+		}
+	}
+	if gates := s.Config.Dependencies.Gates; r.Gate != "" && gates[r.Gate] == nil {
+		return document.Errorf("gate", "there is no gate %q; the operator names them in dependencies.gates, which has %s",
+			r.Gate, cmp.Or(strings.Join(slices.Sorted(maps.Keys(gates)), ", "), "none"))
+	}
+	if r.EventLog == "" {
+		return nil
+	}
+	l, err := s.Storage.Locate(r.Owner, r.EventLog)
+	if err == nil && l.Bucket != "" {
+		err = errors.New("an object cannot be appended to; name a file")
+	}
+	if err != nil {
+		return document.Errorf("event_log", "%v", err)
+	}
+	r.EventLog = l.Path
+	return nil
+}
+
+// submitAfterAncestors reads the earlier work that a submission names, and hands both to the loop.
+func (s *server) submitAfterAncestors(c call, submission step.Submit) ([]step.Span, error) {
+	for named := step.Named(submission.Requests); ; { // each turn follows the end of another ancestor, so there are few
+		var err error
+		if submission.Ancestors, err = s.Store.Ancestors(c.Context(), named); err != nil {
+			return nil, err
+		}
+		if answer, err := s.ask(c, submission); !errors.Is(err, step.ErrStale) {
+			return answer.Groups, err
+		}
+	}
+}

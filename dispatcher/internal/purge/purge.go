@@ -1,0 +1,95 @@
+// Package purge removes finished work once it is older than the retention
+// setting, in batches that each delay other work by one short commit.
+package purge
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+const (
+	containersPerBatch = 5000
+	runsPerBatch       = 200
+
+	soonestSweep = 100 * time.Millisecond
+	latestSweep  = time.Minute
+)
+
+// A Purger sweeps one store.
+type Purger struct {
+	Store     *queue.Store
+	Retention time.Duration
+	Ask       func(context.Context, step.Event) (step.Answer, error) // the loop's
+	Log       *slog.Logger
+}
+
+// Run sweeps now and then, until ctx ends.
+func (p *Purger) Run(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(min(max(p.Retention/2, soonestSweep), latestSweep)):
+		}
+		if err := p.Sweep(ctx, time.Now()); err != nil && ctx.Err() == nil {
+			p.Log.Warn("purging failed, and will be tried again", "error", err)
+		}
+	}
+}
+
+// Sweep removes all that has expired by now.
+func (p *Purger) Sweep(ctx context.Context, now time.Time) error {
+	var b batch
+	for after, more := container.GroupID(0), true; more; more = after != 0 {
+		expired, next, err := p.Store.Expired(ctx, now.Add(-p.Retention), after)
+		if after = next; err != nil {
+			return err
+		}
+		for _, group := range expired {
+			for group.Count > 0 {
+				if group = b.add(group); b.full() {
+					if err := p.remove(ctx, &b); err != nil {
+						return err
+					}
+				}
+			}
+		}
+	}
+	return p.remove(ctx, &b)
+}
+
+func (p *Purger) remove(ctx context.Context, b *batch) error {
+	if len(b.runs) == 0 {
+		return nil
+	}
+	purge, err := p.Store.BeginPurge(ctx, b.runs)
+	if *b = (batch{}); err == nil {
+		_, err = p.Ask(ctx, purge)
+	}
+	return err
+}
+
+type batch struct {
+	runs       []step.PurgeRun
+	containers int
+}
+
+func (b *batch) full() bool { return b.containers == containersPerBatch || len(b.runs) == runsPerBatch }
+
+// add takes what there is room for of a group, from its front, and returns the rest.
+func (b *batch) add(group step.Span) step.Span {
+	if n := len(b.runs); n == 0 || b.runs[n-1].Last+1 != group.First {
+		b.runs = append(b.runs, step.PurgeRun{First: group.First, FirstGroup: group.Group})
+	}
+	taken, r := min(group.Count, containersPerBatch-b.containers), &b.runs[len(b.runs)-1]
+	b.containers, group.First, group.Count = b.containers+taken, group.First+container.ID(taken), group.Count-taken
+	if r.Last = group.First - 1; group.Count == 0 {
+		r.LastGroup = group.Group
+	}
+	return group
+}

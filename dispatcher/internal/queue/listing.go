@@ -1,0 +1,138 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+const (
+	noID container.ID = math.MaxInt64 // is above every id
+
+	// leastStride keeps a small page of a sparse filter from taking many steps.
+	leastStride = 256
+)
+
+// A run is consecutive ids.
+type run struct {
+	First container.ID `db:"first_id"`
+	Last  container.ID `db:"last_id"`
+}
+
+// A source is one condition of a filter, read from an index of its own. It
+// returns, in order, all that meets the condition from an id up to a horizon.
+type source func(t tx, from container.ID, stride int) (runs []run, horizon container.ID, err error)
+
+// Containers returns up to limit containers that match and come after the given one.
+//
+// No index serves every mix of conditions, and a planner that picks the wrong one
+// reads a million rows. So each condition is read from its own, and each skips
+// to where the others have their next match.
+func (s *Store) Containers(ctx context.Context, f api.Filter, after container.ID, limit int) (found []api.Container, err error) {
+	err = s.state.read(ctx, func(t tx) error {
+		var ids []container.ID
+		sources := sourcesOf(f)
+		for from, last := max(after+1, f.First), cmp.Or(f.Last, noID-1); from <= last && len(ids) < limit; {
+			matches, next, err := leap(t, sources, run{from, last}, max(limit, leastStride))
+			if err != nil {
+				return err
+			}
+			for _, r := range matches {
+				for id := r.First; id <= r.Last && len(ids) < limit; id++ {
+					ids = append(ids, id)
+				}
+			}
+			from = next
+		}
+		found, err = view(t, ids)
+		return err
+	})
+	return found, err
+}
+
+// leap returns what all the sources agree on at the start of a run, and where to go on from.
+func leap(t tx, sources []source, within run, stride int) (matches []run, next container.ID, err error) {
+	matches, horizon := []run{within}, within.Last
+	for _, read := range sources {
+		runs, itsHorizon, err := read(t, within.First, stride)
+		if err != nil || len(runs) == 0 {
+			return nil, noID, err
+		}
+		matches, horizon, within.First = intersect(matches, runs), min(horizon, itsHorizon), max(within.First, runs[0].First)
+	}
+	return intersect(matches, []run{{0, horizon}}), max(horizon+1, within.First), nil
+}
+
+func intersect(a, b []run) (both []run) {
+	for len(a) > 0 && len(b) > 0 {
+		if r := (run{max(a[0].First, b[0].First), min(a[0].Last, b[0].Last)}); r.First <= r.Last {
+			both = append(both, r)
+		}
+		if a[0].Last < b[0].Last {
+			a = a[1:]
+		} else {
+			b = b[1:]
+		}
+	}
+	return both
+}
+
+func sourcesOf(f api.Filter) (sources []source) {
+	const (
+		fromGroup  = `(SELECT group_id FROM containers WHERE id >= ? ORDER BY id LIMIT 1)`
+		groups     = `SELECT first_id, last_id FROM container_groups`
+		containers = `SELECT id AS first_id, id AS last_id FROM containers`
+	)
+	if f.Group != 0 {
+		sources = append(sources, query(groups+` WHERE id = ? AND last_id >= ? LIMIT ?`, f.Group))
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.Labels)) {
+		sources = append(sources, query(`SELECT first_id, last_id FROM labels l JOIN container_groups g ON g.id = l.group_id
+			WHERE l.name = ? AND l.value = ? AND l.group_id >= `+fromGroup+` ORDER BY l.group_id LIMIT ?`, name, f.Labels[name]))
+	}
+	if f.Owner != "" {
+		sources = append(sources, query(groups+` WHERE owner = ? AND id >= `+fromGroup+` ORDER BY id LIMIT ?`, f.Owner))
+	}
+	var states []source
+	for _, state := range f.States {
+		states = append(states, query(containers+` WHERE state = ? AND id >= ? ORDER BY id LIMIT ?`, state))
+	}
+	if len(states) > 0 {
+		sources = append(sources, union(states))
+	}
+	if len(states) == 0 || !f.EndedSince.IsZero() { // a group's ids may have been purged in part
+		sources = append(sources, query(containers+` WHERE (ended_at = 0 OR ended_at >= ?) AND id >= ? ORDER BY id LIMIT ?`, nanosOf(f.EndedSince)))
+	}
+	return sources
+}
+
+// query is a source whose last two parameters are the first id and the stride.
+func query(text string, args ...any) source {
+	return func(t tx, from container.ID, stride int) ([]run, container.ID, error) {
+		runs, err := all[run](t.ctx, t, text, append(slices.Clip(args), from, stride)...)
+		if len(runs) < stride {
+			return runs, noID - 1, err
+		}
+		return runs, runs[len(runs)-1].Last, err
+	}
+}
+
+func union(sources []source) source {
+	return func(t tx, from container.ID, stride int) (runs []run, horizon container.ID, err error) {
+		horizon = noID - 1
+		for _, read := range sources {
+			more, itsHorizon, err := read(t, from, stride)
+			if err != nil {
+				return nil, 0, err
+			}
+			runs, horizon = append(runs, more...), min(horizon, itsHorizon)
+		}
+		slices.SortFunc(runs, func(a, b run) int { return cmp.Compare(a.First, b.First) })
+		return slices.Compact(runs), horizon, nil
+	}
+}

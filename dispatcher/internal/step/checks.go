@@ -1,0 +1,132 @@
+package step
+
+import (
+	"container/heap"
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+const (
+	// A group whose checks take long waits as long again between them, up to this many intervals.
+	longestCheckPause = 5
+	// problemPause keeps a failure whose words change at each check from rewriting a group each time.
+	problemPause = time.Minute
+)
+
+// A Check asks which containers of a group have what they wait for outside
+// berth. Its result is a [Checked].
+type Check struct {
+	Group container.GroupID
+	Owner string
+	*Dependencies
+	ForFiles, ForGate []int // the indexes that wait for each, in order
+}
+
+// Checked is the result of a [Check].
+type Checked struct {
+	Group         container.GroupID
+	Found, Opened []int // the indexes whose files all exist, and those that the gate lets start
+	FilesErr      error
+	GateErr       error
+	Overdue       bool // it has passed its deadline and cannot be stopped; another Checked follows
+}
+
+type dueCheck struct {
+	group *group
+	at    time.Time
+}
+
+// A problem is why checks of one kind fail.
+type problem struct {
+	text  string
+	since time.Time
+}
+
+// wantCheck has a group checked in this step, unless it is being checked regularly already.
+func (c *Core) wantCheck(g *group) {
+	if !g.waiting.checking {
+		g.waiting.checking, c.work.firstChecks = true, append(c.work.firstChecks, g)
+	}
+}
+
+// check asks for the checks that are due.
+func (c *Core) check() {
+	w := &c.work
+	for len(w.checks) > 0 && c.passed(w.checks[0].at) {
+		w.firstChecks = append(w.firstChecks, heap.Pop(&w.checks).(dueCheck).group)
+	}
+	for _, g := range w.firstChecks {
+		check := Check{Group: g.Group, Owner: g.Owner, Dependencies: g.Dependencies}
+		for i := range g.items {
+			switch index := g.Dependencies.FirstIndex + i; g.items[i].awaits {
+			case AwaitsFiles:
+				check.ForFiles = append(check.ForFiles, index)
+			case AwaitsGate:
+				check.ForGate = append(check.ForGate, index)
+			default:
+			}
+		}
+		if g.waiting.checking = len(check.ForFiles)+len(check.ForGate) > 0; g.waiting.checking {
+			g.waiting.asked, c.output.Effects.Checks = c.now, append(c.output.Effects.Checks, check)
+		}
+	}
+	w.firstChecks = nil
+}
+
+func (e Checked) apply(c *Core) Answer {
+	g := c.work.group(e.Group)
+	if g == nil || g.waiting == nil {
+		return Answer{}
+	}
+	c.noteProblem(g, AwaitsFiles, e.FilesErr)
+	c.noteProblem(g, AwaitsGate, e.GateErr)
+	c.clear(g, AwaitsFiles, e.Found)
+	c.clear(g, AwaitsGate, e.Opened)
+	if w := g.waiting; !e.Overdue && !w.asked.IsZero() { // a check that was asked for before a reload is not the one that is awaited
+		interval := time.Duration(c.config.Dependencies.CheckInterval)
+		heap.Push(&c.work.checks, dueCheck{g, c.now.Add(min(max(interval, c.now.Sub(w.asked)), longestCheckPause*interval))})
+		w.asked = time.Time{}
+	}
+	return Answer{}
+}
+
+// clear moves the containers with the given indexes past one dependency, if that is where they are.
+func (c *Core) clear(g *group, awaits Awaits, indexes []int) {
+	for _, index := range indexes {
+		if i := index - g.Dependencies.FirstIndex; i >= 0 && i < len(g.items) && g.items[i].awaits == awaits {
+			c.await(&g.items[i], awaits+1)
+		}
+	}
+}
+
+func (c *Core) noteProblem(g *group, awaits Awaits, err error) {
+	was, text := &g.waiting.problems[awaits], ""
+	if err != nil {
+		text = err.Error()
+	}
+	// One that has never been noted may differ from what a dispatcher before this one stored.
+	if !was.since.IsZero() && (text == was.text || text != "" && was.text != "" && c.now.Sub(was.since) < problemPause) {
+		return
+	}
+	*was, g.waiting.reasons[awaits] = problem{text, c.now}, nil
+	for i := range g.items {
+		if it := &g.items[i]; it.awaits == awaits && !it.held() && *it.reason != *g.reasonFor(awaits) {
+			c.update(it, "", it.resume)
+		}
+	}
+}
+
+// dueChecks is a [heap.Interface], with the earliest first.
+type dueChecks []dueCheck
+
+func (d dueChecks) Len() int           { return len(d) }
+func (d dueChecks) Less(i, j int) bool { return d[i].at.Before(d[j].at) }
+func (d dueChecks) Swap(i, j int)      { d[i], d[j] = d[j], d[i] }
+func (d *dueChecks) Push(due any)      { *d = append(*d, due.(dueCheck)) }
+
+func (d *dueChecks) Pop() any {
+	last := (*d)[len(*d)-1]
+	*d = (*d)[:len(*d)-1]
+	return last
+}

@@ -1,0 +1,44 @@
+package step
+
+import "github.com/berth-dispatch/berth/lib/container"
+
+// A Target is a file that an owner's requests have named as their event_log.
+type Target struct{ Owner, Path string }
+
+// Logged says that a target has every event before a transition.
+type Logged struct {
+	Target
+	Next int64
+}
+
+func (e Logged) apply(c *Core) Answer {
+	c.output.Changes.Logged = append(c.output.Changes.Logged, e)
+	return Answer{}
+}
+
+// noteForLog marks a group's target, if it has one, as behind.
+func (c *Core) noteForLog(g *group) {
+	if target := (Target{g.Owner, g.EventLog}); g.EventLog != "" && !c.work.behind[target] {
+		c.work.behind[target], c.output.Changes.Behind = true, append(c.output.Changes.Behind, target)
+	}
+}
+
+// Purge removes containers whose groups ended long ago.
+type Purge struct {
+	Runs   []PurgeRun
+	States map[container.State]int // of all that the runs hold
+}
+
+// A PurgeRun is consecutive containers, and the groups of which they are the last.
+type PurgeRun struct {
+	First, Last           container.ID
+	FirstGroup, LastGroup container.GroupID // none, if LastGroup is the lower
+}
+
+func (e Purge) apply(c *Core) Answer {
+	for _, state := range container.States() {
+		c.work.states[state] -= e.States[state]
+	}
+	c.output.Changes.Purges = append(c.output.Changes.Purges, e.Runs...)
+	return Answer{}
+}
