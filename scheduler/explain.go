@@ -13,7 +13,15 @@ import (
 func (p *planner) explain() Plan {
 	p.plan.Waits = make([][]Wait, len(p.classes))
 	limits := map[*Offer]container.Reason{}
+	var plain []Wait // the last that was all of a class's; the next class often has the same
 	for _, c := range p.ranked {
+		if len(c.waits) == 0 && c.rest() > 0 {
+			if wait := (Wait{Count: c.rest(), Reason: p.whyQueued(c, limits)}); plain == nil || plain[0] != wait {
+				plain = []Wait{wait}
+			}
+			p.plan.Waits[c.index] = plain
+			continue
+		}
 		// The front of the class is served first, so it gets what is nearest.
 		slices.SortStableFunc(c.waits, func(a, b Wait) int { return cmp.Compare(distance(a.Reason.Code), distance(b.Reason.Code)) })
 		if c.rest() > 0 {
@@ -94,8 +102,7 @@ func ownerLimit(c *class) container.Reason {
 // being within the limits.
 func (p *planner) smallestFor(c *class) *Offer {
 	var best *Offer
-	whole := roomOf(p.Pool)
-	allowed := func(o *Offer) int { return min(1, whole.fits(o.sizedFor(c.Needs.Disk))) }
+	allowed := func(o *Offer) int { return min(1, roomOf(p.Pool).fits(o.sizedFor(c.Needs.Disk))) }
 	for i := range p.Offers {
 		if o := &p.Offers[i]; o.holds(c.Needs) && (best == nil || cmp.Or(allowed(best)-allowed(o), cmp.Compare(o.Size.CPUs, best.Size.CPUs)) < 0) {
 			best = o

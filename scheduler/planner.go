@@ -45,6 +45,8 @@ type class struct {
 
 // An owner is one party to the fair share.
 type owner struct {
+	name    string
+	count   int // of its classes
 	weight  float64
 	limit   container.CPUs // 0: none
 	use     container.CPUs // on nodes, or promised in this pass
@@ -93,38 +95,57 @@ func (p *planner) slotsPerNode() int { return cmp.Or(p.Pool.MaxContainersPerNode
 // classes by priority, then arrival.
 func (p *planner) rankClasses() {
 	p.classes = make([]class, len(p.Classes))
+	var last *owner // neighbours often have the same
 	byName := map[string]*owner{}
 	for i := range p.Classes {
 		c := &p.classes[i]
-		c.Class, c.index = &p.Classes[i], i
-		if len(c.Waiting) == 0 {
+		if c.Class, c.index = &p.Classes[i], i; len(c.Waiting) == 0 {
 			continue
 		}
-		if c.owner = byName[c.Owner]; c.owner == nil {
-			settings := p.Owners[c.Owner]
-			c.owner = &owner{weight: cmp.Or(settings.Weight, 1), limit: settings.MaxCPUs, use: p.Use[c.Owner]}
-			if p.Recent != nil {
-				c.owner.recent = p.Recent(c.Owner)
-			}
-			byName[c.Owner], p.owners = c.owner, append(p.owners, c.owner)
+		if last == nil || last.name != c.Owner {
+			last = p.ownerNamed(c.Owner, byName)
 		}
-		c.owner.classes = append(c.owner.classes, c)
+		c.owner = last
+		last.count++
+	}
+	room := make([]*class, len(p.classes))
+	for _, o := range p.owners {
+		o.classes, room = room[:0:o.count], room[o.count:]
+	}
+	for i := range p.classes {
+		if c := &p.classes[i]; c.owner != nil {
+			c.owner.classes = append(c.owner.classes, c)
+		}
 	}
 	for _, o := range p.owners {
 		slices.SortFunc(o.classes, compareClasses)
 		o.saveUp()
 	}
 	slices.SortFunc(p.owners, compareOwners)
+	p.ranked = make([]*class, 0, len(p.classes))
 	for _, o := range p.owners {
 		p.ranked = append(p.ranked, o.classes...)
 	}
+}
+
+func (p *planner) ownerNamed(name string, known map[string]*owner) *owner {
+	if known[name] == nil {
+		settings := p.Owners[name]
+		o := &owner{name: name, weight: cmp.Or(settings.Weight, 1), limit: settings.MaxCPUs, use: p.Use[name]}
+		if p.Recent != nil {
+			o.recent = p.Recent(name)
+		}
+		known[name], p.owners = o, append(p.owners, o)
+	}
+	return known[name]
 }
 
 // saveUp keeps what is left of an owner's limit for the first class that it is
 // too little for, which smaller work would otherwise starve.
 func (o *owner) saveUp() {
 	saving := false
-	for _, c := range o.classes {
+	for i := 0; i < len(o.classes) && o.limit > 0; i++ {
+		c := o.classes[i]
 		c.behind = saving
 		saving = saving || c.Needs.CPUs <= o.limit && c.allowed(o.use) == 0
 	}

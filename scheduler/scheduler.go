@@ -105,7 +105,7 @@ type Plan struct {
 	Starts   []Start
 	Launches []Launch
 	Ends     []End
-	Waits    [][]Wait // for each of Snapshot.Classes: those still waiting, from the front
+	Waits    [][]Wait // for each of Snapshot.Classes: those still waiting, from the front; classes may share one
 
 	Reserved   *Reservation       // a node kept from lower-ranked work that would fit it
 	PassedOver []container.NodeID // nodes with room that were too dear to use

@@ -32,6 +32,7 @@ func serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			defer tuneCollector()()
 			survive(syscall.SIGPIPE) // losing the log's reader is no reason to stop
 			lines := newLogBuffer(out.stderr)
 			defer lines.close()

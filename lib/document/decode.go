@@ -134,22 +134,21 @@ func decodeMap(v *Value, into reflect.Value, path string) *Error {
 }
 
 func decodeStruct(v *Value, into reflect.Value, path string) *Error {
-	fields := reflect.VisibleFields(into.Type())
-	seen := make([]bool, len(fields))
+	seen := make([]bool, into.NumField())
 	for i, k := range v.keys {
-		n := indexOf(fields, fold(k.name))
+		n := indexOf(into.Type(), fold(k.name))
 		if n < 0 {
-			return &Error{Line: k.line, Field: join(path, k.name), Problem: "unknown field; " + suggest(fields, fold(k.name))}
+			return &Error{Line: k.line, Field: join(path, k.name), Problem: "unknown field; " + suggest(into.Type(), fold(k.name))}
 		}
 		if seen[n] {
 			return givenTwice(k, path)
 		}
 		seen[n] = true
-		item, field, at := v.items[i], into.FieldByIndex(fields[n].Index), join(path, nameOf(fields[n]))
+		item, field, at := v.items[i], into.Field(n), join(path, fold(k.name))
 		if err := decode(item, field, at); err != nil {
 			return err
 		}
-		if fields[n].Tag.Get("check") == "positive" && item.text != "" && field.Int() <= 0 {
+		if into.Type().Field(n).Tag.Get("check") == "positive" && item.text != "" && field.Int() <= 0 {
 			return item.errorf(at, "must be more than 0; leave it out for the default")
 		}
 	}
@@ -169,9 +168,9 @@ func nameOf(field reflect.StructField) string {
 	return strings.TrimPrefix(name, "-")
 }
 
-func indexOf(fields []reflect.StructField, name string) int {
-	for i, field := range fields {
-		if name != "" && nameOf(field) == name {
+func indexOf(fields reflect.Type, name string) int {
+	for i := range fields.NumField() {
+		if name != "" && nameOf(fields.Field(i)) == name {
 			return i
 		}
 	}
@@ -179,17 +178,17 @@ func indexOf(fields []reflect.StructField, name string) int {
 }
 
 // suggest names the known field that the writer most likely meant.
-func suggest(fields []reflect.StructField, unknown string) string {
+func suggest(fields reflect.Type, unknown string) string {
 	const longestCompared = 64
 	unknown = unknown[:min(len(unknown), longestCompared)]
 	var known []string
 	nearest, least := "", math.MaxInt
-	for _, field := range fields {
+	for field := range fields.Fields() {
 		name := nameOf(field)
 		if name == "" {
 			continue
 		}
-		if field.Type.Kind() == reflect.Struct && indexOf(reflect.VisibleFields(field.Type), unknown) >= 0 {
+		if field.Type.Kind() == reflect.Struct && indexOf(field.Type, unknown) >= 0 {
 			return fmt.Sprintf("did you mean to put it under %q?", name)
 		}
 		known = append(known, name)

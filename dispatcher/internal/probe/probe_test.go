@@ -24,7 +24,8 @@ func newProber(t *testing.T, dir, script string) *Prober {
 }
 
 func (p *Prober) result(t *testing.T, d step.Dependencies, forFiles, forGate []int) (result step.Checked) {
-	p.Check(t.Context(), step.Check{Group: 3, Owner: "ann", Dependencies: &d, ForFiles: forFiles, ForGate: forGate}, func(e step.Event) {
+	d.Owner = "ann"
+	p.Check(t.Context(), step.Check{Group: 3, Dependencies: &d, ForFiles: forFiles, ForGate: forGate}, func(e step.Event) {
 		if checked := e.(step.Checked); !checked.Overdue {
 			result = checked
 		}

@@ -19,22 +19,12 @@ const block = 1024
 const (
 	updateHead = `UPDATE cluster SET commits = ?, last_step = ?, last_container = ?, last_group = ?, last_class = ?,
 		last_node = ?, last_launch = ?, last_transition = ?, last_decision = ? WHERE term = ?`
-	insertClass = `INSERT INTO classes (id, owner, priority, cpus, memory, disk, gpus, arch, spot) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`
-	insertGroup = `INSERT INTO container_groups (id, first_id, last_id, owner, max_attempts, submitted_at, request, dependencies, event_log)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`
-	insertLabel      = `INSERT INTO labels (name, value, group_id) VALUES (?, ?, ?)`
 	insertReceipt    = `INSERT INTO receipts (owner, idempotency_key, digest, first_group, last_group) VALUES (?, ?, ?, ?, ?)`
 	insertContainers = `WITH RECURSIVE ids (id) AS (SELECT CAST(? AS BIGINT) UNION ALL SELECT id + 1 FROM ids WHERE id < ?)
 		INSERT INTO containers (id, group_id, class_id, state, reason, message, awaits) SELECT id, ?, ?, ?, ?, ?, ? FROM ids`
-	insertContainer  = `INSERT INTO containers (id, group_id, class_id, state, reason, message, awaits) VALUES (?, ?, ?, ?, ?, ?, ?)`
 	updateContainers = `UPDATE containers SET class_id = ?, state = ?, reason = ?, message = ?, node_id = ?, attempts = ?, faults = ?,
 		awaits = ?, interruptions = ?, cost = ?, cost_per_hour = ?, placed_at = ?,
 		cancelling = ?, started_at = ?, ended_at = ?, exit_code = ?, outcome = ?, outcome_message = ? WHERE id BETWEEN ? AND ?`
-	insertTransition = `INSERT INTO transitions (id, at, first_id, last_id, class_id, state, reason, message, node_id, attempts, note, was)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
-	insertWait     = `INSERT INTO waits (class_id, at, from_id, reason, message) VALUES (?, ?, ?, ?, ?)`
-	insertDecision = `INSERT INTO decisions (id, at, action, reason, message, node_id, type, count, first_id, last_id)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
 	insertLaunch = `INSERT INTO launches (id, created_at, secret, request) VALUES (?, ?, ?, ?)`
 	upsertNode   = `INSERT INTO nodes (id, launch_id, instance_id, offering, state, held, size, key_hash, cause, message, created_at, joined_at, since)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
@@ -52,9 +42,13 @@ const (
 )
 
 func (s *Store) prepare(ctx context.Context) (err error) {
-	for _, query := range []string{updateHead, insertClass, insertGroup, insertLabel, insertReceipt, insertContainers,
-		updateContainers, insertTransition, insertWait, insertDecision, insertLaunch, upsertNode, deleteNode, upsertSize,
-		insertContainer, upsertUse, extendLog, advanceLog, finishLog, purgeContainers, purgeTransitions, purgeGroups, purgeLabels, purgeReceipts} {
+	queries := []string{updateHead, insertReceipt, insertContainers, updateContainers, insertLaunch, upsertNode, deleteNode, upsertSize,
+		upsertUse, extendLog, advanceLog, finishLog, purgeContainers, purgeTransitions, purgeGroups, purgeLabels, purgeReceipts}
+	s.inserts = insertStatements()
+	for _, sizes := range s.inserts {
+		queries = append(queries, sizes[:]...)
+	}
+	for _, query := range queries {
 		if s.statements[query], err = s.state.writer.PreparexContext(ctx, s.state.writer.Rebind(query)); err != nil {
 			return err
 		}
@@ -70,13 +64,16 @@ func (s *Store) Commits() int64 { return s.head.Commits }
 // Commit stores the changes of one step, all or none. It fails with ErrDeposed
 // if this dispatcher's term is over.
 func (s *Store) Commit(ctx context.Context, changes *step.Changes) error {
-	c := commit{prepared: s.statements, bound: map[string]*sqlx.Stmt{}, head: s.head, at: nanosOf(changes.At)}
+	c := commit{prepared: s.statements, inserts: &s.inserts, bound: map[string]*sqlx.Stmt{}, head: s.head, at: nanosOf(changes.At)}
 	// The context bounds the transaction. Each statement is spared the cost of watching it too.
 	err := s.state.write(ctx, func(t tx) error {
 		c.tx = tx{t.Tx, context.WithoutCancel(ctx)}
 		c.storeWork(changes)
 		c.storePool(changes)
 		c.storeReasons(changes)
+		for t := range tables {
+			c.flush(t)
+		}
 		c.storeLogs(changes, s.head.LastTransition+1)
 		c.purge(changes.Purges)
 		c.storeHead()
@@ -102,6 +99,8 @@ func (s *Store) checkTerm(ctx context.Context) error {
 type commit struct {
 	tx
 	prepared, bound map[string]*sqlx.Stmt
+	inserts         *[tables][insertSizes]string
+	rows            [tables][]any // not yet inserted
 	head            head
 	at              nanos
 	err             error
@@ -135,7 +134,7 @@ func (c *commit) storeHead() {
 func (c *commit) storeWork(changes *step.Changes) {
 	for _, k := range changes.Classes {
 		n := k.Needs
-		c.run(insertClass, k.ID, k.Owner, k.Priority, n.CPUs, n.Memory, n.Disk, n.GPUs, n.Arch, n.Spot)
+		c.insert(classRows, k.ID, k.Owner, k.Priority, n.CPUs, n.Memory, n.Disk, n.GPUs, n.Arch, n.Spot)
 		c.head.LastClass = k.ID
 	}
 	c.storeGroups(changes.Groups)
@@ -162,18 +161,19 @@ func (c *commit) storeGroups(groups []step.Group) {
 		if g.Dependencies != nil {
 			dependencies, _ = json.Marshal(g.Dependencies) // strings and ids always encode
 		}
-		c.run(insertGroup, g.Group, g.First, last, r.Owner, r.MaxAttempts, c.at, asJSON[*container.Request]{r}, string(dependencies), r.EventLog)
+		c.insert(groupRows, g.Group, g.First, last, r.Owner, r.MaxAttempts, c.at, asJSON[*container.Request]{r}, string(dependencies), r.EventLog)
 		for name, value := range r.Labels {
-			c.run(insertLabel, name, value, g.Group)
+			c.insert(labelRows, name, value, g.Group)
 		}
 		if g.Count == 1 {
-			c.run(insertContainer, g.First, g.Group, s.Class, s.State, s.Reason.Code, s.Reason.Message, s.Awaits)
+			c.insert(containerRows, g.First, g.Group, s.Class, s.State, s.Reason.Code, s.Reason.Message, s.Awaits)
 		} else {
 			c.run(insertContainers, g.First, last, g.Group, s.Class, s.State, s.Reason.Code, s.Reason.Message, s.Awaits)
 		}
 		submitted = step.AppendTransition(submitted, &step.Transition{First: g.First, Last: last, Status: *s, Note: "submitted"})
 		c.head.LastGroup, c.head.LastContainer = g.Group, last
 	}
+	c.flush(containerRows) // transitions update them
 	for i := range submitted {
 		c.remember(&submitted[i])
 	}
@@ -195,7 +195,7 @@ func (c *commit) remember(t *step.Transition) {
 	message := storable(cmp.Or(t.Reason.Message, t.Outcome.Message))
 	for first := t.First; first <= t.Last; first += block - first%block {
 		c.head.LastTransition++
-		c.run(insertTransition, c.head.LastTransition, c.at, first, min(t.Last, first-first%block+block-1),
+		c.insert(transitionRows, c.head.LastTransition, c.at, first, min(t.Last, first-first%block+block-1),
 			t.Class, t.State, t.Reason.Code, message, t.Node, t.Attempts, storable(t.Note), t.Was)
 	}
 }
@@ -221,11 +221,11 @@ func (c *commit) storePool(changes *step.Changes) {
 func (c *commit) storeReasons(changes *step.Changes) {
 	for _, w := range changes.Waits {
 		for _, r := range w.Ranges {
-			c.run(insertWait, w.Class, nanosOf(w.At), r.From, r.Reason.Code, storable(r.Reason.Message))
+			c.insert(waitRows, w.Class, nanosOf(w.At), r.From, r.Reason.Code, storable(r.Reason.Message))
 		}
 	}
 	for _, d := range changes.Decisions {
 		c.head.LastDecision++
-		c.run(insertDecision, c.head.LastDecision, c.at, d.Action, d.Reason, storable(d.Message), d.Node, d.Type, d.Count, d.First, d.Last)
+		c.insert(decisionRows, c.head.LastDecision, c.at, d.Action, d.Reason, storable(d.Message), d.Node, d.Type, d.Count, d.First, d.Last)
 	}
 }

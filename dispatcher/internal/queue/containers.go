@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -13,29 +14,6 @@ import (
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 )
-
-type containerRow struct {
-	ID             container.ID          `db:"id"`
-	Group          container.GroupID     `db:"group_id"`
-	Class          step.ClassID          `db:"class_id"`
-	State          container.State       `db:"state"`
-	Node           container.NodeID      `db:"node_id"`
-	Attempts       int                   `db:"attempts"`
-	Interruptions  int                   `db:"interruptions"`
-	Cost           float64               `db:"cost"`
-	Rate           float64               `db:"cost_per_hour"`
-	Placed         nanos                 `db:"placed_at"`
-	Cancelling     bool                  `db:"cancelling"`
-	Started        nanos                 `db:"started_at"`
-	Ended          nanos                 `db:"ended_at"`
-	ExitCode       *int                  `db:"exit_code"`
-	Outcome        container.OutcomeCode `db:"outcome"`
-	OutcomeMessage string                `db:"outcome_message"`
-	First          container.ID          `db:"first_id"`
-	Submitted      nanos                 `db:"submitted_at"`
-	reasonRow
-	classRow
-}
 
 // Container returns one container, or ErrNotFound.
 func (s *Store) Container(ctx context.Context, id container.ID) (found api.Container, err error) {
@@ -52,44 +30,81 @@ func (s *Store) Container(ctx context.Context, id container.ID) (found api.Conta
 
 // view returns those of the containers that exist, in order.
 func view(t tx, ids []container.ID) ([]api.Container, error) {
-	rows, err := allOf[containerRow](t, `SELECT c.id, c.group_id, c.class_id, c.state, c.reason, c.message, c.node_id,
-		c.attempts, c.cancelling, c.started_at, c.ended_at, c.exit_code, c.outcome, c.outcome_message,
-		c.interruptions, c.cost, c.cost_per_hour, c.placed_at, g.first_id, g.submitted_at, `+classColumns+`
-		FROM containers c JOIN container_groups g ON g.id = c.group_id JOIN classes k ON k.id = c.class_id
-		WHERE c.id IN (%s) ORDER BY c.id`, ids)
+	found, classIDs := make([]api.Container, 0, len(ids)), make([]step.ClassID, 0, len(ids))
+	var groupIDs []container.GroupID
+	var lined []step.ClassID
+	// A page is read into plain types, since others take several times as long.
 	var (
-		groups  []container.GroupID
-		classes []step.ClassID
+		id, group, class, node, attempts, interruptions, started, ended, placed int64
+		state, reason, message, outcome, outcomeMessage                         string
+		cancelling                                                              bool
+		exitCode                                                                sql.NullInt64
+		bill                                                                    step.Bill
 	)
-	for _, row := range rows {
-		if groups = append(groups, row.Group); inLine(row.State, row.Code) {
-			classes = append(classes, row.Class)
+	err := eachOf(t, `SELECT id, group_id, class_id, node_id, attempts, interruptions, started_at, ended_at, placed_at,
+		state, reason, message, outcome, outcome_message, cancelling, exit_code, cost, cost_per_hour FROM containers WHERE id IN (%s) ORDER BY id`, ids,
+		[]any{&id, &group, &class, &node, &attempts, &interruptions, &started, &ended, &placed,
+			&state, &reason, &message, &outcome, &outcomeMessage, &cancelling, &exitCode, &bill.Cost, &bill.Rate}, func() {
+			bill.Placed = nanos(placed).time()
+			c := api.Container{ID: container.ID(id), Group: container.GroupID(group), Node: container.NodeID(node), State: container.State(state),
+				Cancelling: cancelling, Attempts: int(attempts), Interruptions: int(interruptions), Cost: money(bill.Total(time.Now())),
+				Reason: container.Reason{Code: container.ReasonCode(reason), Message: message}, StartedAt: nanos(started).time(),
+				Outcome: container.Outcome{Code: container.OutcomeCode(outcome), Message: outcomeMessage}, EndedAt: nanos(ended).time()}
+			if exitCode.Valid {
+				c.ExitCode = new(int(exitCode.Int64))
+			}
+			if inLine(c.State, c.Reason.Code) {
+				lined = append(lined, step.ClassID(class))
+			}
+			found, classIDs, groupIDs = append(found, c), append(classIDs, step.ClassID(class)), append(groupIDs, c.Group)
+		})
+	groups, groupsErr := groupsOf(t, groupIDs)
+	classes, classesErr := classesOf(t, classIDs)
+	waits, waitsErr := latestWaits(t, lined)
+	for i := range found {
+		c, k := &found[i], classes[classIDs[i]]
+		if inLine(c.State, c.Reason.Code) {
+			c.Reason = waits[classIDs[i]].ReasonFor(c.ID)
 		}
+		c.Owner, c.Priority, c.Resources, c.Arch, c.Spot = k.Owner, k.Priority, k.Needs.Resources, k.Needs.Arch, k.Needs.Spot
+		groups[c.Group].describe(c)
 	}
-	requests, requestsErr := requestsOf(t, groups)
-	waits, waitsErr := latestWaits(t, classes)
-	found := make([]api.Container, len(rows))
-	for i, row := range rows {
-		found[i] = row.view(requests[row.Group])
-		if inLine(row.State, row.Code) {
-			found[i].Reason = waits[row.Class].ReasonFor(row.ID)
-		}
-		found[i].Reason = found[i].Reason.For(found[i].Index)
-	}
-	return found, cmp.Or(err, requestsErr, waitsErr)
+	return found, cmp.Or(err, groupsErr, classesErr, waitsErr)
 }
 
-// requestsOf reads each group's request once. A damaged one is left empty, so that its containers can still be seen.
-func requestsOf(t tx, ids []container.GroupID) (map[container.GroupID]container.Request, error) {
-	groups, err := allOf[struct {
-		ID      container.GroupID
-		Request string
-	}](t, `SELECT id, request FROM container_groups WHERE id IN (%s)`, ids)
-	requests := map[container.GroupID]container.Request{}
-	for _, g := range groups {
-		requests[g.ID], _ = parseRequest(g.Request)
+func classesOf(t tx, ids []step.ClassID) (map[step.ClassID]step.ClassKey, error) {
+	rows, err := allOf[struct {
+		ID step.ClassID
+		classRow
+	}](t, `SELECT * FROM classes WHERE id IN (%s)`, ids)
+	classes := make(map[step.ClassID]step.ClassKey, len(rows))
+	for _, k := range rows {
+		classes[k.ID] = step.ClassKey{Owner: k.Owner, Priority: k.Priority, Needs: container.Needs{Resources: k.resources(), Arch: k.Arch, Spot: k.Spot}}
 	}
-	return requests, err
+	return classes, err
+}
+
+// A group is what its containers share.
+type group struct {
+	first     container.ID
+	submitted nanos
+	request   *container.Request
+}
+
+// groupsOf leaves a damaged request empty, so that its containers can still be seen.
+func groupsOf(t tx, ids []container.GroupID) (map[container.GroupID]group, error) {
+	var (
+		id, first, submitted int64
+		text                 string
+	)
+	groups, parsed := map[container.GroupID]group{}, map[string]*container.Request{}
+	return groups, eachOf(t, `SELECT id, first_id, submitted_at, request FROM container_groups WHERE id IN (%s)`, ids, []any{&id, &first, &submitted, &text}, func() {
+		if parsed[text] == nil {
+			r, _ := parseRequest(text)
+			parsed[text] = &r
+		}
+		groups[container.GroupID(id)] = group{container.ID(first), nanos(submitted), parsed[text]}
+	})
 }
 
 func parseRequest(text string) (container.Request, error) {
@@ -103,17 +118,16 @@ func parseRequest(text string) (container.Request, error) {
 	return r, nil
 }
 
-func (row *containerRow) view(r container.Request) api.Container {
-	return api.Container{
-		ID: row.ID, Name: r.Name, Owner: row.Owner, Group: row.Group, Index: r.FirstIndex + int(row.ID-row.First),
-		State: row.State, Cancelling: row.Cancelling, Node: row.Node, Reason: row.reason(), Attempts: row.Attempts,
-		ExitCode: row.ExitCode, Outcome: container.Outcome{Code: row.Outcome, Message: row.OutcomeMessage},
-		Interruptions: row.Interruptions, Cost: money(step.Bill{Cost: row.Cost, Rate: row.Rate, Placed: row.Placed.time()}.Total(time.Now())),
-		Priority: row.Priority, Resources: row.resources(), Arch: row.Arch, Spot: row.Spot,
-		Image: r.Image, Command: r.Command, Env: r.Env, Workdir: r.Workdir, Timeout: r.Timeout, MaxAttempts: r.MaxAttempts, Labels: r.Labels,
-		After: r.After, AfterEach: r.AfterEach, WaitFor: r.WaitFor, Gate: r.Gate, EventLog: r.EventLog,
-		SubmittedAt: row.Submitted.time(), StartedAt: row.Started.time(), EndedAt: row.Ended.time(),
+// describe completes a container of the group.
+func (g group) describe(c *api.Container) {
+	r := g.request
+	if r == nil {
+		return
 	}
+	c.Name, c.Index, c.SubmittedAt = r.Name, r.FirstIndex+int(c.ID-g.first), g.submitted.time()
+	c.Image, c.Command, c.Env, c.Workdir, c.Timeout, c.MaxAttempts, c.Labels = r.Image, r.Command, r.Env, r.Workdir, r.Timeout, r.MaxAttempts, r.Labels
+	c.After, c.AfterEach, c.WaitFor, c.Gate, c.EventLog = r.After, r.AfterEach, r.WaitFor, r.Gate, r.EventLog
+	c.Reason = c.Reason.For(c.Index)
 }
 
 // Request returns what a group asked for. It fails with ErrDamaged if that cannot be read.

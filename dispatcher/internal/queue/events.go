@@ -126,19 +126,22 @@ func eventsIn(t tx, from Cursor, until int64, f EventFilter) ([]api.Event, error
 	if err != nil {
 		return nil, err
 	}
-	groups := make([]container.GroupID, len(rows))
+	ids := make([]container.GroupID, len(rows))
 	for i, row := range rows {
-		groups[i] = row.Group
+		ids[i] = row.Group
 	}
-	requests, err := requestsOf(t, groups)
+	groups, err := groupsOf(t, ids)
+	if err != nil {
+		return nil, err
+	}
 	events := make([]api.Event, len(rows))
 	for i, row := range rows {
-		events[i] = row.event(requests[row.Group])
+		events[i] = row.event(groups[row.Group].request)
 	}
-	return events, err
+	return events, nil
 }
 
-func (row *eventRow) event(r container.Request) api.Event {
+func (row *eventRow) event(r *container.Request) api.Event {
 	e := api.Event{Cursor: Cursor{row.Transition, row.ID}.String(), At: row.At.time(), ID: row.ID, Name: r.Name, Owner: row.Owner,
 		Group: row.Group, Index: r.FirstIndex + int(row.ID-row.First), State: row.State, Node: row.Node, Attempts: row.Attempts}
 	if row.State.Ended() {

@@ -19,10 +19,7 @@ const (
 )
 
 // A run is consecutive ids.
-type run struct {
-	First container.ID `db:"first_id"`
-	Last  container.ID `db:"last_id"`
-}
+type run struct{ First, Last container.ID }
 
 // A source is one condition of a filter, read from an index of its own. It
 // returns, in order, all that meets the condition from an id up to a horizon.
@@ -86,7 +83,7 @@ func sourcesOf(f api.Filter) (sources []source) {
 	const (
 		fromGroup  = `(SELECT group_id FROM containers WHERE id >= ? ORDER BY id LIMIT 1)`
 		groups     = `SELECT first_id, last_id FROM container_groups`
-		containers = `SELECT id AS first_id, id AS last_id FROM containers`
+		containers = `SELECT id, id FROM containers`
 	)
 	if f.Group != 0 {
 		sources = append(sources, query(groups+` WHERE id = ? AND last_id >= ? LIMIT ?`, f.Group))
@@ -114,7 +111,11 @@ func sourcesOf(f api.Filter) (sources []source) {
 // query is a source whose last two parameters are the first id and the stride.
 func query(text string, args ...any) source {
 	return func(t tx, from container.ID, stride int) ([]run, container.ID, error) {
-		runs, err := all[run](t.ctx, t, text, append(slices.Clip(args), from, stride)...)
+		var (
+			runs        []run
+			first, last int64
+		)
+		err := each(t, text, append(slices.Clip(args), from, stride), []any{&first, &last}, func() { runs = append(runs, run{container.ID(first), container.ID(last)}) })
 		if len(runs) < stride {
 			return runs, noID - 1, err
 		}

@@ -3,6 +3,8 @@ package queue
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
+	"slices"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -20,34 +22,27 @@ func loadWork(t tx, s *step.Stored) error {
 // loadContainers folds neighbours of one status into runs as it reads, and returns how many each group has.
 // It scans into plain types, since others take several times as long.
 func loadContainers(t tx, s *step.Stored) (groups []groupCount, err error) {
-	rows, err := t.QueryContext(t.ctx, `SELECT id, group_id, class_id, state, reason, message, awaits, attempts FROM containers
-		WHERE id >= (SELECT MIN(id + 0) FROM containers WHERE state IN `+unfinished+`) AND state || '' IN `+unfinished+` ORDER BY id`)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
 	var (
 		id, group, class, awaits, attempts int64
 		state, reason, message             string
 		tried                              []container.ID
 	)
-	for rows.Next() {
-		if err := rows.Scan(&id, &group, &class, &state, &reason, &message, &awaits, &attempts); err != nil {
-			return nil, err
-		}
-		run := step.Transition{First: container.ID(id), Last: container.ID(id), Status: step.Status{State: container.State(state), Class: step.ClassID(class),
-			Awaits: step.Awaits(awaits), Attempts: int(attempts), Reason: container.Reason{Code: container.ReasonCode(reason), Message: message}}}
-		if attempts > 0 {
-			s.Containers, tried = append(s.Containers, run), append(tried, run.First)
-		} else {
-			s.Containers = step.AppendTransition(s.Containers, &run)
-		}
-		if n := len(groups); n == 0 || groups[n-1].id != container.GroupID(group) {
-			groups = append(groups, groupCount{id: container.GroupID(group)})
-		}
-		groups[len(groups)-1].unfinished++
-	}
-	if err := rows.Err(); err != nil {
+	err = each(t, `SELECT id, group_id, class_id, state, reason, message, awaits, attempts FROM containers
+		WHERE id >= (SELECT MIN(id + 0) FROM containers WHERE state IN `+unfinished+`) AND state || '' IN `+unfinished+` ORDER BY id`,
+		nil, []any{&id, &group, &class, &state, &reason, &message, &awaits, &attempts}, func() {
+			run := step.Transition{First: container.ID(id), Last: container.ID(id), Status: step.Status{State: container.State(state), Class: step.ClassID(class),
+				Awaits: step.Awaits(awaits), Attempts: int(attempts), Reason: container.Reason{Code: container.ReasonCode(reason), Message: message}}}
+			if attempts > 0 {
+				s.Containers, tried = append(s.Containers, run), append(tried, run.First)
+			} else {
+				s.Containers = step.AppendTransition(s.Containers, &run)
+			}
+			if n := len(groups); n == 0 || groups[n-1].id != container.GroupID(group) {
+				groups = append(groups, groupCount{id: container.GroupID(group)})
+			}
+			groups[len(groups)-1].unfinished++
+		})
+	if err != nil {
 		return nil, err
 	}
 	return groups, loadAttempts(t, s, tried)
@@ -82,15 +77,11 @@ func loadClasses(t tx, s *step.Stored) error {
 	for i, run := range s.Containers {
 		ids[i] = run.Class
 	}
-	classes, err := allOf[struct {
-		ID step.ClassID
-		classRow
-	}](t, `SELECT k.id, `+classColumns+` FROM classes k WHERE k.id IN (%s) ORDER BY k.id`, ids)
+	classes, err := classesOf(t, ids)
 	waits, waitsErr := latestWaits(t, ids)
-	for _, k := range classes {
-		s.Classes = append(s.Classes, step.Class{ID: k.ID, ClassKey: step.ClassKey{Owner: k.Owner, Priority: k.Priority,
-			Needs: container.Needs{Resources: k.resources(), Arch: k.Arch, Spot: k.Spot}}})
-		if w, waited := waits[k.ID]; waited {
+	for _, id := range slices.Sorted(maps.Keys(classes)) {
+		s.Classes = append(s.Classes, step.Class{ID: id, ClassKey: classes[id]})
+		if w, waited := waits[id]; waited {
 			s.Waits = append(s.Waits, w)
 		}
 	}
@@ -141,33 +132,25 @@ func loadGroups(t tx, s *step.Stored, groups []groupCount) error {
 
 // loadStretch returns the ids of those groups of which some have ended.
 func loadStretch(t tx, s *step.Stored, groups []groupCount) (partial []run, err error) {
-	rows, err := t.QueryContext(t.ctx, t.Rebind(`SELECT id, first_id, last_id, max_attempts, owner, event_log, dependencies
-		FROM container_groups WHERE id BETWEEN ? AND ? ORDER BY id`), groups[0].id, groups[len(groups)-1].id)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
 	var (
 		id, first, last, maxAttempts int64
 		owner, log, dependencies     string
 	)
-	for rows.Next() {
-		if err := rows.Scan(&id, &first, &last, &maxAttempts, &owner, &log, &dependencies); err != nil {
-			return nil, err
-		}
-		for groups[0].id < container.GroupID(id) {
-			groups = groups[1:]
-		}
-		if groups[0].id != container.GroupID(id) {
-			continue
-		}
-		g := step.StoredGroup{Span: spanRow{groups[0].id, container.ID(first), container.ID(last)}.span(), MaxAttempts: int(maxAttempts), Owner: owner, EventLog: log}
-		if dependencies != "" && json.Unmarshal([]byte(dependencies), &g.Dependencies) != nil {
-			g.Dependencies = nil // the core sets aside those that wait for them
-		}
-		if s.Groups = append(s.Groups, g); groups[0].unfinished < g.Count {
-			partial = append(partial, run{g.First, container.ID(last)})
-		}
-	}
-	return partial, rows.Err()
+	err = each(t, `SELECT id, first_id, last_id, max_attempts, owner, event_log, dependencies FROM container_groups WHERE id BETWEEN ? AND ? ORDER BY id`,
+		[]any{groups[0].id, groups[len(groups)-1].id}, []any{&id, &first, &last, &maxAttempts, &owner, &log, &dependencies}, func() {
+			for groups[0].id < container.GroupID(id) {
+				groups = groups[1:]
+			}
+			if groups[0].id != container.GroupID(id) {
+				return
+			}
+			g := step.StoredGroup{Span: spanRow{groups[0].id, container.ID(first), container.ID(last)}.span(), MaxAttempts: int(maxAttempts), Target: step.TargetOf(owner, log)}
+			if dependencies != "" && json.Unmarshal([]byte(dependencies), &g.Dependencies) != nil {
+				g.Dependencies = nil // the core sets aside those that wait for them
+			}
+			if s.Groups = append(s.Groups, g); groups[0].unfinished < g.Count {
+				partial = append(partial, run{g.First, container.ID(last)})
+			}
+		})
+	return partial, err
 }

@@ -7,14 +7,11 @@ package queue
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/jmoiron/sqlx"
@@ -42,7 +39,8 @@ const (
 type Store struct {
 	state, output database
 	statements    map[string]*sqlx.Stmt // those of a commit, by their text
-	head          head                  // the cluster row, as last loaded or committed
+	inserts       [tables][insertSizes]string
+	head          head // the cluster row, as last loaded or committed
 
 	mu      sync.Mutex
 	changed chan struct{}
@@ -136,69 +134,4 @@ func (s *Store) announce() {
 	defer s.mu.Unlock()
 	close(s.changed)
 	s.changed = make(chan struct{})
-}
-
-// A tx is a transaction whose queries are written with "?".
-type tx struct {
-	*sqlx.Tx
-	ctx context.Context
-}
-
-// write runs f in a transaction, which it commits if f succeeds.
-func (d database) write(ctx context.Context, f func(tx) error) error {
-	return transact(ctx, d.writer, nil, f)
-}
-
-// read runs f on one consistent view.
-func (d database) read(ctx context.Context, f func(tx) error) error {
-	return transact(ctx, d.reader, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, f)
-}
-
-func transact(ctx context.Context, db *sqlx.DB, options *sql.TxOptions, f func(tx) error) error {
-	t, err := db.BeginTxx(ctx, options)
-	if err != nil {
-		return err
-	}
-	if err := f(tx{t, ctx}); err != nil {
-		_ = t.Rollback() // the first error is the one that tells
-		return err
-	}
-	return t.Commit()
-}
-
-func (t tx) exec(query string, args ...any) error {
-	_, err := t.ExecContext(t.ctx, t.Rebind(query), args...)
-	return err
-}
-
-// one reads a single row, or fails with ErrNotFound.
-func one[T any](ctx context.Context, from sqlx.ExtContext, query string, args ...any) (T, error) {
-	var row T
-	err := sqlx.GetContext(ctx, from, &row, from.Rebind(query), args...)
-	if errors.Is(err, sql.ErrNoRows) {
-		err = ErrNotFound
-	}
-	return row, err
-}
-
-func all[T any](ctx context.Context, from sqlx.ExtContext, query string, args ...any) ([]T, error) {
-	var rows []T
-	err := sqlx.SelectContext(ctx, from, &rows, from.Rebind(query), args...)
-	return rows, err
-}
-
-// allOf runs a query, which has %s for a list of ids, on some of the ids at a time and in their order.
-func allOf[T any, ID ~int64](t tx, query string, ids []ID) (rows []T, err error) {
-	const idsPerQuery = 2000
-	for chunk := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(ids))), idsPerQuery) {
-		var list []byte
-		for _, id := range chunk {
-			list = strconv.AppendInt(append(list, ','), int64(id), 10)
-		}
-		more, err := all[T](t.ctx, t, fmt.Sprintf(query, list[1:]))
-		if rows = append(rows, more...); err != nil {
-			return nil, err
-		}
-	}
-	return rows, nil
 }

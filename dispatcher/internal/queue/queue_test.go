@@ -123,7 +123,7 @@ func committedIsLoaded(f *fixture) {
 	same(f, got, step.Stored{Term: 2, LastStep: epoch.Add(time.Hour), LastContainer: 5, LastGroup: 1, LastClass: 1,
 		Pool:    worker.Stored{Identity: identity, Nodes: []worker.Record{node}, Launches: changes.Launches, LastNode: 3, LastLaunch: 1},
 		Classes: changes.Classes, Waits: []step.Waits{waits}, Sizes: changes.Sizes,
-		Groups:     []step.StoredGroup{{Span: changes.Groups[0].Span, MaxAttempts: 3, Owner: "ann"}},
+		Groups:     []step.StoredGroup{{Span: changes.Groups[0].Span, MaxAttempts: 3}},
 		Containers: []step.Transition{running, {First: 3, Last: 5, Status: changes.Groups[0].Status}},
 		Ended:      map[container.State]int{container.Complete: 1, container.Failed: 0, container.Cancelled: 0}})
 

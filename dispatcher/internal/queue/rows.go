@@ -88,8 +88,6 @@ type classRow struct {
 	Spot     bool            `db:"spot"`
 }
 
-const classColumns = `k.owner, k.priority, k.cpus, k.memory, k.disk, k.gpus, k.arch, k.spot`
-
 func (r classRow) resources() container.Resources {
 	return container.Resources{CPUs: r.CPUs, Memory: r.Memory, Disk: r.Disk, GPUs: r.GPUs}
 }

@@ -16,7 +16,7 @@ func (it *item) attempt() wire.Attempt {
 
 // current returns the container whose present attempt is a, on that node; or nil.
 func (c *Core) current(node container.NodeID, a wire.Attempt) *item {
-	if it := c.work.item(a.Container); it != nil && it.node != nil && it.node.ID == node && it.attempt() == a {
+	if it := c.work.item(a.Container); it != nil && it.placement != nil && it.node.ID == node && it.attempt() == a {
 		return it
 	}
 	return nil
@@ -49,8 +49,7 @@ func (c *Core) begin(it *item, n *worker.Node) {
 	c.work.shares.add(c.now, it.class.Owner, it.class.Needs.CPUs)
 	c.update(it, "", func() {
 		it.attempts++
-		it.placed = c.now
-		it.state, it.node, it.reason = container.Locked, n, starting(n, "about to start")
+		it.state, it.placement, it.reason = container.Locked, &placement{node: n, placed: c.now}, starting(n, "about to start")
 	})
 	c.orderStart(it)
 }
@@ -211,7 +210,7 @@ func (c *Core) lose(it *item, why string) {
 	default:
 		c.update(it, note, func() {
 			c.vacate(it)
-			it.state, it.reason, it.started, it.class = container.Queued, nil, time.Time{}, c.classFor(key)
+			it.state, it.reason, it.class = container.Queued, nil, c.classFor(key)
 		})
 	}
 }

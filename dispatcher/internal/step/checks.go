@@ -18,7 +18,6 @@ const (
 // berth. Its result is a [Checked].
 type Check struct {
 	Group container.GroupID
-	Owner string
 	*Dependencies
 	ForFiles, ForGate []int // the indexes that wait for each, in order
 }
@@ -57,7 +56,7 @@ func (c *Core) check() {
 		w.firstChecks = append(w.firstChecks, heap.Pop(&w.checks).(dueCheck).group)
 	}
 	for _, g := range w.firstChecks {
-		check := Check{Group: g.Group, Owner: g.Owner, Dependencies: g.Dependencies}
+		check := Check{Group: g.Group, Dependencies: g.Dependencies}
 		for i := range g.items {
 			switch index := g.Dependencies.FirstIndex + i; g.items[i].awaits {
 			case AwaitsFiles:

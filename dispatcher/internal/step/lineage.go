@@ -54,7 +54,8 @@ type Dependencies struct {
 	Files []string `json:"files,omitempty"`
 	Gate  string   `json:"gate,omitzero"`
 
-	FirstIndex int `json:"first_index,omitzero"`
+	Owner      string `json:"owner"`
+	FirstIndex int    `json:"first_index,omitzero"`
 }
 
 // A Parent is consecutive containers of one group.
@@ -114,7 +115,7 @@ func (l *lineage) dependencies(i int) (*Dependencies, *document.Error) {
 	if !r.Depends() {
 		return nil, nil
 	}
-	d := &Dependencies{Files: r.WaitFor, Gate: r.Gate, FirstIndex: r.FirstIndex}
+	d := &Dependencies{Files: r.WaitFor, Gate: r.Gate, Owner: r.Owner, FirstIndex: r.FirstIndex}
 	for j, name := range r.After {
 		p, _, err := l.find(i, name)
 		if err != nil {

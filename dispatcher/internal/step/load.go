@@ -63,13 +63,14 @@ func (c *Core) loadItem(g *group, id container.ID, k *class, s *Status) {
 		return
 	}
 	it := &g.items[id-g.First]
-	*it = item{id: id, group: g, class: k, state: s.State, started: s.Started,
+	*it = item{id: id, group: g, class: k, state: s.State,
 		attempts: int32(s.Attempts), faults: int32(s.Faults), interruptions: int16(s.Interruptions),
-		awaits: s.Awaits, cancelling: s.Cancelling, placed: s.Placed, cost: s.Cost}
+		awaits: s.Awaits, cancelling: s.Cancelling, cost: s.Cost}
 	if s.Reason.Code != "" {
 		it.reason = &s.Reason
 	}
-	if it.node = c.pool.Node(s.Node); it.node != nil {
+	if n := c.pool.Node(s.Node); n != nil {
+		it.placement = &placement{node: n, placed: s.Placed, started: s.Started}
 		c.pool.Assign(c.now, it.node, id, k.Needs.Resources)
 		shares := &c.work.shares
 		if shares.accounts[k.Owner] == nil {

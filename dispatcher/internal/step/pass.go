@@ -23,11 +23,19 @@ type marks struct {
 	reserved   scheduler.Reservation
 }
 
+// scratch is the memory that each pass takes over from the last.
+type scratch struct {
+	lines   []*class
+	classes []scheduler.Class
+	nodes   []scheduler.Node
+}
+
 // pass asks the scheduler for a plan, and carries it out.
 func (c *Core) pass() {
 	w := &c.work
 	w.settleLines()
-	lines := slices.Clone(w.lines)
+	lines := append(c.scratch.lines[:0], w.lines...)
+	c.scratch.lines = lines
 	plan := scheduler.Decide(c.snapshot())
 
 	c.start(plan.Starts)
@@ -61,7 +69,7 @@ func (c *Core) snapshot() scheduler.Snapshot {
 	s := scheduler.Snapshot{Now: c.now, Pool: c.config.Pool, Owners: c.config.Owners, Use: c.work.shares.present,
 		Recent: func(owner string) float64 { return c.work.shares.mean(c.now, owner) },
 		Offers: c.offers(), Budget: c.budget(), Spare: spare.Needs(), Unlisted: c.unlisted(),
-		Classes: make([]scheduler.Class, len(c.work.lines)), Nodes: make([]scheduler.Node, 0, len(c.pool.Nodes()))}
+		Classes: slices.Grow(c.scratch.classes[:0], len(c.work.lines))[:len(c.work.lines)], Nodes: c.scratch.nodes[:0]}
 	for i, k := range c.work.lines {
 		s.Classes[i] = scheduler.Class{Owner: k.Owner, Priority: k.Priority, Needs: k.Needs, Waiting: k.line}
 	}
@@ -76,6 +84,7 @@ func (c *Core) snapshot() scheduler.Snapshot {
 		}
 		s.Nodes = append(s.Nodes, view)
 	}
+	c.scratch.classes, c.scratch.nodes = s.Classes, s.Nodes
 	return s
 }
 

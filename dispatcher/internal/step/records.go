@@ -85,8 +85,7 @@ type Group struct {
 type StoredGroup struct {
 	Span
 	MaxAttempts  int
-	Owner        string
-	EventLog     string
+	Target       *Target       // its event log; nil if it has none
 	Dependencies *Dependencies // nil if it has none
 }
 

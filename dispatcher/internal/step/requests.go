@@ -54,7 +54,7 @@ func (c *Core) submit(r *container.Request, d *Dependencies) Span {
 	w := &c.work
 	w.lastGroup++
 	g := w.addGroup(StoredGroup{Span: Span{Group: w.lastGroup, First: w.lastID + 1, Count: r.Count},
-		MaxAttempts: r.MaxAttempts, Owner: r.Owner, EventLog: r.EventLog, Dependencies: d})
+		MaxAttempts: r.MaxAttempts, Target: TargetOf(r.Owner, r.EventLog), Dependencies: d})
 	like := item{group: g, awaits: d.first(), class: c.classFor(ClassKey{Owner: r.Owner, Priority: r.Priority, Needs: r.Needs()})}
 	if like.resume(); r.Hold {
 		like.state, like.reason = container.Pending, heldReason()
@@ -162,7 +162,7 @@ func (c *Core) prioritize(it *item, priority int) {
 // cancel ends a container at once if it is on no node, and otherwise when its
 // attempt is known to be over.
 func (c *Core) cancel(it *item) {
-	if it.node == nil {
+	if it.placement == nil {
 		c.finish(it, cancelled())
 		return
 	}

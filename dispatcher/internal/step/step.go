@@ -30,13 +30,14 @@ type Core struct {
 	survey  survey
 
 	// The rest is rebuilt by Load.
-	now    time.Time
-	term   int64
-	pool   *worker.Pool
-	work   work
-	sizes  map[string]TypeSize
-	marks  marks
-	output Output // of the step under way
+	now     time.Time
+	term    int64
+	pool    *worker.Pool
+	work    work
+	sizes   map[string]TypeSize
+	marks   marks
+	scratch scratch
+	output  Output // of the step under way
 }
 
 // New returns a Core that is yet to be loaded. If the catalog is provisional,

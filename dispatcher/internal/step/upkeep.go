@@ -5,6 +5,14 @@ import "github.com/berth-dispatch/berth/lib/container"
 // A Target is a file that an owner's requests have named as their event_log.
 type Target struct{ Owner, Path string }
 
+// TargetOf returns nil for no path.
+func TargetOf(owner, path string) *Target {
+	if path == "" {
+		return nil
+	}
+	return &Target{owner, path}
+}
+
 // Logged says that a target has every event before a transition.
 type Logged struct {
 	Target
@@ -18,8 +26,8 @@ func (e Logged) apply(c *Core) Answer {
 
 // noteForLog marks a group's target, if it has one, as behind.
 func (c *Core) noteForLog(g *group) {
-	if target := (Target{g.Owner, g.EventLog}); g.EventLog != "" && !c.work.behind[target] {
-		c.work.behind[target], c.output.Changes.Behind = true, append(c.output.Changes.Behind, target)
+	if g.Target != nil && !c.work.behind[*g.Target] {
+		c.work.behind[*g.Target], c.output.Changes.Behind = true, append(c.output.Changes.Behind, *g.Target)
 	}
 }
 

@@ -44,12 +44,10 @@ type item struct {
 	id            container.ID
 	group         *group
 	class         *class
-	node          *worker.Node
+	*placement    // nil unless it is on a node
 	reason        *container.Reason
 	state         container.State
-	started       time.Time
-	placed        time.Time // on node
-	cost          float64   // of the attempts that are over
+	cost          float64 // of the attempts that are over
 	attempts      int32
 	faults        int32
 	interruptions int16
@@ -57,16 +55,22 @@ type item struct {
 	cancelling    bool
 }
 
+// A placement is what a container has only while it is on a node.
+type placement struct {
+	node            *worker.Node
+	placed, started time.Time
+}
+
 // inLine reports whether the container is the scheduler's to place and explain.
 func (it *item) inLine() bool {
-	return it.class != nil && it.node == nil && it.state != container.Pending
+	return it.class != nil && it.placement == nil && it.state != container.Pending
 }
 
 func (it *item) status() Status {
 	s := Status{State: it.state, Class: it.class.ID, Awaits: it.awaits, Attempts: int(it.attempts), Faults: int(it.faults),
-		Interruptions: int(it.interruptions), Cancelling: it.cancelling, Started: it.started, Bill: it.bill()}
-	if it.node != nil {
-		s.Node = it.node.ID
+		Interruptions: int(it.interruptions), Cancelling: it.cancelling, Bill: it.bill()}
+	if it.placement != nil {
+		s.Node, s.Started = it.node.ID, it.started
 	}
 	if it.reason != nil {
 		s.Reason = *it.reason
@@ -75,7 +79,7 @@ func (it *item) status() Status {
 }
 
 func (it *item) bill() Bill {
-	if it.node == nil {
+	if it.placement == nil {
 		return Bill{Cost: it.cost}
 	}
 	return Bill{Cost: it.cost, Rate: it.node.Offering.Share(it.class.Needs.Resources, it.node.Size), Placed: it.placed}
@@ -175,10 +179,10 @@ func (c *Core) finish(it *item, ending Status) {
 
 // vacate takes a withdrawn container off its node, if it is on one.
 func (c *Core) vacate(it *item) {
-	if it.node != nil {
+	if it.placement != nil {
 		c.pool.Release(c.now, it.node, it.id, it.class.Needs.Resources)
 		c.work.shares.add(c.now, it.class.Owner, -it.class.Needs.CPUs)
-		it.cost, it.node = it.bill().Total(c.now), nil
+		it.cost, it.placement = it.bill().Total(c.now), nil
 	}
 }
 
