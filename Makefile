@@ -22,7 +22,8 @@ test:
 	rm -f $$skips; exit $$status
 
 bench:
-	go test -run='^$$' -bench=. -benchtime=2000x ./cmd/berth
+	go test -run='^$$' -bench=SubmitToRunning -benchtime=2000x ./cmd/berth
+	go test -run='^$$' -bench='Bulk|SingleSubmits|Release|NoOps|Million' -benchtime=1x -timeout=30m ./cmd/berth
 	go test -run='^$$' -bench=. -benchtime=20x ./dispatcher/internal/step
 
 lint:

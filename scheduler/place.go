@@ -68,6 +68,9 @@ func (p *planner) start(c *class, n *node) {
 // countNodesOnTheirWay promises the room on coming nodes to the work that
 // placement would give it to, so that nothing is launched for it twice.
 func (p *planner) countNodesOnTheirWay() {
+	if len(p.coming) == 0 {
+		return
+	}
 	coming := newShelf(p.coming)
 	for _, c := range p.ranked {
 		coming.spread(c, c.wanted(), func(n *node, count int) {

@@ -1,14 +1,18 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -218,27 +222,28 @@ func BenchmarkMillion(b *testing.B) {
 	}
 }
 
+// measureReads times each request until the last byte of its reply.
 func (s *server) measureReads(b *testing.B) {
-	page := func(f api.Filter, after int) error {
-		found, err := s.Containers(b.Context(), f, api.Paging{Cursor: strconv.Itoa(after)})
-		if err == nil && len(found.Containers) != 256 {
-			err = fmt.Errorf("%+v gave %d containers", f, len(found.Containers))
-		}
-		return err
-	}
-	waiting := []container.State{container.Queued, container.Locked}
-	for name, read := range map[string]func(i int) error{
-		"status":     func(int) error { _, err := s.Status(b.Context()); return err },
-		"one":        func(i int) error { _, err := s.Container(b.Context(), container.ID(1+i*1999)); return err },
-		"page":       func(i int) error { return page(api.Filter{}, i*1999) },
-		"page-state": func(i int) error { return page(api.Filter{States: waiting}, i*1999) },
-		"page-mixed": func(int) error {
-			return page(api.Filter{States: waiting, Owner: "owner9", Labels: map[string]string{"run": "99"}}, 0)
-		},
+	for name, path := range map[string]string{
+		"status":     "status",
+		"one":        "containers/c-N",
+		"page":       "containers?cursor=N",
+		"page-state": "containers?state=queued,locked&cursor=N",
+		"page-mixed": "containers?state=queued,locked&owner=owner9&label=run=99",
 	} {
 		var times []time.Duration
-		for i := range 500 {
-			times = append(times, timed(func() { must(b, read(i)) }))
+		for i := range 1000 {
+			request, err := http.NewRequestWithContext(b.Context(), http.MethodGet, s.url+"/api/v1/"+strings.Replace(path, "N", strconv.Itoa(1+i*997), 1), nil)
+			must(b, err)
+			request.SetBasicAuth("", testToken)
+			began := time.Now()
+			response, err := http.DefaultClient.Do(request)
+			must(b, err)
+			body, err := io.ReadAll(response.Body)
+			times = append(times, time.Since(began))
+			if must(b, errors.Join(err, response.Body.Close())); response.StatusCode != http.StatusOK || strings.HasPrefix(name, "page") && bytes.Count(body, []byte(`"id"`)) != 256 {
+				b.Fatalf("%s gave %.200s", path, body)
+			}
 		}
 		report(b, name+"-p99", percentile(times, 99))
 	}

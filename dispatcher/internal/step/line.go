@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/scheduler"
+	"github.com/berth-dispatch/berth/worker"
 )
 
 // A class is the unfinished containers that share a [ClassKey], and the line in
@@ -20,14 +21,15 @@ type class struct {
 	disturbed []*item        // those that may have joined or left it since
 	ranges    []Range        // as last stored
 	explained time.Time      // when that was
-	judged    bool           // this core has given it reasons, under its own settings
 	stuck     time.Time      // since when it has waited on a fault with no start; or zero
 	stuckOn   container.Reason
 }
 
 func (w *work) disturb(it *item) {
 	k := it.class
-	k.disturbed = append(k.disturbed, it)
+	if k.disturbed = append(k.disturbed, it); len(k.disturbed) == 1 {
+		w.unsettled = append(w.unsettled, k)
+	}
 	if !k.listed {
 		k.listed, w.lines = true, append(w.lines, k)
 	}
@@ -35,13 +37,43 @@ func (w *work) disturb(it *item) {
 
 // settleLines brings every line up to date, and drops the empty ones.
 func (w *work) settleLines() {
-	w.lines = slices.DeleteFunc(w.lines, func(k *class) bool {
-		if k.settle(); len(k.line) > 0 {
-			return false
+	emptied := false
+	for _, k := range w.unsettled {
+		k.settle()
+		emptied = emptied || len(k.line) == 0
+	}
+	if w.unsettled = nil; emptied {
+		w.lines = slices.DeleteFunc(w.lines, (*class).unlistIfEmpty)
+	}
+}
+
+func (k *class) unlistIfEmpty() bool {
+	if len(k.line) > 0 {
+		return false
+	}
+	*k = class{Class: k.Class, members: k.members}
+	return true
+}
+
+// explainLines settles and explains the lines that a plan was made for. With
+// very many, each walk over them counts, so this one does all that is left to do.
+func (c *Core) explainLines(waits [][]scheduler.Wait) {
+	w, atWork := &c.work, slices.ContainsFunc(c.pool.Nodes(), func(n *worker.Node) bool { return n.State == worker.Busy })
+	c.output.Summary.Reasons = map[container.ReasonCode]int{}
+	kept := w.lines[:0]
+	for i, k := range w.lines {
+		if k.settle(); k.unlistIfEmpty() {
+			continue
 		}
-		*k = class{Class: k.Class, members: k.members}
-		return true
-	})
+		if c.explain(k, waits[i]); k.unsatisfiable() {
+			w.unsatisfiable = append(w.unsatisfiable, k)
+			c.wakeAt(later(k.explained.Add(unsatisfiableFor), c.now.Add(time.Millisecond)))
+		}
+		c.watchLine(k, atWork)
+		kept = append(kept, k)
+	}
+	clear(w.lines[len(kept):])
+	w.lines, w.unsettled = kept, nil
 }
 
 // settle applies all the joins and leaves of a step at once, so that a bulk
@@ -117,7 +149,7 @@ func (c *Core) explain(k *class, waits []scheduler.Wait) {
 		reason, _ := reasonAt(k.ranges, it.id)
 		c.setLocked(it, locks(reason.Code))
 	}
-	k.disturbed, k.judged = nil, true
+	k.disturbed = nil
 }
 
 // restate gives a run of the line one reason, and reports whether that is news for any of it.

@@ -25,7 +25,6 @@ type marks struct {
 
 // scratch is the memory that each pass takes over from the last.
 type scratch struct {
-	lines   []*class
 	classes []scheduler.Class
 	nodes   []scheduler.Node
 }
@@ -34,8 +33,6 @@ type scratch struct {
 func (c *Core) pass() {
 	w := &c.work
 	w.settleLines()
-	lines := append(c.scratch.lines[:0], w.lines...)
-	c.scratch.lines = lines
 	plan := scheduler.Decide(c.snapshot())
 
 	c.start(plan.Starts)
@@ -48,13 +45,7 @@ func (c *Core) pass() {
 	c.heedPool()
 	c.noteExceptions(plan)
 
-	w.settleLines()
-	c.output.Summary.Reasons = map[container.ReasonCode]int{}
-	for i, k := range lines {
-		if c.explain(k, plan.Waits[i]); k.unsatisfiable() {
-			c.wakeAt(later(k.explained.Add(unsatisfiableFor), c.now.Add(time.Millisecond)))
-		}
-	}
+	c.explainLines(plan.Waits)
 	w.dropFinishedGroups()
 
 	c.wakeAt(plan.Wake)

@@ -218,8 +218,9 @@ func (w *work) candidates(ids []container.ID, groupIDs []container.GroupID) iter
 
 // failUnsatisfiable ends the lines that nothing has fitted for too long.
 func (c *Core) failUnsatisfiable() {
-	for _, k := range c.work.lines {
-		if !k.judged || !k.unsatisfiable() || c.now.Before(k.explained.Add(unsatisfiableFor)) {
+	defer func() { c.work.unsatisfiable = nil }()
+	for _, k := range c.work.unsatisfiable {
+		if c.now.Before(k.explained.Add(unsatisfiableFor)) {
 			continue
 		}
 		k.settle()

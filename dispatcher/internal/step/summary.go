@@ -35,9 +35,6 @@ func (c *Core) summarize() {
 			}
 		}
 	}
-	for _, k := range c.work.lines {
-		c.watchLine(k, s.Nodes[worker.Busy] > 0)
-	}
 }
 
 // watchLine times how long a class has waited on the cloud with no start.

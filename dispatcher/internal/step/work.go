@@ -11,16 +11,18 @@ import (
 
 // work is the containers that have not ended.
 type work struct {
-	groups    []*group // in order of id; finished ones linger until they are half
-	finished  int      // of groups
-	classes   map[ClassKey]*class
-	lines     []*class // the classes in which someone stands, or stood, in line
-	states    map[container.State]int
-	reasons   map[container.ReasonCode]int // containers' own
-	shares    shares
-	lastID    container.ID
-	lastGroup container.GroupID
-	lastClass ClassID
+	groups        []*group // in order of id; finished ones linger until they are half
+	finished      int      // of groups
+	classes       map[ClassKey]*class
+	lines         []*class // the classes in which someone stands, or stood, in line
+	unsettled     []*class // those of them that have been disturbed
+	unsatisfiable []*class // those of them that the last pass found nothing to fit
+	states        map[container.State]int
+	reasons       map[container.ReasonCode]int // containers' own
+	shares        shares
+	lastID        container.ID
+	lastGroup     container.GroupID
+	lastClass     ClassID
 
 	ended       []*item  // in this event, of groups that have dependants
 	named       int      // see namedFailures
