@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 )
 
@@ -21,10 +23,13 @@ func (a *Access) Exists(ctx context.Context, locations []Location) ([]bool, erro
 	}
 	var firstErr error
 	exists := make([]bool, len(locations))
-	for i, l := range locations {
+	start := rand.IntN(len(locations) + 1) // so that checks which run out of time reach them all between them
+	for n := range locations {
 		if err := ctx.Err(); err != nil {
 			return exists, err
 		}
+		i := (start + n) % len(locations)
+		l := locations[i]
 		switch _, err := os.Stat(l.Path); {
 		case err == nil:
 			_, _, err = a.resolve(l)
@@ -47,13 +52,14 @@ func (a *Access) resolve(l Location) (root, path string, err error) {
 	if err != nil {
 		return "", "", err
 	}
-	if l.Root == l.Path { // the entry names this very file
+	if l.trusted == l.Path { // the entry names this very file
 		root = filepath.Dir(path)
-	} else if root, err = filepath.EvalSymlinks(l.Root); err != nil {
+	} else if root, err = filepath.EvalSymlinks(l.trusted); err != nil {
 		return "", "", err
 	}
+	allowed := filepath.Join(root, strings.TrimPrefix(l.Root, l.trusted))
 	private, err := filepath.EvalSymlinks(a.private)
-	if err == nil && (!within(root, path) || within(private, path)) {
+	if err == nil && (!within(allowed, path) || within(private, path)) {
 		err = fmt.Errorf("%s leads outside storage.allow", l.Path)
 	}
 	return root, path, err

@@ -31,6 +31,8 @@ type Location struct {
 	Bucket string // empty for a file
 	Path   string // a clean absolute path, or the object's key
 	Root   string // the entry that allows it, as a path or as bucket and prefix
+
+	trusted string // the start of Root that the operator wrote out, and whose links may lead anywhere
 }
 
 // Locate goes by the name alone, and touches no file system: one may be slow.
@@ -50,6 +52,10 @@ func (a *Access) Locate(owner, name string) (Location, error) {
 		root, err := parse(strings.ReplaceAll(entry, ownerField, owner))
 		if prefix := strings.TrimSuffix(root.Path, "/"); err == nil && root.Bucket == l.Bucket && (prefix == "" || within(prefix, l.Path)) {
 			l.Root = filepath.Join(root.Bucket, root.Path)
+			l.trusted = l.Root
+			if before, _, owned := strings.Cut(strings.TrimPrefix(entry, "file://"), ownerField); owned {
+				l.trusted = filepath.Dir(before)
+			}
 			return l, nil
 		}
 	}

@@ -1,6 +1,7 @@
 package storage_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -68,6 +69,53 @@ func TestALinkLeadsNoFurtherThanWhatIsAllowed(t *testing.T) {
 	if made, _ := filepath.Glob(at("real/state/*")); len(made) != 1 {
 		t.Errorf("the private folder has %v", made)
 	}
+}
+
+func TestALinkInThePlaceOfAnOwnerIsNotTrusted(t *testing.T) {
+	dir := t.TempDir()
+	at := func(name string) string { return filepath.Join(dir, name) }
+	must(t, os.MkdirAll(at("real/bob"), 0o700))
+	must(t, os.WriteFile(at("real/bob/file"), nil, 0o600))
+	for link, to := range map[string]string{"logs": "real", "real/ann": "bob", "real/ann.log": "bob/file"} {
+		must(t, os.Symlink(to, at(link)))
+	}
+	access := storage.New([]string{at("logs/{owner}"), "file://" + at("logs/{owner}.log")}, t.TempDir(), "")
+	for name, want := range map[string]bool{"bob/file": true, "bob/new": true, "bob.log": true, "ann/file": false, "ann/new": false, "ann.log": false} {
+		l, err := access.Locate(name[:3], at("logs/"+name))
+		must(t, err)
+		file, err := access.Open(l, os.O_WRONLY|os.O_CREATE)
+		if (err == nil) != want || want && file.Close() != nil {
+			t.Errorf("%s gave %v", name, err)
+		}
+	}
+}
+
+// A brief context ends once it has been asked so many times.
+type brief struct {
+	context.Context
+	left *int
+}
+
+func (b brief) Err() error {
+	if *b.left--; *b.left < 0 {
+		return context.DeadlineExceeded
+	}
+	return nil
+}
+
+func TestChecksThatRunOutOfTimeReachEveryFileBetweenThem(t *testing.T) {
+	dir := t.TempDir()
+	access, files := storage.New([]string{dir}, t.TempDir(), ""), make([]storage.Location, 10)
+	for i := range files {
+		files[i], _ = access.Locate("ann", filepath.Join(dir, fmt.Sprint(i)))
+	}
+	must(t, os.WriteFile(files[9].Path, nil, 0o600))
+	for range 200 {
+		if exists, err := access.Exists(brief{t.Context(), new(3)}, files); exists[9] && err != nil {
+			return
+		}
+	}
+	t.Error("the last file was never reached")
 }
 
 func TestObjectsAreFoundOneByOneOrByListing(t *testing.T) {
