@@ -206,6 +206,7 @@ func TestOneOwnerCannotSeeOrChangeAnothers(t *testing.T) {
 		s.expect(404, "no container c-1", bob, "GET /api/v1/containers/c-1"+path, "")
 	}
 	s.expect(200, `"containers":[]`, bob, "GET /api/v1/containers?label=run=1", "")
+	s.expect(200, `"c-1"`, ann, "GET /api/v1/containers?last=c-9223372036854775807", "")
 	s.expect(403, "only an admin", bob, "GET /api/v1/containers?owner=ann", "")
 	s.expect(403, "only an admin", bob, submit, `{"containers": [{"command": ["true"], "owner": "ann"}]}`)
 	for _, selector := range []string{`{"all": true}`, `{"ids": ["c-1"]}`, `{"group": "g-1"}`, `{"labels": {"run": "1"}}`} {

@@ -119,7 +119,7 @@ func run(ctx context.Context, c *config.Config, store *queue.Store, listener net
 	purger := &purge.Purger{Store: store, Retention: time.Duration(c.Retention), Ask: loop.Ask, Log: options.Log}
 	server := &http.Server{
 		Handler: api.NewHandler(api.Parts{Config: c, Loop: loop, Store: store, Agents: agents, Programs: p.programs,
-			Storage: files, Warnings: logs.Warnings, AdminToken: options.AdminToken, Log: options.Log, CheckEngine: p.checkEngine}),
+			Storage: files, Warners: []api.Warner{logs, prober}, AdminToken: options.AdminToken, Log: options.Log, CheckEngine: p.checkEngine}),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,

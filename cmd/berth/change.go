@@ -49,7 +49,7 @@ func (c change) command() *cobra.Command {
 	}
 	flags := command.Flags()
 	s.addFlags(flags)
-	flags.StringVar((*string)(&body.State), "state", "", "only those in this `STATE`")
+	flags.Var(wordFlag(&body.State, "STATE"), "state", "only those in this state")
 	flags.BoolVar(&body.All, "all", false, "all containers")
 	flags.BoolVar(&body.DryRun, "dry-run", false, "count them, and change nothing")
 	if c.name == prioritize {

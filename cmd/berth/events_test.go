@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"slices"
@@ -142,4 +143,49 @@ func TestFinishedWorkIsPurgedAfterTheRetention(t *testing.T) {
 		return nil
 	})
 	s.await(0, container.Complete)
+}
+
+func TestAWaitEndsIfWhatItWaitsForIsPurgedUnseen(t *testing.T) {
+	s := startServer(t, noNodes+"retention: 100ms")
+	s.submitAll(container.Request{Command: trivial})
+	err := s.WaitAll(t.Context(), api.Filter{}, func([]api.Container) {
+		s.cancelAll()
+		s.await(0, container.Cancelled)
+	})
+	if !strings.Contains(fmt.Sprint(err), "c-1 ended and was purged") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestEachOfManyLogsGetsItsOwnEventsFromAmongAllOthers(t *testing.T) {
+	realpart.OnEachDatabase(t, func(t *testing.T, newDatabase func(testing.TB) string) {
+		s := startServer(t, noNodes+fmt.Sprintf("database: %q\nstorage: {allow: [FOLDER]}", newDatabase(t)))
+		requests := make([]container.Request, 1500) // neighbours differ, so each has a row of history
+		for i := range requests {
+			if requests[i] = (container.Request{Command: trivial, Priority: i % 2}); i%25 == 0 {
+				requests[i].EventLog = s.path(fmt.Sprint("mount/", i%750))
+			}
+		}
+		ids := s.submitAll(requests...).IDs
+		s.cancelAll()
+		must(t, os.Mkdir(s.path("mount"), 0o700))
+		for i := 0; i < 750; i += 25 {
+			s.awaitLog(fmt.Sprint("mount/", i), []container.ID{ids[i], ids[750+i]}, "queued cancelled ")
+		}
+	})
+}
+
+func TestAKillLeavesNoPartOfALineInAPipe(t *testing.T) {
+	s := startServer(t, noNodes+"storage: {allow: [FOLDER]}")
+	must(t, syscall.Mkfifo(s.path("pipe"), 0o600))
+	pipe, err := os.OpenFile(s.path("pipe"), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	must(t, err)
+	defer pipe.Close()
+	s.submitAll(container.Request{Command: trivial, Count: 2000, EventLog: s.path("pipe")})
+	s.awaitWarnings("slow or hung")
+	_ = s.stop(syscall.SIGKILL)
+	if left, err := io.ReadAll(pipe); err != nil || !strings.HasSuffix(string(left), "}\n") {
+		t.Errorf("it ends with %q (%v)", left[max(0, len(left)-50):], err)
+	}
+	s.start()
 }

@@ -44,6 +44,24 @@ func positiveFlag[T ~int64, P parser[T]](into P, kind string) pflag.Value {
 	}}
 }
 
+// onceFlag refuses an empty value and a second one, either of which would change unseen what is selected.
+func onceFlag[T comparable](into *T, kind string, set func(string) error) pflag.Value {
+	return funcFlag{kind, func(text string) error {
+		var unset T
+		if *into != unset || text == "" {
+			return errors.New("give it one value, once")
+		}
+		return set(text)
+	}}
+}
+
+func wordFlag[T ~string](into *T, kind string) pflag.Value {
+	return onceFlag(into, kind, func(text string) error {
+		*into = T(text)
+		return nil
+	})
+}
+
 // pairsFlag may be repeated. A value may hold commas and equals signs.
 func pairsFlag(into *map[string]string) pflag.Value {
 	return funcFlag{"KEY=VALUE", func(text string) error {
@@ -79,9 +97,17 @@ type selection struct {
 }
 
 func (s *selection) addFlags(flags *pflag.FlagSet) {
-	flags.Var(textFlag(&s.Group, "ID"), "group", "only the containers of this group")
-	flags.StringVar(&s.Owner, "owner", "", "only this owner's")
-	flags.VarP(pairsFlag(&s.Labels), "label", "l", "only those with this label (repeatable)")
+	flags.Var(onceFlag(&s.Group, "ID", textFlag(&s.Group, "").Set), "group", "only the containers of this group")
+	flags.Var(wordFlag(&s.Owner, "NAME"), "owner", "only this owner's")
+	flags.VarP(funcFlag{"KEY=VALUE", s.addLabel}, "label", "l", "only those with this label (repeatable)")
+}
+
+func (s *selection) addLabel(pair string) error {
+	name, value, _ := strings.Cut(pair, "=")
+	if before, twice := s.Labels[name]; twice && before != value {
+		return fmt.Errorf("%q is given two values, and a container has only one", name)
+	}
+	return pairsFlag(&s.Labels).Set(pair)
 }
 
 // addArgs takes container ids, or one group id.

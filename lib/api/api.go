@@ -194,7 +194,7 @@ type Stall struct {
 	Since time.Time `json:"since"`
 }
 
-// A Warning is a fault that holds up no container.
+// A Warning is a fault in something that berth was told to use: an event log, or a gate.
 type Warning struct {
 	Code    string    `json:"code"`
 	Message string    `json:"message"`

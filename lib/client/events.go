@@ -31,7 +31,7 @@ var errEnough = errors.New("enough")
 // Cursor returns the place that follows every event so far.
 func (c *Client) Cursor(ctx context.Context) (cursor string, err error) {
 	for p := c.newPoller(); ; {
-		err := c.readEvents(ctx, api.Filter{}, &cursor, nil)
+		err := c.readEvents(ctx, api.Filter{}, &cursor, func(api.Event) bool { return false })
 		if errors.Is(err, errEnough) {
 			return cursor, nil
 		}
@@ -46,6 +46,14 @@ func (c *Client) Cursor(ctx context.Context) (cursor string, err error) {
 // beginning. It goes on through restarts of the dispatcher. Of the filter,
 // States and EndedSince do not apply.
 func (c *Client) Events(ctx context.Context, f api.Filter, cursor string, each func(api.Event) (more bool)) error {
+	return c.follow(ctx, f, cursor, func(e api.Event) bool { return isPulse(e) || each(e) })
+}
+
+// isPulse reports whether e stands for a message that says only that the stream lives. One comes first, and then now and again.
+func isPulse(e api.Event) bool { return e.ID == 0 }
+
+// follow is Events with the pulses.
+func (c *Client) follow(ctx context.Context, f api.Filter, cursor string, each func(api.Event) (more bool)) error {
 	f.States, f.EndedSince = nil, time.Time{}
 	for p := c.newPoller(); ; {
 		began := time.Now()
@@ -64,7 +72,7 @@ func (c *Client) Events(ctx context.Context, f api.Filter, cursor string, each f
 
 var errCutOff = errors.New("the stream of events was cut off")
 
-// readEvents reads one connection, and keeps the cursor current. With no each, it only learns that.
+// readEvents reads one connection, and keeps the cursor current.
 func (c *Client) readEvents(ctx context.Context, f api.Filter, cursor *string, each func(api.Event) bool) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -92,7 +100,7 @@ func (c *Client) readEvents(ctx context.Context, f api.Filter, cursor *string, e
 					return fmt.Errorf("reading an event: %w", err)
 				}
 			}
-			if *cursor = id; each == nil || data != nil && !each(e) {
+			if *cursor = id; !each(e) {
 				return errEnough
 			}
 			data = nil
@@ -127,7 +135,7 @@ func (c *Client) Wait(ctx context.Context, id container.ID, seen func(api.Contai
 			patience = reasonPause
 		}
 		next, cancel := context.WithTimeout(ctx, patience)
-		err = c.readEvents(next, api.Filter{First: id, Last: id}, &cursor, func(api.Event) bool { return false })
+		err = c.readEvents(next, api.Filter{First: id, Last: id}, &cursor, isPulse)
 		if broken := !errors.Is(err, errEnough) && next.Err() == nil; broken {
 			_ = p.pause(ctx, nil) // the next look meets the same fault
 		}
@@ -165,7 +173,12 @@ func (c *Client) WaitAll(ctx context.Context, f api.Filter, seen func([]api.Cont
 	if len(unfinished) == 0 {
 		return nil
 	}
-	return c.Events(ctx, f, cursor, func(e api.Event) bool {
+	var purged error
+	err = c.follow(ctx, f, cursor, func(e api.Event) bool {
+		if isPulse(e) {
+			purged = c.checkKept(ctx, unfinished)
+			return purged == nil
+		}
 		if unfinished[e.ID] {
 			seen([]api.Container{{ID: e.ID, Name: e.Name, Owner: e.Owner, Group: e.Group, Index: e.Index, State: e.State,
 				Node: e.Node, Attempts: e.Attempts, Reason: e.Reason, ExitCode: e.ExitCode, Outcome: e.Outcome}})
@@ -175,4 +188,18 @@ func (c *Client) WaitAll(ctx context.Context, f api.Filter, seen func([]api.Cont
 		}
 		return len(unfinished) > 0
 	})
+	return cmp.Or(err, purged)
+}
+
+// checkKept fails if a container has been purged, and its events with it. It asks
+// for one only: a wait would be for ever only once all that are left have been.
+func (c *Client) checkKept(ctx context.Context, unfinished map[container.ID]bool) error {
+	for id := range unfinished {
+		_, err := c.Container(ctx, id)
+		if problem, ok := errors.AsType[*api.Problem](err); ok && problem.Status == http.StatusNotFound {
+			return fmt.Errorf("%s ended and was purged before its end was read; raise retention", id)
+		}
+		break
+	}
+	return nil
 }

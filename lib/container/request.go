@@ -107,6 +107,9 @@ func (r *Request) checkDependencies() *document.Error {
 			return problem.Under(fmt.Sprintf("wait_for[%d]", i))
 		}
 	}
+	if WithIndex(r.EventLog, 0) != r.EventLog {
+		return document.Errorf("event_log", "a request has one log, so its name takes no {index}; each line has the index")
+	}
 	return cmp.Or(CheckName("after_each", r.AfterEach), CheckName("gate", r.Gate))
 }
 

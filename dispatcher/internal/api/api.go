@@ -31,7 +31,7 @@ type Parts struct {
 	Agents     http.Handler
 	Programs   http.Handler // serves [wire.ProgramPath]; nil if nodes need none
 	Storage    *storage.Access
-	Warnings   func() []api.Warning
+	Warners    []Warner
 	AdminToken string
 	Log        *slog.Logger
 

@@ -9,6 +9,9 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
+// A Warner knows of faults that belong in the status.
+type Warner interface{ Warnings() []api.Warning }
+
 func (s *server) status(c call) error {
 	summary := s.Loop.Summary()
 	status := api.Status{Containers: summary.Containers, Reasons: summary.Reasons,
@@ -19,9 +22,11 @@ func (s *server) status(c call) error {
 	for _, stall := range summary.Stalls {
 		status.Stalls = append(status.Stalls, api.Stall(stall))
 	}
-	for _, warning := range s.Warnings() {
-		if c.caller.Role != api.User || warning.Owner == c.caller.Owner {
-			status.Warnings = append(status.Warnings, warning)
+	for _, warner := range s.Warners {
+		for _, warning := range warner.Warnings() {
+			if c.caller.Role != api.User || warning.Owner == c.caller.Owner {
+				status.Warnings = append(status.Warnings, warning)
+			}
 		}
 	}
 	return reply(c, http.StatusOK, status)

@@ -39,12 +39,12 @@ func (s *server) events(c call) error {
 	}
 	setType(c.w, "text/event-stream")
 	c.w.Header().Set("Cache-Control", "no-store")
-	s.streamEvents(c, from, queue.EventFilter{Filter: filter})
+	s.streamEvents(c, from, filter)
 	return nil
 }
 
 // streamEvents returns when anything fails. The reader can tell, since a stream has no other end.
-func (s *server) streamEvents(c call, from queue.Cursor, filter queue.EventFilter) {
+func (s *server) streamEvents(c call, from queue.Cursor, filter api.Filter) {
 	response, quiet := http.NewResponseController(c.w), time.NewTicker(quietPause)
 	defer quiet.Stop()
 	send := func(text []byte) error {

@@ -61,6 +61,8 @@ func (s *server) submitOnce(c call, submission step.Submit) ([]step.Span, error)
 		return s.submitNew(c, submission)
 	case err == nil && digest != r.Digest:
 		return nil, problem(http.StatusUnprocessableEntity, "%s: this key was used for a different submission; use a new one", idempotencyKey)
+	case err == nil && len(groups) == 0:
+		return nil, problem(http.StatusGone, "%s: this submission was accepted, and part of it has since been purged; use a new key to run it again", idempotencyKey)
 	default:
 		return groups, err
 	}

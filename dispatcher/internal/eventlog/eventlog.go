@@ -27,8 +27,9 @@ const (
 	slowAfter = 2 * time.Second
 	// linger is how long a target is remembered, and a pipe kept open, after its last event.
 	linger = time.Minute
-	// mostWriting bounds the threads that hung file systems can hold.
-	mostWriting = 2000
+	// These bound the threads that hung file systems can hold: in all, and for one source.
+	mostWriting          = 5000
+	mostWritingPerSource = 1000
 )
 
 // A Writer keeps every target up to date.
@@ -38,24 +39,32 @@ type Writer struct {
 	Ask     func(context.Context, step.Event) (step.Answer, error) // the loop's
 	Log     *slog.Logger
 
-	mu      sync.Mutex
-	targets map[step.Target]*target
-	writing int
+	reading sync.Mutex // however many logs there are, they take one of the database's connections
+
+	mu       sync.Mutex
+	targets  map[step.Target]*target
+	writing  int
+	bySource map[source]int // of writing
 }
+
+// A source is one owner's use of one entry of storage.allow.
+type source struct{ owner, root string }
 
 // A target is one file. Writer.mu guards its fields, but for sink, which is its goroutine's while busy.
 type target struct {
 	sink
+	source  source
 	busy    bool
 	freed   time.Time // when it last ceased to be
 	began   time.Time // the write under way, if one is
+	passed  time.Time // since when it has been passed over, if it is
 	trouble api.Warning
 }
 
 // Run writes until ctx ends. It does not wait for a write that hangs.
 func (w *Writer) Run(ctx context.Context) {
 	w.mu.Lock()
-	w.targets = map[step.Target]*target{}
+	w.targets, w.bySource = map[step.Target]*target{}, map[source]int{}
 	w.mu.Unlock()
 	for ctx.Err() == nil {
 		changed, asked := w.Store.Changed(), time.Now()
@@ -77,21 +86,31 @@ func (w *Writer) start(ctx context.Context, backlogs []queue.Backlog, asked time
 	for _, b := range backlogs {
 		t := w.targets[b.Target]
 		if t == nil {
-			t = &target{sink: sink{storage: w.Storage, Target: b.Target}}
+			location, _ := w.Storage.Locate(b.Owner, b.Path) // the sink reports a refusal
+			t = &target{sink: sink{storage: w.Storage, Target: b.Target}, source: source{b.Owner, location.Root}}
 			w.targets[b.Target] = t
 		}
 		// A backlog that was read while the target was busy may be one that it has since written.
 		resting := t.freed.After(asked) || t.trouble.Code != "" && time.Since(t.freed) < idleLook
-		if !t.busy && !resting && w.writing < mostWriting {
-			t.busy = true
+		switch {
+		case t.busy || resting:
+		case w.writing < mostWriting && w.bySource[t.source] < mostWritingPerSource:
+			t.busy, t.passed = true, time.Time{}
 			w.writing++
+			w.bySource[t.source]++
 			go w.catchUp(ctx, t, b)
+		default:
+			t.passed = cmp.Or(t.passed, asked)
 		}
 	}
 	for key, t := range w.targets {
 		switch {
 		case !t.began.IsZero() && time.Since(t.began) > slowAfter:
 			w.report(t, "is slow or hung", t.began)
+		case !t.passed.IsZero():
+			if time.Since(t.passed) > linger {
+				w.report(t, "waits its turn behind other logs", t.passed)
+			}
 		case !t.busy && time.Since(t.freed) > linger:
 			t.close()
 			delete(w.targets, key)
@@ -109,24 +128,27 @@ func (w *Writer) report(t *target, trouble string, since time.Time) {
 }
 
 func (w *Writer) catchUp(ctx context.Context, t *target, b queue.Backlog) {
-	var writeErr error
-	for from := (queue.Cursor{Transition: b.Next}); from.Transition <= b.Last; {
-		events, next, _, err := w.Store.Events(ctx, from, queue.EventFilter{Filter: api.Filter{Owner: b.Owner}, Log: b.Path})
-		if err != nil || next == from {
+	writeErr := w.watch(t, t.reach)
+	for writeErr == nil && b.Next <= b.Last {
+		w.reading.Lock()
+		events, next, err := w.Store.Unlogged(ctx, b)
+		w.reading.Unlock()
+		if err != nil {
 			break
 		}
-		if writeErr = w.write(t, events); writeErr != nil {
+		if writeErr = w.watch(t, func() error { return t.append(events) }); writeErr != nil {
 			break
 		}
-		if _, err := w.Ask(ctx, step.Logged{Target: b.Target, Next: next.Transition}); err != nil {
+		if _, err := w.Ask(ctx, step.Logged{Target: b.Target, Next: next}); err != nil {
 			t.sure = false
 			break
 		}
-		from = next
+		b.Next = next
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	t.busy, t.freed = false, time.Now()
+	w.bySource[t.source]--
 	if w.writing--; writeErr != nil {
 		w.report(t, "cannot be written ("+writeErr.Error()+")", t.freed)
 	} else if t.trouble.Code != "" {
@@ -135,7 +157,8 @@ func (w *Writer) catchUp(ctx context.Context, t *target, b queue.Backlog) {
 	}
 }
 
-func (w *Writer) write(t *target, events []api.Event) error {
+// watch does something to a target, which is reported if that takes long.
+func (w *Writer) watch(t *target, do func() error) error {
 	mark := func(began time.Time) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -143,7 +166,7 @@ func (w *Writer) write(t *target, events []api.Event) error {
 	}
 	mark(time.Now())
 	defer mark(time.Time{})
-	return t.append(events)
+	return do()
 }
 
 // Warnings returns the targets that are in trouble, the longest first.

@@ -22,6 +22,14 @@ type sink struct {
 	sure    bool // the file ends where the stored cursor says
 }
 
+// reach tries a file that is new or has failed, so that no events are read for one that cannot take them.
+func (s *sink) reach() error {
+	if s.sure || s.pipe != nil {
+		return nil
+	}
+	return s.appendToFile(nil)
+}
+
 // append makes the events durable. After a failure it must be given the same events again, and perhaps more.
 func (s *sink) append(events []api.Event) (err error) {
 	if len(events) == 0 {
@@ -35,12 +43,21 @@ func (s *sink) append(events []api.Event) (err error) {
 		err = s.appendToFile(lines.Bytes())
 	}
 	if s.pipe != nil {
-		if _, err = s.pipe.Write(lines.Bytes()); err != nil {
-			s.close()
-		}
+		err = s.writeToPipe(lines.Bytes())
 	}
 	s.sure = err == nil
 	return err
+}
+
+// writeToPipe writes a line at a time, since a pipe takes a short write whole or not at all.
+func (s *sink) writeToPipe(lines []byte) error {
+	for line := range bytes.Lines(lines) {
+		if _, err := s.pipe.Write(line); err != nil {
+			s.close()
+			return err
+		}
+	}
+	return nil
 }
 
 // appendToFile leaves anything but a plain file open in s.pipe, and unwritten.
@@ -60,6 +77,9 @@ func (s *sink) appendToFile(lines []byte) error {
 	if err == nil && !info.Mode().IsRegular() {
 		s.pipe = file
 		return nil
+	}
+	if len(lines) == 0 {
+		return errors.Join(err, file.Close())
 	}
 	if err == nil && !s.sure {
 		lines, err = s.withoutRepeats(location, info, lines)

@@ -32,6 +32,9 @@ type Prober struct {
 	Request  func(context.Context, container.GroupID) (container.Request, error)
 
 	turns sync.Map // a semaphore for each source
+
+	mu      sync.Mutex
+	failing map[string]gateFailure // by gate
 }
 
 // Check makes one check and posts its result. If that is overdue, it posts as much first.
@@ -50,6 +53,7 @@ func (p *Prober) Check(ctx context.Context, check step.Check, post func(step.Eve
 	}
 	if waiting := slices.Sorted(slices.Values(slices.Concat(check.ForGate, result.Found))); check.Gate != "" && len(waiting) > 0 {
 		result.Opened, result.GateErr = p.askGate(ctx, check, waiting)
+		p.noteGate(check.Gate, result.GateErr)
 	}
 	post(result)
 }
@@ -57,11 +61,15 @@ func (p *Prober) Check(ctx context.Context, check step.Check, post func(step.Eve
 // findFiles returns the indexes that have all their files.
 func (p *Prober) findFiles(ctx context.Context, check step.Check) (indexes []int, firstErr error) {
 	indexes = check.ForFiles
-	for _, name := range check.Files {
+	deadline, _ := ctx.Deadline()
+	for i, name := range check.Files {
 		if len(indexes) == 0 {
 			break
 		}
-		exists, err := p.exists(ctx, check.Owner, name, indexes)
+		// A name that is slow leaves half of the time to those that follow it.
+		share, cancel := context.WithTimeout(ctx, time.Until(deadline)/time.Duration(min(2, len(check.Files)-i)))
+		exists, err := p.exists(share, check.Owner, name, indexes)
+		cancel()
 		firstErr = cmp.Or(firstErr, err)
 		var left []int
 		for i, index := range indexes {

@@ -35,8 +35,10 @@ const (
 	upsertSize = `INSERT INTO type_sizes (type, nominal, reported) VALUES (?, ?, ?)
 		ON CONFLICT (type) DO UPDATE SET nominal = excluded.nominal, reported = excluded.reported`
 	upsertUse = `INSERT INTO recent_use (owner, mean, at) VALUES (?, ?, ?) ON CONFLICT (owner) DO UPDATE SET mean = excluded.mean, at = excluded.at`
-	extendLog = `INSERT INTO event_logs (owner, path, next_id, last_id) VALUES (?, ?, ?, ?)
-		ON CONFLICT (owner, path) DO UPDATE SET last_id = excluded.last_id`
+	extendLog = `INSERT INTO event_logs (owner, path, next_id, last_id, lowest, highest) VALUES (?, ?, ?, ?, ?, ?)
+		ON CONFLICT (owner, path) DO UPDATE SET last_id = excluded.last_id,
+			lowest = CASE WHEN excluded.lowest < event_logs.lowest THEN excluded.lowest ELSE event_logs.lowest END,
+			highest = CASE WHEN excluded.highest > event_logs.highest THEN excluded.highest ELSE event_logs.highest END`
 	advanceLog = `UPDATE event_logs SET next_id = ? WHERE owner = ? AND path = ?`
 	finishLog  = `DELETE FROM event_logs WHERE owner = ? AND path = ? AND next_id > last_id`
 )
@@ -185,8 +187,8 @@ func (c *commit) storeLogs(changes *step.Changes, first int64) {
 		c.run(advanceLog, l.Next, l.Owner, l.Path)
 		c.run(finishLog, l.Owner, l.Path)
 	}
-	for _, target := range changes.Behind {
-		c.run(extendLog, target.Owner, target.Path, first, c.head.LastTransition)
+	for _, news := range changes.Behind {
+		c.run(extendLog, news.Owner, news.Path, first, c.head.LastTransition, news.Lowest, news.Highest)
 	}
 }
 

@@ -149,7 +149,7 @@ func (s *Store) Labelled(ctx context.Context, labels map[string]string) ([]conta
 }
 
 // Receipt returns the digest and the groups of the submission that was made
-// with an idempotency key, or ErrNotFound.
+// with an idempotency key, or ErrNotFound. It has no groups if any has been purged.
 func (s *Store) Receipt(ctx context.Context, owner, key string) (digest string, groups []step.Span, err error) {
 	receipt, err := one[struct {
 		Digest string
@@ -160,6 +160,9 @@ func (s *Store) Receipt(ctx context.Context, owner, key string) (digest string, 
 		return "", nil, err
 	}
 	rows, err := all[spanRow](ctx, s.state.reader, `SELECT id, first_id, last_id FROM container_groups WHERE id BETWEEN ? AND ? ORDER BY id`, receipt.First, receipt.Last)
+	if len(rows) <= int(receipt.Last-receipt.First) {
+		return receipt.Digest, nil, err
+	}
 	for _, row := range rows {
 		groups = append(groups, row.span())
 	}

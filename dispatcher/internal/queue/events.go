@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 )
@@ -37,12 +36,6 @@ func ParseCursor(text string) (c Cursor, err error) {
 	return c, err
 }
 
-// An EventFilter narrows events to those that match all of its fields. States and EndedSince do not apply.
-type EventFilter struct {
-	api.Filter
-	Log string // the event_log of their request
-}
-
 // Latest returns the cursor that follows every event so far.
 func (s *Store) Latest(ctx context.Context) (Cursor, error) {
 	last, err := one[int64](ctx, s.state.reader, `SELECT last_transition FROM cluster`)
@@ -51,7 +44,8 @@ func (s *Store) Latest(ctx context.Context) (Cursor, error) {
 
 // Events returns some of the events that follow a cursor, perhaps none, and the
 // cursor to go on from. If more is false, that one follows every event so far.
-func (s *Store) Events(ctx context.Context, from Cursor, f EventFilter) (events []api.Event, next Cursor, more bool, err error) {
+// Of the filter, States and EndedSince do not apply.
+func (s *Store) Events(ctx context.Context, from Cursor, f api.Filter) (events []api.Event, next Cursor, more bool, err error) {
 	err = s.state.read(ctx, func(t tx) error {
 		last, err := one[int64](ctx, t, `SELECT last_transition FROM cluster`)
 		if next = from; err != nil || from.Transition > last {
@@ -62,7 +56,7 @@ func (s *Store) Events(ctx context.Context, from Cursor, f EventFilter) (events 
 			return err
 		}
 		next, more = Cursor{Transition: until + 1}, until < last
-		events, err = eventsIn(t, from, until, f)
+		events, err = eventsIn(t, from, until, f, "")
 		return err
 	})
 	return events, next, more, err
@@ -97,7 +91,8 @@ type eventRow struct {
 	reasonRow
 }
 
-func eventsIn(t tx, from Cursor, until int64, f EventFilter) ([]api.Event, error) {
+// eventsIn also narrows them to the requests with an event_log, if it is given one.
+func eventsIn(t tx, from Cursor, until int64, f api.Filter, log string) ([]api.Event, error) {
 	var c conditions
 	c.and("t.id BETWEEN ? AND ? AND t.was <> t.state AND (t.id > ? OR c.id > ?)", from.Transition, until, from.Transition, from.Container)
 	c.and("c.id BETWEEN t.first_id AND t.last_id AND g.id = c.group_id")
@@ -114,8 +109,8 @@ func eventsIn(t tx, from Cursor, until int64, f EventFilter) ([]api.Event, error
 	if f.Owner != "" {
 		c.and("g.owner || '' = ?", f.Owner)
 	}
-	if f.Log != "" {
-		c.and("g.event_log = ?", f.Log)
+	if log != "" {
+		c.and("g.event_log = ?", log)
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Labels)) {
 		c.and("EXISTS (SELECT 1 FROM labels WHERE name = ? AND value = ? AND group_id = g.id)", name, f.Labels[name])
@@ -150,16 +145,4 @@ func (row *eventRow) event(r *container.Request) api.Event {
 		e.Reason = row.reason().For(e.Index)
 	}
 	return e
-}
-
-// A Backlog is the transitions whose events a target lacks.
-type Backlog struct {
-	step.Target
-	Next int64 `db:"next_id"`
-	Last int64 `db:"last_id"`
-}
-
-// Backlogs returns the targets that are behind.
-func (s *Store) Backlogs(ctx context.Context) ([]Backlog, error) {
-	return all[Backlog](ctx, s.state.reader, `SELECT * FROM event_logs`)
 }

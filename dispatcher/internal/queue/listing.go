@@ -34,7 +34,7 @@ func (s *Store) Containers(ctx context.Context, f api.Filter, after container.ID
 	err = s.state.read(ctx, func(t tx) error {
 		var ids []container.ID
 		sources := sourcesOf(f)
-		for from, last := max(after+1, f.First), cmp.Or(f.Last, noID-1); from <= last && len(ids) < limit; {
+		for from, last := max(after+1, f.First), min(cmp.Or(f.Last, noID), noID-1); from <= last && len(ids) < limit; {
 			matches, next, err := leap(t, sources, run{from, last}, max(limit, leastStride))
 			if err != nil {
 				return err

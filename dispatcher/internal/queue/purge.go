@@ -67,9 +67,11 @@ const (
 	// A row of history goes with the last of its containers.
 	purgeTransitions = `DELETE FROM transitions WHERE first_id BETWEEN ? AND ? AND last_id >= ?
 		AND NOT EXISTS (SELECT 1 FROM containers c WHERE c.id BETWEEN transitions.first_id AND transitions.last_id)`
-	purgeGroups   = `DELETE FROM container_groups WHERE id BETWEEN ? AND ?`
-	purgeLabels   = `DELETE FROM labels WHERE group_id BETWEEN ? AND ?`
-	purgeReceipts = `DELETE FROM receipts WHERE first_group BETWEEN ? AND ?`
+	purgeGroups = `DELETE FROM container_groups WHERE id BETWEEN ? AND ?`
+	purgeLabels = `DELETE FROM labels WHERE group_id BETWEEN ? AND ?`
+	// A receipt goes with the last of its groups.
+	purgeReceipts = `DELETE FROM receipts WHERE first_group BETWEEN (SELECT COALESCE(MAX(first_group), 0) FROM receipts WHERE first_group <= ?) AND ?
+		AND NOT EXISTS (SELECT 1 FROM container_groups g WHERE g.id BETWEEN receipts.first_group AND receipts.last_group)`
 )
 
 func (c *commit) purge(runs []step.PurgeRun) {

@@ -136,3 +136,26 @@ func TestFinishedGroupsArePurgedInLargeBatches(t *testing.T) {
 		equal(t, "the next id", c.submit(work(1, 1, time.Hour)).First, 12_006)
 	})
 }
+
+func TestAnIdempotencyKeyLastsAsLongAsAnyOfItsGroups(t *testing.T) {
+	realpart.OnEachDatabase(t, func(t *testing.T, newDatabase func(testing.TB) string) {
+		c := newClusterOn(t, newDatabase(t), oneType+"pool: {max_nodes: 0}")
+		keys, one := []string{"first gone", "last gone", "kept"}, work(1, 1, time.Hour)
+		c.config.Fill(&one)
+		for _, key := range keys {
+			must(t, c.Do(step.Submit{Requests: []container.Request{one, one}, Receipt: &step.Receipt{Owner: "ann", Key: key}}).Err)
+		}
+		purger := purge.Purger{Store: c.store, Ask: func(_ context.Context, e step.Event) (step.Answer, error) { return c.Do(e), nil }}
+		afterPurging := func(ids ...container.ID) (left string) {
+			c.change(step.Cancel, ids...)
+			must(t, purger.Sweep(t.Context(), c.Now().Add(time.Second)))
+			for _, key := range keys {
+				_, groups, err := c.store.Receipt(t.Context(), "ann", key)
+				left += fmt.Sprint(len(groups), " ", err, "; ")
+			}
+			return left
+		}
+		equal(t, "in part", afterPurging(1, 4), "0 <nil>; 0 <nil>; 2 <nil>; ")
+		equal(t, "wholly", afterPurging(2, 3), "0 not found; 0 not found; 2 <nil>; ")
+	})
+}

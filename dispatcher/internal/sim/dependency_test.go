@@ -118,6 +118,40 @@ func TestAFailingCheckIsTheReasonAndIsTriedAgain(t *testing.T) {
 	}
 }
 
+func TestACheckThatFailsEveryOtherTimeSeldomRewritesItsGroup(t *testing.T) {
+	checks := 0
+	c := newCluster(t, oneType, func(o *sim.Options) {
+		o.Check = func(check step.Check) step.Checked {
+			checks++
+			return step.Checked{Group: check.Group, GateErr: []error{nil, errors.New("busy")}[checks%2]}
+		}
+	})
+	c.submit(named("a", 1, time.Hour, func(r *container.Request) { r.Gate = "g" }))
+	before := c.store.Commits()
+	c.RunFor(10 * time.Minute)
+	if commits := c.store.Commits() - before; checks < 200 || commits > 40 {
+		t.Errorf("%d checks made %d commits", checks, commits)
+	}
+}
+
+func TestAGateIsNotAskedAboutWhatIsHeld(t *testing.T) {
+	var asked [][]int
+	c := newCluster(t, oneType+"pool: {max_nodes: 0}", func(o *sim.Options) {
+		o.Check = func(check step.Check) step.Checked {
+			asked = append(asked, check.ForGate)
+			return step.Checked{Group: check.Group, Opened: []int{0, 1}}
+		}
+	})
+	c.submit(named("a", 2, time.Hour, held, func(r *container.Request) { r.Gate = "g" }))
+	c.RunFor(time.Hour)
+	for id := range container.ID(2) {
+		c.change(step.Release, 1+id)
+		c.expect(1+id, container.Pending, container.Dependency)
+		c.await(1+int(id), container.Queued, time.Minute)
+	}
+	equal(t, "what was asked", fmt.Sprint(asked), "[[0] [1]]")
+}
+
 func TestEachIndexWaitsForItsOwn(t *testing.T) {
 	c := newCluster(t, oneType)
 	must(t, c.Submit(named("trim", 10, time.Second, held, func(r *container.Request) { r.FirstIndex = 100 }),

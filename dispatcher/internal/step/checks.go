@@ -10,7 +10,7 @@ import (
 const (
 	// A group whose checks take long waits as long again between them, up to this many intervals.
 	longestCheckPause = 5
-	// problemPause keeps a failure whose words change at each check from rewriting a group each time.
+	// problemPause keeps a failure that comes and goes, or whose words change, from rewriting a group each time.
 	problemPause = time.Minute
 )
 
@@ -39,7 +39,8 @@ type dueCheck struct {
 // A problem is why checks of one kind fail.
 type problem struct {
 	text  string
-	since time.Time
+	noted bool      // since this dispatcher began; until then what is stored may differ
+	began time.Time // the latest failure that was noted
 }
 
 // wantCheck has a group checked in this step, unless it is being checked regularly already.
@@ -48,6 +49,10 @@ func (c *Core) wantCheck(g *group) {
 		g.waiting.checking, c.work.firstChecks = true, append(c.work.firstChecks, g)
 	}
 }
+
+// checkedFor reports whether checks of one kind are made for the container. None is
+// while it is held, since what a gate allows now may not hold when it is released.
+func (it *item) checkedFor(awaits Awaits) bool { return it.awaits == awaits && !it.held() }
 
 // check asks for the checks that are due.
 func (c *Core) check() {
@@ -58,12 +63,11 @@ func (c *Core) check() {
 	for _, g := range w.firstChecks {
 		check := Check{Group: g.Group, Dependencies: g.Dependencies}
 		for i := range g.items {
-			switch index := g.Dependencies.FirstIndex + i; g.items[i].awaits {
-			case AwaitsFiles:
+			switch index := g.Dependencies.FirstIndex + i; {
+			case g.items[i].checkedFor(AwaitsFiles):
 				check.ForFiles = append(check.ForFiles, index)
-			case AwaitsGate:
+			case g.items[i].checkedFor(AwaitsGate):
 				check.ForGate = append(check.ForGate, index)
-			default:
 			}
 		}
 		if g.waiting.checking = len(check.ForFiles)+len(check.ForGate) > 0; g.waiting.checking {
@@ -93,7 +97,7 @@ func (e Checked) apply(c *Core) Answer {
 // clear moves the containers with the given indexes past one dependency, if that is where they are.
 func (c *Core) clear(g *group, awaits Awaits, indexes []int) {
 	for _, index := range indexes {
-		if i := index - g.Dependencies.FirstIndex; i >= 0 && i < len(g.items) && g.items[i].awaits == awaits {
+		if i := index - g.Dependencies.FirstIndex; i >= 0 && i < len(g.items) && g.items[i].checkedFor(awaits) {
 			c.await(&g.items[i], awaits+1)
 		}
 	}
@@ -104,13 +108,14 @@ func (c *Core) noteProblem(g *group, awaits Awaits, err error) {
 	if err != nil {
 		text = err.Error()
 	}
-	// One that has never been noted may differ from what a dispatcher before this one stored.
-	if !was.since.IsZero() && (text == was.text || text != "" && was.text != "" && c.now.Sub(was.since) < problemPause) {
+	if was.noted && (text == was.text || text != "" && c.now.Sub(was.began) < problemPause) {
 		return
 	}
-	*was, g.waiting.reasons[awaits] = problem{text, c.now}, nil
+	if was.text, was.noted, g.waiting.reasons[awaits] = text, true, nil; text != "" {
+		was.began = c.now
+	}
 	for i := range g.items {
-		if it := &g.items[i]; it.awaits == awaits && !it.held() && *it.reason != *g.reasonFor(awaits) {
+		if it := &g.items[i]; it.checkedFor(awaits) && *it.reason != *g.reasonFor(awaits) {
 			c.update(it, "", it.resume)
 		}
 	}

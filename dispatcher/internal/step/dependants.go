@@ -73,7 +73,6 @@ func (d *Dependencies) first() Awaits {
 // reasonFor is the same for all of the group, so that neighbours share their
 // stored rows. Whoever shows it fills in {index}.
 func (g *group) reasonFor(awaits Awaits) *container.Reason {
-	const shown = 5
 	w, d := g.waiting, g.Dependencies
 	if w.reasons[awaits] != nil {
 		return w.reasons[awaits]
@@ -81,11 +80,11 @@ func (g *group) reasonFor(awaits Awaits) *container.Reason {
 	var what string
 	switch awaits {
 	case AwaitsParents:
-		what = listOf(d.After, shown, ", ", Parent.String) + " to complete"
+		what = allOf(d.After, Parent.String) + " to complete"
 	case AwaitsOwnParent:
 		what = "index {index} of " + d.Each.call(d.Each.Group) + " to complete"
 	case AwaitsFiles:
-		what = listOf(d.Files, shown, ", ", func(name string) string { return name }) + " to exist"
+		what = allOf(d.Files, func(name string) string { return name }) + " to exist"
 	default:
 		what = fmt.Sprintf("the gate %q to let index {index} start", d.Gate)
 	}
@@ -94,6 +93,15 @@ func (g *group) reasonFor(awaits Awaits) *container.Reason {
 	}
 	w.reasons[awaits] = &container.Reason{Code: container.Dependency, Message: "it waits for " + what + "; berth release overrides that"}
 	return w.reasons[awaits]
+}
+
+// allOf words things of which some may be there already.
+func allOf[T any](items []T, word func(T) string) string {
+	const shown = 5
+	if len(items) == 1 {
+		return word(items[0])
+	}
+	return "all of " + listOf(items, shown, ", ", word)
 }
 
 // resume gives a withdrawn container that is not held the state that its dependencies leave it.

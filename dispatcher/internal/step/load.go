@@ -10,7 +10,7 @@ import (
 // loadWork rebuilds the unfinished containers. The pool is loaded already.
 func (c *Core) loadWork(s Stored) {
 	c.work = work{classes: map[ClassKey]*class{}, states: map[container.State]int{},
-		reasons: map[container.ReasonCode]int{}, behind: map[Target]bool{},
+		reasons: map[container.ReasonCode]int{}, behind: map[Target]*News{},
 		shares: shares{halfLife: time.Duration(c.config.FairShare.HalfLife), present: map[string]container.CPUs{}, accounts: map[string]*account{}},
 		lastID: s.LastContainer, lastGroup: s.LastGroup, lastClass: s.LastClass}
 	w := &c.work

@@ -19,7 +19,7 @@ type Changes struct {
 	Sizes       []TypeSize
 	Decisions   []Decision
 	Uses        []Use
-	Behind      []Target // those that the groups and transitions are news for
+	Behind      []*News // of the groups and transitions
 	Logged      []Logged
 	Purges      []PurgeRun
 }

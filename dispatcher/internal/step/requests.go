@@ -147,6 +147,7 @@ func (v Verb) appliesTo(it *item) bool {
 func (c *Core) release(it *item) {
 	if it.held() || it.awaits == AwaitsNothing {
 		c.update(it, "released", it.resume)
+		c.advance(it)
 		return
 	}
 	c.update(it, "released from its dependencies", func() { it.awaits = AwaitsNothing; it.resume() })

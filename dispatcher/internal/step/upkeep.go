@@ -24,11 +24,23 @@ func (e Logged) apply(c *Core) Answer {
 	return Answer{}
 }
 
+// News says that a target lacks events, all of which are of containers from Lowest to Highest.
+type News struct {
+	Target
+	Lowest, Highest container.ID
+}
+
 // noteForLog marks a group's target, if it has one, as behind.
 func (c *Core) noteForLog(g *group) {
-	if g.Target != nil && !c.work.behind[*g.Target] {
-		c.work.behind[*g.Target], c.output.Changes.Behind = true, append(c.output.Changes.Behind, *g.Target)
+	if g.Target == nil {
+		return
 	}
+	news := c.work.behind[*g.Target]
+	if news == nil {
+		news = &News{Target: *g.Target, Lowest: g.First}
+		c.work.behind[*g.Target], c.output.Changes.Behind = news, append(c.output.Changes.Behind, news)
+	}
+	news.Lowest, news.Highest = min(news.Lowest, g.First), max(news.Highest, g.last())
 }
 
 // Purge removes containers whose groups ended long ago.

@@ -28,7 +28,7 @@ type work struct {
 	named       int      // see namedFailures
 	firstChecks []*group // to check in this step
 	checks      dueChecks
-	behind      map[Target]bool // those noted in this step
+	behind      map[Target]*News // those noted in this step
 }
 
 type group struct {

@@ -6,12 +6,15 @@ ALTER TABLE containers ADD COLUMN awaits BIGINT NOT NULL DEFAULT 0; -- the depen
 -- A transition whose state differs from the one before is an event.
 ALTER TABLE transitions ADD COLUMN was TEXT NOT NULL DEFAULT '';
 
--- The event logs that are behind: each lacks its events in the transitions from next_id to last_id.
+-- The event logs that are behind: each lacks its events in the transitions from
+-- next_id to last_id, and those are of containers from lowest to highest.
 CREATE TABLE event_logs (
     owner   TEXT   NOT NULL,
     path    TEXT   NOT NULL,
     next_id BIGINT NOT NULL,
     last_id BIGINT NOT NULL,
+    lowest  BIGINT NOT NULL,
+    highest BIGINT NOT NULL,
     PRIMARY KEY (owner, path)
 );
 
