@@ -22,6 +22,12 @@ import (
 // messageTime is how long a message takes between the dispatcher and an agent.
 const messageTime = time.Millisecond
 
+// reloadPause is from a failed commit to the next step.
+const reloadPause = 250 * time.Millisecond
+
+// ErrCommit is the answer to an event whose commit failed.
+var ErrCommit = errors.New("the commit failed")
+
 // Options describe a [World].
 type Options struct {
 	Config   *config.Config
@@ -35,6 +41,10 @@ type Options struct {
 	BootTime func(fake.Machine) time.Duration
 	// Broken, if set, says which machines fail to start every container.
 	Broken func(fake.Machine) bool
+	// Lateness, if set, says how much longer than CallTime each reply of the cloud takes.
+	Lateness func() time.Duration
+	// FailCommit, if set, says whether a commit fails, and if so whether it takes effect all the same.
+	FailCommit func() (fails, stored bool)
 	// Check, if set, answers the checks of files and gates.
 	Check func(step.Check) step.Checked
 	// AfterStep, if set, sees each step once it is committed. An error stops the world.
@@ -193,18 +203,47 @@ func (w *World) step() {
 	if !w.wake.IsZero() && !w.wake.After(w.now) {
 		w.fail(errors.New("a step asked to be woken at once, and so would spin"))
 	}
-	if !out.Changes.Empty() {
-		w.fail(w.options.Store.Commit(w.ctx, &out.Changes))
+	if !out.Changes.Empty() && !w.commit(&out) {
+		for i := range out.Answers {
+			out.Answers[i] = step.Answer{Err: ErrCommit}
+		}
+		answer(batch, &out)
+		return
 	}
+	answer(batch, &out)
+	w.carryOut(&out.Effects)
+	if w.options.AfterStep != nil {
+		w.fail(w.options.AfterStep(&out))
+	}
+}
+
+func answer(batch []delivery, out *step.Output) {
 	for i, d := range batch {
 		if d.answered != nil {
 			d.answered(out.Answers[i])
 		}
 	}
-	w.carryOut(&out.Effects)
-	if w.options.AfterStep != nil {
-		w.fail(w.options.AfterStep(&out))
+}
+
+// commit reports whether the step is stored. After a failure it reloads, as the real loop does.
+func (w *World) commit(out *step.Output) bool {
+	fails, stored := false, true
+	if w.options.FailCommit != nil {
+		fails, stored = w.options.FailCommit()
 	}
+	if stored = stored || !fails; stored {
+		w.fail(w.options.Store.Commit(w.ctx, &out.Changes))
+	}
+	if fails {
+		state, err := w.options.Store.Load(w.ctx)
+		w.fail(err)
+		w.core.Load(w.now, state)
+		out.Effects, w.wake = step.Effects{}, w.now.Add(reloadPause)
+		for _, a := range w.agents {
+			a.hangUp()
+		}
+	}
+	return stored
 }
 
 func (w *World) carryOut(effects *step.Effects) {
@@ -243,6 +282,9 @@ func (w *World) carryOut(effects *step.Effects) {
 func (w *World) replyTime(err error) time.Duration {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return time.Duration(w.options.Config.Cloud.CallTimeout)
+	}
+	if w.options.Lateness != nil {
+		return w.options.CallTime + w.options.Lateness()
 	}
 	return w.options.CallTime
 }
