@@ -1,11 +1,17 @@
 package sim_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
@@ -34,6 +40,7 @@ type cluster struct {
 	t         *testing.T
 	config    *config.Config
 	store     *queue.Store
+	dir       string // of the SQLite files
 	decisions []step.Decision
 }
 
@@ -46,8 +53,13 @@ func newClusterOn(t *testing.T, database, settings string, adjust ...func(*sim.O
 	t.Helper()
 	parsed, err := config.Parse([]byte("advertise_url: http://dispatcher\ndefaults: {arch: amd64}\n" + settings))
 	must(t, err)
-	c := &cluster{t: t, config: &parsed}
-	c.store, err = queue.Open(t.Context(), database, t.TempDir())
+	c := &cluster{t: t, config: &parsed, dir: t.TempDir()}
+	if database == "" {
+		files, err := migrated()
+		must(t, err)
+		must(t, os.CopyFS(c.dir, files))
+	}
+	c.store, err = queue.Open(t.Context(), database, c.dir)
 	must(t, err)
 	t.Cleanup(func() { must(t, c.store.Close()) })
 	options := sim.Options{Config: c.config, Store: c.store, CallTime: 300 * time.Millisecond,
@@ -64,6 +76,24 @@ func newClusterOn(t *testing.T, database, settings string, adjust ...func(*sim.O
 	t.Cleanup(func() { must(t, c.Err()) })
 	return c
 }
+
+// migrated is the files of an empty database. Making them takes longer than most tests.
+var migrated = sync.OnceValues(func() (fstest.MapFS, error) {
+	dir, err := os.MkdirTemp("", "berth-sim")
+	if err != nil {
+		return nil, err
+	}
+	store, err := queue.Open(context.Background(), "", dir)
+	if err == nil {
+		err = store.Close()
+	}
+	files := fstest.MapFS{}
+	for _, name := range []string{"berth.db", "output.db"} {
+		data, readErr := os.ReadFile(filepath.Join(dir, name))
+		files[name], err = &fstest.MapFile{Data: data}, errors.Join(err, readErr)
+	}
+	return files, errors.Join(err, os.RemoveAll(dir))
+})
 
 func checkReasons(s step.Summary) error {
 	explained := 0

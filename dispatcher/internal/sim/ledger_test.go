@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	anyOp           cloud.Op = "any call"
-	everyMachine             = ""
-	foreignIdentity          = "another database"
+	anyOp           = cloud.Op("any call")
+	everyMachine    = ""
+	foreignIdentity = "another database"
 )
 
 // A ledger is the sum of all that was committed, and of what the test has done.
