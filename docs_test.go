@@ -39,7 +39,7 @@ func TestTheManualNamesEverySettingFieldAndCode(t *testing.T) {
 	expectFields(t, "docs/settings.md", "", reflect.TypeFor[config.InstanceType]())
 	expectFields(t, "docs/ec2.md", "", reflect.TypeFor[config.EC2]())
 	expectFields(t, "docs/containers.md", "", reflect.TypeFor[container.Request]())
-	manual := read(t, "docs/scheduling.md") + read(t, "docs/containers.md")
+	manual := read(t, "docs/runbook.md") + read(t, "docs/containers.md")
 	codes := regexp.MustCompile(`(?:Code|State) += "(\w+)"`).FindAllStringSubmatch(read(t, "lib/container/container.go"), -1)
 	for _, code := range codes {
 		if !strings.Contains(manual, "`"+code[1]+"`") {

@@ -32,7 +32,7 @@ var onlyThese = map[string][]string{
 	"time":                          {},
 	"net":                           {"SplitHostPort"},
 	"fmt":                           {"Errorf", "Sprint", "Sprintf"},
-	"maps":                          {"Copy", "Keys"},
+	"maps":                          {"Copy", "Equal", "Keys"},
 	"math/rand/v2":                  {"New", "NewChaCha8"},
 	"github.com/dustin/go-humanize": {"IBytesN", "ParseBytes"},
 	"golang.org/x/time/rate":        {"NewLimiter", "AllowN", "Burst", "Limit", "SetLimitAt", "TokensAt"},

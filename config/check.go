@@ -34,6 +34,7 @@ func (c *Config) check() *document.Error {
 		checkURL("advertise_url", c.AdvertiseURL, "https://10.0.0.5:9280", "http", "https"),
 		checkURL("database", c.Database, "postgres://berth@localhost/berth", "postgres", "postgresql"),
 		positive("stall_after", c.StallAfter),
+		checkURL("stall_webhook", c.StallWebhook, "https://hooks.example.com/berth", "http", "https"),
 		positive("retention", c.Retention),
 		positive("fair_share.half_life", c.FairShare.HalfLife),
 		c.Dependencies.check(),

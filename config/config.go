@@ -22,7 +22,8 @@ type Config struct {
 	TLS           TLS                 `json:"tls,omitzero"`
 	Runtime       wire.Runtime        `json:"runtime"`
 	StallAfter    container.Duration  `json:"stall_after"`
-	Retention     container.Duration  `json:"retention"` // from the end of a group until it is purged
+	StallWebhook  string              `json:"stall_webhook,omitzero"` // is told when a stall begins and ends
+	Retention     container.Duration  `json:"retention"`              // from the end of a group until it is purged
 	FairShare     FairShare           `json:"fair_share"`
 	Dependencies  Dependencies        `json:"dependencies"`
 	Cloud         Cloud               `json:"cloud"`

@@ -171,6 +171,7 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 		"GET /api/v1/containers/c-1":         "admin user viewer operator",
 		"GET /api/v1/containers/c-1/why":     "admin user viewer operator",
 		"GET /api/v1/status":                 "admin user viewer operator",
+		"GET /api/v1/why":                    "admin user viewer operator",
 		"GET /api/v1/nodes":                  "admin viewer operator",
 		"GET /api/v1/decisions":              "admin viewer operator",
 		"POST /api/v1/nodes/n-1/hold":        "admin operator",

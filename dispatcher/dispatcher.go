@@ -23,6 +23,7 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
 	"github.com/berth-dispatch/berth/dispatcher/internal/reconcile"
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/webhook"
 	"github.com/berth-dispatch/berth/lib/host"
 	"github.com/berth-dispatch/berth/lib/storage"
 	"github.com/berth-dispatch/berth/lib/wire"
@@ -106,10 +107,11 @@ func run(ctx context.Context, c *config.Config, store *queue.Store, listener net
 
 	files := storage.New(c.Storage.Allow, c.StateDir, c.Cloud.EC2.Region)
 	prober := &probe.Prober{Settings: c.Dependencies, Storage: files, Request: store.Request}
+	hook := webhook.New(c.StallWebhook, c.Cluster, options.Log)
 
 	tasks, ctx := errgroup.WithContext(ctx)
 	loop, err := reconcile.New(ctx, reconcile.Parts{Core: step.New(c, p.catalog, join, seed),
-		Store: store, Driver: p.driver, Surveyor: p.surveyor, Check: prober.Check,
+		Store: store, Driver: p.driver, Surveyor: p.surveyor, Check: prober.Check, Tell: hook.Tell,
 		CallTimeout: time.Duration(c.Cloud.CallTimeout), Log: options.Log})
 	if err != nil {
 		return err
@@ -126,8 +128,9 @@ func run(ctx context.Context, c *config.Config, store *queue.Store, listener net
 		ErrorLog:          slog.NewLogLogger(options.Log.Handler(), slog.LevelWarn),
 	}
 	tasks.Go(func() error { return loop.Run(ctx, agents) })
-	tasks.Go(func() error { logs.Run(ctx); return nil })
-	tasks.Go(func() error { purger.Run(ctx); return nil })
+	for _, run := range []func(context.Context){logs.Run, purger.Run, hook.Run} {
+		tasks.Go(func() error { run(ctx); return nil })
+	}
 	tasks.Go(func() error {
 		if err := p.checkTypes(ctx); err != nil {
 			return err

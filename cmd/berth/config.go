@@ -72,6 +72,9 @@ func showSettings(out *output, settings config.Config) error {
 		}
 		settings.Database = database.Redacted()
 	}
+	if hook, err := url.Parse(settings.StallWebhook); err == nil && hook.Host != "" {
+		settings.StallWebhook = hook.Scheme + "://" + hook.Host + "/xxxxx"
+	}
 	for host, registry := range settings.Registries {
 		if registry.Password != "" {
 			registry.Password = "xxxxx"

@@ -77,17 +77,35 @@ func pairsFlag(into *map[string]string) pflag.Value {
 	}}
 }
 
-// timeFlag takes a timestamp, or how long ago.
 func timeFlag(into *time.Time) pflag.Value {
 	return funcFlag{"TIME", func(text string) (err error) {
-		var ago container.Duration
-		if ago.UnmarshalText([]byte(strings.TrimSuffix(text, "ago"))) == nil {
-			*into = time.Now().Add(-time.Duration(ago))
-		} else if *into, err = time.Parse(time.RFC3339, text); err != nil {
-			return errors.New(`write a time such as 2026-01-31T09:30:00Z, or "40m ago"`)
-		}
-		return nil
+		*into, err = parseTime(text, time.Now())
+		return err
 	}}
+}
+
+// parseTime takes a timestamp, a time of day, or how long ago. With no zone it is in that of now.
+func parseTime(text string, now time.Time) (time.Time, error) {
+	var ago container.Duration
+	if text = strings.TrimSpace(text); ago.UnmarshalText([]byte(strings.TrimSuffix(text, "ago"))) == nil {
+		return now.Add(-time.Duration(ago)), nil
+	}
+	text = strings.ToUpper(text)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if t, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
+			return t, nil
+		}
+	}
+	for _, layout := range []string{time.TimeOnly, "15:04", time.Kitchen, "3PM"} {
+		if t, err := time.Parse(layout, strings.ReplaceAll(text, " ", "")); err == nil {
+			t = time.Date(now.Year(), now.Month(), now.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), now.Location())
+			if t.After(now) {
+				t = t.AddDate(0, 0, -1)
+			}
+			return t, nil
+		}
+	}
+	return time.Time{}, errors.New(`write a time such as 2026-01-31T09:30:00Z, 09:30, or "40m ago"`)
 }
 
 // A selection is the containers that a command line names: by id, or by flags that must all match.

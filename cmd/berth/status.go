@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -40,14 +41,18 @@ func printStatus(out *output, status api.Status) {
 		out.printf("Cost:        %.2f an hour\n", status.CostPerHour)
 	}
 	out.printf("Waiting:     %s\n", counts(status.Reasons, slices.Sorted(maps.Keys(status.Reasons))))
-	for _, stall := range status.Stalls {
-		out.printf("\nStalled for %s (%s): %s.\nTo mend it, %s.\n", age(stall.Since), stall.Code, plain(stall.Message), stall.Fix)
-	}
+	printStalls(out, status.Stalls, time.Now())
 	for _, warning := range status.Warnings {
 		out.printf("\nFor %s, %s.\n", age(warning.Since), plain(warning.Message))
 	}
 	if !status.Leader {
 		out.printf("\nThe dispatcher has lost its database. These are the last figures that it had.\n")
+	}
+}
+
+func printStalls(out *output, stalls []api.Stall, at time.Time) {
+	for _, s := range stalls {
+		out.printf("\nStalled for %s (%s): %s.\nTo mend it, %s.\n", at.Sub(s.Since).Round(time.Second), s.Code, plain(s.Message), s.Fix)
 	}
 }
 

@@ -127,27 +127,6 @@ type Output struct {
 	End     bool   `json:"end,omitzero"` // the last line: a stream without it was cut off
 }
 
-// Why is a container's story up to some moment.
-type Why struct {
-	State    container.State `json:"state"`
-	Reason   Wait            `json:"reason,omitzero"` // if it was waiting then
-	Timeline []Moment        `json:"timeline"`
-}
-
-// A Wait is a reason, and when it began to apply.
-type Wait struct {
-	container.Reason
-	Since time.Time `json:"since"`
-}
-
-// A Moment is one entry of a timeline.
-type Moment struct {
-	At      time.Time            `json:"at"`
-	State   container.State      `json:"state"`
-	Reason  container.ReasonCode `json:"reason,omitzero"`
-	Message string               `json:"message"`
-}
-
 // A Node is one member of the pool.
 type Node struct {
 	ID          container.NodeID    `json:"id"`
@@ -200,25 +179,6 @@ type Warning struct {
 	Message string    `json:"message"`
 	Owner   string    `json:"owner,omitzero"` // whom it concerns
 	Since   time.Time `json:"since"`
-}
-
-// A Decision is one entry of the decision log.
-type Decision struct {
-	At      time.Time        `json:"at"`
-	Action  string           `json:"action"`
-	Reason  string           `json:"reason"`
-	Message string           `json:"message"`
-	Node    container.NodeID `json:"node,omitzero"`
-	Type    string           `json:"type,omitzero"`
-	Count   int              `json:"count,omitzero"` // of nodes for a launch, and else of containers
-	First   container.ID     `json:"first,omitzero"` // the containers concerned lie between First and Last
-	Last    container.ID     `json:"last,omitzero"`
-}
-
-// Decisions is one page of the decision log, oldest first.
-type Decisions struct {
-	Decisions  []Decision `json:"decisions"`
-	NextCursor string     `json:"next_cursor"` // empty on the last page
 }
 
 // A Role says what a token may do.

@@ -123,14 +123,6 @@ func (c *Client) Status(ctx context.Context) (api.Status, error) {
 	return get[api.Status](ctx, c, "/status", nil)
 }
 
-// Decisions returns one page of the decision log. A zero time is no bound.
-func (c *Client) Decisions(ctx context.Context, since, until time.Time, p api.Paging) (api.Decisions, error) {
-	q := paged(p)
-	q.Set("since", timeParam(since))
-	q.Set("until", timeParam(until))
-	return get[api.Decisions](ctx, c, "/decisions", q)
-}
-
 // CreateToken makes a token. Its secret is never shown again.
 func (c *Client) CreateToken(ctx context.Context, grant api.Grant) (api.Token, error) {
 	return post[api.Token](ctx, c, "/tokens", nil, grant)

@@ -46,10 +46,11 @@ type Hello struct {
 	Attempts []Attempt           `json:"attempts"` // all that it has a record of
 }
 
-// A Report is a message from an agent. One field besides Attempt is set.
+// A Report is a message from an agent. It tells one thing.
 type Report struct {
 	Attempt Attempt   `json:"attempt,omitzero"`
 	Phase   string    `json:"phase,omitzero"` // what stands before the start, in words
+	Moved   int64     `json:"moved,omitzero"` // with a Phase that moves bytes: how many so far
 	Started time.Time `json:"started,omitzero"`
 	Output  *Chunk    `json:"output,omitzero"` // the next follows once this one is stored
 	Result  *Result   `json:"result,omitzero"` // follows once all output is stored

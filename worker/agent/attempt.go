@@ -27,7 +27,7 @@ type attempt struct {
 	stop   context.CancelCauseFunc
 
 	// agent.mu guards the rest.
-	phase   string
+	phase   phase
 	started time.Time
 	result  *wire.Result
 	stored  int64 // how much output the dispatcher has
@@ -46,7 +46,7 @@ func (a *agent) start(id wire.Attempt, job *wire.Job) {
 
 	t := &task{Job: job, name: fmt.Sprintf("berth-%s-%s", a.InstanceID, id), dir: dir, output: at.output,
 		network: a.settings.Network, gpus: a.takeGPUs(job.Resources.GPUs),
-		phase: func(phase string) { a.change(func() { at.phase = phase }) }}
+		phase: func(now phase) { a.change(func() { at.phase = now }) }}
 	t.env = environment(id, job)
 	var r runtime = processRuntime{}
 	if a.settings.Runtime.UsesEngine(job.Image) {

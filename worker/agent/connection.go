@@ -22,7 +22,7 @@ const (
 
 // told is what the present connection has been told of an attempt.
 type told struct {
-	phase    string
+	phase    phase
 	started  bool
 	inFlight bool // a chunk awaits its acknowledgement
 	chunkAt  time.Time
@@ -154,7 +154,7 @@ func (a *agent) gatherNews(now time.Time) (reports []wire.Report, withheld bool)
 		case !at.started.IsZero() && !at.told.started:
 			at.told.started, reports = true, append(reports, wire.Report{Attempt: id, Started: at.started})
 		case at.started.IsZero() && at.phase != at.told.phase:
-			at.told.phase, reports = at.phase, append(reports, wire.Report{Attempt: id, Phase: at.phase})
+			at.told.phase, reports = at.phase, append(reports, wire.Report{Attempt: id, Phase: at.phase.words, Moved: at.phase.moved})
 		}
 		switch unsent := at.output.size() - at.stored; {
 		case at.told.inFlight:

@@ -95,7 +95,7 @@ func (d *dockerRuntime) start(ctx context.Context, t *task) (process, error) {
 func (d *dockerRuntime) startUsing(ctx context.Context, t *task) (*dockerContainer, error) {
 	e, err := d.create(ctx, t)
 	for began := time.Now(); client.IsErrConnectionFailed(err) && time.Since(began) < d.patience && sleep(ctx, outagePause) == nil; {
-		t.phase("waiting for the container engine, which does not answer")
+		t.phase(phase{words: "waiting for the container engine, which does not answer"})
 		e, err = d.create(ctx, t)
 	}
 	if err != nil {

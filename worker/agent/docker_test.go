@@ -76,7 +76,7 @@ func TestDockerRuntime(t *testing.T) {
 		tr, started, waiting := trial{t, d, realpart.Image}, make(chan struct{}), make(chan struct{})
 		running, next := tr.shell("sleep 3; exit 6"), tr.shell("echo next")
 		notice := sync.OnceFunc(func() { close(waiting) })
-		next.phase = func(string) { notice() }
+		next.phase = func(phase) { notice() }
 		var tasks sync.WaitGroup
 		tasks.Go(func() {
 			result, err := run(t.Context(), d, running, time.Minute, func(time.Time) { close(started) })

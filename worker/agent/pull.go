@@ -41,14 +41,14 @@ type puller struct {
 type pull struct {
 	cancel  context.CancelFunc
 	waiters int
-	phase   string
+	phase   phase
 	over    bool
 	err     error
 	changed chan struct{} // closed, and replaced, at each change
 }
 
 // ensure returns once the engine has the image.
-func (p *puller) ensure(ctx context.Context, e *engine, image string, phase func(string)) error {
+func (p *puller) ensure(ctx context.Context, e *engine, image string, tell func(phase)) error {
 	pl := p.join(e, image)
 	defer p.leave(image, pl)
 	for {
@@ -58,8 +58,8 @@ func (p *puller) ensure(ctx context.Context, e *engine, image string, phase func
 		if now.over {
 			return now.err
 		}
-		if now.phase != "" {
-			phase(now.phase)
+		if now.phase.words != "" {
+			tell(now.phase)
 		}
 		select {
 		case <-now.changed:
@@ -78,7 +78,7 @@ func (p *puller) join(e *engine, image string) *pull {
 		pl = &pull{cancel: cancel, changed: make(chan struct{})}
 		p.underWay[image] = pl
 		go func() {
-			err := p.fetch(ctx, e, image, func(phase string) { p.update(pl, func() { pl.phase = phase }) })
+			err := p.fetch(ctx, e, image, func(now phase) { p.update(pl, func() { pl.phase = now }) })
 			p.update(pl, func() { pl.over, pl.err = true, err })
 		}()
 	}
@@ -105,14 +105,14 @@ func (p *puller) update(pl *pull, change func()) {
 }
 
 // fetch pulls an image that the engine lacks, and retries what may pass.
-func (p *puller) fetch(ctx context.Context, e *engine, image string, phase func(string)) error {
+func (p *puller) fetch(ctx context.Context, e *engine, image string, tell func(phase)) error {
 	if _, err := e.ImageInspect(ctx, image); err == nil || client.IsErrConnectionFailed(err) {
 		return err
 	}
-	phase("pulling " + image)
+	tell(phase{words: "pulling " + image})
 	p.pruner.tidy(ctx, e)
 	for try, pause := 1, p.firstPause; ; try, pause = try+1, min(2*pause, longestPullPause*p.firstPause) {
-		err := p.pullOnce(ctx, e, image)
+		err := p.pullOnce(ctx, e, image, tell)
 		switch {
 		case err == nil:
 			p.pruner.notePull(image)
@@ -123,14 +123,14 @@ func (p *puller) fetch(ctx context.Context, e *engine, image string, phase func(
 		case try >= triesFor(err):
 			return &refusal{wire.Result{Ending: wire.BadImage, Message: fmt.Sprintf("%s could not be pulled: %v", image, err)}}
 		}
-		phase(fmt.Sprintf("pulling %s again after an error: %v", image, err))
+		tell(phase{words: fmt.Sprintf("pulling %s again after an error: %v", image, err)})
 		if err := sleep(ctx, pause); err != nil {
 			return err
 		}
 	}
 }
 
-func (p *puller) pullOnce(ctx context.Context, e *engine, image string) error {
+func (p *puller) pullOnce(ctx context.Context, e *engine, image string, tell func(phase)) error {
 	login, err := p.logins.header(ctx, image)
 	if err != nil {
 		return err
@@ -143,6 +143,7 @@ func (p *puller) pullOnce(ctx context.Context, e *engine, image string) error {
 	if err != nil {
 		return err
 	}
+	meter := meter{image: image, tell: tell}
 	for message, err := range progress.JSONMessages(ctx) {
 		if err != nil {
 			return err
@@ -151,6 +152,7 @@ func (p *puller) pullOnce(ctx context.Context, e *engine, image string) error {
 			return errors.New(message.Error.Message)
 		}
 		watchdog.Reset(pullSilence)
+		meter.read(time.Now(), message)
 	}
 	_, err = e.ImageInspect(ctx, image) // a stream may end early and say nothing
 	return err

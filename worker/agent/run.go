@@ -28,7 +28,7 @@ type task struct {
 	gpus    []int
 	network string
 	output  io.Writer
-	phase   func(string) // tells what the start is waiting for
+	phase   func(phase) // tells what the start is waiting for
 }
 
 // A runtime starts tasks.

@@ -51,7 +51,7 @@ func (t trial) task(command ...string) *task {
 	job := &wire.Job{Index: 3, Image: t.image, Command: command, Env: map[string]string{"GREETING": "a b\n'$c'", "BERTH_INDEX": "forged"},
 		Timeout: container.Duration(2 * time.Minute), Resources: container.Resources{CPUs: container.CPU / 2, Memory: 32 * container.MiB}}
 	return &task{Job: job, name: fmt.Sprint("berth-test-", time.Now().UnixNano()), dir: state.attempt(id), env: environment(id, job),
-		network: "none", output: &transcript{}, phase: func(string) {}}
+		network: "none", output: &transcript{}, phase: func(phase) {}}
 }
 
 func (t trial) shell(script string) *task { return t.task("sh", "-c", script) }

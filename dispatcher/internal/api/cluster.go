@@ -15,13 +15,7 @@ type Warner interface{ Warnings() []api.Warning }
 func (s *server) status(c call) error {
 	summary := s.Loop.Summary()
 	status := api.Status{Containers: summary.Containers, Reasons: summary.Reasons,
-		Nodes: map[string]int{}, Stalls: []api.Stall{}, CostPerHour: summary.CostPerHour, Leader: s.Loop.Available()}
-	for state, n := range summary.Nodes {
-		status.Nodes[string(state)] = n
-	}
-	for _, stall := range summary.Stalls {
-		status.Stalls = append(status.Stalls, api.Stall(stall))
-	}
+		Nodes: nodesOf(summary), Stalls: stallsOf(summary), CostPerHour: summary.CostPerHour, Leader: s.Loop.Available()}
 	for _, warner := range s.Warners {
 		for _, warning := range warner.Warnings() {
 			if c.caller.Role != api.User || warning.Owner == c.caller.Owner {
@@ -30,6 +24,22 @@ func (s *server) status(c call) error {
 		}
 	}
 	return reply(c, http.StatusOK, status)
+}
+
+func nodesOf(s *step.Summary) map[string]int {
+	nodes := map[string]int{}
+	for state, n := range s.Nodes {
+		nodes[string(state)] = n
+	}
+	return nodes
+}
+
+func stallsOf(s *step.Summary) []api.Stall {
+	stalls := make([]api.Stall, len(s.Stalls))
+	for i, stall := range s.Stalls {
+		stalls[i] = api.Stall(stall)
+	}
+	return stalls
 }
 
 func (s *server) listNodes(c call) error {
@@ -54,17 +64,4 @@ func (s *server) commandNode(c call, verb step.NodeVerb) error {
 		return err
 	}
 	return reply(c, http.StatusOK, api.Changed{Count: 1})
-}
-
-func (s *server) listDecisions(c call) error {
-	q := c.query()
-	since, until, cursor, limit := q.time("since"), q.time("until"), q.number("cursor"), q.limit()
-	if err := q.err(); err != nil {
-		return err
-	}
-	decisions, next, err := s.Store.Decisions(c.Context(), since, until, cursor, limit)
-	if err != nil {
-		return err
-	}
-	return reply(c, http.StatusOK, api.Decisions{Decisions: decisions, NextCursor: cursorOf(next)})
 }

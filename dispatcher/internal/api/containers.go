@@ -71,27 +71,6 @@ func (s *server) listContainers(c call) error {
 	return reply(c, http.StatusOK, page)
 }
 
-func (s *server) why(c call) error {
-	q := c.query()
-	at := q.time("at")
-	found, err := s.visible(c)
-	if err := cmp.Or(err, q.err()); err != nil {
-		return err
-	}
-	why, err := s.Store.Why(c.Context(), found.ID, at)
-	if errors.Is(err, queue.ErrNotFound) {
-		return document.Errorf("at", "%s did not exist yet; it was submitted at %s", found.ID, found.SubmittedAt.Format("2006-01-02T15:04:05.000Z07:00"))
-	}
-	if err != nil {
-		return err
-	}
-	why.Reason.Reason = why.Reason.For(found.Index)
-	for i, m := range why.Timeline {
-		why.Timeline[i].Message = container.Reason{Code: m.Reason, Message: m.Message}.For(found.Index).Message
-	}
-	return reply(c, http.StatusOK, why)
-}
-
 func (s *server) change(c call, verb step.Verb) error {
 	body, _, err := readBody[api.Change](c)
 	if err != nil {

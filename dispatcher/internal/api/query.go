@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"encoding"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -75,18 +76,26 @@ func (q *query) time(name string) time.Time {
 	})
 }
 
-func (q *query) group() container.GroupID {
-	return param(q, "group", "a group id such as g-12", func(text string) (id container.GroupID, err error) {
-		err = id.UnmarshalText([]byte(text))
+func idParam[T any, P interface {
+	*T
+	encoding.TextUnmarshaler
+}](q *query, name, want string) T {
+	return param(q, name, want, func(text string) (id T, err error) {
+		err = P(&id).UnmarshalText([]byte(text))
 		return id, err
 	})
 }
 
+func (q *query) group() container.GroupID {
+	return idParam[container.GroupID](q, "group", "a group id such as g-12")
+}
+
 func (q *query) container(name string) container.ID {
-	return param(q, name, "a container id such as c-12", func(text string) (id container.ID, err error) {
-		err = id.UnmarshalText([]byte(text))
-		return id, err
-	})
+	return idParam[container.ID](q, name, "a container id such as c-12")
+}
+
+func (q *query) node() container.NodeID {
+	return idParam[container.NodeID](q, "node", "a node id such as n-12")
 }
 
 // limit gives a larger page than the largest as that one, with a cursor for the rest.

@@ -1,5 +1,6 @@
 // Package purge removes finished work once it is older than the retention
-// setting, in batches that each delay other work by one short commit.
+// setting, and then the history that it leaves, in batches that each delay
+// other work by one short commit.
 package purge
 
 import (
@@ -18,6 +19,8 @@ const (
 
 	soonestSweep = 100 * time.Millisecond
 	latestSweep  = time.Minute
+	// latestPrune is longer, since pruning reads whole tables.
+	latestPrune = time.Hour
 )
 
 // A Purger sweeps one store.
@@ -30,13 +33,18 @@ type Purger struct {
 
 // Run sweeps now and then, until ctx ends.
 func (p *Purger) Run(ctx context.Context) {
-	for {
+	for pruned := (time.Time{}); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(min(max(p.Retention/2, soonestSweep), latestSweep)):
 		}
-		if err := p.Sweep(ctx, time.Now()); err != nil && ctx.Err() == nil {
+		now := time.Now()
+		err := p.Sweep(ctx, now)
+		if err == nil && now.Sub(pruned) >= min(p.Retention/2, latestPrune) {
+			pruned, err = now, p.Store.Prune(ctx, now.Add(-p.Retention))
+		}
+		if err != nil && ctx.Err() == nil {
 			p.Log.Warn("purging failed, and will be tried again", "error", err)
 		}
 	}

@@ -39,13 +39,15 @@ const (
 		ON CONFLICT (owner, path) DO UPDATE SET last_id = excluded.last_id,
 			lowest = CASE WHEN excluded.lowest < event_logs.lowest THEN excluded.lowest ELSE event_logs.lowest END,
 			highest = CASE WHEN excluded.highest > event_logs.highest THEN excluded.highest ELSE event_logs.highest END`
-	advanceLog = `UPDATE event_logs SET next_id = ? WHERE owner = ? AND path = ?`
-	finishLog  = `DELETE FROM event_logs WHERE owner = ? AND path = ? AND next_id > last_id`
+	insertSummary = `INSERT INTO summaries (at, turn, summary) VALUES (?, ?, ?)`
+	insertMenu    = `INSERT INTO menus (at, types) VALUES (?, ?)`
+	advanceLog    = `UPDATE event_logs SET next_id = ? WHERE owner = ? AND path = ?`
+	finishLog     = `DELETE FROM event_logs WHERE owner = ? AND path = ? AND next_id > last_id`
 )
 
 func (s *Store) prepare(ctx context.Context) (err error) {
 	queries := []string{updateHead, insertReceipt, insertContainers, updateContainers, insertLaunch, upsertNode, deleteNode, upsertSize,
-		upsertUse, extendLog, advanceLog, finishLog, purgeContainers, purgeTransitions, purgeGroups, purgeLabels, purgeReceipts}
+		insertSummary, insertMenu, upsertUse, extendLog, advanceLog, finishLog, purgeContainers, purgeTransitions, purgeGroups, purgeLabels, purgeReceipts}
 	s.inserts = insertStatements()
 	for _, sizes := range s.inserts {
 		queries = append(queries, sizes[:]...)
@@ -228,6 +230,12 @@ func (c *commit) storeReasons(changes *step.Changes) {
 	}
 	for _, d := range changes.Decisions {
 		c.head.LastDecision++
-		c.insert(decisionRows, c.head.LastDecision, c.at, d.Action, d.Reason, storable(d.Message), d.Node, d.Type, d.Count, d.First, d.Last)
+		c.insert(decisionRows, c.head.LastDecision, c.at, d.Action, d.Reason, storable(d.Message), d.Node, d.Type, d.Count, d.First, d.Last, d.Class)
+	}
+	if changes.Summary != nil {
+		c.run(insertSummary, c.at, changes.Turn, asJSON[*step.Summary]{changes.Summary})
+	}
+	if len(changes.Menu) > 0 {
+		c.run(insertMenu, c.at, asJSON[[]step.TypeFit]{changes.Menu})
 	}
 }

@@ -28,7 +28,7 @@ func (t table) columns() string {
 		containerRows:  `containers (id, group_id, class_id, state, reason, message, awaits)`,
 		transitionRows: `transitions (id, at, first_id, last_id, class_id, state, reason, message, node_id, attempts, note, was)`,
 		waitRows:       `waits (class_id, at, from_id, reason, message)`,
-		decisionRows:   `decisions (id, at, action, reason, message, node_id, type, count, first_id, last_id)`,
+		decisionRows:   `decisions (id, at, action, reason, message, node_id, type, count, first_id, last_id, class_id)`,
 	}[t]
 }
 

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -53,7 +54,7 @@ func (s *Store) Load(ctx context.Context) (step.Stored, error) {
 		stored = step.Stored{Term: h.Term, LastStep: h.LastStep.time(),
 			LastContainer: h.LastContainer, LastGroup: h.LastGroup, LastClass: h.LastClass,
 			Pool: worker.Stored{Identity: h.Identity, LastNode: h.LastNode, LastLaunch: h.LastLaunch}}
-		for _, load := range []func(tx, *step.Stored) error{loadPool, loadSizes, loadUses, loadWork, loadCounts} {
+		for _, load := range []func(tx, *step.Stored) error{loadPool, loadSizes, loadUses, loadWork, loadCounts, loadLatest} {
 			if err := load(t, &stored); err != nil {
 				return err
 			}
@@ -118,4 +119,11 @@ func loadCounts(t tx, s *step.Stored) (err error) {
 		}
 	}
 	return err
+}
+
+func loadLatest(t tx, s *step.Stored) (err error) {
+	var menuErr error
+	s.Summary, err = summaryAt(t, forever)
+	s.Menu, menuErr = menuAt(t, forever)
+	return cmp.Or(err, menuErr)
 }

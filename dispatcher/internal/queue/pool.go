@@ -47,35 +47,3 @@ func (s *Store) Nodes(ctx context.Context) ([]api.Node, error) {
 	}
 	return nodes, err
 }
-
-// Decisions returns up to limit decisions, oldest first, that follow the cursor
-// and were made from since until before until; a zero time is no bound. The
-// cursor that it returns is 0 if there are no more.
-func (s *Store) Decisions(ctx context.Context, since, until time.Time, cursor int64, limit int) ([]api.Decision, int64, error) {
-	var c conditions
-	c.and("id > ?", cursor)
-	if !since.IsZero() { // ids rise with time, so the scan can start at the first match
-		c.and("id >= (SELECT id FROM decisions WHERE at >= ? ORDER BY at, id LIMIT 1)", nanosOf(since))
-	}
-	if !until.IsZero() {
-		c.and("at < ?", nanosOf(until))
-	}
-	rows, err := all[struct {
-		ID                            int64
-		At                            nanos
-		Action, Reason, Message, Type string
-		Count                         int
-		Node                          container.NodeID `db:"node_id"`
-		First                         container.ID     `db:"first_id"`
-		Last                          container.ID     `db:"last_id"`
-	}](ctx, s.state.reader, `SELECT * FROM decisions`+c.where()+` ORDER BY id LIMIT ?`, append(c.args, limit+1)...)
-	if cursor = 0; len(rows) > limit {
-		rows, cursor = rows[:limit], rows[limit-1].ID
-	}
-	decisions := make([]api.Decision, len(rows))
-	for i, d := range rows {
-		decisions[i] = api.Decision{At: d.At.time(), Action: d.Action, Reason: d.Reason, Message: d.Message,
-			Node: d.Node, Type: d.Type, Count: d.Count, First: d.First, Last: d.Last}
-	}
-	return decisions, cursor, err
-}

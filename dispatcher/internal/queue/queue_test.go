@@ -195,12 +195,12 @@ func listings(f *fixture) {
 	for _, action := range []string{"a", "b", "c", "d"} {
 		f.commit(step.Changes{Decisions: []step.Decision{{Action: action}}})
 	}
-	since, until := epoch.Add(4*time.Hour), epoch.Add(6*time.Hour)
-	first, cursor, err := f.Decisions(f.Context(), since, until, 0, 1)
+	between := api.DecisionFilter{Since: epoch.Add(4 * time.Hour), Until: epoch.Add(6 * time.Hour)}
+	first, cursor, _, err := f.Decisions(f.Context(), between, 0, 1)
 	f.must(err)
-	second, cursor, err := f.Decisions(f.Context(), since, until, cursor, 1)
+	second, _, more, err := f.Decisions(f.Context(), between, cursor, 1)
 	f.must(err)
-	same(f, fmt.Sprint(first[0].Action, second[0].Action, cursor), "bc0")
+	same(f, fmt.Sprint(first[0].Action, second[0].Action, more), "bcfalse")
 }
 
 func anyFilter(f *fixture) {

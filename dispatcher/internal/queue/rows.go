@@ -20,13 +20,16 @@ const unfinished = `('pending', 'queued', 'locked', 'running')`
 // nanos is a time as it is stored.
 type nanos int64
 
+// forever is after every time.
+const forever nanos = math.MaxInt64
+
 func nanosOf(t time.Time) nanos {
 	const earliest, latest = 1970, 2261 // the years that fit
 	switch {
 	case t.Year() < earliest:
 		return 0
 	case t.Year() > latest:
-		return 1<<63 - 1
+		return forever
 	}
 	return nanos(t.UnixNano())
 }

@@ -3,7 +3,6 @@ package queue
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -27,7 +26,7 @@ type spell struct {
 // It fails with ErrNotFound if the container did not exist then.
 func (s *Store) Why(ctx context.Context, id container.ID, at time.Time) (api.Why, error) {
 	var spells []spell
-	until := nanos(math.MaxInt64)
+	until := forever
 	if !at.IsZero() {
 		until = nanosOf(at)
 	}
@@ -83,12 +82,14 @@ func withWaits(t tx, id container.ID, spells []spell, until nanos) ([]spell, err
 	return split, nil
 }
 
+type outageRow struct {
+	Began nanos `db:"began_at"`
+	Ended nanos `db:"ended_at"`
+}
+
 // withOutages marks the times in which the container waited and no dispatcher ran.
 func withOutages(t tx, spells []spell, until nanos) ([]spell, error) {
-	outages, err := all[struct {
-		Began nanos `db:"began_at"`
-		Ended nanos `db:"ended_at"`
-	}](t.ctx, t, `SELECT began_at, ended_at FROM outages WHERE began_at >= ? AND began_at < ? AND began_at < ended_at ORDER BY term`, spells[0].At, until)
+	outages, err := all[outageRow](t.ctx, t, `SELECT began_at, ended_at FROM outages WHERE began_at >= ? AND began_at < ? AND began_at < ended_at ORDER BY term`, spells[0].At, until)
 	for _, o := range outages {
 		next, _ := slices.BinarySearchFunc(spells, o.Began+1, func(s spell, at nanos) int { return int(s.At - at) })
 		before := spells[next-1]

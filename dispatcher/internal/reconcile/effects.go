@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"slices"
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
@@ -13,7 +12,7 @@ import (
 // deliver does what follows from a step that is committed.
 func (l *Loop) deliver(ctx context.Context, batch []envelope, out *step.Output) {
 	l.wake = out.Wake
-	before := l.summary.Swap(&out.Summary)
+	l.summary.Store(&out.Summary)
 	for _, order := range out.Effects.Orders {
 		l.agents.Send(order)
 	}
@@ -27,10 +26,8 @@ func (l *Loop) deliver(ctx context.Context, batch []envelope, out *step.Output) 
 	for _, d := range out.Changes.Decisions {
 		l.logDecision(ctx, d)
 	}
-	if before != nil {
-		l.logStalls(before.Stalls, out.Summary.Stalls, slog.LevelWarn, "stalled")
-		l.logStalls(out.Summary.Stalls, before.Stalls, slog.LevelInfo, "no longer stalled")
-	}
+	l.announce(ctx, out.Effects.Recovered, false)
+	l.announce(ctx, out.Effects.Stalled, true)
 }
 
 func (l *Loop) callCloud(ctx context.Context, effects *step.Effects) {
@@ -88,11 +85,16 @@ func (l *Loop) logDecision(ctx context.Context, d step.Decision) {
 	l.Log.LogAttrs(ctx, slog.LevelInfo, "decision", attrs...)
 }
 
-// logStalls logs those of stalls that are not in known.
-func (l *Loop) logStalls(known, stalls []step.Stall, level slog.Level, message string) {
+// announce tells of stalls that have begun, or ended.
+func (l *Loop) announce(ctx context.Context, stalls []step.Stall, stalled bool) {
+	level, message := slog.LevelInfo, "no longer stalled"
+	if stalled {
+		level, message = slog.LevelWarn, "stalled"
+	}
 	for _, s := range stalls {
-		if !slices.ContainsFunc(known, func(k step.Stall) bool { return k.Code == s.Code }) {
-			l.Log.Log(context.Background(), level, message, "reason", s.Code, "message", s.Message, "fix", s.Fix, "since", s.Since)
+		l.Log.Log(ctx, level, message, "reason", s.Code, "message", s.Message, "fix", s.Fix, "since", s.Since)
+		if l.Tell != nil {
+			l.Tell(s, stalled)
 		}
 	}
 }

@@ -53,7 +53,9 @@ type Parts struct {
 	Driver   cloud.Driver
 	Surveyor cloud.Surveyor // if the core's catalog is provisional
 	// Check makes a check of files and gates, and posts its result.
-	Check       func(ctx context.Context, check step.Check, post func(step.Event))
+	Check func(ctx context.Context, check step.Check, post func(step.Event))
+	// Tell, if set, hears when a stall begins and ends. It must not block.
+	Tell        func(stall step.Stall, stalled bool)
 	CallTimeout time.Duration
 	Log         *slog.Logger
 }
@@ -214,7 +216,7 @@ func (l *Loop) process(ctx context.Context, batch []envelope) error {
 	}
 	switch {
 	case l.Store.Commits() > commits: // only the database's reply was lost
-		out.Effects = step.Effects{} // the reloaded core makes its own
+		out.Effects = step.Effects{Stalled: out.Effects.Stalled, Recovered: out.Effects.Recovered} // the reloaded core makes the rest again
 		l.deliver(ctx, batch, &out)
 	case len(batch) <= 1:
 		refuse(batch)

@@ -49,8 +49,9 @@ func (c *Core) begin(it *item, n *worker.Node) {
 	c.work.shares.add(c.now, it.class.Owner, it.class.Needs.CPUs)
 	c.update(it, "", func() {
 		it.attempts++
-		it.state, it.placement, it.reason = container.Locked, &placement{node: n, placed: c.now}, starting(n, "about to start")
+		it.state, it.placement, it.reason = container.Locked, &placement{node: n, placed: c.now, moved: c.now}, starting(n, "about to start")
 	})
+	c.work.starting = append(c.work.starting, it)
 	c.orderStart(it)
 }
 
@@ -129,14 +130,28 @@ func (e Report) apply(c *Core) Answer {
 		it.class.stuck = time.Time{}
 		c.update(it, "", func() { it.state, it.reason, it.started = container.Running, nil, c.plausible(it, e.Started) })
 	case e.Phase != "":
-		if reason := starting(it.node, e.Phase); *reason != *it.reason {
-			c.update(it, "", func() { it.reason = reason })
-		}
+		c.progress(it, e.Phase, e.Moved)
 	}
 	if n != nil && e.Result != nil {
 		c.order(n, Order{Kind: Forget, Attempt: e.Attempt})
 	}
 	return Answer{}
+}
+
+// progressPause keeps a long download from filling history.
+const progressPause = 5 * time.Second
+
+// progress notes what a start is waiting for, and how many bytes it has moved.
+func (c *Core) progress(it *item, phase string, bytes int64) {
+	moving := bytes != 0 && bytes != it.bytes
+	if moving {
+		it.bytes, it.moved = bytes, c.now
+	}
+	if reason := starting(it.node, phase); *reason != *it.reason && (!moving || c.now.Sub(it.worded) >= progressPause) {
+		if c.update(it, "", func() { it.reason = reason }); moving {
+			it.worded = c.now
+		}
+	}
 }
 
 // plausible bounds a time from a node's clock by what this one knows.

@@ -108,7 +108,7 @@ func (bs *bars) strike(now time.Time, b *bar, launched time.Time, least time.Dur
 	length -= time.Duration(bs.random.Int64N(int64(length / 4)))
 	b.strikes++
 	b.reason, b.allow, b.probe, b.failed, b.until = reason, 1, 0, now, now.Add(length)
-	b.reason.Message += "; next try at " + b.until.UTC().Format(time.RFC3339)
+	b.reason.Message += NextTry + b.until.UTC().Format(time.RFC3339)
 }
 
 // refused bars the scope of a launch that failed, and returns the failure in words.

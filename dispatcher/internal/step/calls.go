@@ -142,6 +142,10 @@ func (e Launched) apply(c *Core) Answer {
 	if c.calls.throttled = nil; err != nil && err.Class == cloud.Throttled {
 		c.calls.throttled = err
 	}
+	if o := e.Request.Offering; len(e.Instances) > 0 {
+		c.decide(Decision{Action: "launched", Reason: "delivered", Type: o.Type, Count: len(e.Instances), Message: fmt.Sprintf("the cloud gave %d of %d × %s: %s",
+			len(e.Instances), e.Request.Count, o, listOf(e.Instances, 3, ", ", func(i cloud.Instance) string { return i.ID }))})
+	}
 	c.pool.Launched(c.now, e.Request.Tags.Launch, e.Instances, err)
 	return Answer{}
 }

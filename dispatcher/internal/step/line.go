@@ -135,7 +135,7 @@ func (c *Core) explain(k *class, waits []scheduler.Wait) {
 	for _, w := range waits {
 		changed = c.restate(k, rest[:w.Count], w.Reason) || changed
 		rest = rest[w.Count:]
-		c.output.Summary.Reasons[w.Reason.Code] += w.Count
+		c.output.Summary.count(w.Reason, w.Count)
 	}
 	if changed {
 		k.ranges, k.explained, rest = nil, c.now, k.line
@@ -154,7 +154,7 @@ func (c *Core) explain(k *class, waits []scheduler.Wait) {
 
 // restate gives a run of the line one reason, and reports whether that is news for any of it.
 func (c *Core) restate(k *class, run []container.ID, reason container.Reason) bool {
-	news := Decision{Action: "wait", Reason: string(reason.Code), Message: reason.Message}
+	news := Decision{Action: "wait", Class: k.ID, Reason: string(reason.Code), Message: reason.Message}
 	for len(run) > 0 {
 		was, until := reasonAt(k.ranges, run[0])
 		n, _ := slices.BinarySearch(run, until)

@@ -27,13 +27,16 @@ type marks struct {
 type scratch struct {
 	classes []scheduler.Class
 	nodes   []scheduler.Node
+	menu    []TypeFit
 }
 
 // pass asks the scheduler for a plan, and carries it out.
 func (c *Core) pass() {
 	w := &c.work
 	w.settleLines()
-	plan := scheduler.Decide(c.snapshot())
+	snapshot := c.snapshot()
+	c.noteMenu(snapshot.Offers)
+	plan := scheduler.Decide(snapshot)
 
 	c.start(plan.Starts)
 	for _, l := range plan.Launches {

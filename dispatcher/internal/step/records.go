@@ -22,12 +22,15 @@ type Changes struct {
 	Behind      []*News // of the groups and transitions
 	Logged      []Logged
 	Purges      []PurgeRun
+	Menu        []TypeFit // if it has changed
+	Summary     *Summary  // likewise
+	Turn        bool      // its causes have
 }
 
 // Empty reports whether there is nothing to store.
 func (c *Changes) Empty() bool {
 	return len(c.Launches)+len(c.Nodes)+len(c.Dropped)+len(c.Classes)+len(c.Groups)+len(c.Receipts)+
-		len(c.Transitions)+len(c.Waits)+len(c.Sizes)+len(c.Decisions)+len(c.Uses)+len(c.Logged)+len(c.Purges) == 0
+		len(c.Transitions)+len(c.Waits)+len(c.Sizes)+len(c.Decisions)+len(c.Uses)+len(c.Logged)+len(c.Purges)+len(c.Menu) == 0 && c.Summary == nil
 }
 
 // Stored is what a [Core] starts from: what scheduling needs of unfinished work.
@@ -41,6 +44,8 @@ type Stored struct {
 	Containers []Transition  // the status of each that has not ended, in order of id
 	Failures   []Transition  // the state of each in Groups that has failed or was cancelled, in order of id
 	Uses       []Use
+	Summary    Summary
+	Menu       []TypeFit
 	Ended      map[container.State]int
 	Sizes      []TypeSize
 
@@ -187,20 +192,33 @@ type Decision struct {
 	Type        string
 	Count       int          // of nodes for a launch, and else of containers
 	First, Last container.ID // the containers concerned lie between these
+	Class       ClassID      // and are of this, if it is set
 }
+
+// NextTry comes before the time with which a refusal's message ends.
+const NextTry = "; next try at "
 
 // A Summary is queue against nodes, as one step left them.
 type Summary struct {
-	Containers  map[container.State]int
-	Nodes       map[worker.State]int
-	Reasons     map[container.ReasonCode]int
-	Stalls      []Stall
-	CostPerHour float64
+	Containers  map[container.State]int      `json:"containers"`
+	Nodes       map[worker.State]int         `json:"nodes"`
+	Reasons     map[container.ReasonCode]int `json:"reasons"`
+	Examples    []container.Reason           `json:"examples,omitempty"` // one for each code of those in line
+	Stalls      []Stall                      `json:"stalls,omitempty"`
+	CostPerHour float64                      `json:"cost_per_hour,omitzero"`
 }
 
 // A Stall is work that has made no progress for stall_after.
 type Stall struct {
 	container.Reason
-	Fix   string
-	Since time.Time
+	Fix   string    `json:"fix"`
+	Since time.Time `json:"since"`
+}
+
+// A TypeFit is the most that a node of one type can hold.
+type TypeFit struct {
+	Type     string              `json:"type"`
+	Arch     container.Arch      `json:"arch"`
+	Size     container.Resources `json:"size"`
+	OnDemand bool                `json:"on_demand"`
 }

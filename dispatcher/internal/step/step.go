@@ -36,6 +36,8 @@ type Core struct {
 	work    work
 	sizes   map[string]TypeSize
 	marks   marks
+	summary Summary   // as last stored
+	menu    []TypeFit // likewise
 	scratch scratch
 	output  Output // of the step under way
 }
@@ -64,7 +66,9 @@ func (c *Core) Load(now time.Time, s Stored) {
 	c.bars.releaseAll()
 	c.survey.inFlight, c.survey.due = false, cmp.Or(c.survey.due, c.now) // its reply may have been dropped
 	c.output = Output{}
+	c.summary, c.menu = s.Summary, s.Menu
 	c.loadWork(s)
+	c.resumeStalls()
 }
 
 // Step takes the events in order, and then makes one pass.
@@ -133,6 +137,8 @@ type Effects struct {
 	Lists      []cloud.ListRequest
 	Checks     []Check
 	LookUp     bool
+
+	Stalled, Recovered []Stall // to be told of: those that have begun, and those that have ended
 }
 
 // An Order is a message for one agent's connection.

@@ -1,11 +1,11 @@
 package step
 
 import (
-	"cmp"
+	"maps"
 	"slices"
-	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/scheduler"
 	"github.com/berth-dispatch/berth/worker"
 )
 
@@ -29,65 +29,57 @@ func (c *Core) summarize() {
 	for _, n := range c.pool.Nodes() {
 		s.Nodes[n.State]++
 		s.CostPerHour += n.Offering.Price
-		if n.State == worker.Terminating && len(n.Containers) > 0 {
-			if reason := c.work.item(n.Containers[0]).reason; reason != nil {
-				c.noteStall(*reason, n.Since)
-			}
+	}
+	c.findStalls()
+	if !s.equal(&c.summary) {
+		c.storeSummary(*s)
+	}
+}
+
+// count adds containers to those that wait for a reason. The first message stands for all.
+func (s *Summary) count(reason container.Reason, n int) {
+	if s.Reasons[reason.Code] += n; s.Reasons[reason.Code] == n {
+		s.Examples = append(s.Examples, reason)
+	}
+}
+
+func (s *Summary) equal(other *Summary) bool {
+	return maps.Equal(s.Containers, other.Containers) && maps.Equal(s.Nodes, other.Nodes) && maps.Equal(s.Reasons, other.Reasons) &&
+		slices.Equal(s.Examples, other.Examples) && slices.Equal(s.Stalls, other.Stalls)
+}
+
+// Causes returns the codes of the stalls or, if there is none, of the waits that come before a start.
+func (s *Summary) Causes() (codes []container.ReasonCode) {
+	for _, stall := range s.Stalls {
+		codes = append(codes, stall.Code)
+	}
+	if slices.Sort(codes); len(codes) > 0 {
+		return codes
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.Reasons)), func(code container.ReasonCode) bool { return code == container.Starting })
+}
+
+func (c *Core) storeSummary(s Summary) {
+	out := &c.output
+	out.Changes.Summary = &s
+	out.Changes.Turn = !slices.Equal(s.Causes(), c.summary.Causes()) || (len(s.Stalls) > 0) != (len(c.summary.Stalls) > 0)
+	out.Effects.Stalled, out.Effects.Recovered = notIn(c.summary.Stalls, s.Stalls), notIn(s.Stalls, c.summary.Stalls)
+	c.summary = s
+}
+
+// noteMenu stores what the offers can hold, if that is news.
+func (c *Core) noteMenu(offers []scheduler.Offer) {
+	menu := c.scratch.menu[:0]
+	for i := range offers {
+		o := &offers[i]
+		n := slices.IndexFunc(menu, func(t TypeFit) bool { return t.Type == o.Type })
+		if n < 0 {
+			n, menu = len(menu), append(menu, TypeFit{Type: o.Type, Arch: o.Arch})
 		}
+		menu[n].Size, menu[n].OnDemand = menu[n].Size.Max(o.Usable), menu[n].OnDemand || !o.Spot
 	}
-}
-
-// watchLine times how long a class has waited on the cloud with no start.
-func (c *Core) watchLine(k *class, poolAtWork bool) {
-	var cause container.Reason
-	for _, r := range k.ranges {
-		// Ranges go from the nearest prospect to the furthest, so the last is the root cause.
-		if fixFor(r.Reason.Code) != "" && (r.Reason.Code != container.CloudQuota || !poolAtWork) {
-			cause = r.Reason
-		}
-	}
-	// A probe is no progress until it has passed what failed.
-	if probing := cause.Code == container.Launching || cause.Code == "" && k.stuckOn.Code == container.BootFailing &&
-		k.ranges[0].Reason.Code == container.NodeBooting; probing && !k.stuck.IsZero() {
-		cause = k.stuckOn
-	}
-	if k.stuckOn = cause; cause.Code == "" {
-		k.stuck = time.Time{}
-		return
-	}
-	k.stuck = cmp.Or(k.stuck, c.now)
-	c.noteStall(cause, k.stuck)
-}
-
-// noteStall reports one stall for each code, once it has lasted.
-func (c *Core) noteStall(cause container.Reason, since time.Time) {
-	fix, stalls := fixFor(cause.Code), &c.output.Summary.Stalls
-	if fix == "" || !c.passed(since.Add(time.Duration(c.config.StallAfter))) {
-		return
-	}
-	if !slices.ContainsFunc(*stalls, func(s Stall) bool { return s.Code == cause.Code }) {
-		*stalls = append(*stalls, Stall{Reason: cause, Fix: fix, Since: since})
-	}
-}
-
-// fixFor returns what to do about a stall, or "" for a reason that makes none.
-func fixFor(code container.ReasonCode) string {
-	switch code {
-	case container.RateLimited:
-		return "raise the limit that the message names"
-	case container.CloudThrottled:
-		return "lower cloud.rate_limits to what the account allows, or ask the cloud for more"
-	case container.CloudQuota:
-		return "raise the quota that the message names; if it is one of vCPUs, types of another family would serve too"
-	case container.CloudCapacity:
-		return "add other types to instance_types, or other subnets"
-	case container.Launching, container.CloudError:
-		return "see what the cloud answers: berth decisions, and berth cloud check"
-	case container.BootFailing:
-		return "read a node's log, and check that nodes can reach advertise_url: berth cloud check"
-	case container.PreviousAttempt:
-		return "find out why the instance does not end: berth decisions"
-	default:
-		return ""
+	if c.scratch.menu = menu; !slices.Equal(menu, c.menu) {
+		c.menu = slices.Clone(menu)
+		c.output.Changes.Menu = c.menu
 	}
 }

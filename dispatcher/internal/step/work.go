@@ -24,6 +24,7 @@ type work struct {
 	lastGroup     container.GroupID
 	lastClass     ClassID
 
+	starting    []*item  // all that are, and some that were
 	ended       []*item  // in this event, of groups that have dependants
 	named       int      // see namedFailures
 	firstChecks []*group // to check in this step
@@ -61,6 +62,8 @@ type item struct {
 type placement struct {
 	node            *worker.Node
 	placed, started time.Time
+	bytes           int64     // that its start has moved
+	moved, worded   time.Time // when they last grew, and when its reason last said how many
 }
 
 // inLine reports whether the container is the scheduler's to place and explain.

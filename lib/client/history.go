@@ -1,0 +1,58 @@
+package client
+
+import (
+	"context"
+	"net/url"
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/api"
+)
+
+// WhyCluster tells the cluster's story up to a moment. The zero time is now.
+func (c *Client) WhyCluster(ctx context.Context, at time.Time) (api.ClusterWhy, error) {
+	return get[api.ClusterWhy](ctx, c, "/why", url.Values{"at": {timeParam(at)}})
+}
+
+// Decisions returns one page of the decision log. A zero time is no bound.
+func (c *Client) Decisions(ctx context.Context, since, until time.Time, p api.Paging) (api.Decisions, error) {
+	return c.FindDecisions(ctx, api.DecisionFilter{Since: since, Until: until}, p)
+}
+
+// FindDecisions returns one page of the decisions that match.
+func (c *Client) FindDecisions(ctx context.Context, f api.DecisionFilter, p api.Paging) (api.Decisions, error) {
+	q := paged(p)
+	for name, value := range map[string]string{"since": timeParam(f.Since), "until": timeParam(f.Until), "action": f.Action, "type": f.Type, "reason": f.Reason} {
+		q.Set(name, value)
+	}
+	if f.Container != 0 {
+		q.Set("container", f.Container.String())
+	}
+	if f.Node != 0 {
+		q.Set("node", f.Node.String())
+	}
+	return get[api.Decisions](ctx, c, "/decisions", q)
+}
+
+// FollowDecisions shows the decisions that match, old and then new, until each
+// returns false or the filter's Until has passed. It goes on through restarts of the dispatcher.
+func (c *Client) FollowDecisions(ctx context.Context, f api.DecisionFilter, each func(api.Decision) (more bool)) error {
+	for p, paging := c.newPoller(), (api.Paging{Limit: waitPage}); ; {
+		over := !f.Until.IsZero() && time.Now().After(f.Until)
+		page, err := c.FindDecisions(ctx, f, paging)
+		for _, d := range page.Decisions {
+			if !each(d) {
+				return nil
+			}
+		}
+		if err == nil {
+			if paging.Cursor = page.TailCursor; over && page.NextCursor == "" {
+				return nil
+			}
+		}
+		if page.NextCursor == "" {
+			if err := p.pause(ctx, err); err != nil {
+				return err
+			}
+		}
+	}
+}
