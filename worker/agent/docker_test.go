@@ -63,6 +63,7 @@ func TestDockerRuntime(t *testing.T) {
 			t.Errorf("%d pulls, and %d failures were never met", r.pulls.Load(), r.failures.Load())
 		}
 	})
+	t.Run("a slow download tells its bytes", func(t *testing.T) { testSlowPull(t, d, engine.Layer) })
 	t.Run("an image that does not exist is the task's fault", func(t *testing.T) {
 		r := serveImage(t, engine.Layer)
 		tr := trial{t, d, r.address + "/tools:absent"}
@@ -153,6 +154,7 @@ func TestGPUsAreAskedForByIndex(t *testing.T) {
 
 // An imageServer is a registry on loopback that has the image tools:1.
 type imageServer struct {
+	slow     atomic.Bool
 	address  string
 	failures atomic.Int32           // how many more requests for a manifest get a 503
 	pulls    atomic.Int32           // those that did not
@@ -173,6 +175,9 @@ func serveImage(t *testing.T, files []byte) *imageServer {
 				return
 			}
 			s.pulls.Add(1)
+		}
+		if r.Method == http.MethodGet && s.slow.Load() {
+			w = trickle{w, &s.slow}
 		}
 		images.ServeHTTP(w, r)
 	}))
