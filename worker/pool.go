@@ -20,9 +20,10 @@ const (
 
 // Stored is what a [Pool] starts from.
 type Stored struct {
-	Identity   string   // of the database; it tells our instances from others'
-	Nodes      []Record // those not terminated, in order of id
-	Launches   []Launch // those that Nodes refer to, in order of id
+	Identity   string             // of the database; it tells our instances from others'
+	Nodes      []Record           // those not terminated, in order of id
+	Launches   []Launch           // those that Nodes refer to and that can be read, in order of id
+	Damaged    []container.NodeID // the Nodes whose offering or size cannot be read
 	LastNode   container.NodeID
 	LastLaunch int64
 }
@@ -56,6 +57,7 @@ const (
 	NodeDraining
 	NodeEnding
 	NodeGone
+	NodeDropped     // it had no instance yet, and is set aside
 	ForeignInstance // it has our cluster's name and another identity, and is left alone
 )
 

@@ -51,9 +51,9 @@ func menuAt(t tx, at nanos) ([]step.TypeFit, error) {
 
 // firstOf reads a row of JSON. History that is missing or damaged is left empty, and stops nothing.
 func firstOf[T any](rows []string) T {
-	var column asJSON[T]
-	if len(rows) == 0 || column.Scan(rows[0]) != nil {
-		return asJSON[T]{}.value
+	var column fromJSON[T]
+	if len(rows) > 0 {
+		_ = column.Scan(rows[0]) // it never fails
 	}
 	return column.value
 }

@@ -75,15 +75,20 @@ func loadPool(t tx, s *step.Stored) error {
 	}
 	for _, n := range nodes {
 		s.Pool.Nodes = append(s.Pool.Nodes, n.record())
+		if n.Offering.damaged || n.Size.damaged {
+			s.Pool.Damaged = append(s.Pool.Damaged, n.ID)
+		}
 	}
 	launches, err := all[struct {
-		Created nanos                       `db:"created_at"`
-		Secret  string                      `db:"secret"`
-		Request asJSON[cloud.LaunchRequest] `db:"request"`
+		Created nanos                         `db:"created_at"`
+		Secret  string                        `db:"secret"`
+		Request fromJSON[cloud.LaunchRequest] `db:"request"`
 	}](t.ctx, t, `SELECT created_at, secret, request FROM launches
 		WHERE id IN (SELECT launch_id FROM nodes WHERE state <> 'terminated') ORDER BY id`)
 	for _, l := range launches {
-		s.Pool.Launches = append(s.Pool.Launches, worker.Launch{Request: l.Request.value, Secret: l.Secret, Created: l.Created.time()})
+		if !l.Request.damaged {
+			s.Pool.Launches = append(s.Pool.Launches, worker.Launch{Request: l.Request.value, Secret: l.Secret, Created: l.Created.time()})
+		}
 	}
 	return err
 }
@@ -91,10 +96,12 @@ func loadPool(t tx, s *step.Stored) error {
 func loadSizes(t tx, s *step.Stored) error {
 	sizes, err := all[struct {
 		Type              string
-		Nominal, Reported asJSON[container.Resources]
+		Nominal, Reported fromJSON[container.Resources]
 	}](t.ctx, t, `SELECT type, nominal, reported FROM type_sizes`)
 	for _, size := range sizes {
-		s.Sizes = append(s.Sizes, step.TypeSize{Type: size.Type, Nominal: size.Nominal.value, Real: size.Reported.value})
+		if !size.Nominal.damaged && !size.Reported.damaged { // else the next node of the type teaches it again
+			s.Sizes = append(s.Sizes, step.TypeSize{Type: size.Type, Nominal: size.Nominal.value, Real: size.Reported.value})
+		}
 	}
 	return err
 }

@@ -3,7 +3,6 @@ package queue
 import (
 	"database/sql/driver"
 	"encoding/json"
-	"fmt"
 	"math"
 	"strings"
 	"time"
@@ -52,17 +51,22 @@ func money(amount float64) float64 { return math.Round(amount*1e12) / 1e12 }
 // asJSON is a column that holds a T as JSON text.
 type asJSON[T any] struct{ value T }
 
+// fromJSON reads an [asJSON] column. One that is damaged gives the zero T, and fails no query.
+type fromJSON[T any] struct {
+	value   T
+	damaged bool
+}
+
 func (j asJSON[T]) Value() (driver.Value, error) {
 	data, err := json.Marshal(j.value)
 	return string(data), err
 }
 
-func (j *asJSON[T]) Scan(column any) error {
-	text, ok := column.(string)
-	if !ok {
-		return fmt.Errorf("a JSON column holds a %T", column)
+func (j *fromJSON[T]) Scan(column any) error {
+	if text, _ := column.(string); json.Unmarshal([]byte(text), &j.value) != nil {
+		*j = fromJSON[T]{damaged: true}
 	}
-	return json.Unmarshal([]byte(text), &j.value)
+	return nil
 }
 
 // head is the one row of the cluster table.
@@ -96,19 +100,19 @@ func (r classRow) resources() container.Resources {
 }
 
 type nodeRow struct {
-	ID       container.NodeID            `db:"id"`
-	Launch   int64                       `db:"launch_id"`
-	Instance string                      `db:"instance_id"`
-	Offering asJSON[cloud.Offering]      `db:"offering"`
-	State    worker.State                `db:"state"`
-	Held     bool                        `db:"held"`
-	Size     asJSON[container.Resources] `db:"size"`
-	KeyHash  string                      `db:"key_hash"`
-	Cause    string                      `db:"cause"`
-	Message  string                      `db:"message"`
-	Created  nanos                       `db:"created_at"`
-	Joined   nanos                       `db:"joined_at"`
-	Since    nanos                       `db:"since"`
+	ID       container.NodeID              `db:"id"`
+	Launch   int64                         `db:"launch_id"`
+	Instance string                        `db:"instance_id"`
+	Offering fromJSON[cloud.Offering]      `db:"offering"`
+	State    worker.State                  `db:"state"`
+	Held     bool                          `db:"held"`
+	Size     fromJSON[container.Resources] `db:"size"`
+	KeyHash  string                        `db:"key_hash"`
+	Cause    string                        `db:"cause"`
+	Message  string                        `db:"message"`
+	Created  nanos                         `db:"created_at"`
+	Joined   nanos                         `db:"joined_at"`
+	Since    nanos                         `db:"since"`
 }
 
 const selectLiveNodes = `SELECT * FROM nodes WHERE state <> 'terminated' ORDER BY id`

@@ -2,7 +2,11 @@ package sim_test
 
 import (
 	"context"
+	"database/sql"
+	"errors"
 	"fmt"
+	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -10,6 +14,7 @@ import (
 	"github.com/berth-dispatch/berth/cloud/fake"
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
@@ -32,6 +37,43 @@ func TestOneContainerThatCannotBeProvidedForHoldsUpNoOther(t *testing.T) {
 	c.submit(work(10, 2, time.Hour))
 	c.await(10, container.Running, bootTime+5*time.Second)
 	c.expect(1, container.Locked, container.CloudError, "Unsupported")
+}
+
+func TestARowThatIsDamagedAtStartUpIsSetAside(t *testing.T) {
+	// Nodes 1 to 4 are busy, about to be idle, booting and launching, each from a launch of its own.
+	for damage, setAside := range map[string][]container.NodeID{
+		`nodes SET offering = '{' WHERE id = 1`: {1},
+		`nodes SET size = '{' WHERE id = 1`:     {1},
+		`nodes SET size = '{' WHERE id = 2`:     {2},
+		`nodes SET offering = '{' WHERE id = 3`: {3},
+		`nodes SET offering = '{' WHERE id = 4`: {4},
+		`launches SET request = '{'`:            {3, 4},
+		`type_sizes SET reported = '{'`:         nil,
+	} {
+		t.Run(damage, func(t *testing.T) {
+			c := newCluster(t, oneType)
+			for _, length := range []time.Duration{time.Hour, 30 * time.Second, time.Minute, time.Minute} {
+				c.RunUntil(2*bootTime, func() bool { return len(c.Runs) >= min(2, c.launches()) })
+				c.RunFor(time.Second)
+				c.submit(work(1, 4, length))
+			}
+			c.Crash()
+			c.RunFor(40 * time.Second)
+			database, err := sql.Open("sqlite", filepath.Join(c.dir, "berth.db"))
+			must(t, err)
+			_, err = database.ExecContext(t.Context(), "UPDATE "+damage)
+			must(t, errors.Join(err, database.Close()))
+			c.Start()
+			c.awaitEmpty(2 * time.Hour)
+
+			equal(t, "complete", c.in(container.Complete), 4)
+			equal(t, "starts", len(c.Runs), 4)
+			for node := container.NodeID(1); node <= 4; node++ {
+				reported := slices.ContainsFunc(c.decisions, func(d step.Decision) bool { return d.Node == node && d.Reason == string(container.SetAside) })
+				equal(t, fmt.Sprint(node, " is reported"), reported, slices.Contains(setAside, node))
+			}
+		})
+	}
 }
 
 func TestLaunchesGoOnThroughHoursOfFailedListingsOrTerminations(t *testing.T) {

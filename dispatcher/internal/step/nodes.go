@@ -84,6 +84,8 @@ func (c *Core) heed(notice worker.Notice) {
 		c.doubtAttempts(n)
 	case worker.NodeGone:
 		c.bury(n)
+	case worker.NodeDropped:
+		c.decideOn(n, "gone", n.Cause)
 	case worker.ForeignInstance:
 		c.decide(Decision{Action: "ignore", Reason: "foreign", Message: fmt.Sprintf(
 			"%s has this cluster's name and another database's identity; berth will not end it", notice.Text)})

@@ -68,6 +68,7 @@ func (c *Core) Load(now time.Time, s Stored) {
 	c.output = Output{}
 	c.summary, c.menu = s.Summary, s.Menu
 	c.loadWork(s)
+	c.pool.SetAside(c.now, s.Pool.Damaged)
 	c.resumeStalls()
 }
 
