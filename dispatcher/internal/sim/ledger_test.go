@@ -43,6 +43,8 @@ type entry struct {
 	needs   container.Needs
 	length  time.Duration
 	parents []container.ID
+	since   time.Time     // its last change
+	waited  time.Duration // until then
 
 	cancelled, released bool // by an acknowledged request
 }
@@ -103,12 +105,15 @@ func (l *ledger) recordWork(changes *step.Changes) {
 	for _, g := range changes.Groups {
 		length, _ := time.ParseDuration(g.Request.Command[1] + "s") // as [work] wrote it
 		for i := range container.ID(g.Count) {
-			l.entries = append(l.entries, &entry{id: g.First + i, Status: g.Status, needs: g.Request.Needs(), length: length})
+			l.entries = append(l.entries, &entry{id: g.First + i, Status: g.Status, needs: g.Request.Needs(), length: length, since: changes.At})
 		}
 	}
 	for _, t := range changes.Transitions {
 		for _, e := range l.entries[t.First-1 : t.Last] {
-			if e.Status = t.Status; t.Class != 0 {
+			if e.State != container.Running {
+				e.waited += changes.At.Sub(e.since)
+			}
+			if e.Status, e.since = t.Status, changes.At; t.Class != 0 {
 				e.needs = l.classes[t.Class].Needs
 			}
 		}

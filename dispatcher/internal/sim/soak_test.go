@@ -33,6 +33,9 @@ const (
 	longTurns  = 80
 )
 
+// One container in so many has its history read back.
+const explainEvery = 4
+
 // TestSoak plays seeded trials, as many at once as there are cores.
 func TestSoak(t *testing.T) {
 	first, more := int64(0), func(seed int64) bool { return seed < shortSeeds }
@@ -341,5 +344,21 @@ func (r *trial) requireDrained() {
 	equal(r.t, "containers in the database", len(stored), len(r.ledger.entries))
 	for _, found := range stored {
 		equal(r.t, fmt.Sprint("the stored state of ", found.ID), found.State, r.ledger.entry(found.ID).State)
+	}
+	for i := 0; i < len(stored); i += explainEvery {
+		r.requireExplained(pick(r, stored...))
+	}
+}
+
+// requireExplained requires that history gives a reason for every second that a container waited.
+func (r *trial) requireExplained(found api.Container) {
+	why, err := r.store.Explain(r.t.Context(), found, r.Now().Add(time.Second))
+	must(r.t, err)
+	unexplained := r.ledger.entry(found.ID).waited
+	for _, seconds := range why.Waited {
+		unexplained -= time.Duration(seconds * float64(time.Second))
+	}
+	if unexplained.Abs() > 10*time.Millisecond {
+		r.t.Errorf("%s waited %s, and history accounts for %v", found.ID, r.ledger.entry(found.ID).waited, why.Waited)
 	}
 }
