@@ -6,7 +6,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # Property tests are seeded. Give another seed to look further.
 export RAPID_SEED ?= 1
 
-.PHONY: build demo test bench lint clean
+.PHONY: build demo test soak bench lint clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/berth ./cmd/berth
@@ -21,10 +21,17 @@ test:
 	if [ -s $$skips ]; then echo; echo "Skipped for want of a real part:"; sort $$skips | sed 's/^/  /'; fi; \
 	rm -f $$skips; exit $$status
 
+soak:
+	go test -run='^TestSoak$$' -timeout=20m -v ./dispatcher/internal/sim -soak=10m
+
+# The folder of public traces that docs/simulation.md names. A benchmark whose trace is not there is skipped.
+BERTH_TRACES ?= $(CURDIR)/../shared/data
+
 bench:
 	go test -run='^$$' -bench=SubmitToRunning -benchtime=2000x ./cmd/berth
 	go test -run='^$$' -bench='Bulk|SingleSubmits|Release|NoOps|Million' -benchtime=1x -timeout=30m ./cmd/berth
 	go test -run='^$$' -bench=. -benchtime=20x ./dispatcher/internal/step
+	BERTH_TRACES=$(BERTH_TRACES) go test -run='^$$' -bench=. -benchtime=1x -v ./dispatcher/replay
 
 lint:
 	go vet ./...

@@ -4,6 +4,7 @@
 package fake
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -53,6 +54,8 @@ type Machine struct {
 	Ends     time.Time // when it is terminated; zero while nobody has ended it
 	Stopped  bool      // it is switched off, and not ended
 	Note     string    // why it ended unasked
+
+	number int // its place in the order of launch, from 1
 }
 
 // A Cloud is a [cloud.Driver].
@@ -60,6 +63,8 @@ type Cloud struct {
 	mu       sync.Mutex
 	options  Options
 	machines []*Machine // in order of launch
+	recent   []*Machine // those of them that the last listing did not find too old
+	news     []*Machine // those launched or ended since the last call of News
 	byID     map[string]*Machine
 	byToken  map[string][]*Machine
 	calls    []Call
@@ -93,7 +98,7 @@ func (c *Cloud) Launch(ctx context.Context, req cloud.LaunchRequest) ([]cloud.In
 func (c *Cloud) create(now time.Time, req cloud.LaunchRequest) error {
 	if quota := c.options.Quota; quota > 0 {
 		left := quota
-		for _, m := range c.machines {
+		for _, m := range c.recent {
 			if counts := m.Ends.IsZero() || m.state(now) == cloud.Ending && !c.options.EndingIsFree; counts && m.Request.Offering.SharesQuota(req.Offering) {
 				left -= m.Request.Offering.Size.CPUs
 			}
@@ -105,11 +110,29 @@ func (c *Cloud) create(now time.Time, req cloud.LaunchRequest) error {
 		}
 		req.Count = min(req.Count, room)
 	}
-	for range req.Count {
-		m := &Machine{ID: fmt.Sprintf("fake-%06d", len(c.machines)+1), Request: req, Launched: now}
-		c.machines, c.byID[m.ID], c.byToken[req.Token] = append(c.machines, m), m, append(c.byToken[req.Token], m)
-	}
+	c.add(now, req)
 	return nil
+}
+
+func (c *Cloud) add(now time.Time, req cloud.LaunchRequest) {
+	for range req.Count {
+		number := len(c.machines) + 1
+		m := &Machine{ID: fmt.Sprintf("fake-%06d", number), Request: req, Launched: now, number: number}
+		c.machines, c.recent, c.news = append(c.machines, m), append(c.recent, m), append(c.news, m)
+		c.byID[m.ID], c.byToken[req.Token] = m, append(c.byToken[req.Token], m)
+	}
+}
+
+// Grant gives the instances of req with no call, and whatever the quota.
+func (c *Cloud) Grant(req cloud.LaunchRequest) (instances []cloud.Instance) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := c.options.Now()
+	c.add(now, req)
+	for _, m := range c.byToken[req.Token] {
+		instances = append(instances, m.instance(now))
+	}
+	return instances
 }
 
 // Terminate implements [cloud.Driver].
@@ -117,7 +140,7 @@ func (c *Cloud) Terminate(ctx context.Context, ids []string) error {
 	return c.serve(ctx, Call{Op: cloud.OpTerminate, Count: len(ids)}, func(now time.Time) error {
 		for _, id := range ids {
 			if m := c.byID[id]; m != nil && m.Ends.IsZero() {
-				m.Ends = now.Add(c.options.ShutdownTime)
+				m.Ends, c.news = now.Add(c.options.ShutdownTime), append(c.news, m)
 			}
 		}
 		return nil
@@ -129,15 +152,15 @@ func (c *Cloud) List(ctx context.Context, req cloud.ListRequest) (cloud.Page, er
 	var page cloud.Page
 	err := c.serve(ctx, Call{Op: cloud.OpList}, func(now time.Time) error {
 		first, _ := strconv.Atoi(req.Page) // the first page has no number
-		for i := first; i < len(c.machines) && page.Next == ""; i++ {
-			m := c.machines[i]
-			tooNew := now.Before(m.Launched.Add(c.options.ListDelay))
-			tooOld := !m.Ends.IsZero() && now.After(m.Ends.Add(listedAfterEnd))
-			if m.Request.Tags.Cluster != req.Cluster || tooNew || tooOld {
+		c.recent = slices.DeleteFunc(c.recent, func(m *Machine) bool { return !m.Ends.IsZero() && now.Sub(m.Ends) > listedAfterEnd })
+		page.Instances = slices.Grow(page.Instances, cmp.Or(c.options.PageSize, len(c.recent)))
+		for _, m := range c.recent {
+			if m.number <= first || m.Request.Tags.Cluster != req.Cluster || now.Sub(m.Launched) < c.options.ListDelay {
 				continue
 			}
 			if page.Instances = append(page.Instances, m.instance(now)); len(page.Instances) == c.options.PageSize {
-				page.Next = strconv.Itoa(i + 1)
+				page.Next = strconv.Itoa(m.number)
+				break
 			}
 		}
 		return nil
@@ -198,7 +221,7 @@ func (c *Cloud) Kill(id, note string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if m, now := c.byID[id], c.options.Now(); m != nil && m.state(now) != cloud.Terminated {
-		m.Ends, m.Note = now, note
+		m.Ends, m.Note, c.news = now, note, append(c.news, m)
 	}
 }
 
@@ -222,8 +245,22 @@ func (c *Cloud) SetQuota(quota container.CPUs) {
 func (c *Cloud) Machines() []Machine {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	machines := make([]Machine, len(c.machines))
-	for i, m := range c.machines {
+	return copies(c.machines)
+}
+
+// News returns the instances that have been launched or ended since it was last called, in order of launch.
+func (c *Cloud) News() []Machine {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	slices.SortFunc(c.news, func(a, b *Machine) int { return a.number - b.number })
+	news := copies(slices.Compact(c.news))
+	c.news = nil
+	return news
+}
+
+func copies(originals []*Machine) []Machine {
+	machines := make([]Machine, len(originals))
+	for i, m := range originals {
 		machines[i] = *m
 	}
 	return machines

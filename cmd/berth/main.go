@@ -55,6 +55,7 @@ func newRoot() *cobra.Command {
 		nodesCommand(), statusCommand(), whyCommand(), decisionsCommand(), configCommand(), cloudCommand(),
 		tokenCommand(), agentCommand(), versionCommand())
 	root.AddCommand(changeCommands()...)
+	root.AddCommand(simulateCommand(), tuneCommand())
 	return root
 }
 

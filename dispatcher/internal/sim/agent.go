@@ -38,18 +38,22 @@ type agent struct {
 
 // followCloud gives new machines their agents, and powers off those that are ending.
 func (w *World) followCloud() {
-	for i, m := range w.Cloud.Machines() {
-		if i == len(w.agents) {
-			a := &agent{w: w, machine: m, size: m.Request.Offering.Size}
-			a.size.Memory -= container.Bytes(float64(a.size.Memory) * w.options.Config.Pool.MemoryOverhead)
-			w.agents = append(w.agents, a)
-			w.after(w.options.BootTime(m), a.dial)
+	for _, m := range w.Cloud.News() {
+		if w.agentOf[m.ID] == nil {
+			w.boot(m, w.options.BootTime(m))
 		}
-		if a := w.agents[i]; !m.Ends.Equal(a.machine.Ends) {
+		if a := w.agentOf[m.ID]; !m.Ends.Equal(a.machine.Ends) {
 			a.machine = m
 			w.after(m.Ends.Sub(w.now), a.powerOff)
 		}
 	}
+}
+
+func (w *World) boot(m fake.Machine, bootTime time.Duration) {
+	a := &agent{w: w, machine: m, size: m.Request.Offering.Size}
+	a.size.Memory -= container.Bytes(float64(a.size.Memory) * w.options.Config.Pool.MemoryOverhead)
+	w.agents, w.agentOf[m.ID] = append(w.agents, a), a
+	w.after(bootTime, a.dial)
 }
 
 // Kill makes a machine vanish.
@@ -170,20 +174,21 @@ func (a *agent) start(order step.Order) {
 		a.end(run, wire.Result{Ending: wire.NodeFailed, Message: "the machine is broken"})
 		return
 	}
-	for _, other := range w.Runs {
-		if other.Attempt == run.Attempt || other.Container == run.Container && other.Ended.IsZero() {
+	for _, other := range w.runsOf[run.Container] {
+		if other.Attempt == run.Attempt || other.Ended.IsZero() {
 			w.fail(fmt.Errorf("%s starts on %s, and %s has started on %s", run.Attempt, run.Machine, other.Attempt, other.Machine))
 		}
 	}
 	length, err := w.lengthOf(order.Group)
 	w.fail(err)
 	run.Started, w.Runs = w.now, append(w.Runs, run)
+	w.runsOf[run.Container] = append(w.runsOf[run.Container], run)
 	a.report(run)
 	w.after(length, func() { a.end(run, wire.Result{Ending: wire.Exited, ExitCode: new(0)}) })
 }
 
 func (w *World) lengthOf(group container.GroupID) (time.Duration, error) {
-	request, err := w.options.Store.Request(w.ctx, group)
+	request, err := w.store.Request(w.ctx, group)
 	if err != nil {
 		return 0, err
 	}

@@ -7,7 +7,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
@@ -30,12 +29,14 @@ var ErrCommit = errors.New("the commit failed")
 
 // Options describe a [World].
 type Options struct {
-	Config   *config.Config
-	Store    *queue.Store
-	Cloud    fake.Options   // the world sets its clock
-	Surveyor cloud.Surveyor // if set, it gives the offerings, and not the settings
-	Seed     uint64
-	CallTime time.Duration // from a cloud call to its reply
+	Config    *config.Config
+	Store     *queue.Store     // if nil, nothing is stored: then no dispatcher may restart, and no commit may fail
+	Cloud     fake.Options     // the world sets its clock
+	Surveyor  cloud.Surveyor   // if set, it gives the offerings, and not the settings
+	Offerings []cloud.Offering // if set, these are on offer, and not the settings' types
+	Pool      []Standing       // the nodes that are up when the world begins
+	Seed      uint64
+	CallTime  time.Duration // from a cloud call to its reply
 
 	// BootTime says how long after its launch a machine's agent first speaks.
 	BootTime func(fake.Machine) time.Duration
@@ -59,7 +60,8 @@ type World struct {
 	ctx     context.Context
 	options Options
 	now     time.Time
-	agenda  []appointment // in order of time, then of making
+	store   store
+	agenda  agenda
 	err     error
 
 	core    *step.Core // nil while no dispatcher runs
@@ -69,13 +71,10 @@ type World struct {
 	summary step.Summary
 
 	agents      []*agent
+	agentOf     map[string]*agent // by machine
+	runsOf      map[container.ID][]*Run
 	sessions    map[int64]*agent
 	lastSession int64
-}
-
-type appointment struct {
-	at time.Time
-	do func()
 }
 
 type delivery struct {
@@ -83,9 +82,16 @@ type delivery struct {
 	answered func(step.Answer)
 }
 
+// Epoch returns the time at which every world begins.
+func Epoch() time.Time { return time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC) }
+
 // New returns a world whose dispatcher has just started.
 func New(ctx context.Context, options Options) *World {
-	w := &World{ctx: ctx, options: options, now: time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC), sessions: map[int64]*agent{}}
+	w := &World{ctx: ctx, options: options, now: Epoch(),
+		store: newMemory(), sessions: map[int64]*agent{}, agentOf: map[string]*agent{}, runsOf: map[container.ID][]*Run{}}
+	if options.Store != nil {
+		w.store = options.Store
+	}
 	options.Cloud.Now = w.Now
 	w.Cloud = fake.New(options.Cloud)
 	w.Start()
@@ -108,15 +114,21 @@ func (w *World) Start() {
 	if w.core != nil {
 		return
 	}
-	w.fail(w.options.Store.Lead(w.ctx, w.now))
-	stored, err := w.options.Store.Load(w.ctx)
+	w.fail(w.store.Lead(w.ctx, w.now))
+	stored, err := w.store.Load(w.ctx)
 	w.fail(err)
+	if w.term == 0 && len(w.options.Pool) > 0 {
+		w.standUp(&stored)
+	}
 	var seed [32]byte
 	w.term++
 	binary.LittleEndian.PutUint64(seed[:], w.options.Seed)
 	binary.LittleEndian.PutUint64(seed[8:], w.term)
 	c := w.options.Config
 	catalog := cloud.Catalog{Offerings: cloud.Offerings(c.InstanceTypes), Provisional: w.options.Surveyor != nil}
+	if w.options.Offerings != nil {
+		catalog.Offerings = w.options.Offerings
+	}
 	w.core = step.New(c, catalog, wire.Join{URL: c.AdvertiseURL}, seed)
 	w.core.Load(w.now, stored)
 	w.step()
@@ -145,7 +157,7 @@ func (w *World) Submit(requests ...container.Request) step.Answer {
 	for i := range requests {
 		w.options.Config.Fill(&requests[i])
 	}
-	ancestors, err := w.options.Store.Ancestors(w.ctx, step.Named(requests))
+	ancestors, err := w.store.Ancestors(w.ctx, step.Named(requests))
 	w.fail(err)
 	return w.Do(step.Submit{Requests: requests, Ancestors: ancestors})
 }
@@ -157,18 +169,15 @@ func (w *World) RunFor(d time.Duration) { w.RunUntil(d, func() bool { return fal
 func (w *World) RunUntil(limit time.Duration, done func() bool) bool {
 	for end := w.now.Add(limit); w.err == nil && !done(); {
 		next := w.wake
-		if len(w.agenda) > 0 && (next.IsZero() || w.agenda[0].at.Before(next)) {
-			next = w.agenda[0].at
+		if at, ok := w.agenda.next(); ok && (next.IsZero() || at.Before(next)) {
+			next = at
 		}
 		if next.IsZero() || next.After(end) {
 			w.now = end
 			return false
 		}
-		for w.now = next; len(w.agenda) > 0 && !w.agenda[0].at.After(w.now); {
-			first := w.agenda[0]
-			w.agenda = w.agenda[1:]
-			first.do()
-		}
+		w.now = next
+		w.agenda.keep(w.now)
 		if len(w.inbox) > 0 || !w.wake.IsZero() && !w.wake.After(w.now) {
 			w.step()
 		}
@@ -176,11 +185,10 @@ func (w *World) RunUntil(limit time.Duration, done func() bool) bool {
 	return w.err == nil
 }
 
-func (w *World) after(d time.Duration, do func()) {
-	at := w.now.Add(d)
-	i, _ := slices.BinarySearchFunc(w.agenda, at, func(a appointment, at time.Time) int { return cmp.Or(a.at.Compare(at), -1) })
-	w.agenda = slices.Insert(w.agenda, i, appointment{at, do})
-}
+// At calls do when the time comes, or next if it has passed.
+func (w *World) At(t time.Time, do func()) { w.after(max(0, t.Sub(w.now)), do) }
+
+func (w *World) after(d time.Duration, do func()) { w.agenda.add(w.now.Add(d), do) }
 
 // post delivers an event after a while, unless the dispatcher that it is for has crashed by then.
 func (w *World) post(d time.Duration, event step.Event, answered func(step.Answer)) {
@@ -232,10 +240,10 @@ func (w *World) commit(out *step.Output) bool {
 		fails, stored = w.options.FailCommit()
 	}
 	if stored = stored || !fails; stored {
-		w.fail(w.options.Store.Commit(w.ctx, &out.Changes))
+		w.fail(w.store.Commit(w.ctx, &out.Changes))
 	}
 	if fails {
-		state, err := w.options.Store.Load(w.ctx)
+		state, err := w.store.Load(w.ctx)
 		w.fail(err)
 		w.core.Load(w.now, state)
 		out.Effects, w.wake = step.Effects{}, w.now.Add(reloadPause)

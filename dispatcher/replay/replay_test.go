@@ -1,0 +1,255 @@
+package replay_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"math"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/replay"
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+const (
+	types    = "instance_types: [{name: c4, cpus: 4, memory: 16GiB, price: 0.2, spot_price: 0.1}]"
+	settings = "settings: {" + types + "}\n"
+	atOnce   = 0.01 // seconds
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func within[T int | float64](t testing.TB, what string, got, least, most T) {
+	t.Helper()
+	if got < least || got > most {
+		t.Errorf("%s: got %v, want from %v to %v", what, got, least, most)
+	}
+}
+
+func read(t testing.TB, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	must(t, err)
+	return string(text)
+}
+
+func parse(t *testing.T, text string) *replay.Scenario {
+	t.Helper()
+	s, err := replay.ParseScenario([]byte(text))
+	must(t, err)
+	return s
+}
+
+func on(t testing.TB, s *replay.Scenario, settings string) *replay.Scenario {
+	t.Helper()
+	c, err := config.Parse([]byte(settings))
+	must(t, err)
+	must(t, s.SetSettings(c))
+	return s
+}
+
+// run checks what holds of every report.
+func run(t testing.TB, s *replay.Scenario) *replay.Report {
+	t.Helper()
+	r, err := s.Run(t.Context(), 1)
+	must(t, err)
+	explained := 0.0
+	for _, seconds := range r.Waits.ByReason {
+		explained += seconds
+	}
+	within(t, "the wait by reason", explained, r.Waits.Total-1e-3, r.Waits.Total+1e-3)
+	within(t, "the bound on the makespan", r.MakespanBound, 0, r.Makespan)
+	within(t, "the bound on the cost", r.CostBound, 0, r.Cost)
+	return r
+}
+
+func incident(t *testing.T, name string) *replay.Report {
+	r := run(t, parse(t, read(t, "../../docs/examples/scenarios/"+name+".yaml")))
+	within(t, "unfinished", r.Unfinished, 0, 0)
+	return r
+}
+
+func TestDeadZone(t *testing.T) {
+	r := incident(t, "dead-zone")
+	within(t, "launch calls", r.CloudCalls[cloud.OpLaunch], 0, 0)
+	within(t, "completed", r.Named["smaller"].Completed, 100, 100)
+	within(t, "the longest wait", r.Named["smaller"].MaxWait, 0, atOnce)
+}
+
+func TestSlowRelease(t *testing.T) {
+	r := incident(t, "slow-release")
+	for name, freed := range map[string]float64{"render": 120, "composite": 420, "by-hand": 600} {
+		within(t, "the last start of "+name, r.Named[name].LastStart, freed, freed+2*atOnce)
+	}
+}
+
+func TestAnFsyncAJob(t *testing.T) {
+	r := incident(t, "fsync-a-job")
+	within(t, "cancelled", r.Cancelled, 2500, 2500)
+	within(t, "commits", r.Commits, 2, 2)
+	within(t, "the wait for max_nodes", r.Waits.ByReason[container.MaxNodes], 2500*60, 2500*60)
+}
+
+func TestSlowLog(t *testing.T) {
+	r := incident(t, "slow-log")
+	within(t, "completed", r.Completed, 198, 198)
+	within(t, "the longest wait", r.Waits.Max, 0, atOnce)
+}
+
+func TestLostInTheCrowd(t *testing.T) {
+	const nextFreeSlot = 21 * 60
+	within(t, "the newcomer's start", incident(t, "lost-in-the-crowd").Named["newcomer"].LastStart, nextFreeSlot, nextFreeSlot+1)
+}
+
+const stormy = settings + `
+cloud: {boot_jitter: 20s, quota: 40, rate_limits: {launch: {rate: 0.1, burst: 1}}}
+pool: [{type: c4, count: 2}]
+workload:
+  - {name: first, count: 60, runtime: 10m, spot: true}
+  - {name: second, at: 5m, count: 60, runtime: 1m, after_each: first}
+  - {at: 2h, runtime: 1m, after: [first, second]}
+  - {every: 30s, count: 40, runtime: 2m}
+faults:
+  - {kind: sold_out, for: 1m}
+  - {kind: lost_reply, at: 1m, for: 10m, chance: 0.5}
+  - {kind: cloud_error, op: list, at: 2m, for: 1m}
+  - {kind: boot_failure, for: 10m, chance: 0.2}
+  - {kind: broken_node, for: 10m, chance: 0.1}
+  - {kind: node_loss, at: 6m, count: 1}
+  - {kind: spot_notice, at: 7m, count: 2}
+  - {kind: cut_off, at: 8m, for: 30s}
+  - {kind: dispatcher_down, at: 12m, for: 1m}
+  - {kind: quota, at: 15m, quota: 100}
+`
+
+func TestFaultsAreSurvivedAndRepeatable(t *testing.T) {
+	s := parse(t, stormy)
+	r := run(t, s)
+	within(t, "completed", r.Completed, 161, 161)
+	for _, code := range []container.ReasonCode{container.CloudCapacity, container.DispatcherDown, container.Dependency} {
+		within(t, "the wait for "+string(code), r.Waits.ByReason[code], 1, math.Inf(1))
+	}
+	first, _ := json.Marshal(r)
+	if second, _ := json.Marshal(run(t, s)); !bytes.Equal(first, second) {
+		t.Errorf("one seed gave two reports:\n%s\n%s", first, second)
+	}
+}
+
+func TestARunThatCannotFinishSaysWhy(t *testing.T) {
+	r := run(t, parse(t, settings+"workload: [{count: 3, runtime: 1m}]\nfaults: [{kind: sold_out}]"))
+	within(t, "unfinished", r.Unfinished, 3, 3)
+	if len(r.Stuck) != 1 || !strings.Contains(r.Stuck[0].Message, "InsufficientInstanceCapacity") {
+		t.Errorf("stuck on %+v", r.Stuck)
+	}
+}
+
+func TestBadScenarios(t *testing.T) {
+	for text, want := range map[string]string{
+		"":                                    "one YAML document",
+		settings:                              "workload: required",
+		settings + "workload: [{runtim: 1m}]": `line 2: workload[0].runtim: unknown field; did you mean "runtime"?`,
+		settings + "workload: [{count: 2}]":   "line 2: workload[0].runtime: required",
+		settings + "workload: [{runtime: 1m, after: [x]}]":                                          `workload[0].after[0]: "x" is not the name`,
+		settings + "workload: [{runtime: 1m, resources: {cpus: 9}}]":                                "line 2: workload[0]: resources.cpus: 9 is more than any",
+		settings + "workload: [{runtime: 1m}]\nfaults: [{kind: x}]":                                 `line 3: faults[0].kind: "x" is not known`,
+		settings + "workload: [{runtime: 1m}]\npool: [{type: large}]":                               `line 3: pool[0].type: "large" is not one of`,
+		"settings: {cloud: {driver: ec2, ec2: {image_id: a}}, instance_types: [{name: m6i.large}]}": "settings.instance_types[0]: a simulation asks AWS nothing",
+	} {
+		s, err := replay.ParseScenario([]byte(text))
+		if err == nil {
+			_, err = s.Run(t.Context(), 1)
+		}
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s\ngot %v, want %s", text, err, want)
+		}
+	}
+}
+
+const (
+	diamond = `{"workflow": {
+  "specification": {"tasks": [{"id": "d", "parents": ["b", "c"]}, {"id": "a", "parents": []}, {"id": "b", "parents": ["a"]}, {"id": "c", "parents": ["a"]}]},
+  "execution": {"tasks": [{"id": "a", "runtimeInSeconds": 100}, {"id": "b", "runtimeInSeconds": 200, "avgCPU": 190},
+    {"id": "c", "runtimeInSeconds": 0, "coreCount": 2}, {"id": "d", "runtimeInSeconds": 220}]}}}`
+	threeJobs = `; a comment
+1 0 -1 100 4 -1 -1 -1 -1 -1 -1 7 1 -1 -1 1 -1 -1
+2 500 -1 80 4 -1 1024 -1 -1 -1 -1 8 1 -1 -1 1 -1 -1
+3 600 -1 -1 1 -1 -1 -1 -1 -1 -1 8 1 -1 -1 1 -1 -1
+`
+)
+
+func TestTraces(t *testing.T) {
+	var zipped strings.Builder
+	zipper := gzip.NewWriter(&zipped)
+	_, _ = zipper.Write([]byte(threeJobs))
+	must(t, zipper.Close())
+	for text, completed := range map[string]int{diamond: 4, threeJobs: 2, zipped.String(): 2} {
+		s, err := replay.ReadTrace(strings.NewReader(text))
+		must(t, err)
+		r := run(t, on(t, s, types))
+		within(t, "completed", r.Completed, completed, completed)
+		within(t, "the bound on the makespan", r.MakespanBound, 580, 580)
+		within(t, "the bound on the cost, which is 720 CPU-seconds", r.CostBound, 0.01, 0.01)
+	}
+}
+
+func TestBadTraces(t *testing.T) {
+	for text, want := range map[string]string{
+		"":        "there is no job in it",
+		"{}":      "workflow.specification.tasks is missing",
+		"\n1 2 3": "line 2: an SWF job has 18 fields",
+		strings.Replace(threeJobs, "500", "soon", 1): `line 3: field 2: "soon" is not a number`,
+		strings.Replace(diamond, "[]", `["d"]`, 1):   "is its own ancestor",
+		strings.Replace(diamond, "[]", `["e"]`, 1):   `the parent "e", which is not a task`,
+	} {
+		if _, err := replay.ReadTrace(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s\ngot %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestHistoryKeepsRuntimesAndDependenciesAndNotWaits(t *testing.T) {
+	at := func(minute int) time.Time { return time.Date(2026, time.May, 1, 9, minute, 0, 0, time.UTC) }
+	s, err := replay.FromHistory([]api.Container{
+		{ID: 1, Group: 1, SubmittedAt: at(0), StartedAt: at(1), EndedAt: at(59)},
+		{ID: 2, Group: 2, SubmittedAt: at(10), StartedAt: at(40), EndedAt: at(45), Name: "index"},
+		{ID: 3, Group: 3, SubmittedAt: at(10), StartedAt: at(45), EndedAt: at(50), After: []string{"index"}},
+		{ID: 4, Group: 4, SubmittedAt: at(11), After: []string{"g-3"}},
+	}, at(5), time.Time{})
+	must(t, err)
+	r := run(t, on(t, s, types))
+	within(t, "completed", r.Completed, 3, 3)
+	within(t, "makespan", r.Makespan, 16*60, 16*60+1)
+}
+
+func TestTuneNamesTheLimitThatBinds(t *testing.T) {
+	const work = "\nworkload: [{count: 32, every: 1s, resources: {cpus: 4}, runtime: 10m}]"
+	for scenario, want := range map[string]string{
+		settings:                        "",
+		settings + "cloud: {quota: 16}": "the account's vCPU quota",
+		"settings: {pool: {max_nodes: 4}, " + types + "}":              "pool.max_nodes",
+		"settings: {cloud: {max_ops_per_second: 0.01}, " + types + "}": "cloud.max_ops_per_second",
+	} {
+		advice, err := parse(t, scenario+work).Tune(t.Context(), 1)
+		must(t, err)
+		if b := advice.Binding; b == nil && want != "" || b != nil && b.Limit != want {
+			t.Errorf("%s\nbinds: got %+v, want %q", scenario, b, want)
+		}
+		within(t, "the tuned wait", advice.Tuned.MeanWait, 60, 65)
+		within(t, "max_nodes", advice.Settings.Pool.MaxNodes, 32, 100)
+		within(t, "the vCPUs to ask for", int(advice.Ask.Quotas[0].VCPUs/container.CPU), 128, 128)
+		pasted, _ := json.Marshal(advice.Settings)
+		_, err = config.Parse(pasted)
+		must(t, err)
+	}
+}
