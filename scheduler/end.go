@@ -12,7 +12,7 @@ import (
 // needs, and the others when their time is up.
 func (p *planner) endUnneededNodes() {
 	p.noteDearNodes()
-	idle := slices.DeleteFunc(slices.Clone(p.ready), func(n *node) bool { return !n.idle() })
+	idle := where(p.ready, (*node).idle)
 	if len(idle) == 0 {
 		return
 	}

@@ -9,6 +9,9 @@ import (
 // placeOnReadyNodes gives each free slot to the best-ranked container that fits
 // it. Rank is taken anew after every start, so owners and classes interleave.
 func (p *planner) placeOnReadyNodes() {
+	if len(p.owners) == 0 {
+		return
+	}
 	p.open = newShelf(p.ready)
 	owners := slices.Clone(p.owners)
 	for len(owners) > 0 && (len(p.open.nodes) > 0 || p.reserved.class == nil) {
@@ -87,9 +90,19 @@ type shelf struct {
 }
 
 func newShelf(nodes []*node) *shelf {
-	s := &shelf{nodes: slices.Clone(nodes)}
+	s := &shelf{nodes: where(nodes, func(n *node) bool { return !n.full() })}
 	s.restock()
 	return s
+}
+
+// where returns the nodes to keep. In a busy pool they are few, so it copies no others.
+func where(nodes []*node, keep func(*node) bool) (kept []*node) {
+	for _, n := range nodes {
+		if keep(n) {
+			kept = append(kept, n)
+		}
+	}
+	return kept
 }
 
 func (s *shelf) restock() {

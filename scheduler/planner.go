@@ -71,6 +71,7 @@ func newPlanner(s *Snapshot) *planner {
 
 func (p *planner) gatherNodes() {
 	nodes := make([]node, len(p.Nodes))
+	p.ready = make([]*node, 0, len(nodes))
 	for i := range p.Nodes {
 		n := &nodes[i]
 		n.Node = &p.Nodes[i]

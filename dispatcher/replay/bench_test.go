@@ -20,10 +20,10 @@ func traces(b *testing.B, pattern string) []string {
 	return paths
 }
 
-func replayTrace(b *testing.B, path string) *replay.Report {
+func replayTrace(b *testing.B, path, settings string) *replay.Report {
 	s, err := replay.ReadTrace(strings.NewReader(read(b, path)))
 	must(b, err)
-	r := run(b, on(b, s, read(b, "../../docs/examples/traces.yaml")))
+	r := run(b, on(b, s, read(b, "../../docs/examples/"+settings)))
 	within(b, "completed", r.Completed, r.Containers, r.Containers)
 	b.ReportMetric(r.Makespan/r.MakespanBound, "makespan/bound")
 	b.ReportMetric(r.Cost/r.CostBound, "cost/bound")
@@ -34,7 +34,7 @@ func BenchmarkLCG(b *testing.B) {
 	path := traces(b, "swf/LCG.swf.gz")[0]
 	for b.Loop() {
 		began := time.Now()
-		within(b, "jobs", replayTrace(b, path).Completed, 188_041, 188_041)
+		within(b, "jobs", replayTrace(b, path, "grid.yaml").Completed, 188_041, 188_041)
 		within(b, "seconds to replay", time.Since(began).Seconds(), 0, 60)
 	}
 }
@@ -43,7 +43,7 @@ func BenchmarkWorkflows(b *testing.B) {
 	for _, path := range traces(b, "wfinstances/*.json") {
 		b.Run(filepath.Base(path), func(b *testing.B) {
 			for b.Loop() {
-				r := replayTrace(b, path)
+				r := replayTrace(b, path, "traces.yaml")
 				within(b, "makespan over its bound", r.Makespan/r.MakespanBound, 1, 1.25)
 			}
 		})

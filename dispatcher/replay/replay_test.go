@@ -97,7 +97,7 @@ func TestSlowRelease(t *testing.T) {
 func TestAnFsyncAJob(t *testing.T) {
 	r := incident(t, "fsync-a-job")
 	within(t, "cancelled", r.Cancelled, 2500, 2500)
-	within(t, "commits", r.Commits, 2, 2)
+	within(t, "commits", r.Commits, 3, 3) // the dispatcher's start, the submission and the removal
 	within(t, "the wait for max_nodes", r.Waits.ByReason[container.MaxNodes], 2500*60, 2500*60)
 }
 
