@@ -172,6 +172,7 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 		"GET /api/v1/containers/c-1/why":     "admin user viewer operator",
 		"GET /api/v1/status":                 "admin user viewer operator",
 		"GET /api/v1/why":                    "admin user viewer operator",
+		"GET /api/v1/settings":               "admin viewer operator",
 		"GET /api/v1/nodes":                  "admin viewer operator",
 		"GET /api/v1/decisions":              "admin viewer operator",
 		"POST /api/v1/nodes/n-1/hold":        "admin operator",
@@ -197,6 +198,16 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 	s.expect(200, "ok", "", "GET /healthz", "")
 	s.expect(200, "ok", "", "GET /readyz", "")
 	s.expect(200, "leader", "", "GET /api/v1/status", "", "Authorization", "Basic eDp0aGUgYWRtaW4gdG9rZW4=") // x:the admin token
+}
+
+func TestTheSettingsThatAreShownCanBeReadAgainAndHaveNoSecret(t *testing.T) {
+	s := serve(t, "stall_webhook: http://127.0.0.1:1/hunter2\nregistries: {ghcr.io: {username: a, password: hunter2}}\ndependencies: {gates: {g: [hunter2]}}")
+	text, err := s.admin.Settings(t.Context())
+	s.must(err)
+	again, err := config.Parse(text)
+	if err != nil || strings.Contains(string(text), "hunter2") || again.Pool.MaxNodes != 0 || len(again.InstanceTypes) != 2 || again.Owners["bob"].MaxCPUs != 2*container.CPU {
+		t.Errorf("%s gave %v", text, err)
+	}
 }
 
 func TestOneOwnerCannotSeeOrChangeAnothers(t *testing.T) {

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"net/url"
 	"time"
 
@@ -11,6 +12,11 @@ import (
 // WhyCluster tells the cluster's story up to a moment. The zero time is now.
 func (c *Client) WhyCluster(ctx context.Context, at time.Time) (api.ClusterWhy, error) {
 	return get[api.ClusterWhy](ctx, c, "/why", url.Values{"at": {timeParam(at)}})
+}
+
+// Settings returns the dispatcher's settings for scheduling, in the form of a settings file.
+func (c *Client) Settings(ctx context.Context) ([]byte, error) {
+	return get[json.RawMessage](ctx, c, "/settings", nil)
 }
 
 // Decisions returns one page of the decision log. A zero time is no bound.

@@ -77,6 +77,7 @@ func (s *server) routes() []route {
 		{"GET /api/v1/nodes", watchers, nil, s.listNodes},
 		{"GET /api/v1/status", everyone, nil, s.status},
 		{"GET /api/v1/why", everyone, []string{"at"}, s.whyCluster},
+		{"GET /api/v1/settings", watchers, nil, s.settings},
 		{"GET /api/v1/decisions", watchers, []string{"since", "until", "action", "type", "reason", "container", "node", "limit", "cursor"}, s.listDecisions},
 		{"POST /api/v1/tokens", nil, nil, s.createToken},
 		{"GET /api/v1/tokens", nil, nil, s.listTokens},

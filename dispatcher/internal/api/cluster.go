@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -40,6 +41,15 @@ func stallsOf(s *step.Summary) []api.Stall {
 		stalls[i] = api.Stall(stall)
 	}
 	return stalls
+}
+
+// settings gives those that scheduling depends on, which hold no secret. The rest have their defaults.
+func (s *server) settings(c call) error {
+	from, shown := s.Config, config.Default()
+	shown.StallAfter, shown.FairShare, shown.Pool, shown.Cloud = from.StallAfter, from.FairShare, from.Pool, from.Cloud
+	shown.InstanceTypes, shown.Defaults, shown.Owners = from.InstanceTypes, from.Defaults, from.Owners
+	shown.Cloud.EC2.SetupScript, shown.Cloud.EC2.Agents = "", nil
+	return reply(c, http.StatusOK, shown)
 }
 
 func (s *server) listNodes(c call) error {
