@@ -13,8 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/replay"
 	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/client"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -49,7 +51,7 @@ func replayCommand(name, short string, act func(context.Context, *output, *repla
 		Short: short,
 		Example: fmt.Sprintf(`  berth %[1]s scenario.yaml
   berth %[1]s --trace montage.json --config berth.yaml --boot-time 90s
-  berth %[1]s --since '2h ago' --config berth.yaml`, name),
+  berth %[1]s --since '2h ago'`, name),
 		Args: cobra.MaximumNArgs(1),
 	}
 	command.RunE = does(func(ctx context.Context, out *output, args []string) error {
@@ -69,7 +71,7 @@ func replayCommand(name, short string, act func(context.Context, *output, *repla
 	flags.StringVar(&in.trace, "trace", "", "replay this WfFormat or SWF `FILE`, gzipped or not")
 	flags.Var(timeFlag(&in.since), "since", "replay what this cluster was given from this moment: a timestamp, or such as '40m ago'")
 	flags.Var(timeFlag(&in.until), "until", "and before this moment")
-	flags.StringVarP(&in.settings, "config", "c", "", "the settings `FILE`; it replaces a scenario's own")
+	flags.StringVarP(&in.settings, "config", "c", "", "the settings `FILE`; it replaces a scenario's, or the cluster's")
 	flags.Var(textFlag(&in.bootTime, "DURATION"), "boot-time", "from a launch until its node is ready (default 60s, or the scenario's)")
 	flags.Uint64Var(&seed, "seed", 1, "the same input and seed give the same output")
 	return command
@@ -80,7 +82,7 @@ func (in *replayInput) check() error {
 	switch {
 	case len(sources) != 1:
 		return usageErrorf("give one of a scenario file, --trace and --since")
-	case in.file == "" && in.settings == "":
+	case in.trace != "" && in.settings == "":
 		return usageErrorf("give --config too: its instance_types and limits are what the work is replayed on")
 	case !in.until.IsZero() && (in.since.IsZero() || !in.until.After(in.since)):
 		return usageErrorf("--until needs a --since that is before it")
@@ -131,7 +133,26 @@ func (in *replayInput) history(ctx context.Context) (*replay.Scenario, error) {
 	if err != nil {
 		return nil, err
 	}
-	return replay.FromHistory(containers, in.since, in.until)
+	scenario, err := replay.FromHistory(containers, in.since, in.until)
+	if err != nil || in.settings != "" {
+		return scenario, err
+	}
+	if err := useOwnSettings(ctx, berth, scenario); err != nil {
+		return nil, fmt.Errorf("this cluster's own settings cannot be used, so give --config: %w", err)
+	}
+	return scenario, nil
+}
+
+func useOwnSettings(ctx context.Context, berth *client.Client, scenario *replay.Scenario) error {
+	text, err := berth.Settings(ctx)
+	if err != nil {
+		return err
+	}
+	settings, err := config.Parse(text)
+	if err != nil {
+		return err
+	}
+	return scenario.SetSettings(settings)
 }
 
 func inFile(file string, err error) error {
