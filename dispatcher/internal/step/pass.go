@@ -63,7 +63,7 @@ func (c *Core) snapshot() scheduler.Snapshot {
 	s := scheduler.Snapshot{Now: c.now, Pool: c.config.Pool, Owners: c.config.Owners, Use: c.work.shares.present,
 		Recent: func(owner string) float64 { return c.work.shares.mean(c.now, owner) },
 		Offers: c.offers(), Budget: c.budget(), Spare: spare.Needs(), Unlisted: c.unlisted(),
-		Classes: slices.Grow(c.scratch.classes[:0], len(c.work.lines))[:len(c.work.lines)], Nodes: c.scratch.nodes[:0]}
+		Classes: slices.Grow(c.scratch.classes[:0], len(c.work.lines))[:len(c.work.lines)], Nodes: slices.Grow(c.scratch.nodes[:0], len(c.pool.Nodes()))}
 	for i, k := range c.work.lines {
 		s.Classes[i] = scheduler.Class{Owner: k.Owner, Priority: k.Priority, Needs: k.Needs, Waiting: k.line}
 	}
@@ -71,12 +71,15 @@ func (c *Core) snapshot() scheduler.Snapshot {
 		if gone := c.pool.PresumedGone(n); !gone.IsZero() && c.passed(gone) {
 			continue
 		}
-		view := scheduler.Node{ID: n.ID, Offering: n.Offering, Size: n.Size, Used: n.Used,
-			Containers: len(n.Containers), IdleSince: n.Since, DearSince: c.marks.dear[n.ID]}
+		s.Nodes = s.Nodes[:len(s.Nodes)+1]
+		view := &s.Nodes[len(s.Nodes)-1]
+		if view.ID != n.ID { // else the last pass left it, and an offering is large and never changes
+			view.ID, view.Offering = n.ID, n.Offering
+		}
+		view.Size, view.Used, view.Containers, view.IdleSince, view.DearSince = n.Size, n.Used, len(n.Containers), n.Since, c.marks.dear[n.ID]
 		if view.Phase, view.Awaited = c.phase(n); n.Joined.IsZero() {
 			view.Size = c.usable(n.Offering)
 		}
-		s.Nodes = append(s.Nodes, view)
 	}
 	c.scratch.classes, c.scratch.nodes = s.Classes, s.Nodes
 	return s

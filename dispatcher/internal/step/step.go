@@ -62,7 +62,7 @@ func (c *Core) Load(now time.Time, s Stored) {
 	for _, size := range s.Sizes {
 		c.sizes[size.Type] = size
 	}
-	c.marks = marks{}
+	c.marks, c.scratch = marks{}, scratch{}
 	c.bars.releaseAll()
 	c.survey.inFlight, c.survey.due = false, cmp.Or(c.survey.due, c.now) // its reply may have been dropped
 	c.output = Output{}

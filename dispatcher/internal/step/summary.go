@@ -26,10 +26,15 @@ func (c *Core) summarize() {
 			s.Nodes[state] = 0
 		}
 	}
+	busy := 0 // most are, and a map is slow to count them in
 	for _, n := range c.pool.Nodes() {
-		s.Nodes[n.State]++
-		s.CostPerHour += n.Offering.Price
+		if s.CostPerHour += n.Offering.Price; n.State == worker.Busy {
+			busy++
+		} else {
+			s.Nodes[n.State]++
+		}
 	}
+	s.Nodes[worker.Busy] = busy
 	c.findStalls()
 	if !s.equal(&c.summary) {
 		c.storeSummary(*s)
