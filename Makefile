@@ -6,7 +6,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # Property tests are seeded. Give another seed to look further.
 export RAPID_SEED ?= 1
 
-.PHONY: build demo test soak bench lint clean
+.PHONY: build demo test seeds soak bench lint clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/berth ./cmd/berth
@@ -20,6 +20,10 @@ test:
 	BERTH_TEST_SKIPS=$$skips go test $(GO_TEST_FLAGS) ./...; status=$$?; \
 	if [ -s $$skips ]; then echo; echo "Skipped for want of a real part:"; sort $$skips | sed 's/^/  /'; fi; \
 	rm -f $$skips; exit $$status
+
+# These run on one goroutine each, so the race detector would only slow them.
+seeds:
+	go test -count=1 -run='^TestSoak$$' ./dispatcher/internal/sim -seeds=300
 
 soak:
 	go test -run='^TestSoak$$' -timeout=20m -v ./dispatcher/internal/sim -soak=10m
