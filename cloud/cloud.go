@@ -43,6 +43,8 @@ type LaunchRequest struct {
 type ListRequest struct {
 	Cluster string
 	Page    string // empty, or the Next of the page before
+	// Only, if set, names the instances that are of interest, at most 150. The driver may leave out the others.
+	Only []string
 }
 
 // A Page is a part of a listing. It may be empty and still have a Next.

@@ -20,7 +20,8 @@ const (
 )
 
 const (
-	slowest      = 1.0 / 64 // the least share of its rate that throttling leaves a bucket
+	slowest      = 1.0 / 64 // throttling can slow a bucket to this share of its rate,
+	crawl        = 0.125    // and however high that is set, to so many calls a second
 	recoveryStep = 1.25     // what a success multiplies a slowed rate by at least
 	leastGrowth  = 10       // of a shrunk batch at each success, so that a cloud which is short only of calls soon gets large ones again
 	anyNumber    = math.MaxInt32 / 2
@@ -150,7 +151,7 @@ func (l *Limiter) Observe(now time.Time, op Op, instances int, err *Error) {
 		b.batch, b.throttles = min(b.batch+max(b.batch/4, leastGrowth), anyNumber), 0
 	case err.Class == Throttled && !b.slowed: // calls that were in flight together tell one thing
 		calls.take(now, calls.level(now), 0)
-		calls.tokens.SetLimitAt(calls.at(now), max(calls.tokens.Limit()/2, calls.fullRate*slowest))
+		calls.tokens.SetLimitAt(calls.at(now), max(calls.tokens.Limit()/2, min(calls.fullRate*slowest, crawl)))
 		if l.Jitter != nil {
 			calls.pause(now, calls.timeFor(l.Jitter()))
 		}

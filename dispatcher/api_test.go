@@ -149,6 +149,8 @@ func TestABadRequestNamesItsFieldAndStoresNothing(t *testing.T) {
 	s.expect(400, `state: "done" is not a state`, adminToken, "GET /api/v1/containers?state=done", "")
 	s.expect(400, "stat: unknown parameter", adminToken, "GET /api/v1/containers?stat=queued", "")
 	s.expect(400, "cursor", adminToken, "GET /api/v1/decisions?cursor=x", "")
+	s.expect(400, "is not an action", adminToken, "GET /api/v1/decisions?action=lunch", "")
+	s.expect(400, "until: is before since", adminToken, "GET /api/v1/decisions?since=2030-01-02T00:00:00Z&until=2030-01-01T00:00:00Z", "")
 	s.expect(404, "no route", adminToken, "GET /api/v2/status", "")
 	s.expect(405, "takes GET", adminToken, "DELETE /api/v1/status", "")
 	if n := s.count(); n != 0 {
@@ -172,6 +174,7 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 		"GET /api/v1/containers/c-1/why":     "admin user viewer operator",
 		"GET /api/v1/status":                 "admin user viewer operator",
 		"GET /api/v1/why":                    "admin user viewer operator",
+		"GET /api/v1/events?cursor=bad":      "admin user viewer operator",
 		"GET /api/v1/settings":               "admin viewer operator",
 		"GET /api/v1/nodes":                  "admin viewer operator",
 		"GET /api/v1/decisions":              "admin viewer operator",

@@ -13,7 +13,8 @@ import (
 // That is asked of an idle node, and of a busy one that has been dear for a
 // whole idle timeout, which thus drains.
 func (p *planner) tooDear(n *node, c *class) bool {
-	draining := !n.DearSince.IsZero() && p.Now.Sub(n.DearSince) >= time.Duration(p.Pool.IdleTimeout)
+	since, dear := p.DearSince[n.ID]
+	draining := dear && p.Now.Sub(since) >= time.Duration(p.Pool.IdleTimeout)
 	if n.given > 0 || n.Containers > 0 && !draining {
 		return false
 	}
@@ -79,20 +80,24 @@ func (p *planner) placeOnDearNodes(use func(*node) bool) {
 	}
 }
 
+// modestPrice returns the price up to which no node is too dear for any work.
+func (s *Snapshot) modestPrice() float64 {
+	least := math.Inf(1)
+	for i := range s.Offers {
+		least = min(least, s.Offers[i].Price)
+	}
+	return least * s.Pool.MaxPriceFactor
+}
+
 // noteDearNodes lists the busy nodes whose work a far cheaper node could hold.
 func (p *planner) noteDearNodes() {
-	if len(p.Offers) == 0 {
-		return
-	}
-	least := slices.MinFunc(p.Offers, func(a, b Offer) int { return compareNearly(a.Price, b.Price) }).Price
 	for _, n := range p.ready {
-		fair := n.Offering.Price / p.Pool.MaxPriceFactor
-		if n.Containers == 0 || fair <= least {
+		if n.Containers == 0 || n.Offering.Price <= p.modest {
 			continue
 		}
 		work := n.running()
 		work.Resources = n.Size.Plus(-1, n.free)
-		if p.cheapestFor(work) < fair {
+		if p.cheapestFor(work) < n.Offering.Price/p.Pool.MaxPriceFactor {
 			p.plan.Dear = append(p.plan.Dear, n.ID)
 		}
 	}

@@ -17,12 +17,15 @@ type planner struct {
 	classes []class  // as Snapshot.Classes
 	owners  []*owner // by rank
 	ranked  []*class // by rank, as the pass began
-	ready   []*node
+	ready   []*node  // at first, none that is spent
 	coming  []*node
 	room    room // what the limits leave for new nodes
 	leaving room // what the nodes that are being ended will give back
 	closed  room // less what the nodes hold that are not the scheduler's to end
 
+	modest     float64      // see Snapshot.modestPrice
+	slab       []node       // the latest that were gathered, so that they are allocated together
+	gathered   bool         // ready has the spent nodes too
 	barUse     map[*Bar]int // instances planned under each bar
 	open       *shelf       // the ready nodes that placement may use
 	reserved   reservation
@@ -63,29 +66,59 @@ type node struct {
 }
 
 func newPlanner(s *Snapshot) *planner {
-	p := &planner{Snapshot: s, room: roomOf(s.Pool), barUse: map[*Bar]int{}}
-	p.gatherNodes()
+	p := &planner{Snapshot: s, room: roomOf(s.Pool), modest: s.modestPrice(), barUse: map[*Bar]int{}}
 	p.rankClasses()
+	p.gatherNodes()
 	return p
 }
 
 func (p *planner) gatherNodes() {
-	nodes := make([]node, len(p.Nodes))
-	p.ready = make([]*node, 0, len(nodes))
 	for i := range p.Nodes {
-		n := &nodes[i]
-		n.Node = &p.Nodes[i]
-		n.free, n.slots = n.Size.Plus(-1, n.Used), p.slotsPerNode()-n.Containers
+		n := &p.Nodes[i]
 		p.room.add(-1, &n.Offering)
 		switch n.Phase {
 		case Ready:
-			p.ready = append(p.ready, n)
+			if !p.spent(n) {
+				p.ready = append(p.ready, p.node(n))
+			}
 		case Coming:
-			p.coming = append(p.coming, n)
+			p.coming = append(p.coming, p.node(n))
 		case Leaving:
 			p.leaving.add(1, &n.Offering)
 		case Closed:
 			p.closed.add(-1, &n.Offering)
+		}
+	}
+}
+
+func (p *planner) node(n *Node) *node {
+	if len(p.slab) == cap(p.slab) {
+		p.slab = make([]node, 0, max(8, 2*cap(p.slab)))
+	}
+	p.slab = append(p.slab, node{Node: n, free: n.Size.Plus(-1, n.Used), slots: p.slotsPerNode() - n.Containers})
+	return &p.slab[len(p.slab)-1]
+}
+
+// spent reports whether a ready node is busy, is not dear, and has no CPU that
+// anyone waits for. Most of a large pool is so, and only a reservation has any use for such a node.
+func (p *planner) spent(n *Node) bool {
+	return n.Containers > 0 && (len(p.ranked) == 0 || n.Used.CPUs >= n.Size.CPUs) && n.Offering.Price <= p.modest
+}
+
+// gatherSpentNodes completes p.ready.
+func (p *planner) gatherSpentNodes() {
+	if p.gathered {
+		return
+	}
+	p.gathered = true
+	rest := p.ready
+	p.ready = make([]*node, 0, len(p.Nodes))
+	for i := range p.Nodes {
+		switch n := &p.Nodes[i]; {
+		case len(rest) > 0 && rest[0].Node == n:
+			p.ready, rest = append(p.ready, rest[0]), rest[1:]
+		case n.Phase == Ready:
+			p.ready = append(p.ready, p.node(n))
 		}
 	}
 }

@@ -30,6 +30,7 @@ func (p *planner) reserveFor(c *class) {
 	if p.hasProspect(c) && overQuota == nil { // a probe of the quota is no prospect yet
 		return
 	}
+	p.gatherSpentNodes()
 	r := reservation{class: c, container: c.next()}
 	largeEnough := func(n *node) bool { return n.Offering.Suits(c.Needs) && n.Size.Holds(c.Needs.Resources) }
 	switch {

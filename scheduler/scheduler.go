@@ -35,8 +35,9 @@ type Snapshot struct {
 	Offers  []Offer
 	Budget  Budget
 	// Unlisted, if set, says why Offers may lack some. It is the reason for work that none of them holds.
-	Unlisted container.Reason
-	Spare    container.Needs // what a node launched for pool.min_idle must hold
+	Unlisted  container.Reason
+	DearSince map[container.NodeID]time.Time // since when every pass has listed a node in Plan.Dear
+	Spare     container.Needs                // what a node launched for pool.min_idle must hold
 }
 
 // A Class is waiting containers that are alike to the scheduler.
@@ -56,7 +57,6 @@ type Node struct {
 	Used       container.Resources
 	Containers int
 	IdleSince  time.Time        // of a Ready node with no containers
-	DearSince  time.Time        // since when every pass has listed it in Plan.Dear
 	Awaited    container.Reason // what work that waits for a Coming node is told
 }
 

@@ -29,7 +29,7 @@ func (p *Pool) Admit(now time.Time, hello wire.Hello, session int64) (*Node, err
 			return nil, err
 		}
 	}
-	n.Session = session
+	p.setSession(n, session)
 	return n, nil
 }
 
@@ -66,6 +66,7 @@ func same(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byt
 
 // Disconnect notes that the agent of n, last heard at the time given, has no connection.
 func (p *Pool) Disconnect(now time.Time, n *Node, heard time.Time) {
-	n.Session, n.Heard = 0, heard
+	n.Heard = heard
+	p.setSession(n, 0)
 	p.expect(now, soonestListing)
 }

@@ -49,14 +49,14 @@ func (p *Pool) Launch(now time.Time, req cloud.LaunchRequest, secret string) *La
 	for range req.Count {
 		l.unfilled = append(l.unfilled, p.add(now, Record{Launch: l.ID(), Offering: req.Offering, State: Launching}))
 	}
-	p.launches = append(p.launches, l)
+	p.launches, p.open = append(p.launches, l), append(p.open, l)
 	return l
 }
 
 // Repeats returns the requests that are due to be sent again, and that pay
 // accepts. It also returns when the next will be due; zero for never.
 func (p *Pool) Repeats(now time.Time, pay func(instances int) bool) (repeats []cloud.LaunchRequest, next time.Time) {
-	for _, l := range p.launches {
+	for _, l := range p.open {
 		if len(l.unfilled) == 0 || l.repeatDue.IsZero() {
 			continue
 		}
@@ -84,8 +84,8 @@ func (p *Pool) launchDeadline(l *Launch) time.Time {
 func (p *Pool) Launched(now time.Time, id int64, instances []cloud.Instance, err *cloud.Error) {
 	l := p.launch(id)
 	open := l != nil && len(l.unfilled) > 0
-	for _, instance := range instances {
-		p.observe(now, instance)
+	for i := range instances {
+		p.observe(now, &instances[i])
 	}
 	switch {
 	case !open:

@@ -18,6 +18,10 @@ const (
 	// for so many times cloud.sync_interval, or for the second figure if that is less.
 	missingIntervals = 5
 	longestMissing   = time.Minute
+
+	// Between whole listings, a pool with so many settled nodes asks only about the others, if they are few enough.
+	manySettled  = 100
+	fewUnsettled = 150 // EC2 takes 200 values in the filters of one call
 )
 
 // listing is the state of the periodic comparison of the pool with the cloud.
@@ -25,6 +29,8 @@ type listing struct {
 	number   int // of the one under way, or last made
 	inFlight bool
 	page     string
+	only     []string  // what it is limited to, in order
+	whole    time.Time // when the last began that was not
 	due      time.Time
 	expected time.Time // when a change last came to be expected
 	failures int
@@ -48,12 +54,40 @@ func (p *Pool) ListDue() time.Time {
 }
 
 // List returns the request for the next page. The caller sends it.
-func (p *Pool) List() cloud.ListRequest {
-	if p.listing.page == "" {
-		p.listing.number++
+func (p *Pool) List(now time.Time) cloud.ListRequest {
+	s := &p.listing
+	if s.page == "" {
+		if s.number, s.only = s.number+1, p.inQuestion(now); s.only == nil {
+			s.whole = now
+		}
 	}
-	p.listing.inFlight = true
-	return cloud.ListRequest{Cluster: p.cluster, Page: p.listing.page}
+	s.inFlight = true
+	return cloud.ListRequest{Cluster: p.cluster, Page: s.page, Only: s.only}
+}
+
+// inQuestion returns the instances that a listing may be limited to, or nil if it must be whole.
+func (p *Pool) inQuestion(now time.Time) (instances []string) {
+	unsettled := p.Unsettled()
+	if len(unsettled) > fewUnsettled || len(p.nodes)-len(unsettled) < manySettled || p.listing.failures > 0 || !now.Before(p.wholeListingDue()) {
+		return nil
+	}
+	for _, n := range unsettled {
+		if n.Instance == "" { // only its tags can find it
+			return nil
+		}
+		instances = append(instances, n.Instance)
+	}
+	slices.Sort(instances)
+	return instances
+}
+
+func (p *Pool) wholeListingDue() time.Time {
+	return p.listing.whole.Add(time.Duration(p.cloud.SyncInterval))
+}
+
+func (s *listing) covers(n *Node) bool {
+	_, named := slices.BinarySearch(s.only, n.Instance)
+	return named || s.only == nil
 }
 
 // Listed takes the reply to req.
@@ -71,44 +105,43 @@ func (p *Pool) Listed(now time.Time, req cloud.ListRequest, page cloud.Page, err
 		return
 	}
 	s.failures, s.page, s.due = 0, page.Next, now
-	for _, instance := range page.Instances {
-		known := p.byInstance[instance.ID] != nil
-		if n := p.observe(now, instance); n != nil {
+	for i := range page.Instances {
+		if n, claimed := p.observe(now, &page.Instances[i]); n != nil {
 			n.seenIn, n.missingSince = s.number, time.Time{}
 			if !n.endTaken.IsZero() {
 				n.endTaken = now
 			}
-			if !known && n.State == Booting {
+			if claimed && n.State == Booting {
 				p.notify(Notice{Kind: NodeAdopted, Node: n})
 			}
 		}
 	}
 	if page.Next == "" {
 		p.noteMissing(now)
-		s.due = now.Add(p.listingInterval(now))
+		if s.due = now.Add(p.listingInterval(now)); s.only != nil {
+			s.due = earliest(s.due, p.wholeListingDue())
+		}
 	}
 	p.forget()
 }
 
 func (p *Pool) listingInterval(now time.Time) time.Duration {
 	interval := time.Duration(p.cloud.SyncInterval)
-	unsettled := func(n *Node) bool { return n.State != Terminated && (n.Session == 0 || !n.InService()) }
-	if slices.ContainsFunc(p.nodes, unsettled) {
+	changing := func(n *Node) bool { return n.State != Terminated && (n.Session == 0 || !n.InService()) }
+	if slices.ContainsFunc(p.Unsettled(), changing) {
 		return min(interval, latestListing, max(soonestListing, now.Sub(p.listing.expected)/2))
 	}
 	return interval
 }
 
-// observe acts on what the cloud says of an instance, and returns its node if it has one.
-func (p *Pool) observe(now time.Time, instance cloud.Instance) *Node {
-	n := p.byInstance[instance.ID]
-	if n == nil {
-		if n = p.claim(now, instance); n == nil {
-			return nil
-		}
+// observe acts on what the cloud says of an instance, and returns
+// its node if it has one, and whether that is news.
+func (p *Pool) observe(now time.Time, instance *cloud.Instance) (n *Node, claimed bool) {
+	if n = p.byInstance[instance.ID]; n == nil {
+		n, claimed = p.claim(now, instance), true
 	}
-	if instance.State == cloud.Alive || n.State == Terminated {
-		return n
+	if n == nil || instance.State == cloud.Alive || n.State == Terminated {
+		return n, claimed
 	}
 	cause := Cause{causeEnded, "its instance ended unasked: " + cmp.Or(instance.Note, "the cloud gives no reason")}
 	if instance.State == cloud.Defunct {
@@ -124,12 +157,12 @@ func (p *Pool) observe(now time.Time, instance cloud.Instance) *Node {
 	if instance.State == cloud.Terminated {
 		p.gone(now, n)
 	}
-	return n
+	return n, claimed
 }
 
 // claim finds a node for an instance that has none: one of its launch if that
 // is still open, or else a new one, to be ended. It leaves others' instances alone.
-func (p *Pool) claim(now time.Time, instance cloud.Instance) *Node {
+func (p *Pool) claim(now time.Time, instance *cloud.Instance) *Node {
 	ours := instance.Tags.Cluster == p.cluster && instance.Tags.Identity == p.identity
 	switch l := p.launch(instance.Tags.Launch); {
 	case ours && l != nil && len(l.unfilled) > 0:
@@ -152,9 +185,9 @@ func (p *Pool) claim(now time.Time, instance cloud.Instance) *Node {
 // noteMissing ends a complete listing. Absence alone proves little, since
 // listings lag; so it settles only a node that is being ended, and is silent.
 func (p *Pool) noteMissing(now time.Time) {
-	for _, n := range p.nodes {
+	for _, n := range p.Unsettled() {
 		switch {
-		case n.State != Terminating || n.Session != 0 || n.seenIn == p.listing.number:
+		case n.State != Terminating || n.Session != 0 || n.seenIn == p.listing.number || !p.listing.covers(n):
 		case n.missingSince.IsZero():
 			n.missingSince = now
 		case now.Sub(n.missingSince) >= p.missingGrace(n):

@@ -68,6 +68,7 @@ type Node struct {
 	Used       container.Resources
 
 	dirty        bool
+	revised      bool      // it is in Pool.revised
 	endDue       time.Time // when to ask, or ask again, for its termination
 	endTaken     time.Time // when the cloud accepted that, or last listed it afterwards
 	endFailures  int
@@ -102,14 +103,47 @@ func (p *Pool) PresumedGone(n *Node) time.Time {
 }
 
 func (p *Pool) setState(now time.Time, n *Node, state State) {
-	if n.State != state {
-		n.State, n.Since = state, now
-		p.touch(n)
+	was, settled := n.State, n.Settled()
+	if was == state {
+		return
+	}
+	n.State, n.Since = state, now
+	p.touch(n)
+	if was == Idle {
+		p.idle--
+	} else if state == Idle {
+		p.idle++
+	}
+	p.census.current = p.census.current && settled && n.Settled()
+	p.ended = p.ended || state == Terminated
+}
+
+func (p *Pool) setSession(n *Node, session int64) {
+	n.Session, p.census.current = session, false
+	p.revise(n)
+}
+
+// Revision grows with each change to the record, the session or the load of any node.
+func (p *Pool) Revision() int { return p.revision }
+
+// Revised returns the nodes that have changed in that way since it was last called.
+func (p *Pool) Revised() []*Node {
+	revised := p.revised
+	for _, n := range revised {
+		n.revised = false
+	}
+	p.revised = nil
+	return revised
+}
+
+func (p *Pool) revise(n *Node) {
+	if p.revision++; !n.revised {
+		n.revised, p.revised = true, append(p.revised, n)
 	}
 }
 
 func (p *Pool) touch(n *Node) {
-	if !n.dirty {
+	if p.revise(n); !n.dirty {
 		n.dirty, p.dirty = true, append(p.dirty, n)
 	}
 }
@@ -129,6 +163,7 @@ func (p *Pool) Release(now time.Time, n *Node, id container.ID, need container.R
 
 // settle brings the state of a node in line with its load.
 func (p *Pool) settle(now time.Time, n *Node) {
+	p.revise(n)
 	switch empty := len(n.Containers) == 0; {
 	case n.State == Draining && empty && !n.Held:
 		p.End(now, n, n.Cause)

@@ -70,13 +70,19 @@ type Pool struct {
 	nodes      []*Node // in order of id
 	byInstance map[string]*Node
 	launches   []*Launch // in order of id
+	open       []*Launch // those of them that may have unfilled nodes
 	lastNode   container.NodeID
 	lastLaunch int64
+	census     census
+	revision   int
+	idle       int  // how many nodes are
+	ended      bool // some node is terminated
 
 	listening time.Time // deadlines count from here at the earliest
 	listing   listing
 
 	dirty   []*Node
+	revised []*Node
 	changes Changes
 	notices []Notice
 }
@@ -89,11 +95,13 @@ func NewPool(now time.Time, c *config.Config, s Stored) *Pool {
 		listening: now, listing: listing{due: now, expected: now, foreign: map[string]bool{}}}
 	for _, l := range s.Launches {
 		l.calls, l.repeatDue = 1, now
-		p.launches = append(p.launches, &l)
+		p.launches, p.open = append(p.launches, &l), append(p.open, &l)
 	}
 	for _, r := range s.Nodes {
 		n := &Node{Record: r, Heard: now, endDue: now}
-		p.nodes = append(p.nodes, n)
+		if p.nodes = append(p.nodes, n); n.State == Idle {
+			p.idle++
+		}
 		if n.Instance != "" {
 			p.byInstance[n.Instance] = n
 		}
@@ -122,13 +130,17 @@ func (p *Pool) add(now time.Time, r Record) *Node {
 	p.lastNode++
 	r.ID, r.Created, r.Since = p.lastNode, now, now
 	n := &Node{Record: r}
-	p.nodes = append(p.nodes, n)
+	p.nodes, p.census.current = append(p.nodes, n), false
 	p.touch(n)
 	return n
 }
 
 // forget removes the nodes that are terminated, and the launches that have no others.
 func (p *Pool) forget() {
+	if !p.ended {
+		return
+	}
+	p.ended, p.census.current = false, false
 	p.nodes = slices.DeleteFunc(p.nodes, func(n *Node) bool {
 		if n.State != Terminated {
 			return false
@@ -180,13 +192,14 @@ func (p *Pool) counted(from time.Time) time.Time {
 
 // Expire acts on the deadlines that have passed.
 func (p *Pool) Expire(now time.Time) {
-	for _, l := range slices.Clone(p.launches) {
-		if len(l.unfilled) > 0 && !now.Before(p.launchDeadline(l)) {
+	p.open = slices.DeleteFunc(p.open, func(l *Launch) bool { return len(l.unfilled) == 0 })
+	for _, l := range p.open {
+		if !now.Before(p.launchDeadline(l)) {
 			p.fail(now, l, cmp.Or(l.Doubt, &cloud.Error{Message: "the cloud did not answer"}))
 		}
 	}
 	together := p.silentTogether()
-	for _, n := range p.nodes {
+	for _, n := range p.Unsettled() {
 		switch deadline, ok := p.deadline(n, together); {
 		case !ok || now.Before(deadline):
 		case n.State == Booting:
@@ -200,13 +213,13 @@ func (p *Pool) Expire(now time.Time) {
 // NextDeadline returns when Expire will next have work; zero for never.
 func (p *Pool) NextDeadline() time.Time {
 	var next time.Time
-	for _, l := range p.launches {
+	for _, l := range p.open {
 		if len(l.unfilled) > 0 {
 			next = earliest(next, p.launchDeadline(l))
 		}
 	}
 	together := p.silentTogether()
-	for _, n := range p.nodes {
+	for _, n := range p.Unsettled() {
 		if deadline, ok := p.deadline(n, together); ok {
 			next = earliest(next, deadline)
 		}
@@ -227,19 +240,6 @@ func (p *Pool) deadline(n *Node, silentTogether bool) (time.Time, bool) {
 	default:
 		return p.SilentSince(n).Add(time.Duration(p.limits.LostTimeout)), n.InService()
 	}
-}
-
-func (p *Pool) silentTogether() bool {
-	inService, silent := 0, 0
-	for _, n := range p.nodes {
-		if n.InService() {
-			inService++
-			if n.Session == 0 {
-				silent++
-			}
-		}
-	}
-	return silent >= massSilence && 2*silent > inService
 }
 
 func (p *Pool) failBoot(now time.Time, n *Node, cause Cause, refusal *cloud.Error) {

@@ -75,7 +75,7 @@ func TestAbsenceFromListingsSettlesOnlyANodeThatIsBeingEnded(t *testing.T) {
 		after time.Duration
 		left  int
 	}{{5 * time.Minute, 2}, {5*time.Minute + 59*time.Second, 2}, {6 * time.Minute, 1}, {9 * time.Minute, 1}} {
-		if p.Listed(epoch.Add(step.after), p.List(), cloud.Page{}, nil); len(p.Nodes()) != step.left {
+		if p.Listed(epoch.Add(step.after), p.List(epoch.Add(step.after)), cloud.Page{}, nil); len(p.Nodes()) != step.left {
 			t.Errorf("after %s, %d nodes are left; want %d", step.after, len(p.Nodes()), step.left)
 		}
 	}

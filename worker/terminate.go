@@ -18,7 +18,7 @@ const (
 // TerminateDue returns when a termination is next to be asked for; zero for never.
 func (p *Pool) TerminateDue() time.Time {
 	var due time.Time
-	for _, n := range p.nodes {
+	for _, n := range p.Unsettled() {
 		if n.State == Terminating {
 			due = earliest(due, n.endDue)
 		}
@@ -29,7 +29,7 @@ func (p *Pool) TerminateDue() time.Time {
 // Terminate returns up to so many instances whose termination is due. The
 // caller asks for it. Those that no refusal has touched come first.
 func (p *Pool) Terminate(now time.Time, most int) []string {
-	due := slices.DeleteFunc(slices.Clone(p.nodes), func(n *Node) bool { return n.State != Terminating || now.Before(n.endDue) })
+	due := slices.DeleteFunc(slices.Clone(p.Unsettled()), func(n *Node) bool { return n.State != Terminating || now.Before(n.endDue) })
 	slices.SortStableFunc(due, func(a, b *Node) int { return cmp.Compare(b.company(), a.company()) })
 	var ids []string
 	for _, n := range due {

@@ -51,6 +51,7 @@ func basics() []test {
 		{"launched instances are listed with their tags", launchedAreListed},
 		{"termination ends only what it names, and may be repeated", terminateSome},
 		{"a listing is of one cluster, whatever the identity", listByCluster},
+		{"a listing has the instances that it names, and allows an unknown one", listSome},
 		{"instances outlive the driver", outliveDriver},
 		{"a call whose context has ended fails", endedContext},
 	}
@@ -158,6 +159,15 @@ func launchedAreListed(t *trial) {
 		if got.State != cloud.Alive || got.Tags != req.Tags || got.Type != req.Offering.Type {
 			t.Errorf("listed %+v, want it alive, of type %s, with the tags %+v", got, req.Offering.Type, req.Tags)
 		}
+	}
+}
+
+func listSome(t *trial) {
+	ids := t.launch(t.request("a", 2))
+	t.await("a", ids...)
+	page, err := t.driver.List(t.Context(), cloud.ListRequest{Cluster: t.clusters[0], Only: []string{"i-0123456789abcdef0", ids[0]}})
+	if err != nil || !slices.Contains(idsOf(page.Instances), ids[0]) {
+		t.Errorf("listed %v (%v), want %s among them", page.Instances, err, ids[0])
 	}
 }
 

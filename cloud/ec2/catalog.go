@@ -42,7 +42,7 @@ func (d *Driver) catalog() *cloud.Catalog {
 		}
 		for _, subnet := range subnets {
 			o := cloud.Offering{Type: t.Name, Subnet: subnet, Zone: aws.ToString(d.survey.subnets[subnet].AvailabilityZone),
-				Family: familyOf(t.Name), Arch: t.Arch, Price: t.Price, Image: image,
+				Family: FamilyOf(t.Name), Arch: t.Arch, Price: t.Price, Image: image,
 				Size: container.Resources{CPUs: t.CPUs, Memory: t.Memory, GPUs: t.GPUs}}
 			offer(o)
 			if o.Spot, o.Price = true, cmp.Or(t.SpotPrice, d.spotPrice(t.Name, o.Zone)); o.Price > 0 {

@@ -118,8 +118,11 @@ func (d *Driver) Terminate(ctx context.Context, ids []string) error {
 
 // List implements [cloud.Driver].
 func (d *Driver) List(ctx context.Context, req cloud.ListRequest) (cloud.Page, error) {
-	reply, err := call(ctx, d, d.ec2.DescribeInstances, &ec2.DescribeInstancesInput{
-		Filters: []types.Filter{filter("tag:"+clusterTag, req.Cluster)}, MaxResults: aws.Int32(pageSize), NextToken: optional(req.Page)})
+	filters := []types.Filter{filter("tag:"+clusterTag, req.Cluster)}
+	if len(req.Only) > 0 { // as a filter, since InstanceIds would fail on an id that is not listed yet
+		filters = append(filters, filter("instance-id", req.Only...))
+	}
+	reply, err := call(ctx, d, d.ec2.DescribeInstances, &ec2.DescribeInstancesInput{Filters: filters, MaxResults: aws.Int32(pageSize), NextToken: optional(req.Page)})
 	if err != nil {
 		return cloud.Page{}, err
 	}

@@ -17,8 +17,8 @@ func splitName(name string) (series, options string) {
 	return family[:i], strings.TrimLeft(family[i:], digits)
 }
 
-// familyOf returns the vCPU quota that a type counts against, by AWS's name for it.
-func familyOf(name string) string {
+// FamilyOf returns the vCPU quota that a type counts against, by AWS's name for it.
+func FamilyOf(name string) string {
 	switch series, _ := splitName(name); series {
 	case "dl":
 		return "DL"

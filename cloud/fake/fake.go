@@ -43,6 +43,7 @@ type Call struct {
 	Op       cloud.Op
 	Offering cloud.Offering // of a launch
 	Count    int            // of instances asked for, or named
+	Only     int            // of a listing: how many instances it is limited to
 	Err      error          // the refusal by the cloud's buckets, or the injected fault
 }
 
@@ -150,12 +151,12 @@ func (c *Cloud) Terminate(ctx context.Context, ids []string) error {
 // List implements [cloud.Driver].
 func (c *Cloud) List(ctx context.Context, req cloud.ListRequest) (cloud.Page, error) {
 	var page cloud.Page
-	err := c.serve(ctx, Call{Op: cloud.OpList}, func(now time.Time) error {
+	err := c.serve(ctx, Call{Op: cloud.OpList, Only: len(req.Only)}, func(now time.Time) error {
 		first, _ := strconv.Atoi(req.Page) // the first page has no number
-		c.recent = slices.DeleteFunc(c.recent, func(m *Machine) bool { return !m.Ends.IsZero() && now.Sub(m.Ends) > listedAfterEnd })
-		page.Instances = slices.Grow(page.Instances, cmp.Or(c.options.PageSize, len(c.recent)))
-		for _, m := range c.recent {
-			if m.number <= first || m.Request.Tags.Cluster != req.Cluster || now.Sub(m.Launched) < c.options.ListDelay {
+		machines, newest := c.listed(now, req.Only), now.Add(-c.options.ListDelay)
+		page.Instances = slices.Grow(page.Instances, cmp.Or(c.options.PageSize, len(machines)))
+		for _, m := range machines {
+			if m.number <= first || m.Request.Tags.Cluster != req.Cluster || m.Launched.After(newest) {
 				continue
 			}
 			if page.Instances = append(page.Instances, m.instance(now)); len(page.Instances) == c.options.PageSize {
@@ -170,6 +171,25 @@ func (c *Cloud) List(ctx context.Context, req cloud.ListRequest) (cloud.Page, er
 	}
 	return page, nil
 }
+
+// listed returns the machines that are not too old to list, in order of launch: the named ones, or else all.
+func (c *Cloud) listed(now time.Time, only []string) (machines []*Machine) {
+	oldest := now.Add(-listedAfterEnd)
+	tooOld := func(m *Machine) bool { return !m.Ends.IsZero() && m.Ends.Before(oldest) }
+	if len(only) == 0 {
+		c.recent = slices.DeleteFunc(c.recent, tooOld)
+		return c.recent
+	}
+	for _, id := range only {
+		if m := c.byID[id]; m != nil && !tooOld(m) {
+			machines = append(machines, m)
+		}
+	}
+	slices.SortFunc(machines, byNumber)
+	return machines
+}
+
+func byNumber(a, b *Machine) int { return a.number - b.number }
 
 // Describe stands for a call that asks about something other than instances. It shares the bucket of listings.
 func (c *Cloud) Describe(ctx context.Context) error {
@@ -252,7 +272,7 @@ func (c *Cloud) Machines() []Machine {
 func (c *Cloud) News() []Machine {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	slices.SortFunc(c.news, func(a, b *Machine) int { return a.number - b.number })
+	slices.SortFunc(c.news, byNumber)
 	news := copies(slices.Compact(c.news))
 	c.news = nil
 	return news

@@ -180,6 +180,9 @@ func printReport(out *output, r *replay.Report) {
 	out.printf("Makespan    %s (lower bound %s)\n", span(r.Makespan), span(r.MakespanBound))
 	out.printf("Cost        %.2f (lower bound %.2f)\n", r.Cost, r.CostBound)
 	out.printf("Nodes       %d launched, %d at the peak\n", r.NodesLaunched, r.PeakNodes)
+	if r.NodesLeft > 0 {
+		out.printf("            %d still up when the run was given up after %s; the cost counts only until then\n", r.NodesLeft, span(r.Duration))
+	}
 	out.printf("Calls       %d launch, %d terminate, %d list; %d throttled\n",
 		r.CloudCalls[cloud.OpLaunch], r.CloudCalls[cloud.OpTerminate], r.CloudCalls[cloud.OpList], r.ThrottledCalls)
 	out.printf("Wait        median %s, p99 %s, longest %s\n\n", span(w.P50), span(w.P99), span(w.Max))
@@ -204,7 +207,7 @@ func span(seconds float64) string {
 	switch d := time.Duration(seconds * float64(time.Second)); {
 	case seconds >= 100*hour:
 		return fmt.Sprintf("%.0fh", seconds/hour)
-	case d >= time.Minute:
+	case d >= 10*time.Second:
 		return d.Round(time.Second).String()
 	default:
 		return d.Round(time.Millisecond).String()

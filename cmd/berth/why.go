@@ -94,14 +94,10 @@ func momentRow(m api.Moment) []string {
 	return []string{clock(m.At), string(m.Reason), lasting(m.Seconds), m.Message}
 }
 
-// lasting words a length of time to a useful precision, and is empty for none.
+// lasting is [span], but empty for no time.
 func lasting(seconds float64) string {
-	switch d := time.Duration(seconds * float64(time.Second)); {
-	case d <= 0:
+	if seconds <= 0 {
 		return ""
-	case d < 10*time.Second:
-		return d.Round(time.Millisecond).String()
-	default:
-		return d.Round(time.Second).String()
 	}
+	return span(seconds)
 }

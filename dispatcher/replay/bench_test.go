@@ -34,7 +34,7 @@ func BenchmarkLCG(b *testing.B) {
 	path := traces(b, "swf/LCG.swf.gz")[0]
 	for b.Loop() {
 		began := time.Now()
-		within(b, "jobs", replayTrace(b, path, "grid.yaml").Completed, 188_041, 188_041)
+		within(b, "jobs", replayTrace(b, path, "traces.yaml").Completed, 188_041, 188_041)
 		within(b, "seconds to replay", time.Since(began).Seconds(), 0, 60)
 	}
 }

@@ -58,7 +58,23 @@ func (f *fault) check() *document.Error {
 		require(slices.Contains(operations(), f.op()), "op", fmt.Sprintf("%q is not known; write one of %v", f.Op, operations())),
 		require(f.Chance == nil || *f.Chance >= 0 && *f.Chance <= 1, "chance", "must be from 0 to 1"),
 		require(f.For > 0 || f.Kind != cutOff && f.Kind != dispatcherDown, "for", "required; say how long it lasts, such as 5m"),
-		notTooLong("at", f.At), notTooLong("for", f.For),
+		notTooLong("at", f.At), notTooLong("for", f.For), f.checkFields(),
+	)
+}
+
+// checkFields refuses a field that would have no effect on a fault of this kind.
+func (f *fault) checkFields() *document.Error {
+	atOneMoment, onCalls := f.Kind == nodeLoss || f.Kind == reclaim || f.Kind == cutOff, f.reply() != nil
+	onAll := f.Kind == newQuota || f.Kind == dispatcherDown
+	onOfferings, needless := !onAll && f.op() == cloud.OpLaunch, fmt.Sprintf("means nothing for this %s fault; remove it", f.Kind)
+	return cmp.Or(
+		require(f.Op == "" || onCalls, "op", needless),
+		require(f.Count == 0 || atOneMoment, "count", needless),
+		require(f.Quota == 0 || f.Kind == newQuota, "quota", needless),
+		require(f.For == 0 || f.Kind != nodeLoss, "for", needless),
+		require(f.Chance == nil || !onAll, "chance", needless),
+		require(f.Type == "" || onOfferings, "type", needless),
+		require(f.Spot == nil || onOfferings, "spot", needless),
 	)
 }
 
@@ -135,11 +151,24 @@ func (r *run) befall(f *fault) {
 	case cutOff:
 		r.pick(f, func(id string) { w.CutOff(id, lasting) })
 	case newQuota:
-		w.Cloud.SetQuota(f.Quota)
+		if r.setQuota(); lasting > 0 {
+			r.at(r.now()+lasting, r.setQuota)
+		}
 	case dispatcherDown:
 		r.crash(lasting)
 	default:
 	}
+}
+
+// setQuota puts in force the quota of the latest fault that lasts, or else the cloud's own.
+func (r *run) setQuota() {
+	quota, latest := r.cloud.Quota, container.Duration(0)
+	for _, f := range r.faults {
+		if f.Kind == newQuota && f.lasts(r.now()) && f.At >= latest {
+			quota, latest = f.Quota, f.At
+		}
+	}
+	r.world.Cloud.SetQuota(quota)
 }
 
 // pick visits the living machines that a fault strikes: as many as its count, or else all.

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -13,11 +14,16 @@ import (
 // The limits that a sweep turns.
 const (
 	maxNodes     = "pool.max_nodes"
+	maxCPUs      = "pool.max_cpus"
+	maxCost      = "pool.max_cost_per_hour"
 	maxOps       = "cloud.max_ops_per_second"
 	rateLimits   = "cloud.rate_limits"
 	accountQuota = "the account's vCPU quota"
 	accountRates = "the account's API rates"
 )
+
+// most is how many times its given value a limit is tried at, before it is lifted.
+const most = 64
 
 // A knob is something that a sweep turns.
 type knob struct {
@@ -42,22 +48,38 @@ func ladder(most float64, at func(factor float64) value) (values []value) {
 	return values
 }
 
+// liftable returns the knob of a limit that 0 lifts.
+func liftable[T container.CPUs | float64](name string, given T, set func(*Scenario, T)) knob {
+	return knob{name: name, values: append(ladder(most, func(factor float64) value {
+		limit := cmp.Or(T(float64(given)*factor), given)
+		return value{label: fmt.Sprint(limit), apply: func(t *Scenario) { set(t, limit) }}
+	}), value{label: "none", apply: func(t *Scenario) { set(t, 0) }})}
+}
+
+// quota returns the cloud's own, or else the first that a fault sets.
+func (s *Scenario) quota() container.CPUs {
+	quota := s.cloud.Quota
+	for i := range s.faults {
+		quota = cmp.Or(quota, s.faults[i].Quota)
+	}
+	return quota
+}
+
 // limits returns the knobs of the limits that are set. The last value of each lifts it.
 func (s *Scenario) limits() []knob {
-	const most = 64
 	knobs := []knob{s.maxNodesKnob()}
-	if given := s.cloud.Quota; given > 0 {
-		set := func(quota container.CPUs, label string) value {
-			return value{label: label, apply: func(t *Scenario) {
-				if t.cloud.Quota, t.faults = quota, s.faults; quota != given { // the scenario's own changes would undo it
-					t.faults = slices.DeleteFunc(slices.Clone(s.faults), func(f fault) bool { return f.Kind == newQuota })
-				}
-			}}
-		}
-		knobs = append(knobs, knob{name: accountQuota, values: append(ladder(most, func(factor float64) value {
-			quota := max(1, container.CPUs(float64(given)*factor))
-			return set(quota, quota.String())
-		}), set(0, "none"))})
+	if given := s.settings.Pool.MaxCPUs; given > 0 {
+		knobs = append(knobs, liftable(maxCPUs, given, func(t *Scenario, cpus container.CPUs) { t.settings.Pool.MaxCPUs = cpus }))
+	}
+	if given := s.settings.Pool.MaxCostPerHour; given > 0 {
+		knobs = append(knobs, liftable(maxCost, given, func(t *Scenario, cost float64) { t.settings.Pool.MaxCostPerHour = cost }))
+	}
+	if given := s.quota(); given > 0 {
+		knobs = append(knobs, liftable(accountQuota, given, func(t *Scenario, quota container.CPUs) {
+			if t.cloud.Quota, t.faults = s.cloud.Quota, s.faults; quota != given { // the scenario's own changes would undo it
+				t.cloud.Quota, t.faults = quota, slices.DeleteFunc(slices.Clone(s.faults), func(f fault) bool { return f.Kind == newQuota })
+			}
+		}))
 	}
 	if given := s.cloud; given.MaxOpsPerSecond > 0 || given.RateLimits != (config.RateLimits{}) {
 		knobs = append(knobs, knob{name: accountRates, values: ladder(most, func(factor float64) value {
@@ -67,12 +89,7 @@ func (s *Scenario) limits() []knob {
 		})})
 	}
 	if given := s.settings.Cloud.MaxOpsPerSecond; given > 0 {
-		set := func(ops float64, label string) value {
-			return value{label: label, apply: func(t *Scenario) { t.settings.Cloud.MaxOpsPerSecond = ops }}
-		}
-		knobs = append(knobs, knob{name: maxOps, values: append(ladder(most, func(factor float64) value {
-			return set(given*factor, fmt.Sprint(given*factor))
-		}), set(0, "none"))})
+		knobs = append(knobs, liftable(maxOps, given, func(t *Scenario, ops float64) { t.settings.Cloud.MaxOpsPerSecond = ops }))
 	}
 	return append(knobs, knob{name: rateLimits, values: ladder(most*most, func(factor float64) value {
 		return value{label: fmt.Sprintf("×%g", factor), apply: func(t *Scenario) { t.settings.Cloud.RateLimits = scaled(s.settings.Cloud.RateLimits, factor) }}

@@ -149,8 +149,21 @@ func TestFaultsAreSurvivedAndRepeatable(t *testing.T) {
 func TestARunThatCannotFinishSaysWhy(t *testing.T) {
 	r := run(t, parse(t, settings+"workload: [{count: 3, runtime: 1m}]\nfaults: [{kind: sold_out}]"))
 	within(t, "unfinished", r.Unfinished, 3, 3)
+	within(t, "nodes at the peak", r.PeakNodes, 0, 0)
 	if len(r.Stuck) != 1 || !strings.Contains(r.Stuck[0].Message, "InsufficientInstanceCapacity") {
 		t.Errorf("stuck on %+v", r.Stuck)
+	}
+}
+
+func TestAQuotaThatPassesAndNodesThatWillNotEnd(t *testing.T) {
+	r := run(t, parse(t, `settings: {instance_types: [{name: g5.xlarge, cpus: 4, memory: 16GiB, price: 1}]}
+workload: [{count: 100, runtime: 10m}]
+faults: [{kind: quota, quota: 4, for: 2m}, {kind: cloud_error, op: terminate}]`))
+	within(t, "makespan", r.Makespan, 13*60, 15*60)
+	within(t, "nodes at first", r.Timeline[0].Nodes, 1, r.NodesLaunched)
+	within(t, "nodes left", r.NodesLeft, r.NodesLaunched, r.NodesLaunched)
+	if family := r.Demand.Quotas[0].Family; family != "G and VT" {
+		t.Errorf("the family is %q", family)
 	}
 }
 
@@ -163,6 +176,9 @@ func TestBadScenarios(t *testing.T) {
 		settings + "workload: [{runtime: 1m, after: [x]}]":                                          `workload[0].after[0]: "x" is not the name`,
 		settings + "workload: [{runtime: 1m, resources: {cpus: 9}}]":                                "line 2: workload[0]: resources.cpus: 9 is more than any",
 		settings + "workload: [{runtime: 1m}]\nfaults: [{kind: x}]":                                 `line 3: faults[0].kind: "x" is not known`,
+		settings + "workload: [{runtime: 1m}]\nfaults: [{kind: cloud_error, count: 2}]":             "faults[0].count: means nothing",
+		settings + "workload: [{runtime: 1m}]\nfaults: [{kind: quota, quota: 4, spot: true}]":       "faults[0].spot: means nothing",
+		settings + "workload: [{runtime: 1m}]\ncloud: {boot_time: 10m}":                             "no node could ever join",
 		settings + "workload: [{runtime: 1m}]\npool: [{type: large}]":                               `line 3: pool[0].type: "large" is not one of`,
 		"settings: {cloud: {driver: ec2, ec2: {image_id: a}}, instance_types: [{name: m6i.large}]}": "settings.instance_types[0]: a simulation asks AWS nothing",
 	} {
@@ -237,8 +253,12 @@ func TestTuneNamesTheLimitThatBinds(t *testing.T) {
 	for scenario, want := range map[string]string{
 		settings:                        "",
 		settings + "cloud: {quota: 16}": "the account's vCPU quota",
-		"settings: {pool: {max_nodes: 4}, " + types + "}":              "pool.max_nodes",
-		"settings: {cloud: {max_ops_per_second: 0.01}, " + types + "}": "cloud.max_ops_per_second",
+		settings + "faults: [{kind: quota, quota: 16}]":                      "the account's vCPU quota",
+		settings + "cloud: {rate_limits: {launch: {rate: 0.002, burst: 1}}}": "the account's API rates",
+		"settings: {pool: {max_cpus: 8}, " + types + "}":                     "pool.max_cpus",
+		"settings: {pool: {max_cost_per_hour: 1}, " + types + "}":            "pool.max_cost_per_hour",
+		"settings: {pool: {max_nodes: 4}, " + types + "}":                    "pool.max_nodes",
+		"settings: {cloud: {max_ops_per_second: 0.01}, " + types + "}":       "cloud.max_ops_per_second",
 	} {
 		advice, err := parse(t, scenario+work).Tune(t.Context(), 1)
 		must(t, err)

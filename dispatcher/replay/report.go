@@ -23,6 +23,7 @@ type Report struct {
 
 	NodesLaunched  int              `json:"nodes_launched"`
 	PeakNodes      int              `json:"peak_nodes"`
+	NodesLeft      int              `json:"nodes_left"` // beyond pool.min_idle, when the run was given up
 	CloudCalls     map[cloud.Op]int `json:"cloud_calls"`
 	ThrottledCalls int              `json:"throttled_calls"`
 	Commits        int              `json:"commits"`
@@ -74,6 +75,7 @@ func (r *run) report() (*Report, error) {
 	for _, s := range report.Timeline {
 		report.PeakNodes = max(report.PeakNodes, s.Nodes)
 	}
+	report.NodesLeft = max(0, r.points[len(r.points)-1].nodes-r.settings.Pool.MinIdle)
 	r.bill(report)
 	return report, nil
 }

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
@@ -46,6 +47,9 @@ type run struct {
 // Run plays the scenario until its work has ended and the pool has shrunk, or
 // until it is plain that it never will. The same seed gives the same report.
 func (s *Scenario) Run(ctx context.Context, seed uint64) (*Report, error) {
+	if boot, limit := s.cloud.BootTime, s.settings.Pool.BootTimeout; boot >= limit {
+		return nil, fmt.Errorf("no node could ever join: the boot time is %s, and pool.boot_timeout is %s; give a shorter --boot-time, or raise that", boot, limit)
+	}
 	r := &run{Scenario: *s, random: rand.New(rand.NewPCG(seed, 0)), waits: newWaits(), broken: map[string]bool{}}
 	r.furnish()
 	options, err := r.options(ctx, seed)
@@ -86,7 +90,10 @@ func (r *run) furnish() {
 	}
 	r.offerings = cloud.Offerings(c.InstanceTypes)
 	for i := range r.offerings {
-		r.offerings[i].Arch = cmp.Or(r.offerings[i].Arch, c.Defaults.Arch)
+		o := &r.offerings[i]
+		if o.Arch = cmp.Or(o.Arch, c.Defaults.Arch); strings.Contains(o.Type, ".") { // it is named as EC2's are
+			o.Family = ec2.FamilyOf(o.Type)
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/worker"
 )
 
 // samples is how many a timeline has: with its labels, one line of a terminal.
@@ -30,6 +31,7 @@ func (r *run) plot(now time.Duration, s *step.Summary) {
 	for _, n := range s.Nodes {
 		p.nodes += n
 	}
+	p.nodes -= s.Nodes[worker.Launching] // the cloud may never give those
 	r.points = append(r.points, p)
 }
 

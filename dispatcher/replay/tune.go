@@ -58,8 +58,10 @@ type Settings struct {
 		RateLimits      config.RateLimits `json:"rate_limits"`
 	} `json:"cloud"`
 	Pool struct {
-		MaxNodes    int                `json:"max_nodes"`
-		IdleTimeout container.Duration `json:"idle_timeout"`
+		MaxNodes       int                `json:"max_nodes"`
+		MaxCPUs        container.CPUs     `json:"max_cpus"`
+		MaxCostPerHour float64            `json:"max_cost_per_hour"`
+		IdleTimeout    container.Duration `json:"idle_timeout"`
 	} `json:"pool"`
 }
 
@@ -97,6 +99,7 @@ func (s *Scenario) Tune(ctx context.Context, seed uint64) (*Advice, error) {
 	to, from := &advice.Settings, &w.tuned.settings
 	to.Cloud.MaxOpsPerSecond, to.Cloud.RateLimits = from.Cloud.MaxOpsPerSecond, from.Cloud.RateLimits
 	to.Pool.MaxNodes, to.Pool.IdleTimeout = from.Pool.MaxNodes, from.Pool.IdleTimeout
+	to.Pool.MaxCPUs, to.Pool.MaxCostPerHour = from.Pool.MaxCPUs, from.Pool.MaxCostPerHour
 	return advice, nil
 }
 
@@ -140,7 +143,7 @@ func bindingIn(r *Report) *Binding {
 	limits := []Binding{}
 	for code, limit := range map[container.ReasonCode]string{
 		container.RateLimited: rate, container.CloudThrottled: accountRates, container.CloudQuota: accountQuota, container.MaxNodes: maxNodes,
-		container.MaxCPUs: "pool.max_cpus", container.MaxCost: "pool.max_cost_per_hour", container.OwnerLimit: "an owner's max_cpus",
+		container.MaxCPUs: maxCPUs, container.MaxCost: maxCost, container.OwnerLimit: "an owner's max_cpus",
 	} {
 		limits = append(limits, Binding{Limit: limit, Reason: container.Reason{Code: code, Message: r.messages[code]}, Seconds: r.Waits.ByReason[code]})
 	}

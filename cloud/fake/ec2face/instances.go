@@ -160,7 +160,7 @@ func (f *Face) list(ctx context.Context, request url.Values) (reservations []res
 	if len(clusters) != 1 {
 		return nil, "", Refusal("InvalidParameterValue", "This fake lists by one value of the tag berth:cluster")
 	}
-	page, err := f.Cloud.List(ctx, cloud.ListRequest{Cluster: clusters[0], Page: request.Get("NextToken")})
+	page, err := f.Cloud.List(ctx, cloud.ListRequest{Cluster: clusters[0], Page: request.Get("NextToken"), Only: filter(request, "instance-id")})
 	for _, instance := range page.Instances {
 		reservations = append(reservations, reservationXML{[]instanceXML{toXML(instance)}})
 	}

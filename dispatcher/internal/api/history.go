@@ -6,9 +6,11 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/document"
@@ -84,6 +86,12 @@ func (s *server) listDecisions(c call) error {
 	filter := api.DecisionFilter{Since: q.time("since"), Until: q.time("until"), Action: q.Get("action"), Type: q.Get("type"), Reason: q.Get("reason"),
 		Container: q.container("container"), Node: q.node()}
 	cursor, limit := q.number("cursor"), q.limit()
+	if filter.Action != "" && !slices.Contains(step.Actions(), filter.Action) {
+		q.note(document.Errorf("action", "%q is not an action; write one of %s", filter.Action, strings.Join(step.Actions(), ", ")))
+	}
+	if !filter.Until.IsZero() && filter.Until.Before(filter.Since) {
+		q.note(document.Errorf("until", "is before since; swap them"))
+	}
 	if err := q.err(); err != nil {
 		return err
 	}

@@ -95,8 +95,7 @@ func (p *Past) addOutages(t tx, since, until nanos) error {
 }
 
 func (p *Past) addLaunches(t tx, since, until nanos) error {
-	rows, err := all[decisionRow](t.ctx, t, `SELECT * FROM decisions WHERE action IN `+launchActions+`
-		AND at BETWEEN ? AND ? ORDER BY at DESC, id DESC LIMIT ?`, since, until, mostClusterLaunches)
+	rows, err := latestLaunches(t, since, until, mostClusterLaunches)
 	for _, row := range rows {
 		p.Timeline = slices.Insert(p.Timeline, 0, api.Moment{At: row.At.time(), Action: row.Action, Message: row.Message})
 	}

@@ -38,7 +38,7 @@ type decisionFields struct {
 // Decisions returns up to limit entries that match and follow the cursor, oldest
 // first, and the cursor to go on from. If more is false, that follows every decision so far.
 func (s *Store) Decisions(ctx context.Context, f api.DecisionFilter, cursor int64, limit int) (found []api.Decision, next int64, more bool, err error) {
-	log := folder{entries: []api.Decision{}, open: map[decisionFields]int{}}
+	log := folder{entries: []api.Decision{}, open: map[decisionFields]int{}, ofOne: f.Container != 0}
 	err = s.state.read(ctx, func(t tx) error {
 		for read := 0; read < rowsPerPage; read += limit + 1 {
 			c := decisionConditions(f, cursor)
@@ -61,6 +61,12 @@ func (s *Store) Decisions(ctx context.Context, f api.DecisionFilter, cursor int6
 		return nil
 	})
 	return log.entries, cursor, more, err
+}
+
+// latestLaunches returns launches and their replies, the latest first.
+func latestLaunches(t tx, since, until nanos, limit int) ([]decisionRow, error) {
+	return all[decisionRow](t.ctx, t, `SELECT * FROM decisions WHERE action IN `+launchActions+`
+		AND at BETWEEN ? AND ? ORDER BY at DESC, id DESC LIMIT ?`, since, until, limit)
 }
 
 func decisionConditions(f api.DecisionFilter, cursor int64) (c conditions) {
@@ -97,6 +103,7 @@ func decisionConditions(f api.DecisionFilter, cursor int64) (c conditions) {
 // A folder makes one entry of the repeats of a decision. All are stored, so that any span of time can be asked for.
 type folder struct {
 	entries []api.Decision
+	ofOne   bool                   // the log is one container's, for which a place on a node is a success too
 	open    map[decisionFields]int // the entries that may yet be repeated
 }
 
@@ -112,7 +119,7 @@ func (f *folder) add(row decisionRow, limit int) bool {
 	if len(f.entries) == limit {
 		return false
 	}
-	if row.Action == "launched" { // what follows a success is a new story
+	if row.Action == "launched" || f.ofOne && row.Node != 0 { // what follows a success is a new story
 		clear(f.open)
 	}
 	f.open[key] = len(f.entries)

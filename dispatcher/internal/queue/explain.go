@@ -90,8 +90,7 @@ func misfit(fit step.TypeFit, needs container.Needs) string {
 // addLaunches puts in the timeline the launches of types that fit, from the times when the container
 // was locked. A lock binds no node, so any of them might have served it.
 func addLaunches(t tx, why *api.Why, until time.Time) error {
-	rows, err := all[decisionRow](t.ctx, t, `SELECT * FROM decisions WHERE action IN `+launchActions+`
-		AND at BETWEEN ? AND ? ORDER BY at DESC, id DESC LIMIT ?`, nanosOf(why.Timeline[0].At), nanosOf(until), rowsPerPage)
+	rows, err := latestLaunches(t, nanosOf(why.Timeline[0].At), nanosOf(until), rowsPerPage)
 	awaitsNode := func(m api.Moment) bool { return m.State == container.Locked && m.Reason != container.Starting }
 	story, added := slices.Clone(why.Timeline), 0
 	for _, row := range rows {

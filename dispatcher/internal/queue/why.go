@@ -93,7 +93,7 @@ func withOutages(t tx, spells []spell, until nanos) ([]spell, error) {
 	for _, o := range outages {
 		next, _ := slices.BinarySearchFunc(spells, o.Began+1, func(s spell, at nanos) int { return int(s.At - at) })
 		before := spells[next-1]
-		if before.State != container.Queued && before.State != container.Locked {
+		if before.State == container.Running || before.State.Ended() {
 			continue
 		}
 		down, after := before, before

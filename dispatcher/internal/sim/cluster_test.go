@@ -67,6 +67,11 @@ func newClusterOn(t *testing.T, database, settings string, adjust ...func(*sim.O
 		BootTime: func(fake.Machine) time.Duration { return bootTime },
 		AfterStep: func(out *step.Output) error {
 			c.decisions = append(c.decisions, out.Changes.Decisions...)
+			for _, d := range out.Changes.Decisions {
+				if !slices.Contains(step.Actions(), d.Action) {
+					return errors.New("step.Actions lacks " + d.Action)
+				}
+			}
 			return checkReasons(out.Summary)
 		}}
 	for _, change := range adjust {

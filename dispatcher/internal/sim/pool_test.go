@@ -297,3 +297,24 @@ func TestWorkThatFitsAgainIsNotFailedOnItsStoredReason(t *testing.T) {
 	}
 	c.await(1, container.Complete, time.Hour)
 }
+
+func TestALargePoolAsksOnlyAboutWhatChangesAndStillFindsStrays(t *testing.T) {
+	c := newCluster(t, oneType+"pool: {max_nodes: 200}")
+	c.submit(work(120, 4, 24*time.Hour))
+	c.await(120, container.Running, 2*bootTime)
+	before := len(c.Cloud.Calls(cloud.OpList))
+	c.Kill(c.Runs[0].Machine)
+	c.RunFor(time.Second)
+	equal(t, "instances that the next listing names", c.Cloud.Calls(cloud.OpList)[before].Only, 1)
+	c.RunFor(2 * bootTime)
+	equal(t, "starts", len(c.Runs), 121)
+
+	stray := c.Cloud.Machines()[0].Request
+	stray.Token, stray.Count, stray.Tags.Launch = "another", 1, 1000
+	c.Cloud.Grant(stray)
+	c.submit(work(1, 4, time.Hour)) // its boot brings listings that name it alone
+	c.RunFor(time.Minute + time.Second)
+	if c.Cloud.Machines()[121].Ends.IsZero() {
+		t.Error("the stray has outlived cloud.sync_interval")
+	}
+}

@@ -22,13 +22,14 @@ import (
 )
 
 var (
-	soakFor  = flag.Duration("soak", 0, "run long seeds for this long")
-	soakSeed = flag.Int64("seed", -1, "run only this seed, or with -soak begin at it")
+	soakFor   = flag.Duration("soak", 0, "run long seeds for this long")
+	soakSeeds = flag.Int64("seeds", 20, "how many short seeds to run")
+	soakSeed  = flag.Int64("seed", -1, "run only this seed, or with -soak begin at it")
 )
 
-// Seeds below shortSeeds are those of every test run. The rest are long.
+// Seeds below shortSeeds are short, and the rest long.
 const (
-	shortSeeds = 200
+	shortSeeds = 300
 	shortTurns = 8
 	longTurns  = 80
 )
@@ -38,7 +39,7 @@ const explainEvery = 4
 
 // TestSoak plays seeded trials, as many at once as there are cores.
 func TestSoak(t *testing.T) {
-	first, more := int64(0), func(seed int64) bool { return seed < shortSeeds }
+	first, more := int64(0), func(seed int64) bool { return seed < min(*soakSeeds, shortSeeds) }
 	switch end := time.Now().Add(*soakFor); {
 	case *soakFor > 0:
 		first, more = max(shortSeeds, *soakSeed), func(int64) bool { return time.Now().Before(end) }

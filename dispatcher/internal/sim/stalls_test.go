@@ -218,3 +218,18 @@ func TestFiveHundredNodesComeFromAnEmptyBucketThatAnotherTenantShares(t *testing
 		t.Errorf("%d calls were throttled; want some, and far fewer than one a second", n)
 	}
 }
+
+func TestFailedBootsThatFillThePoolAreOneStall(t *testing.T) {
+	stalled, recovered := 0, 0
+	c := newCluster(t, twoTypes+"pool: {max_nodes: 2, boot_timeout: 2m}", func(o *sim.Options) {
+		o.BootTime = func(fake.Machine) time.Duration { return never }
+		o.AfterStep = func(out *step.Output) error {
+			stalled, recovered = stalled+len(out.Effects.Stalled), recovered+len(out.Effects.Recovered)
+			return nil
+		}
+	})
+	c.submit(work(5, 4, time.Minute))
+	c.RunFor(2 * time.Hour)
+	equal(t, "stalls begun", stalled, 1)
+	equal(t, "stalls ended", recovered, 0)
+}

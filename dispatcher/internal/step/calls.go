@@ -79,7 +79,7 @@ func (c *Core) list() {
 	if c.due(c.pool.ListDue(), cloud.OpList) {
 		c.calls.limiter.Take(c.now, cloud.OpList, 0)
 		c.calls.launchRun, c.calls.listNext = 0, false
-		c.output.Effects.Lists = append(c.output.Effects.Lists, c.pool.List())
+		c.output.Effects.Lists = append(c.output.Effects.Lists, c.pool.List(c.now))
 	}
 }
 

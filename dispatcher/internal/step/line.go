@@ -59,7 +59,6 @@ func (k *class) unlistIfEmpty() bool {
 // very many, each walk over them counts, so this one does all that is left to do.
 func (c *Core) explainLines(waits [][]scheduler.Wait) {
 	w, atWork := &c.work, slices.ContainsFunc(c.pool.Nodes(), func(n *worker.Node) bool { return n.State == worker.Busy })
-	c.output.Summary.Reasons = map[container.ReasonCode]int{}
 	kept := w.lines[:0]
 	for i, k := range w.lines {
 		if k.settle(); k.unlistIfEmpty() {

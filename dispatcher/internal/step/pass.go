@@ -12,21 +12,24 @@ import (
 	"github.com/berth-dispatch/berth/worker"
 )
 
-// reconnectGrace is how long a node whose agent has no connection is counted
-// on, so that a restart of the dispatcher does not launch a second pool.
-const reconnectGrace = 10 * time.Second
-
 // marks is what the last pass said of nodes, so that only news is recorded.
 type marks struct {
 	dear       map[container.NodeID]time.Time // since when
 	passedOver []container.NodeID
 	reserved   scheduler.Reservation
+	rest       *rest // nil if it had anyone to provide for
+}
+
+// A rest is a pass that found nothing to do. Until something changes, so would the next.
+type rest struct {
+	pool  int       // its revision
+	until time.Time // zero for ever
 }
 
 // scratch is the memory that each pass takes over from the last.
 type scratch struct {
 	classes []scheduler.Class
-	nodes   []scheduler.Node
+	nodes   []scheduler.Node // in order of id
 	menu    []TypeFit
 }
 
@@ -34,9 +37,15 @@ type scratch struct {
 func (c *Core) pass() {
 	w := &c.work
 	w.settleLines()
-	snapshot := c.snapshot()
-	c.noteMenu(snapshot.Offers)
-	plan := scheduler.Decide(snapshot)
+	offers := c.offers()
+	c.noteMenu(offers)
+	c.output.Summary.Reasons = map[container.ReasonCode]int{}
+	defer w.dropFinishedGroups()
+	unwanted, revision := len(w.lines) == 0 && c.config.Pool.MinIdle == 0, c.pool.Revision()
+	if r := c.marks.rest; unwanted && r != nil && r.pool == revision && (r.until.IsZero() || !c.passed(r.until)) {
+		return
+	}
+	plan := scheduler.Decide(c.snapshot(offers))
 
 	c.start(plan.Starts)
 	for _, l := range plan.Launches {
@@ -47,65 +56,28 @@ func (c *Core) pass() {
 	}
 	c.heedPool()
 	c.noteExceptions(plan)
-
 	c.explainLines(plan.Waits)
-	w.dropFinishedGroups()
 
-	c.wakeAt(plan.Wake)
+	if c.wakeAt(plan.Wake); unwanted {
+		c.marks.rest = &rest{revision, plan.Wake}
+	}
 	if plan.Starved {
 		c.wakeAt(later(c.calls.limiter.Next(c.now, cloud.OpLaunch), c.now.Add(time.Microsecond)))
 	}
 }
 
-func (c *Core) snapshot() scheduler.Snapshot {
+func (c *Core) snapshot(offers []scheduler.Offer) scheduler.Snapshot {
 	spare := container.Request{}
 	c.config.Fill(&spare)
 	s := scheduler.Snapshot{Now: c.now, Pool: c.config.Pool, Owners: c.config.Owners, Use: c.work.shares.present,
 		Recent: func(owner string) float64 { return c.work.shares.mean(c.now, owner) },
-		Offers: c.offers(), Budget: c.budget(), Spare: spare.Needs(), Unlisted: c.unlisted(),
-		Classes: slices.Grow(c.scratch.classes[:0], len(c.work.lines))[:len(c.work.lines)], Nodes: slices.Grow(c.scratch.nodes[:0], len(c.pool.Nodes()))}
+		Offers: offers, Budget: c.budget(), Spare: spare.Needs(), Unlisted: c.unlisted(), DearSince: c.marks.dear,
+		Classes: slices.Grow(c.scratch.classes[:0], len(c.work.lines))[:len(c.work.lines)], Nodes: c.viewNodes()}
 	for i, k := range c.work.lines {
 		s.Classes[i] = scheduler.Class{Owner: k.Owner, Priority: k.Priority, Needs: k.Needs, Waiting: k.line}
 	}
-	for _, n := range c.pool.Nodes() {
-		if gone := c.pool.PresumedGone(n); !gone.IsZero() && c.passed(gone) {
-			continue
-		}
-		s.Nodes = s.Nodes[:len(s.Nodes)+1]
-		view := &s.Nodes[len(s.Nodes)-1]
-		if view.ID != n.ID { // else the last pass left it, and an offering is large and never changes
-			view.ID, view.Offering = n.ID, n.Offering
-		}
-		view.Size, view.Used, view.Containers, view.IdleSince, view.DearSince = n.Size, n.Used, len(n.Containers), n.Since, c.marks.dear[n.ID]
-		if view.Phase, view.Awaited = c.phase(n); n.Joined.IsZero() {
-			view.Size = c.usable(n.Offering)
-		}
-	}
-	c.scratch.classes, c.scratch.nodes = s.Classes, s.Nodes
+	c.scratch.classes = s.Classes
 	return s
-}
-
-// phase returns what a node is good for and, if it is coming, what to tell those who wait for it.
-func (c *Core) phase(n *worker.Node) (scheduler.Phase, container.Reason) {
-	switch {
-	case n.State == worker.Terminating:
-		return scheduler.Leaving, container.Reason{}
-	case n.Held || n.State == worker.Draining:
-		return scheduler.Closed, container.Reason{}
-	case n.Session != 0:
-		return scheduler.Ready, container.Reason{}
-	case n.State == worker.Booting:
-		return scheduler.Coming, container.Reason{Code: container.NodeBooting, Message: "a node of type " + n.Offering.String() + " is booting"}
-	case n.State == worker.Launching:
-		if doubt := c.pool.Doubt(n); doubt != nil {
-			return scheduler.Coming, refusal(n.Offering, doubt)
-		}
-		return scheduler.Coming, scheduler.Launching(n.Offering)
-	case !c.passed(c.pool.SilentSince(n).Add(reconnectGrace)):
-		return scheduler.Coming, container.Reason{Code: container.NodeBooting, Message: "a node that has room for it is reconnecting"}
-	default:
-		return scheduler.Closed, container.Reason{}
-	}
 }
 
 // start begins the planned attempts, with one decision for each node that gets any.

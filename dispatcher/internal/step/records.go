@@ -195,6 +195,12 @@ type Decision struct {
 	Class       ClassID      // and are of this, if it is set
 }
 
+// Actions returns every action that a [Decision] can have.
+func Actions() []string {
+	return []string{"launch", "launched", "launch_failed", "wait", "place", "reuse", "reserve", "pass_over", "ready", "adopt",
+		"hold", "resume", "drain", "terminate", "gone", "terminate_failed", "list_failed", "lookup_failed", "ignore"}
+}
+
 // NextTry comes before the time with which a refusal's message ends.
 const NextTry = "; next try at "
 

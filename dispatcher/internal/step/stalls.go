@@ -36,7 +36,7 @@ func (c *Core) watchLine(k *class, poolAtWork bool) {
 	}
 	// A probe is no progress until it has passed what failed.
 	if probing := cause.Code == container.Launching || cause.Code == container.RateLimited && isFault(k.stuckOn.Code) ||
-		cause.Code == "" && k.stuckOn.Code == container.BootFailing && k.ranges[0].Reason.Code == container.NodeBooting; probing && !k.stuck.IsZero() {
+		cause.Code == "" && k.stuckOn.Code == container.BootFailing && c.awaitsBoot(k.ranges[0].Reason.Code); probing && !k.stuck.IsZero() {
 		cause = k.stuckOn
 	}
 	if k.stuckOn = cause; cause.Code == "" {
@@ -47,13 +47,19 @@ func (c *Core) watchLine(k *class, poolAtWork bool) {
 	c.noteStall(cause, k.stuck)
 }
 
+// awaitsBoot reports whether a line waits for a node that is booting, or for the room that one which failed to boot still holds.
+func (c *Core) awaitsBoot(front container.ReasonCode) bool {
+	failed := func(n *worker.Node) bool { return n.State == worker.Terminating && n.Joined.IsZero() }
+	return front == container.NodeBooting || !locks(front) && slices.ContainsFunc(c.pool.Unsettled(), failed)
+}
+
 // findStalls adds the stalls that are on nodes to those of the lines, and hides what follows from another.
 func (c *Core) findStalls() {
 	silent, since := c.pool.MassSilence()
 	if silent > 0 {
 		c.noteStall(container.Reason{Code: container.NodesSilent, Message: fmt.Sprintf("%d nodes, most of the pool, have fallen silent together", silent)}, since)
 	}
-	for _, n := range c.pool.Nodes() {
+	for _, n := range c.pool.Unsettled() {
 		if n.State == worker.Terminating && len(n.Containers) > 0 {
 			if reason := c.work.item(n.Containers[0]).reason; reason != nil && reason.Code == container.PreviousAttempt {
 				c.noteStall(*reason, n.Since)
@@ -103,7 +109,7 @@ func (c *Core) resumeStalls() {
 	for _, k := range c.work.lines {
 		for _, s := range c.summary.Stalls {
 			waitsOnIt := func(r Range) bool {
-				return r.Reason.Code == s.Code || isSymptom(r.Reason.Code) || r.Reason.Code == container.NodeBooting && s.Code == container.BootFailing
+				return r.Reason.Code == s.Code || isSymptom(r.Reason.Code) || s.Code == container.BootFailing && c.awaitsBoot(r.Reason.Code)
 			}
 			if (isFault(s.Code) || isSymptom(s.Code)) && slices.ContainsFunc(k.ranges, waitsOnIt) {
 				k.stuck, k.stuckOn = s.Since, s.Reason

@@ -6,13 +6,12 @@ import (
 
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/scheduler"
-	"github.com/berth-dispatch/berth/worker"
 )
 
 // summarize completes the summary, whose reasons the pass has begun.
 func (c *Core) summarize() {
 	s := &c.output.Summary
-	s.Containers, s.Nodes = map[container.State]int{}, map[worker.State]int{}
+	s.Containers, s.Nodes, s.CostPerHour = map[container.State]int{}, c.pool.States(), c.pool.Price()
 	for _, state := range container.States() {
 		s.Containers[state] = c.work.states[state]
 	}
@@ -21,20 +20,6 @@ func (c *Core) summarize() {
 			s.Reasons[code] += n
 		}
 	}
-	for _, state := range worker.States() {
-		if state != worker.Terminated {
-			s.Nodes[state] = 0
-		}
-	}
-	busy := 0 // most are, and a map is slow to count them in
-	for _, n := range c.pool.Nodes() {
-		if s.CostPerHour += n.Offering.Price; n.State == worker.Busy {
-			busy++
-		} else {
-			s.Nodes[n.State]++
-		}
-	}
-	s.Nodes[worker.Busy] = busy
 	c.findStalls()
 	if !s.equal(&c.summary) {
 		c.storeSummary(*s)
