@@ -25,7 +25,7 @@ func expectFields(t *testing.T, page, prefix string, of reflect.Type) {
 	for field := range of.Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		switch {
-		case strings.Contains(read(t, page), "`"+prefix+name+"`"):
+		case name == "-", strings.Contains(read(t, page), "`"+prefix+name+"`"):
 		case field.Type.Kind() == reflect.Struct:
 			expectFields(t, page, prefix+name+".", field.Type)
 		default:

@@ -19,7 +19,7 @@ var layers = []string{"cmd", "dispatcher", "scheduler", "worker", "cloud", "conf
 // nothing else but these, none of which it can do I/O with.
 var pure = []string{
 	"bytes", "cmp", "container/heap", "context", "crypto/sha256", "crypto/subtle", "encoding", "encoding/base64", "encoding/hex", "encoding/json",
-	"errors", "fmt", "io", "iter", "maps", "math", "math/rand/v2", "net", "net/netip", "net/url", "reflect", "regexp", "slices", "strconv",
+	"errors", "fmt", "io", "iter", "maps", "math", "math/rand/v2", "net", "net/netip", "net/url", "path", "reflect", "regexp", "slices", "strconv",
 	"strings", "time", "unicode/utf8", "golang.org/x/time/rate",
 	"github.com/agnivade/levenshtein", "github.com/distribution/reference", "github.com/dustin/go-humanize",
 	"github.com/goccy/go-yaml", "github.com/goccy/go-yaml/ast", "github.com/goccy/go-yaml/parser", "github.com/xhit/go-str2duration/v2",

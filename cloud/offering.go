@@ -64,7 +64,7 @@ func (o Offering) String() string {
 
 // Suits reports whether the offering is of a kind that needs may run on, size apart.
 func (o *Offering) Suits(needs container.Needs) bool {
-	return o.Arch == needs.Arch && (needs.Spot || !o.Spot)
+	return o.Arch == needs.Arch && (needs.Spot || !o.Spot) && needs.Zones.Allow(o.Zone)
 }
 
 // SharesQuota reports whether the two offerings count against one quota.

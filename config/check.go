@@ -97,6 +97,11 @@ func (s Storage) check() *document.Error {
 			return document.Errorf(fmt.Sprintf("storage.allow[%d]", i), "%q is neither an absolute path nor a URL such as s3://bucket/prefix", entry)
 		}
 	}
+	for i, entry := range s.Shared {
+		if !strings.HasPrefix(strings.TrimPrefix(entry, "file://"), "/") {
+			return document.Errorf(fmt.Sprintf("storage.shared[%d]", i), "%q is not an absolute path; name a folder that nodes mount too", entry)
+		}
+	}
 	return nil
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/purge"
 	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
 	"github.com/berth-dispatch/berth/dispatcher/internal/reconcile"
+	"github.com/berth-dispatch/berth/dispatcher/internal/relay"
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/dispatcher/internal/webhook"
 	"github.com/berth-dispatch/berth/lib/host"
@@ -105,7 +106,7 @@ func run(ctx context.Context, c *config.Config, store *queue.Store, listener net
 	var seed [32]byte
 	_, _ = rand.Read(seed[:]) // it never fails
 
-	files := storage.New(c.Storage.Allow, c.StateDir, c.Cloud.EC2.Region)
+	files := storage.New(c.Storage.Allow, c.Cloud.EC2.Region, c.StateDir)
 	prober := &probe.Prober{Settings: c.Dependencies, Storage: files, Request: store.Request}
 	hook := webhook.New(c.StallWebhook, c.Cluster, options.Log)
 
@@ -120,8 +121,8 @@ func run(ctx context.Context, c *config.Config, store *queue.Store, listener net
 	logs := &eventlog.Writer{Store: store, Storage: files, Ask: loop.Ask, Log: options.Log}
 	purger := &purge.Purger{Store: store, Retention: time.Duration(c.Retention), Ask: loop.Ask, Log: options.Log}
 	server := &http.Server{
-		Handler: api.NewHandler(api.Parts{Config: c, Loop: loop, Store: store, Agents: agents, Programs: p.programs,
-			Storage: files, Warners: []api.Warner{logs, prober}, AdminToken: options.AdminToken, Log: options.Log, CheckEngine: p.checkEngine}),
+		Handler: api.NewHandler(api.Parts{Config: c, Loop: loop, Store: store, Agents: agents, Relay: &relay.Relay{Store: store, Storage: files}, Programs: p.programs,
+			Storage: files, Warners: []api.Warner{logs, prober}, AdminToken: options.AdminToken, Version: host.Version(), Log: options.Log, CheckEngine: p.checkEngine}),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,

@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/berth-dispatch/berth/lib/host"
 )
 
 // The exit statuses of every command but run.
@@ -48,7 +50,7 @@ func execute(ctx context.Context) int {
 func newRoot() *cobra.Command {
 	root := group("berth", "Run containers on a pool of nodes that grows and shrinks")
 	root.Long = root.Short + ".\n\nClient commands read BERTH_URL and BERTH_TOKEN. With neither, they find the default local server."
-	root.Version = version()
+	root.Version = host.Version()
 	root.SilenceUsage, root.SilenceErrors = true, true
 	root.PersistentFlags().Bool("json", false, "print JSON")
 	root.AddCommand(serveCommand(), demoCommand(), runCommand(), submitCommand(), psCommand(), logsCommand(), waitCommand(),

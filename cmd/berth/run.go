@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -72,12 +73,28 @@ func addRequestFlags(flags *pflag.FlagSet, r *container.Request) {
 	flags.StringArrayVar(&r.WaitFor, "wait-for", nil, "start once this file or S3 object, by `URL`, exists (repeatable)")
 	flags.StringVar(&r.Gate, "gate", "", "start once the gate of this `NAME` lets it")
 	flags.StringVar(&r.EventLog, "event-log", "", "append its changes of state to this `FILE` on the dispatcher's machine")
+	flags.Var(mappingFlag("URL=PATH", strings.LastIndex, func(url, path string) { r.Inputs = append(r.Inputs, container.Input{URL: url, Path: path}) }),
+		"input", "fetch a file or a folder to this path first (repeatable)")
+	flags.Var(mappingFlag("PATH=URL", strings.Index, func(path, url string) { r.Outputs = append(r.Outputs, container.Output{Path: path, URL: url}) }),
+		"output", "store a file or a folder afterwards (repeatable)")
 	flags.StringVar(&r.Owner, "owner", "", "submit as this `OWNER` (admins only)")
 	flags.VarPF(funcFlag{"bool", func(text string) error {
 		spot, err := strconv.ParseBool(text)
 		r.Spot = &spot
 		return err
 	}}, "spot", "", "it may run on a spot node").NoOptDefVal = "true"
+}
+
+// mappingFlag takes two things with "=" between. A URL may have that too, so find looks from the path's end.
+func mappingFlag(form string, find func(text, mark string) int, add func(from, to string)) funcFlag {
+	return funcFlag{form, func(text string) error {
+		i := find(text, "=")
+		if i < 0 {
+			return errors.New("write " + form)
+		}
+		add(text[:i], text[i+1:])
+		return nil
+	}}
 }
 
 func run(ctx context.Context, berth *client.Client, out *output, request container.Request) error {

@@ -3,9 +3,10 @@ package main
 import (
 	"context"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/berth-dispatch/berth/lib/host"
 )
 
 func versionCommand() *cobra.Command {
@@ -15,15 +16,8 @@ func versionCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: does(func(_ context.Context, out *output, _ []string) error {
 			platform := runtime.GOOS + "/" + runtime.GOARCH
-			return show(out, map[string]string{"version": version(), "go": runtime.Version(), "platform": platform},
-				func() { out.printf("berth %s %s %s\n", version(), runtime.Version(), platform) })
+			return show(out, map[string]string{"version": host.Version(), "go": runtime.Version(), "platform": platform},
+				func() { out.printf("berth %s %s %s\n", host.Version(), runtime.Version(), platform) })
 		}),
 	}
-}
-
-func version() string {
-	if build, ok := debug.ReadBuildInfo(); ok {
-		return build.Main.Version
-	}
-	return "(unknown)"
 }

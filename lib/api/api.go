@@ -35,23 +35,29 @@ type Container struct {
 
 	Interruptions int     `json:"interruptions,omitzero"` // attempts lost because a spot node was taken back
 	Cost          float64 `json:"cost"`                   // its share of its nodes so far, volumes included
+	CostPerHour   float64 `json:"cost_per_hour,omitzero"` // while it is on a node
 
-	Priority    int                 `json:"priority"`
-	Resources   container.Resources `json:"resources"`
-	Arch        container.Arch      `json:"arch"`
-	Spot        bool                `json:"spot"`
-	Image       string              `json:"image,omitzero"`
-	Command     []string            `json:"command,omitempty"` // for its owner and admins only
-	Env         map[string]string   `json:"env,omitempty"`     // the same
-	Workdir     string              `json:"workdir,omitzero"`
-	Timeout     container.Duration  `json:"timeout,omitzero"`
-	MaxAttempts int                 `json:"max_attempts"`
-	Labels      map[string]string   `json:"labels,omitempty"`
-	After       []string            `json:"after,omitempty"`
-	AfterEach   string              `json:"after_each,omitzero"`
-	WaitFor     []string            `json:"wait_for,omitempty"`
-	Gate        string              `json:"gate,omitzero"`
-	EventLog    string              `json:"event_log,omitzero"`
+	Priority    int                  `json:"priority"`
+	Resources   container.Resources  `json:"resources"`
+	Arch        container.Arch       `json:"arch"`
+	Spot        bool                 `json:"spot"`
+	Image       string               `json:"image,omitzero"`
+	Command     []string             `json:"command,omitempty"` // for its owner and admins only
+	Env         map[string]string    `json:"env,omitempty"`     // the same
+	Workdir     string               `json:"workdir,omitzero"`
+	Timeout     container.Duration   `json:"timeout,omitzero"`
+	MaxAttempts int                  `json:"max_attempts"`
+	Labels      map[string]string    `json:"labels,omitempty"`
+	After       []string             `json:"after,omitempty"`
+	AfterEach   string               `json:"after_each,omitzero"`
+	WaitFor     []string             `json:"wait_for,omitempty"`
+	Gate        string               `json:"gate,omitzero"`
+	EventLog    string               `json:"event_log,omitzero"`
+	Inputs      []container.Input    `json:"inputs,omitempty"` // with their content for one container, and for its owner and admins only
+	Outputs     []container.Output   `json:"outputs,omitempty"`
+	Volumes     []string             `json:"volumes,omitempty"`
+	Executors   []container.Executor `json:"executors,omitempty"` // for its owner and admins only; Image and Command are the first one's
+	Zones       []string             `json:"zones,omitempty"`
 
 	SubmittedAt time.Time `json:"submitted_at"`
 	StartedAt   time.Time `json:"started_at,omitzero"`
@@ -70,6 +76,8 @@ type Filter struct {
 	Owner       string
 	Group       container.GroupID
 	Labels      map[string]string
+	LabelNames  []string // whatever their values
+	NamePrefix  string
 	First, Last container.ID // the least and the greatest id
 	EndedSince  time.Time    // leaves out those that ended earlier
 }

@@ -128,6 +128,8 @@ const (
 	OutcomeOutOfMemory       OutcomeCode = "out_of_memory"
 	OutcomeTimeout           OutcomeCode = "timeout"
 	OutcomeImageError        OutcomeCode = "image_error"
+	OutcomeInputError        OutcomeCode = "input_error"
+	OutcomeOutputError       OutcomeCode = "output_error"
 	OutcomeAttemptsExhausted OutcomeCode = "attempts_exhausted"
 	OutcomeDependencyFailed  OutcomeCode = "dependency_failed"
 	OutcomeUnsatisfiable     OutcomeCode = "unsatisfiable"

@@ -27,7 +27,7 @@ const (
 type Request struct {
 	Name        string            `json:"name,omitzero"`
 	Image       string            `json:"image,omitzero"`
-	Command     []string          `json:"command"`
+	Command     []string          `json:"command,omitempty"`
 	Env         map[string]string `json:"env,omitempty"`
 	Workdir     string            `json:"workdir,omitzero"`
 	Resources   Resources         `json:"resources,omitzero"`
@@ -48,6 +48,15 @@ type Request struct {
 	WaitFor   []string `json:"wait_for,omitempty"`  // files or S3 objects; see [WithIndex]
 	Gate      string   `json:"gate,omitzero"`       // a script that the settings name
 	EventLog  string   `json:"event_log,omitzero"`  // a file that gets each change of state
+
+	Inputs    []Input    `json:"inputs,omitempty"`
+	Outputs   []Output   `json:"outputs,omitempty"`
+	Volumes   []string   `json:"volumes,omitempty"`   // folders that begin empty, and that executors share
+	Executors []Executor `json:"executors,omitempty"` // instead of Image, Command, Env and Workdir
+	Zones     []string   `json:"zones,omitempty"`     // it runs only in these
+
+	// Task is the TES task that the request was made from, if any. The server alone sets it.
+	Task string `json:"-"`
 }
 
 // Depends reports whether the request waits for anything but a node.
@@ -57,32 +66,27 @@ func (r *Request) Depends() bool {
 
 // Needs returns what the request asks of a node.
 func (r *Request) Needs() Needs {
-	return Needs{Resources: r.Resources, Arch: r.Arch, Spot: r.Spot != nil && *r.Spot}
+	return Needs{Resources: r.Resources, Arch: r.Arch, Spot: r.Spot != nil && *r.Spot, Zones: ZonesOf(r.Zones)}
 }
 
 // Check returns the first thing that is wrong with the request in itself,
 // whatever the cluster, or nil.
 func (r *Request) Check() *document.Error {
 	switch {
-	case len(r.Command) == 0 || r.Command[0] == "":
-		return document.Errorf("command", `required; give the program and its arguments, as in ["echo", "hello"]`)
 	case r.Count < 0 || r.Count > MaxCount:
 		return document.Errorf("count", "must be from 1 to %d; split the work into several submissions", MaxCount)
 	case r.FirstIndex < 0:
 		return document.Errorf("first_index", "must be 0 or more")
 	case r.Resources.GPUs < 0:
 		return document.Errorf("resources.gpus", "must be 0 or more")
-	case r.Workdir != "" && !strings.HasPrefix(r.Workdir, "/"):
-		return document.Errorf("workdir", "%q is not an absolute path; begin it with /", r.Workdir)
 	}
 	return cmp.Or(
+		r.checkCommands(),
 		r.Arch.Check("arch"),
 		CheckName("name", r.Name),
 		CheckName("owner", r.Owner),
-		checkText("workdir", r.Workdir, maxWordBytes),
-		checkImage(r.Image),
-		checkCommand(r.Command),
-		checkPairs("env", r.Env, maxWordBytes),
+		r.checkFiles(),
+		checkEach("zones", r.Zones, maxFileCount, checkZone),
 		CheckLabels(r.Labels),
 		r.checkDependencies(),
 		checkText("event_log", r.EventLog, maxPathBytes),
@@ -111,6 +115,13 @@ func (r *Request) checkDependencies() *document.Error {
 		return document.Errorf("event_log", "a request has one log, so its name takes no {index}; each line has the index")
 	}
 	return cmp.Or(CheckName("after_each", r.AfterEach), CheckName("gate", r.Gate))
+}
+
+func checkZone(zone string) *document.Error {
+	if zone == "" || strings.ContainsAny(zone, ", ") {
+		return document.Errorf("", "%q is not a zone; write one such as us-east-1a", zone)
+	}
+	return CheckName("", zone)
 }
 
 // Check refuses an architecture that is neither empty nor known.

@@ -3,6 +3,8 @@ package container
 import (
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 )
 
 // Resources is what a container reserves, or what a node has.
@@ -63,8 +65,33 @@ func (r Resources) String() string {
 // Needs is all that decides which nodes a container can run on.
 type Needs struct {
 	Resources
-	Arch Arch
-	Spot bool // it may run on a spot node
+	Arch  Arch
+	Spot  bool // it may run on a spot node
+	Zones Zones
+}
+
+// Zones is the names of zones or of whole regions, in order and with commas between. None stands for any.
+type Zones string
+
+// ZonesOf returns the set of some names.
+func ZonesOf(names []string) Zones {
+	if len(names) == 0 {
+		return ""
+	}
+	return Zones(strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), ","))
+}
+
+// Allow reports whether work may run in a zone. It may in one that is not known, as a local node's is not.
+func (z Zones) Allow(zone string) bool { return z == "" || zone == "" || z.has(zone) }
+
+func (z Zones) has(zone string) bool {
+	region := strings.TrimRight(zone, "abcdefghijklmnopqrstuvwxyz")
+	for name := range strings.SplitSeq(string(z), ",") {
+		if name == zone || name == region {
+			return true
+		}
+	}
+	return false
 }
 
 // An Arch is a processor architecture.

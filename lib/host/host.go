@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/disk"
@@ -55,4 +56,12 @@ func CountGPUs(ctx context.Context) int {
 		return 0
 	}
 	return bytes.Count(append([]byte("\n"), list...), []byte("\nGPU "))
+}
+
+// Version returns the version of this program.
+func Version() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		return build.Main.Version
+	}
+	return "(unknown)"
 }

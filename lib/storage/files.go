@@ -41,52 +41,78 @@ func (a *Access) Exists(ctx context.Context, locations []Location) ([]bool, erro
 	return exists, firstErr
 }
 
-// resolve follows the links of a file, whose folder must exist, and returns it and its root.
-func (a *Access) resolve(l Location) (root, path string, err error) {
-	if path, err = filepath.EvalSymlinks(l.Path); errors.Is(err, fs.ErrNotExist) {
-		if _, dangling := os.Lstat(l.Path); dangling != nil {
-			path, err = filepath.EvalSymlinks(filepath.Dir(l.Path))
-			path = filepath.Join(path, filepath.Base(l.Path))
+// resolve follows the links of a file that need not exist. It returns the file, and
+// a folder above it that the operator named. A link may lead to anything that the owner may name.
+func (a *Access) resolve(l Location) (base, path string, err error) {
+	if path, err = withoutLinks(l.Path); err != nil {
+		return "", "", err
+	}
+	for _, private := range a.private {
+		if private, err := withoutLinks(private); err != nil || within(private, path) {
+			return "", "", fmt.Errorf("%s leads to a state_dir, which no request may name, whatever storage.allow says", l.Path)
 		}
 	}
-	if err != nil {
-		return "", "", err
+	for _, root := range append([]Location{l}, roots(a.allow, l.owner)...) { // its own first, since another's file system may be slow
+		if root.Bucket != "" {
+			continue
+		}
+		base, err := withoutLinks(root.trusted)
+		if err != nil || !within(filepath.Join(base, strings.TrimPrefix(root.Root, root.trusted)), path) {
+			continue
+		}
+		if base == path { // the entry names this very file
+			base = filepath.Dir(base)
+		}
+		return base, path, nil
 	}
-	if l.trusted == l.Path { // the entry names this very file
-		root = filepath.Dir(path)
-	} else if root, err = filepath.EvalSymlinks(l.trusted); err != nil {
-		return "", "", err
+	return "", "", fmt.Errorf("%s leads outside storage.allow", l.Path)
+}
+
+// withoutLinks is [filepath.EvalSymlinks] for a path whose end need not exist. It fails on a link to nothing.
+func withoutLinks(path string) (string, error) {
+	resolved, err := filepath.EvalSymlinks(path)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return resolved, err
 	}
-	allowed := filepath.Join(root, strings.TrimPrefix(l.Root, l.trusted))
-	private, err := filepath.EvalSymlinks(a.private)
-	if err == nil && (!within(allowed, path) || within(private, path)) {
-		err = fmt.Errorf("%s leads outside storage.allow", l.Path)
+	if info, absent := os.Lstat(path); absent == nil && info.Mode()&fs.ModeSymlink != 0 {
+		return "", &fs.PathError{Op: "following the link", Path: path, Err: fs.ErrNotExist}
 	}
-	return root, path, err
+	above, err := withoutLinks(filepath.Dir(path))
+	return filepath.Join(above, filepath.Base(path)), err
 }
 
 // Open opens a file as [os.OpenFile] does. It makes no folder.
 func (a *Access) Open(l Location, flag int) (*os.File, error) {
-	rootPath, path, err := a.resolve(l)
+	file, _, err := a.open(l, flag)
+	return file, err
+}
+
+func (a *Access) open(l Location, flag int) (*os.File, fs.FileInfo, error) {
+	base, path, err := a.resolve(l)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	root, err := os.OpenRoot(rootPath) // it holds even if a link is swapped in now
+	root, err := os.OpenRoot(base) // it holds even if a link is swapped in now
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer root.Close()
-	inside, _ := filepath.Rel(rootPath, path) // both are absolute
+	inside, _ := filepath.Rel(base, path) // both are absolute
 	file, err := root.OpenFile(inside, flag, 0o644)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	// The root may hold the private folder, which such a link could lead to.
-	opened, openedErr := file.Stat()
-	_, again, err := a.resolve(l)
-	named, namedErr := os.Lstat(again)
-	if errors.Join(openedErr, err, namedErr) != nil || !os.SameFile(opened, named) {
-		return nil, errors.Join(fmt.Errorf("%s changed as it was opened", l.Path), file.Close())
+	// The root may hold a private folder, or another owner's, which such a link could lead to.
+	info, err := file.Stat()
+	if err != nil || !isStill(info, path) {
+		return nil, nil, errors.Join(fmt.Errorf("%s changed as it was opened", l.Path), file.Close())
 	}
-	return file, nil
+	return file, info, nil
+}
+
+// isStill reports whether a path that had no links in it has none now, and names what was opened.
+func isStill(opened fs.FileInfo, path string) bool {
+	again, err := filepath.EvalSymlinks(path)
+	named, namedErr := os.Lstat(path)
+	return err == nil && namedErr == nil && again == path && os.SameFile(opened, named)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"slices"
 	"sync"
@@ -23,13 +24,19 @@ const mostHeads = 16
 // objects reaches S3, with credentials and endpoints from the SDK's usual sources.
 type objects struct {
 	region  string
-	regions sync.Map // by bucket, of those that are elsewhere
+	reached sync.Map // the client of each bucket that has answered
 
 	mu     sync.Mutex
 	client *s3.Client // nil until it is needed
 }
 
-func (o *objects) connect(ctx context.Context) (*s3.Client, error) {
+// ErrUnavailable marks a failure of S3 that may pass.
+var ErrUnavailable = errors.New("S3 is not available")
+
+func (o *objects) connect(ctx context.Context, bucket string) (*s3.Client, error) {
+	if client, ok := o.reached.Load(bucket); ok {
+		return client.(*s3.Client), nil
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.client == nil {
@@ -37,50 +44,68 @@ func (o *objects) connect(ctx context.Context) (*s3.Client, error) {
 		if err != nil {
 			return nil, err
 		}
-		o.client = s3.NewFromConfig(settings, func(options *s3.Options) { options.UsePathStyle = options.BaseEndpoint != nil })
+		o.client = s3.NewFromConfig(settings, func(options *s3.Options) {
+			options.UsePathStyle = options.BaseEndpoint != nil
+			// A signed URL cannot know the sum of its body, and many compatible stores take none.
+			options.RequestChecksumCalculation, options.ResponseChecksumValidation = aws.RequestChecksumCalculationWhenRequired, aws.ResponseChecksumValidationWhenRequired
+		})
 	}
 	return o.client, nil
 }
 
-func (o *objects) exist(ctx context.Context, locations []Location) ([]bool, error) {
-	exists, bucket := make([]bool, len(locations)), locations[0].Bucket
-	client, err := o.connect(ctx)
+// call asks something of a bucket, and again in its own region if that is another.
+func (o *objects) call(ctx context.Context, bucket string, ask func(*s3.Client) error) error {
+	client, err := o.connect(ctx, bucket)
 	if err != nil {
-		return exists, err
+		return err
 	}
-	ask := head
-	if len(locations) > mostHeads {
-		ask = list
-	}
-	inRegion := func(options *s3.Options) {
-		if region, moved := o.regions.Load(bucket); moved {
-			options.Region = region.(string)
-		}
-	}
-	err = ask(ctx, client, locations, exists, inRegion)
+	err = ask(client)
 	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && response.HTTPStatusCode() == http.StatusMovedPermanently {
-		o.regions.Store(bucket, response.Response.Header.Get("X-Amz-Bucket-Region"))
-		err = ask(ctx, client, locations, exists, inRegion)
+		client = s3.New(client.Options(), func(options *s3.Options) { options.Region = response.Response.Header.Get("X-Amz-Bucket-Region") })
+		err = ask(client)
 	}
-	if refusal, ok := errors.AsType[smithy.APIError](err); ok { // without the request's id, which differs each time
-		err = fmt.Errorf("s3://%s: %s: %s", bucket, refusal.ErrorCode(), refusal.ErrorMessage())
+	refusal, refused := errors.AsType[smithy.APIError](err)
+	switch status := statusOf(err); {
+	case err == nil || errors.Is(err, fs.ErrNotExist):
+		o.reached.Store(bucket, client)
+		return err
+	case !refused:
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	case status >= http.StatusInternalServerError || status == http.StatusTooManyRequests:
+		return fmt.Errorf("%w: s3://%s: %s", ErrUnavailable, bucket, refusal.ErrorCode())
+	default: // without the request's id, which differs each time
+		return fmt.Errorf("s3://%s: %s: %s", bucket, refusal.ErrorCode(), refusal.ErrorMessage())
 	}
-	return exists, err
 }
 
-func head(ctx context.Context, client *s3.Client, locations []Location, exists []bool, option func(*s3.Options)) error {
+// statusOf returns 0 for an error that is no reply.
+func statusOf(err error) int {
+	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
+		return response.HTTPStatusCode()
+	}
+	return 0
+}
+
+func (o *objects) exist(ctx context.Context, locations []Location) ([]bool, error) {
+	exists, ask := make([]bool, len(locations)), head
+	if len(locations) > mostHeads {
+		ask = find
+	}
+	return exists, o.call(ctx, locations[0].Bucket, func(client *s3.Client) error { return ask(ctx, client, locations, exists) })
+}
+
+func head(ctx context.Context, client *s3.Client, locations []Location, exists []bool) error {
 	for i, l := range locations {
-		_, err := client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &l.Bucket, Key: &l.Path}, option)
-		response, answered := errors.AsType[*smithyhttp.ResponseError](err)
-		if exists[i] = err == nil; err != nil && (!answered || response.HTTPStatusCode() != http.StatusNotFound) {
+		_, err := client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &l.Bucket, Key: &l.Path})
+		if exists[i] = err == nil; err != nil && statusOf(err) != http.StatusNotFound {
 			return err
 		}
 	}
 	return nil
 }
 
-// list reads the keys from the first that is wanted to the last, and skips ahead over others.
-func list(ctx context.Context, client *s3.Client, locations []Location, exists []bool, option func(*s3.Options)) error {
+// find reads the keys from the first that is wanted to the last, and skips ahead over others.
+func find(ctx context.Context, client *s3.Client, locations []Location, exists []bool) error {
 	keys, found := make([]string, len(locations)), map[string]bool{}
 	for i, l := range locations {
 		keys[i] = l.Path
@@ -94,7 +119,7 @@ func list(ctx context.Context, client *s3.Client, locations []Location, exists [
 	input := &s3.ListObjectsV2Input{Bucket: &locations[0].Bucket, Prefix: new(commonPrefix(keys[0], keys[len(keys)-1]))}
 	for seen := ""; len(keys) > 0; {
 		input.StartAfter = new(max(seen, justBefore(keys[0])))
-		page, err := client.ListObjectsV2(ctx, input, option)
+		page, err := client.ListObjectsV2(ctx, input)
 		if err != nil {
 			return err
 		}

@@ -24,7 +24,7 @@ func must(t *testing.T, err error) {
 }
 
 func TestOnlyWhatIsAllowedCanBeNamed(t *testing.T) {
-	access := storage.New([]string{"/data/", "/home/{owner}", "s3://b/{owner}", "s3://open", "https://example.com"}, "/data/state", "")
+	access := storage.New([]string{"/data/", "/home/{owner}", "s3://b/{owner}", "s3://open", "https://example.com"}, "", "/data/state")
 	for name, want := range map[string]string{
 		"ann /data/a/../b": "/data/b", "ann file:///data/x": "/data/x", "ann /home/ann/x": "/home/ann/x", "ann s3://b/ann/k": "ann/k", "ann s3://open/k": "k",
 		"ann /data/../etc/passwd": "", "ann /database": "", "ann data/x": "", "ann /data/state/admin.token": "", "ann /home/bob/x": "", "ann /home/anne": "",
@@ -49,7 +49,7 @@ func TestALinkLeadsNoFurtherThanWhatIsAllowed(t *testing.T) {
 		"real/in": "state", "real/dangling": "state/new"} {
 		must(t, os.Symlink(to, at(link)))
 	}
-	access := storage.New([]string{at("data")}, at("real/state"), "")
+	access := storage.New([]string{at("data")}, "", at("real/state"))
 	for name, want := range map[string][2]bool{ // whether it exists, and whether it can be written
 		"file": {true, true}, "near": {true, true}, "new": {false, true}, "no/folder": {}, "file/x": {},
 		"out": {}, "up/secret": {}, "up/new": {}, "in/token": {}, "state/token": {}, "dangling": {},
@@ -79,7 +79,7 @@ func TestALinkInThePlaceOfAnOwnerIsNotTrusted(t *testing.T) {
 	for link, to := range map[string]string{"logs": "real", "real/ann": "bob", "real/ann.log": "bob/file"} {
 		must(t, os.Symlink(to, at(link)))
 	}
-	access := storage.New([]string{at("logs/{owner}"), "file://" + at("logs/{owner}.log")}, t.TempDir(), "")
+	access := storage.New([]string{at("logs/{owner}"), "file://" + at("logs/{owner}.log")}, "", t.TempDir())
 	for name, want := range map[string]bool{"bob/file": true, "bob/new": true, "bob.log": true, "ann/file": false, "ann/new": false, "ann.log": false} {
 		l, err := access.Locate(name[:3], at("logs/"+name))
 		must(t, err)
@@ -105,7 +105,7 @@ func (b brief) Err() error {
 
 func TestChecksThatRunOutOfTimeReachEveryFileBetweenThem(t *testing.T) {
 	dir := t.TempDir()
-	access, files := storage.New([]string{dir}, t.TempDir(), ""), make([]storage.Location, 10)
+	access, files := storage.New([]string{dir}, "", t.TempDir()), make([]storage.Location, 10)
 	for i := range files {
 		files[i], _ = access.Locate("ann", filepath.Join(dir, fmt.Sprint(i)))
 	}
@@ -137,7 +137,7 @@ func TestObjectsAreFoundOneByOneOrByListing(t *testing.T) {
 		must(t, response.Body.Close())
 	}
 	put("bucket")
-	access := storage.New([]string{"s3://bucket", "s3://absent"}, "/state", "")
+	access := storage.New([]string{"s3://bucket", "s3://absent"}, "", "/state")
 	var frames []storage.Location
 	for i := range 60 {
 		l, err := access.Locate("ann", fmt.Sprintf("s3://bucket/é f&%d.exr", i))

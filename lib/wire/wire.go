@@ -11,6 +11,8 @@ package wire
 
 import (
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
@@ -34,6 +36,13 @@ type Attempt struct {
 }
 
 func (a Attempt) String() string { return fmt.Sprintf("%s.%d", a.Container, a.Number) }
+
+// ParseAttempt reads what [Attempt.String] wrote.
+func ParseAttempt(text string) (a Attempt, ok bool) {
+	name, number, _ := strings.Cut(text, ".")
+	a.Number, _ = strconv.Atoi(number) // else it is 0
+	return a, a.Number > 0 && a.Container.UnmarshalText([]byte(name)) == nil
+}
 
 // Hello is the first message of each connection.
 type Hello struct {
@@ -70,26 +79,31 @@ func (c Chunk) End() int64 { return c.Offset + int64(len(c.Data)) }
 
 // A Result says that an attempt is over, and that nothing of it still runs.
 type Result struct {
-	Ending   Ending    `json:"ending"`
-	Message  string    `json:"message,omitzero"`
-	ExitCode *int      `json:"exit_code,omitzero"`
-	Started  time.Time `json:"started,omitzero"`
-	Ended    time.Time `json:"ended,omitzero"`
+	Ending   Ending          `json:"ending"`
+	Message  string          `json:"message,omitzero"`
+	ExitCode *int            `json:"exit_code,omitzero"`
+	Started  time.Time       `json:"started,omitzero"`
+	Ended    time.Time       `json:"ended,omitzero"`
+	Record   *Record         `json:"record,omitzero"`
+	Disk     container.Bytes `json:"disk,omitzero"` // with DiskFull: the size of its inputs
 }
 
 // An Ending is the way in which an attempt came to be over.
 type Ending string
 
-// The endings. The last three are the node's fault, and lead to a new attempt.
+// The endings. The last four are the node's fault, and lead to a new attempt.
 const (
 	Exited      Ending = "exited"
 	OutOfMemory Ending = "out_of_memory"
 	TimedOut    Ending = "timed_out"
 	BadImage    Ending = "bad_image"
+	BadInput    Ending = "bad_input"
+	BadOutput   Ending = "bad_output"
 	Stopped     Ending = "stopped"     // as ordered
 	Interrupted Ending = "interrupted" // the agent or the engine was restarted under it
 	NodeFailed  Ending = "node_failed" // the node could not run it, and should get no more
-	ShutDown    Ending = "shut_down"   // the node is shutting down
+	DiskFull    Ending = "disk_full"
+	ShutDown    Ending = "shut_down" // the node is shutting down
 )
 
 // An Order is a message from the dispatcher. One field besides Attempt is set.
@@ -144,4 +158,7 @@ type Job struct {
 	Workdir   string              `json:"workdir,omitzero"`
 	Resources container.Resources `json:"resources"`
 	Timeout   container.Duration  `json:"timeout,omitzero"`
+
+	Executors []container.Executor `json:"executors,omitempty"` // instead of Image, Command, Env and Workdir
+	Files     *Files               `json:"files,omitzero"`      // set if it has executors, inputs, outputs or volumes
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"sync"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/host"
 	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
 
 // ErrOrphaned is why an agent gives up that no dispatcher accepts.
@@ -54,6 +56,7 @@ type agent struct {
 	state    stateDir
 	key      string
 	docker   *dockerRuntime
+	client   *http.Client    // of the dispatcher, for files
 	life     context.Context // of all attempts; it ends when the agent must stop
 	giveUp   context.CancelCauseFunc
 	running  sync.WaitGroup
@@ -92,6 +95,9 @@ func Run(ctx context.Context, options Options) error {
 		a.docker.pulls.pruner = newPruner(a.Log)
 	}
 	if a.key, err = state.key(); err != nil {
+		return err
+	}
+	if a.client, err = socket.Client(a.Join); err != nil {
 		return err
 	}
 	if err := a.recoverAttempts(ctx); err != nil {

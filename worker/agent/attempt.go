@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/worker/agent/internal/stage"
 )
 
 // The causes for which an attempt is stopped, besides the end of the agent.
@@ -44,18 +45,13 @@ func (a *agent) start(id wire.Attempt, job *wire.Job) {
 	at := &attempt{id: id, dir: dir, stop: stop, output: dir.newSpool(a.settings.MaxOutput, a.nudge)}
 	a.attempts[id] = at
 
-	t := &task{Job: job, name: fmt.Sprintf("berth-%s-%s", a.InstanceID, id), dir: dir, output: at.output,
+	t := &task{Job: job, id: id, name: fmt.Sprintf("berth-%s-%s", a.InstanceID, id), dir: dir, output: at.output,
 		network: a.settings.Network, gpus: a.takeGPUs(job.Resources.GPUs),
 		phase: func(now phase) { a.change(func() { at.phase = now }) }}
-	t.env = environment(id, job)
-	var r runtime = processRuntime{}
-	if a.settings.Runtime.UsesEngine(job.Image) {
-		r = a.docker
-	}
-	grace := time.Duration(a.settings.StopGrace)
+	settings := a.settings
 	a.running.Go(func() {
 		defer stop(nil)
-		result, err := run(ctx, r, t, grace, func(started time.Time) { a.change(func() { at.started = started }) })
+		result, err := a.perform(ctx, t, settings, func(started time.Time) { a.change(func() { at.started = started }) })
 		if err != nil { // it may still be running, so it must not be reported over
 			a.giveUp(fmt.Errorf("%s cannot be shown to have ended: %w", id, err))
 			return
@@ -64,12 +60,29 @@ func (a *agent) start(id wire.Attempt, job *wire.Job) {
 	})
 }
 
-func environment(id wire.Attempt, job *wire.Job) []string {
-	var env []string
-	for _, name := range slices.Sorted(maps.Keys(job.Env)) {
-		env = append(env, name+"="+job.Env[name])
+func (a *agent) perform(ctx context.Context, t *task, settings wire.Welcome, onStart func(time.Time)) (wire.Result, error) {
+	grace := time.Duration(settings.StopGrace)
+	runtimeFor := func(image string) runtime {
+		if settings.Runtime.UsesEngine(image) {
+			return a.docker
+		}
+		return processRuntime{}
 	}
-	return append(env, "BERTH_CONTAINER_ID="+id.Container.String(), "BERTH_INDEX="+strconv.Itoa(job.Index), "BERTH_ATTEMPT="+strconv.Itoa(id.Number))
+	if t.Files == nil {
+		return run(ctx, runtimeFor(t.Image), t, grace, onStart)
+	}
+	s := sequence{task: t, runtimeFor: runtimeFor, grace: grace, onStart: onStart}
+	return s.run(ctx, string(a.state), stage.Dispatcher{Client: a.client, URL: func() string { return a.Join.URL }, Key: a.key, Attempt: t.id,
+		Patience: patienceWithResults * a.OrphanTimeout})
+}
+
+// env returns the job's variables, then berth's own.
+func (t *task) env() []string {
+	var env []string
+	for _, name := range slices.Sorted(maps.Keys(t.Env)) {
+		env = append(env, name+"="+t.Env[name])
+	}
+	return append(env, "BERTH_CONTAINER_ID="+t.id.Container.String(), "BERTH_INDEX="+strconv.Itoa(t.Index), "BERTH_ATTEMPT="+strconv.Itoa(t.id.Number))
 }
 
 // takeGPUs returns the indexes of up to n that are free. The caller holds a.mu.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
 	"sync/atomic"
 	"syscall"
@@ -53,7 +54,8 @@ func (c *dockerContainer) start(wanted context.Context) error {
 }
 
 func (c *dockerContainer) attach(ctx context.Context) error {
-	stream, err := c.ContainerAttach(ctx, c.name, client.ContainerAttachOptions{Stream: true, Stdout: true, Stderr: true})
+	stdin := c.stdin()
+	stream, err := c.ContainerAttach(ctx, c.name, client.ContainerAttachOptions{Stream: true, Stdin: stdin != nil, Stdout: true, Stderr: true})
 	if err != nil {
 		return err
 	}
@@ -61,8 +63,15 @@ func (c *dockerContainer) attach(ctx context.Context) error {
 	c.stream, c.drained = stream, drained
 	go func() {
 		defer close(drained)
-		_, _ = stdcopy.StdCopy(c.output, c.output, stream.Reader) // if the engine breaks it off, the wait fails too
+		stdout, stderr := c.outputs()
+		_, _ = stdcopy.StdCopy(stdout, stderr, stream.Reader) // if the engine breaks it off, the wait fails too
 	}()
+	if stdin != nil {
+		go func() {
+			_, _ = io.Copy(stream.Conn, stdin) // a command need not read it all
+			_ = stream.CloseWrite()
+		}()
+	}
 	return nil
 }
 
@@ -90,7 +99,7 @@ func (c *dockerContainer) signal(sig syscall.Signal) {
 func (c *dockerContainer) wait() wire.Result {
 	ctx := context.Background()
 	status, err := c.awaitExit(ctx)
-	for tries := 0; err != nil && tries < mostRejoins && c.rejoin(ctx); tries++ {
+	for tries := 0; err != nil && tries < mostRejoins && !c.redirected() && c.rejoin(ctx); tries++ {
 		status, err = c.awaitExit(ctx)
 	}
 	if c.lost = err != nil; c.lost {
@@ -102,6 +111,11 @@ func (c *dockerContainer) wait() wire.Result {
 		result.Message = fmt.Sprintf("it ran out of memory, having %s; ask for more in resources.memory", c.Resources.Memory.Rounded())
 	}
 	return result
+}
+
+// redirected reports whether a stream of the task is a file, which an engine's restart would leave with a gap.
+func (c *dockerContainer) redirected() bool {
+	return c.streams != nil && cmp.Or(c.streams.stdin, c.streams.stdout.file, c.streams.stderr.file) != nil
 }
 
 // rejoin waits for an engine that has broken off, since containers can outlive
@@ -133,7 +147,9 @@ func (c *dockerContainer) rejoin(ctx context.Context) bool {
 
 func (c *dockerContainer) cleanUp() error {
 	defer c.release()
-	c.detach(tailPatience)
+	if c.detach(tailPatience); c.area != nil && !c.lost {
+		c.uncollected = c.collect()
+	}
 	if err := c.remove(context.Background(), c.name); c.lost {
 		return err
 	}

@@ -44,9 +44,10 @@ type dockerRuntime struct {
 
 type engine struct {
 	*client.Client
-	cpus   container.CPUs
-	podman bool
-	root   string // the folder that holds its images
+	cpus    container.CPUs
+	podman  bool
+	layouts layouts
+	root    string // the folder that holds its images
 }
 
 // newDockerRuntime returns a runtime whose pulls end with life.
@@ -122,6 +123,11 @@ func (d *dockerRuntime) create(ctx context.Context, t *task) (*engine, error) {
 	}
 	ctx, cancel := seeThrough(ctx)
 	defer cancel()
+	if t.area != nil {
+		if err := e.planMounts(ctx, t); err != nil {
+			return nil, err
+		}
+	}
 	if _, err := e.ContainerCreate(ctx, e.specify(t)); err != nil {
 		_ = e.removeOnce(ctx, t.name) // if it exists, it was never started
 		return nil, blameEngine("creating the container", err)
@@ -134,24 +140,32 @@ func seeThrough(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), enginePatience)
 }
 
-// specify keeps the image's entry point, as docker run does.
+// specify keeps the image's entry point, as docker run does, unless the task is an executor.
 func (e *engine) specify(t *task) client.ContainerCreateOptions {
 	memory := int64(max(t.Resources.Memory, leastMemory))
 	cpus := max(min(t.Resources.CPUs, e.cpus), leastCPUs)
 	limits := docker.Resources{NanoCPUs: int64(cpus) * 1e9 / int64(container.CPU), Memory: memory, MemorySwap: memory}
-	env := t.env
+	env := t.env()
 	if len(t.gpus) > 0 {
 		limits.DeviceRequests = []docker.DeviceRequest{{DeviceIDs: t.gpuIDs(), Capabilities: [][]string{{"gpu"}}}}
 	} else { // CUDA images ask for every GPU, and some engines are set to oblige
-		env = append(slices.Clip(env), "NVIDIA_VISIBLE_DEVICES=void")
+		env = append(env, "NVIDIA_VISIBLE_DEVICES=void")
 	}
-	return client.ContainerCreateOptions{
+	options := client.ContainerCreateOptions{
 		Name: t.name,
 		Config: &docker.Config{Image: t.Image, Cmd: t.Command, Env: lastOfEach(env), WorkingDir: t.Workdir,
 			AttachStdout: true, AttachStderr: true, Labels: map[string]string{"berth.attempt": t.name}},
 		// The agent keeps the output itself, within bounds.
 		HostConfig: &docker.HostConfig{Resources: limits, NetworkMode: docker.NetworkMode(t.network), LogConfig: docker.LogConfig{Type: "none"}},
 	}
+	if c := options.Config; t.stdin() != nil {
+		c.OpenStdin, c.AttachStdin, c.StdinOnce = true, true, true
+	}
+	if c := options.Config; len(t.Executors) > 0 {
+		c.Entrypoint, c.Cmd = t.Command[:1], t.Command[1:]
+	}
+	addMounts(options.HostConfig, t)
+	return options
 }
 
 // lastOfEach drops the variables that a later one overrides, which engines do not all do.
@@ -178,7 +192,7 @@ func blameEngine(doing string, err error) error {
 	case aboutCommand && mentions(err, "permission denied", "is a directory", "format error", "not executable"),
 		mentions(err, "chdir", "workdir", "cwd", "not a directory", "unable to find user", "unable to find group", "argument list too long"):
 		return cannotRun(statusCannotRun, err)
-	case errdefs.IsInvalidArgument(err):
+	case errdefs.IsInvalidArgument(err), mentions(err, "/scratch/") && !mentions(err, diskFull): // the latter is a file that cannot be mounted there
 		return cannotRun(statusRefused, err)
 	case mentions(err, "oom-killed", "memory limit too low", "unable to set memory limit"):
 		return &refusal{wire.Result{Ending: wire.OutOfMemory, Message: "its memory is too little for a container to start; ask for more in resources.memory"}}

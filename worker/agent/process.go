@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -36,16 +37,16 @@ type processRuntime struct{}
 type processGroup struct {
 	cmd     *exec.Cmd
 	dir     attemptDir
-	output  *os.File
+	pipes   []*os.File
 	drained chan struct{}
 	stopped atomic.Bool
 }
 
 func (processRuntime) start(_ context.Context, t *task) (process, error) {
-	if err := os.Mkdir(t.dir.scratch(), 0o700); err != nil {
+	if err := os.MkdirAll(t.dir.scratch(), 0o700); err != nil {
 		return nil, err
 	}
-	cmd := &exec.Cmd{Args: t.Command, Dir: cmp.Or(t.Workdir, t.dir.scratch()), Env: processEnv(t),
+	cmd := &exec.Cmd{Args: t.Command, Dir: processWorkdir(t), Env: processEnv(t),
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
 	if info, err := os.Stat(cmd.Dir); err != nil || !info.IsDir() {
 		return nil, cannotRun(statusCannotRun, fmt.Errorf("its workdir %s is not a folder on this node", cmd.Dir))
@@ -54,21 +55,48 @@ func (processRuntime) start(_ context.Context, t *task) (process, error) {
 	if cmd.Path, err = lookPath(t.Command[0], cmp.Or(t.Env["PATH"], os.Getenv("PATH")), cmd.Dir); err != nil {
 		return nil, cannotRun(statusNotFound, err)
 	}
-	reader, writer, err := os.Pipe()
-	if err != nil {
-		return nil, err
+	if stdin := t.stdin(); stdin != nil {
+		cmd.Stdin = stdin
 	}
-	defer writer.Close()
-	cmd.Stdout, cmd.Stderr = writer, writer
-	if err := cmd.Start(); err != nil {
-		return nil, errors.Join(blame(err), reader.Close())
+	p := &processGroup{cmd: cmd, dir: t.dir, drained: make(chan struct{})}
+	return p, p.begin(t.outputs())
+}
+
+// processWorkdir is among the task's files if it has any, or if the node has no such folder.
+func processWorkdir(t *task) string {
+	if t.area != nil {
+		if _, err := os.Stat(t.Workdir); err != nil || len(t.Files.Inputs)+len(t.Files.Outputs)+len(t.Files.Volumes) > 0 {
+			return t.area.Outside(t.Workdir)
+		}
 	}
-	p := &processGroup{cmd: cmd, dir: t.dir, output: reader, drained: make(chan struct{})}
-	go func() {
-		defer close(p.drained)
-		_, _ = io.Copy(t.output, reader) // it ends at the end of the output, or at the deadline that cleanUp sets
-	}()
-	return p, nil
+	return cmp.Or(t.Workdir, t.dir.scratch())
+}
+
+// begin starts the process, with one pipe for both streams if they go to one place, which keeps their order.
+func (p *processGroup) begin(stdout, stderr io.Writer) error {
+	var copying sync.WaitGroup
+	for _, to := range slices.Compact([]io.Writer{stdout, stderr}) {
+		reader, writer, err := os.Pipe()
+		if err != nil {
+			p.closePipes()
+			return err
+		}
+		defer writer.Close()
+		p.pipes, p.cmd.Stdout, p.cmd.Stderr = append(p.pipes, reader), cmp.Or[io.Writer](p.cmd.Stdout, writer), writer
+		copying.Go(func() { _, _ = io.Copy(to, reader) }) // it ends at the end of the output, or at the deadline that cleanUp sets
+	}
+	go func() { copying.Wait(); close(p.drained) }()
+	if err := p.cmd.Start(); err != nil {
+		p.closePipes()
+		return blame(err)
+	}
+	return nil
+}
+
+func (p *processGroup) closePipes() {
+	for _, pipe := range p.pipes {
+		_ = pipe.Close() // it was only read
+	}
 }
 
 // processEnv passes on only what a program needs to work, and so none of the agent's secrets.
@@ -77,7 +105,7 @@ func processEnv(t *task) []string {
 		name, _, _ := strings.Cut(pair, "=")
 		return !slices.Contains([]string{"PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR"}, name) && !strings.HasPrefix(name, "LC_")
 	})
-	return append(slices.Concat(env, t.env), scratchVariable+"="+t.dir.scratch(), "CUDA_VISIBLE_DEVICES="+strings.Join(t.gpuIDs(), ","))
+	return append(slices.Concat(env, t.env()), scratchVariable+"="+t.dir.scratch(), "CUDA_VISIBLE_DEVICES="+strings.Join(t.gpuIDs(), ","))
 }
 
 func (t *task) gpuIDs() []string {
@@ -136,7 +164,7 @@ func (p *processGroup) wait() wire.Result {
 
 // cleanUp looks through all processes only if it has cause to, since that is slow.
 func (p *processGroup) cleanUp() error {
-	defer p.output.Close()
+	defer p.closePipes()
 	suspect := p.stopped.Load()
 	p.signal(syscall.SIGKILL)
 	select {
@@ -146,7 +174,9 @@ func (p *processGroup) cleanUp() error {
 	}
 	if suspect {
 		_ = killStrays(context.Background(), p.dir.scratch(), nil) // the node's shutdown looks again
-		_ = p.output.SetReadDeadline(time.Now().Add(drainPatience))
+		for _, pipe := range p.pipes {
+			_ = pipe.SetReadDeadline(time.Now().Add(drainPatience))
+		}
 		<-p.drained
 	}
 	return nil

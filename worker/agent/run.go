@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"syscall"
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/worker/agent/internal/stage"
 )
 
 // The exit statuses of a command that never ran, as shells and docker give them.
@@ -24,11 +26,33 @@ type task struct {
 	*wire.Job
 	name    string // unique among all that share an engine
 	dir     attemptDir
-	env     []string // the job's, then berth's own
+	id      wire.Attempt
 	gpus    []int
 	network string
 	output  io.Writer
 	phase   func(phase) // tells what the start is waiting for
+
+	// These are set only for an executor of a [sequence].
+	area        *stage.Area
+	streams     *streams
+	mounts      []string // in its container
+	uncollected error    // why its outputs could not be had from its container
+}
+
+// outputs returns where the task's standard output and standard error go.
+func (t *task) outputs() (stdout, stderr io.Writer) {
+	if t.streams == nil {
+		return t.output, t.output
+	}
+	return &t.streams.stdout, &t.streams.stderr
+}
+
+// stdin returns nil if the task has none.
+func (t *task) stdin() *os.File {
+	if t.streams == nil {
+		return nil
+	}
+	return t.streams.stdin
 }
 
 // A runtime starts tasks.
@@ -101,8 +125,10 @@ func begin(ctx context.Context, r runtime, t *task) (process, error) {
 	if len(t.gpus) < t.Resources.GPUs {
 		return nil, fmt.Errorf("it needs %d GPUs, and %d are free", t.Resources.GPUs, len(t.gpus))
 	}
-	if err := t.dir.record(); err != nil {
-		return nil, fmt.Errorf("recording the attempt: %w", err)
+	if t.area == nil { // else its sequence has
+		if err := t.dir.record(); err != nil {
+			return nil, fmt.Errorf("recording the attempt: %w", err)
+		}
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -119,7 +145,8 @@ func notStarted(ctx context.Context, t *task, err error) wire.Result {
 	}
 	if result.Ending == wire.Exited {
 		// The words name the command, which only those who may read the output may see.
-		_, _ = fmt.Fprintf(t.output, "berth: %s\n", result.Message) // a spool takes everything
+		_, stderr := t.outputs()
+		_, _ = fmt.Fprintf(stderr, "berth: %s\n", result.Message) // a spool takes everything
 		result.Message = fmt.Sprintf("its command could not be started (status %d); its output says why", *result.ExitCode)
 	}
 	result.Ended = time.Now()

@@ -50,7 +50,7 @@ func (t trial) task(command ...string) *task {
 	id := wire.Attempt{Container: 7, Number: 1}
 	job := &wire.Job{Index: 3, Image: t.image, Command: command, Env: map[string]string{"GREETING": "a b\n'$c'", "BERTH_INDEX": "forged"},
 		Timeout: container.Duration(2 * time.Minute), Resources: container.Resources{CPUs: container.CPU / 2, Memory: 32 * container.MiB}}
-	return &task{Job: job, name: fmt.Sprint("berth-test-", time.Now().UnixNano()), dir: state.attempt(id), env: environment(id, job),
+	return &task{Job: job, name: fmt.Sprint("berth-test-", time.Now().UnixNano()), dir: state.attempt(id), id: id,
 		network: "none", output: &transcript{}, phase: func(phase) {}}
 }
 

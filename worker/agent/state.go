@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/host"
@@ -20,7 +19,7 @@ import (
 //	shut-down              no agent may start here again
 //	attempts/c-12.1/       the record that this attempt was taken on
 //	  process, container   what runs for it
-//	  scratch/             a plain process's working folder
+//	  scratch/             its staged files, and a plain process's working folder
 //	  output               a spool
 //	  result.json          it is over
 type stateDir string
@@ -65,9 +64,7 @@ func (s stateDir) attempts() (map[wire.Attempt]attemptDir, error) {
 	entries, err := os.ReadDir(s.attemptsDir())
 	found := map[wire.Attempt]attemptDir{}
 	for _, entry := range entries {
-		var id wire.Attempt
-		name, number, _ := strings.Cut(entry.Name(), ".")
-		if id.Number, _ = strconv.Atoi(number); id.Number > 0 && id.Container.UnmarshalText([]byte(name)) == nil {
+		if id, ok := wire.ParseAttempt(entry.Name()); ok {
 			found[id] = s.attempt(id)
 		}
 	}

@@ -29,10 +29,12 @@ type Parts struct {
 	Loop       *reconcile.Loop
 	Store      *queue.Store
 	Agents     http.Handler
+	Relay      http.Handler // serves [wire.FilesPath]
 	Programs   http.Handler // serves [wire.ProgramPath]; nil if nodes need none
 	Storage    *storage.Access
 	Warners    []Warner
 	AdminToken string
+	Version    string
 	Log        *slog.Logger
 
 	// CheckEngine, if set, says why nodes could not run an image, if they could not.
@@ -89,7 +91,7 @@ func (s *server) routes() []route {
 	for _, verb := range []step.NodeVerb{step.HoldNode, step.DrainNode, step.ResumeNode, step.TerminateNode} {
 		routes = append(routes, route{"POST /api/v1/nodes/{id}/" + string(verb), operators, nil, func(c call) error { return s.commandNode(c, verb) }})
 	}
-	return routes
+	return append(routes, s.tesRoutes(owners, everyone)...)
 }
 
 // NewHandler returns the handler of all routes.
@@ -99,6 +101,7 @@ func NewHandler(parts Parts) http.Handler {
 		mux.HandleFunc(r.pattern, func(w http.ResponseWriter, req *http.Request) { s.fail(w, req, s.serve(r, call{Request: req, w: w})) })
 	}
 	mux.Handle("GET "+wire.Path, s.Agents) // an agent proves itself in its hello
+	mux.Handle("POST "+wire.FilesPath+"{attempt}/{verb}", s.Relay)
 	if s.Programs != nil {
 		mux.Handle("GET "+wire.ProgramPath+"{sha256}", s.Programs)
 	}

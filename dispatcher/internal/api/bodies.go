@@ -18,12 +18,9 @@ const maxBody = 32 * container.MiB
 // readBody decodes the body strictly, and also returns it as it came.
 func readBody[T any](c call) (T, []byte, error) {
 	var body T
-	data, err := io.ReadAll(http.MaxBytesReader(c.w, c.Body, int64(maxBody)))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return body, nil, problem(http.StatusRequestEntityTooLarge, "the body is over %s; use count for like containers, or split it", maxBody)
-	}
+	data, err := c.bytes()
 	if err != nil {
-		return body, nil, problem(http.StatusBadRequest, "reading the body: %v", err)
+		return body, nil, err
 	}
 	values, err := document.ParseJSON(data)
 	if err != nil {
@@ -34,6 +31,17 @@ func readBody[T any](c call) (T, []byte, error) {
 	}
 	err = document.Decode(values[0], &body)
 	return body, data, err
+}
+
+func (c call) bytes() ([]byte, error) {
+	data, err := io.ReadAll(http.MaxBytesReader(c.w, c.Body, int64(maxBody)))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, problem(http.StatusRequestEntityTooLarge, "the body is over %s; use count for like containers, or split it", maxBody)
+	}
+	if err != nil {
+		return nil, problem(http.StatusBadRequest, "reading the body: %v", err)
+	}
+	return data, nil
 }
 
 func reply[T any](c call, status int, body T) error {

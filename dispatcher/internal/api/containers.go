@@ -11,6 +11,7 @@ import (
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/document"
+	"github.com/berth-dispatch/berth/lib/storage"
 )
 
 // visible returns the container in the path. Another user's is as good as absent.
@@ -29,8 +30,19 @@ func (s *server) visible(c call) (api.Container, error) {
 // redact removes what the caller's role may not read.
 func (c call) redact(found *api.Container) {
 	if c.caller.Role != api.Admin && c.caller.Role != api.User {
-		found.Command, found.Env = nil, nil
+		found.Command, found.Env, found.Executors, found.Inputs = nil, nil, nil, withoutContent(found.Inputs)
+		for i := range found.Inputs {
+			found.Inputs[i].URL = storage.Redacted(found.Inputs[i].URL)
+		}
 	}
+}
+
+func withoutContent(inputs []container.Input) []container.Input {
+	inputs = slices.Clone(inputs)
+	for i := range inputs {
+		inputs[i].Content = nil
+	}
+	return inputs
 }
 
 func (s *server) getContainer(c call) error {
@@ -67,6 +79,7 @@ func (s *server) listContainers(c call) error {
 	}
 	for i := range page.Containers {
 		c.redact(&page.Containers[i])
+		page.Containers[i].Inputs = withoutContent(page.Containers[i].Inputs)
 	}
 	return reply(c, http.StatusOK, page)
 }

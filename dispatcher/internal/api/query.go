@@ -18,6 +18,9 @@ import (
 const (
 	defaultPage = 256
 	largestPage = 10_000
+
+	// anyParameter, among those that a route takes, has it ignore the ones that it does not know.
+	anyParameter = "*"
 )
 
 // checkQuery refuses a parameter that the route would ignore, since a
@@ -28,7 +31,7 @@ func checkQuery(req *http.Request, known []string) error {
 		return problem(http.StatusBadRequest, "the query is malformed: %v", err)
 	}
 	for name := range values {
-		if !slices.Contains(known, name) {
+		if !slices.Contains(known, name) && !slices.Contains(known, anyParameter) {
 			return document.Errorf(name, "unknown parameter; this route takes %s", cmp.Or(strings.Join(known, ", "), "none"))
 		}
 	}

@@ -75,27 +75,49 @@ func (s *server) submitNew(c call, submission step.Submit) ([]step.Span, error) 
 	}
 	total := 0
 	for i := range requests {
-		if err := s.prepare(c, &requests[i], fmt.Sprintf("containers[%d]", i)); err != nil {
-			return nil, err
+		if err := s.prepare(c, &requests[i]); err != nil {
+			return nil, under(err, fmt.Sprintf("containers[%d]", i))
 		}
 		if total += requests[i].Count; total > container.MaxCount {
 			return nil, document.Errorf("containers", "their counts come to over %d; split the work into several submissions", container.MaxCount)
 		}
 	}
-	if i := slices.IndexFunc(requests, func(r container.Request) bool { return s.Config.Runtime.UsesEngine(r.Image) }); i >= 0 && s.CheckEngine != nil {
-		if err := s.CheckEngine(c.Context()); err != nil {
-			return nil, document.Errorf(fmt.Sprintf("containers[%d].image", i),
-				"there is no container engine to run it (%v); start Docker or Podman, or set DOCKER_HOST for berth serve, "+
-					"or set runtime: process to run commands without their images", err)
+	if i := slices.IndexFunc(requests, s.usesEngine); i >= 0 {
+		if err := s.checkEngine(c); err != nil {
+			return nil, under(err, fmt.Sprintf("containers[%d]", i))
 		}
 	}
+	s.reserveForInputs(c.Context(), requests)
 	return s.submitAfterAncestors(c, submission)
 }
 
+// under returns an error as seen from the document that holds its field.
+func under(err error, parent string) error {
+	if problem, ok := errors.AsType[*document.Error](err); ok {
+		return problem.Under(parent)
+	}
+	return err
+}
+
+func (s *server) usesEngine(r container.Request) bool {
+	return slices.ContainsFunc(r.Commands(), func(e container.Executor) bool { return s.Config.Runtime.UsesEngine(e.Image) })
+}
+
+func (s *server) checkEngine(c call) error {
+	if s.CheckEngine == nil {
+		return nil
+	}
+	if err := s.CheckEngine(c.Context()); err != nil {
+		return document.Errorf("image", "there is no container engine to run it (%v); start Docker or Podman, or set DOCKER_HOST for berth serve, "+
+			"or set runtime: process to run commands without their images", err)
+	}
+	return nil
+}
+
 // prepare checks a request, and fills in its owner and the defaults.
-func (s *server) prepare(c call, r *container.Request, field string) error {
+func (s *server) prepare(c call, r *container.Request) error {
 	if problem := r.Check(); problem != nil {
-		return problem.Under(field)
+		return problem
 	}
 	owner, err := c.scope(r.Owner)
 	if err != nil {
@@ -103,18 +125,18 @@ func (s *server) prepare(c call, r *container.Request, field string) error {
 	}
 	r.Owner = cmp.Or(owner, c.caller.Owner)
 	s.Config.Fill(r)
-	if problem := s.checkOutside(r); problem != nil {
-		return problem.Under(field)
+	if problem := cmp.Or(s.checkOutside(r), s.checkStaging(r)); problem != nil {
+		return problem
 	}
 	switch runtime := s.Config.Runtime; {
-	case r.Image != "" || runtime == wire.Process:
+	case runtime == wire.Process || !slices.ContainsFunc(r.Commands(), func(e container.Executor) bool { return e.Image == "" }):
 		return nil
 	case runtime == wire.Docker:
-		return document.Errorf(field+".image", "required, since the runtime is docker; name one such as ubuntu:24.04")
+		return document.Errorf("image", "required, since the runtime is docker; name one such as ubuntu:24.04")
 	case s.Config.Cloud.Driver != config.DriverLocal:
-		return document.Errorf(field+".image", "required, since only local nodes run plain processes; name one such as ubuntu:24.04")
+		return document.Errorf("image", "required, since only local nodes run plain processes; name one such as ubuntu:24.04")
 	case c.caller.Role != api.Admin:
-		return problem(http.StatusForbidden, "%s.image: required; only an admin may run a plain process on a node, so name an image such as ubuntu:24.04", field)
+		return problem(http.StatusForbidden, "image: required; only an admin may run a plain process on a node, so name an image such as ubuntu:24.04")
 	default:
 		return nil
 	}

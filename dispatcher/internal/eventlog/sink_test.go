@@ -14,7 +14,7 @@ func TestAWriteThatWasCutShortAnywhereIsFinishedAndNotRepeated(t *testing.T) {
 	dir := t.TempDir()
 	path, events := filepath.Join(dir, "log"), []api.Event{{Cursor: "1-1", ID: 1, Group: 1}, {Cursor: "1-2", ID: 2, Group: 1}, {Cursor: "2-1", ID: 1, Group: 1}}
 	appended := func(before string) string {
-		s := sink{Target: step.Target{Path: path}, storage: storage.New([]string{dir}, t.TempDir(), "")}
+		s := sink{Target: step.Target{Path: path}, storage: storage.New([]string{dir}, "", t.TempDir())}
 		if err := os.WriteFile(path, []byte(before), 0o600); err != nil || s.append(events) != nil {
 			t.Fatal("it cannot be written")
 		}

@@ -33,6 +33,7 @@ type Hub struct {
 	store    *queue.Store
 	log      *slog.Logger
 	settings wire.Welcome
+	rules    wire.Files // of storage, for every job
 
 	mu       sync.Mutex
 	sessions map[int64]*session
@@ -43,6 +44,7 @@ type Hub struct {
 func NewHub(c *config.Config, logins map[string]wire.Login, loop *reconcile.Loop, store *queue.Store, log *slog.Logger) *Hub {
 	heartbeat := min(max(time.Duration(c.Pool.LostTimeout)/4, fastestHeartbeat), slowestHeartbeat)
 	return &Hub{loop: loop, store: store, log: log, sessions: map[int64]*session{},
+		rules: wire.Files{Allow: c.Storage.Allow, Shared: c.Storage.Shared, Private: c.StateDir},
 		settings: wire.Welcome{Heartbeat: container.Duration(heartbeat), Runtime: c.Runtime,
 			Network: c.Containers.Network, MaxOutput: c.Containers.MaxOutput, StopGrace: c.Containers.StopGrace, Logins: logins}}
 }

@@ -101,6 +101,8 @@ func (s *session) readReports(ctx context.Context, tasks *errgroup.Group) error 
 			return err
 		case report.Output != nil:
 			tasks.Go(func() error { return s.storeOutput(ctx, report.Attempt, *report.Output) })
+		case report.Result != nil && report.Result.Record != nil:
+			tasks.Go(func() error { return s.storeRecord(ctx, report) })
 		default:
 			s.loop.Post(step.Report{Node: s.node, Report: report})
 		}
@@ -111,9 +113,26 @@ func (s *session) storeOutput(ctx context.Context, a wire.Attempt, chunk wire.Ch
 	if chunk.Offset < 0 || len(chunk.Data) > wire.MaxChunk {
 		return errors.New("the agent sent a malformed piece of output")
 	}
-	// Hanging up would not mend the database, and would hold up the node's other containers.
+	if err := s.insist(ctx, a, func() error { return s.store.AppendOutput(ctx, a, chunk, s.settings.MaxOutput) }); err != nil {
+		return err
+	}
+	return socket.Write(ctx, s.conn, wire.Order{Attempt: a, Stored: chunk.End()})
+}
+
+// storeRecord passes a result on to the loop once its record is stored.
+func (s *session) storeRecord(ctx context.Context, report wire.Report) error {
+	err := s.insist(ctx, report.Attempt, func() error { return s.store.KeepRecord(ctx, report.Attempt, report.Result.Record) })
+	if err == nil {
+		s.loop.Post(step.Report{Node: s.node, Report: report})
+	}
+	return err
+}
+
+// insist stores something of an attempt, for as long as this node runs it.
+// Hanging up would not mend the database, and would hold up the node's other containers.
+func (s *session) insist(ctx context.Context, a wire.Attempt, store func() error) error {
 	for try := 0; s.runs(a); try++ {
-		err := s.store.AppendOutput(ctx, a, chunk, s.settings.MaxOutput)
+		err := store()
 		if err == nil {
 			break
 		}
@@ -126,7 +145,7 @@ func (s *session) storeOutput(ctx context.Context, a wire.Attempt, chunk wire.Ch
 		case <-time.After(outputRetry):
 		}
 	}
-	return socket.Write(ctx, s.conn, wire.Order{Attempt: a, Stored: chunk.End()})
+	return nil
 }
 
 func (s *session) sendOrders(ctx context.Context) error {
@@ -170,6 +189,12 @@ func (s *session) job(ctx context.Context, order step.Order) (*wire.Job, error) 
 		s.group, s.request = order.Group, request
 	}
 	r := &s.request
-	return &wire.Job{Index: r.FirstIndex + order.Offset, Image: r.Image, Command: r.Command, Env: r.Env,
-		Workdir: r.Workdir, Resources: r.Resources, Timeout: r.Timeout}, nil
+	job := &wire.Job{Index: r.FirstIndex + order.Offset, Image: r.Image, Command: r.Command, Env: r.Env,
+		Workdir: r.Workdir, Resources: r.Resources, Timeout: r.Timeout, Executors: r.Executors}
+	if len(r.Inputs)+len(r.Outputs)+len(r.Volumes)+len(r.Executors) > 0 {
+		job.Files = new(s.rules)
+		job.Files.Owner, job.Files.Volumes = r.Owner, r.Volumes
+		job.Files.Inputs, job.Files.Outputs = r.FilesAt(job.Index)
+	}
+	return job, nil
 }

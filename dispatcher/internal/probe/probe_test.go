@@ -16,7 +16,7 @@ import (
 )
 
 func newProber(t *testing.T, dir, script string) *Prober {
-	return &Prober{Storage: storage.New([]string{dir + "/a", dir + "/b"}, t.TempDir(), ""),
+	return &Prober{Storage: storage.New([]string{dir + "/a", dir + "/b"}, "", t.TempDir()),
 		Settings: config.Dependencies{CheckTimeout: container.Duration(time.Minute), Gates: map[string][]string{"g": {"sh", "-c", script}}},
 		Request: func(context.Context, container.GroupID) (container.Request, error) {
 			return container.Request{Name: "$(x) 'y'", Labels: map[string]string{"run": "1"}}, nil

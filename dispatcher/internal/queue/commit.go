@@ -138,7 +138,7 @@ func (c *commit) storeHead() {
 func (c *commit) storeWork(changes *step.Changes) {
 	for _, k := range changes.Classes {
 		n := k.Needs
-		c.insert(classRows, k.ID, k.Owner, k.Priority, n.CPUs, n.Memory, n.Disk, n.GPUs, n.Arch, n.Spot)
+		c.insert(classRows, k.ID, k.Owner, k.Priority, n.CPUs, n.Memory, n.Disk, n.GPUs, n.Arch, n.Spot, n.Zones)
 		c.head.LastClass = k.ID
 	}
 	c.storeGroups(changes.Groups)
@@ -165,7 +165,7 @@ func (c *commit) storeGroups(groups []step.Group) {
 		if g.Dependencies != nil {
 			dependencies, _ = json.Marshal(g.Dependencies) // strings and ids always encode
 		}
-		c.insert(groupRows, g.Group, g.First, last, r.Owner, r.MaxAttempts, c.at, asJSON[*container.Request]{r}, string(dependencies), r.EventLog)
+		c.insert(groupRows, g.Group, g.First, last, r.Owner, r.MaxAttempts, c.at, asJSON[*container.Request]{r}, string(dependencies), r.EventLog, r.Name, r.Task)
 		for name, value := range r.Labels {
 			c.insert(labelRows, name, value, g.Group)
 		}

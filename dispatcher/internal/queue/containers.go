@@ -47,7 +47,7 @@ func view(t tx, ids []container.ID) ([]api.Container, error) {
 			&state, &reason, &message, &outcome, &outcomeMessage, &cancelling, &exitCode, &bill.Cost, &bill.Rate}, func() {
 			bill.Placed = nanos(placed).time()
 			c := api.Container{ID: container.ID(id), Group: container.GroupID(group), Node: container.NodeID(node), State: container.State(state),
-				Cancelling: cancelling, Attempts: int(attempts), Interruptions: int(interruptions), Cost: money(bill.Total(time.Now())),
+				Cancelling: cancelling, Attempts: int(attempts), Interruptions: int(interruptions), Cost: money(bill.Total(time.Now())), CostPerHour: money(bill.Rate),
 				Reason: container.Reason{Code: container.ReasonCode(reason), Message: message}, StartedAt: nanos(started).time(),
 				Outcome: container.Outcome{Code: container.OutcomeCode(outcome), Message: outcomeMessage}, EndedAt: nanos(ended).time()}
 			if exitCode.Valid {
@@ -79,7 +79,7 @@ func classesOf(t tx, ids []step.ClassID) (map[step.ClassID]step.ClassKey, error)
 	}](t, `SELECT * FROM classes WHERE id IN (%s)`, ids)
 	classes := make(map[step.ClassID]step.ClassKey, len(rows))
 	for _, k := range rows {
-		classes[k.ID] = step.ClassKey{Owner: k.Owner, Priority: k.Priority, Needs: container.Needs{Resources: k.resources(), Arch: k.Arch, Spot: k.Spot}}
+		classes[k.ID] = step.ClassKey{Owner: k.Owner, Priority: k.Priority, Needs: container.Needs{Resources: k.resources(), Arch: k.Arch, Spot: k.Spot, Zones: k.Zones}}
 	}
 	return classes, err
 }
@@ -112,7 +112,7 @@ func parseRequest(text string) (container.Request, error) {
 	if err := json.Unmarshal([]byte(text), &r); err != nil {
 		return container.Request{}, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	if len(r.Command) == 0 {
+	if len(r.Commands()[0].Command) == 0 {
 		return r, fmt.Errorf("%w: it has no command", ErrDamaged)
 	}
 	return r, nil
@@ -125,18 +125,22 @@ func (g group) describe(c *api.Container) {
 		return
 	}
 	c.Name, c.Index, c.SubmittedAt = r.Name, r.FirstIndex+int(c.ID-g.first), g.submitted.time()
-	c.Image, c.Command, c.Env, c.Workdir, c.Timeout, c.MaxAttempts, c.Labels = r.Image, r.Command, r.Env, r.Workdir, r.Timeout, r.MaxAttempts, r.Labels
+	first := r.Commands()[0]
+	c.Image, c.Command, c.Env, c.Workdir, c.Timeout, c.MaxAttempts, c.Labels = first.Image, first.Command, first.Env, first.Workdir, r.Timeout, r.MaxAttempts, r.Labels
+	c.Inputs, c.Outputs, c.Volumes, c.Executors, c.Zones = r.Inputs, r.Outputs, r.Volumes, r.Executors, r.Zones
 	c.After, c.AfterEach, c.WaitFor, c.Gate, c.EventLog = r.After, r.AfterEach, r.WaitFor, r.Gate, r.EventLog
 	c.Reason = c.Reason.For(c.Index)
 }
 
 // Request returns what a group asked for. It fails with ErrDamaged if that cannot be read.
 func (s *Store) Request(ctx context.Context, id container.GroupID) (container.Request, error) {
-	text, err := one[string](ctx, s.state.reader, `SELECT request FROM container_groups WHERE id = ?`, id)
+	row, err := one[struct{ Request, Task string }](ctx, s.state.reader, `SELECT request, task FROM container_groups WHERE id = ?`, id)
 	if err != nil {
 		return container.Request{}, err
 	}
-	return parseRequest(text)
+	r, err := parseRequest(row.Request)
+	r.Task = row.Task
+	return r, err
 }
 
 // Labelled returns the groups that have all the labels, of which there must be one or more.

@@ -22,8 +22,8 @@ const (
 
 func (t table) columns() string {
 	return [tables]string{
-		classRows:      `classes (id, owner, priority, cpus, memory, disk, gpus, arch, spot)`,
-		groupRows:      `container_groups (id, first_id, last_id, owner, max_attempts, submitted_at, request, dependencies, event_log)`,
+		classRows:      `classes (id, owner, priority, cpus, memory, disk, gpus, arch, spot, zones)`,
+		groupRows:      `container_groups (id, first_id, last_id, owner, max_attempts, submitted_at, request, dependencies, event_log, name, task)`,
 		labelRows:      `labels (name, value, group_id)`,
 		containerRows:  `containers (id, group_id, class_id, state, reason, message, awaits)`,
 		transitionRows: `transitions (id, at, first_id, last_id, class_id, state, reason, message, node_id, attempts, note, was)`,

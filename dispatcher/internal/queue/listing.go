@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -26,30 +27,37 @@ type run struct{ First, Last container.ID }
 type source func(t tx, from container.ID, stride int) (runs []run, horizon container.ID, err error)
 
 // Containers returns up to limit containers that match and come after the given one.
+func (s *Store) Containers(ctx context.Context, f api.Filter, after container.ID, limit int) (found []api.Container, err error) {
+	err = s.state.read(ctx, func(t tx) error {
+		ids, err := matching(t, f, after, limit)
+		if err == nil {
+			found, err = view(t, ids)
+		}
+		return err
+	})
+	return found, err
+}
+
+// matching returns the ids of a page.
 //
 // No index serves every mix of conditions, and a planner that picks the wrong one
 // reads a million rows. So each condition is read from its own, and each skips
 // to where the others have their next match.
-func (s *Store) Containers(ctx context.Context, f api.Filter, after container.ID, limit int) (found []api.Container, err error) {
-	err = s.state.read(ctx, func(t tx) error {
-		var ids []container.ID
-		sources := sourcesOf(f)
-		for from, last := max(after+1, f.First), min(cmp.Or(f.Last, noID), noID-1); from <= last && len(ids) < limit; {
-			matches, next, err := leap(t, sources, run{from, last}, max(limit, leastStride))
-			if err != nil {
-				return err
-			}
-			for _, r := range matches {
-				for id := r.First; id <= r.Last && len(ids) < limit; id++ {
-					ids = append(ids, id)
-				}
-			}
-			from = next
+func matching(t tx, f api.Filter, after container.ID, limit int) (ids []container.ID, err error) {
+	sources := sourcesOf(f)
+	for from, last := max(after+1, f.First), min(cmp.Or(f.Last, noID), noID-1); from <= last && len(ids) < limit; {
+		matches, next, err := leap(t, sources, run{from, last}, max(limit, leastStride))
+		if err != nil {
+			return nil, err
 		}
-		found, err = view(t, ids)
-		return err
-	})
-	return found, err
+		for _, r := range matches {
+			for id := r.First; id <= r.Last && len(ids) < limit; id++ {
+				ids = append(ids, id)
+			}
+		}
+		from = next
+	}
+	return ids, nil
 }
 
 // leap returns what all the sources agree on at the start of a run, and where to go on from.
@@ -91,6 +99,14 @@ func sourcesOf(f api.Filter) (sources []source) {
 	for _, name := range slices.Sorted(maps.Keys(f.Labels)) {
 		sources = append(sources, query(`SELECT first_id, last_id FROM labels l JOIN container_groups g ON g.id = l.group_id
 			WHERE l.name = ? AND l.value = ? AND l.group_id >= `+fromGroup+` ORDER BY l.group_id LIMIT ?`, name, f.Labels[name]))
+	}
+	for _, name := range f.LabelNames {
+		sources = append(sources, query(`SELECT first_id, last_id FROM labels l JOIN container_groups g ON g.id = l.group_id
+			WHERE l.name = ? AND l.group_id >= `+fromGroup+` ORDER BY l.group_id LIMIT ?`, name))
+	}
+	if f.NamePrefix != "" {
+		sources = append(sources, query(groups+` WHERE SUBSTR(name, 1, CAST(? AS INTEGER)) = ? AND id >= `+fromGroup+` ORDER BY id LIMIT ?`,
+			utf8.RuneCountInString(f.NamePrefix), f.NamePrefix))
 	}
 	if f.Owner != "" {
 		sources = append(sources, query(groups+` WHERE owner = ? AND id >= `+fromGroup+` ORDER BY id LIMIT ?`, f.Owner))

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -52,7 +53,9 @@ func (s *Store) BeginPurge(ctx context.Context, runs []step.PurgeRun) (step.Purg
 		}
 		for first := r.First; first <= r.Last && err == nil; first += outputPerPurge {
 			err = s.output.write(ctx, func(t tx) error {
-				return t.exec(`DELETE FROM output WHERE container_id BETWEEN ? AND ?`, first, min(r.Last, first+outputPerPurge-1))
+				last := min(r.Last, first+outputPerPurge-1)
+				return cmp.Or(t.exec(`DELETE FROM output WHERE container_id BETWEEN ? AND ?`, first, last),
+					t.exec(`DELETE FROM records WHERE container_id BETWEEN ? AND ?`, first, last))
 			})
 		}
 		if err != nil {

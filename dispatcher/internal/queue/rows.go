@@ -93,6 +93,7 @@ type classRow struct {
 	GPUs     int             `db:"gpus"`
 	Arch     container.Arch  `db:"arch"`
 	Spot     bool            `db:"spot"`
+	Zones    container.Zones `db:"zones"`
 }
 
 func (r classRow) resources() container.Resources {

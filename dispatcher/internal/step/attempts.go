@@ -3,8 +3,10 @@ package step
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/worker"
@@ -84,7 +86,7 @@ func (e Hello) apply(c *Core) Answer {
 		switch {
 		case known[it.attempt()]:
 		case it.state == container.Running || it.cancelling || !n.InService():
-			c.lose(it, fmt.Sprintf("%s has no record of it", n.ID))
+			c.lose(it, fmt.Sprintf("%s has no record of it", n.ID), it.class.Needs)
 		default:
 			c.orderStart(it)
 		}
@@ -180,6 +182,12 @@ func (c *Core) conclude(it *item, r *wire.Result) {
 		ending.Outcome.Code = container.OutcomeTimeout
 	case wire.BadImage:
 		ending.Outcome.Code = container.OutcomeImageError
+	case wire.BadInput:
+		ending.Outcome.Code = container.OutcomeInputError
+	case wire.BadOutput:
+		ending.Outcome.Code = container.OutcomeOutputError
+	case wire.DiskFull:
+		c.pool.Drain(c.now, it.node, worker.Cause{Code: "disk_full", Message: fmt.Sprintf("its disk filled up under %s", it.id)})
 	case wire.ShutDown:
 		c.pool.ShuttingDown(c.now, it.node)
 	case wire.NodeFailed:
@@ -193,11 +201,27 @@ func (c *Core) conclude(it *item, r *wire.Result) {
 		ending = cancelled()
 	}
 	if ending.Outcome.Code == "" {
-		c.lose(it, fmt.Sprintf("%s reports: %s", it.node.ID, cmp.Or(r.Message, string(r.Ending))))
+		c.lose(it, fmt.Sprintf("%s reports: %s", it.node.ID, cmp.Or(r.Message, string(r.Ending))), c.needsAfter(it, r))
 		return
 	}
 	ending.ExitCode, ending.Started, ending.Ended = r.ExitCode, c.plausible(it, r.Started), c.plausible(it, r.Ended)
 	c.finish(it, ending)
+}
+
+// needsAfter returns what the next attempt asks of a node: after a full disk, more of that, if any node can have it.
+func (c *Core) needsAfter(it *item, r *wire.Result) container.Needs {
+	needs := it.class.Needs
+	if r.Ending != wire.DiskFull {
+		return needs
+	}
+	for _, factor := range []container.Bytes{2, 1} {
+		more := needs
+		more.Disk = factor * max(needs.Disk, r.Disk)
+		if slices.ContainsFunc(c.catalog.Offerings, func(o cloud.Offering) bool { return o.Suits(more) && c.largest(o).Holds(more.Resources) }) {
+			return more
+		}
+	}
+	return needs
 }
 
 // spotTries is how many interruptions a container takes before it runs on demand.
@@ -205,9 +229,9 @@ const spotTries = 2
 
 // lose gives up an attempt that is known to be over through its node's fault,
 // and puts the container back in its old place in line.
-func (c *Core) lose(it *item, why string) {
+func (c *Core) lose(it *item, why string, needs container.Needs) {
 	note, key := fmt.Sprintf("attempt %d was lost: %s", it.attempts, why), it.class.ClassKey
-	if !it.node.Reclaimed() {
+	if key.Needs = needs; !it.node.Reclaimed() {
 		it.faults++
 	} else {
 		it.interruptions++

@@ -111,7 +111,7 @@ func (c *Core) bury(n *worker.Node) {
 	c.decideOn(n, "gone", cause)
 	c.order(n, Order{Kind: HangUp})
 	for _, it := range c.on(n) {
-		c.lose(it, fmt.Sprintf("%s is gone (%s)", n.ID, n.Cause.Message))
+		c.lose(it, fmt.Sprintf("%s is gone (%s)", n.ID, n.Cause.Message), it.class.Needs)
 	}
 	c.bars.gone(c.now, n)
 }

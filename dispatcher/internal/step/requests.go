@@ -93,6 +93,8 @@ func (c *Core) impossible(r *container.Request) *document.Error {
 	const fix = "ask for less, or add a larger type to instance_types"
 	const tooMuch = "%v is more than any instance type has (the most is %v); " + fix
 	switch {
+	case !slices.ContainsFunc(c.catalog.Offerings, func(o cloud.Offering) bool { return needs.Zones.Allow(o.Zone) }):
+		return document.Errorf("zones", "no subnet is in %s; name other zones, or add one to cloud.ec2.subnets", needs.Zones)
 	case !slices.ContainsFunc(c.catalog.Offerings, suited):
 		return document.Errorf("arch", "no instance type is %s; ask for another architecture, or add such a type to instance_types", needs.Arch)
 	case needs.CPUs > most.CPUs:
@@ -100,7 +102,11 @@ func (c *Core) impossible(r *container.Request) *document.Error {
 	case needs.Memory > most.Memory:
 		return document.Errorf("resources.memory", tooMuch, needs.Memory, most.Memory.Rounded())
 	case needs.Disk > most.Disk:
-		return document.Errorf("resources.disk", tooMuch, needs.Disk, most.Disk.Rounded())
+		problem := document.Errorf("resources.disk", tooMuch, needs.Disk, most.Disk.Rounded())
+		if len(r.Inputs) > 0 {
+			problem.Problem += " (it is raised to hold the inputs)"
+		}
+		return problem
 	case needs.GPUs > most.GPUs:
 		return document.Errorf("resources.gpus", tooMuch, needs.GPUs, most.GPUs)
 	default:

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/berth-dispatch/berth/lib/wire"
 )
@@ -21,13 +22,13 @@ func Pin(certificate *x509.Certificate) string {
 	return base64.StdEncoding.EncodeToString(sum[:])
 }
 
-// clientFor returns a client that talks only to the dispatcher that a join value describes.
-func clientFor(join wire.Join) (*http.Client, error) {
+// Client returns a client that talks only to the dispatcher that a join value describes.
+func Client(join wire.Join) (*http.Client, error) {
 	address, err := url.Parse(join.URL)
 	if err != nil {
 		return nil, err
 	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute, ExpectContinueTimeout: time.Minute}
 	if join.Pin != "" {
 		transport.TLSClientConfig = &tls.Config{
 			InsecureSkipVerify: true, // VerifyConnection takes its place

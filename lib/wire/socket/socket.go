@@ -32,7 +32,7 @@ type Conn struct {
 
 // Dial connects an agent to its dispatcher.
 func Dial(ctx context.Context, to wire.Join) (*Conn, error) {
-	client, err := clientFor(to)
+	client, err := Client(to)
 	if err != nil {
 		return nil, err
 	}

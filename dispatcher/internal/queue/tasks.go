@@ -1,0 +1,107 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/wire"
+)
+
+// A Glance is the little of a container that engines poll for.
+type Glance struct {
+	ID      container.ID
+	State   container.State
+	Reason  container.ReasonCode // its own, and not that of its place in line
+	Outcome container.OutcomeCode
+}
+
+// Glance returns one container, or ErrNotFound if there is none or it is not the owner's. No owner stands for any.
+func (s *Store) Glance(ctx context.Context, id container.ID, owner string) (Glance, error) {
+	return one[Glance](ctx, s.state.reader, `SELECT c.id, state, reason, outcome FROM containers c JOIN classes k ON k.id = c.class_id
+		WHERE c.id = ? AND ? IN ('', k.owner)`, id, owner)
+}
+
+// Glances is [Store.Containers] at a fraction of the cost.
+func (s *Store) Glances(ctx context.Context, f api.Filter, after container.ID, limit int) (found []Glance, err error) {
+	err = s.state.read(ctx, func(t tx) error {
+		ids, err := matching(t, f, after, limit)
+		if err != nil {
+			return err
+		}
+		var (
+			id                     int64
+			state, reason, outcome string
+		)
+		found = make([]Glance, 0, len(ids))
+		return eachOf(t, `SELECT id, state, reason, outcome FROM containers WHERE id IN (%s) ORDER BY id`, ids, []any{&id, &state, &reason, &outcome}, func() {
+			found = append(found, Glance{container.ID(id), container.State(state), container.ReasonCode(reason), container.OutcomeCode(outcome)})
+		})
+	})
+	return found, err
+}
+
+// A Detail is all that is stored of a container, but for its output and its history.
+type Detail struct {
+	api.Container
+	Task   string      // the TES task that it was made from, if any
+	Record wire.Record // of its last attempt, once it has ended
+}
+
+// Details returns those of the containers that exist.
+func (s *Store) Details(ctx context.Context, of []Glance) (details []Detail, err error) {
+	ids := make([]container.ID, len(of))
+	for i := range of {
+		ids[i] = of[i].ID
+	}
+	byID := map[container.ID]*Detail{}
+	err = s.state.read(ctx, func(t tx) error {
+		containers, err := view(t, ids)
+		details = make([]Detail, len(containers))
+		for i, c := range containers {
+			details[i].Container, byID[c.ID] = c, &details[i]
+		}
+		var (
+			id   int64
+			task string
+		)
+		return cmp.Or(err, eachOf(t, `SELECT c.id, g.task FROM containers c JOIN container_groups g ON g.id = c.group_id WHERE c.id IN (%s)`, ids,
+			[]any{&id, &task}, func() { cmp.Or(byID[container.ID(id)], &Detail{}).Task = task }))
+	})
+	if err != nil {
+		return nil, err
+	}
+	// A record is stored before its container ends, so this later read finds it.
+	return details, s.output.read(ctx, func(t tx) error {
+		var (
+			id, attempt int64
+			record      string
+		)
+		return eachOf(t, `SELECT container_id, attempt, record FROM records WHERE container_id IN (%s)`, ids, []any{&id, &attempt, &record}, func() {
+			if d := byID[container.ID(id)]; d != nil && d.State.Ended() && d.Attempts == int(attempt) {
+				d.Record = firstOf[wire.Record]([]string{record})
+			}
+		})
+	})
+}
+
+// KeepRecord stores the record of an attempt, in the place of any earlier one's.
+func (s *Store) KeepRecord(ctx context.Context, a wire.Attempt, record *wire.Record) error {
+	err := s.output.write(ctx, func(t tx) error {
+		return t.exec(`INSERT INTO records (container_id, attempt, record) VALUES (?, ?, ?) ON CONFLICT (container_id)
+			DO UPDATE SET attempt = excluded.attempt, record = excluded.record WHERE records.attempt < excluded.attempt`,
+			a.Container, a.Number, asJSON[*wire.Record]{record})
+	})
+	if err != nil {
+		return fmt.Errorf("storing a record: %w", err)
+	}
+	return nil
+}
+
+// OwnerOf returns the owner of an attempt, or ErrNotFound unless it is under way on the node that has the key.
+func (s *Store) OwnerOf(ctx context.Context, a wire.Attempt, key string) (string, error) {
+	return one[string](ctx, s.state.reader, `SELECT k.owner FROM containers c JOIN classes k ON k.id = c.class_id JOIN nodes n ON n.id = c.node_id
+		WHERE c.id = ? AND c.attempts = ? AND c.state || '' IN ('locked', 'running') AND n.key_hash = ?`, a.Container, a.Number, hashOf(key))
+}

@@ -1,0 +1,136 @@
+package stage
+
+import (
+	"archive/tar"
+	"errors"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/berth-dispatch/berth/lib/wire"
+)
+
+// folders returns those that must be there before a container starts. An output
+// is not among them, since some commands insist on making their own.
+func (a *Area) folders() []string {
+	folders := slices.Clone(a.Volumes)
+	for _, out := range a.Outputs {
+		folder := path.Dir(out.Path) // which is the path itself if that ends in a slash
+		if out.PathPrefix != "" {
+			folder = baseOf(out.Path)
+		}
+		folders = append(folders, folder)
+	}
+	return folders
+}
+
+// Mounts returns the paths to mount in a container, so that it sees all of the
+// area and nothing of its image is hidden but by a volume or an input. Where the image
+// has a folder, what is in it is mounted one by one. inImage is asked about those.
+func (a *Area) Mounts(inImage func(folder string) (bool, error)) (mounts []string, err error) {
+	whole := map[string]bool{"/tmp": true} // no image keeps anything there
+	for _, volume := range a.Volumes {
+		whole[path.Clean(volume)] = true
+	}
+	for i, in := range a.Inputs {
+		whole[path.Clean(in.Path)] = whole[path.Clean(in.Path)] || a.record.Inputs[i] == wire.Folder
+	}
+	err = fs.WalkDir(a.root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || name == "." {
+			return err
+		}
+		if !entry.IsDir() {
+			if entry.Type().IsRegular() { // an engine would follow a link on the node
+				mounts = append(mounts, "/"+name)
+			}
+			return nil
+		}
+		if !whole["/"+name] {
+			if has, err := inImage("/" + name); has || err != nil {
+				return err
+			}
+		}
+		mounts = append(mounts, "/"+name)
+		return fs.SkipDir
+	})
+	return mounts, err
+}
+
+func under(mounts []string, name string) bool {
+	return slices.ContainsFunc(mounts, func(mount string) bool { return name == mount || strings.HasPrefix(name, mount+"/") })
+}
+
+// Collect copies the outputs that no mount covers out of a container that has ended.
+// archive returns a path of it as a tar archive, or nil if there is no such path.
+func (a *Area) Collect(mounts []string, archive func(name string) (io.ReadCloser, error)) error {
+	for _, out := range a.Outputs {
+		from, wanted := path.Clean(out.Path), func(name string) bool { return !under(mounts, name) }
+		if out.PathPrefix != "" {
+			from, wanted = baseOf(out.Path), func(name string) bool { return !under(mounts, name) && covers(out.Path, name) }
+		}
+		if under(mounts, from) {
+			continue
+		}
+		content, err := archive(from)
+		if err == nil && content != nil {
+			err = errors.Join(a.extract(tar.NewReader(content), from, wanted), content.Close())
+		}
+		if err != nil {
+			return fault(err, "the output %s could not be copied out of the container", out.Path)
+		}
+	}
+	return nil
+}
+
+// extract takes an archive whose entries begin with the last name of from.
+func (a *Area) extract(archive *tar.Reader, from string, wanted func(string) bool) error {
+	inContainer := func(name string) string {
+		if name = path.Clean("/" + name); from != "/" {
+			_, name, _ = strings.Cut(name[1:], "/")
+		}
+		return path.Join(from, name)
+	}
+	for {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if header.Typeflag == tar.TypeLink {
+			header.Linkname = inContainer(header.Linkname)
+		}
+		if name := inContainer(header.Name); wanted(name) {
+			if err := a.unpack(header, name, archive); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (a *Area) unpack(header *tar.Header, name string, content io.Reader) error {
+	switch header.Typeflag {
+	case tar.TypeDir:
+		return a.MakeFolder(name)
+	case tar.TypeReg:
+		file, err := a.Create(name)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(file, content)
+		return errors.Join(err, file.Chmod(fs.FileMode(header.Mode)&0o111|0o666), file.Close())
+	case tar.TypeSymlink, tar.TypeLink:
+		folder, err := a.resolve(path.Dir(name))
+		if err := errors.Join(err, a.MakeFolder(path.Dir(name))); err != nil {
+			return err
+		}
+		link := path.Join(folder, path.Base(name))
+		_ = a.root.Remove(link) // an earlier executor may have left one
+		return a.root.Symlink(header.Linkname, link)
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,58 @@
+package stage
+
+import (
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// files is an [Area] as an [fs.FS].
+type files struct{ *Area }
+
+func (f files) Open(name string) (fs.File, error) { return f.Area.Open(name) }
+
+func (f files) Stat(name string) (fs.FileInfo, error) { return f.stat(name) }
+
+func (f files) ReadDir(name string) ([]fs.DirEntry, error) {
+	inside, err := f.resolve(name)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := f.root.Lstat(inside); err != nil || !info.IsDir() { // to open a pipe would be to wait for ever
+		return nil, fs.ErrNotExist
+	}
+	return fs.ReadDir(f.root.FS(), inside)
+}
+
+// portable rewrites the classes of a POSIX pattern as ranges.
+func portable(pattern string) string {
+	return strings.NewReplacer("[:digit:]", "0-9", "[:upper:]", "A-Z", "[:lower:]", "a-z", "[:alpha:]", "A-Za-z",
+		"[:alnum:]", "0-9A-Za-z", "[:xdigit:]", "0-9A-Fa-f", "[:blank:]", " \t", "[:space:]", " \t-\r").Replace(path.Clean(pattern))
+}
+
+// glob returns the paths that match. As in a shell, no wildcard matches the dot at the start of a name.
+func (a *Area) glob(pattern string) ([]string, error) {
+	matches, err := doublestar.Glob(files{a}, portable(pattern)[1:], doublestar.WithNoHidden(), doublestar.WithNoFollow())
+	for i := range matches {
+		matches[i] = path.Join("/", matches[i])
+	}
+	return matches, err
+}
+
+// covers reports whether a path matches, or is within something that does.
+func covers(pattern, name string) bool {
+	for ; name != "/"; name = path.Dir(name) {
+		if doublestar.MatchUnvalidated(portable(pattern), name) {
+			return true
+		}
+	}
+	return false
+}
+
+// baseOf returns the folder that holds all the matches.
+func baseOf(pattern string) string {
+	base, _ := doublestar.SplitPattern(path.Clean(pattern))
+	return base
+}
