@@ -79,7 +79,13 @@ func (s *server) start() {
 	s.process = s.command("serve", "--config", "berth.yaml")
 	s.process.Stderr = log
 	must(s.t, s.process.Start())
-	s.awaitStatus(func(api.Status) bool { return true })
+	realpart.Eventually(s.t, func() error {
+		_, err := s.Status(s.t.Context())
+		if lines := strings.Split(strings.TrimSpace(read(s.path("log"))), "\n"); err != nil && strings.HasPrefix(lines[len(lines)-1], "berth: ") {
+			s.t.Fatal(lines[len(lines)-1])
+		}
+		return err
+	})
 }
 
 func (s *server) stop(signal syscall.Signal) error {

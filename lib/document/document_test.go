@@ -33,6 +33,18 @@ func decode(text string) (sample, error) {
 	return s, err
 }
 
+func TestAColonWithinAWordIsPartOfIt(t *testing.T) {
+	want := []string{"ubuntu:24.04", "http://127.0.0.1:80/a", "a:b:c"}
+	if got, err := decode("--- {words: [" + strings.Join(want, ", ") + "]}"); err != nil || !cmp.Equal(got.Words, want) {
+		t.Errorf("got %q, %v", got.Words, err)
+	}
+	for _, pair := range []string{"--- {words: [a: b]}", "words:\n- a: b", "words:\n- a:\n    b", `--- {words: ["a":b]}`} {
+		if got, err := decode(pair); err == nil {
+			t.Errorf("%s gave %q", pair, got.Words)
+		}
+	}
+}
+
 func TestFormsThatMeanTheSame(t *testing.T) {
 	want := sample{Name: "kept", Words: []string{"010", "true", "1e3"}, Env: map[string]string{"V": "1.10"}, Count: 2, On: new(true)}
 	for name, text := range map[string]string{

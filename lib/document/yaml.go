@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
@@ -97,9 +98,25 @@ func (a anchors) list(nodes []ast.Node, line, depth int) (*Value, error) {
 		if err != nil {
 			return nil, err
 		}
+		if isSplitWord(node) {
+			item = &Value{kind: scalar, line: item.line, text: item.keys[0].name + ":" + item.items[0].text}
+		}
 		v.items = append(v.items, item)
 	}
 	return v, nil
+}
+
+// isSplitWord reports whether an item is a word such as ubuntu:24.04, which the
+// parser takes for a key and a value if its list is anywhere within braces.
+func isSplitWord(item ast.Node) bool {
+	m, ok := item.(*ast.MappingNode)
+	if !ok || m.IsFlowStyle || len(m.Values) != 1 {
+		return false
+	}
+	key, value := m.Values[0].Key.GetToken(), m.Values[0].Value.GetToken()
+	_, isScalar := m.Values[0].Value.(ast.ScalarNode)
+	return isScalar && value.Value != "" && strings.HasSuffix(key.Origin, key.Value) && strings.HasPrefix(value.Origin, value.Value) &&
+		value.Position.Line == key.Position.Line && m.Values[0].Value.Type() != ast.NullType
 }
 
 func (a anchors) object(pairs []*ast.MappingValueNode, line, depth int) (*Value, error) {

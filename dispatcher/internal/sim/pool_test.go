@@ -318,3 +318,27 @@ func TestALargePoolAsksOnlyAboutWhatChangesAndStillFindsStrays(t *testing.T) {
 		t.Error("the stray has outlived cloud.sync_interval")
 	}
 }
+
+func TestWorkRunsOnlyInItsZones(t *testing.T) {
+	c := newCluster(t, oneType, func(o *sim.Options) {
+		for i, zone := range []string{"us-east-1a", "us-east-1b"} {
+			offering := cloud.Offerings(o.Config.InstanceTypes)[0]
+			offering.Zone, offering.Price = zone, float64(1+i)
+			o.Offerings = append(o.Offerings, offering)
+		}
+	})
+	in := func(zones ...string) container.Request {
+		r := work(1, 1, time.Hour)
+		r.Zones = zones
+		return r
+	}
+	c.submit(in("us-east-1"))
+	c.await(1, container.Running, 2*bootTime)
+	c.submit(in("us-east-1b", "us-west-2a"))
+	c.Crash()
+	c.Start()
+	c.await(2, container.Running, 2*bootTime)
+	machines := c.Cloud.Machines()
+	equal(t, "zones", machines[0].Request.Offering.Zone+" "+machines[1].Request.Offering.Zone, "us-east-1a us-east-1b")
+	equal(t, "refused", c.Submit(in("us-east-1c", "us-east")).Err != nil, true)
+}
