@@ -6,7 +6,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # Property tests are seeded. Give another seed to look further.
 export RAPID_SEED ?= 1
 
-.PHONY: build demo test seeds soak bench lint clean
+.PHONY: build demo test test-engines seeds soak bench lint clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/berth ./cmd/berth
@@ -20,6 +20,10 @@ test:
 	BERTH_TEST_SKIPS=$$skips go test $(GO_TEST_FLAGS) ./...; status=$$?; \
 	if [ -s $$skips ]; then echo; echo "Skipped for want of a real part:"; sort $$skips | sed 's/^/  /'; fi; \
 	rm -f $$skips; exit $$status
+
+# docs/engines.md says what this needs on PATH. With CI set, a missing engine is a failure.
+test-engines:
+	CI=true go test $(GO_TEST_FLAGS) -v -run='^Test(Sprocket|Cromwell|Snakemake)$$' ./cmd/berth -engines
 
 # These run on one goroutine each, so the race detector would only slow them.
 seeds:

@@ -1,0 +1,166 @@
+package main
+
+import (
+	"encoding/json"
+	"flag"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/realpart"
+)
+
+var slowEngines = flag.Bool("engines", false, "also run Cromwell and Snakemake, which take minutes")
+
+const (
+	pipelineDir = "../../docs/examples/pipeline"
+	basesTable  = "sample\tA\tC\tG\tT\nliver\t5\t6\t5\t4\nlung\t6\t1\t1\t5\nskin\t1\t5\t5\t1\n"
+
+	// These workflows have one task, which runs SCRIPT to make the file "made".
+	oneTaskWDL = `version 1.0
+workflow one {
+  call only
+  output { File made = only.made }
+}
+task only {
+  command <<<
+    SCRIPT
+  >>>
+  output { File made = "made" }
+  runtime {
+    docker: "IMAGE"
+    memory: "64 MiB"
+  }
+}
+`
+	oneTaskSnakefile = "rule only:\n    output: 'made'\n    shell: '''SCRIPT'''\n"
+)
+
+// A workflowEngine is how one engine is run, in a copy of the example's folder.
+type workflowEngine struct {
+	pipeline, oneTask []string // its command for the example, and for a workflow of one task
+	// output returns the file of a workflow's output, after a run has succeeded.
+	output func(w *workspace, name, file string) string
+	// failure is what its log says of a task that exits with 7.
+	failure string
+}
+
+func TestSprocket(t *testing.T) {
+	program := realpart.Need(t, "sprocket")
+	sprocket := workflowEngine{
+		pipeline: []string{program, "run", "bases.wdl", "inputs.json"},
+		oneTask:  []string{program, "run", "one.wdl", "--entrypoint", "one"},
+		failure:  "exit code 7",
+		output: func(w *workspace, name, _ string) string {
+			var outputs map[string]string
+			must(w.t, json.Unmarshal([]byte(read(w.path("engine.out"))), &outputs))
+			return strings.TrimPrefix(outputs[name], "file://")
+		},
+	}
+	podman := realpart.StartEngine(t)
+	image := podman.AddBashImage(t)
+	sprocket.test(t, podman, image)
+
+	t.Run("a task whose node is killed runs again", func(t *testing.T) {
+		w := newWorkspace(t, podman, image)
+		w.writeTask(`if [ "$BERTH_ATTEMPT" = 1 ]; then sleep 300; fi; echo "attempt $BERTH_ATTEMPT" > made`)
+		w.launch(sprocket.oneTask)
+		w.await(1, container.Running)
+		must(t, syscall.Kill(w.agentPID(), syscall.SIGKILL))
+		must(t, w.wait())
+		if got := read(sprocket.output(w, "one.made", "made")); got != "attempt 2\n" {
+			t.Errorf("the output is %q, want that of the second attempt", got)
+		}
+		if task := w.tasks(1)[0]; task.State != container.Complete || task.Attempts != 2 {
+			t.Errorf("got %+v, want it complete after two attempts", task)
+		}
+	})
+}
+
+func TestCromwell(t *testing.T) {
+	if !*slowEngines {
+		t.Skip("make test-engines runs this")
+	}
+	run := []string{realpart.Need(t, "cromwell"), "-Dconfig.file=cromwell.conf", "-XX:TieredStopAtLevel=1", "run", "--metadata-output", "metadata.json"}
+	cromwell := workflowEngine{
+		pipeline: slices.Concat(run, []string{"bases.wdl", "--inputs", "inputs.json"}),
+		oneTask:  slices.Concat(run, []string{"one.wdl"}),
+		failure:  "return code 7",
+		output: func(w *workspace, name, _ string) string {
+			var metadata struct{ Outputs map[string]string }
+			must(w.t, json.Unmarshal([]byte(read(w.path("work/metadata.json"))), &metadata))
+			return metadata.Outputs[name]
+		},
+	}
+	podman := realpart.StartEngine(t)
+	cromwell.test(t, podman, podman.AddBashImage(t))
+}
+
+func TestSnakemake(t *testing.T) {
+	if !*slowEngines {
+		t.Skip("make test-engines runs this")
+	}
+	run := []string{realpart.Need(t, "snakemake"), "--profile", "profile"}
+	snakemake := workflowEngine{
+		pipeline: run,
+		oneTask:  slices.Concat(run, []string{"--snakefile", "one.smk"}),
+		failure:  "Task errored",
+		output:   func(w *workspace, _, file string) string { return w.path("work/" + file) },
+	}
+	podman := realpart.StartEngine(t)
+	snakemake.test(t, podman, podman.AddPythonImage(t, "snakemake"))
+}
+
+func TestTheManualShowsTheSettingsThatEnginesAreTestedWith(t *testing.T) {
+	manual := read("../../docs/engines.md")
+	for _, name := range []string{"berth.yaml", "sprocket.toml", "cromwell.conf", "profile/config.yaml", "nextflow.config"} {
+		if text := read(filepath.Join(pipelineDir, name)); text == "" || !strings.Contains(manual, "\n"+text+"```") {
+			t.Errorf("docs/engines.md does not show %s as it is", name)
+		}
+	}
+}
+
+// test runs what is asked of every engine.
+func (e workflowEngine) test(t *testing.T, podman *realpart.Engine, image string) {
+	t.Run("the example pipeline", func(t *testing.T) {
+		w := newWorkspace(t, podman, image)
+		w.launch(e.pipeline)
+		must(t, w.wait())
+		if got := read(e.output(w, "bases.table", "bases.tsv")); got != basesTable {
+			t.Errorf("the table is\n%s\nwant\n%s", got, basesTable)
+		}
+		nodes := map[container.NodeID]bool{}
+		for _, task := range w.tasks(4) {
+			if nodes[task.Node] = true; task.State != container.Complete || task.Attempts != 1 {
+				t.Errorf("got %+v, want it complete at the first attempt", task)
+			}
+		}
+		if len(nodes) < 2 {
+			t.Errorf("the tasks ran on %v, want several nodes", nodes)
+		}
+	})
+	t.Run("a failing task fails the run", func(t *testing.T) {
+		w := newWorkspace(t, podman, image)
+		w.writeTask("echo no such genome | tr a-z A-Z >&2; exit 7") // capitals show that it ran, and was not just quoted
+		w.launch(e.oneTask)
+		if err := w.wait(); err == nil || !strings.Contains(w.said(), e.failure) {
+			t.Errorf("the engine ended with %v, want a failure that says %q", err, e.failure)
+		}
+		if task := w.tasks(1)[0]; task.Attempts != 1 || !strings.Contains(w.output(task.ID), "NO SUCH GENOME") {
+			t.Errorf("got %+v with the output %q, want one attempt and the script's complaint", task, w.output(task.ID))
+		}
+	})
+	t.Run("an interrupt cancels the task", func(t *testing.T) {
+		w := newWorkspace(t, podman, image)
+		w.writeTask("sleep 300")
+		w.launch(e.oneTask)
+		w.await(1, container.Running)
+		must(t, w.signal(syscall.SIGINT))
+		_ = w.wait() // engines differ in their status
+		w.await(1, container.Cancelled)
+		w.awaitNoContainers()
+	})
+}

@@ -1,0 +1,129 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/realpart"
+)
+
+// longestRun allows for Cromwell, which takes most of a minute to start and stop on a busy machine.
+const longestRun = 4 * time.Minute
+
+// A workspace is a dispatcher with the example's settings, and a user's copy of the example in its folder "work".
+type workspace struct {
+	*server
+	podman       *realpart.Engine
+	image, token string
+
+	engine *exec.Cmd
+	ended  chan struct{}
+	result error // of the engine, once it has ended
+}
+
+func newWorkspace(t *testing.T, podman *realpart.Engine, image string) *workspace {
+	t.Helper()
+	settings := strings.ReplaceAll(read(pipelineDir+"/berth.yaml"), "/srv/work", "FOLDER/work")
+	s := startServer(t, settings+"containers: {network: none, stop_grace: 100ms}", "DOCKER_HOST="+podman.Host)
+	token, err := s.CreateToken(t.Context(), api.Grant{Owner: "ada", Role: api.User})
+	must(t, err)
+	w := &workspace{server: s, podman: podman, image: image, token: token.Token}
+
+	must(t, os.CopyFS(s.path("work"), os.DirFS(pipelineDir)))
+	must(t, os.MkdirAll(s.path("work/inputs/file"), 0o700))
+	fill := strings.NewReplacer("http://127.0.0.1:9280", s.url, "/srv/work", s.path("work"), "YOUR_TOKEN", w.token,
+		"ubuntu:24.04", image, "snakemake/snakemake:v7.21.0", image)
+	for _, name := range []string{"inputs.json", "sprocket.toml", "cromwell.conf", "profile/config.yaml"} {
+		w.write(name, fill.Replace(read(s.path("work/"+name))))
+	}
+	return w
+}
+
+func (w *workspace) write(name, text string) {
+	w.t.Helper()
+	must(w.t, os.WriteFile(w.path("work/"+name), []byte(text), 0o600))
+}
+
+func (w *workspace) writeTask(script string) {
+	fill := strings.NewReplacer("SCRIPT", script, "IMAGE", w.image)
+	w.write("one.wdl", fill.Replace(oneTaskWDL))
+	w.write("one.smk", fill.Replace(oneTaskSnakefile))
+}
+
+// launch starts an engine as a terminal would, in a process group of its own.
+func (w *workspace) launch(command []string) {
+	w.t.Helper()
+	stdout, err := os.Create(w.path("engine.out"))
+	must(w.t, err)
+	defer stdout.Close()
+	stderr, err := os.Create(w.path("engine.err"))
+	must(w.t, err)
+	defer stderr.Close()
+
+	w.engine, w.ended = exec.CommandContext(context.Background(), command[0], command[1:]...), make(chan struct{})
+	w.engine.Dir, w.engine.Stdout, w.engine.Stderr = w.path("work"), stdout, stderr
+	w.engine.Env = slices.Concat(os.Environ(), realpart.AWSEnv("http://127.0.0.1:1"),
+		[]string{"TES_TOKEN=" + w.token, "HOME=" + w.dir, "NO_GCE_CHECK=true"})
+	w.engine.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	must(w.t, w.engine.Start())
+	go func() {
+		w.result = w.engine.Wait()
+		close(w.ended)
+	}()
+	w.t.Cleanup(func() {
+		select {
+		case <-w.ended:
+		default:
+			_ = w.signal(syscall.SIGKILL) // it may just have ended
+		}
+		if <-w.ended; w.t.Failed() {
+			said := w.said()
+			w.t.Logf("the engine said:\n%s", said[max(0, len(said)-8000):])
+		}
+	})
+}
+
+func (w *workspace) signal(signal syscall.Signal) error {
+	return syscall.Kill(-w.engine.Process.Pid, signal)
+}
+
+// wait returns how the engine ended.
+func (w *workspace) wait() error {
+	w.t.Helper()
+	select {
+	case <-w.ended:
+	case <-time.After(longestRun):
+		w.t.Fatalf("%s has not ended after %s", w.engine, longestRun)
+	}
+	return w.result
+}
+
+func (w *workspace) said() string { return read(w.path("engine.out")) + read(w.path("engine.err")) }
+
+// tasks returns the user's containers, of which there must be so many.
+func (w *workspace) tasks(want int) []api.Container {
+	w.t.Helper()
+	page, err := w.Containers(w.t.Context(), api.Filter{Owner: "ada"}, api.Paging{})
+	if err != nil || len(page.Containers) != want {
+		w.t.Fatalf("the engine submitted %+v (%v), want %d tasks", page.Containers, err, want)
+	}
+	return page.Containers
+}
+
+func (w *workspace) awaitNoContainers() {
+	w.t.Helper()
+	realpart.Eventually(w.t, func() error {
+		if left := w.podman.Containers(w.t); len(left) > 0 {
+			return fmt.Errorf("these containers are left: %v", left)
+		}
+		return nil
+	})
+}
