@@ -3,6 +3,7 @@ package realpart
 import (
 	"archive/tar"
 	"bytes"
+	"errors"
 	"io"
 	"maps"
 	"os"
@@ -74,7 +75,7 @@ func (e *Engine) addImage(t testing.TB, image string, files map[string]string) s
 	must(t, archive.WriteHeader(&tar.Header{Name: "tmp/", Typeflag: tar.TypeDir, Mode: 0o1777}))
 	for base := tar.NewReader(bytes.NewReader(e.Layer)); ; {
 		header, err := base.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		must(t, err)
