@@ -77,6 +77,9 @@ func filtered(f api.Filter, p api.Paging) url.Values {
 	if f.Group != 0 {
 		q.Set("group", f.Group.String())
 	}
+	if q["has_label"] = f.LabelNames; f.NamePrefix != "" {
+		q.Set("name_prefix", f.NamePrefix)
+	}
 	q.Set("owner", f.Owner)
 	q.Set("ended_since", timeParam(f.EndedSince))
 	return q

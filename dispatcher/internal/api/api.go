@@ -71,7 +71,7 @@ func (s *server) routes() []route {
 	)
 	routes := []route{
 		{"POST /api/v1/containers", owners, nil, s.submit},
-		{"GET /api/v1/containers", everyone, []string{"state", "owner", "group", "label", "first", "last", "ended_since", "limit", "cursor"}, s.listContainers},
+		{"GET /api/v1/containers", everyone, []string{"state", "owner", "group", "label", "has_label", "name_prefix", "first", "last", "ended_since", "limit", "cursor"}, s.listContainers},
 		{"GET /api/v1/containers/{id}", everyone, nil, s.getContainer},
 		{"GET /api/v1/containers/{id}/logs", owners, []string{"follow", "attempt", "offset"}, s.logs},
 		{"GET /api/v1/containers/{id}/why", everyone, []string{"at"}, s.why},

@@ -58,7 +58,10 @@ func (s *server) getContainer(c call) error {
 func (c call) filter(q *query) (api.Filter, error) {
 	owner, err := c.scope(q.Get("owner"))
 	q.note(container.CheckName("owner", owner))
-	return api.Filter{States: q.states(), Owner: owner, Group: q.group(), Labels: q.labels(),
+	for _, text := range append(q.Values["has_label"], q.Get("name_prefix")) {
+		q.note(container.CheckName("a filter", text))
+	}
+	return api.Filter{States: q.states(), LabelNames: q.Values["has_label"], NamePrefix: q.Get("name_prefix"), Owner: owner, Group: q.group(), Labels: q.labels(),
 		First: q.container("first"), Last: q.container("last"), EndedSince: q.time("ended_since")}, err
 }
 

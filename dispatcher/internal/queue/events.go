@@ -44,7 +44,7 @@ func (s *Store) Latest(ctx context.Context) (Cursor, error) {
 
 // Events returns some of the events that follow a cursor, perhaps none, and the
 // cursor to go on from. If more is false, that one follows every event so far.
-// Of the filter, States and EndedSince do not apply.
+// Of the filter, States, LabelNames, NamePrefix and EndedSince do not apply.
 func (s *Store) Events(ctx context.Context, from Cursor, f api.Filter) (events []api.Event, next Cursor, more bool, err error) {
 	err = s.state.read(ctx, func(t tx) error {
 		last, err := one[int64](ctx, t, `SELECT last_transition FROM cluster`)

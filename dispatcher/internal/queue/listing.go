@@ -17,6 +17,8 @@ const (
 
 	// leastStride keeps a small page of a sparse filter from taking many steps.
 	leastStride = 256
+
+	namePrefix = `SUBSTR(name, 1, CAST(? AS INTEGER)) = ?`
 )
 
 // A run is consecutive ids.
@@ -46,7 +48,7 @@ func (s *Store) Containers(ctx context.Context, f api.Filter, after container.ID
 func matching(t tx, f api.Filter, after container.ID, limit int) (ids []container.ID, err error) {
 	sources := sourcesOf(f)
 	for from, last := max(after+1, f.First), min(cmp.Or(f.Last, noID), noID-1); from <= last && len(ids) < limit; {
-		matches, next, err := leap(t, sources, run{from, last}, max(limit, leastStride))
+		matches, next, err := leap(t, f, sources, run{from, last}, max(limit, leastStride))
 		if err != nil {
 			return nil, err
 		}
@@ -61,16 +63,64 @@ func matching(t tx, f api.Filter, after container.ID, limit int) (ids []containe
 }
 
 // leap returns what all the sources agree on at the start of a run, and where to go on from.
-func leap(t tx, sources []source, within run, stride int) (matches []run, next container.ID, err error) {
-	matches, horizon := []run{within}, within.Last
+func leap(t tx, f api.Filter, sources []source, within run, stride int) (matches []run, next container.ID, err error) {
+	var rarest []run // those of the source that reaches furthest
+	matches, horizon, furthest := []run{within}, within.Last, container.ID(0)
 	for _, read := range sources {
 		runs, itsHorizon, err := read(t, within.First, stride)
 		if err != nil || len(runs) == 0 {
 			return nil, noID, err
 		}
+		if itsHorizon > furthest {
+			rarest, furthest = runs, itsHorizon
+		}
 		matches, horizon, within.First = intersect(matches, runs), min(horizon, itsHorizon), max(within.First, runs[0].First)
 	}
+	// To skip through a common condition for the sake of a rare one is to read it all.
+	if few := idsIn(intersect(rarest, []run{{within.First, min(within.Last, furthest)}}), stride); len(few) > 0 && few[len(few)-1]-horizon > container.ID(stride) {
+		matches, err = sift(t, f, few)
+		return matches, min(furthest, within.Last) + 1, err
+	}
 	return intersect(matches, []run{{0, horizon}}), max(horizon+1, within.First), nil
+}
+
+// idsIn returns nil if there are more than most.
+func idsIn(runs []run, most int) (ids []container.ID) {
+	for _, r := range runs {
+		if len(ids)+int(r.Last-r.First) >= most {
+			return nil
+		}
+		for id := r.First; id <= r.Last; id++ {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// sift returns those of some containers that match.
+func sift(t tx, f api.Filter, ids []container.ID) (matches []run, err error) {
+	const labelled = `EXISTS (SELECT 1 FROM labels l WHERE l.group_id = c.group_id AND l.name || '' = ?` // by the index of groups
+	var c conditions
+	c.and(`c.id IN (%s) AND g.id = c.group_id AND (ended_at = 0 OR ended_at >= ?)`, nanosOf(f.EndedSince))
+	c.and(`? IN (0, g.id + 0) AND ? IN ('', owner || '') AND `+namePrefix, f.Group, f.Owner, utf8.RuneCountInString(f.NamePrefix), f.NamePrefix)
+	for name, value := range f.Labels {
+		c.and(labelled+` AND l.value = ?)`, name, value)
+	}
+	for _, name := range f.LabelNames {
+		c.and(labelled+`)`, name)
+	}
+	var (
+		id    int64
+		state string
+	)
+	for query := range withIDs(`SELECT c.id, state FROM containers c CROSS JOIN container_groups g`+c.where()+` ORDER BY c.id`, ids) {
+		err = cmp.Or(err, each(t, query, c.args, []any{&id, &state}, func() {
+			if len(f.States) == 0 || slices.Contains(f.States, container.State(state)) {
+				matches = append(matches, run{container.ID(id), container.ID(id)})
+			}
+		}))
+	}
+	return matches, err
 }
 
 func intersect(a, b []run) (both []run) {
@@ -105,7 +155,7 @@ func sourcesOf(f api.Filter) (sources []source) {
 			WHERE l.name = ? AND l.group_id >= `+fromGroup+` ORDER BY l.group_id LIMIT ?`, name))
 	}
 	if f.NamePrefix != "" {
-		sources = append(sources, query(groups+` WHERE SUBSTR(name, 1, CAST(? AS INTEGER)) = ? AND id >= `+fromGroup+` ORDER BY id LIMIT ?`,
+		sources = append(sources, query(groups+` WHERE `+namePrefix+` AND id >= `+fromGroup+` ORDER BY id LIMIT ?`,
 			utf8.RuneCountInString(f.NamePrefix), f.NamePrefix))
 	}
 	if f.Owner != "" {

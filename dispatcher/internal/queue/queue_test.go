@@ -209,7 +209,8 @@ func anyFilter(f *fixture) {
 	var changes step.Changes
 	for n := 1; n <= 900; n++ {
 		count := []int{1, 1, 1, 2, 9}[random.IntN(5)]
-		more := submission(n, first, count, word("ann ann ann bob"), map[string]string{"a": word("1 1 2"), "b": fmt.Sprint(n / 400)})
+		more := submission(n, first, count, word("ann ann ann bob"), map[string]string{"a": word("1 1 2"), "b": fmt.Sprint(n / 400), fmt.Sprint("c", n%30): ""})
+		more.Groups[0].Request.Name = fmt.Sprint("é", n%20)
 		changes.Classes, changes.Groups = append(changes.Classes, more.Classes...), append(changes.Groups, more.Groups...)
 		changes.Transitions = append(changes.Transitions, step.Transition{First: first, Last: first,
 			Status: step.Status{State: container.State(word("queued locked locked locked pending")), Class: step.ClassID(n)}})
@@ -219,13 +220,16 @@ func anyFilter(f *fixture) {
 	everything, err := f.Containers(f.Context(), api.Filter{}, 0, 10_000)
 	f.must(err)
 	same(f, len(everything), int(first)-1)
-	for range 40 {
+	for range 100 {
 		filter, after, limit := api.Filter{Owner: word("ann bob bob"), Last: container.ID(random.IntN(4000))}, container.ID(random.IntN(300)), 1+random.IntN(600)
 		filter.Labels = []map[string]string{nil, {"a": "2"}, {"a": "1", "b": "2"}}[random.IntN(3)]
 		filter.States = []container.State{container.Pending, container.Queued, container.Locked}[:random.IntN(4)]
+		filter.LabelNames, filter.NamePrefix = [][]string{nil, {"c7"}}[random.IntN(2)], []string{"", "é", "é17"}[random.IntN(3)]
 		var got, want []container.ID
 		for _, c := range everything[after:] {
-			if c.ID <= filter.Last && c.Owner == filter.Owner && (len(filter.States) == 0 || slices.Contains(filter.States, c.State)) && len(want) < limit &&
+			_, rare := c.Labels["c7"]
+			if (rare || filter.LabelNames == nil) && strings.HasPrefix(c.Name, filter.NamePrefix) &&
+				c.ID <= filter.Last && c.Owner == filter.Owner && (len(filter.States) == 0 || slices.Contains(filter.States, c.State)) && len(want) < limit &&
 				!slices.ContainsFunc(slices.Collect(maps.Keys(filter.Labels)), func(name string) bool { return c.Labels[name] != filter.Labels[name] }) {
 				want = append(want, c.ID)
 			}
