@@ -77,9 +77,10 @@ func filtered(f api.Filter, p api.Paging) url.Values {
 	if f.Group != 0 {
 		q.Set("group", f.Group.String())
 	}
-	if q["has_label"] = f.LabelNames; f.NamePrefix != "" {
-		q.Set("name_prefix", f.NamePrefix)
+	for _, name := range f.LabelNames {
+		q.Add("has_label", name)
 	}
+	q.Set("name_prefix", f.NamePrefix)
 	q.Set("owner", f.Owner)
 	q.Set("ended_since", timeParam(f.EndedSince))
 	return q
