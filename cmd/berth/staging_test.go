@@ -47,7 +47,7 @@ func TestStagingThroughS3(t *testing.T) {
 	if _, inParts := tried.Load("PUT/bucket/admin/out/large2"); !inParts {
 		t.Error("the large file was not sent in parts")
 	}
-	s.awaitTask(t, s.createTask(t, `{"inputs": [{"url": "s3://bucket/admin/out/large", "path": "/large"}],
+	s.awaitTask(t, s.createTask(t, `{"inputs": [{"url": "s3://bucket/admin/out/large", "path": "/large"}, {"url": "s3://bucket/admin/out/hollow", "path": "/hollow"}],
 		"executors": [{IMAGE, "command": ["sh", "-c", "seq 9000000 | cmp - large"]}]}`), "COMPLETE")
 	s.awaitTask(t, s.createTask(t, `{"inputs": [{"url": "s3://bucket/admin/i", "path": "/in"}], "executors": [{IMAGE, "command": ["true"]}]}`),
 		"SYSTEM_ERROR", "s3://bucket/admin/i: it does not exist")

@@ -164,7 +164,7 @@ func shapedAsNextflows(t *testing.T, s *server) {
 	task := s.awaitTask(t, s.createTask(t, `{"resources": {"cpu_cores": 1, "ram_gb": 0.0625},
 		"inputs": [{"url": "DATA/nf/.command.run", "path": "/work/.command.run", "type": "FILE"}, {"url": "DATA/in", "path": "/work/index", "type": "FILE"}],
 		"outputs": [{"url": "DATA/nf/.exitcode", "path": "/work/.exitcode", "type": "FILE"}, {"url": "DATA/nf/.command.trace", "path": "/work/.command.trace"},
-			{"url": "DATA/nf", "path": "/work/*.txt", "path_prefix": "/work", "type": "FILE"}, {"url": "DATA/nf", "path": "/work/part[[:digit:]]", "path_prefix": "/work/"}],
+			{"url": "DATA/nf", "path": "/work/*.{txt,csv}", "path_prefix": "/work", "type": "FILE"}, {"url": "DATA/nf", "path": "/work/part[[:digit:]]", "path_prefix": "/work/"}],
 		"executors": [{IMAGE, "command": ["sh", ".command.run"], "workdir": "/work"}]}`), "EXECUTOR_ERROR")
 	must(t, os.Remove(s.path("data/nf/.command.run")))
 	same(t, filesIn(s.path("data/nf")), map[string]string{".exitcode": "7", "a.txt": "a\n", "part1/link": "a\n"})
@@ -174,7 +174,7 @@ func shapedAsNextflows(t *testing.T, s *server) {
 func imageIsNotHidden(t *testing.T, s *server) {
 	s.awaitTask(t, s.createTask(t, `{"inputs": [{"content": "#!/bin/sh\necho $1", "path": "/bin/say"}, {"content": "x", "path": "/a:b/x"}],
 		"outputs": [{"path": "/bin/said", "url": "DATA/image/said"}, {"path": "/top", "url": "DATA/image/top"}, {"path": "/bin/*.log", "path_prefix": "/bin", "url": "DATA/image"}],
-		"executors": [{IMAGE, "command": ["sh", "-c", "say one > said; say two > 2.log"], "workdir": "/bin"},
+		"executors": [{IMAGE, "command": ["sh", "-c", "say one > said; say two > 2.a; ln 2.a 2.log"], "workdir": "/bin"},
 			{IMAGE, "command": ["sh", "-c", "cat /bin/said /a:b/x > /top"]}]}`), "COMPLETE")
 	same(t, filesIn(s.path("data/image")), map[string]string{"said": "one\n", "2.log": "two\n", "top": "one\nx"})
 }

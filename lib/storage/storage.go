@@ -63,11 +63,6 @@ func outside(name string) error {
 	return fmt.Errorf("%s is outside storage.allow; name something within it, or have the operator add an entry", name)
 }
 
-// In reports whether l is within one of the entries, which are written as those of storage.allow.
-func (l Location) In(entries []string) bool {
-	return slices.ContainsFunc(roots(entries, l.owner), func(root Location) bool { return root.holds(l) })
-}
-
 func (l Location) holds(other Location) bool {
 	prefix := strings.TrimSuffix(l.Path, "/")
 	return l.Bucket == other.Bucket && (prefix == "" || within(prefix, other.Path))

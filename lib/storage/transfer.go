@@ -58,6 +58,16 @@ func Version(info fs.FileInfo) string {
 	return fmt.Sprintf(`"%x-%x"`, info.ModTime().UnixNano(), info.Size())
 }
 
+// Reaches reports whether l is a file whose entry is on this machine, and whose links stay within what is allowed.
+func (a *Access) Reaches(l Location) bool {
+	if l.Bucket != "" {
+		return false
+	}
+	_, absent := os.Stat(l.trusted)
+	_, _, err := a.resolve(l)
+	return absent == nil && err == nil
+}
+
 // Read opens a plain file.
 func (a *Access) Read(l Location) (*os.File, fs.FileInfo, error) {
 	file, info, err := a.open(l, os.O_RDONLY|syscall.O_NONBLOCK)
@@ -110,6 +120,9 @@ func (a *Access) Write(l Location, writer string, content io.Reader, executable 
 	base, name, err := a.resolve(l)
 	if err != nil {
 		return err
+	}
+	if info, err := os.Lstat(name); err == nil && info.IsDir() {
+		return fmt.Errorf("%s is a folder, and the output is a file", l.Path)
 	}
 	folder, err := makeFolder(base, filepath.Dir(name))
 	if err != nil {

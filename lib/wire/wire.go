@@ -85,7 +85,7 @@ type Result struct {
 	Started  time.Time       `json:"started,omitzero"`
 	Ended    time.Time       `json:"ended,omitzero"`
 	Record   *Record         `json:"record,omitzero"`
-	Disk     container.Bytes `json:"disk,omitzero"` // with DiskFull: the size of its inputs
+	Disk     container.Bytes `json:"disk,omitzero"` // with DiskFull: the least that it may need
 }
 
 // An Ending is the way in which an attempt came to be over.

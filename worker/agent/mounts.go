@@ -1,8 +1,10 @@
 package agent
 
 import (
+	"archive/tar"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -17,7 +19,7 @@ import (
 // mostLayouts bounds how many answers about images an agent remembers.
 const mostLayouts = 10_000
 
-// layouts remembers which folders each image has, since only a container of it can tell.
+// layouts remembers in which folders each image has anything, since only a container of it can tell.
 type layouts struct {
 	mu  sync.Mutex
 	has map[[2]string]bool // by the image's id, and the folder
@@ -59,14 +61,14 @@ func (e *engine) planMounts(ctx context.Context, t *task) error {
 				return false, blameEngine("looking into the image", err)
 			}
 		}
-		_, err := e.ContainerStatPath(ctx, t.name, client.ContainerStatPathOptions{Path: folder})
+		has, err := e.hasAnythingIn(ctx, t.name, folder)
 		if client.IsErrConnectionFailed(err) {
 			return false, err
 		}
-		if err == nil || errdefs.IsNotFound(err) { // any other error is of a path that could not be mounted, which the start will say
-			e.layouts.note(key, err == nil)
+		if err == nil { // any other error is of a path that could not be mounted, which the start will say
+			e.layouts.note(key, has)
 		}
-		return err == nil, nil
+		return has, nil
 	})
 	if probing {
 		err = cmp.Or(err, e.removeOnce(ctx, t.name))
@@ -77,6 +79,30 @@ func (e *engine) planMounts(ctx context.Context, t *task) error {
 		}
 	}
 	return err
+}
+
+// hasAnythingIn reads no more of a folder's archive than it must.
+func (e *engine) hasAnythingIn(ctx context.Context, container, folder string) (bool, error) {
+	content, err := e.archive(ctx, container, folder)
+	if err != nil || content == nil {
+		return false, err
+	}
+	defer content.Close()
+	entries := tar.NewReader(content)
+	if first, err := entries.Next(); err != nil || first.Typeflag != tar.TypeDir {
+		return true, err
+	}
+	_, err = entries.Next()
+	return !errors.Is(err, io.EOF), nil
+}
+
+// archive returns nil if the container has no such path.
+func (e *engine) archive(ctx context.Context, container, name string) (io.ReadCloser, error) {
+	archive, err := e.CopyFromContainer(ctx, container, client.CopyFromContainerOptions{SourcePath: name})
+	if errdefs.IsNotFound(err) {
+		return nil, nil
+	}
+	return archive.Content, err
 }
 
 // addMounts gives each in a form whose separator its path does not have. Podman turns both into text.
@@ -92,11 +118,5 @@ func addMounts(host *docker.HostConfig, t *task) {
 
 // collect takes the outputs that are in the container's own file system.
 func (c *dockerContainer) collect() error {
-	return c.area.Collect(c.mounts, func(name string) (io.ReadCloser, error) {
-		archive, err := c.CopyFromContainer(context.Background(), c.name, client.CopyFromContainerOptions{SourcePath: name})
-		if errdefs.IsNotFound(err) {
-			return nil, nil
-		}
-		return archive.Content, err
-	})
+	return c.area.Collect(c.mounts, func(name string) (io.ReadCloser, error) { return c.archive(context.Background(), c.name, name) })
 }

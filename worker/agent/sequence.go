@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -44,12 +43,16 @@ func (s *sequence) run(ctx context.Context, stateDir string, dispatcher stage.Di
 	} else if result, err = s.execute(ctx); err != nil {
 		return result, err
 	}
-	if slices.Contains([]wire.Ending{wire.Exited, wire.OutOfMemory, wire.TimedOut}, result.Ending) {
+	if ranItsCourse(result) || !s.started.IsZero() && (result.Ending == wire.BadImage || result.Ending == wire.BadInput) {
 		result = s.deliver(ctx, result)
 	}
 	removeScratch(s.dir)
 	result.Started, result.Ended, result.Record = s.started, time.Now(), s.area.Record()
 	return result, nil
+}
+
+func ranItsCourse(r wire.Result) bool {
+	return r.Ending == wire.Exited || r.Ending == wire.OutOfMemory || r.Ending == wire.TimedOut
 }
 
 func (s *sequence) fetch(ctx context.Context) error {
@@ -91,7 +94,9 @@ func (s *sequence) blame(ctx context.Context, err error, otherwise wire.Ending) 
 	case errors.Is(err, stage.ErrAway):
 		result.Ending = wire.Interrupted
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		result.Ending, result.Disk = wire.DiskFull, container.Bytes(s.progress.Total.Load())
+		if result.Ending, result.Disk = wire.DiskFull, container.Bytes(s.progress.Total.Load()); !s.started.IsZero() { // nothing tells how much it wrote, or where
+			result.Disk = max(result.Disk, sizeOfDisk(s.dir.scratch()))
+		}
 		result.Message = "its disk is full (" + result.Message + "); ask for more in resources.disk"
 	}
 	return result
@@ -152,13 +157,19 @@ func (s *sequence) executeOne(ctx context.Context, i int, e container.Executor, 
 		record.Executors = append(record.Executors, streams.record(result))
 	}
 	switch failure := cmp.Or(streams.failure(), t.uncollected); {
-	case err != nil || ctx.Err() != nil:
+	case err != nil || !ranItsCourse(result):
 	case result.Ending == wire.Exited && *result.ExitCode != 0 && isFull(s.dir.scratch()):
-		result = s.blame(ctx, fmt.Errorf("%s: %w", result.Message, syscall.ENOSPC), wire.DiskFull)
+		result = s.blame(context.WithoutCancel(ctx), fmt.Errorf("%s: %w", result.Message, syscall.ENOSPC), wire.DiskFull)
 	case failure != nil:
-		result = s.blame(ctx, failure, wire.BadOutput)
+		result = s.blame(context.WithoutCancel(ctx), failure, wire.BadOutput)
 	}
 	return result, err
+}
+
+func sizeOfDisk(dir string) container.Bytes {
+	var disk syscall.Statfs_t
+	_ = syscall.Statfs(dir, &disk) // else it is 0
+	return container.Bytes(disk.Blocks * uint64(disk.Bsize))
 }
 
 func isFull(dir string) bool {

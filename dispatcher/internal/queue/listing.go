@@ -102,7 +102,7 @@ func sift(t tx, f api.Filter, ids []container.ID) (matches []run, err error) {
 	const labelled = `EXISTS (SELECT 1 FROM labels l WHERE l.group_id = c.group_id AND l.name || '' = ?` // by the index of groups
 	var c conditions
 	c.and(`c.id IN (%s) AND g.id = c.group_id AND (ended_at = 0 OR ended_at >= ?)`, nanosOf(f.EndedSince))
-	c.and(`? IN (0, g.id + 0) AND ? IN ('', owner || '') AND `+namePrefix, f.Group, f.Owner, utf8.RuneCountInString(f.NamePrefix), f.NamePrefix)
+	c.and(`CAST(? AS BIGINT) IN (0, g.id + 0) AND ? IN ('', owner || '') AND `+namePrefix, f.Group, f.Owner, utf8.RuneCountInString(f.NamePrefix), f.NamePrefix)
 	for name, value := range f.Labels {
 		c.and(labelled+` AND l.value = ?)`, name, value)
 	}

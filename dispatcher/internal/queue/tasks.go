@@ -26,19 +26,24 @@ func (s *Store) Glance(ctx context.Context, id container.ID, owner string) (Glan
 
 // Glances is [Store.Containers] at a fraction of the cost.
 func (s *Store) Glances(ctx context.Context, f api.Filter, after container.ID, limit int) (found []Glance, err error) {
+	const glances = `SELECT id, state, reason, outcome FROM containers WHERE `
+	var (
+		id                     int64
+		state, reason, outcome string
+	)
+	into, visit := []any{&id, &state, &reason, &outcome}, func() {
+		found = append(found, Glance{container.ID(id), container.State(state), container.ReasonCode(reason), container.OutcomeCode(outcome)})
+	}
+	found = make([]Glance, 0, limit)
 	err = s.state.read(ctx, func(t tx) error {
-		ids, err := matching(t, f, after, limit)
-		if err != nil {
-			return err
+		if len(f.States) == 0 && len(sourcesOf(f)) == 1 && f.First+f.Last == 0 && f.EndedSince.IsZero() { // all match
+			return each(t, glances+`id > ? ORDER BY id LIMIT ?`, []any{after, limit}, into, visit)
 		}
-		var (
-			id                     int64
-			state, reason, outcome string
-		)
-		found = make([]Glance, 0, len(ids))
-		return eachOf(t, `SELECT id, state, reason, outcome FROM containers WHERE id IN (%s) ORDER BY id`, ids, []any{&id, &state, &reason, &outcome}, func() {
-			found = append(found, Glance{container.ID(id), container.State(state), container.ReasonCode(reason), container.OutcomeCode(outcome)})
-		})
+		ids, err := matching(t, f, after, limit)
+		if n := len(ids); n > 0 && int(ids[n-1]-ids[0]) == n-1 { // a long list is slow to parse
+			return each(t, glances+`id BETWEEN ? AND ? ORDER BY id`, []any{ids[0], ids[n-1]}, into, visit)
+		}
+		return cmp.Or(err, eachOf(t, glances+`id IN (%s) ORDER BY id`, ids, into, visit))
 	})
 	return found, err
 }

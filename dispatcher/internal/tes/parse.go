@@ -115,7 +115,7 @@ func (t *submitted) addInputs(r *container.Request) (problem *document.Error) {
 func (t *submitted) addOutputs(r *container.Request) (problem *document.Error) {
 	for i, out := range t.Outputs {
 		staged := container.Output{Path: out.Path, URL: out.URL, Optional: true}
-		if strings.ContainsAny(out.Path, "*?[") {
+		if strings.ContainsAny(out.Path, "*?[{") {
 			staged.PathPrefix = out.PathPrefix
 		}
 		r.Outputs, problem = append(r.Outputs, staged), cmp.Or(problem, checkType("outputs", i, out.Type))

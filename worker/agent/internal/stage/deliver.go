@@ -13,12 +13,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/storage"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
@@ -64,18 +64,24 @@ func (d *delivery) deliver(i int, out container.Output) (found bool, err error) 
 	}
 	matches, err := d.glob(out.Path)
 	for _, match := range matches {
-		name := strings.TrimPrefix(strings.TrimPrefix(match, strings.TrimSuffix(out.PathPrefix, "/")), "/")
+		name := strings.TrimPrefix(strings.TrimPrefix(match, path.Clean(out.PathPrefix)), "/")
 		kind, itsErr := d.visit(match, place{out.URL, cmp.Or(name, path.Base(match))}, nil)
-		found, err = found || kind != "", cmp.Or(err, itsErr)
+		if found, err = found || kind != "", cmp.Or(err, itsErr); kind == "" && itsErr == nil {
+			d.skip(match)
+		}
 	}
 	return found, err
+}
+
+func (d *delivery) skip(name string) {
+	d.Warn("%s was skipped: it is no plain file or folder, or is a link to what is not among the container's files", name)
 }
 
 // visit begins to store a file, or a folder and all within it, and returns which that is.
 func (d *delivery) visit(from string, to place, above []fs.FileInfo) (wire.Kind, error) {
 	info, err := d.stat(from)
 	switch {
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.ELOOP):
+	case errors.Is(err, fs.ErrNotExist):
 		return "", nil
 	case err != nil || d.ctx.Err() != nil:
 		return "", err
@@ -101,22 +107,30 @@ func (d *delivery) visit(from string, to place, above []fs.FileInfo) (wire.Kind,
 		inside := path.Join(from, child.Name())
 		kind, itsErr := d.visit(inside, place{to.url, path.Join(to.name, child.Name())}, append(above, info))
 		if err = cmp.Or(err, itsErr); kind == "" && itsErr == nil {
-			d.Warn("%s was skipped: it is no plain file or folder, or is a link to what is not among the container's files", inside)
+			d.skip(inside)
 		}
 	}
 	return wire.Folder, err
 }
 
-func (d *delivery) makeFolder(at place) error {
-	switch l, shared := d.shared(at); {
-	case shared:
-		return d.storage.MakeFolder(l)
-	case at.isObject():
-		return nil // S3 has no folders
-	default:
-		_, err := ask[struct{}](d.ctx, d.Area, wire.MakeFolder, at, nil, nil)
-		return err
+func (d *delivery) makeFolder(at place) (err error) {
+	if at.isObject() { // an empty object whose key ends in a slash stands for one
+		_, err = d.put(d.ctx, place{url: strings.TrimSuffix(storage.JoinURL(at.url, at.name), "/") + "/"}, nil, nil, piece{})
+	} else {
+		_, err = ask[struct{}](d.ctx, d.Area, wire.MakeFolder, at, nil, nil)
 	}
+	return err
+}
+
+// storeShared reports whether this node has stored a file by itself, where the dispatcher sees it too.
+func (d *delivery) storeShared(file *os.File, size int64, to place, executable bool) bool {
+	l, shared := d.shared(to)
+	if !shared || d.storage.Write(l, d.dispatcher.Attempt.Container.String(), sending(d.ctx, file, piece{size: size}, func() {}), executable) != nil {
+		return false
+	}
+	seen, err := ask[[]wire.Entry](d.ctx, d.Area, wire.List, to, nil, nil)
+	info, statErr := os.Stat(l.Path)
+	return err == nil && statErr == nil && seen[0].Version == storage.Version(info)
 }
 
 func (d *delivery) store(from string, to place, info fs.FileInfo) error {
@@ -126,9 +140,8 @@ func (d *delivery) store(from string, to place, info fs.FileInfo) error {
 	}
 	defer file.Close()
 	size, executable := info.Size(), info.Mode()&0o100 != 0
-	switch l, shared := d.shared(to); {
-	case shared:
-		err = d.storage.Write(l, d.dispatcher.Attempt.Container.String(), sending(d.ctx, file, piece{size: size}, func() {}), executable)
+	switch {
+	case d.storeShared(file, size, to, executable):
 	case !to.isObject():
 		err = d.relay(file, size, to, executable)
 	case size <= d.pieceSize:

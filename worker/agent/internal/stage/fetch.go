@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"os"
 	"path"
@@ -21,10 +20,7 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-var (
-	errMissing = errors.New("it does not exist")
-	errChanged = errors.New("it changed as it was being read")
-)
+var errChanged = errors.New("it changed as it was being read")
 
 // Progress is how far a fetch has come, in bytes. Those that are fetched again count again.
 type Progress struct{ Moved, Total atomic.Int64 }
@@ -91,18 +87,12 @@ func (a *Area) listInputs(ctx context.Context, progress *Progress) ([][]wire.Ent
 	return lists, listing.Wait()
 }
 
-func (a *Area) list(ctx context.Context, in container.Input) (entries []wire.Entry, err error) {
-	switch l, shared := a.shared(place{url: in.URL}); {
-	case in.Content != nil || storage.IsWeb(in.URL):
+// list asks the dispatcher even of what is shared, so that a node which lacks the mount does not take it for missing.
+func (a *Area) list(ctx context.Context, in container.Input) ([]wire.Entry, error) {
+	if in.Content != nil || storage.IsWeb(in.URL) {
 		return []wire.Entry{{}}, nil
-	case !shared:
-		return ask[[]wire.Entry](ctx, a, wire.List, place{url: in.URL}, nil, nil)
-	default:
-		if entries, err = a.storage.List(ctx, l); errors.Is(err, fs.ErrNotExist) {
-			err = errMissing
-		}
-		return entries, err
 	}
+	return ask[[]wire.Entry](ctx, a, wire.List, place{url: in.URL}, nil, nil)
 }
 
 func (a *Area) fetch(ctx context.Context, in container.Input, entry wire.Entry, to string, progress *Progress) error {
@@ -114,13 +104,15 @@ func (a *Area) fetch(ctx context.Context, in container.Input, entry wire.Entry, 
 		return err
 	}
 	from := place{in.URL, entry.Name}
-	switch l, shared := a.shared(from); {
+	shared := a.openShared(from, entry.Size)
+	defer shared.Close()
+	switch {
 	case in.Content != nil:
 		_, err = io.Copy(file, strings.NewReader(*in.Content))
 	case storage.IsWeb(in.URL):
 		err = a.download(ctx, from, file, progress)
-	case shared:
-		err = a.copyShared(ctx, l, file, progress)
+	case shared != nil:
+		err = copyShared(ctx, shared, file, progress)
 	default:
 		err = a.inPieces(ctx, entry.Size, func(ctx context.Context, p piece) error {
 			return a.fetchPiece(ctx, from, entry.Version, p, file, progress)
@@ -129,16 +121,25 @@ func (a *Area) fetch(ctx context.Context, in container.Input, entry wire.Entry, 
 	return cmp.Or(err, file.Close())
 }
 
-// copyShared goes in steps, each of which the kernel may do by itself.
-func (a *Area) copyShared(ctx context.Context, from storage.Location, to *os.File, progress *Progress) error {
-	const step = 8 << 20
-	file, _, err := a.storage.Read(from)
-	if err != nil {
-		return err
+// openShared returns nil unless this node has the file that the dispatcher listed.
+func (a *Area) openShared(p place, size int64) *os.File {
+	l, shared := a.shared(p)
+	if !shared {
+		return nil
 	}
-	defer file.Close()
+	file, info, err := a.storage.Read(l)
+	if err != nil || info.Size() != size {
+		_ = file.Close() // it may be nil
+		return nil
+	}
+	return file
+}
+
+// copyShared goes in steps, each of which the kernel may do by itself.
+func copyShared(ctx context.Context, from, to *os.File, progress *Progress) error {
+	const step = 8 << 20
 	for ctx.Err() == nil {
-		n, err := io.CopyN(to, file, step)
+		n, err := io.CopyN(to, from, step)
 		if progress.Moved.Add(n); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {

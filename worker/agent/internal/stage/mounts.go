@@ -28,7 +28,7 @@ func (a *Area) folders() []string {
 
 // Mounts returns the paths to mount in a container, so that it sees all of the
 // area and nothing of its image is hidden but by a volume or an input. Where the image
-// has a folder, what is in it is mounted one by one. inImage is asked about those.
+// has something in a folder, what the area has there is mounted one by one. inImage is asked about those.
 func (a *Area) Mounts(inImage func(folder string) (bool, error)) (mounts []string, err error) {
 	whole := map[string]bool{"/tmp": true} // no image keeps anything there
 	for _, volume := range a.Volumes {
@@ -73,42 +73,50 @@ func (a *Area) Collect(mounts []string, archive func(name string) (io.ReadCloser
 		if under(mounts, from) {
 			continue
 		}
-		content, err := archive(from)
-		if err == nil && content != nil {
-			err = errors.Join(a.extract(tar.NewReader(content), from, wanted), content.Close())
-		}
-		if err != nil {
+		if err := a.copyOut(archive, from, wanted); err != nil {
 			return fault(err, "the output %s could not be copied out of the container", out.Path)
 		}
 	}
 	return nil
 }
 
+func (a *Area) copyOut(archive func(string) (io.ReadCloser, error), from string, wanted func(string) bool) error {
+	content, err := archive(from)
+	if err != nil || content == nil {
+		return err
+	}
+	twins, err := a.extract(tar.NewReader(content), from, wanted)
+	err = errors.Join(err, content.Close())
+	for i := 0; i < len(twins) && err == nil; i++ {
+		err = a.copyOut(archive, twins[i], wanted)
+	}
+	return err
+}
+
 // extract takes an archive whose entries begin with the last name of from.
-func (a *Area) extract(archive *tar.Reader, from string, wanted func(string) bool) error {
-	inContainer := func(name string) string {
-		if name = path.Clean("/" + name); from != "/" {
+// It returns the hard links, whose content an archive has only under another name.
+func (a *Area) extract(archive *tar.Reader, from string, wanted func(string) bool) (twins []string, err error) {
+	for err == nil {
+		var header *tar.Header
+		if header, err = archive.Next(); err != nil {
+			break
+		}
+		name := path.Clean("/" + header.Name)
+		if from != "/" {
 			_, name, _ = strings.Cut(name[1:], "/")
 		}
-		return path.Join(from, name)
-	}
-	for {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if header.Typeflag == tar.TypeLink {
-			header.Linkname = inContainer(header.Linkname)
-		}
-		if name := inContainer(header.Name); wanted(name) {
-			if err := a.unpack(header, name, archive); err != nil {
-				return err
-			}
+		switch name = path.Join(from, name); {
+		case !wanted(name):
+		case header.Typeflag == tar.TypeLink && name != from:
+			twins = append(twins, name)
+		default:
+			err = a.unpack(header, name, archive)
 		}
 	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return twins, err
 }
 
 func (a *Area) unpack(header *tar.Header, name string, content io.Reader) error {
@@ -122,7 +130,7 @@ func (a *Area) unpack(header *tar.Header, name string, content io.Reader) error 
 		}
 		_, err = io.Copy(file, content)
 		return errors.Join(err, file.Chmod(fs.FileMode(header.Mode)&0o111|0o666), file.Close())
-	case tar.TypeSymlink, tar.TypeLink:
+	case tar.TypeSymlink:
 		folder, err := a.resolve(path.Dir(name))
 		if err := errors.Join(err, a.MakeFolder(path.Dir(name))); err != nil {
 			return err

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"io/fs"
 	"path"
 	"strings"
@@ -16,12 +17,12 @@ func (f files) Open(name string) (fs.File, error) { return f.Area.Open(name) }
 func (f files) Stat(name string) (fs.FileInfo, error) { return f.stat(name) }
 
 func (f files) ReadDir(name string) ([]fs.DirEntry, error) {
+	if info, err := f.stat(name); err != nil || !info.IsDir() { // to open a pipe would be to wait for ever
+		return nil, cmp.Or(err, fs.ErrNotExist)
+	}
 	inside, err := f.resolve(name)
 	if err != nil {
 		return nil, err
-	}
-	if info, err := f.root.Lstat(inside); err != nil || !info.IsDir() { // to open a pipe would be to wait for ever
-		return nil, fs.ErrNotExist
 	}
 	return fs.ReadDir(f.root.FS(), inside)
 }
@@ -34,7 +35,7 @@ func portable(pattern string) string {
 
 // glob returns the paths that match. As in a shell, no wildcard matches the dot at the start of a name.
 func (a *Area) glob(pattern string) ([]string, error) {
-	matches, err := doublestar.Glob(files{a}, portable(pattern)[1:], doublestar.WithNoHidden(), doublestar.WithNoFollow())
+	matches, err := doublestar.Glob(files{a}, portable(pattern)[1:], doublestar.WithNoHidden(), doublestar.WithNoFollow(), doublestar.WithFailOnIOErrors())
 	for i := range matches {
 		matches[i] = path.Join("/", matches[i])
 	}

@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
@@ -45,6 +46,7 @@ type Area struct {
 	*wire.Files
 	dispatcher Dispatcher
 	storage    *storage.Access
+	mounted    *storage.Access // to storage.shared alone
 	root       *os.Root
 	turns      chan struct{} // one for each transfer under way
 	firstPause time.Duration // before a transfer is tried again
@@ -60,7 +62,8 @@ func New(dir, stateDir string, files *wire.Files, dispatcher Dispatcher) (*Area,
 		return nil, err
 	}
 	root, err := os.OpenRoot(dir)
-	return &Area{Files: files, dispatcher: dispatcher, storage: storage.New(files.Allow, "", files.Private, stateDir), root: root,
+	return &Area{Files: files, dispatcher: dispatcher, root: root,
+		storage: storage.New(files.Allow, "", files.Private, stateDir), mounted: storage.New(files.Shared, ""),
 		turns: make(chan struct{}, atOnce), firstPause: 250 * time.Millisecond, pieceSize: 64 << 20,
 		record: wire.Record{Inputs: make([]wire.Kind, len(files.Inputs)), Outputs: make([]wire.Kind, len(files.Outputs))}}, err
 }
@@ -92,12 +95,16 @@ func (a *Area) resolve(name string) (string, error) {
 	return filepath.Rel(a.root.Name(), outside)
 }
 
-func (a *Area) stat(name string) (fs.FileInfo, error) {
+// stat fails with [fs.ErrNotExist] for any path that leads to nothing.
+func (a *Area) stat(name string) (info fs.FileInfo, err error) {
 	inside, err := a.resolve(name)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		info, err = a.root.Lstat(inside)
 	}
-	return a.root.Lstat(inside)
+	if errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP) {
+		err = fs.ErrNotExist
+	}
+	return info, err
 }
 
 // MakeFolder makes a folder, and those above it, for any user that an image may have.
@@ -147,13 +154,19 @@ func (a *Area) open(name string, flag int) (*os.File, error) {
 	return a.root.OpenFile(inside, flag, 0o777)
 }
 
-// shared returns the location of a file that this node reaches by itself.
+// shared returns the location of a file that this node reaches by itself: one that
+// the owner may name, and that is within storage.shared even once its links are followed.
 func (a *Area) shared(p place) (l storage.Location, ok bool) {
-	l, err := a.storage.Locate(a.Owner, p.url)
-	if err == nil {
-		l, err = l.Join(p.name)
+	for _, access := range []*storage.Access{a.mounted, a.storage} {
+		var err error
+		if l, err = access.Locate(a.Owner, p.url); err == nil {
+			l, err = l.Join(p.name)
+		}
+		if err != nil || !access.Reaches(l) {
+			return l, false
+		}
 	}
-	return l, err == nil && l.Bucket == "" && l.In(a.Shared)
+	return l, true
 }
 
 // A place is a URL of the job, or a name within one.
