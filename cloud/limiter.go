@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"math"
+	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -115,6 +116,29 @@ func (l *Limiter) Batch(op Op) int { return l.ops[op].batch }
 func (l *Limiter) Next(now time.Time, op Op) time.Time {
 	b := l.ops[op]
 	return now.Add(max(l.overall.wait(now), b.calls.wait(now), b.instances.wait(now)))
+}
+
+// Overall is the name of the bucket that all calls share.
+const Overall = "max_ops_per_second"
+
+// A Level is how a bucket stands.
+type Level struct {
+	Name           string // a key of cloud.rate_limits, or [Overall]
+	Tokens         float64
+	Burst          int
+	Rate, FullRate float64 // as throttling has left it, and as it is set
+}
+
+// Levels returns that of each bucket.
+func (l *Limiter) Levels(now time.Time) (levels []Level) {
+	launch, terminate := l.ops[OpLaunch], l.ops[OpTerminate]
+	for _, b := range []*bucket{launch.calls, launch.instances, terminate.calls, terminate.instances, l.ops[OpList].calls, l.overall} {
+		if b != nil {
+			levels = append(levels, Level{b.setting[strings.LastIndexByte(b.setting, '.')+1:], max(0, b.tokens.TokensAt(b.at(now))),
+				b.tokens.Burst(), float64(b.tokens.Limit()), float64(b.fullRate)})
+		}
+	}
+	return levels
 }
 
 // Binding names the setting whose bucket is shortest of what so many calls of

@@ -18,11 +18,13 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/api"
 	"github.com/berth-dispatch/berth/dispatcher/internal/eventlog"
 	"github.com/berth-dispatch/berth/dispatcher/internal/link"
+	"github.com/berth-dispatch/berth/dispatcher/internal/metrics"
 	"github.com/berth-dispatch/berth/dispatcher/internal/probe"
 	"github.com/berth-dispatch/berth/dispatcher/internal/purge"
 	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
 	"github.com/berth-dispatch/berth/dispatcher/internal/reconcile"
 	"github.com/berth-dispatch/berth/dispatcher/internal/relay"
+	"github.com/berth-dispatch/berth/dispatcher/internal/sampler"
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/dispatcher/internal/webhook"
 	"github.com/berth-dispatch/berth/lib/host"
@@ -110,9 +112,11 @@ func run(ctx context.Context, c *config.Config, store *queue.Store, listener net
 	prober := &probe.Prober{Settings: c.Dependencies, Storage: files, Request: store.Request}
 	hook := webhook.New(c.StallWebhook, c.Cluster, options.Log)
 
+	meters, samples := metrics.New(host.Version()), &sampler.Sampler{Store: store, Log: options.Log}
+
 	tasks, ctx := errgroup.WithContext(ctx)
 	loop, err := reconcile.New(ctx, reconcile.Parts{Core: step.New(c, p.catalog, join, seed),
-		Store: store, Driver: p.driver, Surveyor: p.surveyor, Check: prober.Check, Tell: hook.Tell,
+		Store: store, Driver: p.driver, Surveyor: p.surveyor, Check: prober.Check, Tell: hook.Tell, Observers: []func(reconcile.Turn){meters.Observe, samples.Observe},
 		CallTimeout: time.Duration(c.Cloud.CallTimeout), Log: options.Log})
 	if err != nil {
 		return err
@@ -122,14 +126,14 @@ func run(ctx context.Context, c *config.Config, store *queue.Store, listener net
 	purger := &purge.Purger{Store: store, Retention: time.Duration(c.Retention), Ask: loop.Ask, Log: options.Log}
 	server := &http.Server{
 		Handler: api.NewHandler(api.Parts{Config: c, Loop: loop, Store: store, Agents: agents, Relay: &relay.Relay{Store: store, Storage: files}, Programs: p.programs,
-			Storage: files, Warners: []api.Warner{logs, prober}, AdminToken: options.AdminToken, Version: host.Version(), Log: options.Log, CheckEngine: p.checkEngine}),
+			Metrics: meters, Storage: files, Warners: []api.Warner{logs, prober}, AdminToken: options.AdminToken, Version: host.Version(), Log: options.Log, CheckEngine: p.checkEngine}),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(options.Log.Handler(), slog.LevelWarn),
 	}
 	tasks.Go(func() error { return loop.Run(ctx, agents) })
-	for _, run := range []func(context.Context){logs.Run, purger.Run, hook.Run} {
+	for _, run := range []func(context.Context){logs.Run, purger.Run, hook.Run, samples.Run} {
 		tasks.Go(func() error { run(ctx); return nil })
 	}
 	tasks.Go(func() error {

@@ -113,6 +113,12 @@ const (
 	SetAside        ReasonCode = "set_aside"
 )
 
+// ReasonCodes returns every reason that a container can have now.
+func ReasonCodes() []ReasonCode {
+	return []ReasonCode{Held, Dependency, Starting, NodeBooting, Launching, RateLimited, CloudThrottled, CloudQuota, CloudCapacity, CloudError,
+		BootFailing, MaxNodes, MaxCPUs, MaxCost, OwnerLimit, Reserved, PreviousAttempt, Unsatisfiable, SetAside}
+}
+
 // An Outcome says how a container ended.
 type Outcome struct {
 	Code    OutcomeCode `json:"code"`

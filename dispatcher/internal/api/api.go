@@ -31,6 +31,7 @@ type Parts struct {
 	Agents     http.Handler
 	Relay      http.Handler // serves [wire.FilesPath]
 	Programs   http.Handler // serves [wire.ProgramPath]; nil if nodes need none
+	Metrics    http.Handler
 	Storage    *storage.Access
 	Warners    []Warner
 	AdminToken string
@@ -60,6 +61,7 @@ type route struct {
 	roles   []api.Role // besides admin
 	query   []string   // the parameters that it takes
 	serve   func(call) error
+	about
 }
 
 func (s *server) routes() []route {
@@ -70,26 +72,34 @@ func (s *server) routes() []route {
 		everyone  = slices.Concat(owners, watchers)
 	)
 	routes := []route{
-		{"POST /api/v1/containers", owners, nil, s.submit},
-		{"GET /api/v1/containers", everyone, []string{"state", "owner", "group", "label", "has_label", "name_prefix", "first", "last", "ended_since", "limit", "cursor"}, s.listContainers},
-		{"GET /api/v1/containers/{id}", everyone, nil, s.getContainer},
-		{"GET /api/v1/containers/{id}/logs", owners, []string{"follow", "attempt", "offset"}, s.logs},
-		{"GET /api/v1/containers/{id}/why", everyone, []string{"at"}, s.why},
-		{"GET /api/v1/events", everyone, []string{"owner", "group", "label", "first", "last", "cursor"}, s.events},
-		{"GET /api/v1/nodes", watchers, nil, s.listNodes},
-		{"GET /api/v1/status", everyone, nil, s.status},
-		{"GET /api/v1/why", everyone, []string{"at"}, s.whyCluster},
-		{"GET /api/v1/settings", watchers, nil, s.settings},
-		{"GET /api/v1/decisions", watchers, []string{"since", "until", "action", "type", "reason", "container", "node", "limit", "cursor"}, s.listDecisions},
-		{"POST /api/v1/tokens", nil, nil, s.createToken},
-		{"GET /api/v1/tokens", nil, nil, s.listTokens},
-		{"DELETE /api/v1/tokens/{id}", nil, nil, s.revokeToken},
+		{"POST /api/v1/containers", owners, nil, s.submit, takes[api.Submission, api.Submitted](http.StatusCreated, "Submit containers, all or none")},
+		{"GET /api/v1/containers", everyone, strings.Fields("state owner group label has_label name_prefix first last ended_since limit cursor"),
+			s.listContainers, gives[api.Containers]("List containers")},
+		{"GET /api/v1/containers/{id}", everyone, nil, s.getContainer, gives[api.Container]("Show a container")},
+		{"GET /api/v1/containers/{id}/logs", owners, strings.Fields("follow attempt offset"), s.logs, about{summary: "Read a container's output, as text", status: http.StatusOK}},
+		{"GET /api/v1/containers/{id}/why", everyone, []string{"at"}, s.why, gives[api.Why]("Tell a container's story")},
+		{"GET /api/v1/events", everyone, strings.Fields("owner group label first last cursor"), s.events, about{summary: "Follow changes of state, as server-sent events", status: http.StatusOK}},
+		{"GET /api/v1/nodes", watchers, nil, s.listNodes, gives[api.Nodes]("List the pool")},
+		{"GET /api/v1/status", everyone, nil, s.status, gives[api.Status]("Show queue against nodes")},
+		{"GET /api/v1/why", everyone, []string{"at"}, s.whyCluster, gives[api.ClusterWhy]("Tell the cluster's story")},
+		{"GET /api/v1/history", everyone, strings.Fields("since until"), s.history, gives[api.History]("Show queue against nodes over time")},
+		{"GET /api/v1/cloud", watchers, nil, s.cloud, gives[api.Cloud]("Show the token buckets, and what is barred")},
+		{"GET /api/v1/owners", everyone, nil, s.owners, gives[api.Owners]("List owners, with their shares and use")},
+		{"GET /api/v1/usage", everyone, strings.Fields("since until by"), s.usage, gives[api.Usage]("Report cost and CPU time")},
+		{"GET /api/v1/settings", watchers, nil, s.settings, gives[config.Config]("Show the settings that scheduling depends on")},
+		{"GET /api/v1/decisions", watchers, strings.Fields("since until action type reason container node latest limit cursor"), s.listDecisions, gives[api.Decisions]("List decisions")},
+		{"GET /api/v1/whoami", everyone, nil, s.whoami, gives[api.Caller]("Show whose token this is")},
+		{"POST /api/v1/tokens", nil, nil, s.createToken, takes[api.Grant, api.Token](http.StatusCreated, "Make a token")},
+		{"GET /api/v1/tokens", nil, nil, s.listTokens, gives[api.Tokens]("List tokens")},
+		{"DELETE /api/v1/tokens/{id}", nil, nil, s.revokeToken, about{summary: "Revoke a token", status: http.StatusNoContent}},
+		{"GET /metrics", watchers, []string{anyParameter}, s.metrics, about{summary: "Read the metrics, as Prometheus does", status: http.StatusOK}},
 	}
 	for _, verb := range []step.Verb{step.Cancel, step.Hold, step.Release, step.Prioritize} {
-		routes = append(routes, route{"POST /api/v1/containers/" + string(verb), owners, nil, func(c call) error { return s.change(c, verb) }})
+		routes = append(routes, route{"POST /api/v1/containers/" + string(verb), owners, nil, func(c call) error { return s.change(c, verb) },
+			takes[api.Change, api.Changed](http.StatusOK, "Act on the containers that match")})
 	}
 	for _, verb := range []step.NodeVerb{step.HoldNode, step.DrainNode, step.ResumeNode, step.TerminateNode} {
-		routes = append(routes, route{"POST /api/v1/nodes/{id}/" + string(verb), operators, nil, func(c call) error { return s.commandNode(c, verb) }})
+		routes = append(routes, route{"POST /api/v1/nodes/{id}/" + string(verb), operators, nil, func(c call) error { return s.commandNode(c, verb) }, gives[api.Changed]("Act on a node")})
 	}
 	return append(routes, s.tesRoutes(owners, everyone)...)
 }
@@ -105,6 +115,10 @@ func NewHandler(parts Parts) http.Handler {
 	if s.Programs != nil {
 		mux.Handle("GET "+wire.ProgramPath+"{sha256}", s.Programs)
 	}
+	described := sync.OnceValue(func() description { return describe(s.routes(), s.Version) })
+	mux.HandleFunc("GET /openapi.json", func(w http.ResponseWriter, _ *http.Request) {
+		writeJSON(w, http.StatusOK, "application/json", described())
+	})
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeText(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, req *http.Request) { s.fail(w, req, s.ready(w, req)) })
 	mux.HandleFunc("/", func(w http.ResponseWriter, req *http.Request) { s.fail(w, req, noRoute(mux, w, req)) })

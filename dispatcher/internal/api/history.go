@@ -81,11 +81,11 @@ func causesOf(past *queue.Past) []api.Cause {
 	return causes
 }
 
-func (s *server) listDecisions(c call) error {
+func (s *server) listDecisions(c call) (err error) {
 	q := c.query()
 	filter := api.DecisionFilter{Since: q.time("since"), Until: q.time("until"), Action: q.Get("action"), Type: q.Get("type"), Reason: q.Get("reason"),
 		Container: q.container("container"), Node: q.node()}
-	cursor, limit := q.number("cursor"), q.limit()
+	cursor, latest, limit := q.number("cursor"), q.number("latest"), q.limit()
 	if filter.Action != "" && !slices.Contains(step.Actions(), filter.Action) {
 		q.note(document.Errorf("action", "%q is not an action; write one of %s", filter.Action, strings.Join(step.Actions(), ", ")))
 	}
@@ -94,6 +94,11 @@ func (s *server) listDecisions(c call) error {
 	}
 	if err := q.err(); err != nil {
 		return err
+	}
+	if latest > 0 && cursor == 0 {
+		if cursor, err = s.Store.BeforeLatest(c.Context(), filter, latest); err != nil {
+			return err
+		}
 	}
 	decisions, next, more, err := s.Store.Decisions(c.Context(), filter, cursor, limit)
 	if err != nil {

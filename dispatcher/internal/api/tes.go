@@ -21,12 +21,12 @@ func (s *server) tesRoutes(owners, everyone []api.Role) (routes []route) {
 	lenient := []string{anyParameter}
 	for _, prefix := range []string{"/ga4gh/tes/v1", "/v1"} {
 		routes = append(routes,
-			route{"GET " + prefix + "/service-info", everyone, lenient, s.serviceInfo},
-			route{"GET " + prefix + "/tasks/service-info", everyone, lenient, s.oldServiceInfo},
-			route{"POST " + prefix + "/tasks", owners, lenient, s.createTask},
-			route{"GET " + prefix + "/tasks", everyone, lenient, s.listTasks},
-			route{"GET " + prefix + "/tasks/{id}", everyone, lenient, s.getTask},
-			route{"POST " + prefix + "/tasks/{id}", owners, lenient, s.cancelTask},
+			route{"GET " + prefix + "/service-info", everyone, lenient, s.serviceInfo, about{}},
+			route{"GET " + prefix + "/tasks/service-info", everyone, lenient, s.oldServiceInfo, about{}},
+			route{"POST " + prefix + "/tasks", owners, lenient, s.createTask, about{}},
+			route{"GET " + prefix + "/tasks", everyone, lenient, s.listTasks, about{}},
+			route{"GET " + prefix + "/tasks/{id}", everyone, lenient, s.getTask, about{}},
+			route{"POST " + prefix + "/tasks/{id}", owners, lenient, s.cancelTask, about{}},
 		)
 	}
 	return routes

@@ -21,6 +21,8 @@ const (
 	latestSweep  = time.Minute
 	// latestPrune is longer, since pruning reads whole tables.
 	latestPrune = time.Hour
+	// exactFor is how long charges are kept apart, before they are summed by the hour.
+	exactFor = 6 * time.Hour
 )
 
 // A Purger sweeps one store.
@@ -52,10 +54,16 @@ func (p *Purger) Run(ctx context.Context) {
 
 // Sweep removes all that has expired by now.
 func (p *Purger) Sweep(ctx context.Context, now time.Time) error {
+	if err := p.Store.RollUp(ctx, now.Add(-exactFor)); err != nil {
+		return err
+	}
 	var b batch
 	for after, more := container.GroupID(0), true; more; more = after != 0 {
 		expired, next, err := p.Store.Expired(ctx, now.Add(-p.Retention), after)
-		if after = next; err != nil {
+		if after = next; err == nil && len(expired) > 0 {
+			err = p.Store.RollUp(ctx, now.Add(-p.Retention))
+		}
+		if err != nil {
 			return err
 		}
 		for _, group := range expired {

@@ -41,13 +41,15 @@ const (
 			highest = CASE WHEN excluded.highest > event_logs.highest THEN excluded.highest ELSE event_logs.highest END`
 	insertSummary = `INSERT INTO summaries (at, turn, summary) VALUES (?, ?, ?)`
 	insertMenu    = `INSERT INTO menus (at, types) VALUES (?, ?)`
+	beginStall    = `INSERT INTO stalls (began_at, reason, message, ended_at) VALUES (?, ?, ?, 0) ON CONFLICT (began_at, reason) DO UPDATE SET ended_at = 0`
+	endStall      = `UPDATE stalls SET ended_at = ? WHERE reason = ? AND ended_at = 0`
 	advanceLog    = `UPDATE event_logs SET next_id = ? WHERE owner = ? AND path = ?`
 	finishLog     = `DELETE FROM event_logs WHERE owner = ? AND path = ? AND next_id > last_id`
 )
 
 func (s *Store) prepare(ctx context.Context) (err error) {
 	queries := []string{updateHead, insertReceipt, insertContainers, updateContainers, insertLaunch, upsertNode, deleteNode, upsertSize,
-		insertSummary, insertMenu, upsertUse, extendLog, advanceLog, finishLog, purgeContainers, purgeTransitions, purgeGroups, purgeLabels, purgeReceipts}
+		insertSummary, insertMenu, beginStall, endStall, upsertUse, extendLog, advanceLog, finishLog, purgeContainers, purgeTransitions, purgeGroups, purgeLabels, purgeReceipts}
 	s.inserts = insertStatements()
 	for _, sizes := range s.inserts {
 		queries = append(queries, sizes[:]...)
@@ -217,6 +219,9 @@ func (c *commit) storePool(changes *step.Changes) {
 	for _, id := range changes.Dropped {
 		c.run(deleteNode, id)
 	}
+	for _, charge := range changes.Charges {
+		c.insert(chargeRows, charge.Kind, charge.Owner, charge.Group, nanosOf(charge.Began), nanosOf(charge.Ended), charge.Cost, charge.CPUSeconds)
+	}
 	for _, size := range changes.Sizes {
 		c.run(upsertSize, size.Type, asJSON[container.Resources]{size.Nominal}, asJSON[container.Resources]{size.Real})
 	}
@@ -234,6 +239,12 @@ func (c *commit) storeReasons(changes *step.Changes) {
 	}
 	if changes.Summary != nil {
 		c.run(insertSummary, c.at, changes.Turn, asJSON[*step.Summary]{changes.Summary})
+	}
+	for _, stall := range changes.Recovered {
+		c.run(endStall, c.at, stall.Code)
+	}
+	for _, stall := range changes.Stalled {
+		c.run(beginStall, nanosOf(stall.Since), stall.Code, storable(stall.Message))
 	}
 	if len(changes.Menu) > 0 {
 		c.run(insertMenu, c.at, asJSON[[]step.TypeFit]{changes.Menu})

@@ -63,6 +63,12 @@ func (s *Store) Decisions(ctx context.Context, f api.DecisionFilter, cursor int6
 	return log.entries, cursor, more, err
 }
 
+// BeforeLatest returns the cursor from which the last n decisions that match follow.
+func (s *Store) BeforeLatest(ctx context.Context, f api.DecisionFilter, n int64) (int64, error) {
+	c := decisionConditions(f, 0)
+	return one[int64](ctx, s.state.reader, `SELECT COALESCE((SELECT id FROM decisions`+c.where()+` ORDER BY id DESC LIMIT 1 OFFSET ?), 0)`, append(c.args, n)...)
+}
+
 // latestLaunches returns launches and their replies, the latest first.
 func latestLaunches(t tx, since, until nanos, limit int) ([]decisionRow, error) {
 	return all[decisionRow](t.ctx, t, `SELECT * FROM decisions WHERE action IN `+launchActions+`

@@ -17,6 +17,7 @@ const (
 	transitionRows
 	waitRows
 	decisionRows
+	chargeRows
 	tables // their number
 )
 
@@ -29,6 +30,7 @@ func (t table) columns() string {
 		transitionRows: `transitions (id, at, first_id, last_id, class_id, state, reason, message, node_id, attempts, note, was)`,
 		waitRows:       `waits (class_id, at, from_id, reason, message)`,
 		decisionRows:   `decisions (id, at, action, reason, message, node_id, type, count, first_id, last_id, class_id)`,
+		chargeRows:     `charges (kind, owner, group_id, began_at, ended_at, cost, cpu_seconds)`,
 	}[t]
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -16,7 +17,27 @@ func loadWork(t tx, s *step.Stored) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(loadClasses(t, s), loadGroups(t, s, groups))
+	return cmp.Or(loadClasses(t, s), loadGroups(t, s, groups), loadSpells(t, s))
+}
+
+// loadSpells reads history from the submission of the first container that waits. It takes neighbours that began within a second for one spell.
+func loadSpells(t tx, s *step.Stored) error {
+	i := slices.IndexFunc(s.Containers, func(run step.Transition) bool { return run.State == container.Queued || run.State == container.Locked })
+	if i < 0 {
+		return nil
+	}
+	var first, last, at int64
+	id := s.Containers[i].First
+	return each(t, `SELECT first_id, last_id, at FROM transitions
+		WHERE id >= (SELECT MIN(id + 0) FROM transitions WHERE first_id BETWEEN ? AND ? AND last_id >= ?)
+			AND state IN ('queued', 'locked') AND was NOT IN ('queued', 'locked') ORDER BY id`, []any{id - id%block, id, id}, []any{&first, &last, &at}, func() {
+		spell := step.StoredSpell{First: container.ID(first), Last: container.ID(last), Since: nanos(at).time()}
+		if n := len(s.Spells); n > 0 && s.Spells[n-1].Last+1 == spell.First && spell.Since.Sub(s.Spells[n-1].Since) < time.Second {
+			s.Spells[n-1].Last = spell.Last
+		} else {
+			s.Spells = append(s.Spells, spell)
+		}
+	})
 }
 
 // loadContainers folds neighbours of one status into runs as it reads, and returns how many each group has.

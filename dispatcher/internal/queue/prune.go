@@ -31,6 +31,7 @@ func (s *Store) Prune(ctx context.Context, cutoff time.Time) error {
 		prune("decisions", "id", `at < ? AND (at < ? OR action NOT IN `+launchActions+`)`, old, unneeded),
 		prune("summaries", "at", `at < (SELECT MAX(at) FROM summaries WHERE at <= ?)`, old),
 		prune("menus", "at", `at < (SELECT MAX(at) FROM menus WHERE at <= ?)`, unneeded),
+		prune("stalls", "began_at", `ended_at BETWEEN 1 AND ?`, old),
 		prune("outages", "term", `ended_at < ?`, unneeded),
 		prune("nodes", "id", `state = 'terminated' AND since < ?`, old),
 		prune("launches", "id", `created_at < ? AND id NOT IN (SELECT launch_id FROM nodes)`, old),

@@ -125,6 +125,7 @@ func committedIsLoaded(f *fixture) {
 		Classes: changes.Classes, Waits: []step.Waits{waits}, Sizes: changes.Sizes,
 		Groups:     []step.StoredGroup{{Span: changes.Groups[0].Span, MaxAttempts: 3}},
 		Containers: []step.Transition{running, {First: 3, Last: 5, Status: changes.Groups[0].Status}},
+		Spells:     []step.StoredSpell{{First: 1, Last: 5, Since: epoch}},
 		Ended:      map[container.State]int{container.Complete: 1, container.Failed: 0, container.Cancelled: 0}})
 
 	nodes, err := f.Nodes(f.Context())

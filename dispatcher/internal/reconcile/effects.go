@@ -12,7 +12,8 @@ import (
 // deliver does what follows from a step that is committed.
 func (l *Loop) deliver(ctx context.Context, batch []envelope, out *step.Output) {
 	l.wake = out.Wake
-	l.summary.Store(&out.Summary)
+	l.summary.Store(new(out.Summary))
+	l.publish(Turn{Tally: out.Tally, Decisions: out.Changes.Decisions, Pass: l.passCost, Commit: l.commitCost})
 	for _, order := range out.Effects.Orders {
 		l.agents.Send(order)
 	}

@@ -55,7 +55,9 @@ type Parts struct {
 	// Check makes a check of files and gates, and posts its result.
 	Check func(ctx context.Context, check step.Check, post func(step.Event))
 	// Tell, if set, hears when a stall begins and ends. It must not block.
-	Tell        func(stall step.Stall, stalled bool)
+	Tell func(stall step.Stall, stalled bool)
+	// Observers see each turn, and must not block.
+	Observers   []func(Turn)
 	CallTimeout time.Duration
 	Log         *slog.Logger
 }
@@ -63,17 +65,19 @@ type Parts struct {
 // A Loop owns a [step.Core].
 type Loop struct {
 	Parts
-	agents    Agents
-	calls     sync.WaitGroup // those to the cloud
-	summary   atomic.Pointer[step.Summary]
-	available atomic.Bool
+	agents     Agents
+	calls      sync.WaitGroup // those to the cloud
+	summary    atomic.Pointer[step.Summary]
+	inspection atomic.Pointer[step.Inspection]
+	available  atomic.Bool
 
 	mu      sync.Mutex
 	inbox   []envelope
 	closed  bool
 	arrived chan struct{} // holds a signal while inbox may not be empty
 
-	wake, stepped, committed time.Time
+	wake, stepped, committed, inspected  time.Time
+	passCost, commitCost, inspectionCost time.Duration // the last of each
 }
 
 // An envelope is an event, and where its answer goes if anybody waits for it.
@@ -94,7 +98,7 @@ func New(ctx context.Context, parts Parts) (*Loop, error) {
 	if err := l.load(ctx); err != nil {
 		return nil, err
 	}
-	out := l.Core.Step(now(), nil)
+	out := l.step(nil)
 	if err := l.commit(ctx, &out); err != nil {
 		return nil, err
 	}
@@ -189,9 +193,17 @@ func (l *Loop) turn(ctx context.Context) error {
 	l.stepped = began
 	due := !l.wake.IsZero() && !began.Before(l.wake)
 	if len(batch) == 0 && !due && !l.owesProof(began) {
+		l.publish(Turn{})
 		return nil
 	}
 	return l.process(ctx, batch)
+}
+
+func (l *Loop) step(events []step.Event) step.Output {
+	began := time.Now()
+	out := l.Core.Step(now(), events)
+	l.passCost, l.commitCost = time.Since(began), 0
+	return out
 }
 
 // process commits a batch. If that fails it reloads, and tries the events one
@@ -202,7 +214,7 @@ func (l *Loop) process(ctx context.Context, batch []envelope) error {
 		events[i] = e.event
 	}
 	commits := l.Store.Commits()
-	out := l.Core.Step(now(), events)
+	out := l.step(events)
 	err := l.commit(ctx, &out)
 	if err == nil {
 		l.deliver(ctx, batch, &out)
@@ -241,6 +253,7 @@ func (l *Loop) processSingly(ctx context.Context, batch []envelope) error {
 func (l *Loop) awaitStore(ctx context.Context, err error) error {
 	l.Log.Error("the database is unavailable; containers run on, and requests are refused", "error", err)
 	l.available.Store(false)
+	l.publish(Turn{})
 	refuse(l.drain(false))
 	for err != nil {
 		if errors.Is(err, queue.ErrDeposed) {
@@ -279,6 +292,7 @@ func (l *Loop) commit(ctx context.Context, out *step.Output) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
 	l.committed = out.Changes.At
+	defer func(began time.Time) { l.commitCost = time.Since(began) }(time.Now())
 	return l.Store.Commit(ctx, &out.Changes)
 }
 

@@ -107,6 +107,9 @@ func (w *World) Err() error { return w.err }
 // Summary returns queue against nodes, as of the last step.
 func (w *World) Summary() step.Summary { return w.summary }
 
+// Inspect returns what operators are shown of the live state.
+func (w *World) Inspect() *step.Inspection { return w.core.Inspect(w.now) }
+
 func (w *World) fail(err error) { w.err = cmp.Or(w.err, err) }
 
 // Start starts a dispatcher, if none is running.

@@ -130,6 +130,7 @@ func (e Report) apply(c *Core) Answer {
 	case !e.Started.IsZero():
 		c.bars.nodePassed(c.now, it.node, use)
 		it.class.stuck = time.Time{}
+		c.output.Tally.Starts = append(c.output.Tally.Starts, c.now.Sub(it.spell.since))
 		c.update(it, "", func() { it.state, it.reason, it.started = container.Running, nil, c.plausible(it, e.Started) })
 	case e.Phase != "":
 		c.progress(it, e.Phase, e.Moved)
@@ -248,7 +249,7 @@ func (c *Core) lose(it *item, why string, needs container.Needs) {
 			Message: fmt.Sprintf("max_attempts (%d) were lost to faults of nodes; the last: %s", it.group.MaxAttempts, why)}})
 	default:
 		c.update(it, note, func() {
-			c.vacate(it)
+			c.vacate(it, ForLost, c.now)
 			it.state, it.reason, it.class = container.Queued, nil, c.classFor(key)
 		})
 	}
@@ -261,7 +262,7 @@ func (e Unreadable) apply(c *Core) Answer {
 		c.finish(it, cancelled())
 	default:
 		c.update(it, "", func() {
-			c.vacate(it)
+			c.vacate(it, ForLost, c.now)
 			it.state, it.reason = container.Pending, &container.Reason{Code: container.SetAside, Message: e.Err.Error() + "; cancel it and submit it again"}
 		})
 	}

@@ -1,6 +1,7 @@
 package step
 
 import (
+	"cmp"
 	"encoding/hex"
 	"fmt"
 	"time"
@@ -18,10 +19,11 @@ const launchRun = 4
 // calls decides which cloud call gets the next token.
 type calls struct {
 	limiter    *cloud.Limiter
-	throttled  *cloud.Error // the last reply to a launch, if it was a throttled one
-	launchRun  int          // launches since the last call of another kind
-	listNext   bool         // a termination went last, so a listing goes before another
-	unblocking bool         // a termination is due that waiting work needs
+	throttled  *cloud.Error           // the last reply to a launch, if it was a throttled one
+	launchRun  int                    // launches since the last call of another kind
+	listNext   bool                   // a termination went last, so a listing goes before another
+	starved    map[cloud.Op]time.Time // since when a call has been due, and has lacked a token
+	unblocking bool                   // a termination is due that waiting work needs
 }
 
 // callAheadOfLaunches makes the calls that new launches must not crowd out.
@@ -59,17 +61,48 @@ func (c *Core) ask() {
 // due reports whether a call that falls due at t can be paid for now. If not,
 // the core will wake when it can. The zero time is never.
 func (c *Core) due(t time.Time, op cloud.Op) bool {
-	return !t.IsZero() && c.passed(t) && c.passed(c.calls.limiter.Next(c.now, op))
+	if t.IsZero() || !c.passed(t) {
+		return false
+	}
+	if !c.passed(c.calls.limiter.Next(c.now, op)) {
+		c.starve(op)
+		return false
+	}
+	return true
+}
+
+func (c *Core) starve(op cloud.Op) { c.calls.starved[op] = cmp.Or(c.calls.starved[op], c.now) }
+
+// pay takes the tokens of one call, if they are there.
+func (c *Core) pay(op cloud.Op, instances int) bool {
+	if !c.calls.limiter.Take(c.now, op, instances) {
+		return false
+	}
+	c.output.Tally.TokenWaits = append(c.output.Tally.TokenWaits, TokenWait{op, c.now.Sub(cmp.Or(c.calls.starved[op], c.now))})
+	delete(c.calls.starved, op)
+	return true
+}
+
+// answered notes the result of a call, and returns its error as a cloud's.
+func (c *Core) answered(op cloud.Op, instances int, err error) *cloud.Error {
+	call := Call{op, instances, cloud.Classify(err)}
+	c.calls.limiter.Observe(c.now, op, instances, call.Err)
+	c.output.Tally.Calls = append(c.output.Tally.Calls, call)
+	return call.Err
 }
 
 // terminate makes one call for the terminations that are due, if it can.
 func (c *Core) terminate() bool {
-	if !c.due(c.pool.TerminateDue(), cloud.OpTerminate) {
+	due := c.pool.TerminateDue()
+	if due.IsZero() {
+		delete(c.calls.starved, cloud.OpTerminate)
+	}
+	if !c.due(due, cloud.OpTerminate) {
 		return false
 	}
 	_, room := c.calls.limiter.Room(c.now, cloud.OpTerminate)
 	ids := c.pool.Terminate(c.now, min(room, c.calls.limiter.Batch(cloud.OpTerminate)))
-	c.calls.limiter.Take(c.now, cloud.OpTerminate, len(ids))
+	c.pay(cloud.OpTerminate, len(ids))
 	c.calls.launchRun, c.calls.listNext, c.calls.unblocking = 0, true, false
 	c.output.Effects.Terminates = append(c.output.Effects.Terminates, ids)
 	return true
@@ -77,14 +110,14 @@ func (c *Core) terminate() bool {
 
 func (c *Core) list() {
 	if c.due(c.pool.ListDue(), cloud.OpList) {
-		c.calls.limiter.Take(c.now, cloud.OpList, 0)
+		c.pay(cloud.OpList, 0)
 		c.calls.launchRun, c.calls.listNext = 0, false
 		c.output.Effects.Lists = append(c.output.Effects.Lists, c.pool.List(c.now))
 	}
 }
 
 func (c *Core) payForLaunch(instances int) bool {
-	paid := c.calls.limiter.Take(c.now, cloud.OpLaunch, instances)
+	paid := c.pay(cloud.OpLaunch, instances)
 	if paid {
 		c.calls.launchRun++
 	}
@@ -137,8 +170,7 @@ func (c *Core) randomWord() string {
 }
 
 func (e Launched) apply(c *Core) Answer {
-	err := cloud.Classify(e.Err)
-	c.calls.limiter.Observe(c.now, cloud.OpLaunch, e.Request.Count, err)
+	err := c.answered(cloud.OpLaunch, e.Request.Count, e.Err)
 	if c.calls.throttled = nil; err != nil && err.Class == cloud.Throttled {
 		c.calls.throttled = err
 	}
@@ -151,8 +183,7 @@ func (e Launched) apply(c *Core) Answer {
 }
 
 func (e Terminated) apply(c *Core) Answer {
-	err := cloud.Classify(e.Err)
-	c.calls.limiter.Observe(c.now, cloud.OpTerminate, len(e.IDs), err)
+	err := c.answered(cloud.OpTerminate, len(e.IDs), e.Err)
 	c.pool.Terminated(c.now, e.IDs, err)
 	if err != nil {
 		c.decide(Decision{Action: "terminate_failed", Reason: string(container.CloudError),
@@ -162,8 +193,7 @@ func (e Terminated) apply(c *Core) Answer {
 }
 
 func (e Listed) apply(c *Core) Answer {
-	err := cloud.Classify(e.Err)
-	c.calls.limiter.Observe(c.now, cloud.OpList, 0, err)
+	err := c.answered(cloud.OpList, 0, e.Err)
 	c.pool.Listed(c.now, e.Request, e.Page, err)
 	if err != nil {
 		c.decide(Decision{Action: "list_failed", Reason: string(container.CloudError),

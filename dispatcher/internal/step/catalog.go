@@ -39,15 +39,14 @@ func (c *Core) lookUpDue() time.Time {
 
 func (c *Core) lookUp() {
 	if c.due(c.lookUpDue(), cloud.OpList) {
-		c.calls.limiter.Take(c.now, cloud.OpList, 0)
+		c.pay(cloud.OpList, 0)
 		c.calls.launchRun, c.calls.listNext = 0, false
 		c.survey.inFlight, c.output.Effects.LookUp = true, true
 	}
 }
 
 func (e LookedUp) apply(c *Core) Answer {
-	s, err := &c.survey, cloud.Classify(e.Err)
-	c.calls.limiter.Observe(c.now, cloud.OpList, 0, err)
+	s, err := &c.survey, c.answered(cloud.OpList, 0, e.Err)
 	if err != nil && !s.told[e.Err.Error()] && len(s.told) < mostTold {
 		s.told[e.Err.Error()] = true
 		c.decide(Decision{Action: "lookup_failed", Reason: string(container.CloudError), Message: e.Err.Error() + "; it will be tried again"})

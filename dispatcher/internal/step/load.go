@@ -33,6 +33,7 @@ func (c *Core) loadWork(s Stored) {
 			c.link(g, nil)
 		}
 	}
+	w.loadSpells(s.Spells)
 	for _, waits := range s.Waits {
 		if k := classes[waits.Class]; k != nil && k.listed {
 			k.ranges, k.explained = waits.Ranges, waits.At
@@ -63,7 +64,7 @@ func (c *Core) loadItem(g *group, id container.ID, k *class, s *Status) {
 		return
 	}
 	it := &g.items[id-g.First]
-	*it = item{id: id, group: g, class: k, state: s.State,
+	*it = item{id: id, group: g, class: k, state: s.State, spell: c.work.spells.at(c.now),
 		attempts: int32(s.Attempts), faults: int32(s.Faults), interruptions: int16(s.Interruptions),
 		awaits: s.Awaits, cancelling: s.Cancelling, cost: s.Cost}
 	if s.Reason.Code != "" {

@@ -70,9 +70,10 @@ func (c *Core) heed(notice worker.Notice) {
 	case worker.NodeReady:
 		c.bars.nodePassed(c.now, n, boot)
 		c.learnSize(n)
+		c.output.Tally.Boots = append(c.output.Tally.Boots, c.now.Sub(n.Created))
 		c.decideOn(n, "ready", worker.Cause{Code: "joined", Message: fmt.Sprintf("%s reports %s", n.Instance, notice.Text)})
 	case worker.BootFailed:
-		if notice.Err != nil {
+		if c.output.Tally.BadBoots++; notice.Err != nil {
 			c.bars.refusedLate(c.now, n, notice.Err)
 		} else {
 			c.bars.nodeFailed(c.now, n, boot)
@@ -109,6 +110,8 @@ func (c *Core) bury(n *worker.Node) {
 		cause.Message += fmt.Sprintf("; it cost %.4f in all", cost)
 	}
 	c.decideOn(n, "gone", cause)
+	charges := NodeCharges(&n.Record, c.now)
+	c.output.Changes.Charges = append(c.output.Changes.Charges, charges[:]...)
 	c.order(n, Order{Kind: HangUp})
 	for _, it := range c.on(n) {
 		c.lose(it, fmt.Sprintf("%s is gone (%s)", n.ID, n.Cause.Message), it.class.Needs)

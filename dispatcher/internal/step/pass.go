@@ -62,7 +62,10 @@ func (c *Core) pass() {
 		c.marks.rest = &rest{revision, plan.Wake}
 	}
 	if plan.Starved {
+		c.starve(cloud.OpLaunch)
 		c.wakeAt(later(c.calls.limiter.Next(c.now, cloud.OpLaunch), c.now.Add(time.Microsecond)))
+	} else {
+		delete(c.calls.starved, cloud.OpLaunch)
 	}
 }
 

@@ -11,20 +11,22 @@ import (
 type Changes struct {
 	At time.Time
 	worker.Changes
-	Classes     []Class
-	Groups      []Group
-	Receipts    []Receipt
-	Transitions []Transition // in order
-	Waits       []Waits
-	Sizes       []TypeSize
-	Decisions   []Decision
-	Uses        []Use
-	Behind      []*News // of the groups and transitions
-	Logged      []Logged
-	Purges      []PurgeRun
-	Menu        []TypeFit // if it has changed
-	Summary     *Summary  // likewise
-	Turn        bool      // its causes have
+	Classes            []Class
+	Groups             []Group
+	Receipts           []Receipt
+	Transitions        []Transition // in order
+	Waits              []Waits
+	Sizes              []TypeSize
+	Decisions          []Decision
+	Uses               []Use
+	Charges            []Charge
+	Behind             []*News // of the groups and transitions
+	Logged             []Logged
+	Purges             []PurgeRun
+	Menu               []TypeFit // if it has changed
+	Summary            *Summary  // likewise
+	Turn               bool      // its causes have
+	Stalled, Recovered []Stall   // by that change
 }
 
 // Empty reports whether there is nothing to store.
@@ -44,6 +46,7 @@ type Stored struct {
 	Containers []Transition  // the status of each that has not ended, in order of id
 	Failures   []Transition  // the state of each in Groups that has failed or was cancelled, in order of id
 	Uses       []Use
+	Spells     []StoredSpell // in order of time
 	Summary    Summary
 	Menu       []TypeFit
 	Ended      map[container.State]int

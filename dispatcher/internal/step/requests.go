@@ -55,7 +55,7 @@ func (c *Core) submit(r *container.Request, d *Dependencies) Span {
 	w.lastGroup++
 	g := w.addGroup(StoredGroup{Span: Span{Group: w.lastGroup, First: w.lastID + 1, Count: r.Count},
 		MaxAttempts: r.MaxAttempts, Target: TargetOf(r.Owner, r.EventLog), Dependencies: d})
-	like := item{group: g, awaits: d.first(), class: c.classFor(ClassKey{Owner: r.Owner, Priority: r.Priority, Needs: r.Needs()})}
+	like := item{group: g, spell: w.spells.at(c.now), awaits: d.first(), class: c.classFor(ClassKey{Owner: r.Owner, Priority: r.Priority, Needs: r.Needs()})}
 	if like.resume(); r.Hold {
 		like.state, like.reason = container.Pending, heldReason()
 	}

@@ -48,7 +48,7 @@ func New(c *config.Config, catalog cloud.Catalog, join wire.Join, seed [32]byte)
 	random := rand.NewChaCha8(seed)
 	jitter, limiter := rand.New(random), cloud.NewLimiter(c.Cloud)
 	limiter.Transit, limiter.Jitter = cloud.UsualTransit, jitter.Float64
-	return &Core{config: c, catalog: catalog, join: join, random: random, calls: calls{limiter: limiter},
+	return &Core{config: c, catalog: catalog, join: join, random: random, calls: calls{limiter: limiter, starved: map[cloud.Op]time.Time{}},
 		bars:   bars{random: jitter, booted: map[stock]time.Time{}, suspects: map[stock]bool{}},
 		survey: survey{wanted: catalog.Provisional, told: map[string]bool{}}}
 }
@@ -96,6 +96,7 @@ func (c *Core) Step(now time.Time, events []Event) Output {
 
 	c.wakeAt(c.pool.NextDeadline())
 	c.summarize()
+	c.work.spells.sweep()
 	out := c.output
 	out.Changes.At, out.Changes.Changes = c.now, c.pool.Flush()
 	out.Changes.Uses = c.work.shares.flush(c.now)
@@ -114,6 +115,7 @@ type Output struct {
 	Answers []Answer // one for each event
 	Effects Effects
 	Summary Summary
+	Tally   Tally
 	Wake    time.Time // when to step again if nothing happens; zero for never
 }
 

@@ -20,6 +20,7 @@ type work struct {
 	states        map[container.State]int
 	reasons       map[container.ReasonCode]int // containers' own
 	shares        shares
+	spells        spells
 	lastID        container.ID
 	lastGroup     container.GroupID
 	lastClass     ClassID
@@ -49,6 +50,7 @@ type item struct {
 	class         *class
 	*placement    // nil unless it is on a node
 	reason        *container.Reason
+	spell         *spell // its latest
 	state         container.State
 	cost          float64 // of the attempts that are over
 	attempts      int32
@@ -140,6 +142,9 @@ func (w *work) tally(it *item, n int) {
 	if it.reason != nil {
 		w.reasons[it.reason.Code] += n
 	}
+	if it.waits() {
+		it.spell.count += n
+	}
 	if it.inLine() {
 		w.disturb(it)
 	}
@@ -147,9 +152,11 @@ func (w *work) tally(it *item, n int) {
 
 // update changes a container that goes on, and records its new status.
 func (c *Core) update(it *item, note string, change func()) {
-	was, state := it.class, it.state
+	was, state, waited := it.class, it.state, it.waits()
 	c.work.withdraw(it)
-	change()
+	if change(); it.waits() && !waited {
+		it.spell = c.work.spells.at(c.now)
+	}
 	c.work.admit(it)
 	c.work.retire(was)
 	c.record(it, state, it.status(), note)
@@ -167,7 +174,11 @@ func (c *Core) finish(it *item, ending Status) {
 
 	w := &c.work
 	w.withdraw(it)
-	c.vacate(it)
+	if s.Outcome.Code == container.OutcomeAttemptsExhausted {
+		c.vacate(it, ForLost, s.Ended)
+	} else {
+		c.vacate(it, ForWork, s.Ended)
+	}
 	w.states[s.State]++
 	w.retire(it.class)
 	g := it.group
@@ -183,8 +194,9 @@ func (c *Core) finish(it *item, ending Status) {
 }
 
 // vacate takes a withdrawn container off its node, if it is on one.
-func (c *Core) vacate(it *item) {
+func (c *Core) vacate(it *item, kind ChargeKind, ended time.Time) {
 	if it.placement != nil {
+		c.charge(it, kind, ended)
 		c.pool.Release(c.now, it.node, it.id, it.class.Needs.Resources)
 		c.work.shares.add(c.now, it.class.Owner, -it.class.Needs.CPUs)
 		it.cost, it.placement = it.bill().Total(c.now), nil
