@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/api"
 	"github.com/berth-dispatch/berth/dispatcher/internal/eventlog"
@@ -43,6 +44,8 @@ type Options struct {
 	AdminToken string           // empty: the one in admin.token, which the first start writes
 	Log        *slog.Logger     // nil: none
 	Ready      func(url string) // if set, it is called once requests are served
+	// WrapDriver, if set, returns the driver that the pool calls in place of the configured one.
+	WrapDriver func(cloud.Driver) cloud.Driver
 }
 
 // Serve runs a dispatcher until ctx ends. Nodes, and the containers on them, outlive it.

@@ -36,7 +36,7 @@ type provider struct {
 func openProvider(ctx context.Context, c *config.Config, join wire.Join, options Options) (*provider, error) {
 	if c.Cloud.Driver == config.DriverLocal {
 		driver := local.New(filepath.Join(c.StateDir, "nodes"), options.Executable, options.Log)
-		return &provider{driver: driver, catalog: cloud.Catalog{Offerings: cloud.Offerings(c.InstanceTypes)},
+		return &provider{driver: options.wrap(driver), catalog: cloud.Catalog{Offerings: cloud.Offerings(c.InstanceTypes)},
 			checkEngine: new(engineCheck).run, close: driver.Close}, nil
 	}
 	served, err := openPrograms(c, options.Executable)
@@ -49,8 +49,15 @@ func openProvider(ctx context.Context, c *config.Config, join wire.Join, options
 		served.close()
 		return nil, err
 	}
-	return &provider{driver: driver, catalog: driver.Provisional(), programs: served, close: served.close,
+	return &provider{driver: options.wrap(driver), catalog: driver.Provisional(), programs: served, close: served.close,
 		surveyor: &firstRound{Surveyor: driver, over: make(chan struct{}), sources: sources, log: options.Log}}, nil
+}
+
+func (o Options) wrap(driver cloud.Driver) cloud.Driver {
+	if o.WrapDriver == nil {
+		return driver
+	}
+	return o.WrapDriver(driver)
 }
 
 // A firstRound is a surveyor that tells how its first round went.

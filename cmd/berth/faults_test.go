@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +20,7 @@ import (
 	ps "github.com/shirou/gopsutil/v4/process"
 
 	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/client"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/host"
 	"github.com/berth-dispatch/berth/lib/realpart"
@@ -224,11 +226,25 @@ func newDemo(t *testing.T) *exec.Cmd {
 
 func TestTheDemoLeavesNothingBehind(t *testing.T) {
 	output, err := newDemo(t).CombinedOutput()
-	for _, want := range []string{"3 nodes launched", "0 nodes launched", "primes from", "nodes: none", "36 containers ran on 3 nodes"} {
+	for _, want := range []string{"3 nodes launched", "0 nodes launched", "primes from", "nodes: none",
+		"/#token=", "stalled (cloud_quota)", "VcpuLimitExceeded", "The stall is over", "48 containers ran on"} {
 		if err != nil || !strings.Contains(string(output), want) {
 			t.Fatalf("the demo does not say %q (%v):\n%s", want, err, output)
 		}
 	}
+}
+
+func TestAKeptDemoServesUntilItIsInterrupted(t *testing.T) {
+	demo := newDemo(t)
+	demo.Args = append(demo.Args, "--keep")
+	said := startLogged(t, demo)
+	said.await("stays open")
+	link := regexp.MustCompile(`(http://\S+)/#token=(\S+)`).FindStringSubmatch(said.text())
+	status, err := client.New(link[1], link[2]).Status(t.Context())
+	if err != nil || status.Containers[container.Complete] != 48 {
+		t.Errorf("the link leads to %+v (%v)", status, err)
+	}
+	must(t, errors.Join(demo.Process.Signal(syscall.SIGINT), demo.Wait()))
 }
 
 func TestNorDoesADemoThatIsCutShort(t *testing.T) {

@@ -5,11 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
 	"unicode"
+
+	"golang.org/x/term"
 )
 
 // An output is where a command prints. It keeps the first error in printing a result.
@@ -53,6 +56,11 @@ func table[T any](o *output, header string, items []T, row func(T) []string) {
 		fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
 	o.err = cmp.Or(o.err, w.Flush())
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // plain escapes what a terminal would act on, so that users' text stays text.

@@ -7,7 +7,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/berth-dispatch/berth/dispatcher"
 )
@@ -37,7 +36,7 @@ func serveCommand() *cobra.Command {
 			lines := newLogBuffer(out.stderr)
 			defer lines.close()
 			var handler slog.Handler = slog.NewJSONHandler(lines, nil)
-			if !out.json && term.IsTerminal(int(os.Stderr.Fd())) {
+			if !out.json && isTerminal(out.stderr) {
 				handler = slog.NewTextHandler(lines, nil)
 			}
 			return dispatcher.Serve(ctx, settings, dispatcher.Options{

@@ -18,6 +18,8 @@ const (
 	// outagePatience is how long the methods that follow or wait go on trying a
 	// dispatcher that has answered before. Containers outlast a restart.
 	outagePatience = 10 * time.Minute
+	// statusPatience is how long WatchStatus waits for one answer.
+	statusPatience = 5 * time.Second
 )
 
 // Logs writes what a container has written so far: in w.Attempt, or if that is
@@ -67,6 +69,25 @@ func (c *Client) readOutput(ctx context.Context, id container.ID, w *api.OutputW
 		}
 		if err := w.Write(piece); err != nil {
 			return true, writeError{err}
+		}
+	}
+}
+
+// WatchStatus shows the status, about twice a second, until each returns false.
+// It goes on through restarts of the dispatcher, and meanwhile shows why there is no answer.
+func (c *Client) WatchStatus(ctx context.Context, each func(status api.Status, outage error) (more bool)) error {
+	for p := c.newPoller(); ; {
+		look, cancel := context.WithTimeout(ctx, statusPatience)
+		status, err := c.Status(look)
+		cancel()
+		if err == nil && !each(status, nil) {
+			return nil
+		}
+		if err := p.pause(ctx, err); err != nil {
+			return err
+		}
+		if err != nil && !each(api.Status{}, err) {
+			return nil
 		}
 	}
 }
