@@ -26,7 +26,8 @@ func agentCommand() *cobra.Command {
 		Short: "Run containers on this node (the dispatcher starts it)",
 		Long: "Run containers on this node, for the dispatcher that " + wire.JoinVariable + " names.\n" +
 			"It exits with status 3 if no dispatcher accepts it for --orphan-timeout while nothing is running.",
-		Args: cobra.NoArgs,
+		Example: "  berth agent --instance-id i-0abc --state-dir /var/lib/berth\n  berth agent --state-dir /var/lib/berth --shut-down",
+		Args:    cobra.NoArgs,
 		RunE: does(func(ctx context.Context, out *output, _ []string) error {
 			switch {
 			case options.StateDir == "":

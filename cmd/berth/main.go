@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -57,7 +58,9 @@ func newRoot() *cobra.Command {
 		nodesCommand(), statusCommand(), whyCommand(), decisionsCommand(), configCommand(), cloudCommand(),
 		tokenCommand(), agentCommand(), versionCommand())
 	root.AddCommand(changeCommands()...)
-	root.AddCommand(simulateCommand(), tuneCommand())
+	root.AddCommand(simulateCommand(), tuneCommand(), usageCommand())
+	root.Example = "  berth demo\n  berth serve\n  berth run -- echo hello\n  berth status --watch"
+	addCompletion(root)
 	return root
 }
 
@@ -86,7 +89,16 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 		return usageErrorf("there is no command %q", args[0])
 	}
 	command.AddCommand(commands...)
+	command.Example = firstExamples(commands)
 	return command
+}
+
+func firstExamples(commands []*cobra.Command) string {
+	lines := make([]string, len(commands))
+	for i, command := range commands {
+		lines[i], _, _ = strings.Cut(command.Example, "\n")
+	}
+	return strings.Join(lines, "\n")
 }
 
 // An exitError ends the program with a status, and a message unless err is nil.

@@ -13,9 +13,10 @@ import (
 
 func nodesCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "nodes",
-		Short: "List the pool, or act on a node",
-		Args:  cobra.NoArgs,
+		Use:     "nodes",
+		Short:   "List the pool, or act on a node",
+		Example: "  berth nodes\n  berth nodes drain n-7 n-8",
+		Args:    cobra.NoArgs,
 		RunE: asks(func(ctx context.Context, berth *client.Client, out *output, _ []string) error {
 			pool, err := berth.Nodes(ctx)
 			if err != nil {

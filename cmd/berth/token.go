@@ -10,8 +10,10 @@ import (
 )
 
 func tokenCommand() *cobra.Command {
-	list := &cobra.Command{Use: "list", Short: "List the tokens that are in force", Args: cobra.NoArgs, RunE: asks(listTokens)}
-	revoke := &cobra.Command{Use: "revoke ID", Short: "End a token at once", Args: cobra.ExactArgs(1), RunE: asks(revokeToken)}
+	list := &cobra.Command{Use: "list", Short: "List the tokens that are in force", Example: "  berth token list",
+		Args: cobra.NoArgs, RunE: asks(listTokens)}
+	revoke := &cobra.Command{Use: "revoke ID", Short: "End a token at once", Example: "  berth token revoke TOKEN_ID",
+		Args: cobra.ExactArgs(1), RunE: asks(revokeToken)}
 	return group("token", "Create, list and revoke tokens", createTokenCommand(), list, revoke)
 }
 

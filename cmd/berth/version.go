@@ -11,9 +11,10 @@ import (
 
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "version",
-		Short: "Print the version",
-		Args:  cobra.NoArgs,
+		Use:     "version",
+		Short:   "Print the version",
+		Example: "  berth version",
+		Args:    cobra.NoArgs,
 		RunE: does(func(_ context.Context, out *output, _ []string) error {
 			platform := runtime.GOOS + "/" + runtime.GOARCH
 			return show(out, map[string]string{"version": host.Version(), "go": runtime.Version(), "platform": platform},

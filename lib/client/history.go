@@ -19,6 +19,12 @@ func (c *Client) Settings(ctx context.Context) ([]byte, error) {
 	return get[json.RawMessage](ctx, c, "/settings", nil)
 }
 
+// Usage returns what the nodes cost between two moments, by "owner" or "label:KEY".
+// The zero values are the last 30 days, up to now, by owner.
+func (c *Client) Usage(ctx context.Context, since, until time.Time, by string) (api.Usage, error) {
+	return get[api.Usage](ctx, c, "/usage", url.Values{"since": {timeParam(since)}, "until": {timeParam(until)}, "by": {by}})
+}
+
 // Decisions returns one page of the decision log. A zero time is no bound.
 func (c *Client) Decisions(ctx context.Context, since, until time.Time, p api.Paging) (api.Decisions, error) {
 	return c.FindDecisions(ctx, api.DecisionFilter{Since: since, Until: until}, p)
