@@ -1,0 +1,48 @@
+# Alert rules for Prometheus. Give each cluster one scrape job, with a name that begins with "berth".
+groups:
+  - name: berth
+    rules:
+      - alert: BerthStalled
+        expr: max by (job) (berth_stalled) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Work on {{ $labels.job }} is stalled. Run berth status for the cause and the fix."
+          runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berthstalled
+
+      # The last line is for when Prometheus knows of no dispatcher to scrape.
+      - alert: BerthNoLeader
+        expr: |
+          (group by (job) (up{job=~"berth.*"} or berth_leader) unless on (job) berth_leader == 1)
+          or absent(up{job=~"berth.*"} or berth_leader)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: 'No dispatcher of {{ or $labels.job "berth" }} leads, or none can be scraped.'
+          runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berthnoleader
+
+      - alert: BerthThrottled
+        expr: sum by (job, op) (rate(berth_cloud_calls_total{result="throttled"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The cloud keeps throttling the {{ $labels.op }} calls of {{ $labels.job }}."
+          runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berththrottled
+
+      # A large pool loses a few boots in the ordinary way, so their share counts too.
+      - alert: BerthBootsFailing
+        expr: |
+          sum by (job) (increase(berth_node_boots_total{outcome="failed"}[30m])) >= 3
+          and sum by (job) (increase(berth_node_boots_total{outcome="failed"}[30m]))
+            > 0.2 * sum by (job) (increase(berth_node_boots_total[30m]))
+        labels: {severity: warning}
+        annotations:
+          summary: "Nodes of {{ $labels.job }} launch and never become ready. Each one costs money."
+          runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berthbootsfailing
+
+      - alert: BerthNodeWillNotEnd
+        expr: max by (job) (berth_oldest_termination_seconds) > 15 * 60
+        labels: {severity: warning}
+        annotations:
+          summary: "A node of {{ $labels.job }} has been terminating for over 15 minutes, and may still be billed."
+          runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berthnodewillnotend

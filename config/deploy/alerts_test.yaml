@@ -1,0 +1,113 @@
+# promtool test rules alerts_test.yaml
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a stall comes and goes
+    interval: 1m
+    input_series:
+      - {series: 'berth_stalled{job="berth",instance="a"}', values: 0 0 1 1 1 0}
+      - {series: 'berth_stalled{job="berth",instance="b"}', values: 0x5}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: BerthStalled, exp_alerts: []}
+      - eval_time: 3m
+        alertname: BerthStalled
+        exp_alerts:
+          - exp_labels: {job: berth, severity: critical}
+            exp_annotations:
+              summary: Work on berth is stalled. Run berth status for the cause and the fix.
+              runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berthstalled
+      - {eval_time: 5m, alertname: BerthStalled, exp_alerts: []}
+
+  - name: one leader is enough, and none is not
+    interval: 1m
+    input_series:
+      - {series: 'berth_leader{job="berth",instance="a"}', values: 1x4 0x5}
+      - {series: 'berth_leader{job="berth",instance="b"}', values: 0x10}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: BerthNoLeader, exp_alerts: []}
+      - {eval_time: 6m, alertname: BerthNoLeader, exp_alerts: []}
+      - eval_time: 7m
+        alertname: BerthNoLeader
+        exp_alerts:
+          - exp_labels: {job: berth, severity: critical}
+            exp_annotations:
+              summary: No dispatcher of berth leads, or none can be scraped.
+              runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berthnoleader
+
+  - name: one cluster of two stops answering
+    interval: 1m
+    input_series:
+      - {series: 'up{job="berth",instance="a"}', values: 1x10}
+      - {series: 'berth_leader{job="berth",instance="a"}', values: 1x10}
+      - {series: 'up{job="berth-gpu",instance="b"}', values: 1 1 0x8}
+      - {series: 'berth_leader{job="berth-gpu",instance="b"}', values: 1 1 stale}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: BerthNoLeader, exp_alerts: []}
+      - eval_time: 4m
+        alertname: BerthNoLeader
+        exp_alerts:
+          - exp_labels: {job: berth-gpu, severity: critical}
+            exp_annotations:
+              summary: No dispatcher of berth-gpu leads, or none can be scraped.
+              runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berthnoleader
+
+  - name: there is no dispatcher to scrape
+    interval: 1m
+    input_series: []
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: BerthNoLeader
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No dispatcher of berth leads, or none can be scraped.
+              runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berthnoleader
+
+  - name: throttling that lasts, beside one throttled call
+    interval: 1m
+    input_series:
+      - {series: 'berth_cloud_calls_total{job="berth",op="launch",result="throttled"}', values: 0+1x20}
+      - {series: 'berth_cloud_calls_total{job="berth",op="list",result="throttled"}', values: 0 1x19}
+      - {series: 'berth_cloud_calls_total{job="berth",op="list",result="ok"}', values: 0+9x20}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: BerthThrottled, exp_alerts: []}
+      - eval_time: 12m
+        alertname: BerthThrottled
+        exp_alerts:
+          - exp_labels: {job: berth, op: launch, severity: warning}
+            exp_annotations:
+              summary: The cloud keeps throttling the launch calls of berth.
+              runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berththrottled
+
+  - name: all boots fail, beside a large pool that loses a few
+    interval: 1m
+    input_series:
+      - {series: 'berth_node_boots_total{job="berth",outcome="failed"}', values: 0x30 1 2 3 4x40}
+      - {series: 'berth_node_boots_total{job="berth",outcome="ready"}', values: 0x70}
+      - {series: 'berth_node_boots_total{job="berth-large",outcome="failed"}', values: 0+1x70}
+      - {series: 'berth_node_boots_total{job="berth-large",outcome="ready"}', values: 0+20x70}
+    alert_rule_test:
+      - {eval_time: 32m, alertname: BerthBootsFailing, exp_alerts: []}
+      - eval_time: 35m
+        alertname: BerthBootsFailing
+        exp_alerts:
+          - exp_labels: {job: berth, severity: warning}
+            exp_annotations:
+              summary: Nodes of berth launch and never become ready. Each one costs money.
+              runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berthbootsfailing
+      - {eval_time: 70m, alertname: BerthBootsFailing, exp_alerts: []}
+
+  - name: a node is slow to end
+    interval: 1m
+    input_series:
+      - {series: 'berth_oldest_termination_seconds{job="berth"}', values: 0+60x17 0}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: BerthNodeWillNotEnd, exp_alerts: []}
+      - eval_time: 16m
+        alertname: BerthNodeWillNotEnd
+        exp_alerts:
+          - exp_labels: {job: berth, severity: warning}
+            exp_annotations:
+              summary: A node of berth has been terminating for over 15 minutes, and may still be billed.
+              runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berthnodewillnotend
+      - {eval_time: 18m, alertname: BerthNodeWillNotEnd, exp_alerts: []}
