@@ -93,7 +93,8 @@ type demo struct {
 // A demoQuota is a driver whose account's quota can be used up.
 type demoQuota struct {
 	cloud.Driver
-	usedUp atomic.Bool
+	usedUp   atomic.Bool
+	launched atomic.Int64 // the instances that it has allowed
 }
 
 func (q *demoQuota) wrap(driver cloud.Driver) cloud.Driver {
@@ -105,7 +106,9 @@ func (q *demoQuota) Launch(ctx context.Context, req cloud.LaunchRequest) ([]clou
 	if q.usedUp.Load() {
 		return nil, &cloud.Error{Class: cloud.Quota, Scope: cloud.ScopeAll, Code: "VcpuLimitExceeded", Message: "the demo allows no more vCPUs"}
 	}
-	return q.Driver.Launch(ctx, req)
+	instances, err := q.Driver.Launch(ctx, req)
+	q.launched.Add(int64(len(instances)))
+	return instances, err
 }
 
 // stage runs the demo against a dispatcher of its own, and leaves nothing behind however it ends.
@@ -180,8 +183,7 @@ func (d *demo) shrink(ctx context.Context) error {
 	if err := d.watch(ctx, poolIsEmpty); err != nil {
 		return err
 	}
-	_, err := d.recount(ctx, since)
-	return err
+	return d.recount(ctx, since)
 }
 
 // stallAndRecover needs an empty pool: a quota is no stall while nodes are at work.
@@ -244,7 +246,8 @@ func (d *demo) burst(ctx context.Context, count int, meanwhile func() error) err
 	if d.tally.Completed < firstIndex+count {
 		return fmt.Errorf("a container failed or was cancelled; the last one said %q", &said)
 	}
-	launched, err := d.recount(ctx, since)
+	err = d.recount(ctx, since)
+	launched := int(d.quota.launched.Swap(0))
 	d.tally.NodesLaunched += launched
 	d.out.printf("   %s launched. %s said: %s", plural(launched, "node"), last, &said)
 	return err
@@ -269,19 +272,20 @@ func (d *demo) watch(ctx context.Context, done func(api.Status) bool) error {
 	}
 }
 
-// recount prints the decisions that changed the pool's size, and returns how many nodes they launched.
-func (d *demo) recount(ctx context.Context, since time.Time) (launched int, err error) {
+// recount prints the decisions about the pool's size.
+func (d *demo) recount(ctx context.Context, since time.Time) error {
 	log, err := d.berth.Decisions(ctx, since, time.Time{}, api.Paging{Limit: pageSize})
 	for _, decision := range log.Decisions {
 		switch decision.Action {
 		case "launch":
-			launched += decision.Count
 			d.out.printf("   decided: launch %s\n", decision.Message)
+		case "launch_failed":
+			d.out.printf("   refused: %s\n", decision.Message)
 		case "terminate":
 			d.out.printf("   decided: end %s, as %s\n", decision.Node, decision.Message)
 		}
 	}
-	return launched, err
+	return err
 }
 
 // clear ends whatever work and nodes are left.

@@ -227,7 +227,7 @@ func newDemo(t *testing.T) *exec.Cmd {
 func TestTheDemoLeavesNothingBehind(t *testing.T) {
 	output, err := newDemo(t).CombinedOutput()
 	for _, want := range []string{"3 nodes launched", "0 nodes launched", "primes from", "nodes: none",
-		"/#token=", "stalled (cloud_quota)", "VcpuLimitExceeded", "The stall is over", "48 containers ran on"} {
+		"/#token=", "stalled (cloud_quota)", "VcpuLimitExceeded", "The stall is over", "48 containers ran on 6 nodes"} {
 		if err != nil || !strings.Contains(string(output), want) {
 			t.Fatalf("the demo does not say %q (%v):\n%s", want, err, output)
 		}
