@@ -54,7 +54,7 @@ export async function send(path, query, init) {
   const headers = new Headers(init.headers);
   // A header cannot carry other characters, and the dispatcher then says that it does not know the token.
   if (token()) headers.set("Authorization", `Bearer ${token().replace(/[^ -~]/g, "?")}`);
-  const response = await fetch(url, { ...init, headers, credentials: "omit", cache: "no-store" }).catch(() => {
+  const response = await fetch(url, { ...init, headers, cache: "no-store" }).catch(() => {
     throw new Problem(0, "The dispatcher does not answer.");
   });
   const ahead = Date.parse(response.headers.get("Date") ?? "") - Date.now();

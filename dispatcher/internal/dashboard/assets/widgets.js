@@ -110,6 +110,7 @@ export function rangePicker(visit, ranges, usual) {
 /** Asks before something that is hard to undo. @param {string} question @param {string} effect @param {string} verb @returns {Promise<boolean>} */
 export function confirmed(question, effect, verb) {
   return new Promise((resolve) => {
+    /** @type {HTMLDialogElement} */
     const dialog = h("dialog", { "aria-label": question, onclose: () => { dialog.remove(); resolve(dialog.returnValue === "yes"); } },
       h("h2", {}, question), h("p", {}, effect),
       h("div", { class: "actions" },

@@ -18,7 +18,7 @@ const changes = {
 /**
  * Makes a button that changes the containers that match, once it has said how many those are.
  * @param {Visit} visit
- * @param {keyof changes} verb
+ * @param {keyof typeof changes} verb
  * @param {object | undefined} match without one, the button is disabled
  */
 export function changeButton(visit, verb, match) {
