@@ -2,9 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
-	"strings"
+	"regexp"
 	"syscall"
 	"testing"
 	"time"
@@ -24,7 +25,7 @@ const (
 	oneLaunch = "runtime: process\nstall_after: 200ms\ncontainers: {stop_grace: 1s}\ncloud: {rate_limits: {launch: {rate: 0.001, burst: 1}}}\n"
 )
 
-// A browser is a tab of headless Chromium. Anything that a page writes to its console fails the test.
+// A browser is a tab of headless Chromium. An error in its console fails the test, as does a breach of the page's policy.
 type browser struct {
 	t   *testing.T
 	ctx context.Context
@@ -39,6 +40,8 @@ func startBrowser(t *testing.T) *browser {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	ctx, endBrowser := chromedp.NewExecAllocator(ctx, options...)
 	ctx, closeTab := chromedp.NewContext(ctx)
+	// The test has no token at first, picks a moment from before the server began, and stops the server.
+	provoked := regexp.MustCompile(`status of 401|/why\?at=.*status of 400|net::ERR_(CONNECTION|EMPTY)`)
 	messages, read := chromedp.Console(ctx), make(chan struct{})
 	go func() {
 		defer close(read)
@@ -46,10 +49,8 @@ func startBrowser(t *testing.T) *browser {
 			if err != nil {
 				return
 			}
-			// The test brings these about: it is not signed in, or has stopped the server.
-			expected := message.Source == "network" && (strings.Contains(message.Text, "401") || strings.Contains(message.Text, "net::ERR_"))
-			if !expected && message.Type != "debug" {
-				t.Errorf("the console shows: %s", message)
+			if line := message.URL + " " + message.Text; message.Type != "debug" && !provoked.MatchString(line) {
+				t.Errorf("the console shows: %s", line)
 			}
 		}
 	}()
@@ -68,7 +69,7 @@ func (b *browser) await(expression string) {
 	realpart.Eventually(b.t, func() error {
 		if ok, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+expression+")")); !ok {
 			text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("document.body.innerText"))
-			return fmt.Errorf("%s is not true (%w); the page says:\n%s", expression, err, text)
+			return errors.Join(err, fmt.Errorf("%s is not true; the page says:\n%s", expression, text))
 		}
 		return nil
 	})
@@ -143,6 +144,7 @@ func seesAStallComeAndGo(b *browser, s *server) {
 		s.await(1, container.Running)
 	}
 	b.see("#health", "Stalled", "rate_limited", container.RateLimited.Remedy())
+	stalledAt := time.Now().UTC().Format(time.RFC3339Nano)
 
 	b.press(".chart", kb.ArrowLeft)
 	b.see("#why", "Back to now")
@@ -155,6 +157,9 @@ func seesAStallComeAndGo(b *browser, s *server) {
 	s.await(1, container.Cancelled)
 	b.open("")
 	b.see("#health", "Healthy", "1 container running")
+
+	b.do(chromedp.Evaluate[chromedp.Void](`location.hash = "#/?at=` + stalledAt + `"`))
+	b.see("#why", "Stalled since", "rate_limited")
 }
 
 func readsAContainer(b *browser, s *server) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/dashboard"
 	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
 	"github.com/berth-dispatch/berth/dispatcher/internal/reconcile"
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
@@ -119,6 +120,7 @@ func NewHandler(parts Parts) http.Handler {
 	mux.HandleFunc("GET /openapi.json", func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, http.StatusOK, "application/json", described())
 	})
+	dashboard.Register(mux)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeText(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, req *http.Request) { s.fail(w, req, s.ready(w, req)) })
 	mux.HandleFunc("/", func(w http.ResponseWriter, req *http.Request) { s.fail(w, req, noRoute(mux, w, req)) })

@@ -97,7 +97,7 @@ export class Chart {
     /** @type {(plot: any, least: number, most: number) => number[]} */
     const fromZero = (_plot, _least, most) => [0, (most || 1) * 1.12];
     /** @type {(plot: any, ticks: number[]) => string[]} */
-    const amounts = (_plot, ticks) => ticks.map((n) => (n >= 10_000 ? n.toLocaleString("en", { notation: "compact" }) : format(n)));
+    const amounts = (_plot, ticks) => ticks.map((n) => (n < 1000 ? format(n) : `${format(n / 1000)}k`).replace(/\.00(?!\d)/, ""));
     /** @type {(plot: any, ticks: number[], axis: number, space: number, step: number) => string[]} */
     const times = (_plot, ticks, _axis, _space, step) => ticks.map((at) => {
       const date = new Date(at * 1000), clock = date.toLocaleTimeString("en-GB").slice(0, step < 60 ? 8 : 5);
@@ -115,7 +115,7 @@ export class Chart {
         label: s.label, width: 2, stroke: () => color(s.color), fill: () => `${color(s.color)}24`,
         paths: uPlot.paths.stepped({ align: 1 }), points: { show: false }, value: underCursor(format),
       }))],
-      hooks: { drawClear: [() => this.#shadeStalls()], draw: [() => this.#markPicked()] },
+      hooks: { drawClear: [() => this.#shadeStalls()], draw: [() => this.#markMoments()] },
     };
   }
 
@@ -131,13 +131,11 @@ export class Chart {
   }
 
   #shadeStalls() {
-    for (const [from, to] of this.#stalls()) {
-      this.#band(from, to, `${color("bad")}22`);
-      this.#band(from, to, color("bad"), 3 * devicePixelRatio);
-    }
+    for (const [from, to] of this.#stalls()) this.#band(from, to, `${color("bad")}22`);
   }
 
-  #markPicked() {
+  #markMoments() {
+    for (const [from, to] of this.#stalls()) this.#band(from, to, color("bad"), 3 * devicePixelRatio);
     if (this.#picked) this.#band(this.#picked, this.#picked, color("text"));
   }
 

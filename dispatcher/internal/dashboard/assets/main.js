@@ -31,8 +31,10 @@ let wake = () => {};
 /** Leaves the page that shows, and opens the one that the address names. */
 function navigate() {
   if (location.hash.startsWith("#token=")) {
-    keepToken(new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token") ?? "", false);
-    history.replaceState(null, "", "#/");
+    const query = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B"));
+    keepToken(query.get("token") ?? "", false);
+    query.delete("token");
+    history.replaceState(null, "", query.size ? `#/?${query}` : "#/");
   }
   leaving.abort();
   leaving = new AbortController();

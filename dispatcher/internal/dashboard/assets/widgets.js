@@ -62,7 +62,7 @@ export function setQuery(visit, values) {
     if (value) visit.query.set(name, value);
     else visit.query.delete(name);
   }
-  history.replaceState(null, "", location.hash.split("?")[0] + (visit.query.size ? `?${visit.query}` : "") || "#/");
+  history.replaceState(null, "", (location.hash.split("?")[0] || "#/") + (visit.query.size ? `?${visit.query}` : ""));
   visit.refresh();
 }
 

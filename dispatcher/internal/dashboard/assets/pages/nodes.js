@@ -8,13 +8,13 @@ import { action, badge, card, confirmed, empty, figure, filters, gauge, table } 
 
 /** Bounds the rows, since a pool may have thousands of nodes. */
 const mostRows = 200;
-const states = ["launching", "booting", "idle", "busy", "draining", "terminating"];
+export const nodeStates = ["launching", "booting", "idle", "busy", "draining", "terminating"];
 
 /** @param {Visit} visit @returns {Page} */
 export function nodes(visit) {
   const totals = h("div", { class: "figures" }), list = h("div");
   return {
-    content: [totals, card("Nodes", [filters(visit, [["state", "State", states], ["find", "Id, instance, type or zone", ""]]), list])],
+    content: [totals, card("Nodes", [filters(visit, [["state", "State", nodeStates], ["find", "Id, instance, type or zone", ""]]), list])],
     async update() {
       /** @type {Api.Node[]} */
       const all = (await get("nodes")).nodes ?? [];

@@ -6,6 +6,7 @@ import { Chart, historyReader, ranges, sampleOf } from "../chart.js";
 import { h, patch } from "../dom.js";
 import { count, elapsed, money, number, sum, time } from "../format.js";
 import { card, empty, figure, gauge, rangePicker, setQuery, timeline } from "../widgets.js";
+import { nodeStates } from "./nodes.js";
 
 /** Reasons that need nobody's attention until they become a stall. */
 const routine = ["held", "dependency", "starting", "launching", "node_booting", "reserved", "previous_attempt"];
@@ -44,7 +45,8 @@ export function overview(visit) {
       patch(banner, bannersOf(status, causes));
       const span = await readHistory(range.seconds(), status, sampleOf(status));
       for (const chart of [queue, pool, cost]) chart.show(span, at ? Date.parse(at) / 1000 : undefined);
-      patch(why, at ? pastCard(await pastWhy(at, Infinity, () => get("why", { at })), () => pick())
+      patch(why, at
+        ? card(`At ${time(at)}`, past(await pastWhy(at, Infinity, () => whyAt(at))), h("button", { onclick: () => pick() }, "Back to now"))
         : card("Waits by reason", causeList(causes, "Nothing waits.")));
     },
   };
@@ -78,7 +80,7 @@ function figuresOf({ containers, nodes, cost_per_hour }) {
     figure("Waiting", number(sum(containers, "queued", "locked")), listed(containers, "queued", "locked")),
     figure("Running", number(sum(containers, "running")), listed(containers, "complete", "failed")),
     figure("Pending", number(sum(containers, "pending")), "held, or on a dependency"),
-    figure("Nodes", number(sum(nodes, "launching", "booting", "idle", "busy", "draining", "terminating")),
+    figure("Nodes", number(sum(nodes, ...nodeStates)),
       `${number(sum(nodes, "launching", "booting"))} booting · ${listed(nodes, "idle")} · ${number(sum(nodes, "busy", "draining"))} busy`),
     figure("Cost an hour", money(cost_per_hour), `${money(24 * cost_per_hour)} a day at this rate`),
   ];
@@ -93,13 +95,19 @@ function causeList(causes, otherwise) {
     h("p", {}, cause.message), cause.fix && h("p", { class: "muted" }, `Fix: ${cause.fix}`))));
 }
 
-/** @param {Api.ClusterWhy} why @param {() => void} back */
-function pastCard(why, back) {
-  const waiting = sum(why.containers, "queued", "locked"), nodes = sum(why.nodes, ...Object.keys(why.nodes ?? {}));
-  return card(`At ${time(why.at)}`, [
+/** Returns the cluster's story at a moment, or why there is none. @param {string} at @returns {Promise<Api.ClusterWhy | string>} */
+function whyAt(at) {
+  return get("why", { at }).catch((error) => (error.status === 400 ? error.message.replace(/^at: /, "") : Promise.reject(error)));
+}
+
+/** @param {Api.ClusterWhy | string} why */
+function past(why) {
+  if (typeof why === "string") return empty(why);
+  const waiting = sum(why.containers, "queued", "locked"), nodes = sum(why.nodes, ...nodeStates);
+  return [
     h("p", { class: "muted" }, `${number(waiting)} waiting, ${number(sum(why.containers, "running"))} running, ${count(nodes, "node")}`),
     why.stalls?.map((stall) => h("p", { class: "bad" }, h("b", {}, `Stalled since ${time(stall.since)}: `), stall.message)),
     causeList(why.causes ?? [], "Nothing waited then."),
     why.timeline?.length > 0 && timeline(why.timeline.slice(-4)),
-  ], h("button", { onclick: back }, "Back to now"));
+  ];
 }
