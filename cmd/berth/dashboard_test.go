@@ -112,13 +112,25 @@ func (b *browser) confirm(selector, question string) {
 	b.click("dialog .primary")
 }
 
+// followLink signs out, and in again by a link with a new token.
+func (b *browser) followLink(s *server, role api.Role) {
+	b.t.Helper()
+	made, err := s.CreateToken(b.t.Context(), api.Grant{Owner: "guest", Role: role})
+	must(b.t, err)
+	b.click(".caller button")
+	b.see(".sign-in", "Token")
+	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(s.url+"/#token="+made.Token))
+	b.see(".caller", "guest ("+string(role)+")")
+	b.await(`location.hash === "#/"`)
+}
+
 // TestDashboard is one visit: each step begins where the last one ended.
 func TestDashboard(t *testing.T) {
 	b := startBrowser(t)
 	s := startServer(t, twoSlots+oneLaunch)
 	for _, step := range []func(*browser, *server){
-		signsIn, seesAStallComeAndGo, readsAContainer, keepsItsPlaceThroughPolls, readsTheOtherPages,
-		drainsANode, onlyLooksAsAViewer, seesTheServerGo,
+		signsIn, seesAStallComeAndGo, readsAContainer, keepsItsPlaceThroughPolls, pagesAndCancelsAGroup,
+		readsTheOtherPages, drainsANode, onlyLooksAsAViewer, seesItsOwnAsAUser, seesTheServerGo,
 	} {
 		step(b, s)
 	}
@@ -179,12 +191,20 @@ func keepsItsPlaceThroughPolls(b *browser, s *server) {
 	b.open("containers")
 	b.click(`[aria-label="Select c-1"]`)
 	b.press("[name=name_prefix]", "half typed")
-	_, err := s.Submit(b.t.Context(), container.Request{Command: []string{"true"}, Hold: true})
+	_, err := s.Submit(b.t.Context(), container.Request{Command: []string{"true"}, Hold: true, Count: 60})
 	must(b.t, err)
 	b.see(`tr[data-key="c-3"]`, "held")
 	b.await(`document.activeElement.value === "half typed" && document.querySelector('[aria-label="Select c-1"]').checked`)
 	b.do(chromedp.KeyEvent(kb.Enter))
 	b.see("main", "No container matches")
+}
+
+func pagesAndCancelsAGroup(b *browser, s *server) {
+	b.do(chromedp.Evaluate[chromedp.Void](`location.hash = "#/containers?group=g-3"`))
+	b.click(".pager button:last-child")
+	b.see("tbody tr", "c-53")
+	b.confirm("[data-action=cancel]", "Cancel 60 containers?")
+	s.await(61, container.Cancelled)
 }
 
 func readsTheOtherPages(b *browser, _ *server) {
@@ -206,13 +226,7 @@ func drainsANode(b *browser, s *server) {
 }
 
 func onlyLooksAsAViewer(b *browser, s *server) {
-	viewer, err := s.CreateToken(b.t.Context(), api.Grant{Owner: "wall", Role: api.Viewer})
-	must(b.t, err)
-	b.click(".caller button")
-	b.see(".sign-in", "Token")
-	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(s.url+"/#token="+viewer.Token))
-	b.see(".caller", "wall (viewer)")
-	b.await(`location.hash === "#/"`)
+	b.followLink(s, api.Viewer)
 	for section, words := range map[string]string{"nodes": "n-1", "containers": "c-1"} {
 		b.open(section)
 		b.see("tbody", words)
@@ -222,6 +236,15 @@ func onlyLooksAsAViewer(b *browser, s *server) {
 	b.click(`a[href="#/containers/c-1"]`)
 	b.see(".timeline", "running")
 	b.seeNo("[data-action], #output")
+}
+
+func seesItsOwnAsAUser(b *browser, s *server) {
+	b.followLink(s, api.User)
+	b.seeNo(`[href="#/nodes"], [href="#/cloud"]`)
+	b.open("containers")
+	b.see("main", "There are no containers yet")
+	b.open("usage")
+	b.see("main", "Nothing was used")
 }
 
 func seesTheServerGo(b *browser, s *server) {

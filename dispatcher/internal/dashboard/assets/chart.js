@@ -105,9 +105,11 @@ export class Chart {
     });
     /** @type {(write: (n: number) => string) => (plot: any, n: number | null) => string} */
     const underCursor = (write) => (_plot, n) => (n === null ? "" : write(n));
+    /** @type {(plot: any, series: number, nearest: number, at: number) => number} */
+    const stepUnder = (plot, _series, nearest, at) => (nearest > 0 && plot.data[0][nearest] > at ? nearest - 1 : nearest);
     return {
       title, width: 300, height: 100, padding: [8, 8, 0, 0],
-      cursor: { y: false, drag: { x: false, y: false }, sync: { key: "page" }, points: { show: false } },
+      cursor: { dataIdx: stepUnder, y: false, drag: { x: false, y: false }, sync: { key: "page" }, points: { show: false } },
       legend: { markers: { width: 0, fill: (/** @type {any} */ _plot, /** @type {number} */ i) => `var(--${this.#series[i - 1].color})` } },
       scales: { x: { range: () => [this.#span?.since ?? 0, this.#span?.until ?? 1] }, y: { range: fromZero } },
       axes: [{ ...axis, size: 26, space: 80, values: times }, { ...axis, size: 54, space: 28, values: amounts, ...(whole && { incrs: wholeSteps }) }],

@@ -15,7 +15,7 @@ export function count(n, noun) {
 
 /** @param {number} dollars */
 export function money(dollars) {
-  const digits = dollars > 0 && dollars < 0.1 ? 4 : 2;
+  const digits = dollars < 0.1 ? 4 : dollars < 1 ? 3 : 2;
   return `$${dollars.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: digits })}`;
 }
 

@@ -26,10 +26,12 @@ export class Output {
   constructor(visit) {
     this.#visit = visit;
     this.element = card("Output", [this.#note, this.#text], this.#attempts);
+    this.element.hidden = true; // until the container is known to exist
   }
 
   /** Shows what is new. A read that is cut off is resumed by the next call. @param {Api.Container} c */
   async catchUp(c) {
+    this.element.hidden = false;
     const attempt = this.#chosen || c.attempts;
     patch(this.#attempts, c.attempts > 1 && Array.from({ length: c.attempts }, (_, i) => h("button", {
       "aria-pressed": String(i + 1 === attempt),

@@ -29,7 +29,7 @@ export function container(visit) {
 function summary(visit, c, why) {
   const match = { ids: [c.id] }, cause = c.outcome ?? c.reason;
   return card([c.id, " ", c.name, " ", badge(c.cancelling ? "cancelling" : c.state)],
-    [cause && h("p", {}, h("code", {}, cause.code), " ", cause.message), c.reason && why.fix && h("p", {}, h("b", {}, "Fix: "), why.fix)],
+    [cause && h("p", {}, h("code", {}, cause.code), ": ", cause.message), c.reason && why.fix && h("p", {}, h("b", {}, "Fix: "), why.fix)],
     may(visit.caller, "user") && !c.outcome && !c.cancelling && h("div", { class: "actions" },
       !c.node && c.reason?.code !== "held" && changeButton(visit, "Hold", match),
       c.state === "pending" && changeButton(visit, "Release", match),

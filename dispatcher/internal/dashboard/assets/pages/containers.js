@@ -7,7 +7,8 @@ import { count, elapsed, money, resources, time } from "../format.js";
 import { action, badge, card, confirmed, empty, filters, table } from "../widgets.js";
 
 const pageSize = 50;
-const states = ["pending", "queued", "locked", "running", "complete", "failed", "cancelled"];
+const unfinished = ["pending", "queued", "locked", "running"];
+const states = ["unfinished", ...unfinished, "complete", "failed", "cancelled"];
 const parameters = ["state", "owner", "group", "label", "name_prefix", "first"];
 const changes = {
   Hold: { done: "Held", effect: "They do not start until they are released." },
@@ -58,7 +59,7 @@ export function containers(visit) {
     };
     const match = selected.size > 0 ? { ids: [...selected] } : matchOf(filter);
     patch(tools, mayChange && rows.length > 0 && [
-      h("span", { class: "muted" }, selected.size > 0 ? `${selected.size} selected:` : match ? "All that match:" : "Select some to:"),
+      h("span", { class: "muted" }, selected.size > 0 ? `${selected.size} selected:` : match ? "All that match:" : "None selected"),
       changeButton(visit, "Hold", match), changeButton(visit, "Release", match), changeButton(visit, "Cancel", match)]);
     patch(list,
       rows.length > 0 ? table(rows, (c) => c.id, [mayChange && [box("Select this page", rows), (c) => box(`Select ${c.id}`, [c])], ...columns])
@@ -72,6 +73,7 @@ export function containers(visit) {
     content: card("Containers", [form, list], tools),
     async update() {
       const filter = Object.fromEntries(parameters.map((name) => [name, visit.query.get(name) ?? ""]));
+      if (filter.state === "unfinished") filter.state = unfinished.join();
       draw(await get("containers", { ...filter, limit: pageSize, cursor: cursors.at(-1) ?? "" }), filter);
     },
   };

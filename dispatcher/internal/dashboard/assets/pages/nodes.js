@@ -14,7 +14,7 @@ export const nodeStates = ["launching", "booting", "idle", "busy", "draining", "
 export function nodes(visit) {
   const totals = h("div", { class: "figures" }), list = h("div");
   return {
-    content: [totals, card("Nodes", [filters(visit, [["state", "State", nodeStates], ["find", "Id, instance, type or zone", ""]]), list])],
+    content: [totals, card("Nodes", [filters(visit, [["state", "State", nodeStates], ["find", "Find", "id, instance, type or zone"]]), list])],
     async update() {
       /** @type {Api.Node[]} */
       const all = (await get("nodes")).nodes ?? [];

@@ -11,6 +11,9 @@ import { nodeStates } from "./nodes.js";
 /** Reasons that need nobody's attention until they become a stall. */
 const routine = ["held", "dependency", "starting", "launching", "node_booting", "reserved", "previous_attempt"];
 
+/** These limits count nodes that are yet to launch, so whatever holds launches back is the likelier root. */
+const ceilings = ["max_nodes", "max_cpus", "max_cost", "owner_limit"];
+
 /** @param {Visit} visit @returns {Page} */
 export function overview(visit) {
   const banner = h("div", { id: "health", class: "stack" }), figures = h("div", { class: "figures" }), why = h("div", { id: "why" });
@@ -23,13 +26,15 @@ export function overview(visit) {
     { label: "Running", color: "blue", value: (s) => sum(s.containers, "running") },
   ], { size: "tall", pick });
   const pool = new Chart(visit, "Nodes", [
-    { label: "Booting", color: "violet", value: (s) => sum(s.nodes, "launching", "booting") },
+    // One node passes through both states within a step, so adding their peaks would count it twice.
+    { label: "Booting", color: "violet", value: (s) => Math.max(sum(s.nodes, "launching"), sum(s.nodes, "booting")) },
     { label: "Idle", color: "green", value: (s) => sum(s.nodes, "idle") },
     { label: "Busy", color: "blue", value: (s) => sum(s.nodes, "busy", "draining") },
   ], { size: "medium", pick });
   const cost = new Chart(visit, "Cost an hour", [{ label: "All nodes", color: "grey", value: (s) => s.cost_per_hour }],
     { format: money, whole: false, pick });
-  const hint = h("p", { class: "muted hint" }, "Stalls are shaded red. Pick a moment, by click or arrow keys, to see why work waited then.");
+  const hint = h("p", { class: "muted hint" },
+    "Red is a stall; in a gap no dispatcher ran. Pick a moment, by click or arrow keys, to see why work waited then.");
 
   return {
     content: [banner, figures, h("div", { class: "split" },
@@ -38,6 +43,7 @@ export function overview(visit) {
     async update(status) {
       const at = visit.query.get("at") ?? "", reasons = Object.keys(status.reasons ?? {}).filter((code) => status.reasons[code] > 0);
       patch(figures, figuresOf(status));
+      if (status.stalls?.length > 0) patch(banner, bannersOf(status, [])); // before any call that could be slow
       /** @type {Api.ClusterWhy} */
       const present = await presentWhy(reasons.join(), 5000, () => get("why"));
       const causes = reasons.map((code) => ({ message: "", fix: "", ...present.causes?.find((c) => c.code === code), code, count: status.reasons[code] }));
@@ -57,7 +63,8 @@ function bannersOf(status, causes) {
   const stalls = (status.stalls ?? []).map((stall) => bannerOf("bad", "Stalled", `${stall.code} for ${elapsed(stall.since)}`, stall.message, stall.fix));
   const warnings = (status.warnings ?? []).map((warning) => bannerOf("warn", "Warning", warning.code, warning.message));
   if (stalls.length > 0) return [stalls, warnings];
-  const limit = causes.find((cause) => !routine.includes(cause.code));
+  const limits = causes.filter((cause) => !routine.includes(cause.code));
+  const limit = limits.find((cause) => !ceilings.includes(cause.code)) ?? limits[0];
   if (limit) return [bannerOf("warn", "Waiting", `${count(limit.count, "container")}: ${limit.code}`, limit.message, limit.fix), warnings];
   const running = sum(status.containers, "running"), waiting = sum(status.containers, "queued", "locked");
   const doing = running + waiting === 0 ? "No work is running or in line."
