@@ -92,7 +92,8 @@ export class Chart {
 
   /** @param {string} title @param {(n: number) => string} format @param {boolean} whole */
   #options(title, format, whole) {
-    const axis = { stroke: () => color("muted"), font: "12px system-ui, sans-serif", ticks: { show: false }, grid: { stroke: () => color("grid"), width: 1 } };
+    const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
+    const axis = { stroke: () => color("muted"), font: `${Math.round(0.85 * rem)}px system-ui, sans-serif`, ticks: { show: false }, grid: { stroke: () => color("grid"), width: 1 } };
     const wholeSteps = [0, 1, 2, 3, 4, 5, 6, 7].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power));
     /** @type {(plot: any, least: number, most: number) => number[]} */
     const fromZero = (_plot, _least, most) => [0, (most || 1) * 1.12];
@@ -108,13 +109,13 @@ export class Chart {
     /** @type {(plot: any, series: number, nearest: number, at: number) => number} */
     const stepUnder = (plot, _series, nearest, at) => (nearest > 0 && plot.data[0][nearest] > at ? nearest - 1 : nearest);
     return {
-      title, width: 300, height: 100, padding: [8, 8, 0, 0],
+      title, width: 300, height: 100, padding: [8, 1.3 * rem, 0, 0],
       cursor: { dataIdx: stepUnder, y: false, drag: { x: false, y: false }, sync: { key: "page" }, points: { show: false } },
       legend: { markers: { width: 0, fill: (/** @type {any} */ _plot, /** @type {number} */ i) => `var(--${this.#series[i - 1].color})` } },
       scales: { x: { range: () => [this.#span?.since ?? 0, this.#span?.until ?? 1] }, y: { range: fromZero } },
-      axes: [{ ...axis, size: 26, space: 80, values: times }, { ...axis, size: 54, space: 28, values: amounts, ...(whole && { incrs: wholeSteps }) }],
+      axes: [{ ...axis, size: 2 * rem, space: 6 * rem, values: times }, { ...axis, size: 4 * rem, space: 2 * rem, values: amounts, ...(whole && { incrs: wholeSteps }) }],
       series: [{ label: " ", value: underCursor((at) => time(at * 1000)) }, ...this.#series.map((s) => ({
-        label: s.label, width: 2, stroke: () => color(s.color), fill: () => `${color(s.color)}24`,
+        label: s.label, width: 2, stroke: () => color(s.color), fill: () => `${color(s.color)}18`,
         paths: uPlot.paths.stepped({ align: 1 }), points: { show: false }, value: underCursor(format),
       }))],
       hooks: { drawClear: [() => this.#shadeStalls()], draw: [() => this.#markMoments()] },
