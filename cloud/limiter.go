@@ -129,16 +129,29 @@ type Level struct {
 	Rate, FullRate float64 // as throttling has left it, and as it is set
 }
 
+func (l *Limiter) buckets() []*bucket {
+	launch, terminate := l.ops[OpLaunch], l.ops[OpTerminate]
+	return []*bucket{launch.calls, launch.instances, terminate.calls, terminate.instances, l.ops[OpList].calls, l.overall}
+}
+
 // Levels returns that of each bucket.
 func (l *Limiter) Levels(now time.Time) (levels []Level) {
-	launch, terminate := l.ops[OpLaunch], l.ops[OpTerminate]
-	for _, b := range []*bucket{launch.calls, launch.instances, terminate.calls, terminate.instances, l.ops[OpList].calls, l.overall} {
+	for _, b := range l.buckets() {
 		if b != nil {
 			levels = append(levels, Level{b.setting[strings.LastIndexByte(b.setting, '.')+1:], max(0, b.tokens.TokensAt(b.at(now))),
 				b.tokens.Burst(), float64(b.tokens.Limit()), float64(b.fullRate)})
 		}
 	}
 	return levels
+}
+
+// Inherit takes from each full bucket what is missing from its like in another limiter.
+func (l *Limiter) Inherit(now time.Time, from *Limiter) {
+	for i, was := range from.buckets() {
+		if b := l.buckets()[i]; b != nil && was != nil {
+			b.take(now, min(b.level(now), was.tokens.Burst()-was.level(now)), 0)
+		}
+	}
 }
 
 // Binding names the setting whose bucket is shortest of what so many calls of

@@ -3,40 +3,31 @@ package dispatcher
 
 import (
 	"context"
-	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/config"
-	"github.com/berth-dispatch/berth/dispatcher/internal/api"
-	"github.com/berth-dispatch/berth/dispatcher/internal/eventlog"
-	"github.com/berth-dispatch/berth/dispatcher/internal/link"
+	"github.com/berth-dispatch/berth/dispatcher/internal/leader"
 	"github.com/berth-dispatch/berth/dispatcher/internal/metrics"
-	"github.com/berth-dispatch/berth/dispatcher/internal/probe"
-	"github.com/berth-dispatch/berth/dispatcher/internal/purge"
 	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
-	"github.com/berth-dispatch/berth/dispatcher/internal/reconcile"
-	"github.com/berth-dispatch/berth/dispatcher/internal/relay"
-	"github.com/berth-dispatch/berth/dispatcher/internal/sampler"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
-	"github.com/berth-dispatch/berth/dispatcher/internal/webhook"
 	"github.com/berth-dispatch/berth/lib/host"
-	"github.com/berth-dispatch/berth/lib/storage"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-const (
-	shutdownPatience = 5 * time.Second
-	inheritPatience  = 2 * time.Second
-)
+const inheritPatience = 2 * time.Second
 
 // Options is what a server needs besides its settings.
 type Options struct {
@@ -46,6 +37,22 @@ type Options struct {
 	Ready      func(url string) // if set, it is called once requests are served
 	// WrapDriver, if set, returns the driver that the pool calls in place of the configured one.
 	WrapDriver func(cloud.Driver) cloud.Driver
+	// Listener, if set, takes the place of the listen setting.
+	Listener net.Listener
+	// Reloads, if set, brings ways to read new settings. If those are wrong, the old ones stay.
+	Reloads <-chan func() (config.Config, error)
+}
+
+// A server is one dispatcher, whether or not it leads.
+type server struct {
+	Options
+	join    wire.Join
+	self    queue.Dispatcher
+	store   *queue.Store
+	seat    *leader.Seat
+	metrics *metrics.Metrics
+	setup   atomic.Pointer[setup]
+	begin   func() // lets requests in, once it leads or follows
 }
 
 // Serve runs a dispatcher until ctx ends. Nodes, and the containers on them, outlive it.
@@ -53,45 +60,64 @@ func Serve(ctx context.Context, settings config.Config, options Options) error {
 	if options.Log == nil {
 		options.Log = slog.New(slog.DiscardHandler)
 	}
+	given := settings
+	if options.Listener != nil {
+		settings.Listen = options.Listener.Addr().String()
+	}
 	c, err := Resolve(ctx, settings)
 	if err != nil {
 		return err
 	}
-	lock, err := inherit(ctx, func() (io.Closer, error) { return host.LockDir(c.StateDir) })
-	if _, held := errors.AsType[*host.LockedError](err); held {
-		return fmt.Errorf("another dispatcher is running: %w; stop it, or set another state_dir", err)
-	}
+	lock, err := lockState(ctx, c.StateDir)
 	if err != nil {
-		return fmt.Errorf("state_dir: %w", err)
+		return err
 	}
 	defer lock.Close()
+	s := &server{Options: options, seat: &leader.Seat{}, metrics: metrics.New(host.Version())}
+	if err := s.listen(ctx, &c); err != nil {
+		return err
+	}
+	defer s.Listener.Close()
+	if s.store, err = queue.OpenAs(ctx, c.Database, c.StateDir, s.self.ID); err != nil {
+		return err
+	}
+	defer s.store.Close()
+	if err := s.adopt(ctx, c, nil); err != nil {
+		return err
+	}
+	defer func() { s.setup.Load().retire() }()
+	return s.run(ctx, given)
+}
 
-	listener, err := inherit(ctx, func() (net.Listener, error) { return new(net.ListenConfig).Listen(ctx, "tcp", c.Listen) })
+func lockState(ctx context.Context, dir string) (io.Closer, error) {
+	lock, err := inherit(ctx, func() (io.Closer, error) { return host.LockDir(dir) })
+	if _, held := errors.AsType[*host.LockedError](err); held {
+		return nil, fmt.Errorf("another dispatcher is running: %w; stop it, or set another state_dir (only on PostgreSQL can two share their work)", err)
+	}
 	if err != nil {
-		return fmt.Errorf("%w; free that address, or set another with listen", err)
+		return nil, fmt.Errorf("state_dir: %w", err)
 	}
-	defer listener.Close()
-	if options.AdminToken, err = publish(&c, localURL(&c, listener.Addr()), options.AdminToken); err != nil {
-		return err
+	return lock, nil
+}
+
+// listen opens the port, and settles how clients, nodes and peers reach it.
+func (s *server) listen(ctx context.Context, c *config.Config) (err error) {
+	plain := s.Listener
+	if plain == nil {
+		if plain, err = inherit(ctx, func() (net.Listener, error) { return new(net.ListenConfig).Listen(ctx, "tcp", c.Listen) }); err != nil {
+			return fmt.Errorf("%w; free that address, or set another with listen", err)
+		}
 	}
-	listener, join, err := secure(&c, listener)
+	if s.AdminToken, err = publish(c, localURL(c, plain.Addr()), s.AdminToken); err == nil {
+		s.Listener, s.join, err = secure(c, plain)
+	}
 	if err != nil {
-		return err
+		return errors.Join(err, plain.Close())
 	}
-	p, err := openProvider(ctx, &c, join, options)
-	if err != nil {
-		return err
-	}
-	defer p.close()
-	store, err := queue.Open(ctx, c.Database, c.StateDir)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	if err := store.Lead(ctx, time.Now()); err != nil {
-		return err
-	}
-	return run(ctx, &c, store, listener, p, join, options)
+	machine, _ := os.Hostname() // the rest tells most apart
+	id := sha256.Sum256([]byte(machine + "\n" + c.StateDir + "\n" + s.join.URL))
+	s.self = queue.Dispatcher{ID: hex.EncodeToString(id[:8]), Peer: s.join.Peer(), Nodes: nodeFolder(c)}
+	return nil
 }
 
 // inherit takes something that a dispatcher which has just been killed may hold for a moment longer.
@@ -103,64 +129,32 @@ func inherit[T any](ctx context.Context, take func() (T, error)) (T, error) {
 	}
 }
 
-func run(ctx context.Context, c *config.Config, store *queue.Store, listener net.Listener, p *provider, join wire.Join, options Options) error {
-	logins, err := readLogins(c)
-	if err != nil {
-		return err
-	}
-	var seed [32]byte
-	_, _ = rand.Read(seed[:]) // it never fails
-
-	files := storage.New(c.Storage.Allow, c.Cloud.EC2.Region, c.StateDir)
-	prober := &probe.Prober{Settings: c.Dependencies, Storage: files, Request: store.Request}
-	hook := webhook.New(c.StallWebhook, c.Cluster, options.Log)
-
-	meters, samples := metrics.New(host.Version()), &sampler.Sampler{Store: store, Log: options.Log}
-
-	tasks, ctx := errgroup.WithContext(ctx)
-	loop, err := reconcile.New(ctx, reconcile.Parts{Core: step.New(c, p.catalog, join, seed),
-		Store: store, Driver: p.driver, Surveyor: p.surveyor, Check: prober.Check, Tell: hook.Tell, Observers: []func(reconcile.Turn){meters.Observe, samples.Observe},
-		CallTimeout: time.Duration(c.Cloud.CallTimeout), Log: options.Log})
-	if err != nil {
-		return err
-	}
-	agents := link.NewHub(c, logins, loop, store, options.Log)
-	logs := &eventlog.Writer{Store: store, Storage: files, Ask: loop.Ask, Log: options.Log}
-	purger := &purge.Purger{Store: store, Retention: time.Duration(c.Retention), Ask: loop.Ask, Log: options.Log}
-	server := &http.Server{
-		Handler: api.NewHandler(api.Parts{Config: c, Loop: loop, Store: store, Agents: agents, Relay: &relay.Relay{Store: store, Storage: files}, Programs: p.programs,
-			Metrics: meters, Storage: files, Warners: []api.Warner{logs, prober}, AdminToken: options.AdminToken, Version: host.Version(), Log: options.Log, CheckEngine: p.checkEngine}),
-		BaseContext:       func(net.Listener) context.Context { return ctx },
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          slog.NewLogLogger(options.Log.Handler(), slog.LevelWarn),
-	}
-	tasks.Go(func() error { return loop.Run(ctx, agents) })
-	for _, run := range []func(context.Context){logs.Run, purger.Run, hook.Run, samples.Run} {
-		tasks.Go(func() error { run(ctx); return nil })
-	}
+// run stops leading only once its last request is answered.
+func (s *server) run(stopping context.Context, given config.Config) error {
+	tasks, ctx := errgroup.WithContext(stopping)
+	leading, resign := context.WithCancel(context.WithoutCancel(ctx))
+	begun := make(chan struct{})
+	s.begin = sync.OnceFunc(func() { close(begun) })
 	tasks.Go(func() error {
-		if err := p.checkTypes(ctx); err != nil {
+		campaign := leader.Campaign{Seat: s.seat, Store: s.store, Self: s.self, Log: s.Log, Lead: s.lead, Following: s.begin}
+		if err := campaign.Run(leading, func(err error) bool { return errors.Is(err, errBadTypes) }); leading.Err() == nil {
 			return err
 		}
-		announce(c, localURL(c, listener.Addr()), join, options)
-		return serveHTTP(ctx, server, listener)
+		return nil
+	})
+	tasks.Go(func() error { s.heedReloads(ctx, given); return nil })
+	tasks.Go(func() error {
+		defer resign()
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-begun:
+		}
+		c := s.setup.Load().config
+		announce(c, localURL(c, s.Listener.Addr()), s.join, s.Options)
+		return serveHTTP(ctx, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.setup.Load().routes.ServeHTTP(w, r) }), s.Listener, s.Log)
 	})
 	return tasks.Wait()
-}
-
-func serveHTTP(ctx context.Context, server *http.Server, listener net.Listener) error {
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownPatience)
-	defer cancel()
-	_ = server.Shutdown(patience) // whatever outstays it is cut off next
-	return server.Close()
 }
 
 func announce(c *config.Config, url string, join wire.Join, options Options) {

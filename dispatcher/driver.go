@@ -33,9 +33,10 @@ type provider struct {
 	close       func()
 }
 
-func openProvider(ctx context.Context, c *config.Config, join wire.Join, options Options) (*provider, error) {
+func openProvider(ctx context.Context, c *config.Config, join wire.Join, options Options, otherNodes func() []string) (*provider, error) {
 	if c.Cloud.Driver == config.DriverLocal {
-		driver := local.New(filepath.Join(c.StateDir, "nodes"), options.Executable, options.Log)
+		driver := local.New(nodeFolder(c), options.Executable, options.Log)
+		driver.Others = otherNodes
 		return &provider{driver: options.wrap(driver), catalog: cloud.Catalog{Offerings: cloud.Offerings(c.InstanceTypes)},
 			checkEngine: new(engineCheck).run, close: driver.Close}, nil
 	}
@@ -51,6 +52,14 @@ func openProvider(ctx context.Context, c *config.Config, join wire.Join, options
 	}
 	return &provider{driver: options.wrap(driver), catalog: driver.Provisional(), programs: served, close: served.close,
 		surveyor: &firstRound{Surveyor: driver, over: make(chan struct{}), sources: sources, log: options.Log}}, nil
+}
+
+// nodeFolder is empty for a driver whose nodes are elsewhere.
+func nodeFolder(c *config.Config) string {
+	if c.Cloud.Driver != config.DriverLocal {
+		return ""
+	}
+	return filepath.Join(c.StateDir, "nodes")
 }
 
 func (o Options) wrap(driver cloud.Driver) cloud.Driver {

@@ -91,7 +91,7 @@ func TestBeyondLoopbackThereIsOnlyTLS(t *testing.T) {
 	}
 
 	c.TLS = config.TLS{Disabled: true}
-	if proxied, address := serveAfar(t, c, hello); proxied != (wire.Join{URL: "https://berth.example"}) || fetch(t, "http://"+address, "") != "hello" {
+	if proxied, address := serveAfar(t, c, hello); proxied.Peer() != (wire.Peer{URL: "https://berth.example"}) || fetch(t, "http://"+address, "") != "hello" {
 		t.Errorf("behind a proxy, nodes are given %+v", proxied)
 	}
 }

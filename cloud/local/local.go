@@ -24,6 +24,9 @@ const listedAfterEnd = 10 * time.Minute
 
 // A Driver is a [cloud.Driver].
 type Driver struct {
+	// Others, if set, returns the folders of other dispatchers on this machine, whose instances are this one's to list and end too.
+	Others func() []string
+
 	dir        string
 	executable string
 	log        *slog.Logger
@@ -66,7 +69,22 @@ func (d *Driver) release(id string) {
 	delete(d.busy, id)
 }
 
-func (d *Driver) instance(id string) instance { return instance{id: id, dir: filepath.Join(d.dir, id)} }
+func (d *Driver) folders() []string {
+	if d.Others == nil {
+		return []string{d.dir}
+	}
+	return append(d.Others(), d.dir)
+}
+
+// instance returns one that exists in any folder, or else its place in this driver's own.
+func (d *Driver) instance(id string) (in instance) {
+	for _, folder := range d.folders() {
+		if in = (instance{id: id, dir: filepath.Join(folder, id)}); in.has(".") {
+			break
+		}
+	}
+	return in
+}
 
 // Launch implements [cloud.Driver]. Ids follow from the token, which is what
 // makes a repeated request find its instances.
@@ -125,9 +143,12 @@ func (d *Driver) List(ctx context.Context, req cloud.ListRequest) (cloud.Page, e
 	if err := ctx.Err(); err != nil {
 		return cloud.Page{}, err
 	}
-	entries, err := os.ReadDir(d.dir)
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
-		return cloud.Page{}, err
+	var entries []os.DirEntry
+	for _, folder := range d.folders() {
+		more, err := os.ReadDir(folder)
+		if entries = append(entries, more...); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return cloud.Page{}, err
+		}
 	}
 	var page cloud.Page
 	for _, entry := range entries {

@@ -167,20 +167,6 @@ func TestADamagedRequestIsSetAsideAndTheRestGoesOn(t *testing.T) {
 	})
 }
 
-func TestADispatcherWhoseDatabaseIsTakenOverStops(t *testing.T) {
-	settings := twoSlots + fmt.Sprintf("pool: {max_nodes: 0}\ndatabase: %q", realpart.StartPostgres(t).NewDatabase(t))
-	first, second := startServer(t, settings), startServer(t, settings)
-	if _, err := first.Submit(t.Context(), container.Request{Command: []string{"true"}}); err == nil {
-		t.Error("the first dispatcher took a submission")
-	}
-	if err := first.process.Wait(); err == nil || !strings.Contains(read(first.path("log")), "berth: loading: another dispatcher has taken over") {
-		t.Errorf("it ended with %v", err)
-	}
-	if ids := second.shell(1, "true"); ids[0] != 1 {
-		t.Errorf("the first container is %s", ids[0])
-	}
-}
-
 func TestAnAgentThatNobodyAcceptsGivesUp(t *testing.T) {
 	s := startServer(t, twoSlots)
 	agent := s.command("agent", "--instance-id", "stranger", "--state-dir", "stranger", "--orphan-timeout", "300ms")

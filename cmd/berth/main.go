@@ -56,7 +56,7 @@ func newRoot() *cobra.Command {
 	root.PersistentFlags().Bool("json", false, "print JSON")
 	root.AddCommand(serveCommand(), demoCommand(), runCommand(), submitCommand(), psCommand(), logsCommand(), waitCommand(),
 		nodesCommand(), statusCommand(), whyCommand(), decisionsCommand(), configCommand(), cloudCommand(),
-		tokenCommand(), agentCommand(), versionCommand())
+		tokenCommand(), backupCommand(), restoreCommand(), agentCommand(), versionCommand())
 	root.AddCommand(changeCommands()...)
 	root.AddCommand(simulateCommand(), tuneCommand(), usageCommand())
 	root.Example = "  berth demo\n  berth serve\n  berth run -- echo hello\n  berth status --watch"

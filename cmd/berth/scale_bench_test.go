@@ -151,7 +151,7 @@ func beNode(ctx context.Context, m fake.Machine) error {
 	if err != nil {
 		return err
 	}
-	conn, err := socket.Dial(ctx, join)
+	conn, err := socket.Dial(ctx, join.Peer())
 	if err != nil {
 		return err
 	}

@@ -116,8 +116,8 @@ func printStatus(out *output, status api.Status) {
 	for _, warning := range status.Warnings {
 		out.printf("\nFor %s, %s.\n", age(warning.Since), plain(warning.Message))
 	}
-	if !status.Leader {
-		out.printf("\nThe dispatcher has lost its database. These are the last figures that it had.\n")
+	if !status.Leader && !status.Following {
+		out.printf("\nNo dispatcher is known to lead: this one has lost its database, or another is taking over. These are the last figures.\n")
 	}
 }
 

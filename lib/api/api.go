@@ -170,8 +170,9 @@ type Status struct {
 	Reasons     map[container.ReasonCode]int `json:"reasons"`
 	Stalls      []Stall                      `json:"stalls"`
 	Warnings    []Warning                    `json:"warnings,omitempty"`
-	CostPerHour float64                      `json:"cost_per_hour"` // of all nodes
-	Leader      bool                         `json:"leader"`
+	CostPerHour float64                      `json:"cost_per_hour"`      // of all nodes
+	Leader      bool                         `json:"leader"`             // the dispatcher that was asked leads
+	Following   bool                         `json:"following,omitzero"` // it does not, and another does
 }
 
 // A Stall is work that has made no progress for stall_after.

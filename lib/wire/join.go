@@ -22,7 +22,19 @@ type Join struct {
 	// OrAuthority also accepts a certificate for the URL's host from an authority
 	// that the node trusts, so that the operator can renew one under running nodes.
 	OrAuthority bool `json:"or_authority,omitzero"`
+	// Peers is all the dispatchers that share the database, if any do. Each will serve.
+	Peers []Peer `json:"peers,omitempty"`
 }
+
+// A Peer is how to reach one dispatcher. Its fields are those of a [Join].
+type Peer struct {
+	URL         string `json:"url"`
+	Pin         string `json:"pin,omitzero"`
+	OrAuthority bool   `json:"or_authority,omitzero"`
+}
+
+// Peer returns the dispatcher that made the launch.
+func (j Join) Peer() Peer { return Peer{j.URL, j.Pin, j.OrAuthority} }
 
 // Encode returns the join as one word that needs no quotes in a shell.
 func (j Join) Encode() string {

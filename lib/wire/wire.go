@@ -109,6 +109,7 @@ const (
 // An Order is a message from the dispatcher. One field besides Attempt is set.
 type Order struct {
 	Welcome *Welcome `json:"welcome,omitzero"`
+	Peers   []Peer   `json:"peers,omitempty"`  // all the dispatchers, after a welcome and whenever they change
 	Refusal string   `json:"refusal,omitzero"` // the agent tries again later
 
 	Attempt Attempt `json:"attempt,omitzero"`

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"net/http"
 	"os"
 	"sync"
 	"time"
@@ -17,7 +16,6 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/host"
 	"github.com/berth-dispatch/berth/lib/wire"
-	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
 
 // ErrOrphaned is why an agent gives up that no dispatcher accepts.
@@ -56,7 +54,7 @@ type agent struct {
 	state    stateDir
 	key      string
 	docker   *dockerRuntime
-	client   *http.Client    // of the dispatcher, for files
+	peers    *peers
 	life     context.Context // of all attempts; it ends when the agent must stop
 	giveUp   context.CancelCauseFunc
 	running  sync.WaitGroup
@@ -97,9 +95,7 @@ func Run(ctx context.Context, options Options) error {
 	if a.key, err = state.key(); err != nil {
 		return err
 	}
-	if a.client, err = socket.Client(a.Join); err != nil {
-		return err
-	}
+	a.peers = newPeers(a.Join, state.peersFile())
 	if err := a.recoverAttempts(ctx); err != nil {
 		return err
 	}
@@ -179,6 +175,7 @@ func (a *agent) stayConnected(ctx context.Context) {
 			lastErr = err.Error()
 			a.Log.Warn("no connection to the dispatcher; trying on", "error", err)
 		}
+		a.peers.next()
 		if err := a.reasonToStay(); err != nil {
 			a.giveUp(err)
 		}

@@ -16,6 +16,8 @@ import (
 
 const (
 	greetingTimeout = 30 * time.Second
+	// peerPatience is how long one of several dispatchers has to answer, since it may be frozen or its machine gone.
+	peerPatience = 1500 * time.Millisecond
 	// outputPause lets a trickle of output gather into fewer pieces.
 	outputPause = 25 * time.Millisecond
 )
@@ -36,7 +38,7 @@ func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
 	}
 	greeting, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
-	conn, err := socket.Dial(greeting, a.Join)
+	conn, err := a.dial(greeting)
 	if err != nil {
 		return false, err
 	}
@@ -50,6 +52,16 @@ func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
 	tasks.Go(func() error { return a.obey(ctx, conn) })
 	tasks.Go(func() error { return a.report(ctx, conn) })
 	return true, tasks.Wait()
+}
+
+func (a *agent) dial(ctx context.Context) (*socket.Conn, error) {
+	peer, count := a.peers.current()
+	if count > 1 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, peerPatience)
+		defer cancel()
+	}
+	return socket.Dial(ctx, peer)
 }
 
 func (a *agent) greet(ctx context.Context, conn *socket.Conn) error {
@@ -104,6 +116,7 @@ func (a *agent) obey(ctx context.Context, conn *socket.Conn) error {
 		if err != nil {
 			return err
 		}
+		a.peers.meet(order.Peers)
 		a.change(func() {
 			switch at := a.attempts[order.Attempt]; {
 			case at == nil && order.Start != nil:

@@ -16,6 +16,7 @@ import (
 // A stateDir is an agent's folder:
 //
 //	key                    its credential
+//	peers.json             the dispatchers that it has been told of
 //	shut-down              no agent may start here again
 //	attempts/c-12.1/       the record that this attempt was taken on
 //	  process, container   what runs for it
@@ -37,6 +38,8 @@ func openStateDir(path string) (stateDir, error) {
 }
 
 func (s stateDir) attemptsDir() string { return filepath.Join(string(s), "attempts") }
+
+func (s stateDir) peersFile() string { return filepath.Join(string(s), "peers.json") }
 
 func (s stateDir) shutDownFile() string { return filepath.Join(string(s), "shut-down") }
 

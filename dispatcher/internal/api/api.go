@@ -1,9 +1,10 @@
-// Package api serves berth's HTTP routes. Writes go through the loop; reads go
-// to SQL or to the published summary, and never wait for it.
+// Package api serves berth's HTTP routes. Writes go through the loop, on
+// whichever dispatcher leads; reads go to SQL or to the published summary, and never wait for it.
 package api
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/dashboard"
+	"github.com/berth-dispatch/berth/dispatcher/internal/leader"
 	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
 	"github.com/berth-dispatch/berth/dispatcher/internal/reconcile"
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
@@ -27,14 +29,12 @@ const commitPatience = time.Minute
 // Parts is what the routes are served from.
 type Parts struct {
 	Config     *config.Config
-	Loop       *reconcile.Loop
+	Seat       *leader.Seat
 	Store      *queue.Store
-	Agents     http.Handler
 	Relay      http.Handler // serves [wire.FilesPath]
 	Programs   http.Handler // serves [wire.ProgramPath]; nil if nodes need none
 	Metrics    http.Handler
 	Storage    *storage.Access
-	Warners    []Warner
 	AdminToken string
 	Version    string
 	Log        *slog.Logger
@@ -54,6 +54,7 @@ type call struct {
 	*http.Request
 	w      http.ResponseWriter
 	caller api.Grant
+	term   *leader.Term // of a route that is [server.led]
 }
 
 // A route returns an error only if it has not begun to reply.
@@ -73,7 +74,7 @@ func (s *server) routes() []route {
 		everyone  = slices.Concat(owners, watchers)
 	)
 	routes := []route{
-		{"POST /api/v1/containers", owners, nil, s.submit, takes[api.Submission, api.Submitted](http.StatusCreated, "Submit containers, all or none")},
+		{"POST /api/v1/containers", owners, nil, s.led(s.submit), takes[api.Submission, api.Submitted](http.StatusCreated, "Submit containers, all or none")},
 		{"GET /api/v1/containers", everyone, strings.Fields("state owner group label has_label name_prefix first last ended_since limit cursor"),
 			s.listContainers, gives[api.Containers]("List containers")},
 		{"GET /api/v1/containers/{id}", everyone, nil, s.getContainer, gives[api.Container]("Show a container")},
@@ -84,8 +85,8 @@ func (s *server) routes() []route {
 		{"GET /api/v1/status", everyone, nil, s.status, gives[api.Status]("Show queue against nodes")},
 		{"GET /api/v1/why", everyone, []string{"at"}, s.whyCluster, gives[api.ClusterWhy]("Tell the cluster's story")},
 		{"GET /api/v1/history", everyone, strings.Fields("since until"), s.history, gives[api.History]("Show queue against nodes over time")},
-		{"GET /api/v1/cloud", watchers, nil, s.cloud, gives[api.Cloud]("Show the token buckets, and what is barred")},
-		{"GET /api/v1/owners", everyone, nil, s.owners, gives[api.Owners]("List owners, with their shares and use")},
+		{"GET /api/v1/cloud", watchers, nil, s.led(s.cloud), gives[api.Cloud]("Show the token buckets, and what is barred")},
+		{"GET /api/v1/owners", everyone, nil, s.led(s.owners), gives[api.Owners]("List owners, with their shares and use")},
 		{"GET /api/v1/usage", everyone, strings.Fields("since until by"), s.usage, gives[api.Usage]("Report cost and CPU time")},
 		{"GET /api/v1/settings", watchers, nil, s.settings, gives[config.Config]("Show the settings that scheduling depends on")},
 		{"GET /api/v1/decisions", watchers, strings.Fields("since until action type reason container node latest limit cursor"), s.listDecisions, gives[api.Decisions]("List decisions")},
@@ -96,11 +97,11 @@ func (s *server) routes() []route {
 		{"GET /metrics", watchers, []string{anyParameter}, s.metrics, about{summary: "Read the metrics, as Prometheus does", status: http.StatusOK}},
 	}
 	for _, verb := range []step.Verb{step.Cancel, step.Hold, step.Release, step.Prioritize} {
-		routes = append(routes, route{"POST /api/v1/containers/" + string(verb), owners, nil, func(c call) error { return s.change(c, verb) },
+		routes = append(routes, route{"POST /api/v1/containers/" + string(verb), owners, nil, s.led(func(c call) error { return s.change(c, verb) }),
 			takes[api.Change, api.Changed](http.StatusOK, "Act on the containers that match")})
 	}
 	for _, verb := range []step.NodeVerb{step.HoldNode, step.DrainNode, step.ResumeNode, step.TerminateNode} {
-		routes = append(routes, route{"POST /api/v1/nodes/{id}/" + string(verb), operators, nil, func(c call) error { return s.commandNode(c, verb) }, gives[api.Changed]("Act on a node")})
+		routes = append(routes, route{"POST /api/v1/nodes/{id}/" + string(verb), operators, nil, s.led(func(c call) error { return s.commandNode(c, verb) }), gives[api.Changed]("Act on a node")})
 	}
 	return append(routes, s.tesRoutes(owners, everyone)...)
 }
@@ -111,7 +112,8 @@ func NewHandler(parts Parts) http.Handler {
 	for _, r := range s.routes() {
 		mux.HandleFunc(r.pattern, func(w http.ResponseWriter, req *http.Request) { s.fail(w, req, s.serve(r, call{Request: req, w: w})) })
 	}
-	mux.Handle("GET "+wire.Path, s.Agents) // an agent proves itself in its hello
+	agents := s.led(func(c call) error { c.term.Agents.ServeHTTP(c.w, c.Request); return nil }) // an agent proves itself in its hello
+	mux.HandleFunc("GET "+wire.Path, func(w http.ResponseWriter, req *http.Request) { s.fail(w, req, agents(call{Request: req, w: w})) })
 	mux.Handle("POST "+wire.FilesPath+"{attempt}/{verb}", s.Relay)
 	if s.Programs != nil {
 		mux.Handle("GET "+wire.ProgramPath+"{sha256}", s.Programs)
@@ -140,14 +142,29 @@ func (s *server) serve(r route, c call) (err error) {
 	return r.serve(c)
 }
 
+// led has a route served by the dispatcher that leads.
+func (s *server) led(serve func(call) error) func(call) error {
+	return func(c call) (err error) {
+		if c.term, err = s.Seat.Pass(c.w, c.Request, c.caller); c.term == nil {
+			return err
+		}
+		return serve(c)
+	}
+}
+
 func (s *server) ask(c call, event step.Event) (step.Answer, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.Context()), commitPatience)
 	defer cancel()
-	return s.Loop.Ask(ctx, event)
+	for term := c.term; term != nil; term = s.Seat.Next(ctx, term) {
+		if answer, err := term.Loop.Ask(ctx, event); !errors.Is(err, reconcile.ErrStopped) {
+			return answer, err
+		}
+	}
+	return step.Answer{}, leader.ErrNoLeader
 }
 
 func (s *server) ready(w http.ResponseWriter, req *http.Request) error {
-	if !s.Loop.Available() {
+	if !s.Seat.Led() {
 		return reconcile.ErrUnavailable
 	}
 	if err := s.Store.Ping(req.Context()); err != nil {

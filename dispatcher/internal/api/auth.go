@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/leader"
 	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -20,6 +21,11 @@ import (
 const adminOwner = "admin"
 
 func (s *server) authenticate(req *http.Request) (api.Grant, error) {
+	if caller, passed, known := s.Seat.Caller(req); known {
+		return caller, nil
+	} else if passed {
+		return api.Grant{}, leader.ErrNoLeader
+	}
 	// A browser may add credentials by itself, and with auth: none it needs none.
 	if err := new(http.CrossOriginProtection).Check(req); err != nil {
 		return api.Grant{}, problem(http.StatusForbidden, "a page of another site may not use this API")

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/leader"
+	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
 	"github.com/berth-dispatch/berth/dispatcher/internal/reconcile"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -74,6 +76,18 @@ func problem(status int, format string, args ...any) *api.Problem {
 	return &api.Problem{Title: http.StatusText(status), Status: status, Detail: fmt.Sprintf(format, args...)}
 }
 
+// outage words all that is left to fail: the database, and the way to the leader.
+func outage(err error) string {
+	switch {
+	case queue.IsFull(err):
+		return "the disk of the dispatcher's database is full, so nothing can be stored until it has room"
+	case errors.Is(err, leader.ErrNoLeader):
+		return "no dispatcher that leads and has its database can be reached just now"
+	default:
+		return "the dispatcher cannot use its database just now (its log says why)"
+	}
+}
+
 // fail replies with the problem that err is or leads to, unless err is nil.
 func (s *server) fail(w http.ResponseWriter, req *http.Request, err error) {
 	if err == nil {
@@ -83,11 +97,11 @@ func (s *server) fail(w http.ResponseWriter, req *http.Request, err error) {
 	if bad, isBad := errors.AsType[*document.Error](err); isBad {
 		p = problem(http.StatusBadRequest, "%v", bad)
 		p.Field = bad.Field
-	} else if !ok { // all that is left to fail is the database
-		if req.Context().Err() == nil && !errors.Is(err, reconcile.ErrUnavailable) {
+	} else if !ok {
+		if req.Context().Err() == nil && !errors.Is(err, reconcile.ErrUnavailable) && !errors.Is(err, leader.ErrNoLeader) {
 			s.Log.Error("a request failed", "route", req.Pattern, "error", err)
 		}
-		p = problem(http.StatusServiceUnavailable, "the dispatcher cannot use its database just now (its log says why); containers run on; try again")
+		p = problem(http.StatusServiceUnavailable, "%s; containers run on; try again", outage(err))
 		w.Header().Set("Retry-After", "1")
 	}
 	if p.Status == http.StatusUnauthorized {

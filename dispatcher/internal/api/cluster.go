@@ -5,19 +5,25 @@ import (
 	"net/http"
 
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/leader"
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// A Warner knows of faults that belong in the status.
-type Warner interface{ Warnings() []api.Warning }
-
 func (s *server) status(c call) error {
-	summary := s.Loop.Summary()
+	summary, warners := &step.Summary{}, []leader.Warner(nil)
+	if term := s.Seat.Term(); term != nil {
+		summary, warners = term.Loop.Summary(), term.Warners
+	} else if stored, err := s.Store.Summary(c.Context()); err != nil {
+		return err
+	} else if summary = &stored; stored.Reasons == nil { // the first leader has yet to take a step
+		summary.Containers, summary.Reasons = map[container.State]int{}, map[container.ReasonCode]int{}
+	}
 	status := api.Status{Containers: summary.Containers, Reasons: summary.Reasons,
-		Nodes: nodesOf(summary), Stalls: stallsOf(summary), CostPerHour: summary.CostPerHour, Leader: s.Loop.Available()}
-	for _, warner := range s.Warners {
+		Nodes: nodesOf(summary), Stalls: stallsOf(summary), CostPerHour: summary.CostPerHour, Leader: s.Seat.Leading()}
+	status.Following = !status.Leader && s.Seat.Led()
+	for _, warner := range warners {
 		for _, warning := range warner.Warnings() {
 			if c.caller.Role != api.User || warning.Owner == c.caller.Owner {
 				status.Warnings = append(status.Warnings, warning)

@@ -48,7 +48,7 @@ func (s *server) history(c call) error {
 }
 
 func (s *server) cloud(c call) error {
-	in, shown := s.Loop.Inspection(), api.Cloud{Bars: []api.Bar{}}
+	in, shown := c.term.Loop.Inspection(), api.Cloud{Bars: []api.Bar{}}
 	for _, level := range in.Buckets {
 		shown.Buckets = append(shown.Buckets, api.Bucket(level))
 	}
@@ -61,7 +61,7 @@ func (s *server) cloud(c call) error {
 
 func (s *server) owners(c call) error {
 	owners, weights := []api.Owner{}, 0.0
-	for _, view := range s.Loop.Inspection().Owners {
+	for _, view := range c.term.Loop.Inspection().Owners {
 		settings := s.Config.Owners[view.Name]
 		o := api.Owner{Name: view.Name, Weight: cmp.Or(settings.Weight, 1), MaxCPUs: settings.MaxCPUs,
 			CPUs: view.CPUs, RecentCPUs: view.Recent / float64(container.CPU), Waiting: view.Waiting}

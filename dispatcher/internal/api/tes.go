@@ -23,10 +23,10 @@ func (s *server) tesRoutes(owners, everyone []api.Role) (routes []route) {
 		routes = append(routes,
 			route{"GET " + prefix + "/service-info", everyone, lenient, s.serviceInfo, about{}},
 			route{"GET " + prefix + "/tasks/service-info", everyone, lenient, s.oldServiceInfo, about{}},
-			route{"POST " + prefix + "/tasks", owners, lenient, s.createTask, about{}},
+			route{"POST " + prefix + "/tasks", owners, lenient, s.led(s.createTask), about{}},
 			route{"GET " + prefix + "/tasks", everyone, lenient, s.listTasks, about{}},
 			route{"GET " + prefix + "/tasks/{id}", everyone, lenient, s.getTask, about{}},
-			route{"POST " + prefix + "/tasks/{id}", owners, lenient, s.cancelTask, about{}},
+			route{"POST " + prefix + "/tasks/{id}", owners, lenient, s.led(s.cancelTask), about{}},
 		)
 	}
 	return routes

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth-dispatch/berth/config"
@@ -38,6 +39,7 @@ type Hub struct {
 	mu       sync.Mutex
 	sessions map[int64]*session
 	last     int64
+	peers    atomic.Pointer[[]wire.Peer]
 }
 
 // NewHub returns a Hub with no connections.
@@ -55,6 +57,16 @@ func (h *Hub) Send(order step.Order) {
 	defer h.mu.Unlock()
 	if s := h.sessions[order.Session]; s != nil {
 		s.enqueue(order)
+	}
+}
+
+// SetPeers tells every agent, and each that connects later, of all the dispatchers.
+func (h *Hub) SetPeers(peers []wire.Peer) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.peers.Store(&peers)
+	for _, s := range h.sessions {
+		s.nudge()
 	}
 }
 

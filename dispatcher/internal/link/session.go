@@ -52,6 +52,10 @@ func (s *session) enqueue(order step.Order) {
 	case step.Stop:
 	}
 	s.outbox = append(s.outbox, order)
+	s.nudge()
+}
+
+func (s *session) nudge() {
 	select {
 	case s.ordered <- struct{}{}:
 	default:
@@ -149,7 +153,12 @@ func (s *session) insist(ctx context.Context, a wire.Attempt, store func() error
 }
 
 func (s *session) sendOrders(ctx context.Context) error {
-	for {
+	for told := (*[]wire.Peer)(nil); ; {
+		if peers := s.peers.Load(); peers != told && len(*peers) > 0 {
+			if told = peers; socket.Write(ctx, s.conn, wire.Order{Peers: *peers}) != nil {
+				return errors.New("the agent could not be told of the dispatchers")
+			}
+		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()

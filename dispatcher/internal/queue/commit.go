@@ -89,7 +89,7 @@ func (s *Store) Commit(ctx context.Context, changes *step.Changes) error {
 		return fmt.Errorf("committing: %w", cmp.Or(s.checkTerm(ctx), err))
 	}
 	s.head = c.head
-	s.announce()
+	s.Announce()
 	return nil
 }
 

@@ -50,14 +50,32 @@ func insertStatements() (all [tables][insertSizes]string) {
 	return all
 }
 
+// PostgreSQL takes from so many rows to so many in one COPY.
+const (
+	fewestCopied = 128
+	mostCopied   = 16384
+)
+
 // insert adds a row by the next flush of its table.
 func (c *commit) insert(t table, values ...any) {
-	if c.rows[t] = append(c.rows[t], values...); len(c.rows[t]) == len(values)<<(insertSizes-1) {
+	most := 1 << (insertSizes - 1)
+	if c.DriverName() == postgres {
+		most = mostCopied
+	}
+	if c.rows[t] = append(c.rows[t], values...); len(c.rows[t]) == len(values)*most {
 		c.flush(t)
 	}
 }
 
 func (c *commit) flush(t table) {
+	if rest, width := c.rows[t], t.width(); len(rest) >= width*fewestCopied && c.err == nil {
+		c.rows[t], c.err = rest[:0], copyFrom(c.tx, t.columns(), func() (row []any, _ error) {
+			if len(rest) > 0 {
+				row, rest = rest[:width], rest[width:]
+			}
+			return row, nil
+		})
+	}
 	for size, rest := insertSizes-1, c.rows[t]; len(rest) > 0; size-- {
 		if n := t.width() << size; len(rest) >= n {
 			c.run(c.inserts[t][size], rest[:n]...)

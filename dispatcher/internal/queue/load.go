@@ -17,8 +17,7 @@ import (
 // Lead begins a new term, which ends that of any other dispatcher.
 func (s *Store) Lead(ctx context.Context, now time.Time) error {
 	err := s.state.write(ctx, func(t tx) (err error) {
-		identity := strings.ToLower(rand.Text()[:16])
-		if err := t.exec(`INSERT INTO cluster (identity) SELECT ? WHERE NOT EXISTS (SELECT 1 FROM cluster)`, identity); err != nil {
+		if err := t.exec(`INSERT INTO cluster (identity) SELECT ? WHERE NOT EXISTS (SELECT 1 FROM cluster)`, newIdentity()); err != nil {
 			return err
 		}
 		if s.head, err = one[head](ctx, t, `UPDATE cluster SET term = term + 1 RETURNING *`); err != nil {
@@ -37,6 +36,8 @@ func (s *Store) Lead(ctx context.Context, now time.Time) error {
 	}
 	return nil
 }
+
+func newIdentity() string { return strings.ToLower(rand.Text()[:16]) }
 
 // Load reads what scheduling needs of unfinished work. It fails with ErrDeposed
 // if this dispatcher's term is over.

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"embed"
@@ -19,6 +20,21 @@ var migrations embed.FS
 
 // migrate applies what a database lacks of one folder of migrations.
 func migrate(ctx context.Context, db *sqlx.DB, schema string) error {
+	if db.DriverName() == postgres { // dispatchers that start together take turns
+		turn, err := db.BeginTxx(ctx, nil)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = turn.Rollback() }() // it changes nothing
+		if _, err := turn.ExecContext(ctx, `SELECT pg_advisory_xact_lock(hashtext('berth migrations'))`); err != nil {
+			return err
+		}
+	}
+	return migrateTo(ctx, db, schema, 0)
+}
+
+// migrateTo stops at a version, unless that is 0.
+func migrateTo(ctx context.Context, db *sqlx.DB, schema string, version int64) error {
 	dialect, words := goose.DialectSQLite3, strings.NewReplacer("KEY_COLUMN", "INTEGER PRIMARY KEY", "BYTES", "BLOB")
 	if db.DriverName() == postgres {
 		dialect, words = goose.DialectPostgres, strings.NewReplacer("KEY_COLUMN", "BIGINT PRIMARY KEY", "BYTES", "BYTEA")
@@ -36,10 +52,10 @@ func migrate(ctx context.Context, db *sqlx.DB, schema string) error {
 	if err != nil {
 		return err
 	}
-	if has > knows {
+	if has = max(has, version); has > knows {
 		return fmt.Errorf("it was written by a newer berth (%s schema %d; this one knows %d); run that version or a later one", schema, has, knows)
 	}
-	_, err = provider.Up(ctx)
+	_, err = provider.UpTo(ctx, cmp.Or(version, knows))
 	return err
 }
 

@@ -36,7 +36,7 @@ func (s *Store) AppendOutput(ctx context.Context, a wire.Attempt, chunk wire.Chu
 	if err != nil {
 		return fmt.Errorf("storing output: %w", err)
 	}
-	s.announce()
+	s.Announce()
 	return nil
 }
 

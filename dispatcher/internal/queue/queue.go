@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"github.com/jmoiron/sqlx"
@@ -32,12 +33,17 @@ const (
 	sqlite   = "sqlite"
 	postgres = "postgres"
 
+	stateSchema  = "state"
+	outputSchema = "output"
+
 	readConnections = 8
 )
 
 // A Store is an open database.
 type Store struct {
 	state, output database
+	id            string                // of this dispatcher
+	leases        *sqlx.DB              // on PostgreSQL: a connection that no commit or query holds up
 	statements    map[string]*sqlx.Stmt // those of a commit, by their text
 	inserts       [tables][insertSizes]string
 	head          head // the cluster row, as last loaded or committed
@@ -52,11 +58,25 @@ type database struct{ writer, reader *sqlx.DB }
 // Open opens the PostgreSQL database at the URL or, if that is empty, SQLite in
 // dir. It brings the schema up to date.
 func Open(ctx context.Context, postgresURL, dir string) (*Store, error) {
-	s := &Store{changed: make(chan struct{}), statements: map[string]*sqlx.Stmt{}}
-	// On SQLite output has a file of its own, so that it never holds the loop's write lock.
-	err := s.state.open(ctx, postgresURL, filepath.Join(dir, "berth.db"), "state")
+	return OpenAs(ctx, postgresURL, dir, "")
+}
+
+// OpenAs is [Open] for a dispatcher, which others that share the database know by its id.
+func OpenAs(ctx context.Context, postgresURL, dir, id string) (*Store, error) {
+	s := &Store{id: id, changed: make(chan struct{}), statements: map[string]*sqlx.Stmt{}}
+	var err error
+	if address, malformed := url.Parse(postgresURL); postgresURL != "" && malformed == nil {
+		query := address.Query()
+		query.Set("application_name", applicationName(id))
+		address.RawQuery = query.Encode()
+		postgresURL = address.String()
+		s.leases, err = sqlx.Open(postgres, postgresURL)
+	}
 	if err == nil {
-		err = s.output.open(ctx, postgresURL, filepath.Join(dir, "output.db"), "output")
+		err = s.state.open(ctx, postgresURL, fileOf(dir, stateSchema), stateSchema)
+	}
+	if err == nil {
+		err = s.output.open(ctx, postgresURL, fileOf(dir, outputSchema), outputSchema)
 	}
 	if err == nil {
 		err = s.prepare(ctx)
@@ -90,12 +110,18 @@ func (d *database) open(ctx context.Context, postgresURL, path, schema string) (
 	return nil
 }
 
+// fileOf gives output a file of its own on SQLite, so that it never holds the loop's write lock.
+func fileOf(dir, schema string) string {
+	return filepath.Join(dir, map[string]string{stateSchema: "berth.db", outputSchema: "output.db"}[schema])
+}
+
+func fileSource(path, options string) (string, error) {
+	path, err := filepath.Abs(path)
+	return (&url.URL{Scheme: "file", Path: path, RawQuery: options}).String(), err
+}
+
 // sqliteSource creates the file, so that it and its journals are private.
 func sqliteSource(path string) (string, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return "", err
-	}
 	// Closing any descriptor of a file drops this process's locks on it, so
 	// one that exists is not opened here.
 	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
@@ -103,15 +129,18 @@ func sqliteSource(path string) (string, error) {
 	} else if !errors.Is(err, os.ErrExist) {
 		return "", err
 	}
-	source := url.URL{Scheme: "file", Path: path,
-		RawQuery: "_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)"}
-	return source.String(), nil
+	return fileSource(path, "_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)")
+}
+
+// IsFull reports whether an error is that the database's disk is full.
+func IsFull(err error) bool {
+	return strings.Contains(err.Error(), "disk is full") || strings.Contains(strings.ToLower(err.Error()), "no space left")
 }
 
 // Close closes every connection.
 func (s *Store) Close() error {
 	var errs []error
-	for _, db := range []*sqlx.DB{s.state.reader, s.output.reader, s.state.writer, s.output.writer} {
+	for _, db := range []*sqlx.DB{s.state.reader, s.output.reader, s.state.writer, s.output.writer, s.leases} {
 		if db != nil {
 			errs = append(errs, db.Close())
 		}
@@ -129,7 +158,8 @@ func (s *Store) Changed() <-chan struct{} {
 	return s.changed
 }
 
-func (s *Store) announce() {
+// Announce closes the channel of [Store.Changed].
+func (s *Store) Announce() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	close(s.changed)

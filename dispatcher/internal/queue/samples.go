@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/api"
 )
 
@@ -43,6 +44,15 @@ func (s *Store) Samples(ctx context.Context, width time.Duration, since, until t
 		}
 	}
 	return samples, err
+}
+
+// Summary returns queue against nodes, as the leader last stored it.
+func (s *Store) Summary(ctx context.Context) (summary step.Summary, err error) {
+	err = s.state.read(ctx, func(t tx) (err error) {
+		summary, err = summaryAt(t, forever)
+		return err
+	})
+	return summary, err
 }
 
 // Stalls returns the latest of those that overlap a span of time, in order.

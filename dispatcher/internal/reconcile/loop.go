@@ -7,6 +7,7 @@ package reconcile
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,9 @@ import (
 
 // ErrUnavailable means that an event could not be committed. It may be sent again.
 var ErrUnavailable = errors.New("the dispatcher cannot store anything just now")
+
+// ErrStopped is an [ErrUnavailable] of an event that the loop never took, and so had no effect.
+var ErrStopped = fmt.Errorf("%w: its loop has stopped", ErrUnavailable)
 
 const (
 	// pulse is how often the loop looks up when nothing happens. A far longer
@@ -73,7 +77,7 @@ type Loop struct {
 
 	mu      sync.Mutex
 	inbox   []envelope
-	closed  bool
+	refusal error         // why no event is let in, if none is
 	arrived chan struct{} // holds a signal while inbox may not be empty
 
 	wake, stepped, committed, inspected  time.Time
@@ -135,8 +139,8 @@ func (l *Loop) Ask(ctx context.Context, event step.Event) (step.Answer, error) {
 func (l *Loop) enqueue(e envelope) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.closed {
-		e.reply(step.Answer{Err: ErrUnavailable})
+	if l.refusal != nil {
+		e.reply(step.Answer{Err: l.refusal})
 		return
 	}
 	l.inbox = append(l.inbox, e)
@@ -146,18 +150,18 @@ func (l *Loop) enqueue(e envelope) {
 	}
 }
 
-// drain takes what has arrived, and says whether later events are let in.
-func (l *Loop) drain(open bool) []envelope {
+// drain takes what has arrived, and says with what later events are refused, or nil.
+func (l *Loop) drain(refusal error) []envelope {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	batch := l.inbox
-	l.inbox, l.closed = nil, !open
+	l.inbox, l.refusal = nil, refusal
 	return batch
 }
 
-func refuse(batch []envelope) {
+func refuse(batch []envelope, cause error) {
 	for _, e := range batch {
-		e.reply(step.Answer{Err: ErrUnavailable})
+		e.reply(step.Answer{Err: errors.Join(ErrUnavailable, cause)})
 	}
 }
 
@@ -165,7 +169,7 @@ func refuse(batch []envelope) {
 func (l *Loop) Run(ctx context.Context, agents Agents) error {
 	l.agents = agents
 	defer l.calls.Wait()
-	defer func() { refuse(l.drain(false)) }()
+	defer func() { refuse(l.drain(ErrStopped), ErrStopped) }()
 	timer := time.NewTimer(0)
 	for {
 		select {
@@ -186,7 +190,7 @@ func (l *Loop) Run(ctx context.Context, agents Agents) error {
 }
 
 func (l *Loop) turn(ctx context.Context) error {
-	batch, began := l.drain(true), now()
+	batch, began := l.drain(nil), now()
 	if began.Sub(l.stepped) > longPause {
 		batch = append([]envelope{{event: step.Resumed{}}}, batch...)
 	}
@@ -223,7 +227,7 @@ func (l *Loop) process(ctx context.Context, batch []envelope) error {
 	l.Log.Error("a commit failed; reloading", "events", len(batch), "error", err)
 	l.agents.HangUpAll()
 	if err := l.load(ctx); err != nil {
-		refuse(batch)
+		refuse(batch, err)
 		return l.awaitStore(ctx, err)
 	}
 	switch {
@@ -231,7 +235,7 @@ func (l *Loop) process(ctx context.Context, batch []envelope) error {
 		out.Effects = step.Effects{Stalled: out.Effects.Stalled, Recovered: out.Effects.Recovered} // the reloaded core makes the rest again
 		l.deliver(ctx, batch, &out)
 	case len(batch) <= 1:
-		refuse(batch)
+		refuse(batch, err)
 	default:
 		return l.processSingly(ctx, batch)
 	}
@@ -242,7 +246,7 @@ func (l *Loop) process(ctx context.Context, batch []envelope) error {
 func (l *Loop) processSingly(ctx context.Context, batch []envelope) error {
 	for i := range batch {
 		if err := l.process(ctx, batch[i:i+1]); err != nil {
-			refuse(batch[i+1:])
+			refuse(batch[i+1:], err)
 			return err
 		}
 	}
@@ -254,7 +258,7 @@ func (l *Loop) awaitStore(ctx context.Context, err error) error {
 	l.Log.Error("the database is unavailable; containers run on, and requests are refused", "error", err)
 	l.available.Store(false)
 	l.publish(Turn{})
-	refuse(l.drain(false))
+	refuse(l.drain(errors.Join(ErrUnavailable, err)), err)
 	for err != nil {
 		if errors.Is(err, queue.ErrDeposed) {
 			return err
@@ -267,7 +271,7 @@ func (l *Loop) awaitStore(ctx context.Context, err error) error {
 		err = l.load(ctx)
 	}
 	l.Log.Info("the database is available again")
-	l.drain(true)
+	l.drain(nil)
 	l.wake = now()
 	return nil
 }

@@ -102,6 +102,14 @@ type Disconnected struct {
 // could have heard from nobody.
 type Resumed struct{}
 
+// Peers is all the dispatchers, for new nodes to be told of.
+type Peers []wire.Peer
+
+func (e Peers) apply(c *Core) Answer {
+	c.join.Peers = e
+	return Answer{}
+}
+
 // Launched is the result of a launch.
 type Launched struct {
 	Request   cloud.LaunchRequest

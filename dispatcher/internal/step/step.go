@@ -10,6 +10,7 @@ package step
 import (
 	"cmp"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
@@ -51,6 +52,14 @@ func New(c *config.Config, catalog cloud.Catalog, join wire.Join, seed [32]byte)
 	return &Core{config: c, catalog: catalog, join: join, random: random, calls: calls{limiter: limiter, starved: map[cloud.Op]time.Time{}},
 		bars:   bars{random: jitter, booted: map[stock]time.Time{}, suspects: map[stock]bool{}},
 		survey: survey{wanted: catalog.Provisional, told: map[string]bool{}}}
+}
+
+// Succeed has a new core go on from one that had other settings, if any: with its bars, and no more tokens than it left.
+func (c *Core) Succeed(now time.Time, last *Core) {
+	if last != nil {
+		c.calls.limiter.Inherit(now, last.calls.limiter)
+		c.bars.all = slices.DeleteFunc(last.bars.all, func(b *bar) bool { return b.reason.Code == container.CloudError }) // the settings may have mended those
+	}
 }
 
 // Load replaces the state with what is stored, keeping only the token buckets,

@@ -22,28 +22,28 @@ func Pin(certificate *x509.Certificate) string {
 	return base64.StdEncoding.EncodeToString(sum[:])
 }
 
-// Client returns a client that talks only to the dispatcher that a join value describes.
-func Client(join wire.Join) (*http.Client, error) {
-	address, err := url.Parse(join.URL)
+// Client returns a client that talks only to the dispatcher that is described.
+func Client(to wire.Peer) (*http.Client, error) {
+	address, err := url.Parse(to.URL)
 	if err != nil {
 		return nil, err
 	}
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute, ExpectContinueTimeout: time.Minute}
-	if join.Pin != "" {
+	if to.Pin != "" {
 		transport.TLSClientConfig = &tls.Config{
 			InsecureSkipVerify: true, // VerifyConnection takes its place
-			VerifyConnection:   func(state tls.ConnectionState) error { return verify(state.PeerCertificates, join, address.Hostname()) },
+			VerifyConnection:   func(state tls.ConnectionState) error { return verify(state.PeerCertificates, to, address.Hostname()) },
 		}
 	}
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &http.Client{Transport: transport, CheckRedirect: stay}, nil
 }
 
-func verify(chain []*x509.Certificate, join wire.Join, host string) error {
+func verify(chain []*x509.Certificate, to wire.Peer, host string) error {
 	switch {
-	case Pin(chain[0]) == join.Pin:
+	case Pin(chain[0]) == to.Pin:
 		return nil
-	case !join.OrAuthority:
+	case !to.OrAuthority:
 		return errWrongKey
 	}
 	intermediates := x509.NewCertPool()

@@ -31,7 +31,7 @@ func TestAnAgentTalksOnlyToTheKeyThatItWasLaunchedWith(t *testing.T) {
 	}
 	t.Setenv("SSL_CERT_FILE", authority)
 	otherName := strings.Replace(server.URL, "127.0.0.1", "localhost", 1)
-	for join, want := range map[wire.Join]bool{
+	for join, want := range map[wire.Peer]bool{
 		{URL: otherName, Pin: socket.Pin(server.Certificate())}: true,
 		{URL: server.URL, Pin: "another"}:                       false,
 		{URL: server.URL, Pin: "another", OrAuthority: true}:    runtime.GOOS == "linux", // macOS reads no such file

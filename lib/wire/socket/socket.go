@@ -31,7 +31,7 @@ type Conn struct {
 }
 
 // Dial connects an agent to its dispatcher.
-func Dial(ctx context.Context, to wire.Join) (*Conn, error) {
+func Dial(ctx context.Context, to wire.Peer) (*Conn, error) {
 	client, err := Client(to)
 	if err != nil {
 		return nil, err

@@ -131,7 +131,11 @@ func (a *Area) call(ctx context.Context, verb wire.Verb, at place, more url.Valu
 		header.Set("Expect", "100-continue") // so that a refusal is heard, and not a broken connection
 	}
 	r.header = header
-	response, err := r.send(ctx, d.Client, http.MethodPost, fmt.Sprintf("%s%s%s/%s?%s", strings.TrimSuffix(d.URL(), "/"), wire.FilesPath, d.Attempt, verb, query.Encode()))
+	client, base, err := d.Reach()
+	if err != nil {
+		return nil, err
+	}
+	response, err := r.send(ctx, client, http.MethodPost, fmt.Sprintf("%s%s%s/%s?%s", strings.TrimSuffix(base, "/"), wire.FilesPath, d.Attempt, verb, query.Encode()))
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrAway, err)
 	}

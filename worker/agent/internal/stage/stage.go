@@ -34,8 +34,7 @@ const (
 
 // A Dispatcher is how an attempt reaches [wire.FilesPath].
 type Dispatcher struct {
-	Client   *http.Client
-	URL      func() string // of the one that the agent was last connected to
+	Reach    func() (client *http.Client, url string, err error) // the one that the agent is using
 	Key      string
 	Attempt  wire.Attempt
 	Patience time.Duration // for one that is away

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/client"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/realpart"
+)
+
+// run runs a command, which succeeds unless it is given words to fail with.
+func (s *server) run(args string, failure string) {
+	s.t.Helper()
+	output, err := s.command(strings.Fields(args)...).CombinedOutput()
+	if (err == nil) != (failure == "") || !strings.Contains(string(output), failure) {
+		s.t.Fatalf("berth %s: %v: %s", args, err, output)
+	}
+}
+
+func TestABackupRestoresOnEitherDatabase(t *testing.T) {
+	postgres := realpart.StartPostgres(t)
+	for name, databases := range map[string][2]string{"SQLite to PostgreSQL": {"", postgres.NewDatabase(t)}, "PostgreSQL to SQLite": {postgres.NewDatabase(t), ""}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			production := startServer(t, inPlainProcesses+"database: '"+databases[0]+"'")
+			token, err := production.CreateToken(t.Context(), api.Grant{Owner: "vic", Role: api.Viewer})
+			must(t, err)
+			production.shell(1, `printf 'a\0\\\tb\377'`)
+			production.shell(1, untilGo)
+			production.awaitStatus(func(s api.Status) bool {
+				return s.Containers[container.Complete] == 1 && s.Containers[container.Running] == 1
+			})
+			file := production.path("backup")
+			production.run("backup -c berth.yaml "+file, "")
+			production.run("backup -c berth.yaml "+file, "exists")
+			production.run("restore -c berth.yaml "+file, "another dispatcher is running")
+
+			drill := startServer(t, noNodes+"database: ''")
+			must(t, drill.stop(syscall.SIGTERM))
+			drill.run("restore -c berth.yaml "+file, "is in use, or has been")
+			drill.moveTo(databases[1])
+			drill.run("restore -c berth.yaml berth.yaml", "is not a backup")
+			drill.run("restore -c berth.yaml "+file, "")
+			drill.start()
+			drill.awaitStatus(func(s api.Status) bool { return poolIsGone(s) && s.Reasons[container.MaxNodes] == 1 })
+			same(t, drill.output(1), "a\x00\\\tb\xff")
+			for _, s := range []*server{drill, production} {
+				first, err := client.New(s.url, token.Token).Container(t.Context(), 1)
+				must(t, err)
+				same(t, first.State, container.Complete)
+			}
+			drill.cancelAll()
+			production.touch("go")
+			production.await(2, container.Complete)
+			same(t, read(production.path("started")), "1\n")
+		})
+	}
+}
+
+// moveTo leaves a stopped server with no database but an empty one.
+func (s *server) moveTo(database string) {
+	for _, name := range []string{"berth.db", "berth.db-wal", "berth.db-shm", "output.db", "output.db-wal", "output.db-shm"} {
+		must(s.t, os.RemoveAll(s.path("state/"+name)))
+	}
+	must(s.t, os.WriteFile(s.path("berth.yaml"), []byte(strings.Replace(read(s.path("berth.yaml")), "database: ''", "database: '"+database+"'", 1)), 0o600))
+}
+
+func TestARestoreThatTakesOverKeepsTheNodesAndTheirWork(t *testing.T) {
+	s := startServer(t, inPlainProcesses)
+	s.shell(1, untilGo)
+	s.await(1, container.Running)
+	s.run("backup -c berth.yaml backup", "")
+	must(t, s.stop(syscall.SIGTERM))
+	s.start() // the node serves a later term than the backup knows, and runs what it does not
+	s.shell(1, "sleep 300")
+	s.await(2, container.Running)
+	_ = s.stop(syscall.SIGKILL)
+	s.moveTo("")
+	s.run("restore -c berth.yaml --take-over backup", "")
+	s.start()
+	s.touch("go")
+	s.await(1, container.Complete)
+	same(t, s.output(1)+read(s.path("started")), "before\nafter\n1\n")
+	if next := s.shell(1, "true")[0]; next <= 2 {
+		t.Errorf("%s is given again", next)
+	}
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/client"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/realpart"
+)
+
+// keepAsking repeats a request, and fails the test if it ever does, until the function that it returns is called.
+func keepAsking(t *testing.T, ask func() error) (stop func()) {
+	asking, cancel := context.WithCancel(context.Background())
+	var asker sync.WaitGroup
+	asker.Go(func() {
+		for asking.Err() == nil {
+			if err := ask(); err != nil {
+				t.Error(err)
+				return
+			}
+		}
+	})
+	return func() { cancel(); asker.Wait() }
+}
+
+func TestAReloadTakesGoodSettingsAndRefusesNoRequest(t *testing.T) {
+	s := startServer(t, inPlainProcesses+"pool: {max_nodes: 1}\n")
+	s.shell(3, untilGo)
+	s.await(2, container.Running)
+	reloads := 0
+	reload := func(old, replacement string) {
+		t.Helper()
+		must(t, os.WriteFile(s.path("berth.yaml"), []byte(strings.Replace(read(s.path("berth.yaml")), old, replacement, 1)), 0o600))
+		must(t, s.process.Process.Signal(syscall.SIGHUP))
+		reloads++
+		realpart.Eventually(t, func() error {
+			if n := strings.Count(read(s.path("log")), "settings are"); n < reloads {
+				return fmt.Errorf("%d reloads are logged", n)
+			}
+			return nil
+		})
+	}
+	stop := keepAsking(t, func() error { _, err := s.Hold(t.Context(), api.Change{Owner: "nobody"}); return err })
+	reload("max_nodes: 1", "max_nodes: many")
+	s.awaitStatus(func(status api.Status) bool { return status.Reasons[container.MaxNodes] == 1 })
+	reload("max_nodes: many}", "max_nodes: 3}\nowners: {bob: {max_cpus: 1}}")
+	s.await(3, container.Running)
+	reload("price: 0.1}", "price: 0.1}, {name: large, cpus: 8, memory: 8GiB}")
+	stop()
+
+	large := container.Request{Command: trivial, Resources: container.Resources{CPUs: 8 * container.CPU}}
+	realpart.Eventually(t, func() error { _, err := s.Submit(t.Context(), large); return err })
+	large.Owner = "bob"
+	if _, err := s.Submit(t.Context(), large); err == nil || !strings.Contains(err.Error(), "owners.bob.max_cpus") {
+		t.Errorf("bob's limit gives %v", err)
+	}
+	s.touch("go")
+	s.await(4, container.Complete)
+	same(t, read(s.path("started")), "1\n1\n1\n")
+	same(t, strings.Count(read(s.path("log")), "the old ones stay"), 1)
+}
+
+// The test holds the socket as systemd would.
+func TestARestartRefusesNoPollWhileTheSocketIsHeld(t *testing.T) {
+	s := startServer(t, inPlainProcesses)
+	s.shell(1, untilGo)
+	s.await(1, container.Running)
+	must(t, s.stop(syscall.SIGTERM))
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", strings.TrimPrefix(s.url, "http://"))
+	must(t, err)
+	defer listener.Close()
+	socket, err := listener.(*net.TCPListener).File()
+	must(t, err)
+	defer socket.Close()
+	activate := func() {
+		s.process = exec.CommandContext(context.Background(), "sh", "-c", "LISTEN_PID=$$ LISTEN_FDS=1 exec berth serve --config berth.yaml")
+		s.process.Dir, s.process.Env, s.process.ExtraFiles = s.dir, append(os.Environ(), s.env...), []*os.File{socket}
+		must(t, s.process.Start())
+		s.awaitStatus(leads)
+	}
+	poller := client.New(s.url, testToken)
+	poller.HTTP = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}} // so that it tries nothing twice
+	stop := keepAsking(t, func() error { _, err := poller.Container(t.Context(), 1); return err })
+	for range 3 {
+		activate()
+		must(t, s.stop(syscall.SIGTERM))
+	}
+	activate()
+	stop()
+	s.touch("go")
+	s.await(1, container.Complete)
+	same(t, read(s.path("started")), "1\n")
+}
+
+func TestAFullDiskIsRefusedClearlyAndLosesNothing(t *testing.T) {
+	disk := t.TempDir()
+	smallDisk(t, disk, "12m")
+	s := startServer(t, noNodes)
+	must(t, s.stop(syscall.SIGTERM))
+	must(t, os.RemoveAll(s.path("state")))
+	must(t, os.Symlink(disk, s.path("state")))
+	must(t, os.WriteFile(disk+"/filler", make([]byte, 8<<20), 0o600))
+	s.start()
+	request, stored := container.Request{Command: []string{"echo", strings.Repeat("x", 100_000)}}, 0
+	_, err := s.Submit(t.Context(), request)
+	for ; err == nil; _, err = s.Submit(t.Context(), request) {
+		stored++
+	}
+	if !strings.Contains(err.Error(), "disk of the dispatcher's database is full") || stored == 0 {
+		t.Fatalf("after %d: %v", stored, err)
+	}
+	must(t, os.Remove(disk+"/filler"))
+	realpart.Eventually(t, func() error { _, err := s.Submit(t.Context(), request); return err })
+	_ = s.stop(syscall.SIGKILL)
+	s.start()
+	s.await(stored+1, container.Queued)
+}

@@ -1,0 +1,137 @@
+// Package leader settles which of the dispatchers that share a database runs
+// the loop, and takes to that one the requests that need it.
+package leader
+
+import (
+	"context"
+	"crypto/subtle"
+	"sync"
+	"time"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/link"
+	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/dispatcher/internal/reconcile"
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/wire"
+)
+
+// A Term is what only the leader has.
+type Term struct {
+	Loop    *reconcile.Loop
+	Agents  *link.Hub
+	Warners []Warner
+}
+
+// A Warner knows of faults that belong in the status.
+type Warner interface{ Warnings() []api.Warning }
+
+// A Seat is what one dispatcher knows of who leads. Its zero value knows of nobody.
+type Seat struct {
+	mu       sync.Mutex
+	term     *Term   // nil unless this one does
+	other    *remote // nil unless another does
+	secret   string  // of this one's lease
+	unsure   bool    // that lease may have run out
+	everyone []queue.Dispatcher
+	changed  chan struct{} // closed at the next change
+}
+
+func (s *Seat) change(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f(); s.changed != nil {
+		close(s.changed)
+		s.changed = nil
+	}
+}
+
+// Take says that this dispatcher runs the loop, or with nil that it no longer does.
+func (s *Seat) Take(term *Term) {
+	s.change(func() {
+		if s.term = term; term != nil {
+			s.introduce()
+		}
+	})
+}
+
+// introduce tells the nodes, and those that are yet to be launched, of every dispatcher. The caller holds s.mu.
+func (s *Seat) introduce() {
+	if peers := peersOf(s.everyone); len(peers) > 0 {
+		s.term.Agents.SetPeers(peers)
+		s.term.Loop.Post(step.Peers(peers))
+	}
+}
+
+// Term returns nil unless this dispatcher runs the loop.
+func (s *Seat) Term() *Term {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.term
+}
+
+// Leading reports whether this dispatcher runs the loop, and has its database and its lease.
+func (s *Seat) Leading() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.term != nil && !s.unsure && s.term.Loop.Available()
+}
+
+// Led reports whether this dispatcher leads, or knows who does.
+func (s *Seat) Led() bool {
+	term, other, _ := s.look()
+	return other != nil || term != nil && term.Loop.Available()
+}
+
+// Vouches reports whether a secret is that with which other dispatchers pass requests to this one.
+func (s *Seat) Vouches(secret string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.secret != "" && subtle.ConstantTimeCompare([]byte(secret), []byte(s.secret)) == 1
+}
+
+// Dispatchers returns all that have used the database of late, this one too. There are none on SQLite.
+func (s *Seat) Dispatchers() []queue.Dispatcher {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.everyone
+}
+
+// Peers returns how nodes reach each of [Seat.Dispatchers].
+func (s *Seat) Peers() []wire.Peer { return peersOf(s.Dispatchers()) }
+
+func peersOf(dispatchers []queue.Dispatcher) (peers []wire.Peer) {
+	for _, d := range dispatchers {
+		peers = append(peers, d.Peer)
+	}
+	return peers
+}
+
+func (s *Seat) look() (*Term, *remote, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.changed == nil {
+		s.changed = make(chan struct{})
+	}
+	if s.unsure {
+		return nil, s.other, s.changed
+	}
+	return s.term, s.other, s.changed
+}
+
+// Next returns the term that follows one whose loop has stopped, as after a reload, or nil if there is none soon.
+func (s *Seat) Next(ctx context.Context, stopped *Term) *Term {
+	for patience := time.After(handoverPatience); ; {
+		term, other, changed := s.look()
+		if other != nil || term != nil && term != stopped {
+			return term
+		}
+		select {
+		case <-changed:
+		case <-patience:
+			return nil
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}

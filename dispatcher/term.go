@@ -1,0 +1,87 @@
+package dispatcher
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/eventlog"
+	"github.com/berth-dispatch/berth/dispatcher/internal/leader"
+	"github.com/berth-dispatch/berth/dispatcher/internal/link"
+	"github.com/berth-dispatch/berth/dispatcher/internal/probe"
+	"github.com/berth-dispatch/berth/dispatcher/internal/purge"
+	"github.com/berth-dispatch/berth/dispatcher/internal/reconcile"
+	"github.com/berth-dispatch/berth/dispatcher/internal/sampler"
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/webhook"
+)
+
+// errBadTypes marks settings whose types the cloud does not know.
+var errBadTypes = errors.New("the settings cannot be used")
+
+// lead runs one term. Each change of settings gives it a new loop, which loads what the last one stored.
+func (s *server) lead(ctx context.Context) error {
+	if err := s.store.Lead(ctx, time.Now()); err != nil {
+		return err
+	}
+	defer s.metrics.Observe(reconcile.Turn{})
+	for last := (*step.Core)(nil); ctx.Err() == nil; {
+		now := s.setup.Load()
+		var seed [32]byte
+		_, _ = rand.Read(seed[:]) // it never fails
+		join := s.join
+		join.Peers = s.seat.Peers()
+		core := step.New(now.config, now.provider.catalog, join, seed)
+		core.Succeed(time.Now(), last)
+		last = core
+		err := s.runLoop(ctx, now, core)
+		if errors.Is(err, errBadTypes) && now.fallback != nil {
+			s.Log.Error(reloadRefused, "error", err)
+			err = s.adopt(ctx, *now.fallback, nil)
+		}
+		if err != nil && now.current.Err() == nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runLoop returns when ctx ends, when the settings are replaced, or when the term is over.
+func (s *server) runLoop(ctx context.Context, now *setup, core *step.Core) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	defer context.AfterFunc(now.current, stop)()
+	c, p := now.config, now.provider
+	prober := &probe.Prober{Settings: c.Dependencies, Storage: now.storage, Request: s.store.Request}
+	hook, samples := webhook.New(c.StallWebhook, c.Cluster, s.Log), &sampler.Sampler{Store: s.store, Log: s.Log}
+	tasks, ctx := errgroup.WithContext(ctx)
+	loop, err := reconcile.New(ctx, reconcile.Parts{Core: core, Store: s.store, Driver: p.driver, Surveyor: p.surveyor, Check: prober.Check, Tell: hook.Tell,
+		Observers: []func(reconcile.Turn){s.metrics.Observe, samples.Observe}, CallTimeout: time.Duration(c.Cloud.CallTimeout), Log: s.Log})
+	if err != nil {
+		return err
+	}
+	agents := link.NewHub(c, now.logins, loop, s.store, s.Log)
+	logs := &eventlog.Writer{Store: s.store, Storage: now.storage, Ask: loop.Ask, Log: s.Log}
+	purger := &purge.Purger{Store: s.store, Retention: time.Duration(c.Retention), Ask: loop.Ask, Log: s.Log}
+	s.seat.Take(&leader.Term{Loop: loop, Agents: agents, Warners: []leader.Warner{logs, prober}})
+	tasks.Go(func() error {
+		defer agents.HangUpAll()
+		defer s.seat.Take(nil)
+		return loop.Run(ctx, agents)
+	})
+	for _, run := range []func(context.Context){logs.Run, purger.Run, hook.Run, samples.Run} {
+		tasks.Go(func() error { run(ctx); return nil })
+	}
+	tasks.Go(func() error {
+		if err := p.checkTypes(ctx); err != nil {
+			return fmt.Errorf("%w: %w", errBadTypes, err)
+		}
+		s.begin()
+		return nil
+	})
+	return tasks.Wait()
+}
