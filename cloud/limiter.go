@@ -138,12 +138,17 @@ func (l *Limiter) buckets() []*bucket {
 func (l *Limiter) Levels(now time.Time) (levels []Level) {
 	for _, b := range l.buckets() {
 		if b != nil {
-			levels = append(levels, Level{b.setting[strings.LastIndexByte(b.setting, '.')+1:], max(0, b.tokens.TokensAt(b.at(now))),
+			levels = append(levels, Level{b.name(), max(0, b.tokens.TokensAt(b.at(now))),
 				b.tokens.Burst(), float64(b.tokens.Limit()), float64(b.fullRate)})
 		}
 	}
 	return levels
 }
+
+func (b *bucket) name() string { return b.setting[strings.LastIndexByte(b.setting, '.')+1:] }
+
+// Slowest returns the [Level.Name] of the bucket that a call of op would wait longest for.
+func (l *Limiter) Slowest(now time.Time, op Op) string { return l.binding(now, op, 1, 1).name() }
 
 // Inherit takes from each full bucket what is missing from its like in another limiter.
 func (l *Limiter) Inherit(now time.Time, from *Limiter) {
@@ -157,6 +162,11 @@ func (l *Limiter) Inherit(now time.Time, from *Limiter) {
 // Binding names the setting whose bucket is shortest of what so many calls of
 // op, on so many instances, would take.
 func (l *Limiter) Binding(now time.Time, op Op, calls, instances int) (setting string, perSecond float64) {
+	b := l.binding(now, op, calls, instances)
+	return b.setting, float64(b.fullRate)
+}
+
+func (l *Limiter) binding(now time.Time, op Op, calls, instances int) *bucket {
 	b := l.ops[op]
 	binding, longest := b.calls, b.calls.secondsUntil(now, calls)
 	if wait := l.overall.secondsUntil(now, calls); wait > longest {
@@ -165,7 +175,7 @@ func (l *Limiter) Binding(now time.Time, op Op, calls, instances int) (setting s
 	if b.instances.secondsUntil(now, instances) > longest {
 		binding = b.instances
 	}
-	return binding.setting, float64(binding.fullRate)
+	return binding
 }
 
 // Observe adapts op's buckets to the result of a call on so many instances.

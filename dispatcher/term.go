@@ -14,6 +14,7 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/link"
 	"github.com/berth-dispatch/berth/dispatcher/internal/probe"
 	"github.com/berth-dispatch/berth/dispatcher/internal/purge"
+	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
 	"github.com/berth-dispatch/berth/dispatcher/internal/reconcile"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sampler"
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
@@ -37,15 +38,20 @@ func (s *server) lead(ctx context.Context) error {
 		join.Peers = s.seat.Peers()
 		core := step.New(now.config, now.provider.catalog, join, seed)
 		core.Succeed(time.Now(), last)
-		last = core
-		err := s.runLoop(ctx, now, core)
-		if errors.Is(err, errBadTypes) && now.fallback != nil {
+		switch err := s.runLoop(ctx, now, core); {
+		case err == nil || now.current.Err() != nil:
+		case errors.Is(err, errBadTypes) && now.fallback != nil:
 			s.Log.Error(reloadRefused, "error", err)
-			err = s.adopt(ctx, *now.fallback, nil)
-		}
-		if err != nil && now.current.Err() == nil {
+			if err := s.adopt(ctx, *now.fallback, nil); err != nil {
+				return err
+			}
+		case last == nil, errors.Is(err, errBadTypes), errors.Is(err, queue.ErrDeposed):
 			return err
+		default: // a reload has met a fault of the database's, which will pass
+			s.Log.Error("the database is unavailable; containers run on, and requests are refused", "error", err)
+			time.Sleep(time.Second)
 		}
+		last = core
 	}
 	return nil
 }

@@ -130,7 +130,7 @@ func (d *demo) stage(ctx context.Context) (err error) {
 	select {
 	case url := <-ready:
 		d.berth = client.New(url, options.AdminToken)
-		d.out.printf("The dashboard, signed in: %s/#token=%s\n\n", url, options.AdminToken)
+		d.out.printf("The dashboard, signed in: %s/#token=%s&range=10m\n\n", url, options.AdminToken)
 		err = errors.Join(d.perform(ctx), d.clear(alive))
 	case <-alive.Done():
 	}

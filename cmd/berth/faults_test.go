@@ -225,7 +225,7 @@ func TestAKeptDemoServesUntilItIsInterrupted(t *testing.T) {
 	demo.Args = append(demo.Args, "--keep")
 	said := startLogged(t, demo)
 	said.await("stays open")
-	link := regexp.MustCompile(`(http://\S+)/#token=(\S+)`).FindStringSubmatch(said.text())
+	link := regexp.MustCompile(`(http://\S+)/#token=(\w+)`).FindStringSubmatch(said.text())
 	status, err := client.New(link[1], link[2]).Status(t.Context())
 	if err != nil || status.Containers[container.Complete] != 48 {
 		t.Errorf("the link leads to %+v (%v)", status, err)

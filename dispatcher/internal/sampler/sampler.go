@@ -56,7 +56,7 @@ func (s *Sampler) Observe(turn reconcile.Turn) {
 		}
 	}
 	for _, wait := range turn.Tally.TokenWaits {
-		change(string(wait.Op), func(use *api.BucketUse) { use.Waited += wait.Length.Seconds() })
+		change(wait.Bucket, func(use *api.BucketUse) { use.Waited += wait.Length.Seconds() })
 	}
 }
 

@@ -93,3 +93,19 @@ func TestTheOldestWaitLeavesOutPendingAndOutlivesARestart(t *testing.T) {
 	c.Do(step.Change{Verb: step.Cancel, Match: step.Selector{IDs: []container.ID{2}}})
 	oldest(2 * time.Minute)
 }
+
+func TestAWaitIsPutDownToTheBucketThatWasEmpty(t *testing.T) {
+	waited := map[string]time.Duration{}
+	c := newCluster(t, oneType+"cloud: {rate_limits: {launch_instances: {rate: 0.1, burst: 1}}}", func(o *sim.Options) {
+		o.AfterStep = func(out *step.Output) error {
+			for _, wait := range out.Tally.TokenWaits {
+				waited[wait.Bucket] += wait.Length
+			}
+			return nil
+		}
+	})
+	c.submit(work(3, 4, time.Hour))
+	c.await(3, container.Running, 2*bootTime)
+	equal(t, "for instances", waited["launch_instances"].Round(time.Second), 20*time.Second)
+	equal(t, "for calls", waited["launch"], 0)
+}

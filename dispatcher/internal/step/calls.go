@@ -19,11 +19,17 @@ const launchRun = 4
 // calls decides which cloud call gets the next token.
 type calls struct {
 	limiter    *cloud.Limiter
-	throttled  *cloud.Error           // the last reply to a launch, if it was a throttled one
-	launchRun  int                    // launches since the last call of another kind
-	listNext   bool                   // a termination went last, so a listing goes before another
-	starved    map[cloud.Op]time.Time // since when a call has been due, and has lacked a token
-	unblocking bool                   // a termination is due that waiting work needs
+	throttled  *cloud.Error // the last reply to a launch, if it was a throttled one
+	launchRun  int          // launches since the last call of another kind
+	listNext   bool         // a termination went last, so a listing goes before another
+	starved    map[cloud.Op]hunger
+	unblocking bool // a termination is due that waiting work needs
+}
+
+// A hunger is a call that is due, and lacks a token.
+type hunger struct {
+	since  time.Time
+	bucket string
 }
 
 // callAheadOfLaunches makes the calls that new launches must not crowd out.
@@ -71,14 +77,17 @@ func (c *Core) due(t time.Time, op cloud.Op) bool {
 	return true
 }
 
-func (c *Core) starve(op cloud.Op) { c.calls.starved[op] = cmp.Or(c.calls.starved[op], c.now) }
+func (c *Core) starve(op cloud.Op) {
+	c.calls.starved[op] = cmp.Or(c.calls.starved[op], hunger{c.now, c.calls.limiter.Slowest(c.now, op)})
+}
 
 // pay takes the tokens of one call, if they are there.
 func (c *Core) pay(op cloud.Op, instances int) bool {
 	if !c.calls.limiter.Take(c.now, op, instances) {
 		return false
 	}
-	c.output.Tally.TokenWaits = append(c.output.Tally.TokenWaits, TokenWait{op, c.now.Sub(cmp.Or(c.calls.starved[op], c.now))})
+	h := cmp.Or(c.calls.starved[op], hunger{c.now, string(op)})
+	c.output.Tally.TokenWaits = append(c.output.Tally.TokenWaits, TokenWait{op, h.bucket, c.now.Sub(h.since)})
 	delete(c.calls.starved, op)
 	return true
 }

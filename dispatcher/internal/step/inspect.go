@@ -30,6 +30,7 @@ type Call struct {
 // A TokenWait is how long a call was due before it could be paid for.
 type TokenWait struct {
 	Op     cloud.Op
+	Bucket string // the one that was empty
 	Length time.Duration
 }
 

@@ -49,7 +49,7 @@ func New(c *config.Config, catalog cloud.Catalog, join wire.Join, seed [32]byte)
 	random := rand.NewChaCha8(seed)
 	jitter, limiter := rand.New(random), cloud.NewLimiter(c.Cloud)
 	limiter.Transit, limiter.Jitter = cloud.UsualTransit, jitter.Float64
-	return &Core{config: c, catalog: catalog, join: join, random: random, calls: calls{limiter: limiter, starved: map[cloud.Op]time.Time{}},
+	return &Core{config: c, catalog: catalog, join: join, random: random, calls: calls{limiter: limiter, starved: map[cloud.Op]hunger{}},
 		bars:   bars{random: jitter, booted: map[stock]time.Time{}, suspects: map[stock]bool{}},
 		survey: survey{wanted: catalog.Provisional, told: map[string]bool{}}}
 }
