@@ -6,12 +6,22 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
 	"github.com/berth-dispatch/berth/lib/host"
 )
+
+// inheritedFile, in the state folder, lists the folders of the local nodes that a restore has taken over.
+const inheritedFile = "inherited-nodes"
+
+func inheritedNodes(stateDir string) []string {
+	text, _ := os.ReadFile(filepath.Join(stateDir, inheritedFile)) // there is seldom one
+	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
+}
 
 // Backup writes all that a dispatcher has stored to a new file, whether or not it is running.
 func Backup(ctx context.Context, c config.Config, file string) (err error) {
@@ -22,7 +32,7 @@ func Backup(ctx context.Context, c config.Config, file string) (err error) {
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	return queue.Backup(ctx, c.Database, c.StateDir, file, key)
+	return queue.Backup(ctx, c.Database, c.StateDir, file, queue.Keepsakes{TLSKey: key, Nodes: append(inheritedNodes(c.StateDir), nodeFolder(&c))})
 }
 
 // Restore fills an empty database from a backup of either kind of database.
@@ -37,9 +47,13 @@ func Restore(ctx context.Context, c config.Config, file string, takeOver bool) (
 		return err
 	}
 	defer lock.Close()
-	key, err := queue.Restore(ctx, c.Database, c.StateDir, file, takeOver, time.Now())
-	if err != nil || !takeOver || len(key) == 0 {
+	kept, err := queue.Restore(ctx, c.Database, c.StateDir, file, takeOver, time.Now())
+	if err != nil || !takeOver {
 		return err
 	}
-	return host.WriteFile(filepath.Join(c.StateDir, keyFile), key) // the nodes have pinned it
+	if len(kept.TLSKey) > 0 {
+		err = host.WriteFile(filepath.Join(c.StateDir, keyFile), kept.TLSKey)
+	}
+	others := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(kept.Nodes))), func(folder string) bool { return folder == nodeFolder(&c) })
+	return errors.Join(err, host.WriteFile(filepath.Join(c.StateDir, inheritedFile), []byte(strings.Join(others, "\n"))))
 }

@@ -46,13 +46,14 @@ type Options struct {
 // A server is one dispatcher, whether or not it leads.
 type server struct {
 	Options
-	join    wire.Join
-	self    queue.Dispatcher
-	store   *queue.Store
-	seat    *leader.Seat
-	metrics *metrics.Metrics
-	setup   atomic.Pointer[setup]
-	begin   func() // lets requests in, once it leads or follows
+	join      wire.Join
+	self      queue.Dispatcher
+	inherited []string // see inheritedFile
+	store     *queue.Store
+	seat      *leader.Seat
+	metrics   *metrics.Metrics
+	setup     atomic.Pointer[setup]
+	begin     func() // lets requests in, once it leads or follows
 }
 
 // Serve runs a dispatcher until ctx ends. Nodes, and the containers on them, outlive it.
@@ -73,7 +74,8 @@ func Serve(ctx context.Context, settings config.Config, options Options) error {
 		return err
 	}
 	defer lock.Close()
-	s := &server{Options: options, seat: &leader.Seat{}, metrics: metrics.New(host.Version())}
+	s := &server{Options: options, seat: &leader.Seat{}, inherited: inheritedNodes(c.StateDir)}
+	s.metrics = metrics.New(host.Version(), s.seat.Leading)
 	if err := s.listen(ctx, &c); err != nil {
 		return err
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 	"reflect"
+	"slices"
+	"sync/atomic"
 
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/api"
@@ -18,7 +20,8 @@ const reloadRefused = "the new settings are wrong; the old ones stay"
 // A setup is all that follows from the settings, until they are read again.
 type setup struct {
 	config   *config.Config
-	fallback *config.Config // the settings before these, if any
+	fallback *config.Config // the last settings that are known to be good, or else the first; nil for those
+	proven   atomic.Bool    // the cloud knows their types
 	provider *provider
 	logins   map[string]wire.Login
 	storage  *storage.Access
@@ -52,10 +55,11 @@ func (s *server) adopt(ctx context.Context, c config.Config, fallback *config.Co
 	return nil
 }
 
-// nodeFolders returns where the other dispatchers keep their local nodes.
-func (s *server) nodeFolders() (folders []string) {
+// nodeFolders returns where the local nodes are that other dispatchers have launched, or one that this has taken over from.
+func (s *server) nodeFolders() []string {
+	folders := slices.Clone(s.inherited)
 	for _, d := range s.seat.Dispatchers() {
-		if d.Nodes != "" && d.Nodes != s.self.Nodes {
+		if d.Nodes != "" && d.Nodes != s.self.Nodes && !slices.Contains(folders, d.Nodes) {
 			folders = append(folders, d.Nodes)
 		}
 	}
@@ -83,14 +87,18 @@ func (s *server) reload(ctx context.Context, given config.Config, read func() (c
 	if err != nil {
 		return err
 	}
-	now := s.setup.Load().config
+	current := s.setup.Load()
+	now, fallback := current.config, current.fallback
+	if fallback == nil || current.proven.Load() {
+		fallback = now
+	}
 	if !reflect.DeepEqual(withFixed(next, &given), next) {
 		s.Log.Warn("cluster, listen, advertise_url, state_dir, database, auth, tls and cloud.driver change only at a restart")
 	}
 	if next, err = Resolve(ctx, withFixed(next, now)); err != nil {
 		return err
 	}
-	return s.adopt(ctx, next, now)
+	return s.adopt(ctx, next, fallback)
 }
 
 // withFixed returns c with the settings of from that a reload does not change.

@@ -21,15 +21,20 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/webhook"
 )
 
+// termPatience is how long a term may take to begin, as when it waits for a lock.
+const termPatience = 5 * time.Second
+
 // errBadTypes marks settings whose types the cloud does not know.
 var errBadTypes = errors.New("the settings cannot be used")
 
 // lead runs one term. Each change of settings gives it a new loop, which loads what the last one stored.
 func (s *server) lead(ctx context.Context) error {
-	if err := s.store.Lead(ctx, time.Now()); err != nil {
+	beginning, cancel := context.WithTimeout(ctx, termPatience)
+	defer cancel()
+	if err := s.store.Lead(beginning, time.Now()); err != nil {
 		return err
 	}
-	defer s.metrics.Observe(reconcile.Turn{})
+	defer s.seat.Leave(false)
 	for last := (*step.Core)(nil); ctx.Err() == nil; {
 		now := s.setup.Load()
 		var seed [32]byte
@@ -49,6 +54,7 @@ func (s *server) lead(ctx context.Context) error {
 			return err
 		default: // a reload has met a fault of the database's, which will pass
 			s.Log.Error("the database is unavailable; containers run on, and requests are refused", "error", err)
+			s.seat.Leave(false)
 			time.Sleep(time.Second)
 		}
 		last = core
@@ -76,7 +82,7 @@ func (s *server) runLoop(ctx context.Context, now *setup, core *step.Core) error
 	s.seat.Take(&leader.Term{Loop: loop, Agents: agents, Warners: []leader.Warner{logs, prober}})
 	tasks.Go(func() error {
 		defer agents.HangUpAll()
-		defer s.seat.Take(nil)
+		defer func() { s.seat.Leave(now.current.Err() != nil) }()
 		return loop.Run(ctx, agents)
 	})
 	for _, run := range []func(context.Context){logs.Run, purger.Run, hook.Run, samples.Run} {
@@ -86,6 +92,7 @@ func (s *server) runLoop(ctx context.Context, now *setup, core *step.Core) error
 		if err := p.checkTypes(ctx); err != nil {
 			return fmt.Errorf("%w: %w", errBadTypes, err)
 		}
+		now.proven.Store(ctx.Err() == nil)
 		s.begin()
 		return nil
 	})

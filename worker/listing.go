@@ -34,6 +34,7 @@ type listing struct {
 	due      time.Time
 	expected time.Time // when a change last came to be expected
 	failures int
+	made     bool            // one has been completed
 	foreign  map[string]bool // the instances of other identities already reported
 }
 
@@ -52,6 +53,9 @@ func (p *Pool) ListDue() time.Time {
 	}
 	return p.listing.due
 }
+
+// HasListed reports whether this pool has seen a whole listing.
+func (p *Pool) HasListed() bool { return p.listing.made }
 
 // List returns the request for the next page. The caller sends it.
 func (p *Pool) List(now time.Time) cloud.ListRequest {
@@ -117,6 +121,7 @@ func (p *Pool) Listed(now time.Time, req cloud.ListRequest, page cloud.Page, err
 		}
 	}
 	if page.Next == "" {
+		s.made = true
 		p.noteMissing(now)
 		if s.due = now.Add(p.listingInterval(now)); s.only != nil {
 			s.due = earliest(s.due, p.wholeListingDue())

@@ -69,23 +69,34 @@ func (s *server) moveTo(database string) {
 	must(s.t, os.WriteFile(s.path("berth.yaml"), []byte(strings.Replace(read(s.path("berth.yaml")), "database: ''", "database: '"+database+"'", 1)), 0o600))
 }
 
-func TestARestoreThatTakesOverKeepsTheNodesAndTheirWork(t *testing.T) {
-	s := startServer(t, inPlainProcesses)
+func TestARestoreThatTakesOverKeepsTheNodesAndRunsNothingTwiceAtOnce(t *testing.T) {
+	realpart.Need(t, "flock")
+	s := startServer(t, inPlainProcesses+"pool: {idle_timeout: 2s, lost_timeout: 30s}\ncontainers: {stop_grace: 1s}\ndefaults: {max_attempts: 1}")
 	s.shell(1, untilGo)
-	s.await(1, container.Running)
+	s.shell(1, "until [ -e early ]; do sleep 0.02; done")
+	s.await(2, container.Running)
+	// It is slow to stop, and fails if it finds another of its kind.
+	s.submitAll(container.Request{Hold: true, Resources: container.Resources{CPUs: 2 * container.CPU}, Workdir: s.dir,
+		Command: []string{"flock", "-n", "lock", "sh", "-c", "trap '' TERM; echo >> locked; until [ -e go ]; do sleep 0.02; done"}})
 	s.run("backup -c berth.yaml backup", "")
 	must(t, s.stop(syscall.SIGTERM))
-	s.start() // the node serves a later term than the backup knows, and runs what it does not
-	s.shell(1, "sleep 300")
-	s.await(2, container.Running)
+	s.start() // the nodes serve a later term than the backup knows, and run what it does not
+	s.run("release --all", "")
+	s.awaitFile("locked", 1)
+	s.touch("early")
+	s.await(1, container.Complete)
 	_ = s.stop(syscall.SIGKILL)
-	s.moveTo("")
+
+	must(t, os.WriteFile(s.path("berth.yaml"), []byte(strings.Replace(read(s.path("berth.yaml")), "./state", "./restored", 1)), 0o600))
 	s.run("restore -c berth.yaml --take-over backup", "")
 	s.start()
+	s.run("release --all", "")
+	s.awaitFile("locked", 2)
 	s.touch("go")
-	s.await(1, container.Complete)
+	s.await(3, container.Complete)
 	same(t, s.output(1)+read(s.path("started")), "before\nafter\n1\n")
-	if next := s.shell(1, "true")[0]; next <= 2 {
+	if next := s.shell(1, "true")[0]; next <= 3 {
 		t.Errorf("%s is given again", next)
 	}
+	s.awaitStatus(poolIsGone)
 }

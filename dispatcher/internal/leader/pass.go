@@ -95,7 +95,7 @@ func (s *Seat) isCutOff() bool {
 	return s.unsure
 }
 
-// serve reports false if nothing of the request was sent.
+// serve reports false if the request can have had no effect, and may be tried again.
 func (r *remote) serve(w http.ResponseWriter, req *http.Request, caller api.Grant) (sent bool, err error) {
 	ctx, cancel := context.WithCancel(req.Context())
 	defer cancel()
@@ -116,5 +116,5 @@ func (r *remote) serve(w http.ResponseWriter, req *http.Request, caller api.Gran
 		return true, nil
 	}
 	failure, ok := errors.AsType[*net.OpError](err)
-	return !ok || failure.Op != "dial", fmt.Errorf("%w: %w", ErrNoLeader, err)
+	return req.Method != http.MethodGet && (!ok || failure.Op != "dial"), fmt.Errorf("%w: %w", ErrNoLeader, err)
 }

@@ -28,13 +28,14 @@ type Warner interface{ Warnings() []api.Warning }
 
 // A Seat is what one dispatcher knows of who leads. Its zero value knows of nobody.
 type Seat struct {
-	mu       sync.Mutex
-	term     *Term   // nil unless this one does
-	other    *remote // nil unless another does
-	secret   string  // of this one's lease
-	unsure   bool    // that lease may have run out
-	everyone []queue.Dispatcher
-	changed  chan struct{} // closed at the next change
+	mu        sync.Mutex
+	term      *Term   // nil unless this one does
+	other     *remote // nil unless another does
+	secret    string  // of this one's lease
+	unsure    bool    // that lease may have run out
+	reloading bool
+	everyone  []queue.Dispatcher
+	changed   chan struct{} // closed at the next change
 }
 
 func (s *Seat) change(f func()) {
@@ -46,14 +47,16 @@ func (s *Seat) change(f func()) {
 	}
 }
 
-// Take says that this dispatcher runs the loop, or with nil that it no longer does.
+// Take says that this dispatcher runs the loop.
 func (s *Seat) Take(term *Term) {
 	s.change(func() {
-		if s.term = term; term != nil {
-			s.introduce()
-		}
+		s.term, s.reloading = term, false
+		s.introduce()
 	})
 }
+
+// Leave says that the loop has stopped, and whether another with new settings is about to follow.
+func (s *Seat) Leave(reloading bool) { s.change(func() { s.term, s.reloading = nil, reloading }) }
 
 // introduce tells the nodes, and those that are yet to be launched, of every dispatcher. The caller holds s.mu.
 func (s *Seat) introduce() {
@@ -74,13 +77,13 @@ func (s *Seat) Term() *Term {
 func (s *Seat) Leading() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.term != nil && !s.unsure && s.term.Loop.Available()
+	return !s.unsure && (s.reloading || s.term != nil && s.term.Loop.Available())
 }
 
 // Led reports whether this dispatcher leads, or knows who does.
 func (s *Seat) Led() bool {
-	term, other, _ := s.look()
-	return other != nil || term != nil && term.Loop.Available()
+	_, other, _ := s.look()
+	return other != nil && !s.isCutOff() || s.Leading()
 }
 
 // Vouches reports whether a secret is that with which other dispatchers pass requests to this one.

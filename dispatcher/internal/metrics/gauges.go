@@ -16,17 +16,18 @@ import (
 // gauges is a collector of the state that the loop last published. A dispatcher
 // that does not lead gives zeros, so that sums over all of them are right.
 type gauges struct {
-	latest *atomic.Pointer[reconcile.Turn]
+	latest  *atomic.Pointer[reconcile.Turn]
+	leading func() bool
 
 	containers, waiting, nodes, tokens           *prometheus.Desc
 	leader, stalled, oldestWait, oldestEnd, cost *prometheus.Desc
 }
 
-func newGauges(latest *atomic.Pointer[reconcile.Turn]) *gauges {
+func newGauges(latest *atomic.Pointer[reconcile.Turn], leading func() bool) *gauges {
 	gauge := func(name, help string, labels ...string) *prometheus.Desc {
 		return prometheus.NewDesc(name, help, labels, nil)
 	}
-	return &gauges{latest: latest,
+	return &gauges{latest: latest, leading: leading,
 		containers: gauge("berth_containers", "Containers that are stored.", "state"),
 		waiting:    gauge("berth_containers_waiting", "Containers that wait.", "reason"),
 		nodes:      gauge("berth_nodes", "Nodes that are not gone.", "state", "type"),
@@ -46,7 +47,7 @@ func (g *gauges) Collect(to chan<- prometheus.Metric) {
 		to <- prometheus.MustNewConstMetric(gauge, prometheus.GaugeValue, value, labels...)
 	}
 	summary, in, leading := &step.Summary{}, idle(), 0.0
-	if turn := g.latest.Load(); turn != nil && turn.Leading {
+	if turn := g.latest.Load(); turn != nil && g.leading() {
 		summary, in, leading = turn.Summary, turn.Inspection, 1
 	}
 	for _, state := range container.States() {

@@ -19,7 +19,7 @@ import (
 // Metrics is those of one process, whichever loop it runs, if any.
 type Metrics struct {
 	http.Handler
-	latest atomic.Pointer[reconcile.Turn] // nil while it does not lead
+	latest atomic.Pointer[reconcile.Turn] // nil until it first leads
 
 	start, boot, pass, commit prometheus.Histogram
 	tokenWait                 *prometheus.HistogramVec
@@ -33,7 +33,7 @@ func results() map[cloud.Class]string {
 }
 
 // New returns metrics of which each is there from the first scrape.
-func New(version string) *Metrics {
+func New(version string, leading func() bool) *Metrics {
 	registry := prometheus.NewRegistry()
 	with := promauto.With(registry)
 	seconds := func(name, help string, least, most float64) prometheus.HistogramOpts {
@@ -63,13 +63,13 @@ func New(version string) *Metrics {
 	m.boots.WithLabelValues("failed")
 	with.NewGauge(prometheus.GaugeOpts{Name: "berth_build_info", Help: "Always 1.",
 		ConstLabels: prometheus.Labels{"version": version, "goversion": runtime.Version()}}).Set(1)
-	registry.MustRegister(newGauges(&m.latest), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(newGauges(&m.latest, leading), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
 
 // Observe takes a turn of the loop, and does not block.
 func (m *Metrics) Observe(turn reconcile.Turn) {
-	m.latest.Store(&reconcile.Turn{Summary: turn.Summary, Inspection: turn.Inspection, Leading: turn.Leading})
+	m.latest.Store(&reconcile.Turn{Summary: turn.Summary, Inspection: turn.Inspection})
 	if turn.Pass > 0 {
 		m.pass.Observe(turn.Pass.Seconds())
 	}

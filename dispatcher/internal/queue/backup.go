@@ -17,10 +17,16 @@ import (
 // A backup is one SQLite file with both schemas, at the versions that they had, and a table of its own.
 const createBackupTable = `CREATE TABLE backup (tls_key BLOB)`
 
+// Keepsakes is what a take-over needs besides the database, so that the nodes can be kept.
+type Keepsakes struct {
+	TLSKey []byte   // that they have pinned
+	Nodes  []string // the folders of local ones
+}
+
 // tablesOf returns those of a backup that hold what berth has stored, by schema.
 func tablesOf(ctx context.Context, backup *sqlx.DB) (map[string][]string, error) {
 	names, err := all[string](ctx, backup, `SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'
-		AND name NOT IN ('state_version', 'output_version', 'backup', 'lease', 'dispatchers') ORDER BY name`)
+		AND name NOT IN ('state_version', 'output_version', 'backup', 'lease') ORDER BY name`)
 	tables := map[string][]string{}
 	for _, name := range names {
 		schema := stateSchema
@@ -33,7 +39,7 @@ func tablesOf(ctx context.Context, backup *sqlx.DB) (map[string][]string, error)
 }
 
 // Backup copies a database as it is at one moment, without changing it or holding up its dispatcher. The file must not exist.
-func Backup(ctx context.Context, postgresURL, dir, file string, tlsKey []byte) error {
+func Backup(ctx context.Context, postgresURL, dir, file string, kept Keepsakes) error {
 	if _, err := os.Lstat(file); err == nil {
 		return fmt.Errorf("%s exists; name a new file", file)
 	}
@@ -54,7 +60,11 @@ func Backup(ctx context.Context, postgresURL, dir, file string, tlsKey []byte) e
 		}
 	}
 	err = database{writer: backup}.write(ctx, func(t tx) error {
-		return cmp.Or(t.exec(createBackupTable), t.exec(`INSERT INTO backup VALUES (?)`, tlsKey))
+		err := cmp.Or(t.exec(createBackupTable), t.exec(`INSERT INTO backup VALUES (?)`, kept.TLSKey))
+		for _, folder := range kept.Nodes {
+			err = cmp.Or(err, t.exec(`INSERT INTO dispatchers (id, peer, seen_at) VALUES (?, ?, 0)`, folder, asJSON[Dispatcher]{Dispatcher{Nodes: folder}}))
+		}
+		return err
 	})
 	if err := errors.Join(err, backup.Close(), draft.Sync()); err != nil {
 		return err

@@ -18,7 +18,7 @@ const block = 1024
 
 const (
 	updateHead = `UPDATE cluster SET commits = ?, last_step = ?, last_container = ?, last_group = ?, last_class = ?,
-		last_node = ?, last_launch = ?, last_transition = ?, last_decision = ? WHERE term = ?`
+		last_node = ?, last_launch = ?, last_transition = ?, last_decision = ?, taking_over = ? WHERE term = ?`
 	insertReceipt    = `INSERT INTO receipts (owner, idempotency_key, digest, first_group, last_group) VALUES (?, ?, ?, ?, ?)`
 	insertContainers = `WITH RECURSIVE ids (id) AS (SELECT CAST(? AS BIGINT) UNION ALL SELECT id + 1 FROM ids WHERE id < ?)
 		INSERT INTO containers (id, group_id, class_id, state, reason, message, awaits) SELECT id, ?, ?, ?, ?, ?, ? FROM ids`
@@ -82,6 +82,7 @@ func (s *Store) Commit(ctx context.Context, changes *step.Changes) error {
 		}
 		c.storeLogs(changes, s.head.LastTransition+1)
 		c.purge(changes.Purges)
+		c.head.TakingOver = c.head.TakingOver && !changes.TookOver
 		c.storeHead()
 		return c.err
 	})
@@ -131,7 +132,7 @@ func (c *commit) storeHead() {
 	h := &c.head
 	h.Commits, h.LastStep = h.Commits+1, c.at
 	rows := c.run(updateHead, h.Commits, h.LastStep, h.LastContainer, h.LastGroup, h.LastClass,
-		h.LastNode, h.LastLaunch, h.LastTransition, h.LastDecision, h.Term)
+		h.LastNode, h.LastLaunch, h.LastTransition, h.LastDecision, h.TakingOver, h.Term)
 	if c.err == nil && rows != 1 {
 		c.err = ErrDeposed
 	}

@@ -39,12 +39,16 @@ func (s *Store) Lease(ctx context.Context) (Lease, error) {
 func (s *Store) TakeLease(ctx context.Context, from Lease, length time.Duration) (Lease, error) {
 	taken, err := one[Lease](ctx, s.leases, `UPDATE lease SET holder = ?, secret = ?, expires_at = `+databaseNow+` + ?
 		WHERE secret = ? AND (expires_at < `+databaseNow+` OR holder = ?) RETURNING holder, secret`, s.id, rand.Text(), length, from.Secret, s.id)
-	if err == nil && from.Holder != s.id {
-		// If this role may not, the term's first commit waits for the server's own timeout.
-		_, _ = s.leases.ExecContext(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-			WHERE application_name = $1 AND datname = current_database() AND xact_start IS NOT NULL`, applicationName(from.Holder))
+	if err != nil {
+		return taken, err
 	}
-	return taken, err
+	// That goes for any that has been left open for as long as a lease, as by a machine that lost its power.
+	// If this role may not, the term cannot begin in time, and the lease is given up.
+	_, _ = s.leases.ExecContext(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND xact_start IS NOT NULL
+		AND (application_name = $1 AND $1 <> $2 OR application_name LIKE 'berth %' AND state LIKE 'idle%' AND state_change < clock_timestamp() - make_interval(secs => $3))`,
+		applicationName(from.Holder), applicationName(s.id), length.Seconds())
+	s.secret = taken.Secret
+	return taken, nil
 }
 
 // ExtendLease has a lease last so long from now. It fails with ErrDeposed if another has taken it.

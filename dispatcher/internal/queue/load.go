@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -14,13 +15,15 @@ import (
 	"github.com/berth-dispatch/berth/worker"
 )
 
-// Lead begins a new term, which ends that of any other dispatcher.
+// Lead begins a new term, which ends that of any other dispatcher. It fails with ErrDeposed if a lease that this one took has passed on.
 func (s *Store) Lead(ctx context.Context, now time.Time) error {
 	err := s.state.write(ctx, func(t tx) (err error) {
 		if err := t.exec(`INSERT INTO cluster (identity) SELECT ? WHERE NOT EXISTS (SELECT 1 FROM cluster)`, newIdentity()); err != nil {
 			return err
 		}
-		if s.head, err = one[head](ctx, t, `UPDATE cluster SET term = term + 1 RETURNING *`); err != nil {
+		if s.head, err = one[head](ctx, t, `UPDATE cluster SET term = term + 1 WHERE ? IN ('', (SELECT secret FROM lease)) RETURNING *`, s.secret); errors.Is(err, ErrNotFound) {
+			return ErrDeposed
+		} else if err != nil {
 			return err
 		}
 		if began := max(s.head.LastStep, nanosOf(now)); s.head.LastStep > 0 {
@@ -52,7 +55,7 @@ func (s *Store) Load(ctx context.Context) (step.Stored, error) {
 		if h.Term != s.head.Term {
 			return ErrDeposed
 		}
-		stored = step.Stored{Term: h.Term, LastStep: h.LastStep.time(),
+		stored = step.Stored{Term: h.Term, LastStep: h.LastStep.time(), TakingOver: h.TakingOver,
 			LastContainer: h.LastContainer, LastGroup: h.LastGroup, LastClass: h.LastClass,
 			Pool: worker.Stored{Identity: h.Identity, LastNode: h.LastNode, LastLaunch: h.LastLaunch}}
 		for _, load := range []func(tx, *step.Stored) error{loadPool, loadSizes, loadUses, loadWork, loadCounts, loadLatest} {

@@ -21,14 +21,16 @@ var migrations embed.FS
 // migrate applies what a database lacks of one folder of migrations.
 func migrate(ctx context.Context, db *sqlx.DB, schema string) error {
 	if db.DriverName() == postgres { // dispatchers that start together take turns
-		turn, err := db.BeginTxx(ctx, nil)
+		const lock = `(hashtext('berth migrations'))`
+		turn, err := db.Connx(ctx)
 		if err != nil {
 			return err
 		}
-		defer func() { _ = turn.Rollback() }() // it changes nothing
-		if _, err := turn.ExecContext(ctx, `SELECT pg_advisory_xact_lock(hashtext('berth migrations'))`); err != nil {
+		defer turn.Close()
+		if _, err := turn.ExecContext(ctx, `SELECT pg_advisory_lock`+lock); err != nil {
 			return err
 		}
+		defer func() { _, _ = turn.ExecContext(context.WithoutCancel(ctx), `SELECT pg_advisory_unlock`+lock) }() // else the connection is gone, and the lock with it
 	}
 	return migrateTo(ctx, db, schema, 0)
 }

@@ -44,6 +44,7 @@ type Store struct {
 	state, output database
 	id            string                // of this dispatcher
 	leases        *sqlx.DB              // on PostgreSQL: a connection that no commit or query holds up
+	secret        string                // of the lease that it last took
 	statements    map[string]*sqlx.Stmt // those of a commit, by their text
 	inserts       [tables][insertSizes]string
 	head          head // the cluster row, as last loaded or committed

@@ -10,40 +10,42 @@ import (
 	"time"
 
 	"github.com/jmoiron/sqlx"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 )
 
 // idGap is added to each counter of ids by a take-over, since nodes may know of some that were given after the backup.
 const idGap = 100_000_000
 
 // Restore fills a database that no dispatcher has used from a backup, which it leaves
-// as it is, and returns the key in that. If it fails, it can be tried again.
-func Restore(ctx context.Context, postgresURL, dir, file string, takeOver bool, now time.Time) (tlsKey []byte, err error) {
+// as it is. If it fails, it can be tried again.
+func Restore(ctx context.Context, postgresURL, dir, file string, takeOver bool, now time.Time) (kept Keepsakes, err error) {
 	scratch, err := scratchCopy(file, dir)
 	if err != nil {
-		return nil, err
+		return kept, err
 	}
 	defer func() { _ = os.Remove(scratch) }() // at worst it takes room
 	backup, err := openScratch(scratch)
 	if err != nil {
-		return nil, err
+		return kept, err
 	}
 	defer backup.Close()
-	if tlsKey, err = makeReady(ctx, backup, takeOver, now); err != nil {
-		return nil, fmt.Errorf("%s cannot be restored: %w", file, err)
+	if kept, err = makeReady(ctx, backup, takeOver, now); err != nil {
+		return kept, fmt.Errorf("%s cannot be restored: %w", file, err)
 	}
 	store, err := Open(ctx, postgresURL, dir)
 	if err != nil {
-		return nil, err
+		return kept, err
 	}
 	defer store.Close()
 	if used, err := one[int](ctx, store.state.reader, `SELECT COUNT(*) FROM cluster`); err != nil || used > 0 {
-		return nil, cmp.Or(err, errors.New("the database is in use, or has been; restore into a new state_dir, or an empty PostgreSQL database"))
+		return kept, cmp.Or(err, errors.New("the database is in use, or has been; restore into a new state_dir, or an empty PostgreSQL database"))
 	}
 	tables, err := tablesOf(ctx, backup)
 	if err != nil {
-		return nil, err
+		return kept, err
 	}
-	return tlsKey, database{reader: backup}.read(ctx, func(from tx) error {
+	return kept, database{reader: backup}.read(ctx, func(from tx) error {
 		if err := store.output.write(ctx, func(to tx) error { return refill(from, to, tables[outputSchema]) }); err != nil {
 			return err
 		}
@@ -78,29 +80,50 @@ func scratchCopy(file, dir string) (string, error) {
 }
 
 // makeReady checks a copy of a backup, brings it up to date, and makes it what the new database is to be.
-func makeReady(ctx context.Context, backup *sqlx.DB, takeOver bool, now time.Time) (tlsKey []byte, err error) {
+func makeReady(ctx context.Context, backup *sqlx.DB, takeOver bool, now time.Time) (kept Keepsakes, err error) {
 	if verdict, err := one[string](ctx, backup, `PRAGMA quick_check(1)`); err != nil || verdict != "ok" {
-		return nil, fmt.Errorf("it is damaged, or is not a backup (%w)", cmp.Or(err, errors.New(verdict)))
+		return kept, fmt.Errorf("it is damaged, or is not a backup (%w)", cmp.Or(err, errors.New(verdict)))
 	}
-	if tlsKey, err = one[[]byte](ctx, backup, `SELECT tls_key FROM backup`); err != nil {
-		return nil, errors.New("it is not a file that berth backup wrote")
+	if kept.TLSKey, err = one[[]byte](ctx, backup, `SELECT tls_key FROM backup`); err != nil {
+		return kept, errors.New("it is not a file that berth backup wrote")
 	}
 	if err := cmp.Or(migrate(ctx, backup, stateSchema), migrate(ctx, backup, outputSchema)); err != nil {
-		return nil, err
+		return kept, err
 	}
-	return tlsKey, database{writer: backup}.write(ctx, func(t tx) error {
+	dispatchers, err := all[struct{ Peer fromJSON[Dispatcher] }](ctx, backup, `DELETE FROM dispatchers RETURNING peer`)
+	if err != nil {
+		return kept, err
+	}
+	for _, d := range dispatchers {
+		if d.Peer.value.Nodes != "" {
+			kept.Nodes = append(kept.Nodes, d.Peer.value.Nodes)
+		}
+	}
+	return kept, database{writer: backup}.write(ctx, func(t tx) error {
 		// Output was copied later than the rest, and so may be of attempts that are yet to be made.
 		const unknown = ` WHERE attempt > COALESCE((SELECT attempts FROM containers c WHERE c.id = container_id), 0)`
 		if err := cmp.Or(t.exec(`DELETE FROM output`+unknown), t.exec(`DELETE FROM records`+unknown)); err != nil {
 			return err
 		}
 		if !takeOver {
-			return disown(t)
+			return cmp.Or(chargeForNodes(t), disown(t))
 		}
 		// Agents refuse an older term than they have served, and the time is beyond any count of starts.
-		return t.exec(`UPDATE cluster SET term = MAX(term, ?1), last_container = last_container + ?2, last_group = last_group + ?2,
+		return t.exec(`UPDATE cluster SET taking_over = TRUE, term = MAX(term, ?1), last_container = last_container + ?2, last_group = last_group + ?2,
 			last_node = last_node + ?2, last_launch = last_launch + ?2`, now.Unix(), idGap)
 	})
+}
+
+// chargeForNodes records what the nodes had cost by the last step.
+func chargeForNodes(t tx) error {
+	then, err := one[nanos](t.ctx, t, `SELECT COALESCE(MAX(last_step), 0) FROM cluster`)
+	nodes, nodesErr := all[nodeRow](t.ctx, t, `SELECT * FROM nodes WHERE state <> 'terminated' AND instance_id <> ''`)
+	for _, n := range nodes {
+		for _, c := range step.NodeCharges(new(n.record()), then.time()) {
+			err = cmp.Or(err, t.exec(`INSERT INTO `+chargeRows.columns()+` VALUES (?, '', 0, ?, ?, ?, ?)`, c.Kind, nanosOf(c.Began), nanosOf(c.Ended), c.Cost, c.CPUSeconds))
+		}
+	}
+	return cmp.Or(err, nodesErr)
 }
 
 // disown gives a database a new identity and no nodes, as of its last step. What was on those goes back in line.
@@ -118,6 +141,6 @@ func disown(t tx) error {
 			ended_at = IIF(cancelling, `+then+`, 0), outcome = IIF(cancelling, 'cancelled', ''), outcome_message = IIF(cancelling, 'it was cancelled', ''), cancelling = FALSE`+placed),
 		t.exec(`DELETE FROM nodes WHERE state <> 'terminated'`),
 		t.exec(`UPDATE launches SET secret = '', request = '{}'`),
-		t.exec(`UPDATE cluster SET identity = ?, last_transition = MAX(last_transition, (SELECT COALESCE(MAX(id), 0) FROM transitions))`, newIdentity()),
+		t.exec(`UPDATE cluster SET identity = ?, taking_over = FALSE, last_transition = MAX(last_transition, (SELECT COALESCE(MAX(id), 0) FROM transitions))`, newIdentity()),
 	)
 }

@@ -82,6 +82,7 @@ type head struct {
 	LastLaunch     int64             `db:"last_launch"`
 	LastTransition int64             `db:"last_transition"`
 	LastDecision   int64             `db:"last_decision"`
+	TakingOver     bool              `db:"taking_over"`
 }
 
 type classRow struct {

@@ -257,7 +257,6 @@ func (l *Loop) processSingly(ctx context.Context, batch []envelope) error {
 func (l *Loop) awaitStore(ctx context.Context, err error) error {
 	l.Log.Error("the database is unavailable; containers run on, and requests are refused", "error", err)
 	l.available.Store(false)
-	l.publish(Turn{})
 	refuse(l.drain(errors.Join(ErrUnavailable, err)), err)
 	for err != nil {
 		if errors.Is(err, queue.ErrDeposed) {

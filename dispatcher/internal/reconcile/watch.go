@@ -11,7 +11,6 @@ const inspectionShare = 50
 
 // A Turn is what the loop publishes after each step, and each second if there is none.
 type Turn struct {
-	Leading    bool // and it has its database
 	Summary    *step.Summary
 	Inspection *step.Inspection // up to a second old in a vast or busy cluster
 
@@ -29,7 +28,7 @@ func (l *Loop) publish(turn Turn) {
 		l.inspection.Store(l.Core.Inspect(now()))
 		l.inspected, l.inspectionCost = began, min(time.Since(began), pulse/inspectionShare)
 	}
-	turn.Leading, turn.Summary, turn.Inspection = l.Available(), l.Summary(), l.Inspection()
+	turn.Summary, turn.Inspection = l.Summary(), l.Inspection()
 	for _, observe := range l.Observers {
 		observe(turn)
 	}

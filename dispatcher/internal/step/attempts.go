@@ -76,6 +76,8 @@ func (e Hello) apply(c *Core) Answer {
 		it := c.current(n.ID, a)
 		if it != nil {
 			answer.Attempts = append(answer.Attempts, a)
+		} else if c.takeOver != nil {
+			c.takeOver.unknown = append(c.takeOver.unknown, stranger{a, n.ID})
 		}
 		if it == nil || it.cancelling {
 			c.order(n, Order{Kind: Stop, Attempt: a})
@@ -134,6 +136,9 @@ func (e Report) apply(c *Core) Answer {
 		c.update(it, "", func() { it.state, it.reason, it.started = container.Running, nil, c.plausible(it, e.Started) })
 	case e.Phase != "":
 		c.progress(it, e.Phase, e.Moved)
+	}
+	if t := c.takeOver; t != nil && e.Result != nil {
+		t.unknown = slices.DeleteFunc(t.unknown, func(s stranger) bool { return s == stranger{e.Attempt, e.Node} })
 	}
 	if n != nil && e.Result != nil {
 		c.order(n, Order{Kind: Forget, Attempt: e.Attempt})
@@ -232,9 +237,11 @@ const spotTries = 2
 // and puts the container back in its old place in line.
 func (c *Core) lose(it *item, why string, needs container.Needs) {
 	note, key := fmt.Sprintf("attempt %d was lost: %s", it.attempts, why), it.class.ClassKey
-	if key.Needs = needs; !it.node.Reclaimed() {
+	switch key.Needs = needs; {
+	case c.takeOver != nil: // it may have ended well, after the backup
+	case !it.node.Reclaimed():
 		it.faults++
-	} else {
+	default:
 		it.interruptions++
 		note = fmt.Sprintf("attempt %d was interrupted on %s, which does not count against max_attempts: %s", it.attempts, it.node.ID, it.node.Cause.Message)
 		if it.interruptions >= spotTries {

@@ -102,11 +102,16 @@ type Disconnected struct {
 // could have heard from nobody.
 type Resumed struct{}
 
+// searchTime is how long an agent may take to find the leader among several dispatchers.
+const searchTime = 3 * time.Second
+
 // Peers is all the dispatchers, for new nodes to be told of.
 type Peers []wire.Peer
 
 func (e Peers) apply(c *Core) Answer {
-	c.join.Peers = e
+	if c.join.Peers = e; len(e) > 1 {
+		c.pool.Listen(c.now.Add(searchTime))
+	}
 	return Answer{}
 }
 

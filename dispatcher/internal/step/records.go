@@ -23,6 +23,7 @@ type Changes struct {
 	Behind             []*News // of the groups and transitions
 	Logged             []Logged
 	Purges             []PurgeRun
+	TookOver           bool      // the take-over from a backup is complete
 	Menu               []TypeFit // if it has changed
 	Summary            *Summary  // likewise
 	Turn               bool      // its causes have
@@ -32,13 +33,14 @@ type Changes struct {
 // Empty reports whether there is nothing to store.
 func (c *Changes) Empty() bool {
 	return len(c.Launches)+len(c.Nodes)+len(c.Dropped)+len(c.Classes)+len(c.Groups)+len(c.Receipts)+
-		len(c.Transitions)+len(c.Waits)+len(c.Sizes)+len(c.Decisions)+len(c.Uses)+len(c.Logged)+len(c.Purges)+len(c.Menu) == 0 && c.Summary == nil
+		len(c.Transitions)+len(c.Waits)+len(c.Sizes)+len(c.Decisions)+len(c.Uses)+len(c.Logged)+len(c.Purges)+len(c.Menu) == 0 && c.Summary == nil && !c.TookOver
 }
 
 // Stored is what a [Core] starts from: what scheduling needs of unfinished work.
 type Stored struct {
 	Term       int64
 	LastStep   time.Time
+	TakingOver bool
 	Pool       worker.Stored
 	Classes    []Class
 	Waits      []Waits       // the latest of each class

@@ -31,16 +31,17 @@ type Core struct {
 	survey  survey
 
 	// The rest is rebuilt by Load.
-	now     time.Time
-	term    int64
-	pool    *worker.Pool
-	work    work
-	sizes   map[string]TypeSize
-	marks   marks
-	summary Summary   // as last stored
-	menu    []TypeFit // likewise
-	scratch scratch
-	output  Output // of the step under way
+	now      time.Time
+	term     int64
+	pool     *worker.Pool
+	work     work
+	sizes    map[string]TypeSize
+	marks    marks
+	summary  Summary   // as last stored
+	menu     []TypeFit // likewise
+	scratch  scratch
+	takeOver *takeOver // nil unless one is under way
+	output   Output    // of the step under way
 }
 
 // New returns a Core that is yet to be loaded. If the catalog is provisional,
@@ -72,6 +73,9 @@ func (c *Core) Load(now time.Time, s Stored) {
 		c.sizes[size.Type] = size
 	}
 	c.marks, c.scratch = marks{}, scratch{}
+	if c.takeOver = nil; s.TakingOver {
+		c.takeOver = &takeOver{}
+	}
 	c.bars.releaseAll()
 	c.survey.inFlight, c.survey.due = false, cmp.Or(c.survey.due, c.now) // its reply may have been dropped
 	c.output = Output{}
@@ -98,6 +102,7 @@ func (c *Core) Step(now time.Time, events []Event) Output {
 	c.failUnsatisfiable()
 	c.settleDependants()
 	c.check()
+	c.finishTakeOver()
 
 	c.callAheadOfLaunches()
 	c.pass()

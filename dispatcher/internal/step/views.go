@@ -53,6 +53,8 @@ func (c *Core) phase(n *worker.Node) (scheduler.Phase, container.Reason) {
 		return scheduler.Leaving, container.Reason{}
 	case n.Held || n.State == worker.Draining:
 		return scheduler.Closed, container.Reason{}
+	case n.Session != 0 && c.takeOver != nil:
+		return scheduler.Coming, c.takeOver.reason()
 	case n.Session != 0:
 		return scheduler.Ready, container.Reason{}
 	case n.State == worker.Booting:
