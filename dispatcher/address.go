@@ -3,10 +3,16 @@ package dispatcher
 import (
 	"cmp"
 	"crypto/tls"
+	"errors"
 	"net"
 	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/lib/host"
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
@@ -73,4 +79,25 @@ func secure(c *config.Config, listener net.Listener) (net.Listener, wire.Join, e
 		join.Pin, join.OrAuthority = socket.Pin(pair.Leaf), c.TLS.CertFile != ""
 	}
 	return secureListener{listener, &tls.Config{Certificates: []tls.Certificate{pair}}}, join, nil
+}
+
+// publish leaves the server's address and admin token in the state folder, for
+// local clients, and returns the token.
+func publish(c *config.Config, url, token string) (string, error) {
+	if err := host.WriteFile(filepath.Join(c.StateDir, host.URLFile), []byte(url+"\n")); err != nil {
+		return "", err
+	}
+	if token = strings.TrimSpace(token); token != "" {
+		return token, nil
+	}
+	path := filepath.Join(c.StateDir, host.TokenFile)
+	stored, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return "", err
+	}
+	if token = strings.TrimSpace(string(stored)); token != "" {
+		return token, nil
+	}
+	token = queue.NewSecret()
+	return token, host.WriteFile(path, []byte(token+"\n"))
 }

@@ -109,7 +109,7 @@ func (b *bootTrial) follow(ctx context.Context, berth *client.Client, heed func(
 		if len(pool.Nodes) > 0 {
 			b.instance = cmp.Or(pool.Nodes[0].InstanceID, b.instance)
 		}
-		page, err := berth.Decisions(ctx, b.since, time.Time{}, api.Paging{})
+		page, err := berth.Decisions(ctx, api.DecisionFilter{Since: b.since}, api.Paging{})
 		for _, d := range page.Decisions {
 			b.since = d.At.Add(time.Nanosecond)
 			if over, err := heed(d); over {

@@ -3,12 +3,9 @@ package dispatcher
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
-	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
@@ -118,24 +115,4 @@ func (p *provider) checkTypes(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 	return errors.Join(unknown...)
-}
-
-// readLogins returns the registries' credentials as nodes are given them.
-func readLogins(c *config.Config) (map[string]wire.Login, error) {
-	logins := map[string]wire.Login{}
-	for name, r := range c.Registries {
-		if r.PasswordFile != "" {
-			text, err := os.ReadFile(r.PasswordFile)
-			if err != nil {
-				return nil, fmt.Errorf("registries.%s.password_file: %w", name, err)
-			}
-			r.Password = strings.TrimRight(string(text), "\r\n")
-		}
-		host := strings.ToLower(name)
-		if host == "index.docker.io" || host == "registry-1.docker.io" {
-			host = "docker.io"
-		}
-		logins[host] = wire.Login{Username: r.Username, Password: r.Password}
-	}
-	return logins, nil
 }

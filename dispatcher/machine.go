@@ -3,7 +3,6 @@ package dispatcher
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -15,7 +14,6 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/berth-dispatch/berth/config"
-	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/host"
 	"github.com/berth-dispatch/berth/lib/wire"
@@ -106,25 +104,4 @@ func (e *engineCheck) run(ctx context.Context) error {
 		}
 		return err
 	})
-}
-
-// publish leaves the server's address and admin token in the state folder, for
-// local clients, and returns the token.
-func publish(c *config.Config, url, token string) (string, error) {
-	if err := host.WriteFile(filepath.Join(c.StateDir, host.URLFile), []byte(url+"\n")); err != nil {
-		return "", err
-	}
-	if token = strings.TrimSpace(token); token != "" {
-		return token, nil
-	}
-	path := filepath.Join(c.StateDir, host.TokenFile)
-	stored, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
-		return "", err
-	}
-	if token = strings.TrimSpace(string(stored)); token != "" {
-		return token, nil
-	}
-	token = queue.NewSecret()
-	return token, host.WriteFile(path, []byte(token+"\n"))
 }

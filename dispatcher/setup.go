@@ -2,9 +2,12 @@ package dispatcher
 
 import (
 	"context"
+	"fmt"
 	"net/http"
+	"os"
 	"reflect"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/berth-dispatch/berth/config"
@@ -88,14 +91,14 @@ func (s *server) reload(ctx context.Context, given config.Config, read func() (c
 		return err
 	}
 	current := s.setup.Load()
-	now, fallback := current.config, current.fallback
+	inForce, fallback := current.config, current.fallback
 	if fallback == nil || current.proven.Load() {
-		fallback = now
+		fallback = inForce
 	}
 	if !reflect.DeepEqual(withFixed(next, &given), next) {
 		s.Log.Warn("cluster, listen, advertise_url, state_dir, database, auth, tls and cloud.driver change only at a restart")
 	}
-	if next, err = Resolve(ctx, withFixed(next, now)); err != nil {
+	if next, err = Resolve(ctx, withFixed(next, inForce)); err != nil {
 		return err
 	}
 	return s.adopt(ctx, next, fallback)
@@ -106,4 +109,24 @@ func withFixed(c config.Config, from *config.Config) config.Config {
 	c.Cluster, c.Listen, c.AdvertiseURL, c.StateDir, c.Database = from.Cluster, from.Listen, from.AdvertiseURL, from.StateDir, from.Database
 	c.Auth, c.TLS, c.Cloud.Driver = from.Auth, from.TLS, from.Cloud.Driver
 	return c
+}
+
+// readLogins returns the registries' credentials as nodes are given them.
+func readLogins(c *config.Config) (map[string]wire.Login, error) {
+	logins := map[string]wire.Login{}
+	for name, r := range c.Registries {
+		if r.PasswordFile != "" {
+			text, err := os.ReadFile(r.PasswordFile)
+			if err != nil {
+				return nil, fmt.Errorf("registries.%s.password_file: %w", name, err)
+			}
+			r.Password = strings.TrimRight(string(text), "\r\n")
+		}
+		host := strings.ToLower(name)
+		if host == "index.docker.io" || host == "registry-1.docker.io" {
+			host = "docker.io"
+		}
+		logins[host] = wire.Login{Username: r.Username, Password: r.Password}
+	}
+	return logins, nil
 }

@@ -36,18 +36,18 @@ func (s *server) lead(ctx context.Context) error {
 	}
 	defer s.seat.Leave(false)
 	for last := (*step.Core)(nil); ctx.Err() == nil; {
-		now := s.setup.Load()
+		active := s.setup.Load()
 		var seed [32]byte
 		_, _ = rand.Read(seed[:]) // it never fails
 		join := s.join
 		join.Peers = s.seat.Peers()
-		core := step.New(now.config, now.provider.catalog, join, seed)
+		core := step.New(active.config, active.provider.catalog, join, seed)
 		core.Succeed(time.Now(), last)
-		switch err := s.runLoop(ctx, now, core); {
-		case err == nil || now.current.Err() != nil:
-		case errors.Is(err, errBadTypes) && now.fallback != nil:
+		switch err := s.runLoop(ctx, active, core); {
+		case err == nil || active.current.Err() != nil:
+		case errors.Is(err, errBadTypes) && active.fallback != nil:
 			s.Log.Error(reloadRefused, "error", err)
-			if err := s.adopt(ctx, *now.fallback, nil); err != nil {
+			if err := s.adopt(ctx, *active.fallback, nil); err != nil {
 				return err
 			}
 		case last == nil, errors.Is(err, errBadTypes), errors.Is(err, queue.ErrDeposed):
@@ -63,12 +63,12 @@ func (s *server) lead(ctx context.Context) error {
 }
 
 // runLoop returns when ctx ends, when the settings are replaced, or when the term is over.
-func (s *server) runLoop(ctx context.Context, now *setup, core *step.Core) error {
+func (s *server) runLoop(ctx context.Context, active *setup, core *step.Core) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	defer context.AfterFunc(now.current, stop)()
-	c, p := now.config, now.provider
-	prober := &probe.Prober{Settings: c.Dependencies, Storage: now.storage, Request: s.store.Request}
+	defer context.AfterFunc(active.current, stop)()
+	c, p := active.config, active.provider
+	prober := &probe.Prober{Settings: c.Dependencies, Storage: active.storage, Request: s.store.Request}
 	hook, samples := webhook.New(c.StallWebhook, c.Cluster, s.Log), &sampler.Sampler{Store: s.store, Log: s.Log}
 	tasks, ctx := errgroup.WithContext(ctx)
 	loop, err := reconcile.New(ctx, reconcile.Parts{Core: core, Store: s.store, Driver: p.driver, Surveyor: p.surveyor, Check: prober.Check, Tell: hook.Tell,
@@ -76,13 +76,13 @@ func (s *server) runLoop(ctx context.Context, now *setup, core *step.Core) error
 	if err != nil {
 		return err
 	}
-	agents := link.NewHub(c, now.logins, loop, s.store, s.Log)
-	logs := &eventlog.Writer{Store: s.store, Storage: now.storage, Ask: loop.Ask, Log: s.Log}
+	agents := link.NewHub(c, active.logins, loop, s.store, s.Log)
+	logs := &eventlog.Writer{Store: s.store, Storage: active.storage, Ask: loop.Ask, Log: s.Log}
 	purger := &purge.Purger{Store: s.store, Retention: time.Duration(c.Retention), Ask: loop.Ask, Log: s.Log}
 	s.seat.Take(&leader.Term{Loop: loop, Agents: agents, Warners: []leader.Warner{logs, prober}})
 	tasks.Go(func() error {
 		defer agents.HangUpAll()
-		defer func() { s.seat.Leave(now.current.Err() != nil) }()
+		defer func() { s.seat.Leave(active.current.Err() != nil) }()
 		return loop.Run(ctx, agents)
 	})
 	for _, run := range []func(context.Context){logs.Run, purger.Run, hook.Run, samples.Run} {
@@ -92,7 +92,7 @@ func (s *server) runLoop(ctx context.Context, now *setup, core *step.Core) error
 		if err := p.checkTypes(ctx); err != nil {
 			return fmt.Errorf("%w: %w", errBadTypes, err)
 		}
-		now.proven.Store(ctx.Err() == nil)
+		active.proven.Store(ctx.Err() == nil)
 		s.begin()
 		return nil
 	})

@@ -177,9 +177,11 @@ func (p *planner) ownerNamed(name string, known map[string]*owner) *owner {
 // saveUp keeps what is left of an owner's limit for the first class that it is
 // too little for, which smaller work would otherwise starve.
 func (o *owner) saveUp() {
+	if o.limit == 0 {
+		return
+	}
 	saving := false
-	for i := 0; i < len(o.classes) && o.limit > 0; i++ {
-		c := o.classes[i]
+	for _, c := range o.classes {
 		c.behind = saving
 		saving = saving || c.Needs.CPUs <= o.limit && c.allowed(o.use) == 0
 	}

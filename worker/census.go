@@ -12,8 +12,8 @@ type census struct {
 	price     float64
 }
 
-// Settled reports whether n is idle or busy, with its agent connected. No deadline runs for such a node.
-func (n *Node) Settled() bool { return n.Session != 0 && (n.State == Busy || n.State == Idle) }
+// settled reports whether n is idle or busy, with its agent connected. No deadline runs for such a node.
+func (n *Node) settled() bool { return n.Session != 0 && (n.State == Busy || n.State == Idle) }
 
 // count returns the census, and takes it anew if a node has come, gone, or changed in more than its load.
 func (p *Pool) count() *census {
@@ -23,7 +23,7 @@ func (p *Pool) count() *census {
 	}
 	*c = census{current: true} // with a new slice, since a caller may be walking the old
 	for _, n := range p.nodes {
-		if c.price += n.Offering.Price; !n.Settled() {
+		if c.price += n.Offering.Price; !n.settled() {
 			c.unsettled = append(c.unsettled, n)
 		}
 		if n.InService() {
@@ -35,7 +35,7 @@ func (p *Pool) count() *census {
 	return c
 }
 
-// Unsettled returns the nodes that are not [Node.Settled], in order of id. The caller must not change the slice.
+// Unsettled returns the nodes that are not settled, in order of id. The caller must not change the slice.
 func (p *Pool) Unsettled() []*Node { return p.count().unsettled }
 
 // Price returns what the pool costs an hour.

@@ -103,7 +103,7 @@ func (p *Pool) PresumedGone(n *Node) time.Time {
 }
 
 func (p *Pool) setState(now time.Time, n *Node, state State) {
-	was, settled := n.State, n.Settled()
+	was, wasSettled := n.State, n.settled()
 	if was == state {
 		return
 	}
@@ -114,7 +114,7 @@ func (p *Pool) setState(now time.Time, n *Node, state State) {
 	} else if state == Idle {
 		p.idle++
 	}
-	p.census.current = p.census.current && settled && n.Settled()
+	p.census.current = p.census.current && wasSettled && n.settled()
 	p.ended = p.ended || state == Terminated
 }
 

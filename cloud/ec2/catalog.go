@@ -115,3 +115,7 @@ func (d *Driver) volumeFor(t config.InstanceType) cloud.Volume {
 	perGiB = cmp.Or(v.Price, perGiB)
 	return cloud.Volume{Size: size, GiBPrice: perGiB / hoursPerMonth, Price: (float64(size/container.GiB)*perGiB + performance) / hoursPerMonth}
 }
+
+// Offerings returns what the settings alone say is on offer, volumes included.
+// It asks AWS nothing, so it leaves out a type that lacks its size or its price.
+func Offerings(c *config.Config) []cloud.Offering { return (&Driver{config: c}).catalog().Offerings }

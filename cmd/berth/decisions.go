@@ -34,7 +34,7 @@ func decisionsCommand() *cobra.Command {
 			}
 			var log api.Decisions
 			log.Decisions, log.NextCursor, err = collect(limit, func(p api.Paging) ([]api.Decision, string, error) {
-				page, err := berth.FindDecisions(ctx, filter, p)
+				page, err := berth.Decisions(ctx, filter, p)
 				return page.Decisions, page.NextCursor, err
 			})
 			if err != nil {

@@ -274,7 +274,7 @@ func (d *demo) watch(ctx context.Context, done func(api.Status) bool) error {
 
 // recount prints the decisions about the pool's size.
 func (d *demo) recount(ctx context.Context, since time.Time) error {
-	log, err := d.berth.Decisions(ctx, since, time.Time{}, api.Paging{Limit: pageSize})
+	log, err := d.berth.Decisions(ctx, api.DecisionFilter{Since: since}, api.Paging{Limit: pageSize})
 	for _, decision := range log.Decisions {
 		switch decision.Action {
 		case "launch":

@@ -93,3 +93,16 @@ func plural(n int, noun string) string {
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
 }
+
+// span words a number of seconds, no more exactly than a reader needs.
+func span(seconds float64) string {
+	const hour = 3600
+	switch d := time.Duration(seconds * float64(time.Second)); {
+	case seconds >= 100*hour:
+		return fmt.Sprintf("%.0fh", seconds/hour)
+	case d >= 10*time.Second:
+		return d.Round(time.Second).String()
+	default:
+		return d.Round(time.Millisecond).String()
+	}
+}

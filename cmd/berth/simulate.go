@@ -200,16 +200,3 @@ func printReport(out *output, r *replay.Report) {
 	}
 	out.printf("\n%s", chart(r.Timeline, r.Duration))
 }
-
-// span words a number of seconds, no more exactly than a reader needs.
-func span(seconds float64) string {
-	const hour = 3600
-	switch d := time.Duration(seconds * float64(time.Second)); {
-	case seconds >= 100*hour:
-		return fmt.Sprintf("%.0fh", seconds/hour)
-	case d >= 10*time.Second:
-		return d.Round(time.Second).String()
-	default:
-		return d.Round(time.Millisecond).String()
-	}
-}

@@ -44,7 +44,7 @@ func (c *Client) Cursor(ctx context.Context) (cursor string, err error) {
 // Events shows each change of state that matches and follows the cursor, in
 // order and once, until each returns false. An empty cursor is now, and "0" the
 // beginning. It goes on through restarts of the dispatcher. Of the filter,
-// States and EndedSince do not apply.
+// States, LabelNames, NamePrefix and EndedSince do not apply.
 func (c *Client) Events(ctx context.Context, f api.Filter, cursor string, each func(api.Event) (more bool)) error {
 	return c.follow(ctx, f, cursor, func(e api.Event) bool { return isPulse(e) || each(e) })
 }
@@ -54,7 +54,7 @@ func isPulse(e api.Event) bool { return e.ID == 0 }
 
 // follow is Events with the pulses.
 func (c *Client) follow(ctx context.Context, f api.Filter, cursor string, each func(api.Event) (more bool)) error {
-	f.States, f.EndedSince = nil, time.Time{}
+	f.States, f.LabelNames, f.NamePrefix, f.EndedSince = nil, nil, "", time.Time{}
 	for p := c.newPoller(); ; {
 		began := time.Now()
 		err := c.readEvents(ctx, f, &cursor, each)

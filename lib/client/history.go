@@ -25,13 +25,8 @@ func (c *Client) Usage(ctx context.Context, since, until time.Time, by string) (
 	return get[api.Usage](ctx, c, "/usage", url.Values{"since": {timeParam(since)}, "until": {timeParam(until)}, "by": {by}})
 }
 
-// Decisions returns one page of the decision log. A zero time is no bound.
-func (c *Client) Decisions(ctx context.Context, since, until time.Time, p api.Paging) (api.Decisions, error) {
-	return c.FindDecisions(ctx, api.DecisionFilter{Since: since, Until: until}, p)
-}
-
-// FindDecisions returns one page of the decisions that match.
-func (c *Client) FindDecisions(ctx context.Context, f api.DecisionFilter, p api.Paging) (api.Decisions, error) {
+// Decisions returns one page of the decisions that match.
+func (c *Client) Decisions(ctx context.Context, f api.DecisionFilter, p api.Paging) (api.Decisions, error) {
 	q := paged(p)
 	for name, value := range map[string]string{"since": timeParam(f.Since), "until": timeParam(f.Until), "action": f.Action, "type": f.Type, "reason": f.Reason} {
 		q.Set(name, value)
@@ -50,7 +45,7 @@ func (c *Client) FindDecisions(ctx context.Context, f api.DecisionFilter, p api.
 func (c *Client) FollowDecisions(ctx context.Context, f api.DecisionFilter, each func(api.Decision) (more bool)) error {
 	for p, paging := c.newPoller(), (api.Paging{Limit: waitPage}); ; {
 		over := !f.Until.IsZero() && time.Now().After(f.Until)
-		page, err := c.FindDecisions(ctx, f, paging)
+		page, err := c.Decisions(ctx, f, paging)
 		for _, d := range page.Decisions {
 			if !each(d) {
 				return nil

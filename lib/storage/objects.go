@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -16,6 +17,8 @@ import (
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 // mostHeads is how many objects are asked for one by one. More are found by listing.
@@ -150,4 +153,41 @@ func commonPrefix(a, b string) string {
 func justBefore(key string) string {
 	runes := []rune(key)
 	return string(runes[:max(0, len(runes)-1)])
+}
+
+// list takes a name for one object if there is one, and else for the prefix of a folder.
+func (o *objects) list(ctx context.Context, l Location) (entries []wire.Entry, err error) {
+	err = o.call(ctx, l.Bucket, func(client *s3.Client) error {
+		if l.Path != l.folder() {
+			object, err := client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &l.Bucket, Key: &l.Path})
+			if err == nil {
+				entries = []wire.Entry{{Size: aws.ToInt64(object.ContentLength), Version: aws.ToString(object.ETag)}}
+			}
+			if status := statusOf(err); status != http.StatusNotFound && status != http.StatusForbidden { // a prefix may be allowed, and not its name
+				return err
+			}
+		}
+		entries, err = listFolder(ctx, client, l)
+		return err
+	})
+	return entries, err
+}
+
+func listFolder(ctx context.Context, client *s3.Client, l Location) ([]wire.Entry, error) {
+	entries := []wire.Entry{{Folder: true}}
+	for pages := s3.NewListObjectsV2Paginator(client, &s3.ListObjectsV2Input{Bucket: &l.Bucket, Prefix: new(l.folder())}); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range page.Contents {
+			key := aws.ToString(object.Key)
+			entries = append(entries, wire.Entry{Name: strings.TrimPrefix(key, l.folder()), Folder: strings.HasSuffix(key, "/"),
+				Size: aws.ToInt64(object.Size), Version: aws.ToString(object.ETag)})
+		}
+	}
+	if len(entries) == 1 {
+		return nil, fs.ErrNotExist
+	}
+	return entries, nil
 }

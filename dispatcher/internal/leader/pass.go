@@ -59,7 +59,7 @@ func newRemote(d queue.Dispatcher, secret string) (*remote, error) {
 func (s *Seat) Caller(req *http.Request) (caller api.Grant, passed, known bool) {
 	secret := req.Header.Get(secretHeader)
 	text, err := base64.StdEncoding.DecodeString(req.Header.Get(callerHeader))
-	return caller, secret != "", secret != "" && s.Vouches(secret) && err == nil && json.Unmarshal(text, &caller) == nil
+	return caller, secret != "", secret != "" && s.vouches(secret) && err == nil && json.Unmarshal(text, &caller) == nil
 }
 
 // Pass returns this dispatcher's term, for it to serve a request. Otherwise it has the leader

@@ -86,8 +86,8 @@ func (s *Seat) Led() bool {
 	return other != nil && !s.isCutOff() || s.Leading()
 }
 
-// Vouches reports whether a secret is that with which other dispatchers pass requests to this one.
-func (s *Seat) Vouches(secret string) bool {
+// vouches reports whether a secret is that with which other dispatchers pass requests to this one.
+func (s *Seat) vouches(secret string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.secret != "" && subtle.ConstantTimeCompare([]byte(secret), []byte(s.secret)) == 1

@@ -13,6 +13,7 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 // Container returns one container, or ErrNotFound.
@@ -171,4 +172,10 @@ func (s *Store) Receipt(ctx context.Context, owner, key string) (digest string, 
 		groups = append(groups, row.span())
 	}
 	return receipt.Digest, groups, err
+}
+
+// OwnerOf returns the owner of an attempt, or ErrNotFound unless it is under way on the node that has the key.
+func (s *Store) OwnerOf(ctx context.Context, a wire.Attempt, key string) (string, error) {
+	return one[string](ctx, s.state.reader, `SELECT k.owner FROM containers c JOIN classes k ON k.id = c.class_id JOIN nodes n ON n.id = c.node_id
+		WHERE c.id = ? AND c.attempts = ? AND c.state || '' IN ('locked', 'running') AND n.key_hash = ?`, a.Container, a.Number, hashOf(key))
 }

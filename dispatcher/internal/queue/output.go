@@ -59,3 +59,16 @@ func (s *Store) Output(ctx context.Context, from wire.Attempt, offset int64) ([]
 	}
 	return pieces, err
 }
+
+// KeepRecord stores the record of an attempt, in the place of any earlier one's.
+func (s *Store) KeepRecord(ctx context.Context, a wire.Attempt, record *wire.Record) error {
+	err := s.output.write(ctx, func(t tx) error {
+		return t.exec(`INSERT INTO records (container_id, attempt, record) VALUES (?, ?, ?) ON CONFLICT (container_id)
+			DO UPDATE SET attempt = excluded.attempt, record = excluded.record WHERE records.attempt < excluded.attempt`,
+			a.Container, a.Number, asJSON[*wire.Record]{record})
+	})
+	if err != nil {
+		return fmt.Errorf("storing a record: %w", err)
+	}
+	return nil
+}

@@ -1,6 +1,6 @@
 // Package queue is all of berth's SQL, on SQLite and on PostgreSQL.
 //
-// The reconcile loop is the only caller of Lead, Load and Commit. Everything
+// Only the leader calls Lead, Load and Commit, and one at a time. Everything
 // else may be called from anywhere: reads have connections of their own, and
 // never wait for the loop.
 package queue

@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/api"
 )
 
@@ -44,27 +43,4 @@ func (s *Store) Samples(ctx context.Context, width time.Duration, since, until t
 		}
 	}
 	return samples, err
-}
-
-// Summary returns queue against nodes, as the leader last stored it.
-func (s *Store) Summary(ctx context.Context) (summary step.Summary, err error) {
-	err = s.state.read(ctx, func(t tx) (err error) {
-		summary, err = summaryAt(t, forever)
-		return err
-	})
-	return summary, err
-}
-
-// Stalls returns the latest of those that overlap a span of time, in order.
-func (s *Store) Stalls(ctx context.Context, since, until time.Time) ([]api.PastStall, error) {
-	const most = 1000
-	rows, err := all[struct {
-		outageRow
-		reasonRow
-	}](ctx, s.state.reader, `SELECT * FROM stalls WHERE began_at < ? AND (ended_at = 0 OR ended_at > ?) ORDER BY began_at DESC LIMIT ?`, nanosOf(until), nanosOf(since), most)
-	stalls := make([]api.PastStall, len(rows))
-	for i, row := range rows {
-		stalls[len(rows)-1-i] = api.PastStall{Reason: row.reason(), Since: row.Began.time(), Until: row.Ended.time()}
-	}
-	return stalls, err
 }

@@ -3,7 +3,6 @@ package queue
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -36,7 +35,7 @@ func (s *Store) Glances(ctx context.Context, f api.Filter, after container.ID, l
 	}
 	found = make([]Glance, 0, limit)
 	err = s.state.read(ctx, func(t tx) error {
-		if len(f.States) == 0 && len(sourcesOf(f)) == 1 && f.First+f.Last == 0 && f.EndedSince.IsZero() { // all match
+		if len(f.States) == 0 && len(sourcesOf(f)) == 1 && f.First+f.Last == 0 && f.EndedSince.IsZero() { // the one source is then that of every container
 			return each(t, glances+`id > ? ORDER BY id LIMIT ?`, []any{after, limit}, into, visit)
 		}
 		ids, err := matching(t, f, after, limit)
@@ -90,23 +89,4 @@ func (s *Store) Details(ctx context.Context, of []Glance) (details []Detail, err
 			}
 		})
 	})
-}
-
-// KeepRecord stores the record of an attempt, in the place of any earlier one's.
-func (s *Store) KeepRecord(ctx context.Context, a wire.Attempt, record *wire.Record) error {
-	err := s.output.write(ctx, func(t tx) error {
-		return t.exec(`INSERT INTO records (container_id, attempt, record) VALUES (?, ?, ?) ON CONFLICT (container_id)
-			DO UPDATE SET attempt = excluded.attempt, record = excluded.record WHERE records.attempt < excluded.attempt`,
-			a.Container, a.Number, asJSON[*wire.Record]{record})
-	})
-	if err != nil {
-		return fmt.Errorf("storing a record: %w", err)
-	}
-	return nil
-}
-
-// OwnerOf returns the owner of an attempt, or ErrNotFound unless it is under way on the node that has the key.
-func (s *Store) OwnerOf(ctx context.Context, a wire.Attempt, key string) (string, error) {
-	return one[string](ctx, s.state.reader, `SELECT k.owner FROM containers c JOIN classes k ON k.id = c.class_id JOIN nodes n ON n.id = c.node_id
-		WHERE c.id = ? AND c.attempts = ? AND c.state || '' IN ('locked', 'running') AND n.key_hash = ?`, a.Container, a.Number, hashOf(key))
 }

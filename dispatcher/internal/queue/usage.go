@@ -44,7 +44,7 @@ func (s *Store) Usage(ctx context.Context, q UsageQuery, now time.Time) (lines [
 		lines = append(lines, api.UsageLine{Kind: api.Idle, Amount: api.Amount{Cost: max(0, nodes.Cost-used.Cost), CPUSeconds: max(0, nodes.CPUSeconds-used.CPUSeconds)}})
 	}
 	for i := range lines {
-		lines[i].Amount = plus(lines[i].Amount, api.Amount{})
+		lines[i].Amount = plus(lines[i].Amount, api.Amount{}) // which rounds it
 	}
 	return lines, sumOf(lines), err
 }

@@ -27,8 +27,8 @@ func (l *Loop) deliver(ctx context.Context, batch []envelope, out *step.Output) 
 	for _, d := range out.Changes.Decisions {
 		l.logDecision(ctx, d)
 	}
-	l.announce(ctx, out.Effects.Recovered, false)
-	l.announce(ctx, out.Effects.Stalled, true)
+	l.announce(ctx, out.Changes.Recovered, false)
+	l.announce(ctx, out.Changes.Stalled, true)
 }
 
 func (l *Loop) callCloud(ctx context.Context, effects *step.Effects) {

@@ -232,7 +232,7 @@ func (l *Loop) process(ctx context.Context, batch []envelope) error {
 	}
 	switch {
 	case l.Store.Commits() > commits: // only the database's reply was lost
-		out.Effects = step.Effects{Stalled: out.Effects.Stalled, Recovered: out.Effects.Recovered} // the reloaded core makes the rest again
+		out.Effects = step.Effects{} // the reloaded core makes them again
 		l.deliver(ctx, batch, &out)
 	case len(batch) <= 1:
 		refuse(batch, err)

@@ -224,7 +224,7 @@ func TestFailedBootsThatFillThePoolAreOneStall(t *testing.T) {
 	c := newCluster(t, twoTypes+"pool: {max_nodes: 2, boot_timeout: 2m}", func(o *sim.Options) {
 		o.BootTime = func(fake.Machine) time.Duration { return never }
 		o.AfterStep = func(out *step.Output) error {
-			stalled, recovered = stalled+len(out.Effects.Stalled), recovered+len(out.Effects.Recovered)
+			stalled, recovered = stalled+len(out.Changes.Stalled), recovered+len(out.Changes.Recovered)
 			return nil
 		}
 	})

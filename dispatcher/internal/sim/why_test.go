@@ -26,10 +26,10 @@ import (
 func noting(notices *[]string) func(*sim.Options) {
 	return func(o *sim.Options) {
 		o.AfterStep = func(out *step.Output) error {
-			for _, s := range out.Effects.Recovered {
+			for _, s := range out.Changes.Recovered {
 				*notices = append(*notices, "-"+string(s.Code))
 			}
-			for _, s := range out.Effects.Stalled {
+			for _, s := range out.Changes.Stalled {
 				*notices = append(*notices, "+"+string(s.Code))
 			}
 			return nil

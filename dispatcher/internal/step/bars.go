@@ -182,8 +182,10 @@ func (bs *bars) launched(l *worker.Launch, patience time.Duration) {
 func (bs *bars) delivered(l *worker.Launch) {
 	bs.all = slices.DeleteFunc(bs.all, func(b *bar) bool {
 		lifted := b.stage == delivery && b.probe == l.ID()
-		for i := 0; lifted && i < len(b.tried); i++ {
-			bs.suspects[b.tried[i]] = true
+		if lifted {
+			for _, s := range b.tried {
+				bs.suspects[s] = true
+			}
 		}
 		return lifted
 	})

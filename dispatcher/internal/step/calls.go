@@ -12,9 +12,9 @@ import (
 	"github.com/berth-dispatch/berth/worker"
 )
 
-// launchRun is how many launches in a row may go ahead of other calls that are
+// mostLaunchesInARow is how many launches in a row may go ahead of other calls that are
 // due, where they compete for cloud.max_ops_per_second.
-const launchRun = 4
+const mostLaunchesInARow = 4
 
 // calls decides which cloud call gets the next token.
 type calls struct {
@@ -37,7 +37,7 @@ func (c *Core) callAheadOfLaunches() {
 	if c.calls.unblocking {
 		c.terminate()
 	}
-	if c.calls.launchRun >= launchRun {
+	if c.calls.launchRun >= mostLaunchesInARow {
 		c.callAfterLaunches()
 	}
 	repeats, next := c.pool.Repeats(c.now, c.payForLaunch)

@@ -154,8 +154,6 @@ type Effects struct {
 	Lists      []cloud.ListRequest
 	Checks     []Check
 	LookUp     bool
-
-	Stalled, Recovered []Stall // to be told of: those that have begun, and those that have ended
 }
 
 // An Order is a message for one agent's connection.

@@ -53,8 +53,7 @@ func (c *Core) storeSummary(s Summary) {
 	out := &c.output
 	out.Changes.Summary = &s
 	out.Changes.Turn = !slices.Equal(s.Causes(), c.summary.Causes()) || (len(s.Stalls) > 0) != (len(c.summary.Stalls) > 0)
-	out.Effects.Stalled, out.Effects.Recovered = notIn(c.summary.Stalls, s.Stalls), notIn(s.Stalls, c.summary.Stalls)
-	out.Changes.Stalled, out.Changes.Recovered = out.Effects.Stalled, out.Effects.Recovered
+	out.Changes.Stalled, out.Changes.Recovered = notIn(c.summary.Stalls, s.Stalls), notIn(s.Stalls, c.summary.Stalls)
 	c.summary = s
 }
 

@@ -60,8 +60,10 @@ func (v Viewer) Show(c *queue.Detail) Task {
 	for i := range t.Outputs {
 		t.Outputs[i].Type = cmp.Or(typeAt(c.Record.Outputs, i), t.Outputs[i].Type)
 	}
-	for i := 0; i < len(t.Executors) && v.Redacted; i++ {
-		t.Executors[i].Command, t.Executors[i].Env = []string{}, nil
+	for i := range t.Executors {
+		if v.Redacted {
+			t.Executors[i].Command, t.Executors[i].Env = []string{}, nil
+		}
 	}
 	t.Logs = []taskLog{{Logs: v.executorLogs(c), Outputs: v.fileLogs(c), Metadata: metadata(c), StartTime: c.StartedAt, EndTime: c.EndedAt}}
 	if v.View == full {

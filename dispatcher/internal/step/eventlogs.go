@@ -42,23 +42,3 @@ func (c *Core) noteForLog(g *group) {
 	}
 	news.Lowest, news.Highest = min(news.Lowest, g.First), max(news.Highest, g.last())
 }
-
-// Purge removes containers whose groups ended long ago.
-type Purge struct {
-	Runs   []PurgeRun
-	States map[container.State]int // of all that the runs hold
-}
-
-// A PurgeRun is consecutive containers, and the groups of which they are the last.
-type PurgeRun struct {
-	First, Last           container.ID
-	FirstGroup, LastGroup container.GroupID // none, if LastGroup is the lower
-}
-
-func (e Purge) apply(c *Core) Answer {
-	for _, state := range container.States() {
-		c.work.states[state] -= e.States[state]
-	}
-	c.output.Changes.Purges = append(c.output.Changes.Purges, e.Runs...)
-	return Answer{}
-}
