@@ -29,6 +29,9 @@ func (p *Pool) Admit(now time.Time, hello wire.Hello, session int64) (*Node, err
 			return nil, err
 		}
 	}
+	for _, other := range p.Unsettled() {
+		other.excused = false
+	}
 	p.setSession(n, session)
 	return n, nil
 }

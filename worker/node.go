@@ -71,6 +71,7 @@ type Node struct {
 	revised      bool      // it is in Pool.revised
 	endDue       time.Time // when to ask, or ask again, for its termination
 	endTaken     time.Time // when the cloud accepted that, or last listed it afterwards
+	excused      bool      // it fell silent with most of the pool, and no agent has been heard from since
 	endFailures  int
 	endBatch     int       // the most instances that its termination may name; 0 until one is refused
 	shortfall    string    // why its agent has been turned away

@@ -200,7 +200,8 @@ func (p *Pool) Expire(now time.Time) {
 	}
 	together := p.silentTogether()
 	for _, n := range p.Unsettled() {
-		switch deadline, ok := p.deadline(n, together); {
+		n.excused = n.Session == 0 && (n.excused || together)
+		switch deadline, ok := p.deadline(n); {
 		case !ok || now.Before(deadline):
 		case n.State == Booting:
 			p.failBoot(now, n, Cause{"boot_timeout", fmt.Sprintf("%s within pool.boot_timeout (%s)", cmp.Or(n.shortfall, "no agent reported"), p.limits.BootTimeout)}, nil)
@@ -218,9 +219,8 @@ func (p *Pool) NextDeadline() time.Time {
 			next = earliest(next, p.launchDeadline(l))
 		}
 	}
-	together := p.silentTogether()
 	for _, n := range p.Unsettled() {
-		if deadline, ok := p.deadline(n, together); ok {
+		if deadline, ok := p.deadline(n); ok {
 			next = earliest(next, deadline)
 		}
 	}
@@ -228,14 +228,14 @@ func (p *Pool) NextDeadline() time.Time {
 }
 
 // deadline returns by when the agent of n must be heard, if it must.
-func (p *Pool) deadline(n *Node, silentTogether bool) (time.Time, bool) {
+func (p *Pool) deadline(n *Node) (time.Time, bool) {
 	busy := len(n.Containers) > 0
 	switch {
 	case n.Session != 0, n.Held && !busy:
 		return time.Time{}, false
 	case n.State == Booting:
 		return p.joinDeadline(n), true
-	case busy && silentTogether:
+	case busy && n.excused:
 		return p.SilentSince(n).Add(massSilenceGrace * time.Duration(p.limits.LostTimeout)), n.InService()
 	default:
 		return p.SilentSince(n).Add(time.Duration(p.limits.LostTimeout)), n.InService()

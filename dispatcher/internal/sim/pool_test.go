@@ -342,3 +342,14 @@ func TestWorkRunsOnlyInItsZones(t *testing.T) {
 	equal(t, "zones", machines[0].Request.Offering.Zone+" "+machines[1].Request.Offering.Zone, "us-east-1a us-east-1b")
 	equal(t, "refused", c.Submit(in("us-east-1c", "us-east")).Err != nil, true)
 }
+
+func TestABusyNodeKeepsItsGraceWhenTheIdleOnesThatFellSilentWithItAreEnded(t *testing.T) {
+	c := newCluster(t, oneType)
+	c.submit(work(1, 4, time.Hour))
+	c.warm(3)
+	for _, m := range c.Cloud.Machines() {
+		c.CutOff(m.ID, 10*time.Minute)
+	}
+	c.await(4, container.Complete, 2*time.Hour)
+	equal(t, "attempts", c.container(1).Attempts, 1)
+}
