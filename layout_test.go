@@ -18,11 +18,12 @@ var layers = []string{"cmd", "dispatcher", "scheduler", "worker", "cloud", "conf
 // The core is the step and all of this module that it imports. It may import
 // nothing else but these, none of which it can do I/O with.
 var pure = []string{
-	"bytes", "cmp", "container/heap", "context", "crypto/sha256", "crypto/subtle", "encoding", "encoding/base64", "encoding/hex", "encoding/json",
+	"bytes", "cmp", "container/heap", "context", "crypto/sha256", "crypto/subtle", "encoding", "encoding/base64", "encoding/binary", "encoding/hex", "encoding/json",
 	"errors", "fmt", "io", "iter", "maps", "math", "math/rand/v2", "net", "net/netip", "net/url", "path", "reflect", "regexp", "slices", "strconv",
-	"strings", "time", "unicode/utf8", "golang.org/x/time/rate",
+	"strings", "time", "unicode/utf16", "unicode/utf8", "golang.org/x/time/rate",
 	"github.com/agnivade/levenshtein", "github.com/distribution/reference", "github.com/dustin/go-humanize",
-	"github.com/goccy/go-yaml", "github.com/goccy/go-yaml/ast", "github.com/goccy/go-yaml/parser", "github.com/xhit/go-str2duration/v2",
+	"github.com/goccy/go-yaml", "github.com/goccy/go-yaml/ast", "github.com/goccy/go-yaml/lexer", "github.com/goccy/go-yaml/parser",
+	"github.com/goccy/go-yaml/token", "github.com/xhit/go-str2duration/v2",
 }
 
 // Of some of those it may call only these functions, and of the rate limiter only the methods that are given the time.

@@ -18,9 +18,9 @@ type Config struct {
 	AdvertiseURL  string              `json:"advertise_url"` // empty: from Listen
 	StateDir      string              `json:"state_dir"`     // empty: the user's state folder
 	Database      string              `json:"database"`      // empty: SQLite in StateDir
-	Auth          string              `json:"auth"`
+	Auth          string              `json:"auth" form:"keyword"`
 	TLS           TLS                 `json:"tls,omitzero"`
-	Runtime       wire.Runtime        `json:"runtime"`
+	Runtime       wire.Runtime        `json:"runtime" form:"keyword"`
 	StallAfter    container.Duration  `json:"stall_after"`
 	StallWebhook  string              `json:"stall_webhook,omitzero"` // is told when a stall begins and ends
 	Retention     container.Duration  `json:"retention"`              // from the end of a group until it is purged
@@ -65,7 +65,7 @@ type Registry struct {
 
 // Cloud says where nodes come from, and how fast berth may ask for them.
 type Cloud struct {
-	Driver          string             `json:"driver"`
+	Driver          string             `json:"driver" form:"keyword"`
 	MaxOpsPerSecond float64            `json:"max_ops_per_second"` // 0: no overall limit
 	RateLimits      RateLimits         `json:"rate_limits"`
 	MaxLaunchBatch  int                `json:"max_launch_batch"` // instances in one call; 0: no limit
@@ -83,7 +83,7 @@ type FairShare struct {
 type Dependencies struct {
 	CheckInterval container.Duration  `json:"check_interval"`
 	CheckTimeout  container.Duration  `json:"check_timeout"`
-	Gates         map[string][]string `json:"gates,omitempty"` // the command of each, by the name that requests give
+	Gates         map[string][]string `json:"gates,omitempty" form:"command"` // the command of each, by the name that requests give
 }
 
 // Storage bounds the files and objects that requests may name.
@@ -132,7 +132,7 @@ type Containers struct {
 // price that it leaves out is looked up.
 type InstanceType struct {
 	Name      string          `json:"name"`
-	Arch      container.Arch  `json:"arch,omitzero"`
+	Arch      container.Arch  `json:"arch,omitzero" form:"keyword"`
 	CPUs      container.CPUs  `json:"cpus,omitzero"`
 	Memory    container.Bytes `json:"memory,omitzero"`
 	Disk      container.Bytes `json:"disk,omitzero"`
@@ -150,7 +150,7 @@ type Defaults struct {
 	Spot        *bool              `json:"spot,omitzero"`
 	Timeout     container.Duration `json:"timeout,omitzero"`
 	MaxAttempts int                `json:"max_attempts,omitzero" check:"positive"`
-	Arch        container.Arch     `json:"arch,omitzero"`
+	Arch        container.Arch     `json:"arch,omitzero" form:"keyword"`
 }
 
 // An Owner is the settings for one owner's containers.

@@ -35,13 +35,13 @@ type EC2 struct {
 	Volume           Volume            `json:"volume,omitzero"`
 	MetadataHopLimit int               `json:"metadata_hop_limit,omitzero"` // 1 keeps containers from the node's role
 	SetupScript      string            `json:"setup_script,omitzero"`
-	Agents           map[string]Agent  `json:"agents,omitempty"` // by architecture
+	Agents           map[string]Agent  `json:"agents,omitempty" form:"keyword"` // by architecture
 }
 
 // A Volume is the root volume of an EC2 instance.
 type Volume struct {
 	Size       container.Bytes `json:"size,omitzero"` // the least; it is raised for the work
-	Type       string          `json:"type,omitzero"`
+	Type       string          `json:"type,omitzero" form:"keyword"`
 	Throughput int             `json:"throughput,omitzero"` // MiB a second
 	IOPS       int             `json:"iops,omitzero"`
 	KMSKey     string          `json:"kms_key,omitzero"`

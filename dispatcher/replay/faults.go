@@ -21,11 +21,11 @@ const (
 
 // A fault is something that goes wrong, from a moment and for a while.
 type fault struct {
-	Kind   faultKind          `json:"kind"`
+	Kind   faultKind          `json:"kind" form:"keyword"`
 	At     container.Duration `json:"at"`
 	For    container.Duration `json:"for" check:"positive"` // 0: for good
 	Chance *float64           `json:"chance"`               // that it strikes each call or node; nil: 1
-	Op     cloud.Op           `json:"op"`                   // empty: launch
+	Op     cloud.Op           `json:"op" form:"keyword"`    // empty: launch
 	Type   string             `json:"type"`                 // empty: any
 	Spot   *bool              `json:"spot"`                 // nil: either market
 	Count  int                `json:"count" check:"positive"`

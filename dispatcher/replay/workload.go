@@ -33,7 +33,7 @@ type entry struct {
 	Count     int                 `json:"count" check:"positive"`
 	Runtime   *container.Duration `json:"runtime"`
 	Resources container.Resources `json:"resources"`
-	Arch      container.Arch      `json:"arch"`
+	Arch      container.Arch      `json:"arch" form:"keyword"`
 	Owner     string              `json:"owner"`
 	Priority  int                 `json:"priority"`
 	Spot      *bool               `json:"spot"`

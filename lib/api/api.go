@@ -95,7 +95,7 @@ type Change struct {
 	Group    container.GroupID `json:"group,omitzero"`
 	Owner    string            `json:"owner,omitzero"`
 	Labels   map[string]string `json:"labels,omitempty"`
-	State    container.State   `json:"state,omitzero"`
+	State    container.State   `json:"state,omitzero" form:"keyword"`
 	All      bool              `json:"all,omitzero"` // required if none of the above is given
 	DryRun   bool              `json:"dry_run,omitzero"`
 	Priority *int              `json:"priority,omitzero"` // for prioritize
@@ -204,7 +204,7 @@ const (
 // A Grant is the body of POST /api/v1/tokens.
 type Grant struct {
 	Owner string `json:"owner"`
-	Role  Role   `json:"role"`
+	Role  Role   `json:"role" form:"keyword"`
 }
 
 // A Token is a credential for the API.

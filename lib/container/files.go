@@ -35,7 +35,7 @@ type Output struct {
 // An Executor is one of several commands that a container runs in turn, on the same files.
 type Executor struct {
 	Image       string            `json:"image,omitzero"`
-	Command     []string          `json:"command"` // it replaces the image's entry point
+	Command     []string          `json:"command" form:"command"` // it replaces the image's entry point
 	Env         map[string]string `json:"env,omitempty"`
 	Workdir     string            `json:"workdir,omitzero"`
 	Stdin       string            `json:"stdin,omitzero"`

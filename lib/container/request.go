@@ -27,11 +27,11 @@ const (
 type Request struct {
 	Name        string            `json:"name,omitzero"`
 	Image       string            `json:"image,omitzero"`
-	Command     []string          `json:"command,omitempty"`
+	Command     []string          `json:"command,omitempty" form:"command"`
 	Env         map[string]string `json:"env,omitempty"`
 	Workdir     string            `json:"workdir,omitzero"`
 	Resources   Resources         `json:"resources,omitzero"`
-	Arch        Arch              `json:"arch,omitzero"`
+	Arch        Arch              `json:"arch,omitzero" form:"keyword"`
 	Count       int               `json:"count,omitzero" check:"positive"`
 	FirstIndex  int               `json:"first_index,omitzero"`
 	Priority    int               `json:"priority,omitzero"` // higher goes first

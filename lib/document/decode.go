@@ -15,15 +15,32 @@ import (
 // What v leaves out, or sets to null, keeps the value that it had.
 //
 // A field tagged `check:"positive"` uses zero to mean "not given", so a zero
-// in the document is refused. The error is an [*Error].
+// in the document is refused. One tagged `form:"keyword"` is read in lower case,
+// and `form:"command"` lets a list of words be one string. On a map, the first
+// is for its keys and the second for its values. The error is an [*Error].
 func Decode[T any](v *Value, into *T) error {
-	if err := decode(v, reflect.ValueOf(into).Elem(), ""); err != nil {
+	if err := decode(v, reflect.ValueOf(into).Elem(), "", ""); err != nil {
 		return err
 	}
 	return nil
 }
 
-func decode(v *Value, into reflect.Value, path string) *Error {
+// A form is the tag that says in what other way a field may be written.
+type form string
+
+const (
+	keyword form = "keyword"
+	command form = "command"
+)
+
+func (f form) clean(text string) string {
+	if f == keyword {
+		return fold(text)
+	}
+	return text
+}
+
+func decode(v *Value, into reflect.Value, path string, f form) *Error {
 	if v.kind == null {
 		return nil
 	}
@@ -32,17 +49,24 @@ func decode(v *Value, into reflect.Value, path string) *Error {
 		into = into.Elem()
 	}
 	switch want := kindOf(into); {
+	case want == list && v.kind == scalar && f == command:
+		words, err := splitCommand(v.text)
+		if err != nil {
+			return v.errorf(path, "%v", err)
+		}
+		into.Set(reflect.ValueOf(words))
+		return nil
 	case want != v.kind:
 		return v.errorf(path, "%s", mismatch(v, into))
 	case want == scalar:
-		if err := decodeScalar(v.text, into); err != nil {
+		if err := decodeScalar(f.clean(v.text), into); err != nil {
 			return v.errorf(path, "%v", err)
 		}
 		return nil
 	case want == list:
 		return decodeList(v, into, path)
 	case into.Kind() == reflect.Map:
-		return decodeMap(v, into, path)
+		return decodeMap(v, into, path, f)
 	default:
 		return decodeStruct(v, into, path)
 	}
@@ -66,8 +90,8 @@ func kindOf(into reflect.Value) kind {
 func mismatch(v *Value, into reflect.Value) string {
 	names := [...]string{scalar: "a single value", list: "a list", object: "keys and values"}
 	text := fmt.Sprintf("expected %s, not %s", names[kindOf(into)], names[v.kind])
-	if into.Type() == reflect.TypeFor[[]string]() && v.kind == scalar {
-		text += `; write each word as an item, as in ["sh", "-c", "echo hello"]`
+	if kindOf(into) == list && v.kind == scalar {
+		text += "; put it in brackets, with commas between its items"
 	}
 	return text
 }
@@ -82,10 +106,14 @@ func decodeScalar(text string, into reflect.Value) error {
 	}
 	word := strings.ToLower(strings.TrimSpace(text))
 	if into.Kind() == reflect.Bool {
-		if word != "true" && word != "false" {
+		switch word {
+		case "true", "yes", "on":
+			into.SetBool(true)
+		case "false", "no", "off":
+			into.SetBool(false)
+		default:
 			return fmt.Errorf("%q is neither true nor false", text)
 		}
-		into.SetBool(word == "true")
 		return nil
 	}
 	number, err := strconv.ParseFloat(word, 64)
@@ -111,21 +139,21 @@ func decodeList(v *Value, into reflect.Value, path string) *Error {
 		if item.kind == null {
 			return item.errorf(at, "this item has no value; remove it, or put it in quotes if it is text")
 		}
-		if err := decode(item, into.Index(i), at); err != nil {
+		if err := decode(item, into.Index(i), at, ""); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func decodeMap(v *Value, into reflect.Value, path string) *Error {
+func decodeMap(v *Value, into reflect.Value, path string, f form) *Error {
 	into.Set(reflect.MakeMapWithSize(into.Type(), len(v.keys)))
 	for i, k := range v.keys {
-		name, item := reflect.ValueOf(k.name), reflect.New(into.Type().Elem()).Elem()
+		name, item := reflect.ValueOf(f.clean(k.name)), reflect.New(into.Type().Elem()).Elem()
 		if into.MapIndex(name).IsValid() {
 			return givenTwice(k, path)
 		}
-		if err := decode(v.items[i], item, join(path, k.name)); err != nil {
+		if err := decode(v.items[i], item, join(path, k.name), f); err != nil {
 			return err
 		}
 		into.SetMapIndex(name, item)
@@ -144,11 +172,11 @@ func decodeStruct(v *Value, into reflect.Value, path string) *Error {
 			return givenTwice(k, path)
 		}
 		seen[n] = true
-		item, field, at := v.items[i], into.Field(n), join(path, fold(k.name))
-		if err := decode(item, field, at); err != nil {
+		item, field, tag, at := v.items[i], into.Field(n), into.Type().Field(n).Tag, join(path, fold(k.name))
+		if err := decode(item, field, at, form(tag.Get("form"))); err != nil {
 			return err
 		}
-		if into.Type().Field(n).Tag.Get("check") == "positive" && item.text != "" && field.Int() <= 0 {
+		if tag.Get("check") == "positive" && item.text != "" && field.Int() <= 0 {
 			return item.errorf(at, "must be more than 0; leave it out for the default")
 		}
 	}
@@ -159,8 +187,8 @@ func givenTwice(k key, path string) *Error {
 	return &Error{Line: k.line, Field: join(path, k.name), Problem: "given twice; keep one"}
 }
 
-// fold makes field names match whatever their case.
-func fold(name string) string { return strings.ToLower(name) }
+// fold makes field names and keywords match whatever their case, and the space around them.
+func fold(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
 
 // nameOf returns "" for a field that documents cannot set.
 func nameOf(field reflect.StructField) string {

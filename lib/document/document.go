@@ -8,12 +8,19 @@ package document
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
+	"slices"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
-// maxDepth bounds the nesting of a document.
-const maxDepth = 32
+// These bound the memory that a document takes, whatever is in it.
+const (
+	maxDepth  = 32
+	maxValues = 4_000_000 // in all that is parsed at one call
+	maxItems  = 1_000_000 // of one list
+)
 
 type kind int
 
@@ -73,6 +80,14 @@ func join(parent, field string) string {
 	return parent + "." + field
 }
 
+func tooDeep(line int) *Error {
+	return &Error{Line: line, Problem: fmt.Sprintf("this is nested more than %d deep", maxDepth)}
+}
+
+func tooLong(line int) *Error {
+	return &Error{Line: line, Problem: fmt.Sprintf("this has over %d items; split it", maxItems)}
+}
+
 // IsList reports whether v is a list.
 func (v *Value) IsList() bool { return v.kind == list }
 
@@ -108,11 +123,35 @@ func within(field, parent string) bool {
 	return len(field) >= n && fold(field[:n]) == fold(parent) && (len(field) == n || field[n] == '.' || field[n] == '[')
 }
 
-// asText drops a byte-order mark, and refuses what is not UTF-8.
+// asText returns UTF-8 with no byte-order mark. It takes UTF-16 that has one, as PowerShell writes it.
 func asText(data []byte) ([]byte, error) {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	data = bytes.TrimPrefix(fromUTF16(data), []byte("\ufeff"))
 	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
 		return nil, &Error{Problem: "this is not UTF-8 text; save it as UTF-8"}
 	}
 	return data, nil
+}
+
+// fromUTF16 returns anything but sound UTF-16 as it is.
+func fromUTF16(data []byte) []byte {
+	var order binary.ByteOrder
+	switch {
+	case len(data)%2 != 0:
+		return data
+	case bytes.HasPrefix(data, []byte("\xff\xfe")):
+		order = binary.LittleEndian
+	case bytes.HasPrefix(data, []byte("\xfe\xff")):
+		order = binary.BigEndian
+	default:
+		return data
+	}
+	units := make([]uint16, len(data)/2)
+	for i := range units {
+		units[i] = order.Uint16(data[2*i:])
+	}
+	text := utf16.Decode(units)
+	if !slices.Equal(utf16.Encode(text), units) {
+		return data
+	}
+	return []byte(string(text))
 }

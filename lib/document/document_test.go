@@ -73,14 +73,14 @@ func TestErrorsNameTheLineTheFieldAndTheFix(t *testing.T) {
 		"count: 1e12":                       `line 1: count: "1e12" is out of range; the most is 2147483647 either side of 0`,
 		"inner: {price: NaN}":               `line 1: inner.price: "NaN" is not a number`,
 		"on: maybe":                         `line 1: on: "maybe" is neither true nor false`,
-		"words: echo hi":                    `line 1: words: expected a list, not a single value; write each word as an item, as in ["sh", "-c", "echo hello"]`,
+		"words: echo hi":                    `line 1: words: expected a list, not a single value; put it in brackets, with commas between its items`,
 		"words: [ls, ~]":                    `line 1: words[1]: this item has no value; remove it, or put it in quotes if it is text`,
 		"words: [[a]]":                      `line 1: words[0]: expected a single value, not a list`,
 		"name: a\nenv: {A:\u00a0b}":         `line 2: a no-break space follows a colon; type a plain space there, or write \u00a0 within double quotes`,
 		"name: *star":                       `line 1: *star names no anchor above it; put it in quotes if it is text`,
 		"{\"name\":\n\"a\"":                 `line 2: this is not valid JSON: it ends too soon`,
-		"\xff\xfen\x00":                     `this is not UTF-8 text; save it as UTF-8`,
-		`{"a":` + strings.Repeat("[", 1000): `line 1: this is not valid JSON: it is nested more than 32 deep`,
+		"\xff\xfe\x00\xd8":                  `this is not UTF-8 text; save it as UTF-8`,
+		`{"a":` + strings.Repeat("[", 1000): `line 1: this is nested more than 32 deep`,
 	} {
 		if _, err := decode(text); err == nil || err.Error() != want {
 			t.Errorf("%.40q:\n got %v\nwant %s", text, err, want)

@@ -22,6 +22,9 @@ func ParseJSON(data []byte) ([]*Value, error) {
 		if errors.Is(err, io.EOF) {
 			err = errors.New("it ends too soon")
 		}
+		if limit, ok := errors.AsType[*Error](err); ok {
+			return nil, limit
+		}
 		if err != nil {
 			return nil, &Error{Line: p.advance(), Problem: "this is not valid JSON: " + err.Error()}
 		}
@@ -33,6 +36,7 @@ func ParseJSON(data []byte) ([]*Value, error) {
 type jsonParser struct {
 	data    []byte
 	tokens  *json.Decoder
+	values  int
 	line    int
 	counted int64 // the offset that line belongs to
 }
@@ -47,7 +51,10 @@ func (p *jsonParser) advance() int {
 
 func (p *jsonParser) value(depth int) (*Value, error) {
 	if depth > maxDepth {
-		return nil, fmt.Errorf("it is nested more than %d deep", maxDepth)
+		return nil, tooDeep(p.line)
+	}
+	if p.values++; p.values > maxValues {
+		return nil, &Error{Line: p.line, Problem: fmt.Sprintf("there are over %d values; split the document", maxValues)}
 	}
 	token, err := p.tokens.Token()
 	if err != nil {
@@ -66,6 +73,9 @@ func (p *jsonParser) value(depth int) (*Value, error) {
 		return v, nil
 	}
 	for p.tokens.More() {
+		if len(v.items) == maxItems {
+			return nil, tooLong(v.line)
+		}
 		if err := p.member(v, depth); err != nil {
 			return nil, err
 		}

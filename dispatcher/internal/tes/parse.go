@@ -171,9 +171,12 @@ func parameters() map[string]func(*container.Request, string) error {
 		"gpus":         func(r *container.Request, text string) error { return whole(&r.Resources.GPUs, text, 0) },
 		"priority":     func(r *container.Request, text string) error { return whole(&r.Priority, text, math.MinInt32) },
 		"max_attempts": func(r *container.Request, text string) error { return whole(&r.MaxAttempts, text, 1) },
-		"arch":         func(r *container.Request, text string) error { r.Arch = container.Arch(text); return nil },
-		"timeout":      timeout,
-		"time_limit":   timeout,
+		"arch": func(r *container.Request, text string) error {
+			r.Arch = container.Arch(strings.ToLower(text))
+			return nil
+		},
+		"timeout":    timeout,
+		"time_limit": timeout,
 	}
 }
 
