@@ -6,7 +6,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # Property tests are seeded. Give another seed to look further.
 export RAPID_SEED ?= 1
 
-.PHONY: build demo test test-engines seeds soak bench lint clean
+.PHONY: build demo test test-engines seeds soak bench fuzz dist lint clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/berth ./cmd/berth
@@ -42,9 +42,40 @@ bench:
 	go test -run='^$$' -bench=LongStall -benchtime=1x ./dispatcher/internal/sim
 	BERTH_TRACES=$(BERTH_TRACES) go test -run='^$$' -bench=. -benchtime=1x -v ./dispatcher/replay
 
+# make test runs only the seeds of these. An input that fails is saved under testdata/fuzz, and becomes one.
+FUZZ_TIME ?= 5s
+FUZZ_PACKAGES ?= $(sort $(dir $(shell grep -rl --include='*_test.go' '^func Fuzz' .)))
+
+fuzz:
+	@set -e; for package in $(FUZZ_PACKAGES); do \
+		for name in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9]*\).*/\1/p' $$package/*_test.go); do \
+			echo "$$package $$name"; \
+			go test -run='^$$' -fuzz="^$$name\$$" -fuzztime=$(FUZZ_TIME) -fuzzminimizetime=2s $$package; \
+		done; \
+	done
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 darwin/amd64
+SHA256SUM ?= $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
+
+dist:
+	rm -rf dist
+	@set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*}; arch=$${platform#*/}; name=berth-$(VERSION)-$$os-$$arch; \
+		echo "dist/$$name.tar.gz"; \
+		mkdir -p dist/$$name/config; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -o dist/$$name/berth \
+			-ldflags='-s -w -X github.com/berth-dispatch/berth/lib/host.release=$(VERSION)' ./cmd/berth; \
+		cp -R README.md $(wildcard LICENSE*) docs dist/$$name; \
+		cp -R config/deploy dist/$$name/config; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; \
+		rm -r dist/$$name; \
+	done
+	cd dist && $(SHA256SUM) *.tar.gz > SHA256SUMS
+
 lint:
 	go vet ./...
 	golangci-lint run ./...
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

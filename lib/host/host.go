@@ -58,8 +58,14 @@ func CountGPUs(ctx context.Context) int {
 	return bytes.Count(append([]byte("\n"), list...), []byte("\nGPU "))
 }
 
+// release is set by the linker, for make dist.
+var release string
+
 // Version returns the version of this program.
 func Version() string {
+	if release != "" {
+		return release
+	}
 	if build, ok := debug.ReadBuildInfo(); ok {
 		return build.Main.Version
 	}
