@@ -30,6 +30,7 @@ func (c *Config) check() *document.Error {
 		oneOf("auth", c.Auth, AuthToken, AuthNone),
 		oneOf("runtime", c.Runtime, wire.Auto, wire.Docker, wire.Process),
 		c.checkListen(),
+		checkHosts(c.Hosts),
 		c.TLS.check(),
 		checkURL("advertise_url", c.AdvertiseURL, "https://10.0.0.5:9280", "http", "https"),
 		checkURL("database", c.Database, "postgres://berth@localhost/berth", "postgres", "postgresql"),
@@ -63,6 +64,15 @@ func (c *Config) checkListen() *document.Error {
 	}
 	return require(c.Auth != AuthNone || IsLoopback(host), "auth",
 		fmt.Sprintf("none is allowed on loopback only, and listen is %s; use token, or listen on 127.0.0.1", c.Listen))
+}
+
+func checkHosts(hosts []string) *document.Error {
+	for i, name := range hosts {
+		if _, err := netip.ParseAddr(name); err != nil && (name == "" || strings.ContainsAny(name, ":/*, ")) {
+			return document.Errorf(fmt.Sprintf("hosts[%d]", i), "%q is not a host's name; write one such as berth.example.com, with no scheme, port or wildcard", name)
+		}
+	}
+	return nil
 }
 
 // IsLoopback reports whether a host, given without a port, is this machine to itself alone.

@@ -15,9 +15,10 @@ import (
 type Config struct {
 	Cluster       string              `json:"cluster"`
 	Listen        string              `json:"listen"`
-	AdvertiseURL  string              `json:"advertise_url"` // empty: from Listen
-	StateDir      string              `json:"state_dir"`     // empty: the user's state folder
-	Database      string              `json:"database"`      // empty: SQLite in StateDir
+	AdvertiseURL  string              `json:"advertise_url"`   // empty: from Listen
+	Hosts         []string            `json:"hosts,omitempty"` // further names that clients reach the dispatcher by
+	StateDir      string              `json:"state_dir"`       // empty: the user's state folder
+	Database      string              `json:"database"`        // empty: SQLite in StateDir
 	Auth          string              `json:"auth" form:"keyword"`
 	TLS           TLS                 `json:"tls,omitzero"`
 	Runtime       wire.Runtime        `json:"runtime" form:"keyword"`

@@ -50,6 +50,7 @@ func TestBadSettings(t *testing.T) {
 		"pool: {max_nodes: 1, min_idle: 2}":       `line 1: pool.min_idle: must not be over pool.max_nodes`,
 		"listen: 0.0.0.0:9280\nauth: none":        `line 2: auth: none is allowed on loopback only`,
 		"listen: :9280\nauth: none":               `line 2: auth: none is allowed on loopback only`,
+		"hosts: ['https://a.example']":            `line 1: hosts[0]: "https://a.example" is not a host's name`,
 		"listen: 9280":                            `line 1: listen: "9280" is not an address and a port`,
 		"runtime: podman":                         `line 1: runtime: "podman" is not known; write auto or docker or process`,
 		"database: mysql://u:secret@h/db":         `line 1: database: must be empty, or a URL such as postgres://`,

@@ -129,6 +129,9 @@ func asText(data []byte) ([]byte, error) {
 	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
 		return nil, &Error{Problem: "this is not UTF-8 text; save it as UTF-8"}
 	}
+	if bytes.HasPrefix(data, []byte("```")) {
+		return nil, &Error{Line: 1, Problem: "this begins with a Markdown fence; remove the lines of ```"}
+	}
 	return data, nil
 }
 

@@ -77,6 +77,8 @@ func TestErrorsNameTheLineTheFieldAndTheFix(t *testing.T) {
 		"words: [ls, ~]":                    `line 1: words[1]: this item has no value; remove it, or put it in quotes if it is text`,
 		"words: [[a]]":                      `line 1: words[0]: expected a single value, not a list`,
 		"name: a\nenv: {A:\u00a0b}":         `line 2: a no-break space follows a colon; type a plain space there, or write \u00a0 within double quotes`,
+		"env:\n\tA: b":                      `line 2: this is not valid YAML: it is indented with a tab; use spaces`,
+		"```yaml\nname: a\n```":             "line 1: this begins with a Markdown fence; remove the lines of ```",
 		"name: *star":                       `line 1: *star names no anchor above it; put it in quotes if it is text`,
 		"{\"name\":\n\"a\"":                 `line 2: this is not valid JSON: it ends too soon`,
 		"\xff\xfe\x00\xd8":                  `this is not UTF-8 text; save it as UTF-8`,

@@ -33,6 +33,17 @@ func ParseJSON(data []byte) ([]*Value, error) {
 	return values, nil
 }
 
+// CheckJSONSize holds a document that [encoding/json] is to decode to the limits of [ParseJSON], and
+// so refuses one that is malformed too. One that is too short to do any harm passes unread.
+func CheckJSONSize(data []byte) error {
+	const harmless = 64 << 10
+	if len(data) <= harmless {
+		return nil
+	}
+	_, err := ParseJSON(data)
+	return err
+}
+
 type jsonParser struct {
 	data    []byte
 	tokens  *json.Decoder

@@ -99,7 +99,11 @@ func checkNesting(tokens token.Tokens) error {
 
 func yamlError(err error) error {
 	if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
-		return &Error{Line: syntax.GetToken().Position.Line, Problem: "this is not valid YAML: " + syntax.GetMessage()}
+		message := syntax.GetMessage()
+		if strings.Contains(message, `'\t'`) || strings.Contains(message, "'\t'") {
+			message = "it is indented with a tab; use spaces"
+		}
+		return &Error{Line: syntax.GetToken().Position.Line, Problem: "this is not valid YAML: " + message}
 	}
 	return &Error{Problem: "this is not valid YAML: " + err.Error()}
 }

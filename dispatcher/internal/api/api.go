@@ -47,6 +47,8 @@ type server struct {
 	Parts
 	// keyLocks keep two submissions with one idempotency key from both being new.
 	keyLocks [64]sync.Mutex
+	intake   *intake
+	hosts    []string // see [hostsOf]
 }
 
 // A call is a request from a known caller.
@@ -54,6 +56,7 @@ type call struct {
 	*http.Request
 	w      http.ResponseWriter
 	caller api.Grant
+	body   *body
 	term   *leader.Term // of a route that is [server.led]
 }
 
@@ -106,9 +109,42 @@ func (s *server) routes() []route {
 	return append(routes, s.tesRoutes(owners, everyone)...)
 }
 
+// A Handler serves all routes.
+type Handler struct {
+	server *server
+	mux    *routeMux
+}
+
+// A routeMux remembers its patterns.
+type routeMux struct {
+	http.ServeMux
+	patterns []string
+}
+
+func (m *routeMux) HandleFunc(pattern string, serve func(http.ResponseWriter, *http.Request)) {
+	m.patterns = append(m.patterns, pattern)
+	m.ServeMux.HandleFunc(pattern, serve)
+}
+
+func (m *routeMux) Handle(pattern string, h http.Handler) { m.HandleFunc(pattern, h.ServeHTTP) }
+
+// Patterns returns the method and path of every route, so that the manual and the tests of access can be held to them.
+func (h *Handler) Patterns() []string { return slices.Clone(h.mux.patterns) }
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	if !h.server.intake.admit(w, req) {
+		return
+	}
+	if err := h.server.checkSite(req); err != nil {
+		h.server.fail(w, req, err)
+		return
+	}
+	h.mux.ServeHTTP(w, req)
+}
+
 // NewHandler returns the handler of all routes.
-func NewHandler(parts Parts) http.Handler {
-	s, mux := &server{Parts: parts}, http.NewServeMux()
+func NewHandler(parts Parts) *Handler {
+	s, mux := &server{Parts: parts, intake: newIntake(), hosts: hostsOf(parts.Config)}, &routeMux{}
 	for _, r := range s.routes() {
 		mux.HandleFunc(r.pattern, func(w http.ResponseWriter, req *http.Request) { s.fail(w, req, s.serve(r, call{Request: req, w: w})) })
 	}
@@ -125,8 +161,8 @@ func NewHandler(parts Parts) http.Handler {
 	dashboard.Register(mux)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeText(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, req *http.Request) { s.fail(w, req, s.ready(w, req)) })
-	mux.HandleFunc("/", func(w http.ResponseWriter, req *http.Request) { s.fail(w, req, noRoute(mux, w, req)) })
-	return mux
+	mux.ServeMux.HandleFunc("/", func(w http.ResponseWriter, req *http.Request) { s.fail(w, req, noRoute(&mux.ServeMux, w, req)) })
+	return &Handler{s, mux}
 }
 
 func (s *server) serve(r route, c call) (err error) {
@@ -139,6 +175,8 @@ func (s *server) serve(r route, c call) (err error) {
 	if err := checkQuery(c.Request, r.query); err != nil {
 		return err
 	}
+	c.body = &body{intake: s.intake, w: c.w, req: c.Request}
+	defer c.body.release()
 	return r.serve(c)
 }
 

@@ -4,7 +4,6 @@ import (
 	"crypto/subtle"
 	"errors"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -26,15 +25,8 @@ func (s *server) authenticate(req *http.Request) (api.Grant, error) {
 	} else if passed {
 		return api.Grant{}, leader.ErrNoLeader
 	}
-	// A browser may add credentials by itself, and with auth: none it needs none.
-	if err := new(http.CrossOriginProtection).Check(req); err != nil {
-		return api.Grant{}, problem(http.StatusForbidden, "a page of another site may not use this API")
-	}
 	admin := api.Grant{Owner: adminOwner, Role: api.Admin}
 	if s.Config.Auth == config.AuthNone {
-		if !config.IsLoopback((&url.URL{Host: req.Host}).Hostname()) {
-			return api.Grant{}, problem(http.StatusForbidden, "with auth: none, the server answers only to localhost or a loopback address")
-		}
 		return admin, nil
 	}
 	secret := secretOf(req)

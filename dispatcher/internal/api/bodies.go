@@ -11,39 +11,23 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
 	"github.com/berth-dispatch/berth/dispatcher/internal/reconcile"
 	"github.com/berth-dispatch/berth/lib/api"
-	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/document"
 )
-
-const maxBody = 32 * container.MiB
 
 // readBody decodes the body strictly, and also returns it as it came.
 func readBody[T any](c call) (T, []byte, error) {
 	var body T
-	data, err := c.bytes()
-	if err != nil {
-		return body, nil, err
-	}
-	values, err := document.ParseJSON(data)
-	if err != nil {
-		return body, nil, err
-	}
-	if len(values) != 1 {
-		return body, nil, problem(http.StatusBadRequest, "the body must be one JSON object")
-	}
-	err = document.Decode(values[0], &body)
+	data, err := c.body.parse(func(data []byte) error {
+		values, err := document.ParseJSON(data)
+		if err != nil {
+			return err
+		}
+		if len(values) != 1 {
+			return problem(http.StatusBadRequest, "the body must be one JSON object")
+		}
+		return document.Decode(values[0], &body)
+	})
 	return body, data, err
-}
-
-func (c call) bytes() ([]byte, error) {
-	data, err := io.ReadAll(http.MaxBytesReader(c.w, c.Body, int64(maxBody)))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, problem(http.StatusRequestEntityTooLarge, "the body is over %s; use count for like containers, or split it", maxBody)
-	}
-	if err != nil {
-		return nil, problem(http.StatusBadRequest, "reading the body: %v", err)
-	}
-	return data, nil
 }
 
 func reply[T any](c call, status int, body T) error {

@@ -41,11 +41,12 @@ func (s *server) oldServiceInfo(c call) error {
 }
 
 func (s *server) createTask(c call) error {
-	body, err := c.bytes()
-	if err != nil {
+	var request container.Request
+	var tags map[string]string
+	_, err := c.body.parse(func(data []byte) (err error) {
+		request, tags, err = tes.Parse(data)
 		return err
-	}
-	request, tags, err := tes.Parse(body)
+	})
 	if err == nil {
 		err = s.prepare(c, &request)
 	}

@@ -23,8 +23,13 @@ var files embed.FS
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
+// A Mux is what the dashboard needs of an [http.ServeMux].
+type Mux interface {
+	HandleFunc(pattern string, serve func(http.ResponseWriter, *http.Request))
+}
+
 // Register adds the page at / and its files under /assets/.
-func Register(mux *http.ServeMux) {
+func Register(mux Mux) {
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, req *http.Request) { serve(w, req, "index.html") })
 	mux.HandleFunc("GET /assets/", func(w http.ResponseWriter, req *http.Request) {
 		serve(w, req, strings.TrimPrefix(req.URL.Path, "/"))

@@ -39,6 +39,7 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		http.Error(w, "the dispatcher cannot use its database just now", http.StatusServiceUnavailable)
 		return
 	}
+	_ = http.NewResponseController(w).SetReadDeadline(time.Time{}) // a node's file may take any time; a failure shows when it is read
 	query := req.URL.Query()
 	l, err := r.Storage.Locate(owner, query.Get("url"))
 	if err == nil {

@@ -45,6 +45,9 @@ func Parse(body []byte) (r container.Request, tags map[string]string, err error)
 		Logs         json.RawMessage `json:"logs"`
 		CreationTime json.RawMessage `json:"creation_time"`
 	}
+	if err := document.CheckJSONSize(body); err != nil {
+		return r, nil, err
+	}
 	if err := json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &posted); err != nil {
 		return r, nil, malformed(err)
 	}
