@@ -12,7 +12,8 @@ import (
 )
 
 func (s *server) status(c call) error {
-	summary, warners := &step.Summary{}, []leader.Warner(nil)
+	var summary *step.Summary
+	var warners []leader.Warner
 	if term := s.Seat.Term(); term != nil {
 		summary, warners = term.Loop.Summary(), term.Warners
 	} else if stored, err := s.Store.Summary(c.Context()); err != nil {
