@@ -5,9 +5,11 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/api"
+	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 const (
@@ -21,11 +23,13 @@ const (
 // serveHTTP serves until ctx ends. It then answers every request that it has accepted, since
 // some engines fail on one that is lost; [http.Server.Shutdown] would drop those that it has yet to read.
 func serveHTTP(ctx context.Context, handler http.Handler, listener net.Listener, log *slog.Logger) error {
-	streams, endStreams := context.WithCancel(context.WithoutCancel(ctx))
+	requests, endRequests := context.WithCancel(context.WithoutCancel(ctx))
+	defer endRequests()
+	streams, endStreams := context.WithCancel(requests)
 	defer endStreams()
 	connections := api.NewConnections()
-	server := &http.Server{Handler: connections.Guard(handler), MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
-		BaseContext: func(net.Listener) context.Context { return streams },
+	server := &http.Server{Handler: connections.Guard(endingStreams(streams, handler)), MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		BaseContext: func(net.Listener) context.Context { return requests },
 		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		ConnContext: connections.Mark, ConnState: connections.Count}
 	defer server.Close()
@@ -40,4 +44,17 @@ func serveHTTP(ctx context.Context, handler http.Handler, listener net.Listener,
 		}
 	}
 	return nil
+}
+
+// endingStreams has the requests that may go on for ever end with ctx. Their clients ask again.
+func endingStreams(ctx context.Context, handler http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if path := r.URL.Path; strings.HasPrefix(path, wire.Path) || strings.HasSuffix(path, "/events") || strings.HasSuffix(path, "/logs") && r.URL.Query().Has("follow") {
+			stream, end := context.WithCancel(r.Context())
+			defer end()
+			defer context.AfterFunc(ctx, end)()
+			r = r.WithContext(stream)
+		}
+		handler.ServeHTTP(w, r)
+	})
 }

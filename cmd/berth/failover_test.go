@@ -2,6 +2,7 @@ package main
 
 import (
 	"database/sql"
+	"errors"
 	"fmt"
 	"strings"
 	"syscall"
@@ -86,7 +87,8 @@ func TestAFollowerServesAndTakesOver(t *testing.T) {
 		})
 		must(t, first.process.Process.Signal(syscall.SIGSTOP))
 		defer func() { _ = first.process.Process.Signal(syscall.SIGCONT) }()
-		must(t, obstacle.Rollback())
+		_, err = syscall.Wait4(first.process.Process.Pid, nil, syscall.WUNTRACED, nil) // until all of its threads have stopped
+		must(t, errors.Join(err, obstacle.Rollback()))
 
 		second.awaitStatus(leads)
 		first.touch("go")

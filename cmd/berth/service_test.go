@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/client"
@@ -100,6 +102,32 @@ func TestARestartRefusesNoPollWhileTheSocketIsHeld(t *testing.T) {
 	s.touch("go")
 	s.await(1, container.Complete)
 	same(t, read(s.path("started")), "1\n")
+}
+
+func TestARequestOutlastsTheStreamsOfADispatcherThatStops(t *testing.T) {
+	s := startServer(t, noNodes)
+	send := func(method, path string, body io.Reader) (*http.Response, error) {
+		req, _ := http.NewRequestWithContext(t.Context(), method, s.url+"/api/v1/"+path, body)
+		req.Header = http.Header{"Authorization": {"Bearer " + testToken}, "Idempotency-Key": {"k"}, "Expect": {"100-continue"}}
+		return (&http.Transport{DisableKeepAlives: true, ExpectContinueTimeout: time.Minute}).RoundTrip(req)
+	}
+	stream, err := send(http.MethodGet, "events", nil)
+	must(t, err)
+	defer stream.Body.Close()
+	body, rest := io.Pipe()
+	go func() {
+		fmt.Fprintf(rest, `{"containers":`)
+		fmt.Fprintf(rest, ` [`) // the first write is read before the server asks for the body
+		_ = s.process.Process.Signal(syscall.SIGTERM)
+		_, _ = io.Copy(io.Discard, stream.Body)
+		fmt.Fprintf(rest, `{"command": ["true"]}]}`)
+		_ = rest.Close()
+	}()
+	reply, err := send(http.MethodPost, "containers", body)
+	must(t, err)
+	defer reply.Body.Close()
+	same(t, reply.StatusCode, http.StatusCreated)
+	must(t, s.process.Wait())
 }
 
 func TestAFullDiskIsRefusedClearlyAndLosesNothing(t *testing.T) {

@@ -89,7 +89,7 @@ func (r Reason) For(index int) Reason {
 // do not know.
 type ReasonCode string
 
-// The reasons. docs/scheduling.md says what each means and what to do about it.
+// The reasons. docs/runbook.md says what each means and what to do about it.
 const (
 	Held            ReasonCode = "held"
 	Dependency      ReasonCode = "dependency"

@@ -27,9 +27,12 @@ func (s *server) visible(c call) (api.Container, error) {
 	return found, err
 }
 
+// redacted reports whether the caller may not read commands, environments or output.
+func (c call) redacted() bool { return c.caller.Role != api.Admin && c.caller.Role != api.User }
+
 // redact removes what the caller's role may not read.
 func (c call) redact(found *api.Container) {
-	if c.caller.Role != api.Admin && c.caller.Role != api.User {
+	if c.redacted() {
 		found.Command, found.Env, found.Executors, found.Inputs = nil, nil, nil, withoutContent(found.Inputs)
 		for i := range found.Inputs {
 			found.Inputs[i].URL = storage.Redacted(found.Inputs[i].URL)
@@ -78,7 +81,7 @@ func (s *server) listContainers(c call) error {
 	}
 	page := api.Containers{Containers: found}
 	if len(found) > limit {
-		page = api.Containers{Containers: found[:limit], NextCursor: cursorOf(int64(found[limit-1].ID))}
+		page = api.Containers{Containers: found[:limit], NextCursor: cursorOf(found[limit-1].ID)}
 	}
 	for i := range page.Containers {
 		c.redact(&page.Containers[i])

@@ -41,8 +41,10 @@ func (s *server) history(c call) error {
 	if err != nil {
 		return err
 	}
-	for i := 0; i < len(history.Samples) && c.caller.Role == api.User; i++ {
-		clear(history.Samples[i].Buckets)
+	if c.caller.Role == api.User {
+		for _, sample := range history.Samples {
+			clear(sample.Buckets)
+		}
 	}
 	return reply(c, http.StatusOK, history)
 }

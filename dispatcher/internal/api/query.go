@@ -140,9 +140,4 @@ func (q *query) labels() map[string]string {
 	return labels
 }
 
-func cursorOf(last int64) string {
-	if last == 0 {
-		return ""
-	}
-	return strconv.FormatInt(last, 10)
-}
+func cursorOf(last container.ID) string { return strconv.FormatInt(int64(last), 10) }

@@ -81,6 +81,7 @@ func (s *server) reserveForInputs(ctx context.Context, requests []container.Requ
 			}
 		}
 	}
+	// Holding every turn means that every measurement has ended.
 	for taken := 0; taken < measuresAtOnce && takeTurn(); taken++ {
 	}
 	for i := range requests {

@@ -70,8 +70,7 @@ func (s *server) createTask(c call) error {
 }
 
 func (c call) viewer(q *query) tes.Viewer {
-	return tes.Viewer{View: param(q, "view", "MINIMAL, BASIC or FULL", tes.ParseView), Agent: c.UserAgent(),
-		Redacted: c.caller.Role != api.Admin && c.caller.Role != api.User}
+	return tes.Viewer{View: param(q, "view", "MINIMAL, BASIC or FULL", tes.ParseView), Agent: c.UserAgent(), Redacted: c.redacted()}
 }
 
 // glanceAt returns a task by its id. Another user's is as good as absent.
@@ -139,7 +138,7 @@ func (s *server) listTasks(c call) error {
 	}
 	var page tes.Page
 	if len(glances) > limit {
-		glances, page.NextPageToken = glances[:limit], cursorOf(int64(glances[limit-1].ID))
+		glances, page.NextPageToken = glances[:limit], cursorOf(glances[limit-1].ID)
 	}
 	var err error
 	if page.Tasks, err = s.showTasks(c, viewer, glances); err != nil {
