@@ -6,7 +6,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # Property tests are seeded. Give another seed to look further.
 export RAPID_SEED ?= 1
 
-.PHONY: build demo test test-engines seeds soak bench fuzz dist lint clean
+.PHONY: build demo test test-engines test-postgres chaos seeds soak bench fuzz dist lint clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/berth ./cmd/berth
@@ -25,6 +25,14 @@ test:
 test-engines:
 	CI=true go test $(GO_TEST_FLAGS) -v -run='^Test(Sprocket|Cromwell|Snakemake)$$' ./cmd/berth -engines
 
+# The end-to-end tests, with PostgreSQL for every dispatcher whose test names no database. RUN picks some of them.
+test-postgres:
+	BERTH_TEST_DATABASE=postgres go test $(GO_TEST_FLAGS) -run='$(RUN)' ./cmd/berth
+
+# Each run takes a new seed, and prints it. SEED gives one again.
+chaos:
+	CI=true go test $(GO_TEST_FLAGS) -timeout=1h -v -run='^TestChaos$$' ./cmd/berth -chaos.containers=10000 -chaos.repeats=5 -chaos.seed=$(or $(SEED),0)
+
 # These run on one goroutine each, so the race detector would only slow them.
 seeds:
 	go test -count=1 -run='^TestSoak$$' ./dispatcher/internal/sim -seeds=300
@@ -35,6 +43,8 @@ soak:
 # The folder of public traces that docs/simulation.md names. A benchmark whose trace is not there is skipped.
 BERTH_TRACES ?= $(CURDIR)/../shared/data
 
+# DATABASE=postgres puts the dispatchers on PostgreSQL.
+bench: export BERTH_TEST_DATABASE = $(DATABASE)
 bench:
 	go test -run='^$$' -bench=SubmitToRunning -benchtime=2000x ./cmd/berth
 	go test -run='^$$' -bench='Bulk|SingleSubmits|Release|NoOps|Million|TES|LargeFile' -benchtime=1x -timeout=30m ./cmd/berth

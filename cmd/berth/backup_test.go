@@ -87,7 +87,8 @@ func TestARestoreThatTakesOverKeepsTheNodesAndRunsNothingTwiceAtOnce(t *testing.
 	s.await(1, container.Complete)
 	_ = s.stop(syscall.SIGKILL)
 
-	must(t, os.WriteFile(s.path("berth.yaml"), []byte(strings.Replace(read(s.path("berth.yaml")), "./state", "./restored", 1)), 0o600))
+	anew := strings.NewReplacer("./state", "./restored", "database: '"+s.database, "database: '"+realpart.DefaultDatabase(t))
+	must(t, os.WriteFile(s.path("berth.yaml"), []byte(anew.Replace(read(s.path("berth.yaml")))), 0o600))
 	s.run("restore -c berth.yaml --take-over backup", "")
 	s.start()
 	s.run("release --all", "")

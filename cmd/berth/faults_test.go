@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"database/sql"
 	"errors"
 	"fmt"
 	"net/http"
@@ -155,10 +154,9 @@ func TestWithTheDatabaseDownCallersGet503AndContainersRunOn(t *testing.T) {
 func TestADamagedRequestIsSetAsideAndTheRestGoesOn(t *testing.T) {
 	s := startServer(t, twoSlots)
 	_, err := s.Submit(t.Context(), container.Request{Command: []string{"true"}, Hold: true})
-	database, openErr := sql.Open("sqlite", "file:"+s.path("state/berth.db")+"?_pragma=busy_timeout(5000)")
-	must(t, errors.Join(err, openErr))
-	_, err = database.ExecContext(t.Context(), `UPDATE container_groups SET request = '{'`)
-	must(t, errors.Join(err, database.Close()))
+	must(t, err)
+	_, err = s.openDatabase().ExecContext(t.Context(), `UPDATE container_groups SET request = '{'`)
+	must(t, err)
 	_, err = s.Release(t.Context(), api.Change{All: true})
 	must(t, err)
 	s.shell(1, "true")

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"os"
 	"os/exec"
@@ -27,14 +28,20 @@ const (
 // also watches the dispatchers and agents that the tests start.
 func TestMain(m *testing.M) {
 	_ = os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0")
-	testscript.Main(m, map[string]func(){"berth": main})
+	testscript.Main(suite{m}, map[string]func(){"berth": main})
 }
+
+// A suite is the tests, with the database that BERTH_TEST_DATABASE asks for.
+type suite struct{ *testing.M }
+
+func (s suite) Run() int { return realpart.WithSharedPostgres(s.M.Run) }
 
 // A server is a real "berth serve" process.
 type server struct {
 	*client.Client
 	t                 testing.TB
 	program, dir, url string
+	database          string // the one that it was given, if its settings name none; empty for SQLite
 	env               []string
 	process           *exec.Cmd
 }
@@ -50,6 +57,10 @@ func startProgram(t testing.TB, program, settings string, env ...string) *server
 	s.Client = client.New(s.url, testToken)
 	s.env = append([]string{"BERTH_URL=" + s.url, "BERTH_TOKEN=" + testToken, "BERTH_ADMIN_TOKEN=" + testToken,
 		"DOCKER_HOST=unix://" + s.path("no-engine")}, env...)
+	if !strings.Contains("\n"+settings, "\ndatabase:") {
+		s.database = realpart.DefaultDatabase(t)
+		settings = "database: '" + s.database + "'\n" + settings
+	}
 	must(t, os.WriteFile(s.path("berth.yaml"), fmt.Appendf(nil, "listen: %s\nstate_dir: ./state\n%s", address, strings.NewReplacer("ADDRESS", address, "FOLDER", s.dir).Replace(settings)), 0o600))
 	t.Cleanup(s.cleanUp)
 	s.start()
@@ -64,6 +75,18 @@ func must(t testing.TB, err error) {
 }
 
 func (s *server) path(name string) string { return filepath.Join(s.dir, name) }
+
+// openDatabase connects to the database of a server whose settings name none.
+func (s *server) openDatabase() *sql.DB {
+	driver, source := "postgres", s.database
+	if source == "" {
+		driver, source = "sqlite", "file:"+s.path("state/berth.db")+"?_pragma=busy_timeout(5000)&_pragma=synchronous(FULL)"
+	}
+	db, err := sql.Open(driver, source)
+	must(s.t, err)
+	s.t.Cleanup(func() { must(s.t, db.Close()) })
+	return db
+}
 
 func (s *server) command(args ...string) *exec.Cmd {
 	command := exec.CommandContext(context.Background(), s.program, args...)

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"io"
@@ -69,20 +68,18 @@ func BenchmarkBulk(b *testing.B) {
 	program := realpart.Program(b)
 	s, bare := startProgram(b, program, noNodes), startProgram(b, program, noNodes)
 	must(b, bare.stop(syscall.SIGTERM))
-	db, err := sql.Open("sqlite", bare.path("state/berth.db")+"?_pragma=synchronous(FULL)")
-	must(b, err)
-	defer db.Close()
+	db := bare.openDatabase()
 	times := map[string][]time.Duration{}
 	measure := func(name string, do func()) { times[name] = append(times[name], timed(do)) }
 	statement := func(query string, round int) func() {
 		return func() { _, err := db.ExecContext(b.Context(), query, round*count+1, (round+1)*count); must(b, err) }
 	}
 	for round := range 5 {
-		measure("insert", statement(`WITH RECURSIVE ids (id) AS (SELECT ? UNION ALL SELECT id + 1 FROM ids WHERE id < ?)
+		measure("insert", statement(`WITH RECURSIVE ids (id) AS (SELECT CAST($1 AS BIGINT) UNION ALL SELECT id + 1 FROM ids WHERE id < $2)
 			INSERT INTO containers (id, group_id, class_id, state, reason, message) SELECT id, 1, 1, 'queued', '', '' FROM ids`, round))
 		measure("submit", func() { s.submitAll(container.Request{Command: trivial, Count: count}) })
 		measure("update", statement(`UPDATE containers SET state = 'cancelled', ended_at = 1800000000000000000,
-			outcome = 'cancelled', outcome_message = 'it was cancelled' WHERE id BETWEEN ? AND ?`, round))
+			outcome = 'cancelled', outcome_message = 'it was cancelled' WHERE id BETWEEN $1 AND $2`, round))
 		measure("cancel", s.cancelAll)
 	}
 	apart := slices.Repeat([]container.Request{{Command: trivial}}, count)

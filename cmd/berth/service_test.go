@@ -133,7 +133,7 @@ func TestARequestOutlastsTheStreamsOfADispatcherThatStops(t *testing.T) {
 func TestAFullDiskIsRefusedClearlyAndLosesNothing(t *testing.T) {
 	disk := t.TempDir()
 	smallDisk(t, disk, "12m")
-	s := startServer(t, noNodes)
+	s := startServer(t, noNodes+"database: ''")
 	must(t, s.stop(syscall.SIGTERM))
 	must(t, os.RemoveAll(s.path("state")))
 	must(t, os.Symlink(disk, s.path("state")))
