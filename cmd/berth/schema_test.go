@@ -43,11 +43,12 @@ func TestADatabaseFromANewerBerthIsRefusedUntouched(t *testing.T) {
 }
 
 // TestRecordADatabase makes a fixture for package queue, whose test requires rows in every table.
+// It is made on PostgreSQL, since only there are dispatchers enrolled.
 func TestRecordADatabase(t *testing.T) {
 	if *newDatabaseFixture == "" {
 		t.Skip("it runs only with -record-database")
 	}
-	s := startServer(t, `database: ''
+	s := startServer(t, "database: "+realpart.StartPostgres(t).NewDatabase(t)+`
 runtime: process
 instance_types: [{name: small, cpus: 2, memory: 4GiB, disk: 10GiB, price: 360}]
 storage: {allow: [FOLDER/data]}
