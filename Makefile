@@ -47,7 +47,7 @@ BERTH_TRACES ?= $(CURDIR)/../shared/data
 bench: export BERTH_TEST_DATABASE = $(DATABASE)
 bench:
 	go test -run='^$$' -bench=SubmitToRunning -benchtime=2000x ./cmd/berth
-	go test -run='^$$' -bench='Bulk|SingleSubmits|Release|NoOps|Million|TES|LargeFile' -benchtime=1x -timeout=30m ./cmd/berth
+	go test -run='^$$' -bench='Bulk|SingleSubmits|Release|NoOps|Million|TES|LargeFile|Failover' -benchtime=1x -timeout=30m ./cmd/berth
 	go test -run='^$$' -bench=. -benchtime=20x ./dispatcher/internal/step
 	go test -run='^$$' -bench=LongStall -benchtime=1x ./dispatcher/internal/sim
 	BERTH_TRACES=$(BERTH_TRACES) go test -run='^$$' -bench=. -benchtime=1x -v ./dispatcher/replay

@@ -111,7 +111,7 @@ func TestARequestOutlastsTheStreamsOfADispatcherThatStops(t *testing.T) {
 		req.Header = http.Header{"Authorization": {"Bearer " + testToken}, "Idempotency-Key": {"k"}, "Expect": {"100-continue"}}
 		return (&http.Transport{DisableKeepAlives: true, ExpectContinueTimeout: time.Minute}).RoundTrip(req)
 	}
-	stream, err := send(http.MethodGet, "events", nil)
+	stream, err := send(http.MethodGet, "events", nil) //nolint:bodyclose // it is closed below, which the goroutine hides from the linter
 	must(t, err)
 	defer stream.Body.Close()
 	body, rest := io.Pipe()

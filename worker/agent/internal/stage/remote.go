@@ -177,7 +177,7 @@ func ask[T any](ctx context.Context, a *Area, verb wire.Verb, at place, query ur
 
 // signed makes one request of S3, for which the dispatcher signs.
 func (a *Area) signed(ctx context.Context, verb wire.Verb, method string, at place, query url.Values, r request) (*http.Response, error) {
-	to, err := answer[string](a.call(ctx, verb, at, query, request{})) //nolint:bodyclose // answer closes it
+	to, err := answer[string](a.call(ctx, verb, at, query, request{}))
 	if err != nil {
 		return nil, err
 	}
