@@ -14,10 +14,15 @@ build:
 demo: build
 	bin/berth demo
 
+# A simulation runs on one goroutine, so the race detector would only slow it, some fifteen times.
+SIMULATIONS := ./dispatcher/internal/sim ./dispatcher/replay
+CONCURRENT = $(filter-out $(shell go list $(SIMULATIONS)),$(shell go list ./...))
+
 # A test that lacks a real part adds a line to the file that BERTH_TEST_SKIPS names.
 test:
 	@skips=$$(mktemp); \
-	BERTH_TEST_SKIPS=$$skips go test $(GO_TEST_FLAGS) ./...; status=$$?; \
+	BERTH_TEST_SKIPS=$$skips go test $(GO_TEST_FLAGS) $(CONCURRENT); status=$$?; \
+	BERTH_TEST_SKIPS=$$skips go test $(GO_TEST_FLAGS) -race=false $(SIMULATIONS) || status=$$?; \
 	if [ -s $$skips ]; then echo; echo "Skipped for want of a real part:"; sort $$skips | sed 's/^/  /'; fi; \
 	rm -f $$skips; exit $$status
 
@@ -33,7 +38,6 @@ test-postgres:
 chaos:
 	CI=true go test $(GO_TEST_FLAGS) -timeout=1h -v -run='^TestChaos$$' ./cmd/berth -chaos.containers=10000 -chaos.repeats=5 -chaos.seed=$(or $(SEED),0)
 
-# These run on one goroutine each, so the race detector would only slow them.
 seeds:
 	go test -count=1 -run='^TestSoak$$' ./dispatcher/internal/sim -seeds=300
 
