@@ -14,7 +14,7 @@ build:
 demo: build
 	bin/berth demo
 
-# A simulation runs on one goroutine, so the race detector would only slow it, some fifteen times.
+# A simulation runs on one goroutine, so the race detector would only slow it.
 SIMULATIONS := ./dispatcher/internal/sim ./dispatcher/replay
 CONCURRENT = $(filter-out $(shell go list $(SIMULATIONS)),$(shell go list ./...))
 
