@@ -195,16 +195,8 @@ func (p *tap) replay(ctx context.Context, transcript string, shared bool) {
 func (p *tap) expect(ctx context.Context, dispatcher *websocket.Conn, recorded []byte, orders []any) []any {
 	var want any
 	must(p.t, json.Unmarshal(recorded, &want))
-	butForNewFields := cmp.FilterPath(func(path cmp.Path) bool {
-		field, ok := path.Last().(cmp.MapIndex)
-		if !ok {
-			return false
-		}
-		old, _ := field.Values()
-		return !old.IsValid()
-	}, cmp.Ignore())
 	for {
-		if i := slices.IndexFunc(orders, func(got any) bool { return cmp.Equal(want, got, butForNewFields) }); i >= 0 {
+		if i := slices.IndexFunc(orders, func(got any) bool { return cmp.Equal(want, got, realpart.ButForNewFields()) }); i >= 0 {
 			return slices.Delete(orders, i, i+1)
 		}
 		_, message, err := dispatcher.Read(ctx)

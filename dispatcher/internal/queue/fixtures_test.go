@@ -144,15 +144,7 @@ func (f *fixture) expectRecorded(file string, answers map[string]any) {
 	f.must(err)
 	var want, got any
 	f.must(errors.Join(json.Unmarshal(recorded, &want), json.Unmarshal(text, &got)))
-	butForNewFields := cmp.FilterPath(func(path cmp.Path) bool {
-		field, ok := path.Last().(cmp.MapIndex)
-		if !ok {
-			return false
-		}
-		old, _ := field.Values()
-		return !old.IsValid()
-	}, cmp.Ignore())
-	if diff := cmp.Diff(want, got, butForNewFields, cmpopts.EquateApprox(0, 1e-9)); diff != "" { // sums of costs round by their order
+	if diff := cmp.Diff(want, got, realpart.ButForNewFields(), cmpopts.EquateApprox(0, 1e-9)); diff != "" { // sums of costs round by their order
 		f.Errorf("(-recorded +now)\n%s", diff)
 	}
 }
