@@ -17,7 +17,7 @@ func (s *Store) Ancestors(ctx context.Context, named step.Selector) (ancestors [
 		return nil, nil
 	}
 	err = s.state.read(ctx, func(t tx) error {
-		owning, err := allOf[container.GroupID](t, `SELECT DISTINCT group_id FROM containers WHERE id IN (%s)`, named.IDs)
+		owning, err := allOf[container.GroupID](t, `SELECT DISTINCT group_id FROM containers WHERE id %s`, named.IDs)
 		if err != nil {
 			return err
 		}
@@ -27,7 +27,7 @@ func (s *Store) Ancestors(ctx context.Context, named step.Selector) (ancestors [
 			Unfinished     bool
 		}](t, `SELECT id, first_id, last_id, owner, request,
 			EXISTS (SELECT 1 FROM containers c WHERE c.state IN `+unfinished+` AND c.id BETWEEN g.first_id AND g.last_id) AS unfinished
-			FROM container_groups g WHERE id IN (%s) AND EXISTS (SELECT 1 FROM containers c WHERE c.id = g.first_id) ORDER BY id`, append(owning, named.Groups...))
+			FROM container_groups g WHERE id %s AND EXISTS (SELECT 1 FROM containers c WHERE c.id = g.first_id) ORDER BY id`, append(owning, named.Groups...))
 		for _, row := range rows {
 			r, _ := parseRequest(row.Request) // a damaged one has no name
 			a := step.Ancestor{Span: row.span(), Owner: row.Owner, Name: r.Name, FirstIndex: r.FirstIndex, Ended: !row.Unfinished}

@@ -5,6 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/jmoiron/sqlx"
 
@@ -19,47 +22,40 @@ const block = 1024
 const (
 	updateHead = `UPDATE cluster SET commits = ?, last_step = ?, last_container = ?, last_group = ?, last_class = ?,
 		last_node = ?, last_launch = ?, last_transition = ?, last_decision = ?, taking_over = ? WHERE term = ?`
-	insertReceipt    = `INSERT INTO receipts (owner, idempotency_key, digest, first_group, last_group) VALUES (?, ?, ?, ?, ?)`
 	insertContainers = `WITH RECURSIVE ids (id) AS (SELECT CAST(? AS BIGINT) UNION ALL SELECT id + 1 FROM ids WHERE id < ?)
 		INSERT INTO containers (id, group_id, class_id, state, reason, message, awaits) SELECT id, ?, ?, ?, ?, ?, ? FROM ids`
-	updateContainers = `UPDATE containers SET class_id = ?, state = ?, reason = ?, message = ?, node_id = ?, attempts = ?, faults = ?,
-		awaits = ?, interruptions = ?, cost = ?, cost_per_hour = ?, placed_at = ?,
-		cancelling = ?, started_at = ?, ended_at = ?, exit_code = ?, outcome = ?, outcome_message = ? WHERE id BETWEEN ? AND ?`
-	insertLaunch = `INSERT INTO launches (id, created_at, secret, request) VALUES (?, ?, ?, ?)`
-	upsertNode   = `INSERT INTO nodes (id, launch_id, instance_id, offering, state, held, size, key_hash, cause, message, created_at, joined_at, since)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-		ON CONFLICT (id) DO UPDATE SET instance_id = excluded.instance_id, state = excluded.state, held = excluded.held,
-			size = excluded.size, key_hash = excluded.key_hash, cause = excluded.cause, message = excluded.message,
-			joined_at = excluded.joined_at, since = excluded.since`
-	deleteNode = `DELETE FROM nodes WHERE id = ?`
-	upsertSize = `INSERT INTO type_sizes (type, nominal, reported) VALUES (?, ?, ?)
+	updateContainers = `UPDATE containers SET (` + statusColumns + `) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE id BETWEEN ? AND ?`
+	insertLaunch     = `INSERT INTO launches (id, created_at, secret, request) VALUES (?, ?, ?, ?)`
+	deleteNode       = `DELETE FROM nodes WHERE id = ?`
+	upsertSize       = `INSERT INTO type_sizes (type, nominal, reported) VALUES (?, ?, ?)
 		ON CONFLICT (type) DO UPDATE SET nominal = excluded.nominal, reported = excluded.reported`
 	upsertUse = `INSERT INTO recent_use (owner, mean, at) VALUES (?, ?, ?) ON CONFLICT (owner) DO UPDATE SET mean = excluded.mean, at = excluded.at`
 	extendLog = `INSERT INTO event_logs (owner, path, next_id, last_id, lowest, highest) VALUES (?, ?, ?, ?, ?, ?)
 		ON CONFLICT (owner, path) DO UPDATE SET last_id = excluded.last_id,
 			lowest = CASE WHEN excluded.lowest < event_logs.lowest THEN excluded.lowest ELSE event_logs.lowest END,
 			highest = CASE WHEN excluded.highest > event_logs.highest THEN excluded.highest ELSE event_logs.highest END`
-	insertSummary = `INSERT INTO summaries (at, turn, summary) VALUES (?, ?, ?)`
-	insertMenu    = `INSERT INTO menus (at, types) VALUES (?, ?)`
-	beginStall    = `INSERT INTO stalls (began_at, reason, message, ended_at) VALUES (?, ?, ?, 0) ON CONFLICT (began_at, reason) DO UPDATE SET ended_at = 0`
-	endStall      = `UPDATE stalls SET ended_at = ? WHERE reason = ? AND ended_at = 0`
-	advanceLog    = `UPDATE event_logs SET next_id = ? WHERE owner = ? AND path = ?`
-	finishLog     = `DELETE FROM event_logs WHERE owner = ? AND path = ? AND next_id > last_id`
+	insertMenu = `INSERT INTO menus (at, types) VALUES (?, ?)`
+	beginStall = `INSERT INTO stalls (began_at, reason, message, ended_at) VALUES (?, ?, ?, 0) ON CONFLICT (began_at, reason) DO UPDATE SET ended_at = 0`
+	endStall   = `UPDATE stalls SET ended_at = ? WHERE reason = ? AND ended_at = 0`
+	advanceLog = `UPDATE event_logs SET next_id = ? WHERE owner = ? AND path = ?`
+	finishLog  = `DELETE FROM event_logs WHERE owner = ? AND path = ? AND next_id > last_id`
 )
 
-func (s *Store) prepare(ctx context.Context) (err error) {
-	queries := []string{updateHead, insertReceipt, insertContainers, updateContainers, insertLaunch, upsertNode, deleteNode, upsertSize,
-		insertSummary, insertMenu, beginStall, endStall, upsertUse, extendLog, advanceLog, finishLog, purgeContainers, purgeTransitions, purgeGroups, purgeLabels, purgeReceipts}
-	s.inserts = insertStatements()
-	for _, sizes := range s.inserts {
-		queries = append(queries, sizes[:]...)
+// prepare keeps for good the statements that the last commit was the first to use.
+// That cannot be done within a commit, which holds the one connection.
+func (s *Store) prepare(ctx context.Context) {
+	for _, query := range s.unprepared {
+		s.statements[query], _ = s.state.writer.PreparexContext(ctx, forCommit(s.state.writer, query)) // else the next commit to use it tells why not
 	}
-	for _, query := range queries {
-		if s.statements[query], err = s.state.writer.PreparexContext(ctx, s.state.writer.Rebind(query)); err != nil {
-			return err
-		}
+}
+
+// forCommit words a statement for its database. SQLite is told not to undo one that fails,
+// which spares it a journal of each: the whole commit is undone anyway.
+func forCommit(db sqlx.ExtContext, query string) string {
+	if db.DriverName() == postgres {
+		return db.Rebind(query)
 	}
-	return nil
+	return strings.NewReplacer("INSERT INTO", "INSERT OR FAIL INTO", "UPDATE containers", "UPDATE OR FAIL containers").Replace(query)
 }
 
 // Commits returns how many commits the database had taken, at the last Load or
@@ -70,23 +66,21 @@ func (s *Store) Commits() int64 { return s.head.Commits }
 // Commit stores the changes of one step, all or none. It fails with ErrDeposed
 // if this dispatcher's term is over.
 func (s *Store) Commit(ctx context.Context, changes *step.Changes) error {
-	c := commit{prepared: s.statements, inserts: &s.inserts, bound: map[string]*sqlx.Stmt{}, head: s.head, at: nanosOf(changes.At)}
+	c := commit{prepared: s.statements, bound: map[string]*sqlx.Stmt{}, head: s.head, at: nanosOf(changes.At)}
+	s.prepare(ctx)
 	// The context bounds the transaction. Each statement is spared the cost of watching it too.
 	err := s.state.write(ctx, func(t tx) error {
 		c.tx = tx{t.Tx, context.WithoutCancel(ctx)}
 		c.storeWork(changes)
 		c.storePool(changes)
 		c.storeReasons(changes)
-		for t := range tables {
-			c.flush(t)
-		}
 		c.storeLogs(changes, s.head.LastTransition+1)
 		c.purge(changes.Purges)
 		c.head.TakingOver = c.head.TakingOver && !changes.TookOver
 		c.storeHead()
 		return c.err
 	})
-	if err != nil {
+	if s.unprepared = c.unprepared; err != nil {
 		return fmt.Errorf("committing: %w", cmp.Or(s.checkTerm(ctx), err))
 	}
 	s.head = c.head
@@ -106,7 +100,7 @@ func (s *Store) checkTerm(ctx context.Context) error {
 type commit struct {
 	tx
 	prepared, bound map[string]*sqlx.Stmt
-	inserts         *[tables][insertSizes]string
+	unprepared      []string
 	rows            [tables][]any // not yet inserted
 	head            head
 	at              nanos
@@ -118,8 +112,15 @@ func (c *commit) run(query string, args ...any) (rows int64) {
 	if c.err != nil {
 		return 0
 	}
-	if c.bound[query] == nil {
+	switch {
+	case c.bound[query] != nil:
+	case c.prepared[query] != nil:
 		c.bound[query] = c.StmtxContext(c.ctx, c.prepared[query])
+	default:
+		if c.bound[query], c.err = c.PreparexContext(c.ctx, forCommit(c.Tx, query)); c.err != nil {
+			return 0
+		}
+		c.unprepared = append(c.unprepared, query)
 	}
 	result, err := c.bound[query].ExecContext(c.ctx, args...)
 	if c.err = err; err == nil {
@@ -131,7 +132,7 @@ func (c *commit) run(query string, args ...any) (rows int64) {
 func (c *commit) storeHead() {
 	h := &c.head
 	h.Commits, h.LastStep = h.Commits+1, c.at
-	rows := c.run(updateHead, h.Commits, h.LastStep, h.LastContainer, h.LastGroup, h.LastClass,
+	rows := c.runLast(updateHead, h.Commits, h.LastStep, h.LastContainer, h.LastGroup, h.LastClass,
 		h.LastNode, h.LastLaunch, h.LastTransition, h.LastDecision, h.TakingOver, h.Term)
 	if c.err == nil && rows != 1 {
 		c.err = ErrDeposed
@@ -149,15 +150,40 @@ func (c *commit) storeWork(changes *step.Changes) {
 		c.run(upsertUse, use.Owner, use.Mean, nanosOf(use.At))
 	}
 	for _, r := range changes.Receipts {
-		c.run(insertReceipt, r.Owner, r.Key, r.Digest, r.FirstGroup, r.FirstGroup+container.GroupID(r.Groups-1))
+		c.insert(receiptRows, r.Owner, r.Key, r.Digest, r.FirstGroup, r.FirstGroup+container.GroupID(r.Groups-1))
 	}
-	for i := range changes.Transitions {
-		t := &changes.Transitions[i]
-		c.run(updateContainers, t.Class, t.State, t.Reason.Code, storable(t.Reason.Message), t.Node, t.Attempts, t.Faults,
-			t.Awaits, t.Interruptions, t.Cost, t.Rate, nanosOf(t.Placed),
-			t.Cancelling, nanosOf(t.Started), nanosOf(t.Ended), t.ExitCode, t.Outcome.Code, storable(t.Outcome.Message), t.First, t.Last)
+	c.storeTransitions(changes.Transitions)
+}
+
+// storeTransitions gives a long run of containers its status in one statement.
+// The rest share statements, in which each has only its last.
+func (c *commit) storeTransitions(transitions []step.Transition) {
+	const longRun = 8
+	latest := map[container.ID]*step.Status{}
+	for i := range transitions {
+		t := &transitions[i]
+		c.flush(containerRows) // it may be of a new one
 		c.remember(t)
+		if t.Last-t.First+1 < longRun {
+			for id := t.First; id <= t.Last; id++ {
+				latest[id] = &t.Status
+			}
+			continue
+		}
+		for id := t.First; id <= t.Last && len(latest) > 0; id++ {
+			delete(latest, id)
+		}
+		c.run(updateContainers, append(valuesOf(&t.Status), t.First, t.Last)...)
 	}
+	for _, id := range slices.Sorted(maps.Keys(latest)) {
+		c.insert(statusRows, append(valuesOf(latest[id]), id, 0)...) // its row is there, and keeps its group
+	}
+}
+
+// valuesOf returns those of statusColumns.
+func valuesOf(s *step.Status) []any {
+	return []any{s.Class, s.State, s.Reason.Code, storable(s.Reason.Message), s.Node, s.Attempts, s.Faults, s.Awaits, s.Interruptions, s.Cost, s.Rate, nanosOf(s.Placed),
+		s.Cancelling, nanosOf(s.Started), nanosOf(s.Ended), s.ExitCode, s.Outcome.Code, storable(s.Outcome.Message)}
 }
 
 func (c *commit) storeGroups(groups []step.Group) {
@@ -180,7 +206,6 @@ func (c *commit) storeGroups(groups []step.Group) {
 		submitted = step.AppendTransition(submitted, &step.Transition{First: g.First, Last: last, Status: *s, Note: "submitted"})
 		c.head.LastGroup, c.head.LastContainer = g.Group, last
 	}
-	c.flush(containerRows) // transitions update them
 	for i := range submitted {
 		c.remember(&submitted[i])
 	}
@@ -213,11 +238,12 @@ func (c *commit) storePool(changes *step.Changes) {
 		c.head.LastLaunch = l.ID()
 	}
 	for _, n := range changes.Nodes {
-		c.run(upsertNode, n.ID, n.Launch, n.Instance, asJSON[cloud.Offering]{n.Offering}, n.State, n.Held, asJSON[container.Resources]{n.Size},
-			n.KeyHash, n.Cause.Code, storable(n.Cause.Message), nanosOf(n.Created), nanosOf(n.Joined), nanosOf(n.Since))
+		c.insert(nodeRows, n.ID, n.Launch, asJSON[cloud.Offering]{n.Offering}, nanosOf(n.Created), n.Instance, n.State, n.Held,
+			asJSON[container.Resources]{n.Size}, n.KeyHash, n.Cause.Code, storable(n.Cause.Message), nanosOf(n.Joined), nanosOf(n.Since))
 		c.head.LastNode = max(c.head.LastNode, n.ID)
 	}
 	for _, id := range changes.Dropped {
+		c.flush(nodeRows)
 		c.run(deleteNode, id)
 	}
 	for _, charge := range changes.Charges {
@@ -239,7 +265,7 @@ func (c *commit) storeReasons(changes *step.Changes) {
 		c.insert(decisionRows, c.head.LastDecision, c.at, d.Action, d.Reason, storable(d.Message), d.Node, d.Type, d.Count, d.First, d.Last, d.Class)
 	}
 	if changes.Summary != nil {
-		c.run(insertSummary, c.at, changes.Turn, asJSON[*step.Summary]{changes.Summary})
+		c.insert(summaryRows, c.at, changes.Turn, asJSON[*step.Summary]{changes.Summary})
 	}
 	for _, stall := range changes.Recovered {
 		c.run(endStall, c.at, stall.Code)

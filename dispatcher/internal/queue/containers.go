@@ -43,7 +43,7 @@ func view(t tx, ids []container.ID) ([]api.Container, error) {
 		bill                                                                    step.Bill
 	)
 	err := eachOf(t, `SELECT id, group_id, class_id, node_id, attempts, interruptions, started_at, ended_at, placed_at,
-		state, reason, message, outcome, outcome_message, cancelling, exit_code, cost, cost_per_hour FROM containers WHERE id IN (%s) ORDER BY id`, ids,
+		state, reason, message, outcome, outcome_message, cancelling, exit_code, cost, cost_per_hour FROM containers WHERE id %s ORDER BY id`, ids,
 		[]any{&id, &group, &class, &node, &attempts, &interruptions, &started, &ended, &placed,
 			&state, &reason, &message, &outcome, &outcomeMessage, &cancelling, &exitCode, &bill.Cost, &bill.Rate}, func() {
 			bill.Placed = nanos(placed).time()
@@ -77,7 +77,7 @@ func classesOf(t tx, ids []step.ClassID) (map[step.ClassID]step.ClassKey, error)
 	rows, err := allOf[struct {
 		ID step.ClassID
 		classRow
-	}](t, `SELECT * FROM classes WHERE id IN (%s)`, ids)
+	}](t, `SELECT * FROM classes WHERE id %s`, ids)
 	classes := make(map[step.ClassID]step.ClassKey, len(rows))
 	for _, k := range rows {
 		classes[k.ID] = step.ClassKey{Owner: k.Owner, Priority: k.Priority, Needs: container.Needs{Resources: k.resources(), Arch: k.Arch, Spot: k.Spot, Zones: k.Zones}}
@@ -99,7 +99,7 @@ func groupsOf(t tx, ids []container.GroupID) (map[container.GroupID]group, error
 		text                 string
 	)
 	groups, parsed := map[container.GroupID]group{}, map[string]*container.Request{}
-	return groups, eachOf(t, `SELECT id, first_id, submitted_at, request FROM container_groups WHERE id IN (%s)`, ids, []any{&id, &first, &submitted, &text}, func() {
+	return groups, eachOf(t, `SELECT id, first_id, submitted_at, request FROM container_groups WHERE id %s`, ids, []any{&id, &first, &submitted, &text}, func() {
 		if parsed[text] == nil {
 			r, _ := parseRequest(text)
 			parsed[text] = &r

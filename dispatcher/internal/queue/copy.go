@@ -24,12 +24,22 @@ func copyFrom(t tx, table string, next func() ([]any, error)) error {
 	}
 }
 
+// copyValues is [copyFrom] for rows that lie end to end.
+func copyValues(t tx, table string, width int, values []any) error {
+	return copyFrom(t, table, func() (row []any, _ error) {
+		if len(values) > 0 {
+			row, values = values[:width], values[width:]
+		}
+		return row, nil
+	})
+}
+
 // insertFrom is [copyFrom] for either database.
 func insertFrom(t tx, table string, next func() ([]any, error)) error {
 	if t.DriverName() == postgres {
 		return copyFrom(t, table, next)
 	}
-	statement, err := t.PrepareContext(t.ctx, "INSERT INTO "+table+" VALUES (?"+strings.Repeat(", ?", strings.Count(table, ","))+")")
+	statement, err := t.PrepareContext(t.ctx, "INSERT INTO "+table+" VALUES "+placeholders(strings.Count(table, ",")+1))
 	if err != nil {
 		return err
 	}

@@ -2,11 +2,12 @@ package queue
 
 import (
 	"fmt"
+	"math/bits"
 	"strings"
 )
 
-// A table is one that a commit adds rows to. They go in several to a statement,
-// which spares SQLite most of the work of each, and PostgreSQL a round trip.
+// A table is one that a commit writes rows to. They go in many to a statement,
+// which spares SQLite most of the work of each, and PostgreSQL the round trips.
 type table int
 
 const (
@@ -18,6 +19,10 @@ const (
 	waitRows
 	decisionRows
 	chargeRows
+	receiptRows
+	summaryRows
+	statusRows // from here on a row may replace one that is there
+	nodeRows
 	tables // their number
 )
 
@@ -31,56 +36,101 @@ func (t table) columns() string {
 		waitRows:       `waits (class_id, at, from_id, reason, message)`,
 		decisionRows:   `decisions (id, at, action, reason, message, node_id, type, count, first_id, last_id, class_id)`,
 		chargeRows:     `charges (kind, owner, group_id, began_at, ended_at, cost, cpu_seconds)`,
+		receiptRows:    `receipts (owner, idempotency_key, digest, first_group, last_group)`,
+		summaryRows:    `summaries (at, turn, summary)`,
+		statusRows:     `containers (` + statusColumns + `, id, group_id)`,
+		nodeRows:       `nodes (id, launch_id, offering, created_at, ` + nodeColumns + `)`,
 	}[t]
+}
+
+// These are the columns that change.
+const (
+	statusColumns = `class_id, state, reason, message, node_id, attempts, faults, awaits, interruptions, cost, cost_per_hour, placed_at, ` +
+		`cancelling, started_at, ended_at, exit_code, outcome, outcome_message`
+	nodeColumns = `instance_id, state, held, size, key_hash, cause, message, joined_at, since`
+)
+
+// replaced returns the columns that a row sets in one that has its id, or "" if there is never such a one.
+func (t table) replaced() string {
+	return [tables]string{statusRows: statusColumns, nodeRows: nodeColumns}[t]
 }
 
 func (t table) width() int { return strings.Count(t.columns(), ",") + 1 }
 
-// Each table has a statement for 1 row, for 2, for 4, and so on for this many.
-const insertSizes = 7
-
-// insertStatements returns the text of each.
-func insertStatements() (all [tables][insertSizes]string) {
-	for t := range tables {
-		row := "(?" + strings.Repeat(", ?", t.width()-1) + ")"
-		for size := range insertSizes {
-			all[t][size] = fmt.Sprintf("INSERT INTO %s VALUES %s%s", t.columns(), row, strings.Repeat(", "+row, 1<<size-1))
-		}
+// statement returns the one that writes the rows of a query.
+func (t table) statement(query string) string {
+	text := "INSERT INTO " + t.columns() + " " + query
+	if columns := t.replaced(); columns != "" {
+		text += " ON CONFLICT (id) DO UPDATE SET (" + columns + ") = (excluded." + strings.ReplaceAll(columns, ", ", ", excluded.") + ")"
 	}
-	return all
+	return text
 }
 
-// PostgreSQL takes from so many rows to so many in one COPY.
 const (
+	mostValues = 64 // rows in one statement of SQLite's
+
+	// PostgreSQL takes so many rows at once, and from so many new ones on by COPY.
+	mostAtOnce   = 16384
 	fewestCopied = 128
-	mostCopied   = 16384
 )
 
-// insert adds a row by the next flush of its table.
+// insert writes a row by the next flush of its table.
 func (c *commit) insert(t table, values ...any) {
-	most := 1 << (insertSizes - 1)
+	most := mostValues
 	if c.DriverName() == postgres {
-		most = mostCopied
+		most = mostAtOnce
 	}
 	if c.rows[t] = append(c.rows[t], values...); len(c.rows[t]) == len(values)*most {
 		c.flush(t)
 	}
 }
 
+// flush writes the rows that a table has been given.
 func (c *commit) flush(t table) {
-	if rest, width := c.rows[t], t.width(); len(rest) >= width*fewestCopied && c.err == nil {
-		c.rows[t], c.err = rest[:0], copyFrom(c.tx, t.columns(), func() (row []any, _ error) {
-			if len(rest) > 0 {
-				row, rest = rest[:width], rest[width:]
-			}
-			return row, nil
-		})
-	}
-	for size, rest := insertSizes-1, c.rows[t]; len(rest) > 0; size-- {
-		if n := t.width() << size; len(rest) >= n {
-			c.run(c.inserts[t][size], rest[:n]...)
-			rest = rest[n:]
-		}
+	switch rows := c.rows[t]; {
+	case len(rows) == 0 || c.err != nil:
+	case c.DriverName() == sqlite:
+		c.insertValues(t, rows)
+	case c.copies(t):
+		c.err = copyValues(c.tx, t.columns(), t.width(), rows)
+	default:
+		query, arrays := asArrays(t.width(), rows)
+		c.run(t.statement(query), arrays...)
 	}
 	c.rows[t] = c.rows[t][:0]
+}
+
+func (c *commit) copies(t table) bool {
+	return t.replaced() == "" && len(c.rows[t]) >= fewestCopied*t.width()
+}
+
+// insertValues writes a power of two of the rows at a time, since each size of statement stays prepared.
+func (c *commit) insertValues(t table, values []any) {
+	width := t.width()
+	for row := placeholders(width); len(values) > 0; {
+		rows := 1 << (bits.Len(uint(len(values)/width)) - 1)
+		c.run(t.statement("VALUES "+row+strings.Repeat(", "+row, rows-1)), values[:rows*width]...)
+		values = values[rows*width:]
+	}
+}
+
+func placeholders(n int) string { return "(?" + strings.Repeat(", ?", n-1) + ")" }
+
+// runLast is [commit.run] that also flushes every table. On PostgreSQL all of that is one statement,
+// but for what is copied. No part of it sees another's rows, so whatever depends on a row must have flushed it.
+func (c *commit) runLast(query string, args ...any) (rows int64) {
+	var parts []string
+	var partArgs []any
+	for t := range tables {
+		if c.DriverName() == sqlite || len(c.rows[t]) == 0 || c.copies(t) {
+			c.flush(t)
+			continue
+		}
+		query, arrays := asArrays(t.width(), c.rows[t])
+		parts, partArgs = append(parts, fmt.Sprintf("part%d AS (%s)", t, t.statement(query))), append(partArgs, arrays...)
+	}
+	if len(parts) > 0 {
+		query = "WITH " + strings.Join(parts, ", ") + " " + query
+	}
+	return c.run(query, append(partArgs, args...)...)
 }

@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -17,6 +18,10 @@ const (
 
 	// leastStride keeps a small page of a sparse filter from taking many steps.
 	leastStride = 256
+
+	// These select runs. What is left of a group that is being purged is its end.
+	eachContainer = `SELECT id, id FROM containers`
+	eachGroup     = `SELECT CASE WHEN first_id = last_id THEN first_id ELSE (SELECT MIN(c.id) FROM containers c WHERE c.id >= first_id) END, last_id FROM `
 
 	namePrefix = `SUBSTR(name, 1, CAST(? AS INTEGER)) = ?`
 )
@@ -47,6 +52,9 @@ func (s *Store) Containers(ctx context.Context, f api.Filter, after container.ID
 // to where the others have their next match.
 func matching(t tx, f api.Filter, after container.ID, limit int) (ids []container.ID, err error) {
 	sources := sourcesOf(f)
+	if len(sources) == 0 {
+		sources = append(sources, query(eachContainer+` WHERE id >= ? ORDER BY id LIMIT ?`))
+	}
 	for from, last := max(after+1, f.First), min(cmp.Or(f.Last, noID), noID-1); from <= last && len(ids) < limit; {
 		matches, next, err := leap(t, f, sources, run{from, last}, max(limit, leastStride))
 		if err != nil {
@@ -101,7 +109,7 @@ func idsIn(runs []run, most int) (ids []container.ID) {
 func sift(t tx, f api.Filter, ids []container.ID) (matches []run, err error) {
 	const labelled = `EXISTS (SELECT 1 FROM labels l WHERE l.group_id = c.group_id AND l.name || '' = ?` // by the index of groups
 	var c conditions
-	c.and(`c.id IN (%s) AND g.id = c.group_id AND (ended_at = 0 OR ended_at >= ?)`, nanosOf(f.EndedSince))
+	c.and(`c.id %s AND g.id = c.group_id AND (ended_at = 0 OR ended_at >= ?)`, nanosOf(f.EndedSince))
 	c.and(`CAST(? AS BIGINT) IN (0, g.id + 0) AND ? IN ('', owner || '') AND `+namePrefix, f.Group, f.Owner, utf8.RuneCountInString(f.NamePrefix), f.NamePrefix)
 	for name, value := range f.Labels {
 		c.and(labelled+` AND l.value = ?)`, name, value)
@@ -137,39 +145,45 @@ func intersect(a, b []run) (both []run) {
 	return both
 }
 
+// byIndex selects the rows that have a value in one column, in order of a key and from a
+// place on. It takes the value twice. Only the index of both columns has this order, whereas
+// with an equals sign a planner that took the value for a common one would read the key's own.
+func byIndex(column, key, from string) string {
+	return fmt.Sprintf(`%[1]s <= ? AND (%[1]s, %[2]s) >= (?, %[3]s) ORDER BY %[1]s, %[2]s LIMIT ?`, column, key, from)
+}
+
+// sourcesOf returns one for each condition of a filter, but for its first and last id.
 func sourcesOf(f api.Filter) (sources []source) {
 	const (
-		fromGroup  = `(SELECT group_id FROM containers WHERE id >= ? ORDER BY id LIMIT 1)`
-		groups     = `SELECT first_id, last_id FROM container_groups`
-		containers = `SELECT id, id FROM containers`
+		fromGroup = `COALESCE((SELECT group_id FROM containers WHERE id >= ? ORDER BY id LIMIT 1), 9223372036854775807)`
+		labelled  = eachGroup + `labels l JOIN container_groups g ON g.id = l.group_id WHERE l.name = ? AND `
+		groups    = eachGroup + `container_groups`
 	)
 	if f.Group != 0 {
 		sources = append(sources, query(groups+` WHERE id = ? AND last_id >= ? LIMIT ?`, f.Group))
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Labels)) {
-		sources = append(sources, query(`SELECT first_id, last_id FROM labels l JOIN container_groups g ON g.id = l.group_id
-			WHERE l.name = ? AND l.value = ? AND l.group_id >= `+fromGroup+` ORDER BY l.group_id LIMIT ?`, name, f.Labels[name]))
+		sources = append(sources, query(labelled+byIndex("l.value", "l.group_id", fromGroup), name, f.Labels[name], f.Labels[name]))
 	}
 	for _, name := range f.LabelNames {
-		sources = append(sources, query(`SELECT first_id, last_id FROM labels l JOIN container_groups g ON g.id = l.group_id
-			WHERE l.name = ? AND l.group_id >= `+fromGroup+` ORDER BY l.group_id LIMIT ?`, name))
+		sources = append(sources, query(labelled+`l.group_id >= `+fromGroup+` ORDER BY l.group_id LIMIT ?`, name))
 	}
 	if f.NamePrefix != "" {
 		sources = append(sources, query(groups+` WHERE `+namePrefix+` AND id >= `+fromGroup+` ORDER BY id LIMIT ?`,
 			utf8.RuneCountInString(f.NamePrefix), f.NamePrefix))
 	}
 	if f.Owner != "" {
-		sources = append(sources, query(groups+` WHERE owner = ? AND id >= `+fromGroup+` ORDER BY id LIMIT ?`, f.Owner))
+		sources = append(sources, query(groups+` WHERE `+byIndex("owner", "id", fromGroup), f.Owner, f.Owner))
 	}
 	var states []source
 	for _, state := range f.States {
-		states = append(states, query(containers+` WHERE state = ? AND id >= ? ORDER BY id LIMIT ?`, state))
+		states = append(states, query(eachContainer+` WHERE `+byIndex("state", "id", "?"), state, state))
 	}
 	if len(states) > 0 {
 		sources = append(sources, union(states))
 	}
-	if len(states) == 0 || !f.EndedSince.IsZero() { // a group's ids may have been purged in part
-		sources = append(sources, query(containers+` WHERE (ended_at = 0 OR ended_at >= ?) AND id >= ? ORDER BY id LIMIT ?`, nanosOf(f.EndedSince)))
+	if !f.EndedSince.IsZero() {
+		sources = append(sources, query(eachContainer+` WHERE (ended_at = 0 OR ended_at >= ?) AND id >= ? ORDER BY id LIMIT ?`, nanosOf(f.EndedSince)))
 	}
 	return sources
 }

@@ -83,7 +83,7 @@ func loadAttempts(t tx, s *step.Stored, tried []container.ID) error {
 		Cost                  float64
 		Started               nanos `db:"started_at"`
 		Placed                nanos `db:"placed_at"`
-	}](t, `SELECT node_id, faults, interruptions, cancelling, cost, started_at, placed_at FROM containers WHERE id IN (%s) ORDER BY id`, tried)
+	}](t, `SELECT node_id, faults, interruptions, cancelling, cost, started_at, placed_at FROM containers WHERE id %s ORDER BY id`, tried)
 	for i := 0; len(rows) > 0; i++ {
 		if status, row := &s.Containers[i].Status, rows[0]; status.Attempts > 0 {
 			status.Node, status.Faults, status.Interruptions, status.Cancelling = row.Node, row.Faults, row.Interruptions, row.Cancelling
@@ -111,7 +111,7 @@ func loadClasses(t tx, s *step.Stored) error {
 
 func latestWaits(t tx, classes []step.ClassID) (map[step.ClassID]step.Waits, error) {
 	rows, err := allOf[waitRow](t, `SELECT w.* FROM classes k CROSS JOIN waits w
-		WHERE k.id IN (%s) AND w.class_id = k.id AND w.at = (SELECT MAX(at) FROM waits WHERE class_id = k.id) ORDER BY w.class_id, w.from_id`, classes)
+		WHERE k.id %s AND w.class_id = k.id AND w.at = (SELECT MAX(at) FROM waits WHERE class_id = k.id) ORDER BY w.class_id, w.from_id`, classes)
 	waits := map[step.ClassID]step.Waits{}
 	for _, row := range rows {
 		waits[row.Class] = step.Waits{Class: row.Class, At: row.At.time(), Ranges: append(waits[row.Class].Ranges, step.Range{From: row.From, Reason: row.reason()})}

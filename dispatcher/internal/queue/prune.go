@@ -11,7 +11,7 @@ const keysPerPrune = 1000
 // A pruning removes some rows of one table. Both queries take args.
 type pruning struct {
 	find   string // the keys of rows to remove
-	remove string // those of some keys, with %s for them
+	remove string // those of some keys, as [withIDs] takes it
 	args   []any
 }
 
@@ -47,7 +47,7 @@ func (s *Store) Prune(ctx context.Context, cutoff time.Time) error {
 
 func prune(table, key, condition string, args ...any) pruning {
 	return pruning{`SELECT DISTINCT ` + key + ` FROM ` + table + ` WHERE (` + condition + `) LIMIT ?`,
-		`DELETE FROM ` + table + ` WHERE ` + key + ` IN (%s) AND (` + condition + `)`, args}
+		`DELETE FROM ` + table + ` WHERE ` + key + ` %s AND (` + condition + `)`, args}
 }
 
 // carryOut searches without the write lock, and takes it only to remove.

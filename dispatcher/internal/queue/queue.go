@@ -16,7 +16,6 @@ import (
 	"sync"
 
 	"github.com/jmoiron/sqlx"
-	_ "github.com/lib/pq"  // the "postgres" driver
 	_ "modernc.org/sqlite" // the "sqlite" driver
 )
 
@@ -46,8 +45,8 @@ type Store struct {
 	leases        *sqlx.DB              // on PostgreSQL: a connection that no commit or query holds up
 	secret        string                // of the lease that it last took
 	statements    map[string]*sqlx.Stmt // those of a commit, by their text
-	inserts       [tables][insertSizes]string
-	head          head // the cluster row, as last loaded or committed
+	unprepared    []string              // those that are yet to join them
+	head          head                  // the cluster row, as last loaded or committed
 
 	mu      sync.Mutex
 	changed chan struct{}
@@ -65,22 +64,13 @@ func Open(ctx context.Context, postgresURL, dir string) (*Store, error) {
 // OpenAs is [Open] for a dispatcher, which others that share the database know by its id.
 func OpenAs(ctx context.Context, postgresURL, dir, id string) (*Store, error) {
 	s := &Store{id: id, changed: make(chan struct{}), statements: map[string]*sqlx.Stmt{}}
-	var err error
-	if address, malformed := url.Parse(postgresURL); postgresURL != "" && malformed == nil {
-		query := address.Query()
-		query.Set("application_name", applicationName(id))
-		address.RawQuery = query.Encode()
-		postgresURL = address.String()
-		s.leases, err = sqlx.Open(postgres, postgresURL)
-	}
+	name := applicationName(id)
+	err := s.state.open(ctx, postgresURL, name, dir, stateSchema)
 	if err == nil {
-		err = s.state.open(ctx, postgresURL, fileOf(dir, stateSchema), stateSchema)
+		err = s.output.open(ctx, postgresURL, name, dir, outputSchema)
 	}
-	if err == nil {
-		err = s.output.open(ctx, postgresURL, fileOf(dir, outputSchema), outputSchema)
-	}
-	if err == nil {
-		err = s.prepare(ctx)
+	if err == nil && postgresURL != "" {
+		s.leases, err = openPostgres(postgresURL, name)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("opening the database: %w", err), s.Close())
@@ -88,22 +78,25 @@ func OpenAs(ctx context.Context, postgresURL, dir, id string) (*Store, error) {
 	return s, nil
 }
 
-func (d *database) open(ctx context.Context, postgresURL, path, schema string) (err error) {
-	driver, writing, reading := postgres, postgresURL, postgresURL
-	if postgresURL == "" {
-		if writing, err = sqliteSource(path); err != nil {
-			return err
+func (d *database) open(ctx context.Context, postgresURL, name, dir, schema string) (err error) {
+	connect := func(sqliteOptions string) (*sqlx.DB, error) {
+		if postgresURL != "" {
+			return openPostgres(postgresURL, name)
 		}
-		driver, writing, reading = sqlite, writing+"&_txlock=immediate", writing+"&_pragma=query_only(1)"
+		source, err := sqliteSource(fileOf(dir, schema))
+		if err != nil {
+			return nil, err
+		}
+		return sqlx.Open(sqlite, source+sqliteOptions)
 	}
-	if d.writer, err = sqlx.Open(driver, writing); err != nil {
+	if d.writer, err = connect("&_txlock=immediate"); err != nil {
 		return err
 	}
 	if err := migrate(ctx, d.writer, schema); err != nil {
 		return err
 	}
 	d.writer.SetMaxOpenConns(1)
-	if d.reader, err = sqlx.Open(driver, reading); err != nil {
+	if d.reader, err = connect("&_pragma=query_only(1)"); err != nil {
 		return err
 	}
 	d.reader.SetMaxOpenConns(readConnections)

@@ -44,6 +44,8 @@ func TestQueue(t *testing.T) {
 			"a later term fences an earlier":             fencing,
 			"listings filter and page":                   listings,
 			"any filter lists what a scan would":         anyFilter,
+			"each has its last status":                   lastStatusWins,
+			"what is partly purged is listed":            partlyPurged,
 			"history is found across blocks":             historyAcrossBlocks,
 			"text from outside is stored whatever it is": hostileText,
 			"output keeps its end, once":                 outputKeepsItsEnd,
@@ -241,6 +243,43 @@ func anyFilter(f *fixture) {
 			got = append(got, c.ID)
 		}
 		same(f, got, want)
+	}
+}
+
+// lastStatusWins mixes long runs and short ones, of old containers and of new.
+func lastStatusWins(f *fixture) {
+	const each = 100
+	random, want := rand.New(rand.NewPCG(1, 0)), []string{}
+	for n := range 3 {
+		changes := submission(n+1, container.ID(n*each+1), each, "ann", nil)
+		want = append(want, slices.Repeat([]string{fmt.Sprint(n+1, 0, false)}, each)...)
+		for attempts := 1; attempts < 40<<n; attempts++ {
+			first := container.ID(1 + random.IntN(len(want)))
+			t := step.Transition{First: first, Last: min(first+container.ID(random.IntN(12)), container.ID(len(want))),
+				Status: step.Status{State: container.Failed, Class: 1, Attempts: attempts, ExitCode: []*int{nil, new(0)}[attempts%2]}}
+			changes.Transitions = append(changes.Transitions, t)
+			for id := t.First; id <= t.Last; id++ {
+				want[id-1] = fmt.Sprint(int64(id-1)/each+1, attempts, t.ExitCode != nil)
+			}
+		}
+		f.commit(changes)
+		found, err := f.Containers(f.Context(), api.Filter{}, 0, 1000)
+		f.must(err)
+		var got []string
+		for _, c := range found {
+			got = append(got, fmt.Sprint(int64(c.Group), c.Attempts, c.ExitCode != nil))
+		}
+		same(f, got, want)
+	}
+}
+
+func partlyPurged(f *fixture) {
+	f.commit(submission(1, 1, 1000, "ann", map[string]string{"a": "b"}))
+	f.commit(step.Changes{Purges: []step.PurgeRun{{First: 1, Last: 900, FirstGroup: 1}}})
+	for _, filter := range []api.Filter{{}, {Owner: "ann"}, {Group: 1}, {Labels: map[string]string{"a": "b"}}, {LabelNames: []string{"a"}}} {
+		found, err := f.Glances(f.Context(), filter, 0, 2)
+		f.must(err)
+		same(f, found, []Glance{{ID: 901, State: container.Queued}, {ID: 902, State: container.Queued}})
 	}
 }
 

@@ -91,7 +91,7 @@ func labelsOf(t tx, charges []chargeRow) (map[container.GroupID]string, error) {
 	rows, err := allOf[struct {
 		Group       container.GroupID `db:"group_id"`
 		Name, Value string
-	}](t, `SELECT group_id, name, value FROM labels WHERE group_id IN (%s)`, groups)
+	}](t, `SELECT group_id, name, value FROM labels WHERE group_id %s`, groups)
 	sets, texts := map[container.GroupID]map[string]string{}, map[container.GroupID]string{}
 	for _, row := range rows {
 		if sets[row.Group] == nil {

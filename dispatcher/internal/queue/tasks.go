@@ -34,15 +34,13 @@ func (s *Store) Glances(ctx context.Context, f api.Filter, after container.ID, l
 		found = append(found, Glance{container.ID(id), container.State(state), container.ReasonCode(reason), container.OutcomeCode(outcome)})
 	}
 	found = make([]Glance, 0, limit)
+	if len(sourcesOf(f)) == 0 && f.First+f.Last == 0 {
+		err = scan(ctx, s.state.reader, glances+`id > ? ORDER BY id LIMIT ?`, []any{after, limit}, into, visit)
+		return found, err
+	}
 	err = s.state.read(ctx, func(t tx) error {
-		if len(f.States) == 0 && len(sourcesOf(f)) == 1 && f.First+f.Last == 0 && f.EndedSince.IsZero() { // the one source is then that of every container
-			return each(t, glances+`id > ? ORDER BY id LIMIT ?`, []any{after, limit}, into, visit)
-		}
 		ids, err := matching(t, f, after, limit)
-		if n := len(ids); n > 0 && int(ids[n-1]-ids[0]) == n-1 { // a long list is slow to parse
-			return each(t, glances+`id BETWEEN ? AND ? ORDER BY id`, []any{ids[0], ids[n-1]}, into, visit)
-		}
-		return cmp.Or(err, eachOf(t, glances+`id IN (%s) ORDER BY id`, ids, into, visit))
+		return cmp.Or(err, eachOf(t, glances+`id %s ORDER BY id`, ids, into, visit))
 	})
 	return found, err
 }
@@ -71,7 +69,7 @@ func (s *Store) Details(ctx context.Context, of []Glance) (details []Detail, err
 			id   int64
 			task string
 		)
-		return cmp.Or(err, eachOf(t, `SELECT c.id, g.task FROM containers c JOIN container_groups g ON g.id = c.group_id WHERE c.id IN (%s)`, ids,
+		return cmp.Or(err, eachOf(t, `SELECT c.id, g.task FROM containers c JOIN container_groups g ON g.id = c.group_id WHERE c.id %s`, ids,
 			[]any{&id, &task}, func() { cmp.Or(byID[container.ID(id)], &Detail{}).Task = task }))
 	})
 	if err != nil {
@@ -83,7 +81,7 @@ func (s *Store) Details(ctx context.Context, of []Glance) (details []Detail, err
 			id, attempt int64
 			record      string
 		)
-		return eachOf(t, `SELECT container_id, attempt, record FROM records WHERE container_id IN (%s)`, ids, []any{&id, &attempt, &record}, func() {
+		return eachOf(t, `SELECT container_id, attempt, record FROM records WHERE container_id %s`, ids, []any{&id, &attempt, &record}, func() {
 			if d := byID[container.ID(id)]; d != nil && d.State.Ended() && d.Attempts == int(attempt) {
 				d.Record = firstOf[wire.Record]([]string{record})
 			}

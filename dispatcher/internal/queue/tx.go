@@ -61,20 +61,28 @@ func all[T any](ctx context.Context, from sqlx.ExtContext, query string, args ..
 	return rows, err
 }
 
-// withIDs yields a query, which has %s for a list of ids, for some of the ids at a time and in their order.
+// withIDs yields a query for some of the ids at a time, and in their order. Its %s stands for "IN (the ids)".
 func withIDs[ID ~int64](query string, ids []ID) iter.Seq[string] {
 	const idsPerQuery = 2000
 	return func(yield func(string) bool) {
 		for chunk := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(ids))), idsPerQuery) {
-			var list []byte
-			for _, id := range chunk {
-				list = strconv.AppendInt(append(list, ','), int64(id), 10)
-			}
-			if !yield(fmt.Sprintf(query, list[1:])) {
+			if !yield(fmt.Sprintf(query, among(chunk))) {
 				return
 			}
 		}
 	}
+}
+
+// among gives consecutive ids as a range, since a long list is slow to plan.
+func among[ID ~int64](sorted []ID) string {
+	if first, last := int64(sorted[0]), int64(sorted[len(sorted)-1]); len(sorted) > 1 && last-first == int64(len(sorted)-1) {
+		return fmt.Sprintf("BETWEEN %d AND %d", first, last)
+	}
+	var list []byte
+	for _, id := range sorted {
+		list = strconv.AppendInt(append(list, ','), int64(id), 10)
+	}
+	return "IN (" + string(list[1:]) + ")"
 }
 
 // allOf is [all] for a query [withIDs].
@@ -90,7 +98,12 @@ func allOf[T any, ID ~int64](t tx, query string, ids []ID) (rows []T, err error)
 
 // each scans every row of a query into the same variables, and calls visit for it.
 func each(t tx, query string, args, into []any, visit func()) error {
-	rows, err := t.QueryContext(t.ctx, t.Rebind(query), args...)
+	return scan(t.ctx, t, query, args, into, visit)
+}
+
+// scan is [each] for a query that may need no transaction.
+func scan(ctx context.Context, from sqlx.ExtContext, query string, args, into []any, visit func()) error {
+	rows, err := from.QueryContext(ctx, from.Rebind(query), args...)
 	if err != nil {
 		return err
 	}
