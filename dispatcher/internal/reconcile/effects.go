@@ -17,6 +17,7 @@ func (l *Loop) deliver(ctx context.Context, batch []envelope, out *step.Output) 
 	for _, order := range out.Effects.Orders {
 		l.agents.Send(order)
 	}
+	l.noteCrowd(batch)
 	for i, e := range batch {
 		e.reply(out.Answers[i])
 	}

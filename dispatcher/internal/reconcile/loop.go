@@ -80,6 +80,7 @@ type Loop struct {
 	refusal error         // why no event is let in, if none is
 	arrived chan struct{} // holds a signal while inbox may not be empty
 
+	crowd                                crowd
 	wake, stepped, committed, inspected  time.Time
 	passCost, commitCost, inspectionCost time.Duration // the last of each
 }
@@ -176,6 +177,7 @@ func (l *Loop) Run(ctx context.Context, agents Agents) error {
 		case <-ctx.Done():
 			return l.lastWord(ctx)
 		case <-l.arrived:
+			l.gather(ctx)
 		case <-timer.C:
 		}
 		if err := l.turn(ctx); err != nil && ctx.Err() == nil {

@@ -107,9 +107,7 @@ func duringOneCommit(t *testing.T, names []string, around func(*step.Changes, fu
 		callers.Go(func() { errs[i] = r.submit(name) })
 	}
 	realpart.Eventually(t, func() error {
-		r.loop.mu.Lock()
-		defer r.loop.mu.Unlock()
-		if n := len(slices.DeleteFunc(slices.Clone(r.loop.inbox), func(e envelope) bool { return e.answer == nil })); n < len(names) {
+		if n := r.loop.callers(); n < len(names) {
 			return fmt.Errorf("%d have arrived", n)
 		}
 		return nil
