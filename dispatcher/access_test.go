@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -263,6 +265,31 @@ func TestATokenIsNeitherStoredNorLoggedAndCanBeRevoked(t *testing.T) {
 	}
 	s.must(s.admin.RevokeToken(t.Context(), token.ID))
 	s.expect(401, "revoked", token.Token, "GET /api/v1/status", "")
+}
+
+func TestARevokedTokensStreamsEnd(t *testing.T) {
+	s := serve(t, "runtime: process")
+	token, err := s.admin.CreateToken(t.Context(), api.Grant{Owner: "ann", Role: api.User})
+	s.must(err)
+	s.expect(201, "c-1", token.Token, submit, something)
+	var streams []io.Reader
+	for _, path := range []string{"/api/v1/events", "/api/v1/containers/c-1/logs?follow=true"} {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.url+path, nil)
+		s.must(err)
+		request.SetBasicAuth("", token.Token)
+		response, err := (&http.Client{Timeout: time.Minute}).Do(request)
+		s.must(err)
+		defer response.Body.Close()
+		streams = append(streams, response.Body)
+	}
+	s.must(s.admin.RevokeToken(t.Context(), token.ID))
+	_, err = s.admin.Hold(t.Context(), api.Change{All: true})
+	s.must(err)
+	for i, stream := range streams {
+		if text, err := io.ReadAll(stream); os.IsTimeout(err) || strings.Contains(string(text), "held") {
+			t.Errorf("stream %d went on: %q, %v", i, text, err)
+		}
+	}
 }
 
 func TestARequestPastALimitIsRefused(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// quietPause is how often a stream with no events says that it lives, and its token is checked again.
+	// quietPause is how often a stream with no events says that it lives.
 	quietPause = 15 * time.Second
 	// readerPatience is how long a reader may take nothing. One that is cut off resumes from its cursor.
 	readerPatience = 5 * time.Minute
@@ -55,7 +55,8 @@ func (s *server) streamEvents(c call, from queue.Cursor, filter api.Filter) {
 	for err := send(place(from)); err == nil; {
 		changed := s.Store.Changed()
 		events, next, more, readErr := s.Store.Events(c.Context(), from, filter)
-		if err, from = readErr, next; err == nil && len(events) > 0 {
+		_, revoked := s.authenticate(c.Request)
+		if err, from = cmp.Or(readErr, revoked), next; err == nil && len(events) > 0 {
 			err = send(encodeEvents(events))
 		}
 		if more || err != nil {
@@ -67,9 +68,7 @@ func (s *server) streamEvents(c call, from queue.Cursor, filter api.Filter) {
 		case <-c.Context().Done():
 			return
 		case <-quiet.C:
-			if _, err = s.authenticate(c.Request); err == nil {
-				err = send(place(from))
-			}
+			err = send(place(from))
 		}
 	}
 }

@@ -2,7 +2,6 @@ package api
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"net/http"
 	"strings"
@@ -47,7 +46,7 @@ func (s *server) logs(c call) error {
 		setType(c.w, plainText)
 		t.write = (&api.OutputWriter{Text: c.w, Notes: c.w, Attempt: t.attempt.Number, Offset: t.offset}).Write
 	}
-	if err := t.stream(c.Context(), http.NewResponseController(c.w)); err != nil {
+	if err := t.stream(c); err != nil {
 		panic(http.ErrAbortHandler) // so that the client sees the reply cut off, and not ended
 	}
 	if framed {
@@ -56,7 +55,8 @@ func (s *server) logs(c call) error {
 	return nil
 }
 
-func (t *tail) stream(ctx context.Context, response *http.ResponseController) error {
+func (t *tail) stream(c call) error {
+	ctx, response := c.Context(), http.NewResponseController(c.w)
 	for t.follow {
 		changed := t.Store.Changed()
 		// A container ends only once its output is stored, so the state is read first.
@@ -67,7 +67,7 @@ func (t *tail) stream(ctx context.Context, response *http.ResponseController) er
 		if found.State.Ended() {
 			break
 		}
-		if err := cmp.Or(t.catchUp(ctx), response.Flush()); err != nil {
+		if err := cmp.Or(t.catchUp(c), response.Flush()); err != nil {
 			return err
 		}
 		time.Sleep(followPause)
@@ -77,14 +77,15 @@ func (t *tail) stream(ctx context.Context, response *http.ResponseController) er
 			return ctx.Err()
 		}
 	}
-	return t.catchUp(ctx)
+	return t.catchUp(c)
 }
 
 // catchUp writes all that is stored.
-func (t *tail) catchUp(ctx context.Context) error {
+func (t *tail) catchUp(c call) error {
 	for {
-		pieces, err := t.Store.Output(ctx, t.attempt, t.offset)
-		if err != nil || len(pieces) == 0 {
+		pieces, err := t.Store.Output(c.Context(), t.attempt, t.offset)
+		_, revoked := t.authenticate(c.Request)
+		if err := cmp.Or(err, revoked); err != nil || len(pieces) == 0 {
 			return err
 		}
 		for _, piece := range pieces {
