@@ -45,10 +45,9 @@ type Parts struct {
 
 type server struct {
 	Parts
-	// keyLocks keep two submissions with one idempotency key from both being new.
-	keyLocks [64]sync.Mutex
-	intake   *intake
-	hosts    []string // see [hostsOf]
+	keys   sync.Map // the idempotency keys that are in use; see [server.holdKey]
+	intake *intake
+	hosts  []string // see [hostsOf]
 }
 
 // A call is a request from a known caller.

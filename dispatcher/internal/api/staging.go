@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -55,6 +56,9 @@ func (s *server) checkInput(owner string, in container.Input) (err error) {
 // reserveForInputs raises the disk of each request to hold the inputs of its first container.
 // One that cannot be measured, or not in time, counts for nothing: it may be there by the time that it is needed.
 func (s *server) reserveForInputs(ctx context.Context, requests []container.Request) {
+	if !slices.ContainsFunc(requests, func(r container.Request) bool { return len(r.Inputs) > 0 }) {
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, measurePatience)
 	defer cancel()
 	sizes, turns := make([]atomic.Int64, len(requests)), make(chan struct{}, measuresAtOnce)

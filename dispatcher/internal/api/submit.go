@@ -2,11 +2,11 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"net/http"
 	"slices"
 
@@ -53,9 +53,11 @@ func (s *server) submitOnce(c call, submission step.Submit) ([]step.Span, error)
 	if problem := container.CheckName(idempotencyKey, r.Key); problem != nil {
 		return nil, problem
 	}
-	lock := &s.keyLocks[crc32.ChecksumIEEE([]byte(r.Key))%uint32(len(s.keyLocks))]
-	lock.Lock()
-	defer lock.Unlock()
+	release, err := s.holdKey(c.Context(), r)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	switch digest, groups, err := s.Store.Receipt(c.Context(), r.Owner, r.Key); {
 	case errors.Is(err, queue.ErrNotFound):
 		return s.submitNew(c, submission)
@@ -65,6 +67,21 @@ func (s *server) submitOnce(c call, submission step.Submit) ([]step.Span, error)
 		return nil, problem(http.StatusGone, "%s: this submission was accepted, and part of it has since been purged; use a new key to run it again", idempotencyKey)
 	default:
 		return groups, err
+	}
+}
+
+// holdKey has submissions with one key take turns, so that only the first is new. It holds up no other.
+func (s *server) holdKey(ctx context.Context, r *step.Receipt) (release func(), err error) {
+	for key, done := [2]string{r.Owner, r.Key}, make(chan struct{}); ; {
+		earlier, held := s.keys.LoadOrStore(key, done)
+		if !held {
+			return func() { s.keys.Delete(key); close(done) }, nil
+		}
+		select {
+		case <-earlier.(chan struct{}):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
 	}
 }
 
