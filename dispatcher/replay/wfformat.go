@@ -77,30 +77,3 @@ func (e wfExecution) job() (job, bool) {
 	runtime, runtimeOK := seconds(e.RuntimeInSeconds)
 	return job{origin: fmt.Sprintf("task %q", e.ID), request: container.Request{Count: 1, Resources: size}, runtime: runtime}, sizeOK && runtimeOK
 }
-
-func checkAcyclic(jobs []job) error {
-	const unseen, onPath, cleared = 0, 1, 2
-	marks := make([]int8, len(jobs))
-	var visit func(i int) error
-	visit = func(i int) error {
-		switch marks[i] {
-		case onPath:
-			return fmt.Errorf("%s is its own ancestor, so it could never start", jobs[i].origin)
-		case unseen:
-			marks[i] = onPath
-			for _, parent := range jobs[i].follows {
-				if err := visit(parent); err != nil {
-					return err
-				}
-			}
-			marks[i] = cleared
-		}
-		return nil
-	}
-	for i := range jobs {
-		if err := visit(i); err != nil {
-			return err
-		}
-	}
-	return nil
-}

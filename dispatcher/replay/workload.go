@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/document"
 )
@@ -132,4 +133,15 @@ func (j *job) parents() []int { return slices.Concat(j.follows, j.after, j.each)
 // sleep returns the command that a simulated agent runs for so long.
 func sleep(d time.Duration) []string {
 	return []string{"sleep", fmt.Sprintf("%d.%09d", d/time.Second, d%time.Second)}
+}
+
+func checkAcyclic(jobs []job) error {
+	parents := make([][]int, len(jobs))
+	for i := range jobs {
+		parents[i] = jobs[i].follows
+	}
+	if path := step.FindCycle(parents); path != nil {
+		return fmt.Errorf("%s is its own ancestor, so it could never start", jobs[path[0]].origin)
+	}
+	return nil
 }

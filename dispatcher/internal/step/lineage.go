@@ -107,7 +107,7 @@ func (c *Core) resolve(e Submit) ([]*Dependencies, *document.Error) {
 			return nil, problem.Under(fmt.Sprintf("containers[%d]", i))
 		}
 	}
-	return all, l.findCycle()
+	return all, l.checkAcyclic()
 }
 
 func (l *lineage) dependencies(i int) (*Dependencies, *document.Error) {
@@ -171,32 +171,37 @@ func (l *lineage) find(i int, name string) (p Parent, firstIndex int, err error)
 	return p, a.FirstIndex + int(p.First-a.First), nil
 }
 
-// findCycle walks up from each request, with a stack of its own since a chain may be long.
-func (l *lineage) findCycle() *document.Error {
+func (l *lineage) checkAcyclic() *document.Error {
+	path := FindCycle(l.parents)
+	if path == nil {
+		return nil
+	}
+	names := listOf(path, 20, " → ", func(i int) string { return fmt.Sprintf("%q", l.Requests[i].Name) })
+	return document.Errorf(fmt.Sprintf("containers[%d]", path[0]), "its dependencies form a cycle, so none of them could start: %s; remove one", names)
+}
+
+// FindCycle takes the parents of each of some things, by their places, and returns a path from
+// one back to itself, or nil. It has a stack of its own, since a chain may be long.
+func FindCycle(parents [][]int) []int {
 	const unseen, onPath, cleared = 0, 1, 2
-	marks := make([]int8, len(l.parents))
-	for start := range l.parents {
+	marks, untried := make([]int8, len(parents)), slices.Clone(parents)
+	for start := range parents {
 		for path := []int{start}; len(path) > 0; {
 			i := path[len(path)-1]
-			if len(l.parents[i]) == 0 {
+			if len(untried[i]) == 0 {
 				marks[i], path = cleared, path[:len(path)-1]
 				continue
 			}
-			parent := l.parents[i][0]
-			switch marks[i], l.parents[i] = onPath, l.parents[i][1:]; marks[parent] {
+			parent := untried[i][0]
+			switch marks[i], untried[i] = onPath, untried[i][1:]; marks[parent] {
 			case onPath:
-				return l.cycle(append(path[slices.Index(path, parent):], parent))
+				return append(path[slices.Index(path, parent):], parent)
 			case unseen:
 				path = append(path, parent)
 			}
 		}
 	}
 	return nil
-}
-
-func (l *lineage) cycle(path []int) *document.Error {
-	names := listOf(path, 20, " → ", func(i int) string { return fmt.Sprintf("%q", l.Requests[i].Name) })
-	return document.Errorf(fmt.Sprintf("containers[%d]", path[0]), "its dependencies form a cycle, so none of them could start: %s; remove one", names)
 }
 
 // listOf words the first few of the items.
