@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher"
+	"github.com/berth-dispatch/berth/lib/storage"
 )
 
 func configCommand() *cobra.Command {
@@ -64,23 +65,37 @@ func readSettings(file string) (config.Config, error) {
 	return settings, nil
 }
 
-func showSettings(out *output, settings config.Config) error {
+// withoutSecrets hides passwords, and the parts of URLs that may serve as one.
+func withoutSecrets(settings config.Config) config.Config {
+	const hidden = "xxxxx"
 	if database, err := url.Parse(settings.Database); err == nil {
-		if q := database.Query(); q.Has("password") {
-			q.Set("password", "xxxxx")
-			database.RawQuery = q.Encode()
+		query := database.Query()
+		for _, name := range []string{"password", "sslpassword"} {
+			if query.Has(name) {
+				query.Set(name, hidden)
+				database.RawQuery = query.Encode()
+			}
 		}
 		settings.Database = database.Redacted()
 	}
 	if hook, err := url.Parse(settings.StallWebhook); err == nil && hook.Host != "" {
-		settings.StallWebhook = hook.Scheme + "://" + hook.Host + "/xxxxx"
+		settings.StallWebhook = hook.Scheme + "://" + hook.Host + "/" + hidden
 	}
 	for host, registry := range settings.Registries {
 		if registry.Password != "" {
-			registry.Password = "xxxxx"
+			registry.Password = hidden
 			settings.Registries[host] = registry
 		}
 	}
+	for arch, agent := range settings.Cloud.EC2.Agents {
+		agent.URL = storage.Redacted(agent.URL)
+		settings.Cloud.EC2.Agents[arch] = agent
+	}
+	return settings
+}
+
+func showSettings(out *output, settings config.Config) error {
+	settings = withoutSecrets(settings)
 	text, err := json.Marshal(settings)
 	if err == nil {
 		text, err = yaml.JSONToYAML(text)
