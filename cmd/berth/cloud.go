@@ -66,6 +66,9 @@ func (c *cloudCheck) run(ctx context.Context, out *output, args []string) error 
 		if report.Findings = append(report.Findings, booted.Findings...); !out.json {
 			printFindings(out, booted)
 		}
+		if err != nil {
+			out.notef("its scratch folder is left: %v", err)
+		}
 	}
 	if err := show(out, report, func() { printCost(out, report, settings) }); err != nil || !report.Failed() {
 		return err
