@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -38,12 +39,9 @@ func (c *cloudCheck) run(ctx context.Context, out *output, args []string) error 
 	if c.typeName != "" && !c.boot {
 		return usageErrorf("--type needs --boot")
 	}
-	if len(args) == 1 {
-		c.file = args[0]
-	}
-	settings, settingsErr := readSettings(c.file)
+	settings, settingsErr := readNamedSettings(c.file, args)
 	executable, err := os.Executable()
-	if err := errors.Join(settingsErr, err); err != nil {
+	if err := cmp.Or(settingsErr, err); err != nil {
 		return err
 	}
 	options := dispatcher.Options{Executable: executable}

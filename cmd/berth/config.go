@@ -32,10 +32,7 @@ func settingsCommand(name, short string, act func(*output, config.Config) error)
 		Example: "  berth config " + name + " --config berth.yaml",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: does(func(ctx context.Context, out *output, args []string) error {
-			if len(args) == 1 {
-				file = args[0]
-			}
-			settings, err := readSettings(file)
+			settings, err := readNamedSettings(file, args)
 			if err == nil {
 				settings, err = dispatcher.Resolve(ctx, settings)
 			}
@@ -47,6 +44,17 @@ func settingsCommand(name, short string, act func(*output, config.Config) error)
 	}
 	command.Flags().StringVarP(&file, "config", "c", "", "the settings `FILE`")
 	return command
+}
+
+// readNamedSettings is for a command that takes the file by --config or as its argument.
+func readNamedSettings(flag string, args []string) (config.Config, error) {
+	switch {
+	case len(args) == 0:
+		return readSettings(flag)
+	case flag != "" && flag != args[0]:
+		return config.Config{}, usageErrorf("both %s and %s are named as the settings file; name one", flag, args[0])
+	}
+	return readSettings(args[0])
 }
 
 // readSettings returns the defaults if no file is named.
