@@ -7,10 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/http/httputil"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
@@ -110,11 +111,14 @@ func (r *remote) serve(w http.ResponseWriter, req *http.Request, caller api.Gran
 			p.Out.Header.Set(secretHeader, r.secret)
 			p.Out.Header.Set(callerHeader, base64.StdEncoding.EncodeToString(who))
 		}}
-	out := req.WithContext(ctx)
+	var connected atomic.Bool // in the latest try, as the transport makes another if a kept connection proves closed
+	out := req.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GetConn: func(string) { connected.Store(false) },
+		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+	}))
 	out.Body = io.NopCloser(req.Body) // it may be wanted again
 	if proxy.ServeHTTP(w, out); err == nil {
 		return true, nil
 	}
-	failure, ok := errors.AsType[*net.OpError](err)
-	return req.Method != http.MethodGet && (!ok || failure.Op != "dial"), fmt.Errorf("%w: %w", ErrNoLeader, err)
+	return req.Method != http.MethodGet && connected.Load(), fmt.Errorf("%w: %w", ErrNoLeader, err)
 }
