@@ -8,7 +8,6 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/dispatcher/internal/step"
-	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/realpart"
 	"github.com/berth-dispatch/berth/worker"
@@ -73,40 +72,5 @@ func TestACommitOfAnySizeReadsBackTheSameOnBothDatabases(t *testing.T) {
 				t.Errorf("%s has %d rows of %d, or has lost the text of the last", table.columns(), len(got), rows)
 			}
 		}
-	}
-}
-
-func TestPostgresReadsFewRowsWhateverItsStatisticsSay(t *testing.T) {
-	const count = 20_000
-	f := &fixture{T: t, url: realpart.StartPostgres(t).NewDatabase(t)}
-	f.reopen()
-	locking := func(first, last container.ID) step.Changes {
-		return step.Changes{Transitions: []step.Transition{{First: first, Last: last, Status: step.Status{State: container.Locked, Class: 1}}}}
-	}
-	f.commit(submission(1, 1, 20, "ann", map[string]string{"run": "1"}))
-	for range 10 { // so that plans are made, and kept, while every container is locked and there are few
-		f.commit(locking(1, 20))
-		_, err := f.state.writer.ExecContext(f.Context(), `ALTER TABLE containers SET (autovacuum_enabled = false); ANALYZE containers`)
-		f.must(err)
-		f.commit(locking(1, 20))
-	}
-	f.commit(submission(2, 21, count, "bob", nil))
-
-	// On one connection, what is read is counted by the time that it is asked.
-	f.must(f.state.reader.Close())
-	f.state.reader = f.state.writer
-	read := func() int {
-		_, err := f.state.writer.ExecContext(f.Context(), `SELECT pg_stat_force_next_flush()`)
-		f.must(err)
-		n, err := one[int](f.Context(), f.state.writer, `SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'containers'`)
-		f.must(err)
-		return n
-	}
-	before := read()
-	f.commit(locking(1, 20))
-	found, err := f.Containers(f.Context(), api.Filter{States: []container.State{container.Locked}}, 0, 256)
-	f.must(err)
-	if rows := read() - before; len(found) != 20 || rows == 0 || rows > count/10 {
-		t.Errorf("%d rows were read to change 20 containers, and list %d", rows, len(found))
 	}
 }

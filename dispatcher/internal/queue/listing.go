@@ -145,11 +145,20 @@ func intersect(a, b []run) (both []run) {
 	return both
 }
 
-// byIndex selects the rows that have a value in one column, in order of a key and from a
-// place on. It takes the value twice. Only the index of both columns has this order, whereas
-// with an equals sign a planner that took the value for a common one would read the key's own.
-func byIndex(column, key, from string) string {
-	return fmt.Sprintf(`%[1]s <= ? AND (%[1]s, %[2]s) >= (?, %[3]s) ORDER BY %[1]s, %[2]s LIMIT ?`, column, key, from)
+// byIndex ends a query with a condition: that a column has the last of the arguments
+// as its value. The rows come from the index of that column and a key, from a place on.
+//
+// Given an equals sign, PostgreSQL may take the value for a common one and read the key's own
+// index, so it is asked for an order that only the other has. SQLite could not seek to such a pair.
+func byIndex(start, column, key, from string, args ...any) source {
+	equal := query(start+fmt.Sprintf(`%s = ? AND %s >= %s ORDER BY %[2]s LIMIT ?`, column, key, from), args...)
+	paired := query(start+fmt.Sprintf(`%s <= ? AND (%[1]s, %s) >= (?, %s) ORDER BY %[1]s, %[2]s LIMIT ?`, column, key, from), append(args, args[len(args)-1])...)
+	return func(t tx, from container.ID, stride int) ([]run, container.ID, error) {
+		if t.DriverName() == postgres {
+			return paired(t, from, stride)
+		}
+		return equal(t, from, stride)
+	}
 }
 
 // sourcesOf returns one for each condition of a filter, but for its first and last id.
@@ -163,7 +172,7 @@ func sourcesOf(f api.Filter) (sources []source) {
 		sources = append(sources, query(groups+` WHERE id = ? AND last_id >= ? LIMIT ?`, f.Group))
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Labels)) {
-		sources = append(sources, query(labelled+byIndex("l.value", "l.group_id", fromGroup), name, f.Labels[name], f.Labels[name]))
+		sources = append(sources, byIndex(labelled, "l.value", "l.group_id", fromGroup, name, f.Labels[name]))
 	}
 	for _, name := range f.LabelNames {
 		sources = append(sources, query(labelled+`l.group_id >= `+fromGroup+` ORDER BY l.group_id LIMIT ?`, name))
@@ -173,11 +182,11 @@ func sourcesOf(f api.Filter) (sources []source) {
 			utf8.RuneCountInString(f.NamePrefix), f.NamePrefix))
 	}
 	if f.Owner != "" {
-		sources = append(sources, query(groups+` WHERE `+byIndex("owner", "id", fromGroup), f.Owner, f.Owner))
+		sources = append(sources, byIndex(groups+` WHERE `, "owner", "id", fromGroup, f.Owner))
 	}
 	var states []source
 	for _, state := range f.States {
-		states = append(states, query(eachContainer+` WHERE `+byIndex("state", "id", "?"), state, state))
+		states = append(states, byIndex(eachContainer+` WHERE `, "state", "id", "?", state))
 	}
 	if len(states) > 0 {
 		sources = append(sources, union(states))
