@@ -29,7 +29,8 @@ func TestSizes(t *testing.T) {
 }
 
 func TestDurationsAndCPUs(t *testing.T) {
-	for text, want := range map[string]time.Duration{"1d": 24 * time.Hour, "2h 30m": 150 * time.Minute, "1.5S": 1500 * time.Millisecond, "1ns": 1} {
+	for text, want := range map[string]time.Duration{"1d": 24 * time.Hour, "2h 30m": 150 * time.Minute, "1.5S": 1500 * time.Millisecond, "1ns": 1,
+		"2H30M": 150 * time.Minute, "5MS": 5 * time.Millisecond} {
 		var got container.Duration
 		if err := got.UnmarshalText([]byte(text)); err != nil || time.Duration(got) != want {
 			t.Errorf("%q: got %s, %v; want %s", text, got, err, want)
@@ -41,7 +42,7 @@ func TestDurationsAndCPUs(t *testing.T) {
 			t.Errorf("%q: got %d, %v; want %d", text, got, err, want)
 		}
 	}
-	for _, text := range []string{"30", "-1s", "soon"} {
+	for _, text := range []string{"30", "-1s", "soon", "6M", "1 M", "1M15d"} {
 		if new(container.Duration).UnmarshalText([]byte(text)) == nil {
 			t.Errorf("the duration %q was accepted", text)
 		}

@@ -3,6 +3,7 @@ package container
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -102,6 +103,9 @@ func (d Duration) String() string { return str2duration.String(time.Duration(d))
 // MarshalText writes the duration exactly.
 func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
 
+// maybeMonths matches a capital M that follows no larger unit.
+var maybeMonths = regexp.MustCompile(`^[ +]*[0-9. ]+M *([^sS ]|$)`)
+
 // UnmarshalText reads a duration. Empty text is zero.
 func (d *Duration) UnmarshalText(text []byte) error {
 	s := strings.ToLower(strings.ReplaceAll(string(text), " ", ""))
@@ -112,6 +116,9 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	parsed, err := str2duration.ParseDuration(s)
 	if err != nil || parsed < 0 {
 		return fmt.Errorf("%q is not a duration; write one with a unit, such as 90s, 2h30m or 1d", text)
+	}
+	if maybeMonths.Match(text) {
+		return fmt.Errorf("%q could mean minutes or months; write a small m for minutes, or days as in 90d", text)
 	}
 	*d = Duration(parsed)
 	return nil
