@@ -64,12 +64,13 @@ func withWaits(t tx, id container.ID, spells []spell, until nanos) ([]spell, err
 			continue
 		}
 		rows, err := all[waitRow](t.ctx, t, `SELECT * FROM waits WHERE class_id = ? AND from_id <= ?
-			AND at BETWEEN (SELECT MAX(at) FROM waits WHERE class_id = ? AND at <= ?) AND ? ORDER BY at, from_id`, s.Class, id, s.Class, s.At, last)
+			AND at BETWEEN (SELECT COALESCE(MAX(at), 0) FROM waits WHERE class_id = ? AND at <= ?) AND ? ORDER BY at, from_id`, s.Class, id, s.Class, s.At, last)
 		if err != nil {
 			return nil, err
 		}
-		if len(rows) == 0 {
+		if len(rows) == 0 || rows[0].At > s.At {
 			split = append(split, s)
+			s.Note = ""
 		}
 		for j, row := range rows {
 			if nearest := j+1 == len(rows) || rows[j+1].At != row.At; nearest && row.reasonRow != s.reasonRow {
