@@ -33,7 +33,7 @@ func (c *Config) check() *document.Error {
 		checkHosts(c.Hosts),
 		c.TLS.check(),
 		checkURL("advertise_url", c.AdvertiseURL, "https://10.0.0.5:9280", "http", "https"),
-		checkURL("database", c.Database, "postgres://berth@localhost/berth", "postgres", "postgresql"),
+		checkDatabase(c.Database),
 		positive("stall_after", c.StallAfter),
 		checkURL("stall_webhook", c.StallWebhook, "https://hooks.example.com/berth", "http", "https"),
 		positive("retention", c.Retention),
@@ -84,8 +84,17 @@ func IsLoopback(host string) bool {
 // checkURL never repeats the value, which may hold a password.
 func checkURL(field, value, example string, schemes ...string) *document.Error {
 	u, err := url.Parse(value)
-	return require(value == "" || err == nil && slices.Contains(schemes, u.Scheme) && u.Opaque == "",
+	return require(value == "" || err == nil && slices.Contains(schemes, u.Scheme) && strings.HasPrefix(value[len(u.Scheme):], "://"),
 		field, "must be empty, or a URL such as "+example)
+}
+
+func checkDatabase(value string) *document.Error {
+	u, err := url.Parse(value)
+	return cmp.Or(
+		require(!strings.Contains(value, "@") || err == nil && !strings.Contains(u.Path+u.Fragment, "@"), "database",
+			"cannot be read as a URL; in a password, write # / ? % and a space as %23 %2F %3F %25 and %20"),
+		checkURL("database", value, "postgres://berth@localhost/berth", "postgres", "postgresql"),
+	)
 }
 
 func (d Dependencies) check() *document.Error {

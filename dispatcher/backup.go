@@ -29,8 +29,8 @@ func Backup(ctx context.Context, c config.Config, file string) (err error) {
 		return fmt.Errorf("state_dir: %w", err)
 	}
 	key, err := os.ReadFile(filepath.Join(c.StateDir, keyFile))
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
-		return err
+	if pinned := !c.TLS.Disabled && c.TLS.CertFile == "" && advertised(&c, c.Listen).Scheme == "https"; err != nil && (pinned || !errors.Is(err, os.ErrNotExist)) {
+		return fmt.Errorf("the key that nodes trust cannot be read (%w); back up on the dispatcher's machine, with settings whose state_dir is its own", err)
 	}
 	return queue.Backup(ctx, c.Database, c.StateDir, file, queue.Keepsakes{TLSKey: key, Nodes: append(inheritedNodes(c.StateDir), nodeFolder(&c))})
 }

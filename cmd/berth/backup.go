@@ -55,7 +55,9 @@ func restoreCommand() *cobra.Command {
 			if takeOver {
 				how = "to take over the original's nodes. Make sure that the original is stopped for good"
 			}
-			return show(out, map[string]bool{"took_over": takeOver}, func() { out.printf("Restored, %s.\n", how) })
+			return show(out, map[string]bool{"took_over": takeOver}, func() {
+				out.printf("Restored, %s.\nA token that was revoked after the backup works again; see berth token list.\n", how)
+			})
 		}),
 	}
 	command.Flags().StringVarP(&settingsFile, "config", "c", "", "the settings `FILE` of the dispatcher that is to use it")

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/client"
@@ -47,6 +48,9 @@ func TestABackupRestoresOnEitherDatabase(t *testing.T) {
 			drill.run("restore -c berth.yaml "+file, "")
 			drill.start()
 			drill.awaitStatus(func(s api.Status) bool { return poolIsGone(s) && s.Reasons[container.MaxNodes] == 1 })
+			why, err := drill.Why(t.Context(), 2, time.Time{})
+			must(t, err)
+			same(t, why.Reason.Code, container.MaxNodes)
 			same(t, drill.output(1), "a\x00\\\tb\xff")
 			for _, s := range []*server{drill, production} {
 				first, err := client.New(s.url, token.Token).Container(t.Context(), 1)
@@ -59,6 +63,13 @@ func TestABackupRestoresOnEitherDatabase(t *testing.T) {
 			same(t, read(production.path("started")), "1\n")
 		})
 	}
+}
+
+func TestABackupIsRefusedWithoutTheKeyThatNodesTrust(t *testing.T) {
+	s := startServer(t, noNodes+"advertise_url: https://127.0.0.1:9")
+	s.run("backup -c berth.yaml whole", "")
+	must(t, os.Remove(s.path("state/tls.key")))
+	s.run("backup -c berth.yaml keyless", "the key that nodes trust cannot be read")
 }
 
 // moveTo leaves a stopped server with no database but an empty one.

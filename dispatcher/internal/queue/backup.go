@@ -81,18 +81,23 @@ func openScratch(path string) (*sqlx.DB, error) {
 	return sqlx.Open(sqlite, source)
 }
 
-func backUpSchema(ctx context.Context, postgresURL, dir, schema string, backup *sqlx.DB) (err error) {
-	driver, source := postgres, postgresURL
-	if path := fileOf(dir, schema); postgresURL == "" {
-		if _, err := os.Stat(path); err != nil {
-			return fmt.Errorf("there is no database to back up (%w); give the dispatcher's settings with --config", err)
-		}
-		driver = sqlite
-		if source, err = fileSource(path, "_pragma=busy_timeout(5000)&_pragma=query_only(1)"); err != nil {
-			return err
-		}
+// openLive opens a database that must exist, only to read it.
+func openLive(postgresURL, path string) (*sqlx.DB, error) {
+	if postgresURL != "" {
+		return openPostgres(postgresURL, "backup of berth")
 	}
-	live, err := sqlx.Open(driver, source)
+	if _, err := os.Stat(path); err != nil {
+		return nil, fmt.Errorf("there is no database to back up (%w); give --config settings whose state_dir is the dispatcher's", err)
+	}
+	source, err := fileSource(path, "_pragma=busy_timeout(5000)&_pragma=query_only(1)")
+	if err != nil {
+		return nil, err
+	}
+	return sqlx.Open(sqlite, source)
+}
+
+func backUpSchema(ctx context.Context, postgresURL, dir, schema string, backup *sqlx.DB) error {
+	live, err := openLive(postgresURL, fileOf(dir, schema))
 	if err != nil {
 		return err
 	}

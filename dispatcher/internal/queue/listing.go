@@ -7,7 +7,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -23,7 +22,7 @@ const (
 	eachContainer = `SELECT id, id FROM containers`
 	eachGroup     = `SELECT CASE WHEN first_id = last_id THEN first_id ELSE (SELECT MIN(c.id) FROM containers c WHERE c.id >= first_id) END, last_id FROM `
 
-	namePrefix = `SUBSTR(name, 1, CAST(? AS INTEGER)) = ?`
+	namePrefix = `SUBSTR(name, 1, LENGTH(CAST(? AS TEXT))) = ?`
 )
 
 // A run is consecutive ids.
@@ -110,7 +109,7 @@ func sift(t tx, f api.Filter, ids []container.ID) (matches []run, err error) {
 	const labelled = `EXISTS (SELECT 1 FROM labels l WHERE l.group_id = c.group_id AND l.name || '' = ?` // by the index of groups
 	var c conditions
 	c.and(`c.id %s AND g.id = c.group_id AND (ended_at = 0 OR ended_at >= ?)`, nanosOf(f.EndedSince))
-	c.and(`CAST(? AS BIGINT) IN (0, g.id + 0) AND ? IN ('', owner || '') AND `+namePrefix, f.Group, f.Owner, utf8.RuneCountInString(f.NamePrefix), f.NamePrefix)
+	c.and(`CAST(? AS BIGINT) IN (0, g.id + 0) AND ? IN ('', owner || '') AND `+namePrefix, f.Group, f.Owner, f.NamePrefix, f.NamePrefix)
 	for name, value := range f.Labels {
 		c.and(labelled+` AND l.value = ?)`, name, value)
 	}
@@ -178,8 +177,7 @@ func sourcesOf(f api.Filter) (sources []source) {
 		sources = append(sources, query(labelled+`l.group_id >= `+fromGroup+` ORDER BY l.group_id LIMIT ?`, name))
 	}
 	if f.NamePrefix != "" {
-		sources = append(sources, query(groups+` WHERE `+namePrefix+` AND id >= `+fromGroup+` ORDER BY id LIMIT ?`,
-			utf8.RuneCountInString(f.NamePrefix), f.NamePrefix))
+		sources = append(sources, query(groups+` WHERE `+namePrefix+` AND id >= `+fromGroup+` ORDER BY id LIMIT ?`, f.NamePrefix, f.NamePrefix))
 	}
 	if f.Owner != "" {
 		sources = append(sources, byIndex(groups+` WHERE `, "owner", "id", fromGroup, f.Owner))

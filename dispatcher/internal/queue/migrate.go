@@ -20,19 +20,23 @@ var migrations embed.FS
 
 // migrate applies what a database lacks of one folder of migrations.
 func migrate(ctx context.Context, db *sqlx.DB, schema string) error {
-	if db.DriverName() == postgres { // dispatchers that start together take turns
-		const lock = `(hashtext('berth migrations'))`
-		turn, err := db.Connx(ctx)
-		if err != nil {
-			return err
-		}
-		defer turn.Close()
-		if _, err := turn.ExecContext(ctx, `SELECT pg_advisory_lock`+lock); err != nil {
-			return err
-		}
-		defer func() { _, _ = turn.ExecContext(context.WithoutCancel(ctx), `SELECT pg_advisory_unlock`+lock) }() // else the connection is gone, and the lock with it
+	if db.DriverName() == sqlite {
+		return migrateTo(ctx, db, schema, 0)
 	}
-	return migrateTo(ctx, db, schema, 0)
+	if err := checkEncoding(ctx, db); err != nil {
+		return err
+	}
+	const lock = `(hashtext('berth migrations'))` // dispatchers that start together take turns
+	turn, err := db.Connx(ctx)
+	if err != nil {
+		return err
+	}
+	defer turn.Close()
+	if _, err := turn.ExecContext(ctx, `SELECT pg_advisory_lock`+lock); err != nil {
+		return err
+	}
+	defer func() { _, _ = turn.ExecContext(context.WithoutCancel(ctx), `SELECT pg_advisory_unlock`+lock) }() // else the connection is gone, and the lock with it
+	return withRemedy(migrateTo(ctx, db, schema, 0))
 }
 
 // migrateTo stops at a version, unless that is 0.

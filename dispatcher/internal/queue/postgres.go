@@ -1,10 +1,13 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"fmt"
+	"net/url"
 	"reflect"
 	"strings"
 
@@ -19,8 +22,8 @@ const plannerSettings = `SET enable_seqscan = off; SET enable_bitmapscan = off; 
 	SET join_collapse_limit = 1; SET max_parallel_workers_per_gather = 0; SET jit = off; SET plan_cache_mode = force_generic_plan`
 
 // openPostgres returns a pool of connections that the server knows by a name.
-func openPostgres(url, name string) (*sqlx.DB, error) {
-	settings, err := pq.NewConfig(url)
+func openPostgres(address, name string) (*sqlx.DB, error) {
+	settings, err := settingsAt(address)
 	if err != nil {
 		return nil, err
 	}
@@ -31,6 +34,44 @@ func openPostgres(url, name string) (*sqlx.DB, error) {
 		return nil, err
 	}
 	return sqlx.NewDb(sql.OpenDB(planning{connector}), postgres), nil
+}
+
+// settingsAt reads a URL. The driver alone knows its scheme only in lower case, and several hosts only as parameters.
+func settingsAt(address string) (pq.Config, error) {
+	u, err := url.Parse(address)
+	if err != nil {
+		return pq.Config{}, errors.Unwrap(err) // without the URL, which may hold a password
+	}
+	if strings.Contains(u.Host, ",") {
+		parameters := u.Query()
+		var names, ports []string
+		for host := range strings.SplitSeq(u.Host, ",") {
+			name, port, _ := strings.Cut(host, ":")
+			names, ports = append(names, name), append(ports, cmp.Or(port, "5432"))
+		}
+		parameters.Set("host", strings.Join(names, ","))
+		parameters.Set("port", cmp.Or(parameters.Get("port"), strings.Join(ports, ",")))
+		u.Host, u.RawQuery = "", parameters.Encode()
+	}
+	return pq.NewConfig(u.String())
+}
+
+// checkEncoding refuses a database that could not hold every user's text. SQL_ASCII keeps any bytes as they are.
+func checkEncoding(ctx context.Context, db sqlx.ExtContext) error {
+	encoding, err := one[string](ctx, db, `SHOW server_encoding`)
+	if err == nil && encoding != "UTF8" && encoding != "SQL_ASCII" {
+		return fmt.Errorf("its encoding is %s, which cannot hold all text; make one with createdb --encoding=UTF8 --template=template0", encoding)
+	}
+	return err
+}
+
+// withRemedy adds the fix to PostgreSQL's refusal to make a table.
+func withRemedy(err error) error {
+	const insufficientPrivilege, noSchema = "42501", "3F000"
+	if refusal, ok := errors.AsType[*pq.Error](err); ok && (refusal.Code == insufficientPrivilege || refusal.Code == noSchema) {
+		return fmt.Errorf("%w; the role must own the database, or a schema on its search_path", err)
+	}
+	return err
 }
 
 // planning gives each connection the plannerSettings.
