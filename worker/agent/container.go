@@ -30,8 +30,8 @@ const (
 type dockerContainer struct {
 	*engine
 	*task
-	stream    client.ContainerAttachResult
-	drained   chan struct{} // closed when stream has ended; nil if there is none
+	attached  []client.ContainerAttachResult
+	drained   chan struct{} // closed when its output has ended; nil if it is not attached
 	kills     killCounter
 	release   func()       // its image
 	signalled atomic.Int32 // the last signal that it was to get
@@ -54,24 +54,36 @@ func (c *dockerContainer) start(wanted context.Context) error {
 }
 
 func (c *dockerContainer) attach(ctx context.Context) error {
-	stdin := c.stdin()
-	stream, err := c.ContainerAttach(ctx, c.name, client.ContainerAttachOptions{Stream: true, Stdin: stdin != nil, Stdout: true, Stderr: true})
+	out, err := c.ContainerAttach(ctx, c.name, client.ContainerAttachOptions{Stream: true, Stdout: true, Stderr: true})
 	if err != nil {
 		return err
 	}
 	drained := make(chan struct{})
-	c.stream, c.drained = stream, drained
+	c.attached, c.drained = []client.ContainerAttachResult{out}, drained
 	go func() {
 		defer close(drained)
 		stdout, stderr := c.outputs()
-		_, _ = stdcopy.StdCopy(stdout, stderr, stream.Reader) // if the engine breaks it off, the wait fails too
+		_, _ = stdcopy.StdCopy(stdout, stderr, out.Reader) // if the engine breaks it off, the wait fails too
 	}()
-	if stdin != nil {
-		go func() {
-			_, _ = io.Copy(stream.Conn, stdin) // a command need not read it all
-			_ = stream.CloseWrite()
-		}()
+	return c.feed(ctx)
+}
+
+// feed gives stdin a connection of its own, since Podman breaks off one whose input is left unread.
+func (c *dockerContainer) feed(ctx context.Context) error {
+	stdin := c.stdin()
+	if stdin == nil {
+		return nil
 	}
+	in, err := c.ContainerAttach(ctx, c.name, client.ContainerAttachOptions{Stream: true, Stdin: true})
+	if err != nil {
+		return err
+	}
+	c.attached = append(c.attached, in)
+	go func() { _, _ = io.Copy(io.Discard, in.Reader) }() // Podman sends the output here too, unasked
+	go func() {
+		_, _ = io.Copy(in.Conn, stdin) // a command need not read it all
+		_ = in.CloseWrite()
+	}()
 	return nil
 }
 
@@ -84,7 +96,9 @@ func (c *dockerContainer) detach(patience time.Duration) {
 	case <-c.drained:
 	case <-time.After(patience):
 	}
-	c.stream.Close()
+	for _, stream := range c.attached {
+		stream.Close()
+	}
 	<-c.drained
 	c.drained = nil
 }
