@@ -88,9 +88,11 @@ func TestABadTaskNamesItsField(t *testing.T) {
 		anExecutor + `, "inputs": [{"path": "/a", "url": "https://example.com/open/%252e%252e/closed"}]`: "no .. in it",
 		anExecutor + `, "outputs": [{"path": "/a", "url": "https://example.com/open/x"}]`:                "outputs[0].url: the web is only read",
 		anExecutor + `, "outputs": [{"path": "/a/*", "url": "/data/admin"}]`:                             "outputs[0].path_prefix: required",
+		anExecutor + `, "outputs": [{"path": "/a/[b*", "path_prefix": "/a", "url": "/data/admin"}]`:      `outputs[0].path: "/a/[b*" is not a pattern`,
 		anExecutor + `, "outputs": [{"path": "/a", "url": "/data/admin/a", "type": "LINK"}]`:             "outputs[0].type",
 
 		anExecutor + `, "resources": {"cpu_cores": 9}`:                                                           "resources.cpu_cores: 9 is more than any",
+		anExecutor + `, "resources": {"zones": [""]}`:                                                            "resources.zones",
 		anExecutor + `, "resources": {"ram_gb": -1}`:                                                             "resources.ram_gb: -1 is out of range",
 		anExecutor + `, "resources": {"backend_parameters": {"GPUs": "1"}}`:                                      "resources.backend_parameters.gpus: 1 is more than",
 		anExecutor + `, "resources": {"backend_parameters": {"timeout": "soon"}}`:                                "resources.backend_parameters.timeout",

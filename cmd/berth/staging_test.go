@@ -33,10 +33,11 @@ func TestStagingThroughS3(t *testing.T) {
 	}))
 	defer front.Close()
 	ask := func(method, path, body string) string {
-		return string(exchange(t, http.DefaultClient, method, moto.JoinPath("bucket", path).String(), "AWS4-HMAC-SHA256 Credential=dummy/20300101/us-east-1/s3/aws4_request", body))
+		return string(exchange(t, http.DefaultClient, method, (&url.URL{Scheme: "http", Host: moto.Host, Path: "/bucket/" + path}).String(), "AWS4-HMAC-SHA256 Credential=dummy/20300101/us-east-1/s3/aws4_request", body))
 	}
 	ask(http.MethodPut, "", "")
-	for key, content := range map[string]string{"admin/in/a b+é": "a", "admin/in/sub/empty": "", "admin/in2": "no", "admin/in/hollow/": ""} {
+	for key, content := range map[string]string{"admin/in/a b+é": "a", "admin/in/sub/empty": "", "admin/in2": "no", "admin/in/hollow/": "",
+		"admin/marked": "", "admin/marked//f": "under a marker"} {
 		ask(http.MethodPut, key, content)
 	}
 	s := startServer(t, inPlainProcesses+"storage: {allow: ['s3://bucket/{owner}', s3://absent]}", realpart.AWSEnv(front.URL)...)
@@ -49,6 +50,8 @@ func TestStagingThroughS3(t *testing.T) {
 	}
 	s.awaitTask(t, s.createTask(t, `{"inputs": [{"url": "s3://bucket/admin/out/large", "path": "/large"}, {"url": "s3://bucket/admin/out/hollow", "path": "/hollow"}],
 		"executors": [{IMAGE, "command": ["sh", "-c", "seq 9000000 | cmp - large"]}]}`), "COMPLETE")
+	s.awaitTask(t, s.createTask(t, `{"inputs": [{"url": "s3://bucket/admin/marked", "path": "/in"}, {"url": "s3://bucket/admin/in/sub/empty", "path": "/empty"}],
+		"executors": [{IMAGE, "command": ["cat", "in/f", "empty"]}]}`), "COMPLETE", "under a marker")
 	s.awaitTask(t, s.createTask(t, `{"inputs": [{"url": "s3://bucket/admin/i", "path": "/in"}], "executors": [{IMAGE, "command": ["true"]}]}`),
 		"SYSTEM_ERROR", "s3://bucket/admin/i: it does not exist")
 	s.awaitTask(t, s.createTask(t, `{"outputs": [{"url": "s3://absent/x", "path": "/x"}], "executors": [{IMAGE, "command": ["touch", "x"]}]}`), "SYSTEM_ERROR", "NoSuchBucket")

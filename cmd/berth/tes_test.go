@@ -133,6 +133,7 @@ func TestTasksInARealEngine(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, *server){
 			"executors share files": executorsShareFiles, "shaped as Nextflow's": shapedAsNextflows, "the image is not hidden": imageIsNotHidden,
 			"links expose nothing": linksExposeNothing, "failures": tasksFail, "native": nativeStaging,
+			"stdin is left unread": stdinIsLeftUnread, "odd names": oddNames,
 			"the web": func(t *testing.T, s *server) { webInputs(t, s, web.URL) },
 		} {
 			t.Run(name, func(t *testing.T) { t.Parallel(); test(t, s) })
@@ -156,6 +157,31 @@ func executorsShareFiles(t *testing.T, s *server) {
 	same(t, task.Logs[0].Logs[1].Stderr+task.Logs[0].Logs[0].Stdout, "oops\na\nb\nc\nd\n")
 	same(t, fmt.Sprint(task.Inputs, task.Outputs), "[{DIRECTORY} {FILE} {FILE}] [{FILE} {DIRECTORY} {}]")
 	same(t, fmt.Sprint(task.Logs[0].Outputs[0]), "{"+s.path("data/shared/one/where")+" /out/made/where 3}")
+}
+
+func stdinIsLeftUnread(t *testing.T, s *server) {
+	lines := strings.Repeat("line\n", 2<<20)
+	putFiles(t, s.path("data"), map[string]string{"lines": lines})
+	for script, want := range map[string]string{
+		"head -n 2": "line\nline\n",
+		"head -n 1; exec <&-; sleep 1; echo late": "line\nlate\n",
+		"head -c 2000000 /in; echo; wc -l":        lines[:2000000] + "\n2097152\n",
+	} {
+		s.awaitTask(t, s.createTask(t, `{"inputs": [{"url": "DATA/lines", "path": "/in"}], "outputs": [{"path": "/out/o", "url": "DATA/unread"}],
+			"executors": [{IMAGE, "command": ["sh", "-c", "`+script+`"], "stdin": "/in", "stdout": "/out/o", "stderr": "/dev/stdout"}]}`), "COMPLETE")
+		if got := read(s.path("data/unread")); got != want {
+			t.Errorf("%s stored %d bytes, want %d: %.200q", script, len(got), len(want), got)
+		}
+	}
+}
+
+func oddNames(t *testing.T, s *server) {
+	s.awaitTask(t, s.createTask(t, `{"outputs": [{"path": "/w/r[1]/*.txt", "path_prefix": "/w/r[1]", "url": "DATA/odd"}, {"path": "/w/link", "url": "DATA/odd/link"}],
+		"executors": [{IMAGE, "command": ["sh", "-c", "ls absent; ln -s /bin/sh /w/link"], "stdout": "/w/r[1]/a.txt", "stderr": "/dev/stdout"}]}`), "COMPLETE", "/w/link was skipped: it is")
+	same(t, filesIn(s.path("data/odd")), map[string]string{"a.txt": "ls: absent: No such file or directory\n"})
+
+	putFiles(t, s.path("data/latin"), map[string]string{"caf\xe9": ""})
+	s.awaitTask(t, s.createTask(t, `{"inputs": [{"url": "DATA/latin", "path": "/in"}], "executors": [{IMAGE, "command": ["true"]}]}`), "SYSTEM_ERROR", `caf\xe9" is not UTF-8`)
 }
 
 // Nextflow calls folders files, has wildcards that match folders, and needs its own files after a failure.

@@ -156,21 +156,32 @@ func justBefore(key string) string {
 }
 
 // list takes a name for one object if there is one, and else for the prefix of a folder.
+// Some tools mark a folder with an empty object of its name, so such a one gives way to a folder.
 func (o *objects) list(ctx context.Context, l Location) (entries []wire.Entry, err error) {
 	err = o.call(ctx, l.Bucket, func(client *s3.Client) error {
+		var empty []wire.Entry
 		if l.Path != l.folder() {
-			object, err := client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &l.Bucket, Key: &l.Path})
-			if err == nil {
-				entries = []wire.Entry{{Size: aws.ToInt64(object.ContentLength), Version: aws.ToString(object.ETag)}}
-			}
-			if status := statusOf(err); status != http.StatusNotFound && status != http.StatusForbidden { // a prefix may be allowed, and not its name
+			switch object, err := client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &l.Bucket, Key: &l.Path}); {
+			case err == nil && aws.ToInt64(object.ContentLength) == 0:
+				empty = []wire.Entry{{Version: aws.ToString(object.ETag)}}
+			case err == nil:
+				entries = []wire.Entry{{Size: *object.ContentLength, Version: aws.ToString(object.ETag)}}
+				return nil
+			case !isHidden(err):
 				return err
 			}
 		}
-		entries, err = listFolder(ctx, client, l)
+		if entries, err = listFolder(ctx, client, l); empty != nil && isHidden(err) {
+			entries, err = empty, nil
+		}
 		return err
 	})
 	return entries, err
+}
+
+// isHidden counts a refusal as an absence, since a policy may allow a prefix and not its name, or the reverse.
+func isHidden(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || statusOf(err) == http.StatusNotFound || statusOf(err) == http.StatusForbidden
 }
 
 func listFolder(ctx context.Context, client *s3.Client, l Location) ([]wire.Entry, error) {

@@ -72,7 +72,7 @@ func (l Location) holds(other Location) bool {
 func (l Location) Join(name string) (Location, error) {
 	switch {
 	case name == "":
-	case !filepath.IsLocal(name) || slices.Contains(strings.Split(name, "/"), ".."):
+	case slices.Contains(strings.Split(name, "/"), ".."):
 		return l, fmt.Errorf("%q is no name within a folder", name)
 	case l.Bucket != "":
 		l.Path = l.folder() + name

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+	"unicode/utf8"
 
 	"github.com/berth-dispatch/berth/lib/wire"
 )
@@ -27,6 +28,9 @@ func (w *walk) visit(ctx context.Context, name string, above []fs.FileInfo) erro
 	l, err := w.top.Join(name)
 	if err := errors.Join(err, ctx.Err()); err != nil {
 		return err
+	}
+	if !utf8.ValidString(name) { // a list could not carry it
+		return fmt.Errorf("the name %q is not UTF-8; rename the file", l.Path)
 	}
 	file, info, err := w.open(l, os.O_RDONLY|syscall.O_NONBLOCK)
 	if name != "" && errors.Is(err, fs.ErrNotExist) {

@@ -219,7 +219,7 @@ func noRoute(mux *http.ServeMux, w http.ResponseWriter, req *http.Request) error
 		}
 	}
 	if len(allowed) == 0 {
-		return problem(http.StatusNotFound, "there is no route %q; the API is under /api/v1", req.URL.Path)
+		return problem(http.StatusNotFound, "there is no route %q; the API is under /api/v1, and TES at /v1/tasks", req.URL.Path)
 	}
 	w.Header().Set("Allow", strings.Join(allowed, ", "))
 	return problem(http.StatusMethodNotAllowed, "%q takes %s", req.URL.Path, strings.Join(allowed, " or "))

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/bmatcuk/doublestar/v4"
+
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/document"
 	"github.com/berth-dispatch/berth/lib/storage"
@@ -36,6 +38,9 @@ func (s *server) checkStaging(r *container.Request) *document.Error {
 			}
 			if err != nil {
 				return document.Errorf(fmt.Sprintf("outputs[%d].url", i), "%v", err)
+			}
+			if out.PathPrefix != "" && !doublestar.ValidatePattern(storage.Pattern(out)) {
+				return document.Errorf(fmt.Sprintf("outputs[%d].path", i), "%q is not a pattern; close each [ and {, or put a backslash before it", out.Path)
 			}
 		}
 	}

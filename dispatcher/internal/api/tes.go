@@ -41,6 +41,17 @@ func (s *server) oldServiceInfo(c call) error {
 }
 
 func (s *server) createTask(c call) error {
+	id, err := s.submitTask(c)
+	if problem, ok := errors.AsType[*document.Error](err); ok {
+		return tes.Reword(problem)
+	}
+	if err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, tes.Task{ID: id.String()})
+}
+
+func (s *server) submitTask(c call) (container.ID, error) {
 	var request container.Request
 	var tags map[string]string
 	_, err := c.body.parse(func(data []byte) (err error) {
@@ -54,19 +65,16 @@ func (s *server) createTask(c call) error {
 		err = s.checkEngine(c)
 	}
 	if err != nil {
-		return err
+		return 0, err
 	}
 	request.Labels = tags
 	submission := step.Submit{Requests: []container.Request{request}}
 	s.reserveForInputs(c.Context(), submission.Requests)
 	answer, err := s.ask(c, submission)
-	if problem, ok := errors.AsType[*document.Error](err); ok {
-		return tes.Reword(problem)
-	}
 	if err != nil {
-		return err
+		return 0, err
 	}
-	return reply(c, http.StatusOK, tes.Task{ID: answer.Groups[0].First.String()})
+	return answer.Groups[0].First, nil
 }
 
 func (c call) viewer(q *query) tes.Viewer {

@@ -86,6 +86,9 @@ func (t *submitted) addExecutors(r *container.Request) *document.Error {
 		if e.Image == "" {
 			return document.Errorf(fmt.Sprintf("executors[%d].image", i), "required; name one such as ubuntu:24.04")
 		}
+		if e.Stderr == "/dev/stdout" {
+			e.Stderr = e.Stdout
+		}
 		for _, stream := range []*string{&e.Stdin, &e.Stdout, &e.Stderr} {
 			if slices.Contains([]string{"/dev/null", "/dev/stdout", "/dev/stderr"}, *stream) {
 				*stream = ""
@@ -194,11 +197,14 @@ func whole(into *int, text string, least int64) error {
 	return nil
 }
 
-// Reword names the field of a task at which the loop refused its request.
+// Reword names the field of a task at which its request was refused.
 func Reword(problem *document.Error) *document.Error {
 	field := strings.TrimPrefix(problem.Field, "containers[0].")
+	if strings.HasPrefix(field, "zones") {
+		field = "resources." + field
+	}
 	return &document.Error{Problem: problem.Problem, Field: cmp.Or(map[string]string{
-		"resources.cpus": "resources.cpu_cores", "resources.memory": "resources.ram_gb", "resources.disk": "resources.disk_gb", "zones": "resources.zones",
+		"resources.cpus": "resources.cpu_cores", "resources.memory": "resources.ram_gb", "resources.disk": "resources.disk_gb",
 		"resources.gpus": "resources.backend_parameters.gpus", "arch": "resources.backend_parameters.arch",
 	}[field], field)}
 }

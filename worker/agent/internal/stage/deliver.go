@@ -42,10 +42,12 @@ func (a *Area) Deliver(ctx context.Context, failed bool) (err error) {
 		found, itsErr := d.deliver(i, out)
 		switch {
 		case found || itsErr != nil:
-		case out.Optional || failed:
-			a.Warn("the output %s was not made, and was skipped", out.Path)
-		default:
+		case !out.Optional && !failed:
 			itsErr = errors.New("the container did not make it, or made a link to what is not among its files")
+		case a.has(out.Path):
+			d.skip(out.Path)
+		default:
+			a.Warn("the output %s was not made, and was skipped", out.Path)
 		}
 		err = cmp.Or(err, fault(itsErr, "the output %s could not be stored", out.Path))
 	}
@@ -62,7 +64,7 @@ func (d *delivery) deliver(i int, out container.Output) (found bool, err error) 
 		d.record.Outputs[i], err = d.visit(path.Clean(out.Path), place{url: out.URL}, nil)
 		return d.record.Outputs[i] != "", err
 	}
-	matches, err := d.glob(out.Path)
+	matches, err := d.glob(storage.Pattern(out))
 	for _, match := range matches {
 		name := strings.TrimPrefix(strings.TrimPrefix(match, path.Clean(out.PathPrefix)), "/")
 		kind, itsErr := d.visit(match, place{out.URL, cmp.Or(name, path.Base(match))}, nil)

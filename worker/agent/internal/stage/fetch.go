@@ -77,7 +77,7 @@ func (a *Area) listInputs(ctx context.Context, progress *Progress) ([][]wire.Ent
 				a.record.Inputs[i] = wire.Folder
 			}
 			for _, entry := range lists[i] {
-				if progress.Total.Add(entry.Size); entry.Name != "" && !filepath.IsLocal(entry.Name) {
+				if progress.Total.Add(entry.Size); !filepath.IsLocal("./" + entry.Name) { // a key may have two slashes in a row
 					return inputFault(errors.New("its name leads out of its folder"), in, entry.Name)
 				}
 			}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth-dispatch/berth/lib/storage"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
@@ -19,7 +20,7 @@ func (a *Area) folders() []string {
 	for _, out := range a.Outputs {
 		folder := path.Dir(out.Path) // which is the path itself if that ends in a slash
 		if out.PathPrefix != "" {
-			folder = baseOf(out.Path)
+			folder = baseOf(storage.Pattern(out))
 		}
 		folders = append(folders, folder)
 	}
@@ -68,7 +69,8 @@ func (a *Area) Collect(mounts []string, archive func(name string) (io.ReadCloser
 	for _, out := range a.Outputs {
 		from, wanted := path.Clean(out.Path), func(name string) bool { return !under(mounts, name) }
 		if out.PathPrefix != "" {
-			from, wanted = baseOf(out.Path), func(name string) bool { return !under(mounts, name) && covers(out.Path, name) }
+			pattern := storage.Pattern(out)
+			from, wanted = baseOf(pattern), func(name string) bool { return !under(mounts, name) && covers(pattern, name) }
 		}
 		if under(mounts, from) {
 			continue

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"io/fs"
 	"path"
-	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 )
@@ -27,15 +26,9 @@ func (f files) ReadDir(name string) ([]fs.DirEntry, error) {
 	return fs.ReadDir(f.root.FS(), inside)
 }
 
-// portable rewrites the classes of a POSIX pattern as ranges.
-func portable(pattern string) string {
-	return strings.NewReplacer("[:digit:]", "0-9", "[:upper:]", "A-Z", "[:lower:]", "a-z", "[:alpha:]", "A-Za-z",
-		"[:alnum:]", "0-9A-Za-z", "[:xdigit:]", "0-9A-Fa-f", "[:blank:]", " \t", "[:space:]", " \t-\r").Replace(path.Clean(pattern))
-}
-
 // glob returns the paths that match. As in a shell, no wildcard matches the dot at the start of a name.
 func (a *Area) glob(pattern string) ([]string, error) {
-	matches, err := doublestar.Glob(files{a}, portable(pattern)[1:], doublestar.WithNoHidden(), doublestar.WithNoFollow(), doublestar.WithFailOnIOErrors())
+	matches, err := doublestar.Glob(files{a}, pattern[1:], doublestar.WithNoHidden(), doublestar.WithNoFollow(), doublestar.WithFailOnIOErrors())
 	for i := range matches {
 		matches[i] = path.Join("/", matches[i])
 	}
@@ -45,7 +38,7 @@ func (a *Area) glob(pattern string) ([]string, error) {
 // covers reports whether a path matches, or is within something that does.
 func covers(pattern, name string) bool {
 	for ; name != "/"; name = path.Dir(name) {
-		if doublestar.MatchUnvalidated(portable(pattern), name) {
+		if doublestar.MatchUnvalidated(pattern, name) {
 			return true
 		}
 	}
@@ -54,6 +47,6 @@ func covers(pattern, name string) bool {
 
 // baseOf returns the folder that holds all the matches.
 func baseOf(pattern string) string {
-	base, _ := doublestar.SplitPattern(path.Clean(pattern))
+	base, _ := doublestar.SplitPattern(pattern)
 	return base
 }

@@ -106,6 +106,15 @@ func (a *Area) stat(name string) (info fs.FileInfo, err error) {
 	return info, err
 }
 
+// has reports whether anything is at a path, even a link that leads nowhere.
+func (a *Area) has(name string) bool {
+	folder, err := a.resolve(path.Dir(name))
+	if err == nil {
+		_, err = a.root.Lstat(path.Join(folder, path.Base(name)))
+	}
+	return err == nil
+}
+
 // MakeFolder makes a folder, and those above it, for any user that an image may have.
 func (a *Area) MakeFolder(name string) error {
 	inside, err := a.resolve(name)
