@@ -3,11 +3,11 @@ package realpart
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"debug/elf"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -15,35 +15,39 @@ import (
 // Image is the one image that a new [Engine] has: BusyBox.
 const Image = "localhost/berth-test:1"
 
-// These settings let Podman run inside another sandbox, and pull from loopback without TLS.
-const (
-	containersConf = `[containers]
-default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
-log_driver = "k8s-file"
-[engine]
-runtime = "runc"
-cgroup_manager = "cgroupfs"
-events_logger = "file"
-`
-	registriesConf = `[[registry]]
-location = "127.0.0.1"
-insecure = true
-`
-)
-
-// An Engine is a Podman of one test's own, which serves the Docker Engine API.
+// An Engine is a Podman or a Docker of one test's own, which serves the Docker Engine API.
 type Engine struct {
 	Host  string // for DOCKER_HOST
 	Layer []byte // the files of Image, as a tar archive
 
 	dir     string
+	kind    engineKind
 	service *exec.Cmd
 }
 
-// StartEngine starts an engine.
+// An engineKind is what differs between Podman and Docker.
+type engineKind interface {
+	// setUp readies the engine's folder, and has all that the engine leaves there undone after the test.
+	setUp(t testing.TB)
+	serve() *exec.Cmd
+	// cli runs the engine's own command line. Both take the same arguments.
+	cli(args ...string) *exec.Cmd
+}
+
+// StartEngine starts a Podman, or a Docker if BERTH_TEST_ENGINE is docker.
 func StartEngine(t testing.TB) *Engine {
 	t.Helper()
-	for _, program := range []string{"podman", "runc", "busybox"} {
+	e := &Engine{dir: shortDir(t)}
+	name, programs := cmp.Or(os.Getenv("BERTH_TEST_ENGINE"), "podman"), []string{"runc", "busybox"}
+	switch name {
+	case "podman":
+		e.kind = podman{e}
+	case "docker":
+		e.kind, programs = docker{e}, append(programs, "dockerd")
+	default:
+		t.Fatalf("BERTH_TEST_ENGINE is %q; write podman or docker", name)
+	}
+	for _, program := range append(programs, name) {
 		if _, err := exec.LookPath(program); err != nil {
 			Missing(t, "a container engine ("+program+")")
 		}
@@ -51,52 +55,42 @@ func StartEngine(t testing.TB) *Engine {
 	if os.Geteuid() != 0 {
 		Missing(t, "root, to run a container engine with memory limits")
 	}
-	e := &Engine{dir: shortDir(t), Layer: busyBox(t)}
-	e.Host = "unix://" + e.path("sock")
-	must(t, os.WriteFile(e.path("containers.conf"), []byte(containersConf), 0o600))
-	must(t, os.WriteFile(e.path("registries.conf"), []byte(registriesConf), 0o600))
-	t.Cleanup(func() {
-		_ = e.podman("rm", "--all", "--force", "--time=0").Run() // removing the folder shows if anything is left
-		_ = command("umount", e.path("root/overlay")).Run()
-	})
-	load := e.podman("import", "-", Image)
+	e.Host, e.Layer = "unix://"+e.path("sock"), busyBox(t)
+	e.kind.setUp(t)
+	load := e.kind.cli("import", "-", Image)
 	load.Stdin = bytes.NewReader(e.Layer)
 	if output, err := load.CombinedOutput(); err != nil {
-		Missing(t, "a Podman that works here ("+strings.TrimSpace(string(output))+")")
+		Missing(t, "a container engine that works here ("+strings.TrimSpace(string(output))+")")
 	}
-	t.Cleanup(e.Crash)
-	e.Start(t)
+	if e.service == nil {
+		e.Start(t)
+	}
 	return e
 }
 
 // Start starts the engine's service again after Crash.
 func (e *Engine) Start(t testing.TB) {
 	t.Helper()
-	e.service = e.podman("system", "service", "--time=0", e.Host)
+	e.service = e.kind.serve()
 	must(t, e.service.Start())
 	Eventually(t, func() error { _, err := os.Stat(e.path("sock")); return err })
 }
 
 // Crash kills the engine's service. Its containers run on.
-func (e *Engine) Crash() {
+func (e *Engine) Crash() { e.stop(os.Kill) }
+
+func (e *Engine) stop(signal os.Signal) {
 	if e.service != nil && e.service.Process != nil {
-		_, _, _ = e.service.Process.Kill(), e.service.Wait(), os.Remove(e.path("sock")) // it may be dead already
+		_, _, _ = e.service.Process.Signal(signal), e.service.Wait(), os.Remove(e.path("sock")) // it may be dead already
 	}
 }
 
 func (e *Engine) path(name string) string { return filepath.Join(e.dir, name) }
 
-func (e *Engine) podman(args ...string) *exec.Cmd {
-	cmd := command("podman", slices.Concat([]string{"--root", e.path("root"), "--runroot", e.path("run"), "--tmpdir", e.path("tmp")}, args)...)
-	cmd.Dir = e.dir
-	cmd.Env = append(os.Environ(), "CONTAINERS_CONF="+e.path("containers.conf"), "CONTAINERS_REGISTRIES_CONF="+e.path("registries.conf"))
-	return cmd
-}
-
 // Containers returns the names of all that the engine has, running or not.
 func (e *Engine) Containers(t testing.TB) []string {
 	t.Helper()
-	names, err := e.podman("ps", "--all", "--format={{.Names}}").Output()
+	names, err := e.kind.cli("ps", "--all", "--format={{.Names}}").Output()
 	must(t, err)
 	return strings.Fields(string(names))
 }

@@ -88,7 +88,7 @@ func (e *Engine) addImage(t testing.TB, image string, files map[string]string) s
 		addFile(t, archive, name, files[name])
 	}
 	must(t, archive.Close())
-	run(t, e.podman("import", "--change=ENV PATH=/usr/bin:/bin", "--change=ENV HOME=/tmp", layer.Name(), image))
+	run(t, e.kind.cli("import", "--change=ENV PATH=/usr/bin:/bin", "--change=ENV HOME=/tmp", layer.Name(), image))
 	return image
 }
 
