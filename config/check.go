@@ -89,12 +89,11 @@ func checkURL(field, value, example string, schemes ...string) *document.Error {
 }
 
 func checkDatabase(value string) *document.Error {
-	u, err := url.Parse(value)
-	return cmp.Or(
-		require(!strings.Contains(value, "@") || err == nil && !strings.Contains(u.Path+u.Fragment, "@"), "database",
-			"cannot be read as a URL; in a password, write # / ? % and a space as %23 %2F %3F %25 and %20"),
-		checkURL("database", value, "postgres://berth@localhost/berth", "postgres", "postgresql"),
-	)
+	if u, err := url.Parse(value); err != nil || u.Host != "" && strings.Contains(u.EscapedPath()+u.EscapedFragment(), "@") {
+		return document.Errorf("database", "cannot be read as a URL; in a password, write # / ? %% and a space as %%23 %%2F %%3F %%25 and %%20; "+
+			"hosts, or a socket's folder, can also be given as in postgres:///berth?host=db1,db2&port=5432")
+	}
+	return checkURL("database", value, "postgres://berth@localhost/berth", "postgres", "postgresql")
 }
 
 func (d Dependencies) check() *document.Error {

@@ -51,7 +51,7 @@ func settingsAt(address string) (pq.Config, error) {
 		}
 		parameters.Set("host", strings.Join(names, ","))
 		parameters.Set("port", cmp.Or(parameters.Get("port"), strings.Join(ports, ",")))
-		u.Host, u.RawQuery = "", parameters.Encode()
+		u.Host, u.Path, u.RawQuery = "", cmp.Or(u.Path, "/"), parameters.Encode()
 	}
 	return pq.NewConfig(u.String())
 }

@@ -24,8 +24,10 @@ func TestPostgresAsPeopleSetItUp(t *testing.T) {
 	with := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(f.url) }
 
 	for address, want := range map[string]string{
-		with("postgres:", "Postgres:"):                  "",
-		with(u.Host, "127.0.0.1:1,"+u.Host):             "",
+		with("postgres:", "Postgres:"):      "",
+		with(u.Host, "127.0.0.1:1,"+u.Host): "",
+		"postgres://127.0.0.1:1," + u.Host + "?user=berth&sslmode=disable&dbname=" + u.Path[1:]: "",
+
 		with(u.Path, "/latin"):                          "its encoding is LATIN1",
 		with("berth@", "guest@", u.Path, "/postgres"):   "the role must own the database",
 		with(u.Path+"?", "/postgres?search_path=none&"): "a schema on its search_path",
