@@ -55,7 +55,7 @@ func (s *server) streamEvents(c call, from queue.Cursor, filter api.Filter) {
 	for err := send(place(from)); err == nil; {
 		changed := s.Store.Changed()
 		events, next, more, readErr := s.Store.Events(c.Context(), from, filter)
-		_, revoked := s.authenticate(c.Request)
+		_, revoked := s.authenticate(c.Request) // after the read, so that nothing newer than a revocation is sent
 		if err, from = cmp.Or(readErr, revoked), next; err == nil && len(events) > 0 {
 			err = send(encodeEvents(events))
 		}

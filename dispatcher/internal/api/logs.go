@@ -84,7 +84,7 @@ func (t *tail) stream(c call) error {
 func (t *tail) catchUp(c call) error {
 	for {
 		pieces, err := t.Store.Output(c.Context(), t.attempt, t.offset)
-		_, revoked := t.authenticate(c.Request)
+		_, revoked := t.authenticate(c.Request) // after the read, so that nothing newer than a revocation is sent
 		if err := cmp.Or(err, revoked); err != nil || len(pieces) == 0 {
 			return err
 		}

@@ -44,7 +44,8 @@ const (
 // prepare keeps for good the statements that the last commit was the first to use.
 // That cannot be done within a commit, which holds the one connection.
 func (s *Store) prepare(ctx context.Context) {
-	for _, query := range s.unprepared {
+	const mostPrepared = 1000 // on PostgreSQL each mix of tables is a statement
+	for _, query := range s.unprepared[:min(len(s.unprepared), mostPrepared-len(s.statements))] {
 		s.statements[query], _ = s.state.writer.PreparexContext(ctx, forCommit(s.state.writer, query)) // else the next commit to use it tells why not
 	}
 }
