@@ -89,6 +89,7 @@ func TestABadTaskNamesItsField(t *testing.T) {
 		anExecutor + `, "outputs": [{"path": "/a", "url": "https://example.com/open/x"}]`:                "outputs[0].url: the web is only read",
 		anExecutor + `, "outputs": [{"path": "/a/*", "url": "/data/admin"}]`:                             "outputs[0].path_prefix: required",
 		anExecutor + `, "outputs": [{"path": "/a/[b*", "path_prefix": "/a", "url": "/data/admin"}]`:      `outputs[0].path: "/a/[b*" is not a pattern`,
+		anExecutor + `, "outputs": [{"path": "/a\\[/*", "path_prefix": "/a\\[", "url": "/data/admin"}]`:  "has a backslash",
 		anExecutor + `, "outputs": [{"path": "/a", "url": "/data/admin/a", "type": "LINK"}]`:             "outputs[0].type",
 
 		anExecutor + `, "resources": {"cpu_cores": 9}`:                                                           "resources.cpu_cores: 9 is more than any",

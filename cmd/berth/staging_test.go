@@ -37,7 +37,7 @@ func TestStagingThroughS3(t *testing.T) {
 	}
 	ask(http.MethodPut, "", "")
 	for key, content := range map[string]string{"admin/in/a b+é": "a", "admin/in/sub/empty": "", "admin/in2": "no", "admin/in/hollow/": "",
-		"admin/marked": "", "admin/marked//f": "under a marker"} {
+		"admin/marked": "", "admin/marked/sub": "", "admin/marked//sub/f": "under a marker", "admin/twins/f": "a", "admin/twins//f": "b"} {
 		ask(http.MethodPut, key, content)
 	}
 	s := startServer(t, inPlainProcesses+"storage: {allow: ['s3://bucket/{owner}', s3://absent]}", realpart.AWSEnv(front.URL)...)
@@ -51,7 +51,9 @@ func TestStagingThroughS3(t *testing.T) {
 	s.awaitTask(t, s.createTask(t, `{"inputs": [{"url": "s3://bucket/admin/out/large", "path": "/large"}, {"url": "s3://bucket/admin/out/hollow", "path": "/hollow"}],
 		"executors": [{IMAGE, "command": ["sh", "-c", "seq 9000000 | cmp - large"]}]}`), "COMPLETE")
 	s.awaitTask(t, s.createTask(t, `{"inputs": [{"url": "s3://bucket/admin/marked", "path": "/in"}, {"url": "s3://bucket/admin/in/sub/empty", "path": "/empty"}],
-		"executors": [{IMAGE, "command": ["cat", "in/f", "empty"]}]}`), "COMPLETE", "under a marker")
+		"executors": [{IMAGE, "command": ["cat", "in/sub/f", "empty"]}]}`), "COMPLETE", "under a marker")
+	s.awaitTask(t, s.createTask(t, `{"inputs": [{"url": "s3://bucket/admin/twins", "path": "/in"}], "executors": [{IMAGE, "command": ["true"]}]}`),
+		"SYSTEM_ERROR", "twins//f would be the same file")
 	s.awaitTask(t, s.createTask(t, `{"inputs": [{"url": "s3://bucket/admin/i", "path": "/in"}], "executors": [{IMAGE, "command": ["true"]}]}`),
 		"SYSTEM_ERROR", "s3://bucket/admin/i: it does not exist")
 	s.awaitTask(t, s.createTask(t, `{"outputs": [{"url": "s3://absent/x", "path": "/x"}], "executors": [{IMAGE, "command": ["touch", "x"]}]}`), "SYSTEM_ERROR", "NoSuchBucket")

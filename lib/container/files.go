@@ -112,6 +112,8 @@ func (out Output) check() *document.Error {
 		return document.Errorf("path_prefix", "required, since the path has a wildcard; give the part of each match to leave out of its URL")
 	case !strings.HasPrefix(out.Path, out.PathPrefix):
 		return document.Errorf("path_prefix", "%q is not the start of the path, %q", out.PathPrefix, out.Path)
+	case strings.Contains(out.PathPrefix, `\`):
+		return document.Errorf("path_prefix", "%q has a backslash; brackets need none here, and a folder whose name has one cannot be a prefix", out.PathPrefix)
 	}
 	return cmp.Or(checkText("url", out.URL, maxURLBytes), checkPlace("path", out.Path))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -200,5 +201,19 @@ func listFolder(ctx context.Context, client *s3.Client, l Location) ([]wire.Entr
 	if len(entries) == 1 {
 		return nil, fs.ErrNotExist
 	}
+	markFolders(entries)
 	return entries, nil
+}
+
+// markFolders takes an empty object for a folder if others are within its name.
+func markFolders(entries []wire.Entry) {
+	folders := map[string]bool{}
+	for _, entry := range entries {
+		for name := path.Dir("/" + entry.Name); !folders[name]; name = path.Dir(name) {
+			folders[name] = true
+		}
+	}
+	for i, entry := range entries {
+		entries[i].Folder = entry.Folder || entry.Size == 0 && folders[path.Clean("/"+entry.Name)]
+	}
 }

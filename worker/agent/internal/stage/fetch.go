@@ -77,14 +77,30 @@ func (a *Area) listInputs(ctx context.Context, progress *Progress) ([][]wire.Ent
 				a.record.Inputs[i] = wire.Folder
 			}
 			for _, entry := range lists[i] {
-				if progress.Total.Add(entry.Size); !filepath.IsLocal("./" + entry.Name) { // a key may have two slashes in a row
-					return inputFault(errors.New("its name leads out of its folder"), in, entry.Name)
-				}
+				progress.Total.Add(entry.Size)
 			}
-			return nil
+			return checkNames(in, lists[i])
 		})
 	}
 	return lists, listing.Wait()
+}
+
+// checkNames is for the keys of objects, which need not be paths: a/b, a//b and a/./b are three.
+func checkNames(in container.Input, entries []wire.Entry) error {
+	names := map[string]string{}
+	for _, entry := range entries {
+		name := path.Clean("./" + entry.Name)
+		switch twin, taken := names[name]; {
+		case !filepath.IsLocal(name):
+			return inputFault(errors.New("its name leads out of its folder"), in, entry.Name)
+		case entry.Folder:
+		case taken:
+			return inputFault(fmt.Errorf("%s would be the same file", place{in.URL, twin}), in, entry.Name)
+		default:
+			names[name] = entry.Name
+		}
+	}
+	return nil
 }
 
 // list asks the dispatcher even of what is shared, so that a node which lacks the mount does not take it for missing.

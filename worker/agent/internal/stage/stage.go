@@ -108,7 +108,7 @@ func (a *Area) stat(name string) (info fs.FileInfo, err error) {
 
 // has reports whether anything is at a path, even a link that leads nowhere.
 func (a *Area) has(name string) bool {
-	folder, err := a.resolve(path.Dir(name))
+	folder, err := a.resolve(path.Dir(path.Clean(name)))
 	if err == nil {
 		_, err = a.root.Lstat(path.Join(folder, path.Base(name)))
 	}
