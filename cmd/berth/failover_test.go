@@ -66,6 +66,19 @@ func TestAFollowerServesAndTakesOver(t *testing.T) {
 		must(t, second.stop(syscall.SIGTERM))
 		first.awaitStatus(leads)
 	})
+	t.Run("from a leader that is frozen in a transfer", func(t *testing.T) {
+		t.Parallel()
+		data := t.TempDir()
+		first, second := startPair(t, "berth", postgres.NewDatabase(t)+"\nstorage: {allow: ["+data+"]}")
+		id := first.createTask(t, `{"outputs": [{"path": "/out/x", "url": "`+data+`/x"}],
+			"executors": [{IMAGE, "command": ["sh", "-c", "until [ -e `+first.path("go")+` ]; do sleep 0.02; done; echo whole > out/x"]}]}`)
+		first.awaitTask(t, id, "RUNNING")
+		must(t, first.process.Process.Signal(syscall.SIGSTOP))
+		defer func() { _ = first.process.Process.Signal(syscall.SIGCONT) }()
+		first.touch("go")
+		second.awaitTask(t, id, "COMPLETE")
+		same(t, read(data+"/x"), "whole\n")
+	})
 	t.Run("from a leader that is frozen in a commit", func(t *testing.T) {
 		t.Parallel()
 		database := postgres.NewDatabase(t)

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/berth-dispatch/berth/lib/container"
@@ -106,4 +107,18 @@ func TestAFullDiskIsTheNodesFault(t *testing.T) {
 	c, err := s.Container(t.Context(), 2)
 	must(t, err)
 	same(t, fmt.Sprint(c.Attempts, c.Resources.Disk), "2 16MiB")
+}
+
+func TestANodeWritesNoSharedFileThatIsNoLongerAllowed(t *testing.T) {
+	s := startServer(t, inPlainProcesses+"storage: {allow: [FOLDER/data], shared: [FOLDER/data]}")
+	putFiles(t, s.path("data"), map[string]string{"x": "precious"})
+	id := s.createTask(t, `{"outputs": [{"path": "/out/x", "url": "DATA/x"}],
+		"executors": [{IMAGE, "command": ["sh", "-c", "until [ -e `+s.path("go")+` ]; do sleep 0.02; done; echo new > out/x"]}]}`)
+	s.awaitTask(t, id, "RUNNING")
+	must(t, s.stop(syscall.SIGTERM))
+	putFiles(t, s.dir, map[string]string{"berth.yaml": strings.ReplaceAll(read(s.path("berth.yaml")), "/data]", "/other]")})
+	s.start()
+	s.touch("go")
+	s.awaitTask(t, id, "SYSTEM_ERROR", "outside storage.allow")
+	same(t, read(s.path("data/x")), "precious")
 }

@@ -72,7 +72,7 @@ func (a *agent) perform(ctx context.Context, t *task, settings wire.Welcome, onS
 		return run(ctx, runtimeFor(t.Image), t, grace, onStart)
 	}
 	s := sequence{task: t, runtimeFor: runtimeFor, grace: grace, onStart: onStart}
-	return s.run(ctx, string(a.state), stage.Dispatcher{Reach: a.peers.client, Key: a.key, Attempt: t.id,
+	return s.run(ctx, string(a.state), stage.Dispatcher{Reach: a.peers.client, Tenure: a.peers.tenure, Key: a.key, Attempt: t.id,
 		Patience: patienceWithResults * a.OrphanTimeout})
 }
 

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"encoding/json"
 	"net/http"
 	"os"
@@ -19,6 +20,8 @@ type peers struct {
 	mu      sync.Mutex
 	all     []wire.Peer // the first is the one in use
 	clients map[wire.Peer]*http.Client
+	inUse   context.Context // ends when that one is left
+	leave   context.CancelFunc
 }
 
 func newPeers(join wire.Join, file string) *peers {
@@ -27,6 +30,7 @@ func newPeers(join wire.Join, file string) *peers {
 		_ = json.Unmarshal(text, &saved) // else those of its launch must do
 	}
 	p := &peers{file: file, all: []wire.Peer{join.Peer()}, clients: map[wire.Peer]*http.Client{}}
+	p.inUse, p.leave = context.WithCancel(context.Background())
 	p.add(append(saved, join.Peers...))
 	return p
 }
@@ -64,6 +68,15 @@ func (p *peers) next() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.all = append(p.all[1:], p.all[0])
+	p.leave()
+	p.inUse, p.leave = context.WithCancel(context.Background())
+}
+
+// tenure returns a context that ends at the next turn.
+func (p *peers) tenure() context.Context {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.inUse
 }
 
 // client returns the one in use, as plain requests reach it.

@@ -127,12 +127,19 @@ func (d *delivery) makeFolder(at place) (err error) {
 // storeShared reports whether this node has stored a file by itself, where the dispatcher sees it too.
 func (d *delivery) storeShared(file *os.File, size int64, to place, executable bool) bool {
 	l, shared := d.shared(to)
-	if !shared || d.storage.Write(l, d.dispatcher.Attempt.Container.String(), sending(d.ctx, file, piece{size: size}, func() {}), executable) != nil {
+	if !shared || !d.stillAllowed(to) || d.storage.Write(l, d.dispatcher.Attempt.Container.String(), sending(d.ctx, file, piece{size: size}, func() {}), executable) != nil {
 		return false
 	}
 	seen, err := ask[[]wire.Entry](d.ctx, d.Area, wire.List, to, nil, nil)
 	info, statErr := os.Stat(l.Path)
 	return err == nil && statErr == nil && seen[0].Version == storage.Version(info)
+}
+
+// stillAllowed asks the dispatcher, whose settings may have changed since the attempt began.
+func (d *delivery) stillAllowed(at place) bool {
+	_, err := ask[[]wire.Entry](d.ctx, d.Area, wire.List, at, nil, nil)
+	_, isNew := errors.AsType[missing](err)
+	return err == nil || isNew
 }
 
 func (d *delivery) store(from string, to place, info fs.FileInfo) error {

@@ -25,6 +25,8 @@ const (
 	// A transfer is tried so many times, each after twice the pause, and begun again after so long a silence.
 	tries   = 8
 	silence = 5 * time.Minute
+	// shortSilence is for a transfer that began before the agent lost its dispatcher, which may be frozen.
+	shortSilence = 5 * time.Second
 	// mostPieces is how many parts an object of S3 may have.
 	mostPieces = 10_000
 )
@@ -41,6 +43,9 @@ func isPassing(err error) bool {
 	_, ok := errors.AsType[passing](err)
 	return ok
 }
+
+// A missing is the dispatcher's word that a place is allowed, and has nothing in it.
+type missing struct{ error }
 
 // persist does one transfer, which calls alive as its bytes move. It tries
 // again for a while after a failure that may pass, and for long while the dispatcher is away.
@@ -71,9 +76,21 @@ func (a *Area) try(ctx context.Context, transfer func(ctx context.Context, alive
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watch := time.AfterFunc(silence, func() { cancel(fmt.Errorf("no bytes moved for %s", silence)) })
+	tenure := a.dispatcher.Tenure()
+	watch := time.AfterFunc(silence, func() {
+		if tenure.Err() != nil {
+			cancel(ErrAway) // so that this try is not counted
+		}
+		cancel(fmt.Errorf("no bytes moved for %s", silence))
+	})
 	defer watch.Stop()
-	return transfer(ctx, func() { watch.Reset(silence) })
+	alive := func() {
+		if watch.Reset(silence); tenure.Err() != nil {
+			watch.Reset(shortSilence)
+		}
+	}
+	defer context.AfterFunc(tenure, alive)()
+	return transfer(ctx, alive)
 }
 
 // A piece is a part of a file that is moved, and tried again, by itself.
@@ -147,6 +164,8 @@ func (a *Area) call(ctx context.Context, verb wire.Verb, at place, more url.Valu
 	switch err := errors.New(cmp.Or(strings.TrimSpace(string(text)), response.Status)); response.StatusCode {
 	case http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return nil, fmt.Errorf("%w: %w", ErrAway, err)
+	case http.StatusNotFound:
+		return nil, missing{err}
 	case http.StatusBadGateway:
 		return nil, passing{err}
 	default:

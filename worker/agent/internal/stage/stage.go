@@ -6,6 +6,7 @@
 package stage
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -35,6 +36,7 @@ const (
 // A Dispatcher is how an attempt reaches [wire.FilesPath].
 type Dispatcher struct {
 	Reach    func() (client *http.Client, url string, err error) // the one that the agent is using
+	Tenure   func() context.Context                              // ends when the agent next loses its dispatcher
 	Key      string
 	Attempt  wire.Attempt
 	Patience time.Duration // for one that is away
