@@ -26,7 +26,7 @@ func (w *OutputWriter) Write(piece Output) error {
 		w.Attempt, w.Offset = piece.Attempt, 0
 	}
 	if dropped := piece.Offset - w.Offset; dropped > 0 {
-		note += fmt.Sprintf("[berth: output is truncated; %d bytes were dropped here to keep within containers.max_output]\n", dropped)
+		note += fmt.Sprintf("[berth: output is truncated; %d bytes were dropped here to keep within containers.max_output, or because the node's disk was full]\n", dropped)
 	}
 	if note != "" {
 		if _, err := io.WriteString(w.Notes, note); err != nil {

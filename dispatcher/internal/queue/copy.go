@@ -76,6 +76,12 @@ func copyTable(from, to tx, table string) error {
 		if !rows.Next() {
 			return nil, rows.Err()
 		}
-		return rows.SliceScan()
+		row, err := rows.SliceScan()
+		for i, value := range row {
+			if data, ok := value.([]byte); ok {
+				row[i] = notNull(data)
+			}
+		}
+		return row, err
 	}))
 }

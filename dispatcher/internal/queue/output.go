@@ -13,16 +13,16 @@ import (
 const piecesPerRead = 64
 
 // AppendOutput stores what is new in a chunk, and drops all but the last keep
-// bytes of the attempt.
+// bytes of the attempt. An empty chunk marks the end of what its node has lost.
 func (s *Store) AppendOutput(ctx context.Context, a wire.Attempt, chunk wire.Chunk, keep container.Bytes) error {
 	const ofAttempt = ` WHERE container_id = ? AND attempt = ?`
 	err := s.output.write(ctx, func(t tx) error {
 		stored, err := one[int64](ctx, t, `SELECT COALESCE(MAX(ends_at), 0) FROM output`+ofAttempt, a.Container, a.Number)
-		if err != nil || chunk.End() <= stored || len(chunk.Data) == 0 {
+		if err != nil || chunk.End() <= stored {
 			return err
 		}
 		err = t.exec(`INSERT INTO output (container_id, attempt, ends_at, data) VALUES (?, ?, ?, ?)`,
-			a.Container, a.Number, chunk.End(), chunk.Data[max(0, stored-chunk.Offset):])
+			a.Container, a.Number, chunk.End(), notNull(chunk.Data[max(0, stored-chunk.Offset):]))
 		floor := chunk.End() - int64(keep)
 		if err != nil || floor <= 0 {
 			return err
@@ -38,6 +38,14 @@ func (s *Store) AppendOutput(ctx context.Context, a wire.Attempt, chunk wire.Chu
 	}
 	s.Announce()
 	return nil
+}
+
+// notNull keeps a driver from taking no bytes for NULL.
+func notNull(data []byte) []byte {
+	if data == nil {
+		return []byte{}
+	}
+	return data
 }
 
 // Output returns some of what a container wrote after an offset of one

@@ -33,7 +33,8 @@ var (
 type fixture struct {
 	*testing.T
 	*Store
-	url, dir string
+	url, dir    string
+	newDatabase func(testing.TB) string // of the same kind
 }
 
 func TestQueue(t *testing.T) {
@@ -53,7 +54,7 @@ func TestQueue(t *testing.T) {
 			"a newer schema is refused":                  newerSchema,
 		} {
 			t.Run(name, func(t *testing.T) {
-				f := &fixture{T: t, url: newDatabase(t), dir: filepath.Join(t.TempDir(), "odd ?#% name")}
+				f := &fixture{T: t, url: newDatabase(t), newDatabase: newDatabase, dir: filepath.Join(t.TempDir(), "odd ?#% name")}
 				f.must(os.Mkdir(f.dir, 0o700))
 				f.reopen()
 				test(f)
@@ -327,6 +328,20 @@ func outputKeepsItsEnd(f *fixture) {
 	add(first, 5, "fghijkl")
 	add(second, 20, "0123456789")
 	same(f, read(0), "1@4:e 1@5:fghijkl 2@22:23456789 ")
+
+	f.must(f.AppendOutput(f.Context(), second, wire.Chunk{Offset: 33}, 8)) // the node has lost the rest
+	want := "1@4:e 1@5:fghijkl 2@25:56789 2@33: "
+	same(f, read(0), want)
+	changes := submission(1, 1, 1, "ann", nil)
+	changes.Transitions = []step.Transition{{First: 1, Last: 1, Status: step.Status{State: container.Complete, Class: 1, Attempts: 2}}}
+	f.commit(changes)
+	backup := filepath.Join(f.dir, "backup")
+	f.must(Backup(f.Context(), f.url, f.dir, backup, Keepsakes{}))
+	f.url, f.dir = f.newDatabase(f.T), f.TempDir()
+	_, err := Restore(f.Context(), f.url, f.dir, backup, false, epoch)
+	f.must(err)
+	f.reopen()
+	same(f, read(0), want)
 }
 
 func tokens(f *fixture) {
