@@ -33,6 +33,7 @@ func (c *Config) check() *document.Error {
 		checkHosts(c.Hosts),
 		c.TLS.check(),
 		checkURL("advertise_url", c.AdvertiseURL, "https://10.0.0.5:9280", "http", "https"),
+		require(!strings.HasPrefix(c.StateDir, "$"), "state_dir", "variables are not expanded; write the path out, or begin it with ~/"),
 		checkDatabase(c.Database),
 		positive("stall_after", c.StallAfter),
 		checkURL("stall_webhook", c.StallWebhook, "https://hooks.example.com/berth", "http", "https"),
@@ -78,7 +79,7 @@ func checkHosts(hosts []string) *document.Error {
 // IsLoopback reports whether a host, given without a port, is this machine to itself alone.
 func IsLoopback(host string) bool {
 	addr, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && addr.IsLoopback()
+	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
 }
 
 // checkURL never repeats the value, which may hold a password.
@@ -112,7 +113,10 @@ func (s Storage) check() *document.Error {
 		ok := strings.HasPrefix(entry, "/") || isURL && scheme == "file" && strings.HasPrefix(rest, "/") ||
 			isURL && slices.Contains([]string{"s3", "http", "https"}, scheme) && rest != "" && rest[0] != '/'
 		if !ok {
-			return document.Errorf(fmt.Sprintf("storage.allow[%d]", i), "%q is neither an absolute path nor a URL such as s3://bucket/prefix", entry)
+			return document.Errorf(fmt.Sprintf("storage.allow[%d]", i), "%q is neither an absolute path nor a URL such as s3://bucket/prefix, with its scheme in lower case", entry)
+		}
+		if strings.ContainsAny(strings.ReplaceAll(entry, "{owner}", ""), "{}*") {
+			return document.Errorf(fmt.Sprintf("storage.allow[%d]", i), "%q has a wildcard; the only one is {owner}, in lower case, and an entry allows all that is within it", entry)
 		}
 	}
 	for i, entry := range s.Shared {

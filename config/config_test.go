@@ -53,6 +53,8 @@ func TestBadSettings(t *testing.T) {
 		"hosts: ['https://a.example']":            `line 1: hosts[0]: "https://a.example" is not a host's name`,
 		"listen: 9280":                            `line 1: listen: "9280" is not an address and a port`,
 		"runtime: podman":                         `line 1: runtime: "podman" is not known; write auto or docker or process`,
+		"storage: {allow: ['/u/{Owner}']}":        `line 1: storage.allow[0]: "/u/{Owner}" has a wildcard; the only one is {owner}`,
+		"state_dir: $HOME/berth":                  `line 1: state_dir: variables are not expanded`,
 		"database: postgres:/db":                  `line 1: database: must be empty, or a URL`,
 		"database: postgres://u:1#secret@h/db":    `line 1: database: cannot be read as a URL; in a password, write #`,
 		"database: postgres://u:100%@h/db":        `line 1: database: cannot be read as a URL; in a password, write #`,

@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"cmp"
 	"context"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -31,6 +32,10 @@ func Resolve(ctx context.Context, c config.Config) (_ config.Config, err error) 
 	}
 	if c.StateDir, err = absolute(c.StateDir); err != nil {
 		return c, err
+	}
+	expandHomes(&c)
+	if network := strings.ToLower(c.Containers.Network); network == "none" || network == "host" || network == "bridge" {
+		c.Containers.Network = network // any other is a name, and keeps its case
 	}
 	if c.Cloud.Driver != config.DriverLocal {
 		c.Defaults.Arch = cmp.Or(c.Defaults.Arch, container.AMD64)
@@ -64,6 +69,26 @@ func absolute(stateDir string) (string, error) {
 		return filepath.Join(home, rest), err
 	}
 	return filepath.Abs(stateDir)
+}
+
+// expandHomes reads ~/ in the names of files. With no home a name stays, and is then not found.
+func expandHomes(c *config.Config) {
+	expand := func(name *string) {
+		if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(*name, "~/") {
+			*name = filepath.Join(home, (*name)[1:])
+		}
+	}
+	expand(&c.TLS.CertFile)
+	expand(&c.TLS.KeyFile)
+	c.Registries, c.Cloud.EC2.Agents = maps.Clone(c.Registries), maps.Clone(c.Cloud.EC2.Agents)
+	for name, r := range c.Registries {
+		expand(&r.PasswordFile)
+		c.Registries[name] = r
+	}
+	for arch, agent := range c.Cloud.EC2.Agents {
+		expand(&agent.File)
+		c.Cloud.EC2.Agents[arch] = agent
+	}
 }
 
 // withinEngine shrinks a size to that of the container engine's VM, if there is one.

@@ -140,7 +140,7 @@ func parse(name string) (Location, error) {
 		}
 	}
 	if !filepath.IsAbs(file) {
-		return Location{}, errors.New(Redacted(name) + " is neither an absolute path nor a file:// or s3:// URL, and so is outside storage.allow")
+		return Location{}, errors.New(Redacted(name) + " is neither an absolute path nor a file:// or s3:// URL, with its scheme in lower case, and so is outside storage.allow")
 	}
 	return Location{Path: filepath.Clean(file)}, nil
 }
