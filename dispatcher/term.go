@@ -79,7 +79,7 @@ func (s *server) runLoop(ctx context.Context, active *setup, core *step.Core) er
 	agents := link.NewHub(c, active.logins, loop, s.store, s.Log)
 	logs := &eventlog.Writer{Store: s.store, Storage: active.storage, Ask: loop.Ask, Log: s.Log}
 	purger := &purge.Purger{Store: s.store, Retention: time.Duration(c.Retention), Ask: loop.Ask, Log: s.Log}
-	s.seat.Take(&leader.Term{Loop: loop, Agents: agents, Warners: []leader.Warner{logs, prober}})
+	s.seat.Take(&leader.Term{Loop: loop, Agents: agents, Warners: []leader.Warner{s.store, logs, prober}})
 	tasks.Go(func() error {
 		defer agents.HangUpAll()
 		defer func() { s.seat.Leave(active.current.Err() != nil) }()

@@ -130,6 +130,20 @@ func TestARequestOutlastsTheStreamsOfADispatcherThatStops(t *testing.T) {
 	must(t, s.process.Wait())
 }
 
+// checkReady holds both /readyz and the warnings in the status to what is wanted.
+func (s *server) checkReady(want bool) error {
+	req, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.url+"/readyz", nil)
+	must(s.t, err)
+	response, err := http.DefaultClient.Do(req)
+	must(s.t, err)
+	must(s.t, response.Body.Close())
+	status, err := s.Status(s.t.Context())
+	if err == nil && ((response.StatusCode == http.StatusOK) != want || (len(status.Warnings) == 0) != want) {
+		err = fmt.Errorf("/readyz gives %s, and the warnings are %v", response.Status, status.Warnings)
+	}
+	return err
+}
+
 func TestAFullDiskIsRefusedClearlyAndLosesNothing(t *testing.T) {
 	disk := t.TempDir()
 	smallDisk(t, disk, "12m")
@@ -147,9 +161,39 @@ func TestAFullDiskIsRefusedClearlyAndLosesNothing(t *testing.T) {
 	if !strings.Contains(err.Error(), "disk of the dispatcher's database is full") || stored == 0 {
 		t.Fatalf("after %d: %v", stored, err)
 	}
+	realpart.Eventually(t, func() error {
+		if _, err := s.Submit(t.Context(), request); err == nil { // a small commit may have fitted since the last
+			stored++
+		}
+		return s.checkReady(false)
+	})
 	must(t, os.Remove(disk+"/filler"))
 	realpart.Eventually(t, func() error { _, err := s.Submit(t.Context(), request); return err })
+	realpart.Eventually(t, func() error { return s.checkReady(true) })
 	_ = s.stop(syscall.SIGKILL)
 	s.start()
 	s.await(stored+1, container.Queued)
+}
+
+func TestOutputThatMeetsAFullDiskIsMissedAloud(t *testing.T) {
+	disk := t.TempDir()
+	smallDisk(t, disk, "12m")
+	s := startServer(t, inPlainProcesses+"database: ''")
+	must(t, s.stop(syscall.SIGTERM))
+	must(t, os.RemoveAll(s.path("state")))
+	must(t, os.Symlink(disk, s.path("state")))
+	s.start()
+	s.shell(1, "until [ -e go ]; do sleep 0.02; done; seq 20000")
+	s.await(1, container.Running)
+	if os.WriteFile(disk+"/filler", make([]byte, 12<<20), 0o600) == nil {
+		t.Fatal("the disk did not fill")
+	}
+	s.touch("go")
+	realpart.Eventually(t, func() error { return s.checkReady(false) })
+	must(t, os.Remove(disk+"/filler"))
+	s.await(1, container.Complete)
+	realpart.Eventually(t, func() error { return s.checkReady(true) })
+	if got := string(exchange(t, http.DefaultClient, http.MethodGet, s.url+"/api/v1/containers/c-1/logs", "Bearer "+testToken, "")); !strings.Contains(got, "bytes were dropped") {
+		t.Errorf("the output is %.100q", got)
+	}
 }

@@ -182,7 +182,7 @@ type Stall struct {
 	Since time.Time `json:"since"`
 }
 
-// A Warning is a fault in something that berth was told to use: an event log, or a gate.
+// A Warning is a fault in something that berth was told to use: an event log, a gate, or the database's disk.
 type Warning struct {
 	Code    string    `json:"code"`
 	Message string    `json:"message"`

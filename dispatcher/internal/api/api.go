@@ -201,7 +201,7 @@ func (s *server) ask(c call, event step.Event) (step.Answer, error) {
 }
 
 func (s *server) ready(w http.ResponseWriter, req *http.Request) error {
-	if !s.Seat.Led() {
+	if !s.Seat.Led() || len(s.Store.Warnings()) > 0 {
 		return reconcile.ErrUnavailable
 	}
 	if err := s.Store.Ping(req.Context()); err != nil {

@@ -12,7 +12,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 
 	"github.com/jmoiron/sqlx"
@@ -53,7 +52,10 @@ type Store struct {
 }
 
 // A database has one connection that writes, so its writers never collide.
-type database struct{ writer, reader *sqlx.DB }
+type database struct {
+	writer, reader *sqlx.DB
+	disk           *disk // nil for a backup
+}
 
 // Open opens the PostgreSQL database at the URL or, if that is empty, SQLite in
 // dir. It brings the schema up to date.
@@ -89,6 +91,7 @@ func (d *database) open(ctx context.Context, postgresURL, name, dir, schema stri
 		}
 		return sqlx.Open(sqlite, source+sqliteOptions)
 	}
+	d.disk = new(disk)
 	if d.writer, err = connect("&_txlock=immediate"); err != nil {
 		return err
 	}
@@ -124,11 +127,6 @@ func sqliteSource(path string) (string, error) {
 		return "", err
 	}
 	return fileSource(path, "_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)")
-}
-
-// IsFull reports whether an error is that the database's disk is full.
-func IsFull(err error) bool {
-	return strings.Contains(err.Error(), "disk is full") || strings.Contains(strings.ToLower(err.Error()), "no space left")
 }
 
 // Close closes every connection.

@@ -20,7 +20,11 @@ type tx struct {
 
 // write runs f in a transaction, which it commits if f succeeds.
 func (d database) write(ctx context.Context, f func(tx) error) error {
-	return transact(ctx, d.writer, nil, f)
+	err := transact(ctx, d.writer, nil, f)
+	if d.disk != nil {
+		d.disk.note(err)
+	}
+	return err
 }
 
 // read runs f on one consistent view.
