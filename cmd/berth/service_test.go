@@ -130,6 +130,17 @@ func TestARequestOutlastsTheStreamsOfADispatcherThatStops(t *testing.T) {
 	must(t, s.process.Wait())
 }
 
+// stoppedOnASmallDisk returns a server whose state, on SQLite, is on a disk of 12 MiB.
+func stoppedOnASmallDisk(t *testing.T, settings string) (s *server, disk string) {
+	disk = t.TempDir()
+	smallDisk(t, disk, "12m")
+	s = startServer(t, settings+"database: ''")
+	must(t, s.stop(syscall.SIGTERM))
+	must(t, os.RemoveAll(s.path("state")))
+	must(t, os.Symlink(disk, s.path("state")))
+	return s, disk
+}
+
 // checkReady holds both /readyz and the warnings in the status to what is wanted.
 func (s *server) checkReady(want bool) error {
 	req, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.url+"/readyz", nil)
@@ -145,12 +156,7 @@ func (s *server) checkReady(want bool) error {
 }
 
 func TestAFullDiskIsRefusedClearlyAndLosesNothing(t *testing.T) {
-	disk := t.TempDir()
-	smallDisk(t, disk, "12m")
-	s := startServer(t, noNodes+"database: ''")
-	must(t, s.stop(syscall.SIGTERM))
-	must(t, os.RemoveAll(s.path("state")))
-	must(t, os.Symlink(disk, s.path("state")))
+	s, disk := stoppedOnASmallDisk(t, noNodes)
 	must(t, os.WriteFile(disk+"/filler", make([]byte, 8<<20), 0o600))
 	s.start()
 	request, stored := container.Request{Command: []string{"echo", strings.Repeat("x", 100_000)}}, 0
@@ -176,12 +182,7 @@ func TestAFullDiskIsRefusedClearlyAndLosesNothing(t *testing.T) {
 }
 
 func TestOutputThatMeetsAFullDiskIsMissedAloud(t *testing.T) {
-	disk := t.TempDir()
-	smallDisk(t, disk, "12m")
-	s := startServer(t, inPlainProcesses+"database: ''")
-	must(t, s.stop(syscall.SIGTERM))
-	must(t, os.RemoveAll(s.path("state")))
-	must(t, os.Symlink(disk, s.path("state")))
+	s, disk := stoppedOnASmallDisk(t, inPlainProcesses)
 	s.start()
 	s.shell(1, "until [ -e go ]; do sleep 0.02; done; seq 20000")
 	s.await(1, container.Running)
