@@ -64,18 +64,28 @@ func absolute(stateDir string) (string, error) {
 	if stateDir == "" {
 		return host.StateDir()
 	}
-	if rest, ok := strings.CutPrefix(stateDir, "~/"); ok {
-		home, err := os.UserHomeDir()
-		return filepath.Join(home, rest), err
+	stateDir, err := fromHome(stateDir)
+	if err != nil {
+		return "", err
 	}
 	return filepath.Abs(stateDir)
+}
+
+// fromHome reads the ~/ that a name may begin with.
+func fromHome(name string) (string, error) {
+	rest, ok := strings.CutPrefix(name, "~/")
+	if !ok {
+		return name, nil
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, rest), err
 }
 
 // expandHomes reads ~/ in the names of files. With no home a name stays, and is then not found.
 func expandHomes(c *config.Config) {
 	expand := func(name *string) {
-		if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(*name, "~/") {
-			*name = filepath.Join(home, (*name)[1:])
+		if expanded, err := fromHome(*name); err == nil {
+			*name = expanded
 		}
 	}
 	expand(&c.TLS.CertFile)
