@@ -6,7 +6,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # Property tests are seeded. Give another seed to look further.
 export RAPID_SEED ?= 1
 
-.PHONY: build demo test test-engines test-postgres chaos seeds soak bench fuzz dist lint clean
+.PHONY: build demo test test-engines test-postgres compat chaos seeds soak bench fuzz dist lint clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/berth ./cmd/berth
@@ -33,6 +33,10 @@ test-engines:
 # The end-to-end tests, with PostgreSQL for every dispatcher whose test names no database. RUN picks some of them.
 test-postgres:
 	BERTH_TEST_DATABASE=postgres go test $(GO_TEST_FLAGS) -run='$(RUN)' ./cmd/berth
+
+# Checks that this checkout keeps working for users of the earlier releases. It needs the full git history.
+compat:
+	go test -count=1 -timeout=15m -run='$(RUN)' ./cmd/compat -releases
 
 # Each run takes a new seed, and prints it. SEED gives one again.
 chaos:
