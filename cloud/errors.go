@@ -40,8 +40,8 @@ type Scope int
 
 // The scopes.
 const (
-	ScopeOffering Scope = iota // the type, in the subnet, on the market
-	ScopeStock                 // the type, in all subnets of the zone, on the market
+	ScopeOffering            Scope = iota // the type, in the subnet, on the market
+	ScopeTypeInZoneAndMarket              // the type, in all subnets of the zone, on the market
 	ScopeTypeInZone
 	ScopeSubnet
 	ScopeImage
@@ -55,7 +55,7 @@ func (s Scope) Covers(refused, other *Offering) bool {
 	switch s {
 	case ScopeOffering:
 		return other.Type == refused.Type && other.Subnet == refused.Subnet && other.Spot == refused.Spot
-	case ScopeStock:
+	case ScopeTypeInZoneAndMarket:
 		return ScopeTypeInZone.Covers(refused, other) && other.Spot == refused.Spot
 	case ScopeTypeInZone:
 		return other.Type == refused.Type && cmp.Or(other.Zone, other.Subnet) == cmp.Or(refused.Zone, refused.Subnet)

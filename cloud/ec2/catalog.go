@@ -54,13 +54,13 @@ func (d *Driver) catalog() *cloud.Catalog {
 }
 
 // complete fills in what the settings leave out of a type, or says what is not known.
-func (d *Driver) complete(t config.InstanceType) (config.InstanceType, *cloud.Gap) {
+func (d *Driver) complete(t config.InstanceType) (config.InstanceType, *cloud.UnavailableType) {
 	s := &d.survey
-	gap := func(failure error, what, fix string) *cloud.Gap {
+	gap := func(failure error, what, fix string) *cloud.UnavailableType {
 		if failure != nil {
-			return &cloud.Gap{Type: t.Name, Problem: fmt.Sprintf("the %s of %s cannot be looked up (%v); mend that, or %s", what, t.Name, failure, fix)}
+			return &cloud.UnavailableType{Type: t.Name, Problem: fmt.Sprintf("the %s of %s cannot be looked up (%v); mend that, or %s", what, t.Name, failure, fix)}
 		}
-		return &cloud.Gap{Type: t.Name, Final: true,
+		return &cloud.UnavailableType{Type: t.Name, Final: true,
 			Problem: fmt.Sprintf("AWS gives no %s for %s in %s; check its name, or %s", what, t.Name, d.aws.Region, fix)}
 	}
 	if found := s.sizes[t.Name]; !sized(t) {

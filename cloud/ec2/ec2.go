@@ -45,7 +45,7 @@ type Program struct {
 	Pin    string // if set, the key of the server at URL; see [wire.Join]
 }
 
-// A Driver is a [cloud.Driver] and a [cloud.Surveyor].
+// A Driver is a [cloud.Driver] and a [cloud.CatalogRefresher].
 type Driver struct {
 	config   *config.Config
 	programs map[container.Arch]Program

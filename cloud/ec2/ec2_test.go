@@ -186,7 +186,7 @@ func TestEachErrorIsClassedAndNoneIsRetried(t *testing.T) {
 		"RequestLimitExceeded": {Class: cloud.Throttled},
 		"VcpuLimitExceeded InstanceLimitExceeded MaxSpotInstanceCountExceeded":                        {Class: cloud.Quota, Scope: cloud.ScopeFamily},
 		"VolumeLimitExceeded NetworkInterfaceLimitExceeded":                                           {Class: cloud.Quota, Scope: cloud.ScopeAll},
-		"InsufficientInstanceCapacity UnfulfillableCapacity SpotMaxPriceTooLow":                       {Class: cloud.NoCapacity, Scope: cloud.ScopeStock},
+		"InsufficientInstanceCapacity UnfulfillableCapacity SpotMaxPriceTooLow":                       {Class: cloud.NoCapacity, Scope: cloud.ScopeTypeInZoneAndMarket},
 		"InsufficientFreeAddressesInSubnet":                                                           {Class: cloud.NoCapacity, Scope: cloud.ScopeSubnet},
 		"Unsupported":                                                                                 {Class: cloud.Misconfigured, Scope: cloud.ScopeTypeInZone, Lasting: true},
 		"AuthFailure UnauthorizedOperation InvalidClientTokenId RequestExpired OptInRequired Blocked": {Class: cloud.Misconfigured, Scope: cloud.ScopeAll},

@@ -66,7 +66,7 @@ func classOf(code string, status int) cloud.Error {
 		return cloud.Error{Class: cloud.Quota, Scope: cloud.ScopeAll}
 	case "InsufficientInstanceCapacity", "InsufficientCapacity", "InsufficientHostCapacity", "InsufficientVolumeCapacity",
 		"UnfulfillableCapacity", "SpotMaxPriceTooLow":
-		return cloud.Error{Class: cloud.NoCapacity, Scope: cloud.ScopeStock}
+		return cloud.Error{Class: cloud.NoCapacity, Scope: cloud.ScopeTypeInZoneAndMarket}
 	case "InsufficientFreeAddressesInSubnet":
 		return cloud.Error{Class: cloud.NoCapacity, Scope: cloud.ScopeSubnet}
 	case "Unsupported":

@@ -53,7 +53,7 @@ type question struct {
 	failed  *error // if set, where its last error is kept
 }
 
-// LookUp implements [cloud.Surveyor].
+// LookUp implements [cloud.CatalogRefresher].
 func (d *Driver) LookUp(ctx context.Context) (*cloud.Catalog, error) {
 	s := &d.survey
 	s.mu.Lock()
