@@ -2,27 +2,40 @@ package cloud
 
 import "context"
 
-// A CatalogRefresher is a [Driver] that has to ask its cloud what it offers.
-type CatalogRefresher interface {
-	// LookUp makes the next request of a round, as a Driver makes a call. It
-	// returns the catalog after the last request of the round, and nil before;
-	// the error is that request's own. The call after that begins a new round,
-	// which asks only what is unanswered or may have changed.
-	LookUp(ctx context.Context) (*Catalog, error)
-}
-
-// A Catalog is what a cloud offers, as far as is known.
+// A Catalog lists what berth can launch in a cloud, as far as is currently known.
 type Catalog struct {
 	Offerings []Offering
-	Gaps      []UnavailableType
-	// Provisional marks what a [CatalogRefresher] knows from the settings alone. It
-	// tells what could be held, and nothing is launched from it.
+	// Gaps lists the configured instance types that have no offerings.
+	Gaps []UnavailableType
+	// Provisional is true for a catalogue that was built from the settings alone,
+	// before a [CatalogRefresher] finished its first refresh. The dispatcher uses
+	// it to tell which containers could fit, but launches nothing from it.
 	Provisional bool
 }
 
-// A UnavailableType is a configured type that is not offered, because its size or its price is not known.
+// An UnavailableType is a configured instance type that cannot be offered,
+// because its size or its price is not known.
 type UnavailableType struct {
-	Type    string
-	Problem string // with the fix
-	Final   bool   // the cloud has answered, and knows no such thing
+	Type string
+	// Problem tells the operator what is missing and how to fix it.
+	Problem string
+	// Final is true if the cloud answered that it has no such type or price.
+	// Otherwise the lookup failed, and a later refresh may succeed.
+	Final bool
+}
+
+// A CatalogRefresher is a [Driver] that has to ask its cloud for instance sizes,
+// prices and the like. Implementing it is optional.
+//
+// A refresh takes many requests, and each needs a rate-limit token. So the
+// dispatcher drives the refresh, one request at a time.
+type CatalogRefresher interface {
+	// LookUp sends the next request of the current refresh, under the same rules
+	// as the methods of [Driver].
+	//
+	// It returns a nil catalogue until the last request of the refresh. The error
+	// belongs to this one request, so LookUp can return both a catalogue and an
+	// error. The call after the last one starts a new refresh, which asks only for
+	// what is still unknown or may have changed.
+	LookUp(ctx context.Context) (*Catalog, error)
 }

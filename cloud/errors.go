@@ -5,16 +5,25 @@ import (
 	"errors"
 )
 
-// An Error is a cloud's refusal, classed by what berth does next.
+// An Error describes a failed cloud call in terms that are the same for every
+// cloud. The dispatcher acts on Class and Scope, and shows Code and Message to users.
 type Error struct {
-	Class    Class
-	Scope    Scope  // what the refusal applies to
-	Code     string // the cloud's own
-	Message  string
-	Lasting  bool     // it will not pass within minutes
-	Culprits []string // of a termination: the instances for whose sake it was refused, if the cloud says
+	// Class says how the dispatcher should respond.
+	Class Class
+	// Scope says which other offerings are likely to be refused too.
+	Scope Scope
+	// Code is the cloud's own error code, if it gave one.
+	Code    string
+	Message string
+	// Lasting is true if the problem will not clear within minutes, as when a zone
+	// does not have an instance type at all. The backoff is then longer.
+	Lasting bool
+	// Culprits lists the instances that caused a Terminate call to be refused, if
+	// the cloud names them. The dispatcher retries the others without them.
+	Culprits []string
 }
 
+// Error returns the message, after the cloud's code if there is one.
 func (e *Error) Error() string {
 	if e.Code == "" {
 		return e.Message
@@ -22,35 +31,71 @@ func (e *Error) Error() string {
 	return e.Code + ": " + e.Message
 }
 
-// A Class says what berth does about an error.
+// Classify returns the [*Error] in err's chain. If there is none, it returns a
+// new one of class [OutcomeUnknown]. It returns nil if err is nil.
+func Classify(err error) *Error {
+	if err == nil {
+		return nil
+	}
+	if classified, ok := errors.AsType[*Error](err); ok {
+		return classified
+	}
+	return &Error{Class: OutcomeUnknown, Message: err.Error()}
+}
+
+// A Class groups errors by the response that they need. Every class except
+// [OutcomeUnknown] promises that the call had no effect.
 type Class int
 
-// The classes. With all but the first, the call is known to have had no effect.
 const (
-	OutcomeUnknown Class = iota // repeat the call unchanged, then settle it by listing
-	Throttled                   // slow the operation's bucket
-	Quota                       // halve the batch, then bar the scope
-	NoCapacity                  // bar the scope, and fall back
-	Misconfigured               // the same; the class of a code that the driver does not know, too
+	// OutcomeUnknown means that the call may have taken effect. The dispatcher
+	// repeats it unchanged, and looks for its result in listings.
+	OutcomeUnknown Class = iota
+	// Throttled means that the call exceeded the cloud's rate limit. The [Limiter]
+	// slows that operation down.
+	Throttled
+	// Quota means that the launch exceeded a limit of the account. The dispatcher
+	// halves the launch. If a single instance is refused, it backs off from the scope.
+	Quota
+	// NoCapacity means that the cloud is sold out. The dispatcher backs off from
+	// the scope and falls back to other offerings.
+	NoCapacity
+	// Misconfigured means that a setting or a permission is wrong. The dispatcher
+	// responds as for NoCapacity. Drivers also use it for codes that they do not know.
+	Misconfigured
 )
 
-// A Scope is the set of offerings that a refusal of one of them speaks for.
-// For a termination, ScopeAll says that naming other instances would not help.
+// A Scope is the set of offerings that are likely to be refused for the same
+// reason as one that was just refused. Backing off from the whole set avoids
+// spending a call on each of its members.
+//
+// For a refused Terminate call, only [ScopeAll] has a meaning: the call would
+// fail whichever instances it named.
 type Scope int
 
-// The scopes.
 const (
-	ScopeOffering            Scope = iota // the type, in the subnet, on the market
-	ScopeTypeInZoneAndMarket              // the type, in all subnets of the zone, on the market
+	// ScopeOffering covers the same instance type, subnet and market.
+	ScopeOffering Scope = iota
+	// ScopeTypeInZoneAndMarket covers the same instance type and market in every subnet of the zone.
+	ScopeTypeInZoneAndMarket
+	// ScopeTypeInZone covers the same instance type in the zone, both spot and on demand.
 	ScopeTypeInZone
+	// ScopeSubnet covers every offering in the same subnet.
 	ScopeSubnet
+	// ScopeImage covers every offering that boots from the same image.
 	ScopeImage
-	ScopeFamily // on the market, from the type's size up: what is left of a quota may still hold a smaller type
+	// ScopeFamily covers the offerings that share the quota and have at least as
+	// many CPUs. Smaller types are left out, because they may fit in what remains
+	// of the quota.
+	ScopeFamily
+	// ScopeMarket covers all spot offerings, or all on-demand offerings.
 	ScopeMarket
+	// ScopeAll covers every offering.
 	ScopeAll
 )
 
-// Covers reports whether a refusal of one offering speaks for another.
+// Covers reports whether other is within the scope of an error that the cloud
+// returned for refused.
 func (s Scope) Covers(refused, other *Offering) bool {
 	switch s {
 	case ScopeOffering:
@@ -58,7 +103,7 @@ func (s Scope) Covers(refused, other *Offering) bool {
 	case ScopeTypeInZoneAndMarket:
 		return ScopeTypeInZone.Covers(refused, other) && other.Spot == refused.Spot
 	case ScopeTypeInZone:
-		return other.Type == refused.Type && cmp.Or(other.Zone, other.Subnet) == cmp.Or(refused.Zone, refused.Subnet)
+		return other.Type == refused.Type && zoneKey(other) == zoneKey(refused)
 	case ScopeSubnet:
 		return other.Subnet == refused.Subnet
 	case ScopeImage:
@@ -72,14 +117,5 @@ func (s Scope) Covers(refused, other *Offering) bool {
 	}
 }
 
-// Classify returns the [*Error] in err's chain, or one whose outcome is unknown.
-// It returns nil for nil.
-func Classify(err error) *Error {
-	if err == nil {
-		return nil
-	}
-	if classed, ok := errors.AsType[*Error](err); ok {
-		return classed
-	}
-	return &Error{Class: OutcomeUnknown, Message: err.Error()}
-}
+// zoneKey identifies an offering's zone. A subnet whose zone is not known counts as a zone of its own.
+func zoneKey(o *Offering) string { return cmp.Or(o.Zone, o.Subnet) }

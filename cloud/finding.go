@@ -1,19 +1,25 @@
 package cloud
 
-// A Finding is the result of trying one thing that nodes depend on.
+// A Finding is one result of "berth cloud check", which tests what nodes depend
+// on before any work is submitted.
 type Finding struct {
 	Verdict Verdict `json:"verdict"`
-	Subject string  `json:"subject"`
-	Message string  `json:"message"`
-	Fix     string  `json:"fix,omitzero"`
+	// Subject names what was checked, such as "credentials" or a subnet's ID.
+	Subject string `json:"subject"`
+	// Message says what the check found.
+	Message string `json:"message"`
+	// Fix tells the operator what to do, unless Message already does.
+	Fix string `json:"fix,omitzero"`
 }
 
 // A Verdict says whether a [Finding] keeps containers from running.
 type Verdict string
 
-// The verdicts.
 const (
-	Passed  Verdict = "ok"
-	Warning Verdict = "warning" // it may be meant, or could not be proven
-	Failed  Verdict = "failed"
+	// Passed means that the check found nothing wrong.
+	Passed Verdict = "ok"
+	// Warning means that the check was inconclusive, or found something unusual that may be intended.
+	Warning Verdict = "warning"
+	// Failed means that the problem keeps containers from running.
+	Failed Verdict = "failed"
 )

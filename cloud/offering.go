@@ -8,49 +8,65 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// An Offering is one way to buy a node: a type, in a place, on a market.
+// minBilledTime is the shortest time that a cloud charges for.
+const minBilledTime = time.Minute
+
+// An Offering is one way to buy a node: an instance type, in a subnet, on a
+// market (spot or on demand).
 type Offering struct {
-	Type   string              `json:"type"`
-	Zone   string              `json:"zone,omitzero"` // empty if it is not known
-	Subnet string              `json:"subnet,omitzero"`
-	Spot   bool                `json:"spot,omitzero"`
-	Family string              `json:"family,omitzero"` // offerings of one family and market share a quota
-	Arch   container.Arch      `json:"arch"`
-	Size   container.Resources `json:"size"`  // nominal; with a Volume, its Disk is what containers may reserve of that
-	Price  float64             `json:"price"` // an hour, the volume included
-	Image  Image               `json:"image,omitzero"`
-	Volume Volume              `json:"volume,omitzero"`
+	// Type is the name of the instance type.
+	Type string `json:"type"`
+	// Zone is the availability zone, or empty if it is not known.
+	Zone string `json:"zone,omitzero"`
+	// Subnet is empty if the cloud chooses the subnet, or has none.
+	Subnet string `json:"subnet,omitzero"`
+	Spot   bool   `json:"spot,omitzero"`
+	// Family names the CPU quota that the type counts against. Each market has a
+	// separate quota for each family.
+	Family string         `json:"family,omitzero"`
+	Arch   container.Arch `json:"arch"`
+	// Size is the advertised size of the type; a real node has a little less
+	// memory. If there is a Volume, Size.Disk is the part that containers can reserve.
+	Size container.Resources `json:"size"`
+	// Price is the cost per hour, including the volume.
+	Price float64 `json:"price"`
+	Image Image   `json:"image,omitzero"`
+	// Volume is zero if the node's disk has a fixed size.
+	Volume Volume `json:"volume,omitzero"`
 }
 
-// An Image is what a node boots from.
+// An Image is the machine image that a node boots from.
 type Image struct {
-	ID         string `json:"id"`
-	RootDevice string `json:"root_device,omitzero"` // empty if it is not known
+	ID string `json:"id"`
+	// RootDevice is the device name of the root volume, or empty if it is not known.
+	RootDevice string `json:"root_device,omitzero"`
 }
 
-// A Volume is a disk that is bought with its node, and can be bought larger.
-type Volume struct {
-	Size     container.Bytes `json:"size"`
-	Least    container.Bytes `json:"least"`     // its size for work that asks for no disk
-	Price    float64         `json:"price"`     // an hour, at Size
-	GiBPrice float64         `json:"gib_price"` // an hour, for each GiB more
-}
-
-// Offerings returns each type on demand, and on spot if it has a spot price.
+// Offerings returns an on-demand offering for each instance type, and a spot
+// offering for each type that has a spot price. It serves drivers whose types
+// are fully described by the settings.
 func Offerings(types []config.InstanceType) []Offering {
-	var all []Offering
+	var offerings []Offering
 	for _, t := range types {
-		o := Offering{Type: t.Name, Arch: t.Arch, Price: t.Price,
-			Size: container.Resources{CPUs: t.CPUs, Memory: t.Memory, Disk: t.Disk, GPUs: t.GPUs}}
-		all = append(all, o)
+		onDemand := Offering{
+			Type:  t.Name,
+			Arch:  t.Arch,
+			Size:  container.Resources{CPUs: t.CPUs, Memory: t.Memory, Disk: t.Disk, GPUs: t.GPUs},
+			Price: t.Price,
+		}
+		offerings = append(offerings, onDemand)
+
 		if t.SpotPrice > 0 {
-			o.Spot, o.Price = true, t.SpotPrice
-			all = append(all, o)
+			spot := onDemand
+			spot.Spot = true
+			spot.Price = t.SpotPrice
+			offerings = append(offerings, spot)
 		}
 	}
-	return all
+	return offerings
 }
 
+// String names the offering for messages, as in "m6i.large (spot) in subnet-a".
 func (o Offering) String() string {
 	name := o.Type
 	if o.Spot {
@@ -62,72 +78,43 @@ func (o Offering) String() string {
 	return name
 }
 
-// Suits reports whether the offering is of a kind that needs may run on, size apart.
+// Suits reports whether a container with these needs accepts the offering's
+// architecture, market and zone. It does not compare sizes.
 func (o *Offering) Suits(needs container.Needs) bool {
 	return o.Arch == needs.Arch && (needs.Spot || !o.Spot) && needs.Zones.Allow(o.Zone)
 }
 
-// SharesQuota reports whether the two offerings count against one quota.
+// SharesQuota reports whether the two offerings count against the same quota.
 func (o *Offering) SharesQuota(other Offering) bool {
 	return o.Family == other.Family && o.Spot == other.Spot
 }
 
-// A volume keeps this much, and a tenth of itself, for the system and for images.
-const systemDisk = 10 * container.GiB
-
-// RoomOn returns how much of a volume containers can reserve.
-func RoomOn(volume container.Bytes) container.Bytes { return max(0, volume/10*9-systemDisk) }
-
-// VolumeFor returns the smallest volume, in whole GiB, of which containers can reserve so much.
-func VolumeFor(disk container.Bytes) container.Bytes {
-	return ((disk+systemDisk+8)/9*10 + container.GiB - 1) / container.GiB * container.GiB
+// Cost returns the total cost of a node of this offering that has existed for age.
+func (o *Offering) Cost(age time.Duration) float64 {
+	return o.Price * max(age, minBilledTime).Hours()
 }
 
-// WithVolume returns the offering with a volume of the least size.
-func (o Offering) WithVolume(v Volume) Offering {
-	o.Volume, o.Size.Disk, o.Price = v, RoomOn(v.Size), o.Price+v.Price
-	o.Volume.Least = v.Size
-	return o
-}
-
-// WithDisk returns the offering with its volume raised, if it has one and need
-// be, so that containers can reserve so much of it.
-func (o Offering) WithDisk(disk container.Bytes) Offering {
-	if o.Volume.Size == 0 || disk <= o.Size.Disk {
-		return o
-	}
-	size := VolumeFor(disk)
-	more := float64((size-o.Volume.Size)/container.GiB) * o.Volume.GiBPrice
-	o.Volume.Size, o.Size.Disk = size, RoomOn(size)
-	o.Volume.Price, o.Price = o.Volume.Price+more, o.Price+more
-	return o
-}
-
-// MostDisk returns the most that containers can reserve of a node that may cost so much an hour.
-func (o *Offering) MostDisk(price float64) container.Bytes {
-	if o.Volume.Size == 0 || price <= o.Price {
-		return o.Size.Disk
-	}
-	more := min((price-o.Price)/o.Volume.GiBPrice, float64((config.MaxVolume-o.Volume.Size)/container.GiB))
-	return RoomOn(o.Volume.Size + container.Bytes(more)*container.GiB)
-}
-
-// Share returns what a container's reservation on a node of the offering costs
-// an hour. The price is split evenly between CPUs, memory and any GPUs; what
-// the volume was raised by is split by disk. So the shares never exceed the price.
+// Share returns the hourly cost of a container that reserves the given resources
+// on a node of this offering. node is the usable size of that node.
+//
+// The base price is divided equally between CPUs, memory and GPUs, if there are
+// any. The cost of enlarging the volume is divided by reserved disk, so that it
+// falls on the containers that needed it. The shares of all containers on a node
+// never add up to more than its price.
 func (o *Offering) Share(reserved, node container.Resources) float64 {
-	share, parts := fraction(reserved.CPUs, node.CPUs)+fraction(reserved.Memory, node.Memory), 2.0
+	fractions := fraction(reserved.CPUs, node.CPUs) + fraction(reserved.Memory, node.Memory)
+	resourceKinds := 2.0
 	if node.GPUs > 0 {
-		share, parts = share+fraction(reserved.GPUs, node.GPUs), 3
+		fractions += fraction(reserved.GPUs, node.GPUs)
+		resourceKinds++
 	}
-	raise := float64((o.Volume.Size-o.Volume.Least)/container.GiB) * o.Volume.GiBPrice
-	return (o.Price-raise)*share/parts + raise*fraction(reserved.Disk, o.Size.Disk)
+
+	extraDiskPrice := float64((o.Volume.Size-o.Volume.Least)/container.GiB) * o.Volume.GiBPrice
+	basePrice := o.Price - extraDiskPrice
+	return basePrice*fractions/resourceKinds + extraDiskPrice*fraction(reserved.Disk, o.Size.Disk)
 }
 
-// leastBilled is the shortest time that a node is charged for.
-const leastBilled = time.Minute
-
-// Cost returns what a node of the offering has cost after so long.
-func (o *Offering) Cost(age time.Duration) float64 { return o.Price * max(age, leastBilled).Hours() }
-
-func fraction[T ~int | ~int64](part, whole T) float64 { return float64(part) / float64(max(whole, 1)) }
+// fraction returns part/whole, and avoids dividing by zero.
+func fraction[T ~int | ~int64](part, whole T) float64 {
+	return float64(part) / float64(max(whole, 1))
+}
