@@ -13,7 +13,7 @@ import (
 const module = "github.com/berth-dispatch/berth/"
 
 // Imports point down this list.
-var layers = []string{"cmd", "dispatcher", "scheduler", "worker", "cloud", "config", "lib"}
+var layers = []string{"cmd", "dispatcher", "scheduler", "worker", "cloud", "config", "internal", "lib"}
 
 // The core is the step and all of this module that it imports. It may import
 // nothing else but these, none of which it can do I/O with.
@@ -21,6 +21,7 @@ var pure = []string{
 	"bytes", "cmp", "container/heap", "context", "crypto/sha256", "crypto/subtle", "encoding", "encoding/base64", "encoding/binary", "encoding/hex", "encoding/json",
 	"errors", "fmt", "io", "iter", "maps", "math", "math/rand/v2", "net", "net/netip", "net/url", "path", "reflect", "regexp", "slices", "strconv",
 	"strings", "time", "unicode/utf16", "unicode/utf8", "golang.org/x/time/rate",
+	"golang.org/x/text/encoding/unicode", "golang.org/x/text/transform",
 	"github.com/agnivade/levenshtein", "github.com/distribution/reference", "github.com/dustin/go-humanize",
 	"github.com/goccy/go-yaml", "github.com/goccy/go-yaml/ast", "github.com/goccy/go-yaml/lexer", "github.com/goccy/go-yaml/parser",
 	"github.com/goccy/go-yaml/token", "github.com/xhit/go-str2duration/v2",
@@ -77,7 +78,7 @@ func TestImportsPointDown(t *testing.T) {
 
 func corePackages(t *testing.T) []string {
 	var core []string
-	packages.Visit(load(t, packages.NeedDeps, "./dispatcher/internal/step"), nil, func(p *packages.Package) {
+	packages.Visit(load(t, packages.NeedDeps, "./dispatcher/internal/core"), nil, func(p *packages.Package) {
 		if strings.HasPrefix(p.PkgPath, module) {
 			core = append(core, p.PkgPath)
 		}

@@ -20,7 +20,7 @@ import (
 
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher"
-	routes "github.com/berth-dispatch/berth/dispatcher/internal/api"
+	routes "github.com/berth-dispatch/berth/dispatcher/internal/face/native"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/client"
 	"github.com/berth-dispatch/berth/lib/container"

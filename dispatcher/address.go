@@ -11,7 +11,8 @@ import (
 	"strings"
 
 	"github.com/berth-dispatch/berth/config"
-	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/host"
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/lib/wire/socket"
@@ -33,7 +34,7 @@ func advertised(c *config.Config, listen string) *url.URL {
 	}
 	name, port, _ := net.SplitHostPort(listen)
 	if name == "" || net.ParseIP(name).IsUnspecified() {
-		if name = "127.0.0.1"; c.Cloud.Driver != config.DriverLocal {
+		if name = "127.0.0.1"; !drivers.Named(c.Cloud.Driver).SameMachine {
 			name = cmp.Or(ownAddress(), name)
 		}
 	}
@@ -98,6 +99,6 @@ func publish(c *config.Config, url, token string) (string, error) {
 	if token = strings.TrimSpace(string(stored)); token != "" {
 		return token, nil
 	}
-	token = queue.NewSecret()
+	token = store.NewSecret()
 	return token, host.WriteFile(path, []byte(token+"\n"))
 }

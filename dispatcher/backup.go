@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/config"
-	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/host"
 )
 
@@ -32,7 +32,7 @@ func Backup(ctx context.Context, c config.Config, file string) (err error) {
 	if pinned := !c.TLS.Disabled && c.TLS.CertFile == "" && advertised(&c, c.Listen).Scheme == "https"; err != nil && (pinned || !errors.Is(err, os.ErrNotExist)) {
 		return fmt.Errorf("the key that nodes trust cannot be read (%w); back up on the dispatcher's machine, with settings whose state_dir is its own", err)
 	}
-	return queue.Backup(ctx, c.Database, c.StateDir, file, queue.Keepsakes{TLSKey: key, Nodes: append(inheritedNodes(c.StateDir), nodeFolder(&c))})
+	return store.Backup(ctx, c.Database, c.StateDir, file, store.Keepsakes{TLSKey: key, Nodes: append(inheritedNodes(c.StateDir), nodeFolder(&c))})
 }
 
 // Restore fills an empty database from a backup of either kind of database.
@@ -47,7 +47,7 @@ func Restore(ctx context.Context, c config.Config, file string, takeOver bool) (
 		return err
 	}
 	defer lock.Close()
-	kept, err := queue.Restore(ctx, c.Database, c.StateDir, file, takeOver, time.Now())
+	kept, err := store.Restore(ctx, c.Database, c.StateDir, file, takeOver, time.Now())
 	if err != nil || !takeOver {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/ec2"
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
@@ -29,6 +30,8 @@ type CloudReport struct {
 	// MostCostPerHour is what the pool can cost within its limits, with volumes
 	// of the least size. It is nil if a price is not known.
 	MostCostPerHour *float64 `json:"max_cost_per_hour,omitzero"`
+	// VolumesCanGrow is true if work that needs much disk can raise the cost above MostCostPerHour.
+	VolumesCanGrow bool `json:"-"`
 }
 
 // Failed reports whether anything that was found keeps containers from running.
@@ -46,7 +49,7 @@ func CheckCloud(ctx context.Context, settings config.Config, options Options) (*
 	if err != nil {
 		return nil, err
 	}
-	r := &CloudReport{}
+	r := &CloudReport{VolumesCanGrow: drivers.Named(c.Cloud.Driver).GrowsVolumes}
 	r.checkFiles(&c)
 	catalog := cloud.Catalog{Offerings: cloud.Offerings(c.InstanceTypes)}
 	if c.Cloud.Driver == config.DriverLocal {

@@ -20,9 +20,10 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/config"
-	"github.com/berth-dispatch/berth/dispatcher/internal/leader"
-	"github.com/berth-dispatch/berth/dispatcher/internal/metrics"
-	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
+	"github.com/berth-dispatch/berth/dispatcher/internal/face/metrics"
+	"github.com/berth-dispatch/berth/dispatcher/internal/loop/leader"
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/host"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
@@ -47,9 +48,9 @@ type Options struct {
 type server struct {
 	Options
 	join      wire.Join
-	self      queue.Dispatcher
+	self      store.Dispatcher
 	inherited []string // see inheritedFile
-	store     *queue.Store
+	store     *store.Store
 	seat      *leader.Seat
 	metrics   *metrics.Metrics
 	setup     atomic.Pointer[setup]
@@ -80,7 +81,7 @@ func Serve(ctx context.Context, settings config.Config, options Options) error {
 		return err
 	}
 	defer s.Listener.Close()
-	if s.store, err = queue.OpenAs(ctx, c.Database, c.StateDir, s.self.ID); err != nil {
+	if s.store, err = store.OpenAs(ctx, c.Database, c.StateDir, s.self.ID); err != nil {
 		return err
 	}
 	defer s.store.Close()
@@ -118,7 +119,7 @@ func (s *server) listen(ctx context.Context, c *config.Config) (err error) {
 	}
 	machine, _ := os.Hostname() // the rest tells most apart
 	id := sha256.Sum256([]byte(machine + "\n" + c.StateDir + "\n" + s.join.URL))
-	s.self = queue.Dispatcher{ID: hex.EncodeToString(id[:8]), Peer: s.join.Peer(), Nodes: nodeFolder(c)}
+	s.self = store.Dispatcher{ID: hex.EncodeToString(id[:8]), Peer: s.join.Peer(), Nodes: nodeFolder(c)}
 	return nil
 }
 
@@ -168,7 +169,7 @@ func announce(c *config.Config, url string, join wire.Join, options Options) {
 	if c.TLS.Disabled && !listensOnLoopback(c) {
 		log.Warn("tls.disabled: tokens cross the network in the clear unless a proxy encrypts them")
 	}
-	if c.Cloud.Driver != config.DriverLocal && config.IsLoopback(advertised(c, c.Listen).Hostname()) {
+	if !drivers.Named(c.Cloud.Driver).SameMachine && config.IsLoopback(advertised(c, c.Listen).Hostname()) {
 		log.Warn("advertise_url is loopback, which no cloud's nodes can reach; see berth cloud check")
 	}
 	if options.Ready != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/berth-dispatch/berth/cloud/ec2"
 	"github.com/berth-dispatch/berth/cloud/local"
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
@@ -53,7 +54,7 @@ func openProvider(ctx context.Context, c *config.Config, join wire.Join, options
 
 // nodeFolder is empty for a driver whose nodes are elsewhere.
 func nodeFolder(c *config.Config) string {
-	if c.Cloud.Driver != config.DriverLocal {
+	if !drivers.Named(c.Cloud.Driver).SameMachine {
 		return ""
 	}
 	return filepath.Join(c.StateDir, "nodes")

@@ -15,6 +15,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/host"
 	"github.com/berth-dispatch/berth/lib/wire"
@@ -37,7 +38,7 @@ func Resolve(ctx context.Context, c config.Config) (_ config.Config, err error) 
 	if network := strings.ToLower(c.Containers.Network); network == "none" || network == "host" || network == "bridge" {
 		c.Containers.Network = network // any other is a name, and keeps its case
 	}
-	if c.Cloud.Driver != config.DriverLocal {
+	if !drivers.Named(c.Cloud.Driver).SameMachine {
 		c.Defaults.Arch = cmp.Or(c.Defaults.Arch, container.AMD64)
 		return c, nil
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/berth-dispatch/berth/dispatcher/internal/api"
+	"github.com/berth-dispatch/berth/dispatcher/internal/face/native"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
@@ -27,7 +27,7 @@ func serveHTTP(ctx context.Context, handler http.Handler, listener net.Listener,
 	defer endRequests()
 	streams, endStreams := context.WithCancel(requests)
 	defer endStreams()
-	connections := api.NewConnections()
+	connections := native.NewConnections()
 	server := &http.Server{Handler: connections.Guard(endingStreams(streams, handler)), MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
 		BaseContext: func(net.Listener) context.Context { return requests },
 		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelWarn),

@@ -11,8 +11,9 @@ import (
 	"sync/atomic"
 
 	"github.com/berth-dispatch/berth/config"
-	"github.com/berth-dispatch/berth/dispatcher/internal/api"
-	"github.com/berth-dispatch/berth/dispatcher/internal/relay"
+	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
+	"github.com/berth-dispatch/berth/dispatcher/internal/face/native"
+	"github.com/berth-dispatch/berth/dispatcher/internal/nodes"
 	"github.com/berth-dispatch/berth/lib/host"
 	"github.com/berth-dispatch/berth/lib/storage"
 	"github.com/berth-dispatch/berth/lib/wire"
@@ -48,7 +49,7 @@ func (s *server) adopt(ctx context.Context, c config.Config, fallback *config.Co
 	if next.provider, err = openProvider(ctx, &c, s.join, s.Options, s.nodeFolders); err != nil {
 		return err
 	}
-	next.routes = api.NewHandler(api.Parts{Config: &c, Seat: s.seat, Store: s.store, Relay: &relay.Relay{Store: s.store, Storage: next.storage},
+	next.routes = native.NewHandler(native.Parts{Config: &c, Driver: drivers.Named(c.Cloud.Driver).Capabilities, Seat: s.seat, Store: s.store, Relay: &nodes.Relay{Store: s.store, Storage: next.storage},
 		Programs: next.provider.programs, Metrics: s.metrics, Storage: next.storage, AdminToken: s.AdminToken, Version: host.Version(),
 		Log: s.Log, CheckEngine: next.provider.checkEngine})
 	next.current, next.replace = context.WithCancel(context.Background())

@@ -9,16 +9,16 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/berth-dispatch/berth/dispatcher/internal/eventlog"
-	"github.com/berth-dispatch/berth/dispatcher/internal/leader"
-	"github.com/berth-dispatch/berth/dispatcher/internal/link"
-	"github.com/berth-dispatch/berth/dispatcher/internal/probe"
-	"github.com/berth-dispatch/berth/dispatcher/internal/purge"
-	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
-	"github.com/berth-dispatch/berth/dispatcher/internal/reconcile"
-	"github.com/berth-dispatch/berth/dispatcher/internal/sampler"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
-	"github.com/berth-dispatch/berth/dispatcher/internal/webhook"
+	"github.com/berth-dispatch/berth/dispatcher/internal/core"
+	"github.com/berth-dispatch/berth/dispatcher/internal/loop"
+	"github.com/berth-dispatch/berth/dispatcher/internal/loop/eventlog"
+	"github.com/berth-dispatch/berth/dispatcher/internal/loop/leader"
+	"github.com/berth-dispatch/berth/dispatcher/internal/loop/probe"
+	"github.com/berth-dispatch/berth/dispatcher/internal/loop/purge"
+	"github.com/berth-dispatch/berth/dispatcher/internal/loop/sampler"
+	"github.com/berth-dispatch/berth/dispatcher/internal/loop/webhook"
+	"github.com/berth-dispatch/berth/dispatcher/internal/nodes"
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 )
 
 // termPatience is how long a term may take to begin, as when it waits for a lock.
@@ -35,14 +35,14 @@ func (s *server) lead(ctx context.Context) error {
 		return err
 	}
 	defer s.seat.Leave(false)
-	for last := (*step.Core)(nil); ctx.Err() == nil; {
+	for last := (*core.Core)(nil); ctx.Err() == nil; {
 		active := s.setup.Load()
 		var seed [32]byte
 		_, _ = rand.Read(seed[:]) // it never fails
 		join := s.join
 		join.Peers = s.seat.Peers()
-		core := step.New(active.config, active.provider.catalog, join, seed)
-		core.Succeed(time.Now(), last)
+		core := core.New(active.config, active.provider.catalog, join, seed)
+		core.InheritFrom(time.Now(), last)
 		switch err := s.runLoop(ctx, active, core); {
 		case err == nil || active.current.Err() != nil:
 		case errors.Is(err, errBadTypes) && active.fallback != nil:
@@ -50,7 +50,7 @@ func (s *server) lead(ctx context.Context) error {
 			if err := s.adopt(ctx, *active.fallback, nil); err != nil {
 				return err
 			}
-		case last == nil, errors.Is(err, errBadTypes), errors.Is(err, queue.ErrDeposed):
+		case last == nil, errors.Is(err, errBadTypes), errors.Is(err, store.ErrDeposed):
 			return err
 		default: // a reload has met a fault of the database's, which will pass
 			s.Log.Error("the database is unavailable; containers run on, and requests are refused", "error", err)
@@ -63,7 +63,7 @@ func (s *server) lead(ctx context.Context) error {
 }
 
 // runLoop returns when ctx ends, when the settings are replaced, or when the term is over.
-func (s *server) runLoop(ctx context.Context, active *setup, core *step.Core) error {
+func (s *server) runLoop(ctx context.Context, active *setup, core *core.Core) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(active.current, stop)()
@@ -71,12 +71,12 @@ func (s *server) runLoop(ctx context.Context, active *setup, core *step.Core) er
 	prober := &probe.Prober{Settings: c.Dependencies, Storage: active.storage, Request: s.store.Request}
 	hook, samples := webhook.New(c.StallWebhook, c.Cluster, s.Log), &sampler.Sampler{Store: s.store, Log: s.Log}
 	tasks, ctx := errgroup.WithContext(ctx)
-	loop, err := reconcile.New(ctx, reconcile.Parts{Core: core, Store: s.store, Driver: p.driver, Surveyor: p.surveyor, Check: prober.Check, Tell: hook.Tell,
-		Observers: []func(reconcile.Turn){s.metrics.Observe, samples.Observe}, CallTimeout: time.Duration(c.Cloud.CallTimeout), Log: s.Log})
+	loop, err := loop.New(ctx, loop.Parts{Core: core, Store: s.store, Driver: p.driver, Surveyor: p.surveyor, Check: prober.Check, Tell: hook.Tell,
+		Observers: []func(loop.Turn){s.metrics.Observe, samples.Observe}, CallTimeout: time.Duration(c.Cloud.CallTimeout), Log: s.Log})
 	if err != nil {
 		return err
 	}
-	agents := link.NewHub(c, active.logins, loop, s.store, s.Log)
+	agents := nodes.NewHub(c, active.logins, loop, s.store, s.Log)
 	logs := &eventlog.Writer{Store: s.store, Storage: active.storage, Ask: loop.Ask, Log: s.Log}
 	purger := &purge.Purger{Store: s.store, Retention: time.Duration(c.Retention), Ask: loop.Ask, Log: s.Log}
 	s.seat.Take(&leader.Term{Loop: loop, Agents: agents, Warners: []leader.Warner{s.store, logs, prober}})

@@ -16,9 +16,9 @@ import (
 	"github.com/berth-dispatch/berth/cloud/ec2"
 	"github.com/berth-dispatch/berth/cloud/fake"
 	"github.com/berth-dispatch/berth/config"
-	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -62,7 +62,7 @@ func (s *Scenario) Run(ctx context.Context, seed uint64) (*Report, error) {
 			return nil, err
 		}
 		defer func() { _ = os.RemoveAll(dir) }() // it is scratch
-		if options.Store, err = queue.Open(ctx, "", dir); err != nil {
+		if options.Store, err = store.Open(ctx, "", dir); err != nil {
 			return nil, err
 		}
 		defer options.Store.Close()
@@ -103,7 +103,7 @@ func (r *run) options(ctx context.Context, seed uint64) (sim.Options, error) {
 			ListDelay: time.Duration(r.cloud.ListDelay), ShutdownTime: time.Duration(r.cloud.ShutdownTime)},
 		BootTime: r.bootTime,
 		Broken:   func(m fake.Machine) bool { return r.broken[m.ID] },
-		AfterStep: func(out *step.Output) error {
+		AfterStep: func(out *model.Output) error {
 			r.observe(out)
 			return cmp.Or(r.err, ctx.Err())
 		}}
@@ -166,7 +166,7 @@ func (r *run) play() error {
 	return cmp.Or(r.err, r.world.Err())
 }
 
-func (r *run) observe(out *step.Output) {
+func (r *run) observe(out *model.Output) {
 	now := r.now()
 	if !out.Changes.Empty() {
 		r.commits++

@@ -3,7 +3,7 @@ package replay
 import (
 	"time"
 
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
@@ -25,7 +25,7 @@ type point struct {
 	waiting, running, nodes int
 }
 
-func (r *run) plot(now time.Duration, s *step.Summary) {
+func (r *run) plot(now time.Duration, s *model.Summary) {
 	in := s.Containers
 	p := point{at: now, waiting: in[container.Pending] + in[container.Queued] + in[container.Locked], running: in[container.Running]}
 	for _, n := range s.Nodes {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -46,7 +46,7 @@ func (w *waits) advance(to time.Duration) {
 	w.now = now
 }
 
-func (w *waits) observe(now time.Duration, out *step.Output) {
+func (w *waits) observe(now time.Duration, out *model.Output) {
 	w.advance(now)
 	w.reasons = out.Summary.Reasons
 	for i := range out.Changes.Groups {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/document"
 )
@@ -26,15 +26,15 @@ type work struct {
 }
 
 type progress struct {
-	step.Span // zero until it is submitted
-	needs     container.Needs
-	awaited   int   // of the jobs that it follows, how many have not ended
-	followers []int // the jobs that follow it
-	ended     int   // containers
-	completed int
-	failures  []step.Transition
-	lastStart time.Duration
-	soonest   time.Duration // that any dispatcher could have completed one of it; 0 until this one has
+	model.Span // zero until it is submitted
+	needs      container.Needs
+	awaited    int   // of the jobs that it follows, how many have not ended
+	followers  []int // the jobs that follow it
+	ended      int   // containers
+	completed  int
+	failures   []model.Transition
+	lastStart  time.Duration
+	soonest    time.Duration // that any dispatcher could have completed one of it; 0 until this one has
 }
 
 // plan schedules the jobs that follow no other.
@@ -77,16 +77,16 @@ func (r *run) arrive(i int) {
 func (r *run) submit() {
 	w, batch := &r.work, r.work.arrived
 	w.arrived = nil
-	event := step.Submit{Requests: make([]container.Request, len(batch))}
+	event := model.Submit{Requests: make([]container.Request, len(batch))}
 	id := container.ID(len(w.jobOf) + 1)
 	for n, i := range batch {
 		request := r.request(i, &event)
 		event.Requests[n], w.progress[i].needs = request, request.Needs()
-		w.progress[i].Span = step.Span{First: id, Count: request.Count} // the step that admits it may also end it
+		w.progress[i].Span = model.Span{First: id, Count: request.Count} // the step that admits it may also end it
 		w.jobOf = append(w.jobOf, slices.Repeat([]int{i}, request.Count)...)
 		id += container.ID(request.Count)
 	}
-	slices.SortFunc(event.Ancestors, func(a, b step.Ancestor) int { return cmp.Compare(a.Group, b.Group) })
+	slices.SortFunc(event.ParentGroups, func(a, b model.ParentGroup) int { return cmp.Compare(a.Group, b.Group) })
 	answer := r.world.Do(event)
 	if answer.Err != nil {
 		r.err = r.blame(batch, answer.Err)
@@ -94,19 +94,21 @@ func (r *run) submit() {
 	}
 	for n, i := range batch {
 		w.progress[i].Span = answer.Groups[n]
-		r.changeAt(r.jobs[i].releaseAt, step.Release, answer.Groups[n].Group)
-		r.changeAt(r.jobs[i].cancelAt, step.Cancel, answer.Groups[n].Group)
+		r.changeAt(r.jobs[i].releaseAt, model.Release, answer.Groups[n].Group)
+		r.changeAt(r.jobs[i].cancelAt, model.Cancel, answer.Groups[n].Group)
 	}
 }
 
-func (r *run) changeAt(t time.Duration, verb step.Verb, group container.GroupID) {
+func (r *run) changeAt(t time.Duration, verb model.Verb, group container.GroupID) {
 	if t > 0 {
-		r.ask(t, func() { r.world.Do(step.Change{Verb: verb, Match: step.Selector{Groups: []container.GroupID{group}}}) })
+		r.ask(t, func() {
+			r.world.Do(model.Change{Verb: verb, Match: model.Selector{Groups: []container.GroupID{group}}})
+		})
 	}
 }
 
 // request returns what a job submits, and adds its earlier parents to the submission's ancestors.
-func (r *run) request(i int, submission *step.Submit) container.Request {
+func (r *run) request(i int, submission *model.Submit) container.Request {
 	j := &r.jobs[i]
 	request := j.request
 	request.Name, request.Command, request.Owner = j.name, sleep(j.runtime), cmp.Or(request.Owner, defaultOwner)
@@ -116,7 +118,7 @@ func (r *run) request(i int, submission *step.Submit) container.Request {
 		if p.Group == 0 { // it is in this submission
 			return r.jobs[parent].name
 		}
-		submission.Ancestors = append(submission.Ancestors, step.Ancestor{Span: p.Span, Owner: request.Owner, Ended: p.ended == p.Count, Failures: p.failures})
+		submission.ParentGroups = append(submission.ParentGroups, model.ParentGroup{Span: p.Span, Owner: request.Owner, Ended: p.ended == p.Count, Failures: p.failures})
 		return p.Group.String()
 	}
 	for _, parent := range j.after {
@@ -141,7 +143,7 @@ func (r *run) blame(batch []int, err error) error {
 }
 
 // follow notes what a transition means for the jobs of its containers.
-func (r *run) follow(now time.Duration, t *step.Transition) {
+func (r *run) follow(now time.Duration, t *model.Transition) {
 	for id := t.First; id <= t.Last; id++ {
 		i := r.work.jobOf[id-1]
 		switch {
@@ -157,7 +159,7 @@ func (r *run) end(now time.Duration, i int, id container.ID, state container.Sta
 	w, p := &r.work, &r.work.progress[i]
 	w.lastEnd, r.horizon = now, max(r.horizon, now)
 	if state != container.Complete {
-		p.failures = step.AppendTransition(p.failures, &step.Transition{First: id, Last: id, Status: step.Status{State: state}})
+		p.failures = model.AppendTransition(p.failures, &model.Transition{First: id, Last: id, Status: model.Status{State: state}})
 	} else if p.completed++; p.completed == 1 {
 		p.soonest = r.soonestEnd(&r.jobs[i])
 	}

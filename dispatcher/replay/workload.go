@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/core/workload"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/document"
 )
@@ -140,7 +140,7 @@ func checkAcyclic(jobs []job) error {
 	for i := range jobs {
 		parents[i] = jobs[i].follows
 	}
-	if path := step.FindCycle(parents); path != nil {
+	if path := workload.FindCycle(parents); path != nil {
 		return fmt.Errorf("%s is its own ancestor, so it could never start", jobs[path[0]].origin)
 	}
 	return nil

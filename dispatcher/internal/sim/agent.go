@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud/fake"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
@@ -113,13 +113,13 @@ func (a *agent) dial() {
 		hello.Attempts = append(hello.Attempts, run.Attempt)
 	}
 	a.node = 0
-	w.post(messageTime, step.Hello{Session: session, Hello: hello}, func(answer step.Answer) { a.greeted(session, answer) })
+	w.post(messageTime, model.Hello{Session: session, Hello: hello}, func(answer model.Answer) { a.greeted(session, answer) })
 }
 
-func (a *agent) greeted(session int64, answer step.Answer) {
+func (a *agent) greeted(session int64, answer model.Answer) {
 	switch {
 	case a.session != session: // it broke meanwhile
-		a.w.post(messageTime, step.Disconnected{Node: answer.Node, Session: session, Heard: a.w.now}, nil)
+		a.w.post(messageTime, model.Disconnected{Node: answer.Node, Session: session, Heard: a.w.now}, nil)
 	case answer.Err != nil:
 		a.hangUp()
 	default:
@@ -135,7 +135,7 @@ func (a *agent) hangUp() {
 	if a.session == 0 {
 		return
 	}
-	a.w.post(messageTime, step.Disconnected{Node: a.node, Session: a.session, Heard: a.w.now}, nil)
+	a.w.post(messageTime, model.Disconnected{Node: a.node, Session: a.session, Heard: a.w.now}, nil)
 	delete(a.w.sessions, a.session)
 	a.session = 0
 	a.w.after(redialTime, a.dial)
@@ -143,31 +143,31 @@ func (a *agent) hangUp() {
 
 func (a *agent) warn() {
 	if a.session != 0 && a.node != 0 && !a.reclaim.IsZero() {
-		a.w.post(messageTime, step.Report{Node: a.node, Report: wire.Report{Reclaim: a.reclaim}}, nil)
+		a.w.post(messageTime, model.Report{Node: a.node, Report: wire.Report{Reclaim: a.reclaim}}, nil)
 	}
 }
 
 func (a *agent) report(run *Run) {
 	if a.session != 0 && a.node != 0 {
-		a.w.post(messageTime, step.Report{Node: a.node, Report: wire.Report{Attempt: run.Attempt, Started: run.Started, Result: run.result}}, nil)
+		a.w.post(messageTime, model.Report{Node: a.node, Report: wire.Report{Attempt: run.Attempt, Started: run.Started, Result: run.result}}, nil)
 	}
 }
 
-func (a *agent) obey(order step.Order) {
+func (a *agent) obey(order model.Order) {
 	i := slices.IndexFunc(a.runs, func(run *Run) bool { return run.Attempt == order.Attempt })
 	switch {
-	case order.Kind == step.HangUp:
+	case order.Kind == model.OrderHangUp:
 		a.hangUp()
-	case order.Kind == step.Start && i < 0:
+	case order.Kind == model.OrderStart && i < 0:
 		a.start(order)
-	case order.Kind == step.Stop && i >= 0:
+	case order.Kind == model.OrderStop && i >= 0:
 		a.end(a.runs[i], wire.Result{Ending: wire.Stopped})
-	case order.Kind == step.Forget && i >= 0:
+	case order.Kind == model.OrderForget && i >= 0:
 		a.runs = slices.Delete(a.runs, i, i+1)
 	}
 }
 
-func (a *agent) start(order step.Order) {
+func (a *agent) start(order model.Order) {
 	w, run := a.w, &Run{Attempt: order.Attempt, Machine: a.machine.ID}
 	a.runs = append(a.runs, run)
 	if w.options.Broken != nil && w.options.Broken(a.machine) {

@@ -10,8 +10,8 @@ import (
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/fake"
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -219,6 +219,6 @@ func TestAProbeThatIsHeldDoesNotBarItsTypeForEver(t *testing.T) {
 	c := newCluster(t, oneType+"pool: {boot_timeout: 2m}", neverBoots("fake-000001", "fake-000002"))
 	c.submit(work(1, 4, time.Hour))
 	c.RunFor(3 * time.Minute)
-	must(t, c.Do(step.NodeCommand{Node: 2, Verb: step.HoldNode}).Err)
+	must(t, c.Do(model.NodeCommand{Node: 2, Verb: model.HoldNode}).Err)
 	c.await(1, container.Running, 10*time.Minute)
 }

@@ -17,9 +17,9 @@ import (
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/fake"
 	"github.com/berth-dispatch/berth/config"
-	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
@@ -39,9 +39,9 @@ type cluster struct {
 	*sim.World
 	t         *testing.T
 	config    *config.Config
-	store     *queue.Store
+	store     *store.Store
 	dir       string // of the SQLite files
-	decisions []step.Decision
+	decisions []model.Decision
 }
 
 func newCluster(t *testing.T, settings string, adjust ...func(*sim.Options)) *cluster {
@@ -59,17 +59,17 @@ func newClusterOn(t *testing.T, database, settings string, adjust ...func(*sim.O
 		must(t, err)
 		must(t, os.CopyFS(c.dir, files))
 	}
-	c.store, err = queue.Open(t.Context(), database, c.dir)
+	c.store, err = store.Open(t.Context(), database, c.dir)
 	must(t, err)
 	t.Cleanup(func() { must(t, c.store.Close()) })
 	options := sim.Options{Config: c.config, Store: c.store, CallTime: 300 * time.Millisecond,
 		Cloud:    fake.Options{ListDelay: 3 * time.Second, ShutdownTime: 20 * time.Second},
 		BootTime: func(fake.Machine) time.Duration { return bootTime },
-		AfterStep: func(out *step.Output) error {
+		AfterStep: func(out *model.Output) error {
 			c.decisions = append(c.decisions, out.Changes.Decisions...)
 			for _, d := range out.Changes.Decisions {
-				if !slices.Contains(step.Actions(), d.Action) {
-					return errors.New("step.Actions lacks " + d.Action)
+				if !slices.Contains(model.Actions(), d.Action) {
+					return errors.New("model.Actions lacks " + d.Action)
 				}
 			}
 			return checkReasons(out.Summary)
@@ -88,7 +88,7 @@ var migrated = sync.OnceValues(func() (fstest.MapFS, error) {
 	if err != nil {
 		return nil, err
 	}
-	store, err := queue.Open(context.Background(), "", dir)
+	store, err := store.Open(context.Background(), "", dir)
 	if err == nil {
 		err = store.Close()
 	}
@@ -100,7 +100,7 @@ var migrated = sync.OnceValues(func() (fstest.MapFS, error) {
 	return files, errors.Join(err, os.RemoveAll(dir))
 })
 
-func checkReasons(s step.Summary) error {
+func checkReasons(s model.Summary) error {
 	explained := 0
 	for n := range maps.Values(s.Reasons) {
 		explained += n
@@ -127,7 +127,7 @@ func work(count, cpus int, length time.Duration) container.Request {
 		Resources: container.Resources{CPUs: container.CPUs(cpus) * container.CPU}}
 }
 
-func (c *cluster) submit(r container.Request) step.Span {
+func (c *cluster) submit(r container.Request) model.Span {
 	c.t.Helper()
 	answer := c.Submit(r)
 	must(c.t, answer.Err)
@@ -178,8 +178,8 @@ func (c *cluster) expect(id container.ID, state container.State, code container.
 	}
 }
 
-func (c *cluster) decided(action string) []step.Decision {
-	return slices.DeleteFunc(slices.Clone(c.decisions), func(d step.Decision) bool { return d.Action != action })
+func (c *cluster) decided(action string) []model.Decision {
+	return slices.DeleteFunc(slices.Clone(c.decisions), func(d model.Decision) bool { return d.Action != action })
 }
 
 func equal[T comparable](t *testing.T, what string, got, want T) {

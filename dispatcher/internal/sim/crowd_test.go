@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berth-dispatch/berth/dispatcher/internal/purge"
+	"github.com/berth-dispatch/berth/dispatcher/internal/loop/purge"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/realpart"
@@ -91,8 +91,8 @@ func TestAnFsyncAJobIsOneCommitForAny(t *testing.T) {
 		for _, requests := range [][]container.Request{{work(2500, 1, time.Hour)}, slices.Repeat([]container.Request{work(1, 1, time.Hour)}, 2500)} {
 			before := c.store.Commits()
 			must(t, c.Submit(requests...).Err)
-			for _, verb := range []step.Verb{step.Hold, step.Prioritize, step.Release, step.Cancel} {
-				equal(t, string(verb), c.Do(step.Change{Verb: verb, Priority: 1}).Count, 2500)
+			for _, verb := range []model.Verb{model.Hold, model.Prioritize, model.Release, model.Cancel} {
+				equal(t, string(verb), c.Do(model.Change{Verb: verb, Priority: 1}).Count, 2500)
 			}
 			equal(t, "commits for five requests", c.store.Commits()-before, 5)
 		}
@@ -105,16 +105,16 @@ func TestFinishedGroupsArePurgedInLargeBatches(t *testing.T) {
 		labelled := named("old", 12_000, time.Hour, func(r *container.Request) { r.Labels = map[string]string{"run": "1"} })
 		must(t, c.Submit(labelled, named("partly", 2, time.Hour), named("old", 1, time.Hour), named("late", 1, time.Hour),
 			named("unlogged", 1, time.Hour, func(r *container.Request) { r.EventLog = "/log" })).Err)
-		c.Do(step.Change{Verb: step.Cancel, Match: step.Selector{Groups: []container.GroupID{1, 3, 5}}})
-		c.change(step.Cancel, 12_001)
+		c.Do(model.Change{Verb: model.Cancel, Match: model.Selector{Groups: []container.GroupID{1, 3, 5}}})
+		c.change(model.Cancel, 12_001)
 		for _, id := range []container.ID{7000, 12_001} {
 			must(t, c.store.AppendOutput(t.Context(), wire.Attempt{Container: id, Number: 1}, wire.Chunk{Data: []byte("said")}, container.KiB))
 		}
 		c.RunFor(2 * time.Hour)
-		c.change(step.Cancel, 12_004)
+		c.change(model.Cancel, 12_004)
 
 		batches := 0
-		purger := purge.Purger{Store: c.store, Retention: time.Hour, Log: slog.Default(), Ask: func(_ context.Context, e step.Event) (step.Answer, error) {
+		purger := purge.Purger{Store: c.store, Retention: time.Hour, Log: slog.Default(), Ask: func(_ context.Context, e model.Event) (model.Answer, error) {
 			if batches++; batches == 2 {
 				equal(t, "a parent that is half purged is refused", c.Submit(named("a", 1, 0, after("g-1"))).Err != nil, true)
 			}
@@ -143,11 +143,11 @@ func TestAnIdempotencyKeyLastsAsLongAsAnyOfItsGroups(t *testing.T) {
 		keys, one := []string{"first gone", "last gone", "kept"}, work(1, 1, time.Hour)
 		c.config.Fill(&one)
 		for _, key := range keys {
-			must(t, c.Do(step.Submit{Requests: []container.Request{one, one}, Receipt: &step.Receipt{Owner: "ann", Key: key}}).Err)
+			must(t, c.Do(model.Submit{Requests: []container.Request{one, one}, Receipt: &model.Receipt{Owner: "ann", Key: key}}).Err)
 		}
-		purger := purge.Purger{Store: c.store, Ask: func(_ context.Context, e step.Event) (step.Answer, error) { return c.Do(e), nil }}
+		purger := purge.Purger{Store: c.store, Ask: func(_ context.Context, e model.Event) (model.Answer, error) { return c.Do(e), nil }}
 		afterPurging := func(ids ...container.ID) (left string) {
-			c.change(step.Cancel, ids...)
+			c.change(model.Cancel, ids...)
 			must(t, purger.Sweep(t.Context(), c.Now().Add(time.Second)))
 			for _, key := range keys {
 				_, groups, err := c.store.Receipt(t.Context(), "ann", key)

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
@@ -51,7 +51,7 @@ func idlePool(t *testing.T) *cluster {
 	c.config.Pool.MaxNodes = 75
 	c.submit(work(100, 4, time.Hour))
 	c.await(75, container.Running, 2*bootTime)
-	c.Do(step.Change{Verb: step.Cancel})
+	c.Do(model.Change{Verb: model.Cancel})
 	c.config.Pool.MaxNodes = 100
 	restartWith(len(all))
 	c.RunFor(time.Minute)

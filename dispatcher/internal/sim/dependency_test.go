@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/realpart"
 )
@@ -34,14 +34,14 @@ func afterEach(name string) func(*container.Request) {
 
 func held(r *container.Request) { r.Hold = true }
 
-func (c *cluster) change(verb step.Verb, ids ...container.ID) int {
-	return c.Do(step.Change{Verb: verb, Match: step.Selector{IDs: ids}}).Count
+func (c *cluster) change(verb model.Verb, ids ...container.ID) int {
+	return c.Do(model.Change{Verb: verb, Match: model.Selector{IDs: ids}}).Count
 }
 
 // releases watches for the commits in which containers stop being pending, and notes how many each has.
 func releases(counts *[]int) func(*sim.Options) {
 	return func(o *sim.Options) {
-		o.AfterStep = func(out *step.Output) error {
+		o.AfterStep = func(out *model.Output) error {
 			released := 0
 			for _, t := range out.Changes.Transitions {
 				if t.Was == container.Pending && t.State == container.Queued {
@@ -71,11 +71,11 @@ func TestSlowReleaseByAParentTakesTheCommitOfItsExit(t *testing.T) {
 func TestSlowReleaseByFilesAScriptAndByHandTakesOneCommitEach(t *testing.T) {
 	var counts []int
 	var found, opened []int
-	var asked step.Check
+	var asked model.DependencyCheck
 	c := newCluster(t, oneType+"pool: {max_nodes: 0}", releases(&counts), func(o *sim.Options) {
-		o.Check = func(check step.Check) step.Checked {
+		o.Check = func(check model.DependencyCheck) model.DependenciesChecked {
 			asked = check
-			return step.Checked{Group: check.Group, Found: found, Opened: opened}
+			return model.DependenciesChecked{Group: check.Group, Found: found, Opened: opened}
 		}
 	})
 	c.submit(named("frames", 300, time.Hour, func(r *container.Request) { r.FirstIndex, r.WaitFor, r.Gate = 1, []string{"/f.{index:04}"}, "ready" }))
@@ -92,18 +92,18 @@ func TestSlowReleaseByFilesAScriptAndByHandTakesOneCommitEach(t *testing.T) {
 	c.Start()
 	found, opened = nil, found[:229] // a file that was found stays found
 	c.RunFor(5 * time.Second)
-	equal(t, "released by hand", c.change(step.Release), 71)
+	equal(t, "released by hand", c.change(model.Release), 71)
 	equal(t, "releases", fmt.Sprint(counts), "[31 198 71]")
 }
 
 func TestAFailingCheckIsTheReasonAndIsTriedAgain(t *testing.T) {
 	checks, failing := 0, true
 	c := newCluster(t, oneType, func(o *sim.Options) {
-		o.Check = func(check step.Check) step.Checked {
+		o.Check = func(check model.DependencyCheck) model.DependenciesChecked {
 			if checks++; !failing {
-				return step.Checked{Group: check.Group}
+				return model.DependenciesChecked{Group: check.Group}
 			}
-			return step.Checked{Group: check.Group, GateErr: fmt.Errorf("no licence, try %d", checks)}
+			return model.DependenciesChecked{Group: check.Group, GateErr: fmt.Errorf("no licence, try %d", checks)}
 		}
 	})
 	c.submit(named("a", 1, time.Hour, func(r *container.Request) { r.Gate = "g" }))
@@ -121,9 +121,9 @@ func TestAFailingCheckIsTheReasonAndIsTriedAgain(t *testing.T) {
 func TestACheckThatFailsEveryOtherTimeSeldomRewritesItsGroup(t *testing.T) {
 	checks := 0
 	c := newCluster(t, oneType, func(o *sim.Options) {
-		o.Check = func(check step.Check) step.Checked {
+		o.Check = func(check model.DependencyCheck) model.DependenciesChecked {
 			checks++
-			return step.Checked{Group: check.Group, GateErr: []error{nil, errors.New("busy")}[checks%2]}
+			return model.DependenciesChecked{Group: check.Group, GateErr: []error{nil, errors.New("busy")}[checks%2]}
 		}
 	})
 	c.submit(named("a", 1, time.Hour, func(r *container.Request) { r.Gate = "g" }))
@@ -137,15 +137,15 @@ func TestACheckThatFailsEveryOtherTimeSeldomRewritesItsGroup(t *testing.T) {
 func TestAGateIsNotAskedAboutWhatIsHeld(t *testing.T) {
 	var asked [][]int
 	c := newCluster(t, oneType+"pool: {max_nodes: 0}", func(o *sim.Options) {
-		o.Check = func(check step.Check) step.Checked {
+		o.Check = func(check model.DependencyCheck) model.DependenciesChecked {
 			asked = append(asked, check.ForGate)
-			return step.Checked{Group: check.Group, Opened: []int{0, 1}}
+			return model.DependenciesChecked{Group: check.Group, Opened: []int{0, 1}}
 		}
 	})
 	c.submit(named("a", 2, time.Hour, held, func(r *container.Request) { r.Gate = "g" }))
 	c.RunFor(time.Hour)
 	for id := range container.ID(2) {
-		c.change(step.Release, 1+id)
+		c.change(model.Release, 1+id)
 		c.expect(1+id, container.Pending, container.Dependency)
 		c.await(1+int(id), container.Queued, time.Minute)
 	}
@@ -158,10 +158,10 @@ func TestEachIndexWaitsForItsOwn(t *testing.T) {
 		named("align", 3, time.Second, afterEach("trim"), func(r *container.Request) { r.FirstIndex = 104 }),
 		named("merge", 1, time.Second, after("align"))).Err)
 	c.expect(12, container.Pending, container.Dependency, "index 105 of g-1 (trim)")
-	c.change(step.Release, 6)
+	c.change(model.Release, 6)
 	c.await(2, container.Complete, 2*bootTime)
 	c.expect(12, container.Complete, "")
-	c.change(step.Cancel, 7)
+	c.change(model.Cancel, 7)
 	c.expect(11, container.Pending, container.Dependency)
 	c.expect(13, container.Cancelled, "", "c-7 (trim), which was cancelled")
 	c.expect(14, container.Cancelled, "", "c-13 (align), which was cancelled")
@@ -171,13 +171,13 @@ func TestEachIndexWaitsForItsOwn(t *testing.T) {
 func TestAHoldAndADependencyAreLiftedApart(t *testing.T) {
 	c := newCluster(t, oneType)
 	must(t, c.Submit(named("a", 1, time.Hour, held), named("b", 3, time.Second, after("a"))).Err)
-	equal(t, "held", c.change(step.Hold, 2, 3), 2)
-	c.change(step.Release, 3)
+	equal(t, "held", c.change(model.Hold, 2, 3), 2)
+	c.change(model.Release, 3)
 	c.expect(3, container.Pending, container.Dependency)
-	c.change(step.Release, 3, 1)
+	c.change(model.Release, 3, 1)
 	c.await(2, container.Complete, bootTime+time.Hour+time.Second)
 	c.expect(2, container.Pending, container.Held)
-	c.change(step.Release, 2)
+	c.change(model.Release, 2)
 	c.await(4, container.Complete, time.Minute)
 }
 
@@ -204,12 +204,12 @@ func TestWhatCannotBeResolvedIsRefusedByName(t *testing.T) {
 func TestAParentThatEndsAfterItWasReadMakesTheSubmissionStale(t *testing.T) {
 	c := newCluster(t, oneType)
 	c.submit(named("a", 1, time.Hour))
-	before, err := c.store.Ancestors(t.Context(), step.Selector{Groups: []container.GroupID{1}})
+	before, err := c.store.Ancestors(t.Context(), model.Selector{Groups: []container.GroupID{1}})
 	must(t, err)
-	c.change(step.Cancel)
+	c.change(model.Cancel)
 	r := named("b", 1, time.Hour, after("g-1"))
 	c.config.Fill(&r)
-	if err := c.Do(step.Submit{Requests: []container.Request{r}, Ancestors: before}).Err; !errors.Is(err, step.ErrStale) {
+	if err := c.Do(model.Submit{Requests: []container.Request{r}, ParentGroups: before}).Err; !errors.Is(err, model.ErrStaleParents) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -222,18 +222,18 @@ func TestALongChainIsCancelledInOneCommit(t *testing.T) {
 	}
 	must(t, c.Submit(chain...).Err)
 	before := c.store.Commits()
-	c.change(step.Cancel, 1)
+	c.change(model.Cancel, 1)
 	equal(t, "cancelled, and commits", fmt.Sprint(c.in(container.Cancelled), c.store.Commits()-before), "2001 1")
 }
 
 // playGraph submits random work that depends on earlier work, ended or not,
 // among cancels and crashes. It returns the parents of each container.
 func (c *cluster) playGraph(random *rand.Rand) map[container.ID][]container.ID {
-	var groups []step.Span
+	var groups []model.Span
 	parents := map[container.ID][]container.ID{}
 	for range 40 {
 		r, all := named("", 1+random.IntN(3), time.Duration(1+random.IntN(30))*time.Second), []container.ID{}
-		var each step.Span
+		var each model.Span
 		for i := 0; i < 2 && len(groups) > 0; i++ {
 			switch g := groups[max(0, len(groups)-1-random.IntN(6))]; random.IntN(5) {
 			case 0:
@@ -255,7 +255,7 @@ func (c *cluster) playGraph(random *rand.Rand) map[container.ID][]container.ID {
 		}
 		switch groups = append(groups, g); random.IntN(8) {
 		case 0:
-			c.change(step.Cancel, max(1, g.First-container.ID(random.IntN(6))))
+			c.change(model.Cancel, max(1, g.First-container.ID(random.IntN(6))))
 		case 1:
 			c.Crash()
 			c.Start()

@@ -11,8 +11,8 @@ import (
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/fake"
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -160,7 +160,7 @@ func TestALaunchThatFailsAfterSuccessIsClassedLikeARefusal(t *testing.T) {
 	c.submit(work(1, 4, time.Hour))
 	c.RunFor(time.Second)
 	request := c.Cloud.Machines()[0].Request
-	c.Do(step.Launched{Request: request, Instances: []cloud.Instance{{ID: "fake-000001", State: cloud.Terminated, Tags: request.Tags,
+	c.Do(model.Launched{Request: request, Instances: []cloud.Instance{{ID: "fake-000001", State: cloud.Terminated, Tags: request.Tags,
 		Refusal: &cloud.Error{Class: cloud.Quota, Scope: cloud.ScopeAll, Code: "Client.VolumeLimitExceeded"}}}})
 	c.expect(1, container.Locked, container.CloudQuota, "Client.VolumeLimitExceeded")
 }
@@ -291,7 +291,7 @@ func TestACrashAtAnyStepOfBatchedLaunchesAndTerminationsLeavesNoDuplicateAndNoLe
 		c := newCluster(t, "cloud: {driver: ec2, max_launch_batch: 1, ec2: {image_id: i}}\npool: {idle_timeout: 1s}\n"+oneType, selling(c4("a", 0.2, false)),
 			func(o *sim.Options) {
 				o.Cloud.ListDelay, o.BootTime = 30*time.Second, func(fake.Machine) time.Duration { return 2 * time.Second }
-				o.AfterStep = func(out *step.Output) error {
+				o.AfterStep = func(out *model.Output) error {
 					if e := out.Effects; len(e.Launches)+len(e.Terminates)+len(out.Changes.Nodes) > 0 {
 						steps++
 					}

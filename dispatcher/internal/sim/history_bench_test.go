@@ -7,9 +7,9 @@ import (
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/fake"
 	"github.com/berth-dispatch/berth/config"
-	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -19,7 +19,7 @@ func BenchmarkLongStall(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	store, err := queue.Open(b.Context(), "", b.TempDir())
+	store, err := store.Open(b.Context(), "", b.TempDir())
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -32,7 +32,7 @@ func BenchmarkLongStall(b *testing.B) {
 			}
 			return nil
 		}},
-		AfterStep: func(out *step.Output) error {
+		AfterStep: func(out *model.Output) error {
 			rows += len(out.Changes.Decisions)
 			return nil
 		}})

@@ -11,8 +11,8 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/fake"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/realpart"
@@ -48,20 +48,20 @@ func playStorm(t *testing.T, database string, seed uint64) (*cluster, []sighting
 		c.RunFor(time.Millisecond)
 	}
 	stormy = false
-	c.Do(step.Change{Verb: step.Release})
+	c.Do(model.Change{Verb: model.Release})
 	c.awaitEmpty(5 * time.Hour)
 	return c, append(sightings, c.sight())
 }
 
 func (c *cluster) disturb(random *rand.Rand) {
-	some := step.Selector{IDs: []container.ID{container.ID(1 + random.IntN(60)), container.ID(1 + random.IntN(60))}}
+	some := model.Selector{IDs: []container.ID{container.ID(1 + random.IntN(60)), container.ID(1 + random.IntN(60))}}
 	if random.IntN(2) == 0 {
-		some = step.Selector{Groups: []container.GroupID{container.GroupID(1 + random.IntN(20))}}
+		some = model.Selector{Groups: []container.GroupID{container.GroupID(1 + random.IntN(20))}}
 	}
 	switch machines := c.Cloud.Machines(); random.IntN(12) {
 	case 0, 1, 2:
-		verb := []step.Verb{step.Cancel, step.Hold, step.Release, step.Prioritize}[random.IntN(4)]
-		c.Do(step.Change{Verb: verb, Match: some, Priority: random.IntN(3)})
+		verb := []model.Verb{model.Cancel, model.Hold, model.Release, model.Prioritize}[random.IntN(4)]
+		c.Do(model.Change{Verb: verb, Match: some, Priority: random.IntN(3)})
 	case 3:
 		c.Crash()
 		c.Start()
@@ -85,7 +85,7 @@ func (c *cluster) sight() sighting {
 	c.t.Helper()
 	all, err := c.store.Containers(c.t.Context(), api.Filter{}, 0, 1000)
 	must(c.t, err)
-	stored := step.Summary{Containers: map[container.State]int{}, Reasons: map[container.ReasonCode]int{}}
+	stored := model.Summary{Containers: map[container.State]int{}, Reasons: map[container.ReasonCode]int{}}
 	for _, state := range container.States() {
 		stored.Containers[state] = 0
 	}
@@ -94,7 +94,7 @@ func (c *cluster) sight() sighting {
 			stored.Reasons[found.Reason.Code]++
 		}
 	}
-	if diff := cmp.Diff(stored, step.Summary{Containers: c.Summary().Containers, Reasons: c.Summary().Reasons}); diff != "" {
+	if diff := cmp.Diff(stored, model.Summary{Containers: c.Summary().Containers, Reasons: c.Summary().Reasons}); diff != "" {
 		c.t.Fatalf("the database (-) and the core (+) differ:\n%s", diff)
 	}
 	nodes, err := c.store.Nodes(c.t.Context())
@@ -162,7 +162,7 @@ func TestALongStallOfManyContainersWritesFewRows(t *testing.T) {
 		}
 		return nil
 	}), func(o *sim.Options) {
-		o.AfterStep = func(out *step.Output) error {
+		o.AfterStep = func(out *model.Output) error {
 			rows += len(out.Changes.Decisions) + len(out.Changes.Transitions)
 			for _, w := range out.Changes.Waits {
 				rows += len(w.Ranges)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/config"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
@@ -23,12 +23,12 @@ const (
 type ledger struct {
 	entries    []*entry        // in order of id
 	nodes      []worker.Record // those that are not gone
-	waits      map[step.ClassID]step.Waits
-	classes    map[step.ClassID]step.ClassKey
+	waits      map[model.ClassID]model.Waits
+	classes    map[model.ClassID]model.ClassKey
 	launches   map[string]int // instances asked for, by token
 	reserved   container.NodeID
 	passedOver map[container.NodeID]bool
-	summary    step.Summary
+	summary    model.Summary
 
 	greeted map[container.NodeID]time.Time
 	cut     map[string]time.Time // when a machine's connection was last broken
@@ -38,7 +38,7 @@ type ledger struct {
 
 // An entry is one container.
 type entry struct {
-	step.Status
+	model.Status
 	id      container.ID
 	needs   container.Needs
 	length  time.Duration
@@ -54,7 +54,7 @@ func (e *entry) inLine() bool {
 }
 
 func newLedger() *ledger {
-	return &ledger{waits: map[step.ClassID]step.Waits{}, classes: map[step.ClassID]step.ClassKey{}, launches: map[string]int{},
+	return &ledger{waits: map[model.ClassID]model.Waits{}, classes: map[model.ClassID]model.ClassKey{}, launches: map[string]int{},
 		passedOver: map[container.NodeID]bool{}, greeted: map[container.NodeID]time.Time{}, cut: map[string]time.Time{}}
 }
 
@@ -87,7 +87,7 @@ func (l *ledger) fillBuckets(c config.Cloud) {
 }
 
 // record adds a committed step.
-func (l *ledger) record(out *step.Output) {
+func (l *ledger) record(out *model.Output) {
 	l.summary = out.Summary
 	l.recordWork(&out.Changes)
 	l.recordPool(&out.Changes)
@@ -98,7 +98,7 @@ func (l *ledger) record(out *step.Output) {
 	}
 }
 
-func (l *ledger) recordWork(changes *step.Changes) {
+func (l *ledger) recordWork(changes *model.Changes) {
 	for _, class := range changes.Classes {
 		l.classes[class.ID] = class.ClassKey
 	}
@@ -124,7 +124,7 @@ func (l *ledger) recordWork(changes *step.Changes) {
 	}
 }
 
-func (l *ledger) recordPool(changes *step.Changes) {
+func (l *ledger) recordPool(changes *model.Changes) {
 	for _, launch := range changes.Launches {
 		l.launches[launch.Request.Token] = launch.Request.Count
 	}

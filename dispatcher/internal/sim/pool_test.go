@@ -7,8 +7,8 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/fake"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
@@ -119,7 +119,7 @@ func TestACrashAtAnyStepLeaksNothingAndRepeatsNothing(t *testing.T) {
 		c := newCluster(t, oneType+"pool: {idle_timeout: 10s}", func(o *sim.Options) {
 			o.BootTime = func(fake.Machine) time.Duration { return 2 * time.Second }
 			o.Cloud.ShutdownTime = time.Second
-			o.AfterStep = func(*step.Output) error { steps++; return nil }
+			o.AfterStep = func(*model.Output) error { steps++; return nil }
 		})
 		c.submit(work(3, 4, 5*time.Second))
 		reached = c.RunUntil(30*time.Second, func() bool { return steps >= crashAt })
@@ -154,30 +154,30 @@ func TestStraysAreEndedAndOthersInstancesAreNot(t *testing.T) {
 
 func TestOperatorsHoldDrainAndTerminate(t *testing.T) {
 	c := newCluster(t, oneType+"pool: {max_nodes: 1}")
-	command := func(node container.NodeID, verb step.NodeVerb) error {
-		return c.Do(step.NodeCommand{Node: node, Verb: verb, By: "olga"}).Err
+	command := func(node container.NodeID, verb model.NodeVerb) error {
+		return c.Do(model.NodeCommand{Node: node, Verb: verb, By: "olga"}).Err
 	}
 	c.submit(work(1, 1, time.Minute))
-	equal(t, "a launching node is refused", errors.Is(command(1, step.HoldNode), step.ErrNodeState), true)
+	equal(t, "a launching node is refused", errors.Is(command(1, model.HoldNode), model.ErrNodeState), true)
 	c.await(1, container.Running, 2*bootTime)
 
-	must(t, command(1, step.HoldNode))
+	must(t, command(1, model.HoldNode))
 	c.submit(work(2, 4, time.Hour))
 	c.RunFor(time.Hour)
 	equal(t, "idle nodes while held", c.nodes(worker.Idle), 1)
 	c.expect(2, container.Queued, container.MaxNodes)
 
-	must(t, command(1, step.ResumeNode))
+	must(t, command(1, model.ResumeNode))
 	c.await(1, container.Running, time.Second)
-	must(t, command(1, step.DrainNode))
+	must(t, command(1, model.DrainNode))
 	c.await(2, container.Complete, 2*time.Hour)
 	c.await(1, container.Running, 5*time.Minute)
 	equal(t, "the node after the drain", c.container(3).Node, 2)
 
-	must(t, command(2, step.TerminateNode))
+	must(t, command(2, model.TerminateNode))
 	c.awaitEmpty(2 * time.Hour)
 	equal(t, "attempts after the termination", c.container(3).Attempts, 2)
-	equal(t, "a gone node is refused", errors.Is(command(2, step.DrainNode), step.ErrNoSuchNode), true)
+	equal(t, "a gone node is refused", errors.Is(command(2, model.DrainNode), model.ErrNoSuchNode), true)
 }
 
 func TestALargeContainerGetsItsTurnAmongSmallOnes(t *testing.T) {

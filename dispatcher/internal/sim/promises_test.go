@@ -7,8 +7,8 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/fake"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
@@ -17,7 +17,7 @@ import (
 // agents saw. It never looks inside the dispatcher.
 type audit struct {
 	*ledger
-	out      *step.Output
+	out      *model.Output
 	machines []fake.Machine
 	runs     []*sim.Run
 }
@@ -121,7 +121,7 @@ func (a audit) machine(id string) fake.Machine {
 func (a audit) requestsKept() error {
 	for _, answer := range a.out.Answers {
 		for _, span := range answer.Groups {
-			if !slices.ContainsFunc(a.out.Changes.Groups, func(g step.Group) bool { return g.Span == span }) {
+			if !slices.ContainsFunc(a.out.Changes.Groups, func(g model.Group) bool { return g.Span == span }) {
 				return fmt.Errorf("%s is acknowledged, and is not whole in that commit", span.Group)
 			}
 		}

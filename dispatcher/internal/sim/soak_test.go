@@ -15,8 +15,8 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/fake"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 )
@@ -88,7 +88,7 @@ type trial struct {
 	*cluster
 	ledger *ledger
 	random *rand.Rand
-	groups []step.Span
+	groups []model.Span
 	steps  int64
 
 	stormy bool
@@ -179,7 +179,7 @@ func (r *trial) cloudError() error {
 		&cloud.Error{Class: cloud.Misconfigured, Scope: scope, Code: "UnauthorizedOperation"})
 }
 
-func (r *trial) afterStep(out *step.Output) error {
+func (r *trial) afterStep(out *model.Output) error {
 	r.ledger.record(out)
 	if r.cluster == nil { // the world is still being made, and is empty
 		return nil
@@ -201,7 +201,7 @@ func (r *trial) submitWork() {
 	request.Owner, request.Priority = pick(r, "ann", "bob", "cy"), r.random.IntN(2)
 	request.Resources.Memory = pick[container.Bytes](r, 1, 1, 6, 20) * container.GiB
 	request.Spot, request.Hold = new(r.random.IntN(3) == 0), r.random.IntN(8) == 0
-	var parents step.Span
+	var parents model.Span
 	if len(r.groups) > 0 && r.random.IntN(3) == 0 {
 		parents = pick(r, r.groups[max(0, len(r.groups)-4):]...)
 		request.Owner = r.container(parents.First).Owner
@@ -224,7 +224,7 @@ func (r *trial) submitWork() {
 	}
 }
 
-func idsOf(span step.Span) (ids []container.ID) {
+func idsOf(span model.Span) (ids []container.ID) {
 	for i := range container.ID(span.Count) {
 		ids = append(ids, span.First+i)
 	}
@@ -232,7 +232,7 @@ func idsOf(span step.Span) (ids []container.ID) {
 }
 
 // acknowledged allows a request to fail only with its commit.
-func (r *trial) acknowledged(answer step.Answer) bool {
+func (r *trial) acknowledged(answer model.Answer) bool {
 	must(r.t, r.Err())
 	if !errors.Is(answer.Err, sim.ErrCommit) {
 		must(r.t, answer.Err)
@@ -245,19 +245,19 @@ func (r *trial) changeWork() {
 		return
 	}
 	ids := idsOf(pick(r, r.groups[max(0, len(r.groups)-6):]...))
-	r.apply(pick(r, step.Cancel, step.Hold, step.Release, step.Prioritize), ids[r.random.IntN(len(ids)):])
+	r.apply(pick(r, model.Cancel, model.Hold, model.Release, model.Prioritize), ids[r.random.IntN(len(ids)):])
 }
 
-func (r *trial) apply(verb step.Verb, ids []container.ID) {
+func (r *trial) apply(verb model.Verb, ids []container.ID) {
 	ids = slices.DeleteFunc(ids, func(id container.ID) bool { return r.ledger.entry(id).State.Ended() })
 	if len(ids) == 0 {
 		return
 	}
 	for _, id := range ids {
 		e := r.ledger.entry(id)
-		e.released = e.released || verb == step.Release
+		e.released = e.released || verb == model.Release
 	}
-	if r.acknowledged(r.Do(step.Change{Verb: verb, Match: step.Selector{IDs: ids}, Priority: r.random.IntN(3)})) && verb == step.Cancel {
+	if r.acknowledged(r.Do(model.Change{Verb: verb, Match: model.Selector{IDs: ids}, Priority: r.random.IntN(3)})) && verb == model.Cancel {
 		for _, id := range ids {
 			r.ledger.entry(id).cancelled = true
 		}
@@ -289,13 +289,13 @@ func (r *trial) commandNode() {
 	if len(r.ledger.nodes) == 0 {
 		return
 	}
-	verb := pick(r, step.HoldNode, step.ResumeNode, step.DrainNode, step.TerminateNode)
+	verb := pick(r, model.HoldNode, model.ResumeNode, model.DrainNode, model.TerminateNode)
 	r.command(pick(r, r.ledger.nodes...).ID, verb)
 }
 
-func (r *trial) command(node container.NodeID, verb step.NodeVerb) {
-	answer := r.Do(step.NodeCommand{Node: node, Verb: verb, By: "olga"})
-	if !errors.Is(answer.Err, step.ErrNodeState) && !errors.Is(answer.Err, step.ErrNoSuchNode) {
+func (r *trial) command(node container.NodeID, verb model.NodeVerb) {
+	answer := r.Do(model.NodeCommand{Node: node, Verb: verb, By: "olga"})
+	if !errors.Is(answer.Err, model.ErrNodeState) && !errors.Is(answer.Err, model.ErrNoSuchNode) {
 		r.acknowledged(answer)
 	}
 }
@@ -321,12 +321,12 @@ func (r *trial) heal() {
 	r.stormy = false
 	for _, e := range r.ledger.entries {
 		if e.Reason.Code == container.Held {
-			r.apply(step.Release, []container.ID{e.id})
+			r.apply(model.Release, []container.ID{e.id})
 		}
 	}
 	for _, n := range slices.Clone(r.ledger.nodes) {
 		if n.Held {
-			r.command(n.ID, step.ResumeNode)
+			r.command(n.ID, model.ResumeNode)
 		}
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -52,10 +52,10 @@ func TestANodeUnderNoticeCannotBeResumed(t *testing.T) {
 	c := newCluster(t, onEC2, selling(c4("a", 0.1, true)))
 	c.submit(onSpot(work(1, 4, time.Hour)))
 	c.await(1, container.Running, 2*bootTime)
-	must(t, c.Do(step.NodeCommand{Node: 1, Verb: step.HoldNode}).Err)
+	must(t, c.Do(model.NodeCommand{Node: 1, Verb: model.HoldNode}).Err)
 	c.Reclaim("fake-000001", 2*time.Minute)
 	c.RunFor(time.Second)
-	if err := c.Do(step.NodeCommand{Node: 1, Verb: step.ResumeNode}).Err; !errors.Is(err, step.ErrNodeState) {
+	if err := c.Do(model.NodeCommand{Node: 1, Verb: model.ResumeNode}).Err; !errors.Is(err, model.ErrNodeState) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -64,7 +64,7 @@ func TestAnOperatorWhoEndsASpotNodeCostsAnAttempt(t *testing.T) {
 	c := newCluster(t, onEC2, selling(c4("a", 0.1, true)))
 	c.submit(onSpot(work(1, 4, time.Hour)))
 	c.await(1, container.Running, 2*bootTime)
-	must(t, c.Do(step.NodeCommand{Node: 1, Verb: step.TerminateNode}).Err)
+	must(t, c.Do(model.NodeCommand{Node: 1, Verb: model.TerminateNode}).Err)
 	c.await(1, container.Failed, time.Minute)
 }
 

@@ -13,8 +13,8 @@ import (
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/fake"
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
@@ -69,7 +69,7 @@ func TestARowThatIsDamagedAtStartUpIsSetAside(t *testing.T) {
 			equal(t, "complete", c.in(container.Complete), 4)
 			equal(t, "starts", len(c.Runs), 4)
 			for node := container.NodeID(1); node <= 4; node++ {
-				reported := slices.ContainsFunc(c.decisions, func(d step.Decision) bool { return d.Node == node && d.Reason == string(container.SetAside) })
+				reported := slices.ContainsFunc(c.decisions, func(d model.Decision) bool { return d.Node == node && d.Reason == string(container.SetAside) })
 				equal(t, fmt.Sprint(node, " is reported"), reported, slices.Contains(setAside, node))
 			}
 		})
@@ -223,7 +223,7 @@ func TestFailedBootsThatFillThePoolAreOneStall(t *testing.T) {
 	stalled, recovered := 0, 0
 	c := newCluster(t, twoTypes+"pool: {max_nodes: 2, boot_timeout: 2m}", func(o *sim.Options) {
 		o.BootTime = func(fake.Machine) time.Duration { return never }
-		o.AfterStep = func(out *step.Output) error {
+		o.AfterStep = func(out *model.Output) error {
 			stalled, recovered = stalled+len(out.Changes.Stalled), recovered+len(out.Changes.Recovered)
 			return nil
 		}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/berth-dispatch/berth/cloud"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/worker"
 )
@@ -16,7 +16,7 @@ type Standing struct {
 }
 
 // standUp adds the starting pool to an empty store, as if an earlier dispatcher had launched it.
-func (w *World) standUp(stored *step.Stored) {
+func (w *World) standUp(stored *model.Stored) {
 	c := w.options.Config
 	pool := worker.NewPool(w.now, c, stored.Pool)
 	for i, s := range w.options.Pool {
@@ -29,7 +29,7 @@ func (w *World) standUp(stored *step.Stored) {
 		w.boot(m, 0)
 	}
 	changes := pool.Flush()
-	w.fail(w.store.Commit(w.ctx, &step.Changes{At: w.now, Changes: changes}))
+	w.fail(w.store.Commit(w.ctx, &model.Changes{At: w.now, Changes: changes}))
 	stored.Pool.Launches, stored.Pool.Nodes = changes.Launches, changes.Nodes
 	stored.Pool.LastNode = changes.Nodes[len(changes.Nodes)-1].ID
 }

@@ -5,18 +5,18 @@ import (
 	"errors"
 	"time"
 
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
 
-// A store is what a world needs of the queue.
-type store interface {
+// A simStore is what a world needs of the queue.
+type simStore interface {
 	Lead(context.Context, time.Time) error
-	Load(context.Context) (step.Stored, error)
-	Commit(context.Context, *step.Changes) error
+	Load(context.Context) (model.Stored, error)
+	Commit(context.Context, *model.Changes) error
 	Request(context.Context, container.GroupID) (container.Request, error)
-	Ancestors(context.Context, step.Selector) ([]step.Ancestor, error)
+	Ancestors(context.Context, model.Selector) ([]model.ParentGroup, error)
 }
 
 var errNoStore = errors.New("a world with no store has no past to read")
@@ -31,14 +31,14 @@ func newMemory() *memory { return &memory{requests: map[container.GroupID]*conta
 
 func (*memory) Lead(context.Context, time.Time) error { return nil }
 
-func (m *memory) Load(context.Context) (step.Stored, error) {
+func (m *memory) Load(context.Context) (model.Stored, error) {
 	if m.used {
-		return step.Stored{}, errNoStore
+		return model.Stored{}, errNoStore
 	}
-	return step.Stored{Term: 1, Pool: worker.Stored{Identity: "simulated"}}, nil
+	return model.Stored{Term: 1, Pool: worker.Stored{Identity: "simulated"}}, nil
 }
 
-func (m *memory) Commit(_ context.Context, changes *step.Changes) error {
+func (m *memory) Commit(_ context.Context, changes *model.Changes) error {
 	m.used = true
 	for i := range changes.Groups {
 		m.requests[changes.Groups[i].Group] = changes.Groups[i].Request
@@ -50,7 +50,7 @@ func (m *memory) Request(_ context.Context, group container.GroupID) (container.
 	return *m.requests[group], nil
 }
 
-func (*memory) Ancestors(_ context.Context, named step.Selector) ([]step.Ancestor, error) {
+func (*memory) Ancestors(_ context.Context, named model.Selector) ([]model.ParentGroup, error) {
 	if len(named.IDs)+len(named.Groups) > 0 {
 		return nil, errNoStore
 	}

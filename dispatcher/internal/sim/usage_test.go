@@ -7,16 +7,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berth-dispatch/berth/dispatcher/internal/purge"
-	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/dispatcher/internal/loop/purge"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/realpart"
 )
 
 // usage words each line as its cost in hundredths, and its CPU-hours.
-func (c *cluster) usage(q queue.UsageQuery) (words string, total float64) {
+func (c *cluster) usage(q store.UsageQuery) (words string, total float64) {
 	if q.Until.IsZero() {
 		q.Until = c.Now()
 	}
@@ -40,7 +40,7 @@ func TestUsageAddsUpToTheNodesCostAndOutlivesPurging(t *testing.T) {
 		half("bob", "y", 30*time.Minute)
 		c.await(2, container.Running, 2*bootTime)
 		c.RunFor(time.Hour)
-		words, _ := c.usage(queue.UsageQuery{})
+		words, _ := c.usage(store.UsageQuery{})
 		equal(t, "under way", words, "workann 50 2.0; workbob 25 1.0; lost 0 0.0; booting 2 0.1; idle 25 1.0; ")
 
 		c.Kill(c.Runs[0].Machine)
@@ -50,19 +50,19 @@ func TestUsageAddsUpToTheNodesCostAndOutlivesPurging(t *testing.T) {
 			billed += m.Request.Offering.Cost(m.Ends.Sub(m.Launched))
 		}
 		check := func(when string) {
-			words, total := c.usage(queue.UsageQuery{Label: "project"})
+			words, total := c.usage(store.UsageQuery{Label: "project"})
 			equal(t, when, words, "workx 100 4.0; worky 25 1.0; lost 50 2.0; booting 3 0.1; idle 174 7.0; ")
 			middle := sim.Epoch().Add(2 * time.Hour)
-			_, before := c.usage(queue.UsageQuery{Until: middle})
-			_, after := c.usage(queue.UsageQuery{Since: middle})
+			_, before := c.usage(store.UsageQuery{Until: middle})
+			_, after := c.usage(store.UsageQuery{Since: middle})
 			if math.Abs(total-billed) > 0.005 || math.Abs(before+after-total) > 1e-6 || math.Abs(before-2) > 0.005 {
 				t.Errorf("%s: the total is %g, or %g and %g; the cloud billed %g", when, total, before, after, billed)
 			}
-			words, _ = c.usage(queue.UsageQuery{Owner: "bob"})
+			words, _ = c.usage(store.UsageQuery{Owner: "bob"})
 			equal(t, when+", bob's", words, "workbob 25 1.0; lost 0 0.0; ")
 		}
 		check("at the end")
-		purger := purge.Purger{Store: c.store, Retention: time.Second, Ask: func(_ context.Context, e step.Event) (step.Answer, error) { return c.Do(e), nil }}
+		purger := purge.Purger{Store: c.store, Retention: time.Second, Ask: func(_ context.Context, e model.Event) (model.Answer, error) { return c.Do(e), nil }}
 		c.RunFor(time.Minute)
 		must(t, purger.Sweep(t.Context(), c.Now()))
 		must(t, c.store.Prune(t.Context(), c.Now()))
@@ -88,17 +88,17 @@ func TestTheOldestWaitLeavesOutPendingAndOutlivesARestart(t *testing.T) {
 	equal(t, "nobody waits", c.Inspect().OldestWait.IsZero(), true)
 	c.submit(work(1, 1, time.Minute))
 	c.RunFor(time.Minute)
-	c.Do(step.Change{Verb: step.Release})
+	c.Do(model.Change{Verb: model.Release})
 	oldest(time.Minute)
-	c.Do(step.Change{Verb: step.Cancel, Match: step.Selector{IDs: []container.ID{2}}})
+	c.Do(model.Change{Verb: model.Cancel, Match: model.Selector{IDs: []container.ID{2}}})
 	oldest(2 * time.Minute)
 }
 
 func TestAWaitIsPutDownToTheBucketThatWasEmpty(t *testing.T) {
 	waited := map[string]time.Duration{}
 	c := newCluster(t, oneType+"cloud: {rate_limits: {launch_instances: {rate: 0.1, burst: 1}}}", func(o *sim.Options) {
-		o.AfterStep = func(out *step.Output) error {
-			for _, wait := range out.Tally.TokenWaits {
+		o.AfterStep = func(out *model.Output) error {
+			for _, wait := range out.Measurements.TokenWaits {
 				waited[wait.Bucket] += wait.Length
 			}
 			return nil

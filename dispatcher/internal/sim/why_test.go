@@ -12,10 +12,10 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/fake"
-	"github.com/berth-dispatch/berth/dispatcher/internal/purge"
-	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
+	"github.com/berth-dispatch/berth/dispatcher/internal/loop/purge"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/realpart"
@@ -25,7 +25,7 @@ import (
 // noting collects the stalls that are announced, as +code and -code.
 func noting(notices *[]string) func(*sim.Options) {
 	return func(o *sim.Options) {
-		o.AfterStep = func(out *step.Output) error {
+		o.AfterStep = func(out *model.Output) error {
 			for _, s := range out.Changes.Recovered {
 				*notices = append(*notices, "-"+string(s.Code))
 			}
@@ -90,7 +90,7 @@ func TestAStallExplainsItselfAfterwards(t *testing.T) {
 			equal(t, fmt.Sprint("locked, running and stalls at ", minutes), fmt.Sprint(past.Containers[container.Locked], past.Down.IsZero(), len(past.Stalls)), want)
 		}
 		_, err = c.store.Cluster(t.Context(), began.Add(-time.Hour))
-		equal(t, "before history", errors.Is(err, queue.ErrNotFound), true)
+		equal(t, "before history", errors.Is(err, store.ErrNotFound), true)
 	})
 }
 
@@ -133,7 +133,7 @@ func TestDecisionsAboutAContainerLeaveOutItsNeighbours(t *testing.T) {
 func TestPruningLeavesWhatExplainsTheContainersThatAreKept(t *testing.T) {
 	realpart.OnEachDatabase(t, func(t *testing.T, newDatabase func(testing.TB) string) {
 		c, began, _ := playShortage(t, newDatabase(t))
-		purger := purge.Purger{Store: c.store, Retention: time.Hour, Ask: func(_ context.Context, e step.Event) (step.Answer, error) { return c.Do(e), nil }}
+		purger := purge.Purger{Store: c.store, Retention: time.Hour, Ask: func(_ context.Context, e model.Event) (model.Answer, error) { return c.Do(e), nil }}
 		tidy := func() {
 			must(t, purger.Sweep(t.Context(), c.Now()))
 			must(t, c.store.Prune(t.Context(), c.Now().Add(-time.Hour)))
@@ -148,7 +148,7 @@ func TestPruningLeavesWhatExplainsTheContainersThatAreKept(t *testing.T) {
 		tidy()
 		equal(t, "its story, which began before the cutoff", story(), before)
 		_, err := c.store.Cluster(t.Context(), began)
-		equal(t, "the cluster before the cutoff", errors.Is(err, queue.ErrNotFound), true)
+		equal(t, "the cluster before the cutoff", errors.Is(err, store.ErrNotFound), true)
 
 		c.RunFor(2 * time.Hour)
 		tidy()
@@ -166,7 +166,7 @@ func TestAStartIsAStallOnlyWhileNoBytesMove(t *testing.T) {
 	c.RunFor(2 * bootTime)
 	c.submit(work(1, 1, time.Hour)) // its agent takes a message's time to hear of it, and as long to answer
 	pull := func(bytes int64) {
-		c.Do(step.Report{Node: 1, Report: wire.Report{Attempt: wire.Attempt{Container: 1, Number: 1}, Phase: fmt.Sprint("pulling: ", bytes), Moved: bytes}})
+		c.Do(model.Report{Node: 1, Report: wire.Report{Attempt: wire.Attempt{Container: 1, Number: 1}, Phase: fmt.Sprint("pulling: ", bytes), Moved: bytes}})
 		c.RunFor(60 * time.Microsecond)
 	}
 	for bytes := range int64(5) {

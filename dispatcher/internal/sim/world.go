@@ -12,8 +12,10 @@ import (
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/fake"
 	"github.com/berth-dispatch/berth/config"
-	"github.com/berth-dispatch/berth/dispatcher/internal/queue"
-	"github.com/berth-dispatch/berth/dispatcher/internal/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/core"
+	"github.com/berth-dispatch/berth/dispatcher/internal/core/workload"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
@@ -30,7 +32,7 @@ var ErrCommit = errors.New("the commit failed")
 // Options describe a [World].
 type Options struct {
 	Config    *config.Config
-	Store     *queue.Store     // if nil, nothing is stored: then no dispatcher may restart, and no commit may fail
+	Store     *store.Store     // if nil, nothing is stored: then no dispatcher may restart, and no commit may fail
 	Cloud     fake.Options     // the world sets its clock
 	Surveyor  cloud.Surveyor   // if set, it gives the offerings, and not the settings
 	Offerings []cloud.Offering // if set, these are on offer, and not the settings' types
@@ -47,9 +49,9 @@ type Options struct {
 	// FailCommit, if set, says whether a commit fails, and if so whether it takes effect all the same.
 	FailCommit func() (fails, stored bool)
 	// Check, if set, answers the checks of files and gates.
-	Check func(step.Check) step.Checked
+	Check func(model.DependencyCheck) model.DependenciesChecked
 	// AfterStep, if set, sees each step once it is committed. An error stops the world.
-	AfterStep func(*step.Output) error
+	AfterStep func(*model.Output) error
 }
 
 // A World is a cluster on virtual time. A container's command is "sleep SECONDS".
@@ -60,15 +62,15 @@ type World struct {
 	ctx     context.Context
 	options Options
 	now     time.Time
-	store   store
+	store   simStore
 	agenda  agenda
 	err     error
 
-	core    *step.Core // nil while no dispatcher runs
+	core    *core.Core // nil while no dispatcher runs
 	term    uint64
 	inbox   []delivery
 	wake    time.Time
-	summary step.Summary
+	summary model.Summary
 
 	agents      []*agent
 	agentOf     map[string]*agent // by machine
@@ -78,8 +80,8 @@ type World struct {
 }
 
 type delivery struct {
-	event    step.Event
-	answered func(step.Answer)
+	event    model.Event
+	answered func(model.Answer)
 }
 
 // Epoch returns the time at which every world begins.
@@ -105,10 +107,10 @@ func (w *World) Now() time.Time { return w.now }
 func (w *World) Err() error { return w.err }
 
 // Summary returns queue against nodes, as of the last step.
-func (w *World) Summary() step.Summary { return w.summary }
+func (w *World) Summary() model.Summary { return w.summary }
 
 // Inspect returns what operators are shown of the live state.
-func (w *World) Inspect() *step.Inspection { return w.core.Inspect(w.now) }
+func (w *World) Inspect() *model.Inspection { return w.core.Inspect(w.now) }
 
 func (w *World) fail(err error) { w.err = cmp.Or(w.err, err) }
 
@@ -132,7 +134,7 @@ func (w *World) Start() {
 	if w.options.Offerings != nil {
 		catalog.Offerings = w.options.Offerings
 	}
-	w.core = step.New(c, catalog, wire.Join{URL: c.AdvertiseURL}, seed)
+	w.core = core.New(c, catalog, wire.Join{URL: c.AdvertiseURL}, seed)
 	w.core.Load(w.now, stored)
 	w.step()
 }
@@ -146,23 +148,23 @@ func (w *World) Crash() {
 }
 
 // Do gives the dispatcher an event now, and returns the answer.
-func (w *World) Do(event step.Event) step.Answer {
-	answer := step.Answer{Err: errors.New("no dispatcher is running")}
+func (w *World) Do(event model.Event) model.Answer {
+	answer := model.Answer{Err: errors.New("no dispatcher is running")}
 	if w.core != nil {
-		w.inbox = append(w.inbox, delivery{event, func(a step.Answer) { answer = a }})
+		w.inbox = append(w.inbox, delivery{event, func(a model.Answer) { answer = a }})
 		w.step()
 	}
 	return answer
 }
 
 // Submit fills the requests from the defaults, and submits them.
-func (w *World) Submit(requests ...container.Request) step.Answer {
+func (w *World) Submit(requests ...container.Request) model.Answer {
 	for i := range requests {
 		w.options.Config.Fill(&requests[i])
 	}
-	ancestors, err := w.store.Ancestors(w.ctx, step.Named(requests))
+	ancestors, err := w.store.Ancestors(w.ctx, workload.NamedParents(requests))
 	w.fail(err)
-	return w.Do(step.Submit{Requests: requests, Ancestors: ancestors})
+	return w.Do(model.Submit{Requests: requests, ParentGroups: ancestors})
 }
 
 // RunFor lets time pass.
@@ -194,7 +196,7 @@ func (w *World) At(t time.Time, do func()) { w.after(max(0, t.Sub(w.now)), do) }
 func (w *World) after(d time.Duration, do func()) { w.agenda.add(w.now.Add(d), do) }
 
 // post delivers an event after a while, unless the dispatcher that it is for has crashed by then.
-func (w *World) post(d time.Duration, event step.Event, answered func(step.Answer)) {
+func (w *World) post(d time.Duration, event model.Event, answered func(model.Answer)) {
 	core := w.core
 	w.after(d, func() {
 		if core != nil && w.core == core {
@@ -205,7 +207,7 @@ func (w *World) post(d time.Duration, event step.Event, answered func(step.Answe
 
 func (w *World) step() {
 	batch := w.inbox
-	events := make([]step.Event, len(batch))
+	events := make([]model.Event, len(batch))
 	for i, d := range batch {
 		events[i] = d.event
 	}
@@ -216,7 +218,7 @@ func (w *World) step() {
 	}
 	if !out.Changes.Empty() && !w.commit(&out) {
 		for i := range out.Answers {
-			out.Answers[i] = step.Answer{Err: ErrCommit}
+			out.Answers[i] = model.Answer{Err: ErrCommit}
 		}
 		answer(batch, &out)
 		return
@@ -228,7 +230,7 @@ func (w *World) step() {
 	}
 }
 
-func answer(batch []delivery, out *step.Output) {
+func answer(batch []delivery, out *model.Output) {
 	for i, d := range batch {
 		if d.answered != nil {
 			d.answered(out.Answers[i])
@@ -237,7 +239,7 @@ func answer(batch []delivery, out *step.Output) {
 }
 
 // commit reports whether the step is stored. After a failure it reloads, as the real loop does.
-func (w *World) commit(out *step.Output) bool {
+func (w *World) commit(out *model.Output) bool {
 	fails, stored := false, true
 	if w.options.FailCommit != nil {
 		fails, stored = w.options.FailCommit()
@@ -249,7 +251,7 @@ func (w *World) commit(out *step.Output) bool {
 		state, err := w.store.Load(w.ctx)
 		w.fail(err)
 		w.core.Load(w.now, state)
-		out.Effects, w.wake = step.Effects{}, w.now.Add(reloadPause)
+		out.Effects, w.wake = model.Effects{}, w.now.Add(reloadPause)
 		for _, a := range w.agents {
 			a.hangUp()
 		}
@@ -257,7 +259,7 @@ func (w *World) commit(out *step.Output) bool {
 	return stored
 }
 
-func (w *World) carryOut(effects *step.Effects) {
+func (w *World) carryOut(effects *model.Effects) {
 	for _, order := range effects.Orders {
 		w.after(messageTime, func() {
 			if a := w.sessions[order.Session]; a != nil {
@@ -267,22 +269,22 @@ func (w *World) carryOut(effects *step.Effects) {
 	}
 	for _, req := range effects.Launches {
 		instances, err := w.Cloud.Launch(w.ctx, req)
-		w.post(w.replyTime(err), step.Launched{Request: req, Instances: instances, Err: err}, nil)
+		w.post(w.replyTime(err), model.Launched{Request: req, Instances: instances, Err: err}, nil)
 	}
 	for _, ids := range effects.Terminates {
 		err := w.Cloud.Terminate(w.ctx, ids)
-		w.post(w.replyTime(err), step.Terminated{IDs: ids, Err: err}, nil)
+		w.post(w.replyTime(err), model.Terminated{IDs: ids, Err: err}, nil)
 	}
 	for _, req := range effects.Lists {
 		page, err := w.Cloud.List(w.ctx, req)
-		w.post(w.replyTime(err), step.Listed{Request: req, Page: page, Err: err}, nil)
+		w.post(w.replyTime(err), model.Listed{Request: req, Page: page, Err: err}, nil)
 	}
 	for _, check := range effects.Checks {
 		w.post(w.options.CallTime, w.options.Check(check), nil)
 	}
 	if effects.LookUp {
 		catalog, err := w.options.Surveyor.LookUp(w.ctx)
-		w.post(w.replyTime(err), step.LookedUp{Catalog: catalog, Err: err}, nil)
+		w.post(w.replyTime(err), model.LookedUp{Catalog: catalog, Err: err}, nil)
 	}
 	if len(effects.Launches)+len(effects.Terminates) > 0 {
 		w.followCloud()

@@ -1,0 +1,61 @@
+// Package drivers maps the cloud.driver setting to what that driver declares.
+//
+// The server and the simulator both need these facts before any driver is
+// opened. A new driver adds one case to [Named], and one to the code in package
+// dispatcher that opens it.
+package drivers
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/cloud/ec2"
+	"github.com/berth-dispatch/berth/cloud/local"
+	"github.com/berth-dispatch/berth/config"
+)
+
+// A Description is what can be known about a driver without calling its cloud.
+type Description struct {
+	cloud.Capabilities
+
+	// Defaults returns the default settings for this driver.
+	Defaults func() config.Config
+
+	// SimulatedOfferings returns the offerings that the settings alone describe.
+	SimulatedOfferings func(*config.Config) []cloud.Offering
+}
+
+// Named describes the driver with the given name. Package config refuses
+// unknown names, so any other is taken to be the default, the local driver.
+func Named(name string) Description {
+	switch name {
+	case config.DriverEC2:
+		return Description{
+			Capabilities:       ec2.Capabilities(),
+			Defaults:           config.DefaultEC2,
+			SimulatedOfferings: ec2.Offerings,
+		}
+	default:
+		return Description{
+			Capabilities:       local.Capabilities(),
+			Defaults:           config.Default,
+			SimulatedOfferings: simulatedLocalOfferings,
+		}
+	}
+}
+
+// simulatedLocalOfferings gives types that are named like EC2's, such as
+// m6i.large, their EC2 quota family. A short scenario can then model quotas
+// without configuring the EC2 driver.
+func simulatedLocalOfferings(c *config.Config) []cloud.Offering {
+	offerings := cloud.Offerings(c.InstanceTypes)
+	for i := range offerings {
+		o := &offerings[i]
+		o.Arch = cmp.Or(o.Arch, c.Defaults.Arch)
+		if strings.Contains(o.Type, ".") {
+			o.Family = ec2.FamilyOf(o.Type)
+		}
+	}
+	return offerings
+}

@@ -1,0 +1,85 @@
+package model
+
+import (
+	"errors"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// ErrStaleParents means that one of a submission's [ParentGroup] records ended
+// after it was read. The caller reads them again, and repeats the submission.
+var ErrStaleParents = errors.New("a parent ended while the submission was on its way")
+
+// The errors of a [NodeCommand].
+var (
+	ErrNoSuchNode = errors.New("there is no such node in the pool")
+	ErrNodeState  = errors.New("the node's state does not allow that")
+)
+
+// Submit adds containers: all of them, or none. The sender has already
+// validated the requests and filled in their defaults.
+//
+// The answer's error is a *document.Error that names the field at fault, or
+// [ErrStaleParents].
+type Submit struct {
+	Requests []container.Request
+	// ParentGroups holds the earlier groups that the requests depend on, in order of id.
+	ParentGroups []ParentGroup
+	// Receipt is set if the submission has an idempotency key. The core fills in the groups.
+	Receipt *Receipt
+}
+
+// A Receipt records which groups a submission with an idempotency key made, so
+// that a repeat of it gets the same answer and makes no more.
+type Receipt struct {
+	Owner, Key string
+	Digest     string // a hash of the submission, to detect a key that is reused for another
+	FirstGroup container.GroupID
+	Groups     int
+}
+
+// Change acts on the unfinished containers that match a selector.
+type Change struct {
+	Verb     Verb
+	Match    Selector
+	Priority int  // the new priority, for [Prioritize]
+	DryRun   bool // only count the containers
+}
+
+// A Verb is what a [Change] does.
+type Verb string
+
+// The verbs of a [Change].
+const (
+	Cancel     Verb = "cancel"
+	Hold       Verb = "hold"
+	Release    Verb = "release"
+	Prioritize Verb = "prioritize"
+)
+
+// A Selector matches the containers that satisfy every field that is set. An
+// empty selector matches all containers.
+type Selector struct {
+	IDs    []container.ID
+	Groups []container.GroupID
+	Owner  string
+	State  container.State
+}
+
+// NodeCommand is an operator's command for one node.
+type NodeCommand struct {
+	Node container.NodeID
+	Verb NodeVerb
+	By   string // the operator's name, for the decision log
+}
+
+// A NodeVerb is what a [NodeCommand] does.
+type NodeVerb string
+
+// The verbs of a [NodeCommand].
+const (
+	HoldNode      NodeVerb = "hold"
+	DrainNode     NodeVerb = "drain"
+	ResumeNode    NodeVerb = "resume"
+	TerminateNode NodeVerb = "terminate"
+)

@@ -1,0 +1,127 @@
+package model
+
+import (
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// A Class is a set of containers that look the same to the scheduler. Each
+// class has one queue, in which containers wait in order of id. Scheduling
+// works on classes, so its cost does not grow with the number of containers.
+type Class struct {
+	ID ClassID
+	ClassKey
+}
+
+// A ClassID identifies a class for as long as it has unfinished containers.
+type ClassID int64
+
+// A ClassKey is what the containers of a class have in common.
+type ClassKey struct {
+	Owner    string
+	Priority int
+	Needs    container.Needs
+}
+
+// A Span is the ids of a group's containers, which are consecutive. A group is
+// the containers that one request made.
+type Span struct {
+	Group container.GroupID
+	First container.ID
+	Count int
+}
+
+// Last returns the id of the group's last container.
+func (s Span) Last() container.ID { return s.First + container.ID(s.Count) - 1 }
+
+// A StoredGroup is what scheduling needs to know about a group.
+type StoredGroup struct {
+	Span
+	MaxAttempts  int
+	EventLog     *EventLog     // nil if it has none
+	Dependencies *Dependencies // nil if it has none
+}
+
+// A Group is a group that has just been submitted.
+type Group struct {
+	StoredGroup
+	Request *container.Request
+	Status  Status // the status that each of its containers starts with
+}
+
+// A Status is everything that can change about a container.
+type Status struct {
+	State container.State
+	Class ClassID
+	Node  container.NodeID
+	// Reason is set only if it is particular to this container, such as a hold.
+	// A container that waits in its class's queue has its reason in [Waits].
+	Reason        container.Reason
+	Awaits        Awaits
+	Attempts      int // attempts begun so far
+	Faults        int // attempts lost to a fault of the node
+	Interruptions int // attempts lost because the cloud took back a spot node
+	Bill
+	Cancelling bool // it has been cancelled, but is not yet known to have stopped
+	Started    time.Time
+	Ended      time.Time
+	ExitCode   *int
+	Outcome    container.Outcome
+}
+
+// A Transition gives a range of consecutive containers a new status. Ranges
+// let a change to a million containers be stored as one row.
+type Transition struct {
+	First, Last container.ID
+	Status
+	Was  container.State // the state before
+	Note string          // what led to it, where the status does not say
+}
+
+// AppendTransition appends t, or extends the last transition if t continues it.
+func AppendTransition(all []Transition, t *Transition) []Transition {
+	if len(all) > 0 {
+		last := &all[len(all)-1]
+		if last.Last+1 == t.First && last.Status == t.Status && last.Was == t.Was && last.Note == t.Note {
+			last.Last = t.Last
+			return all
+		}
+	}
+	return append(all, *t)
+}
+
+// Waits gives the reason of every container in a class's queue. It holds from
+// At until the next Waits of that class.
+type Waits struct {
+	Class ClassID
+	At    time.Time
+	// Ranges is in order of id. The first begins at 0 and the last has no end,
+	// so containers can join and leave the queue without a new record.
+	Ranges []ReasonRange
+}
+
+// A ReasonRange is the reason of the containers from an id up to the next range.
+type ReasonRange struct {
+	From   container.ID
+	Reason container.Reason
+}
+
+// ReasonFor returns the reason of a container that is in the queue.
+func (w Waits) ReasonFor(id container.ID) container.Reason {
+	var reason container.Reason
+	for _, r := range w.Ranges {
+		if r.From > id {
+			break
+		}
+		reason = r.Reason
+	}
+	return reason
+}
+
+// A WaitingPeriod says since when a range of consecutive containers has been
+// queued or locked. Where periods overlap, the later one holds.
+type WaitingPeriod struct {
+	First, Last container.ID
+	Since       time.Time
+}

@@ -1,0 +1,68 @@
+package model
+
+import "github.com/berth-dispatch/berth/lib/container"
+
+// Dependencies is what the containers of a group wait for before they may be
+// queued. Names have been resolved to ids. It is stored as JSON.
+type Dependencies struct {
+	After []Parent `json:"after,omitempty"` // every container waits for all of these
+	Each  *Parent  `json:"each,omitzero"`   // the nth container waits for the nth of these
+	Files []string `json:"files,omitempty"` // each may contain {index}
+	Gate  string   `json:"gate,omitzero"`   // the name of a script that allows containers to start
+
+	// These are copied from the request, because files and gates are checked by owner and index.
+	Owner      string `json:"owner"`
+	FirstIndex int    `json:"first_index,omitzero"`
+}
+
+// A Parent is consecutive containers of one group, which other containers wait for.
+type Parent struct {
+	Group container.GroupID `json:"group"`
+	First container.ID      `json:"first"`
+	Last  container.ID      `json:"last"`
+	Name  string            `json:"name,omitzero"` // the name of the group's request, for messages
+}
+
+// Awaits says which kind of dependency a container is waiting for now.
+type Awaits int8
+
+// A container passes its dependencies in this order. The values are stored.
+const (
+	AwaitsNothing   Awaits = iota
+	AwaitsParents          // [Dependencies.After]
+	AwaitsOwnParent        // [Dependencies.Each]
+	AwaitsFiles
+	AwaitsGate
+)
+
+// A ParentGroup is an earlier group that a submission depends on, as read from
+// the database. The core needs it because it forgets groups that have ended.
+type ParentGroup struct {
+	Span
+	Owner, Name string
+	FirstIndex  int
+	// Ended is true if all its containers have ended. Otherwise the core still has it in memory.
+	Ended bool
+	// Failures lists its containers that failed or were cancelled. It is set only if Ended is.
+	Failures []Transition
+}
+
+// A DependencyCheck asks which containers of a group have the files that they
+// wait for, and which the gate allows to start. Its result is a [DependenciesChecked].
+type DependencyCheck struct {
+	Group container.GroupID
+	*Dependencies
+	ForFiles, ForGate []int // the indexes that wait for each, in order
+}
+
+// DependenciesChecked is the result of a [DependencyCheck].
+type DependenciesChecked struct {
+	Group    container.GroupID
+	Found    []int // the indexes whose files all exist
+	Opened   []int // the indexes that the gate allows to start
+	FilesErr error
+	GateErr  error
+	// Overdue is true if the check has passed its deadline and cannot be
+	// stopped. A second result follows when it does return.
+	Overdue bool
+}

@@ -1,0 +1,73 @@
+package model
+
+import (
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/worker"
+)
+
+// Stored is what the core starts from. It holds only what scheduling needs to
+// know about unfinished work; the rest stays in the database.
+type Stored struct {
+	Term       int64     // counts the times that a dispatcher has become the leader
+	LastStep   time.Time // the time of the last commit
+	TakingOver bool      // the database was restored with --take-over, and that is not yet complete
+	Pool       worker.Stored
+
+	Classes        []Class
+	Waits          []Waits         // the latest of each class
+	Groups         []StoredGroup   // the groups with unfinished containers, in order of id
+	Containers     []Transition    // the status of each unfinished container, in order of id
+	Failures       []Transition    // the failed and cancelled containers of Groups, in order of id
+	WaitingPeriods []WaitingPeriod // in order of time
+	Ended          map[container.State]int
+
+	OwnerUsage    []OwnerUsage
+	Summary       Summary
+	UsableSizes   []UsableSize
+	ReportedSizes []ReportedSize
+
+	// The highest ids given out so far.
+	LastContainer container.ID
+	LastGroup     container.GroupID
+	LastClass     ClassID
+}
+
+// Changes is everything that one step has to store, in one transaction.
+type Changes struct {
+	At time.Time
+	worker.Changes
+
+	Classes     []Class
+	Groups      []Group
+	Receipts    []Receipt
+	Transitions []Transition // in the order in which they happened
+	Waits       []Waits
+	Purges      []PurgeRun
+
+	EventLogsBehind  []*EventLogBehind // the logs that lack this step's Groups and Transitions
+	EventLogsWritten []EventLogWritten
+
+	Decisions  []Decision
+	OwnerUsage []OwnerUsage
+	Charges    []Charge
+
+	ReportedSizes []ReportedSize
+	UsableSizes   []UsableSize // set only when they have changed
+	TookOver      bool         // the take-over from a backup has just completed
+
+	// Summary is set only when it has changed. The other fields compare it with the one before.
+	Summary            *Summary
+	CausesChanged      bool    // see [Summary.Causes]; the cluster's timeline shows only these summaries
+	Stalled, Recovered []Stall // the stalls that began, and those that ended
+}
+
+// Empty reports whether there is nothing to store. It need not look at the
+// fields that are only ever set together with another.
+func (c *Changes) Empty() bool {
+	pool := len(c.Launches) + len(c.Nodes) + len(c.Dropped)
+	work := len(c.Classes) + len(c.Groups) + len(c.Receipts) + len(c.Transitions) + len(c.Waits) + len(c.Purges)
+	other := len(c.Decisions) + len(c.OwnerUsage) + len(c.EventLogsWritten) + len(c.ReportedSizes) + len(c.UsableSizes)
+	return pool+work+other == 0 && c.Summary == nil && !c.TookOver
+}

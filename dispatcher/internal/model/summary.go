@@ -1,0 +1,80 @@
+package model
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/worker"
+)
+
+// A Summary counts the containers and nodes after one step. It is stored as
+// JSON whenever it changes.
+type Summary struct {
+	Containers map[container.State]int      `json:"containers"`
+	Nodes      map[worker.State]int         `json:"nodes"`
+	Reasons    map[container.ReasonCode]int `json:"reasons"`
+	// Examples has one full reason for each code that containers in a queue have.
+	Examples    []container.Reason `json:"examples,omitempty"`
+	Stalls      []Stall            `json:"stalls,omitempty"`
+	CostPerHour float64            `json:"cost_per_hour,omitzero"`
+}
+
+// Causes returns, in order, the codes that describe what holds work up: those
+// of the stalls if there are any, and otherwise every reason but "starting".
+func (s *Summary) Causes() []container.ReasonCode {
+	if len(s.Stalls) == 0 {
+		codes := slices.Sorted(maps.Keys(s.Reasons))
+		return slices.DeleteFunc(codes, func(code container.ReasonCode) bool { return code == container.Starting })
+	}
+	var codes []container.ReasonCode
+	for _, stall := range s.Stalls {
+		codes = append(codes, stall.Code)
+	}
+	slices.Sort(codes)
+	return codes
+}
+
+// A Stall is work that has made no progress for the stall_after setting.
+type Stall struct {
+	container.Reason
+	Fix   string    `json:"fix"`
+	Since time.Time `json:"since"`
+}
+
+// An Inspection is the part of the live state that operators can see, beyond
+// the [Summary]. It costs more to make, so it is not made in every step.
+type Inspection struct {
+	Nodes map[TypeState]int
+	// OldestWait is when the longest-waiting container was queued; zero if none waits.
+	OldestWait time.Time
+	// OldestTermination is when the longest-terminating node began that; zero if none is.
+	OldestTermination time.Time
+	Buckets           []cloud.Level
+	Backoffs          []BackoffView
+	Owners            []OwnerView
+}
+
+// A TypeState is the key by which an [Inspection] counts nodes.
+type TypeState struct {
+	Type  string
+	State worker.State
+}
+
+// A BackoffView describes the offerings that berth avoids after a failure.
+type BackoffView struct {
+	container.Reason
+	Offerings    []string
+	Since, Until time.Time
+	QuotaCPUs    container.CPUs // for a quota, the most CPUs that the pool has had under it
+}
+
+// An OwnerView is one owner's use of the pool.
+type OwnerView struct {
+	Name    string
+	CPUs    container.CPUs // reserved on nodes now
+	Recent  float64        // see [OwnerUsage.Mean]
+	Waiting int            // containers in queues
+}
