@@ -24,7 +24,7 @@ func (p *planner) endUnneededNodes() {
 }
 
 func (p *planner) end(n *node, needed container.ReasonCode) {
-	p.plan.Ends = append(p.plan.Ends, End{Node: n.ID, For: needed})
+	p.plan.Ends = append(p.plan.Ends, Termination{Node: n.ID, For: needed})
 	p.leaving.add(1, &n.Offering)
 }
 

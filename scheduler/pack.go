@@ -88,7 +88,7 @@ type packer struct {
 	within  room
 	supply  supply
 	thrift  thrift
-	planned map[*Bar]int
+	planned map[*Backoff]int
 	packing packing
 }
 
@@ -101,7 +101,7 @@ type packer struct {
 // considers finishing with a single node.
 func (p *planner) pack(backlog []share, within room, from supply, sparing thrift) packing {
 	k := packer{planner: p, backlog: slices.Clone(backlog), within: within, supply: from, thrift: sparing,
-		planned: map[*Bar]int{}, packing: packing{complete: true}}
+		planned: map[*Backoff]int{}, packing: packing{complete: true}}
 	for _, s := range backlog {
 		k.left += float64(s.count) * p.worthOf(s.class)
 	}

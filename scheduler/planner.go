@@ -23,11 +23,11 @@ type planner struct {
 	leaving room // what the nodes that are being ended will give back
 	closed  room // less what the nodes hold that are not the scheduler's to end
 
-	modest     float64      // see Snapshot.modestPrice
-	slab       []node       // the latest that were gathered, so that they are allocated together
-	gathered   bool         // ready has the spent nodes too
-	barUse     map[*Bar]int // instances planned under each bar
-	open       *shelf       // the ready nodes that placement may use
+	modest     float64          // see Snapshot.modestPrice
+	slab       []node           // the latest that were gathered, so that they are allocated together
+	gathered   bool             // ready has the spent nodes too
+	barUse     map[*Backoff]int // instances planned under each bar
+	open       *shelf           // the ready nodes that placement may use
 	reserved   reservation
 	passedOver []*node
 }
@@ -66,7 +66,7 @@ type node struct {
 }
 
 func newPlanner(s *Snapshot) *planner {
-	p := &planner{Snapshot: s, room: roomOf(s.Pool), modest: s.modestPrice(), barUse: map[*Bar]int{}}
+	p := &planner{Snapshot: s, room: roomOf(s.Pool), modest: s.modestPrice(), barUse: map[*Backoff]int{}}
 	p.rankClasses()
 	p.gatherNodes()
 	return p

@@ -91,7 +91,7 @@ func parseSnapshot(t *testing.T, text string) scheduler.Snapshot {
 			size := l.resources(cpus, fmt.Sprint(4*l.number(cpus), "GiB"))
 			o := scheduler.Offer{Usable: size, Offering: cloud.Offering{Type: l.words[1], Arch: arch, Spot: spot, Size: size, Price: l.number(l.option("price", ""))}}
 			if code := l.option("bar", ""); code != "" {
-				o.Bar = &scheduler.Bar{Reason: container.Reason{Code: container.ReasonCode(code)}, Allow: int(l.number(l.option("allow", "0")))}
+				o.Bar = &scheduler.Backoff{Reason: container.Reason{Code: container.ReasonCode(code)}, Allow: int(l.number(l.option("allow", "0")))}
 			}
 			s.Offers = append(s.Offers, o)
 		case "nodes":

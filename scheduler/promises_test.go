@@ -31,7 +31,7 @@ func randomSnapshot(seed uint64) scheduler.Snapshot {
 		o := scheduler.Offer{Usable: size, Offering: cloud.Offering{Type: fmt.Sprint("t", i), Arch: container.AMD64, Spot: r.IntN(5) == 0,
 			Size: size, Price: float64(size.CPUs) * pick(r, 0, 2e-5, 5e-5, 1e-4)}}
 		if r.IntN(4) == 0 {
-			o.Bar = &scheduler.Bar{Reason: container.Reason{Code: container.CloudQuota, Message: "used up"}, Allow: r.IntN(3), Failed: pick(r, time.Time{}, s.Now)}
+			o.Bar = &scheduler.Backoff{Reason: container.Reason{Code: container.CloudQuota, Message: "used up"}, Allow: r.IntN(3), Failed: pick(r, time.Time{}, s.Now)}
 		}
 		s.Offers = append(s.Offers, o)
 	}

@@ -75,11 +75,11 @@ const (
 type Offer struct {
 	cloud.Offering
 	Usable container.Resources // what a node of it is expected to report, with the largest volume
-	Bar    *Bar                // nil if nothing is held against it
+	Bar    *Backoff            // nil if nothing is held against it
 }
 
-// A Bar limits launches after a failure. Offers in one scope share one *Bar.
-type Bar struct {
+// A Backoff limits launches after a failure. Offers in one scope share one *Bar.
+type Backoff struct {
 	Reason container.Reason
 	Allow  int // how many instances may be launched now, across the scope
 
@@ -104,7 +104,7 @@ type Budget struct {
 type Plan struct {
 	Starts   []Start
 	Launches []Launch
-	Ends     []End
+	Ends     []Termination
 	Waits    [][]Wait // for each of Snapshot.Classes: those still waiting, from the front; classes may share one
 
 	Reserved   *Reservation       // a node kept from lower-ranked work that would fit it
@@ -128,8 +128,8 @@ type Launch struct {
 	Containers int // how many it is meant for; 0 if it is for pool.min_idle
 }
 
-// An End terminates an idle node.
-type End struct {
+// An Termination terminates an idle node.
+type Termination struct {
 	Node container.NodeID
 	// For is the reason of the work that needs what the node holds. It is empty
 	// if the node has simply been idle too long.

@@ -33,7 +33,7 @@ func (p *planner) trusted() supply {
 	return p.unbarred().only(func(o *Offer) bool { return o.Bar == nil || o.Bar.Failed.IsZero() })
 }
 
-func (p *planner) under(bar *Bar) supply {
+func (p *planner) under(bar *Backoff) supply {
 	return p.unbarred().only(func(o *Offer) bool { return o.Bar == bar })
 }
 
@@ -52,13 +52,13 @@ func (s supply) only(keep func(*Offer) bool) supply {
 }
 
 // probes returns the bars that allow another try, the longest untried first.
-func (p *planner) probes() []*Bar {
-	var bars []*Bar
+func (p *planner) probes() []*Backoff {
+	var bars []*Backoff
 	for _, o := range p.Offers {
 		if o.Bar != nil && o.Bar.Allow > 0 && !o.Bar.Failed.IsZero() && !slices.Contains(bars, o.Bar) {
 			bars = append(bars, o.Bar)
 		}
 	}
-	slices.SortStableFunc(bars, func(a, b *Bar) int { return a.Failed.Compare(b.Failed) })
+	slices.SortStableFunc(bars, func(a, b *Backoff) int { return a.Failed.Compare(b.Failed) })
 	return bars
 }

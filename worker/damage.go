@@ -7,10 +7,10 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// SetAside retires the damaged nodes, and those that still need a launch which
+// Quarantine retires the damaged nodes, and those that still need a launch which
 // could not be read. The caller has assigned the stored containers, which run on.
 // An instance that turns up for a node which had none is a stray.
-func (p *Pool) SetAside(now time.Time, damaged []container.NodeID) {
+func (p *Pool) Quarantine(now time.Time, damaged []container.NodeID) {
 	for _, n := range p.nodes {
 		l := p.launch(n.Launch)
 		cause := Cause{string(container.SetAside), "its stored record cannot be read"}

@@ -42,7 +42,7 @@ func (p *Pool) register(now time.Time, n *Node, hello wire.Hello, keyHash string
 	case l == nil, !same(hello.Secret, l.Secret):
 		return errNotAdmitted
 	case n.KeyHash != "" && now.Before(n.Created.Add(time.Duration(p.limits.BootTimeout))):
-		p.End(now, n, Cause{"second_key", "a second agent claimed to be this instance"})
+		p.StartTermination(now, n, Cause{"second_key", "a second agent claimed to be this instance"})
 		return errNotAdmitted
 	case n.State != Booting, !now.Before(p.joinDeadline(n)):
 		return errNotAdmitted

@@ -32,8 +32,8 @@ func (p *Pool) launch(id int64) *Launch {
 	return nil
 }
 
-// Doubt returns the error that keeps a launching node without an instance, or nil.
-func (p *Pool) Doubt(n *Node) *cloud.Error {
+// LaunchError returns the error that keeps a launching node without an instance, or nil.
+func (p *Pool) LaunchError(n *Node) *cloud.Error {
 	if l := p.launch(n.Launch); l != nil {
 		return l.Doubt
 	}

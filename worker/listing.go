@@ -155,7 +155,7 @@ func (p *Pool) observe(now time.Time, instance *cloud.Instance) (n *Node, claime
 	if n.State == Booting {
 		p.failBoot(now, n, cause, instance.Refusal)
 	}
-	p.End(now, n, cause)
+	p.StartTermination(now, n, cause)
 	if instance.State == cloud.Ending {
 		n.endDue = now.Add(endAgainAfter)
 	}
@@ -183,7 +183,7 @@ func (p *Pool) claim(now time.Time, instance *cloud.Instance) *Node {
 	}
 	n := p.add(now, Record{Instance: instance.ID, Offering: cloud.Offering{Type: instance.Type}})
 	p.byInstance[instance.ID] = n
-	p.End(now, n, Cause{"stray", "it has this cluster's tags, and no launch is waiting for it"})
+	p.StartTermination(now, n, Cause{"stray", "it has this cluster's tags, and no launch is waiting for it"})
 	return n
 }
 

@@ -88,8 +88,8 @@ func (n *Node) Reclaimed() bool {
 	return n.Offering.Spot && slices.Contains([]string{causeNotice, causeShutdown, causeEnded, causeLost}, n.Cause.Code)
 }
 
-// Doomed reports whether n will end whatever berth or an operator does.
-func (n *Node) Doomed() bool {
+// WillTerminate reports whether n will end whatever berth or an operator does.
+func (n *Node) WillTerminate() bool {
 	return n.State == Terminating || n.Cause.Code == causeNotice || n.Cause.Code == causeShutdown
 }
 
@@ -167,7 +167,7 @@ func (p *Pool) settle(now time.Time, n *Node) {
 	p.revise(n)
 	switch empty := len(n.Containers) == 0; {
 	case n.State == Draining && empty && !n.Held:
-		p.End(now, n, n.Cause)
+		p.StartTermination(now, n, n.Cause)
 	case n.State == Busy && empty:
 		p.setState(now, n, Idle)
 	case n.State == Idle && !empty:
@@ -185,7 +185,7 @@ func (p *Pool) Hold(n *Node) {
 func (p *Pool) Drain(now time.Time, n *Node, cause Cause) {
 	switch n.State {
 	case Booting:
-		p.End(now, n, cause)
+		p.StartTermination(now, n, cause)
 	case Idle, Busy:
 		n.Cause = cause
 		p.setState(now, n, Draining)
@@ -207,7 +207,7 @@ func (p *Pool) ShuttingDown(now time.Time, n *Node) {
 
 // doom drains a node, even one that drains already for a cause that could be undone.
 func (p *Pool) doom(now time.Time, n *Node, cause Cause) {
-	if !n.Doomed() {
+	if !n.WillTerminate() {
 		p.setState(now, n, Busy)
 		p.Drain(now, n, cause)
 	}
@@ -224,9 +224,9 @@ func (p *Pool) Resume(now time.Time, n *Node) {
 	}
 }
 
-// End makes the termination of a node that has an instance due. Its containers
+// StartTermination makes the termination of a node that has an instance due. Its containers
 // stay on it until its agent reports them over, or it is gone.
-func (p *Pool) End(now time.Time, n *Node, cause Cause) {
+func (p *Pool) StartTermination(now time.Time, n *Node, cause Cause) {
 	if n.State == Terminating || n.State == Terminated {
 		return
 	}

@@ -177,8 +177,8 @@ func (p *Pool) Flush() Changes {
 	return changes
 }
 
-// Listen restarts every deadline, after a time in which nobody was listening.
-func (p *Pool) Listen(now time.Time) { p.listening = now }
+// RestartDeadlines restarts every deadline, after a time in which nobody was listening.
+func (p *Pool) RestartDeadlines(now time.Time) { p.listening = now }
 
 // SilentSince returns when the silence of a node with no Session began to count.
 func (p *Pool) SilentSince(n *Node) time.Time { return p.counted(n.Heard) }
@@ -206,7 +206,7 @@ func (p *Pool) Expire(now time.Time) {
 		case n.State == Booting:
 			p.failBoot(now, n, Cause{"boot_timeout", fmt.Sprintf("%s within pool.boot_timeout (%s)", cmp.Or(n.shortfall, "no agent reported"), p.limits.BootTimeout)}, nil)
 		default:
-			p.End(now, n, Cause{causeLost, fmt.Sprintf("its agent was silent for longer than pool.lost_timeout (%s)", p.limits.LostTimeout)})
+			p.StartTermination(now, n, Cause{causeLost, fmt.Sprintf("its agent was silent for longer than pool.lost_timeout (%s)", p.limits.LostTimeout)})
 		}
 	}
 }
@@ -244,7 +244,7 @@ func (p *Pool) deadline(n *Node) (time.Time, bool) {
 
 func (p *Pool) failBoot(now time.Time, n *Node, cause Cause, refusal *cloud.Error) {
 	p.notify(Notice{Kind: BootFailed, Node: n, Err: refusal})
-	p.End(now, n, cause)
+	p.StartTermination(now, n, cause)
 }
 
 // earliest treats the zero time as never.

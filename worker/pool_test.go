@@ -70,7 +70,7 @@ func TestAShortLaunchDropsTheRest(t *testing.T) {
 
 func TestAbsenceFromListingsSettlesOnlyANodeThatIsBeingEnded(t *testing.T) {
 	p := booting("i", "j")
-	p.End(epoch, p.Nodes()[0], worker.Cause{})
+	p.StartTermination(epoch, p.Nodes()[0], worker.Cause{})
 	for _, step := range []struct {
 		after time.Duration
 		left  int
@@ -84,7 +84,7 @@ func TestAbsenceFromListingsSettlesOnlyANodeThatIsBeingEnded(t *testing.T) {
 func TestOneInstanceThatCannotBeEndedIsSoonAlone(t *testing.T) {
 	p := booting("a", "b", "bad", "c", "d", "e", "f", "g")
 	for _, n := range p.Nodes() {
-		p.End(epoch, n, worker.Cause{})
+		p.StartTermination(epoch, n, worker.Cause{})
 	}
 	ended := map[string]bool{}
 	for range 10 {
@@ -107,7 +107,7 @@ func TestOneInstanceThatCannotBeEndedIsSoonAlone(t *testing.T) {
 func TestAnInstanceThatTheCloudBlamesCostsTheRestOneCall(t *testing.T) {
 	p := booting("a", "bad", "c")
 	for _, n := range p.Nodes() {
-		p.End(epoch, n, worker.Cause{})
+		p.StartTermination(epoch, n, worker.Cause{})
 	}
 	p.Terminated(epoch, p.Terminate(epoch, 1000), &cloud.Error{Class: cloud.Misconfigured, Culprits: []string{"bad"}})
 	later := epoch.Add(time.Second)
@@ -119,7 +119,7 @@ func TestAnInstanceThatTheCloudBlamesCostsTheRestOneCall(t *testing.T) {
 func TestWrongCredentialsDoNotSplitATermination(t *testing.T) {
 	p := booting("a", "b", "c")
 	for _, n := range p.Nodes() {
-		p.End(epoch, n, worker.Cause{})
+		p.StartTermination(epoch, n, worker.Cause{})
 	}
 	p.Terminated(epoch, p.Terminate(epoch, 1000), &cloud.Error{Class: cloud.Misconfigured, Scope: cloud.ScopeAll})
 	if due := p.TerminateDue(); !due.After(epoch) || len(p.Terminate(due, 1000)) != 3 {
@@ -129,7 +129,7 @@ func TestWrongCredentialsDoNotSplitATermination(t *testing.T) {
 
 func TestADeadlineCountsOnlyTimeSpentListening(t *testing.T) {
 	p := booting("i")
-	p.Listen(epoch.Add(time.Hour))
+	p.RestartDeadlines(epoch.Add(time.Hour))
 	if p.Expire(epoch.Add(time.Hour)); p.Nodes()[0].State != worker.Booting || !p.NextDeadline().Equal(epoch.Add(70*time.Minute)) {
 		t.Errorf("the node is %s, with a deadline of %s", p.Nodes()[0].State, p.NextDeadline().Sub(epoch))
 	}
