@@ -2,50 +2,47 @@ package scheduler
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// explain gives a reason to every container that has neither a slot nor a lock,
-// and completes the plan.
-func (p *planner) explain() Plan {
-	p.plan.Waits = make([][]Wait, len(p.classes))
-	limits := map[*Offer]container.Reason{}
-	var plain []Wait // the last that was all of a class's; the next class often has the same
+// A limitReasonCache holds the result of [planner.limitReason] for each offer.
+// In a full pool very many classes have the same reason, and formatting it for
+// each of them would be most of the cost of a pass.
+type limitReasonCache map[*Offer]container.Reason
+
+// explainWaits sets [Plan.Waits]. The covered containers have their reasons
+// already, so it only has to find one for the remaining containers of each class.
+func (p *planner) explainWaits() {
+	p.plan.Waits = make([][]Wait, len(p.Classes))
+	cache := limitReasonCache{}
+
+	// Neighbouring classes often have the same single wait, and then share one slice.
+	var shared []Wait
 	for _, c := range p.ranked {
-		if len(c.waits) == 0 && c.rest() > 0 {
-			if wait := (Wait{Count: c.rest(), Reason: p.whyQueued(c, limits)}); plain == nil || plain[0] != wait {
-				plain = []Wait{wait}
+		if len(c.waits) == 0 && c.remaining() > 0 {
+			wait := Wait{Count: c.remaining(), Reason: p.whyQueued(c, cache)}
+			if shared == nil || shared[0] != wait {
+				shared = []Wait{wait}
 			}
-			p.plan.Waits[c.index] = plain
+			p.plan.Waits[c.index] = shared
 			continue
 		}
-		// The front of the class is served first, so it gets what is nearest.
-		slices.SortStableFunc(c.waits, func(a, b Wait) int { return cmp.Compare(distance(a.Reason.Code), distance(b.Reason.Code)) })
-		if c.rest() > 0 {
-			c.waits = append(c.waits, Wait{Count: c.rest(), Reason: p.whyQueued(c, limits)})
+
+		// The front of a class starts first, so it gets the reason that will end soonest.
+		slices.SortStableFunc(c.waits, func(a, b Wait) int {
+			return cmp.Compare(stepsFromStarting(a.Reason.Code), stepsFromStarting(b.Reason.Code))
+		})
+		if c.remaining() > 0 {
+			c.waits = append(c.waits, Wait{Count: c.remaining(), Reason: p.whyQueued(c, cache)})
 		}
 		p.plan.Waits[c.index] = c.waits
 	}
-	if r := p.reserved; r.node != nil && p.withheld(r.node) {
-		p.plan.Reserved = &Reservation{Node: r.node.ID, Container: r.container}
-	}
-	for _, n := range p.passedOver {
-		if p.withheld(n) {
-			p.plan.PassedOver = append(p.plan.PassedOver, n.ID)
-		}
-	}
-	return p.plan
 }
 
-// withheld reports whether a ready node is left with room for work that waits.
-func (p *planner) withheld(n *node) bool {
-	return slices.ContainsFunc(p.ranked, func(c *class) bool { return c.started < len(c.Waiting) && n.fits(c) > 0 })
-}
-
-func distance(code container.ReasonCode) int {
+// stepsFromStarting says how far a container with the given reason is from having a node.
+func stepsFromStarting(code container.ReasonCode) int {
 	switch code {
 	case container.NodeBooting:
 		return 0
@@ -58,55 +55,95 @@ func distance(code container.ReasonCode) int {
 	}
 }
 
-// whyQueued explains the rest of a class. limits remembers the reasons already worded.
-func (p *planner) whyQueued(c *class, limits map[*Offer]container.Reason) container.Reason {
-	switch limit := c.owner.limit; {
-	case !p.satisfiable(c) && p.Unlisted.Code != "":
-		return p.Unlisted
-	case !p.satisfiable(c):
-		return container.Reason{Code: container.Unsatisfiable, Message: fmt.Sprintf(
-			"no instance type holds %s on %s; add one to instance_types", c.Needs.Resources, c.Needs.Arch)}
-	case limit > 0 && c.Needs.CPUs > limit:
-		return container.Reason{Code: container.Unsatisfiable, Message: fmt.Sprintf(
-			"it needs %s CPUs, and owners.%s.max_cpus is %s; raise that", c.Needs.CPUs, c.Owner, limit)}
-	case c.wanted() == 0:
-		return ownerLimit(c)
-	case p.reserved.node != nil && p.reserved.node.fits(c) > 0:
-		return container.Reason{Code: container.Reserved, Message: fmt.Sprintf(
-			"the only room for it is on %s, which is kept for %s, a larger container that is ahead of it",
-			p.reserved.node.ID, p.reserved.container)}
+// whyQueued returns the reason why no node was found or planned for the remaining containers of a class.
+func (p *planner) whyQueued(c *class, cache limitReasonCache) container.Reason {
+	if !p.isSatisfiable(c) {
+		if p.Unlisted.Code != "" {
+			return p.Unlisted
+		}
+		return noTypeFitsReason(c.Needs)
 	}
-	o := p.smallestFor(c)
-	switch room := p.room.fits(o.sizedFor(c.Needs.Disk)) > 0; {
-	case room && p.reserved.room && c != p.reserved.class:
-		return container.Reason{Code: container.Reserved, Message: fmt.Sprintf(
-			"the room that the pool's limits or the quota leave is kept for %s, a larger container that is ahead of it", p.reserved.container)}
-	case room && c.owner.limit > 0:
-		return ownerLimit(c) // better-ranked work of the owner's is waiting for what the limit leaves
+
+	ownerLimit := c.owner.limit
+	if ownerLimit > 0 && c.Needs.CPUs > ownerLimit {
+		return largerThanOwnerLimitReason(c.Needs.CPUs, c.Owner, ownerLimit)
 	}
+	if c.eligible() == 0 {
+		return ownerLimitReason(c.Owner, ownerLimit)
+	}
+
+	if p.reserved.node != nil && p.reserved.node.hasRoomFor(c) {
+		return nodeReservedReason(p.reserved.node.ID, p.reserved.container)
+	}
+	return p.whyNotLaunched(c, cache)
+}
+
+// whyNotLaunched returns the reason why no node was planned for a class that is allowed to run.
+func (p *planner) whyNotLaunched(c *class, cache limitReasonCache) container.Reason {
+	o := p.smallestOfferFor(c)
+	offering := o.withDisk(c.Needs.Disk)
+
+	if p.headroom.allows(offering) {
+		if p.reserved.keepsHeadroom && c != p.reserved.class {
+			return headroomReservedReason(p.reserved.container)
+		}
+		if c.owner.limit > 0 {
+			// The owner's better-ranked work is waiting for what is left of its limit.
+			return ownerLimitReason(c.Owner, c.owner.limit)
+		}
+	}
+
+	// A larger volume changes the price and the message, so the cache does not apply.
 	if c.Needs.Disk > o.Size.Disk {
-		return p.limitOn(o.sizedFor(c.Needs.Disk))
+		return p.limitReason(offering)
 	}
-	if _, worded := limits[o]; !worded {
-		limits[o] = p.limitOn(&o.Offering)
+	reason, ok := cache[o]
+	if !ok {
+		reason = p.limitReason(offering)
+		cache[o] = reason
 	}
-	return limits[o]
+	return reason
 }
 
-func ownerLimit(c *class) container.Reason {
-	return container.Reason{Code: container.OwnerLimit, Message: fmt.Sprintf(
-		"owners.%s.max_cpus is %s, and that owner's other work takes it up or is ahead", c.Owner, c.owner.limit)}
-}
-
-// smallestFor returns the offer for a satisfiable class that comes nearest to
-// being within the limits.
-func (p *planner) smallestFor(c *class) *Offer {
+// smallestOfferFor returns the offer with the fewest CPUs that fits a class,
+// which must be satisfiable. It prefers an offer that the pool's limits could
+// ever allow, so that a reason does not say to raise a limit if waiting would do.
+func (p *planner) smallestOfferFor(c *class) *Offer {
 	var best *Offer
-	allowed := func(o *Offer) int { return min(1, roomOf(p.Pool).fits(o.sizedFor(c.Needs.Disk))) }
 	for i := range p.Offers {
-		if o := &p.Offers[i]; o.holds(c.Needs) && (best == nil || cmp.Or(allowed(best)-allowed(o), cmp.Compare(o.Size.CPUs, best.Size.CPUs)) < 0) {
+		o := &p.Offers[i]
+		if o.fits(&c.Needs) && (best == nil || p.isCloserToLimits(o, best, c)) {
 			best = o
 		}
 	}
 	return best
+}
+
+// isCloserToLimits reports whether, for a class, offer a comes closer than b to fitting under the pool's limits.
+func (p *planner) isCloserToLimits(a, b *Offer, c *class) bool {
+	limits := poolLimits(p.Pool)
+	allowsA := limits.allows(a.withDisk(c.Needs.Disk))
+	allowsB := limits.allows(b.withDisk(c.Needs.Disk))
+	if allowsA != allowsB {
+		return allowsA
+	}
+	return a.Size.CPUs < b.Size.CPUs
+}
+
+// listWithheldNodes sets [Plan.Reserved] and [Plan.PassedOver]. It lists a node
+// only if keeping it made a difference: some work that waits would fit there.
+func (p *planner) listWithheldNodes() {
+	r := p.reserved
+	if r.node != nil && p.hasRoomForWaitingWork(r.node) {
+		p.plan.Reserved = &Reservation{Node: r.node.ID, Container: r.container}
+	}
+	for _, n := range p.passedOver {
+		if p.hasRoomForWaitingWork(n) {
+			p.plan.PassedOver = append(p.plan.PassedOver, n.ID)
+		}
+	}
+}
+
+func (p *planner) hasRoomForWaitingWork(n *node) bool {
+	return slices.ContainsFunc(p.ranked, func(c *class) bool { return c.started < len(c.Waiting) && n.hasRoomFor(c) })
 }

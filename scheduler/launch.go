@@ -9,193 +9,190 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// launchForTheRest plans new nodes for the work that has no slot in sight.
-// Work for which the cloud will give nothing just now is locked all the same,
-// as far as the limits allow.
-func (p *planner) launchForTheRest() {
-	wanted := p.claim(p.trusted())
-	for _, bar := range p.probes() {
-		wanted = append(wanted, p.claim(p.under(bar))...)
+// launchForBacklog plans new nodes for the work that has no room on any ready or coming node.
+func (p *planner) launchForBacklog() {
+	// Healthy offers come first, and then probes. backoff.go explains why.
+	groups := p.planNodes(p.healthyOffers())
+	for _, backoff := range p.backoffsToProbe() {
+		groups = append(groups, p.planNodes(p.offersUnder(backoff))...)
 	}
-	p.launch(wanted)
-	p.placeOnDearNodes(func(*node) bool { return true }) // nothing cheaper can be had for the rest
-	for _, b := range p.claim(p.refused()) {
-		b.lock(b.nodes, b.offer.Bar.Reason)
+	p.launch(groups)
+
+	// No cheaper node can be launched for the work that is left.
+	p.placeOnExpensiveNodes(func(*node) bool { return true })
+
+	// Work that would get a node but for a backoff is given the backoff's
+	// reason. Its nodes take up headroom as if they had been launched, so only
+	// the work beyond the pool's limits is told that it waits for a limit.
+	for _, g := range p.planNodes(backedOffOffers) {
+		g.addWaits(g.count, g.offer.Bar.Reason)
 	}
-	if len(wanted) == 0 {
-		p.launch(p.claimSpares())
+
+	if len(groups) == 0 {
+		p.launch(p.planSpareNodes())
 	}
 }
 
-// claim plans nodes for the backlog, and counts them against the limits and bars.
-func (p *planner) claim(from supply) []batch {
-	if p.room.nodes <= 0 || !p.anyOffer(from) {
+// planNodes chooses new nodes for the backlog among the allowed offers. It
+// counts them against the pool's limits and their backoffs, and marks their
+// work as covered. The caller must give that work a reason.
+func (p *planner) planNodes(allowed allowance) []nodeGroup {
+	if p.headroom.nodes <= 0 || !p.allowsAnyOffer(allowed) {
 		return nil
 	}
-	best := p.bestPacking(p.backlog(), p.room, from)
-	for _, b := range best.batches {
-		p.room.add(-b.nodes, b.offering)
-		p.barUse[b.offer.Bar] += b.nodes
-		for _, s := range b.load {
-			s.class.cover(b.nodes * s.count)
+
+	best := p.bestPacking(p.backlog(), p.headroom, allowed)
+	for _, g := range best.groups {
+		p.headroom.subtract(g.count, g.offering)
+		p.plannedUnder[g.offer.Bar] += g.count
+		for _, d := range g.load {
+			d.class.cover(g.count * d.count)
 		}
 	}
-	if best.complete || len(best.batches) == 0 {
-		return best.batches
+	if best.complete || len(best.groups) == 0 {
+		return best.groups
 	}
-	return append(best.batches, p.claim(from)...) // what was skipped may fit the room that is left
+
+	// Work that this packing left out may fit the headroom that remains.
+	return append(best.groups, p.planNodes(allowed)...)
 }
 
-// bestPacking packs the backlog in several ways, since each is greedy, and returns the best.
-func (p *planner) bestPacking(backlog []share, within room, from supply) packing {
-	best := p.pack(backlog, within, from, ofNodes)
-	if !best.complete && (p.Pool.MaxCPUs > 0 || p.Pool.MaxCostPerHour > 0) {
-		for _, sparing := range []thrift{ofCPUs, ofMoney} {
-			if other := p.pack(backlog, within, from, sparing); !best.beats(other) {
-				best = other
-			}
-		}
-	}
-	if len(backlog) == 0 || len(backlog) > lookahead {
-		return best
-	}
-	if best.complete && len(best.batches) > 1 && len(backlog) > 1 {
-		best.price += p.pack(p.leftOver(best, backlog), unlimited(), from, ofMoney).price
-	}
-	for i := range p.Offers { // one type for all, which must leave nothing out, lest it jump the ranks
-		alone := p.pack(backlog, within, from.only(func(o *Offer) bool { return o == &p.Offers[i] }), ofMoney)
-		if alone.complete && alone.beats(best) && (best.complete || alone.price <= p.Pool.MaxPriceFactor*alone.worth) {
-			best = alone
-		}
-	}
-	return best
-}
-
-// leftOver returns the work that would find no room on the nodes of a packing.
-// A lock binds no node, so work that fits anywhere can take room that was
-// planned for work that does not, and more has to be launched.
-func (p *planner) leftOver(k packing, backlog []share) []share {
-	var nodes []*node
-	for _, b := range k.batches {
-		for range b.nodes {
-			nodes = append(nodes, p.newNode(b.offer, b.offering.Size.Disk))
-		}
-	}
-	planned, left := newShelf(nodes), slices.Clone(backlog)
-	for i := range left {
-		planned.spread(left[i].class, left[i].count, func(_ *node, count int) { left[i].count -= count })
-	}
-	return slices.DeleteFunc(left, func(s share) bool { return s.count == 0 })
-}
-
-// backlog returns the work that is within its owner's limit, that some offer
-// could hold, and that the pass has not yet provided for.
-func (p *planner) backlog() []share {
+// backlog returns the work that new nodes could be launched for, by rank: the
+// remaining containers that fit some offer and are within their owner's limit.
+func (p *planner) backlog() []demand {
 	var (
-		backlog []share
+		backlog []demand
 		current *owner
-		use     container.CPUs
+		use     container.CPUs // the current owner's use, including its backlog so far
 	)
-	for _, c := range p.launchable() {
+	for _, c := range p.classesAllowedToLaunch() {
+		// The classes of one owner are next to each other.
 		if c.owner != current {
-			current, use = c.owner, c.owner.use
+			current = c.owner
+			use = c.owner.use
 		}
-		if count := min(c.rest(), c.allowed(use)); count > 0 && p.satisfiable(c) {
-			backlog = append(backlog, share{c, count})
+		count := min(c.remaining(), c.withinOwnerLimit(use))
+		if count > 0 && p.isSatisfiable(c) {
+			backlog = append(backlog, demand{class: c, count: count})
 			use += container.CPUs(count) * c.Needs.CPUs
 		}
 	}
 	return backlog
 }
 
-// launch turns batches into as few calls as it can, as far as the budget goes.
-func (p *planner) launch(batches []batch) {
-	if len(batches) == 0 {
+// launch turns planned nodes into as few launch calls as possible, as far as
+// the budget allows, and gives their work its reasons. Nodes beyond the budget
+// are not queued: a later pass plans them again if they are still needed.
+func (p *planner) launch(groups []nodeGroup) {
+	if len(groups) == 0 {
 		return
 	}
-	most := cmp.Or(p.Budget.Batch, math.MaxInt32)
-	kinds, total := map[cloud.Offering]bool{}, 0
-	for _, b := range batches {
-		kinds[*b.offering], total = true, total+b.nodes
-	}
-	for _, b := range batches {
-		paid := 0
-		for more := true; more && paid < b.nodes; {
-			count := p.pay(b, b.nodes-paid, most)
-			paid, more = paid+count, count > 0
+	wantedCalls, wantedInstances := p.budgetNeededFor(groups)
+
+	for _, g := range groups {
+		launched := 0
+		for launched < g.count {
+			added := p.addToLaunchCall(g, g.count-launched)
+			if added <= 0 {
+				break
+			}
+			launched += added
 		}
-		b.lock(paid, Launching(*b.offering))
-		if paid < b.nodes {
+
+		g.addWaits(launched, Launching(*g.offering))
+		if launched < g.count {
 			p.plan.Starved = true
-			b.lock(b.nodes-paid, p.Budget.Exceeded(max(len(kinds), (total+most-1)/most), total))
+			g.addWaits(g.count-launched, p.Budget.Exceeded(wantedCalls, wantedInstances))
 		}
 	}
 }
 
-// pay adds what the budget allows of so many nodes of b to one call, and returns how many that is.
-func (p *planner) pay(b batch, nodes, most int) int {
-	i := slices.IndexFunc(p.plan.Launches, func(l Launch) bool { return l.Count < most && l.Offering == *b.offering })
-	if p.Budget.Instances == 0 || i < 0 && p.Budget.Calls == 0 {
+// budgetNeededFor returns the least budget that could launch all the groups.
+// A call launches only one offering, and a limited number of instances.
+func (p *planner) budgetNeededFor(groups []nodeGroup) (calls, instances int) {
+	offerings := map[cloud.Offering]bool{}
+	for _, g := range groups {
+		offerings[*g.offering] = true
+		instances += g.count
+	}
+	perCall := p.maxInstancesPerCall()
+	callsForInstances := (instances + perCall - 1) / perCall
+	return max(len(offerings), callsForInstances), instances
+}
+
+func (p *planner) maxInstancesPerCall() int { return cmp.Or(p.Budget.Batch, math.MaxInt32) }
+
+// addToLaunchCall adds up to wanted nodes of a group to one call, and takes
+// them from the budget. It starts a new call only if no planned call for the
+// same offering has room. It returns the number added, which is zero if the
+// budget is used up.
+func (p *planner) addToLaunchCall(g nodeGroup, wanted int) int {
+	if p.Budget.Instances == 0 {
 		return 0
 	}
+
+	perCall := p.maxInstancesPerCall()
+	i := slices.IndexFunc(p.plan.Launches, func(l Launch) bool { return l.Count < perCall && l.Offering == *g.offering })
 	if i < 0 {
-		i, p.plan.Launches = len(p.plan.Launches), append(p.plan.Launches, Launch{Offering: *b.offering})
+		if p.Budget.Calls == 0 {
+			return 0
+		}
 		p.Budget.Calls--
+		i = len(p.plan.Launches)
+		p.plan.Launches = append(p.plan.Launches, Launch{Offering: *g.offering})
 	}
+
 	call := &p.plan.Launches[i]
-	count := min(nodes, p.Budget.Instances, most-call.Count)
-	p.Budget.Instances -= count
-	call.Count += count
-	for _, s := range b.load {
-		call.Containers += count * s.count
+	added := min(wanted, p.Budget.Instances, perCall-call.Count)
+	p.Budget.Instances -= added
+	call.Count += added
+	for _, d := range g.load {
+		call.Containers += added * d.count
 	}
-	return count
+	return added
 }
 
-// Launching is the reason for work that waits on a launch of o.
-func Launching(o cloud.Offering) container.Reason {
-	return container.Reason{Code: container.Launching, Message: "a launch of type " + o.String() + " is in flight"}
-}
-
-// lock gives a reason to the work on so many of the batch's nodes.
-func (b batch) lock(nodes int, reason container.Reason) {
-	for _, s := range b.load {
-		s.class.wait(nodes*s.count, reason)
-	}
-}
-
-// claimSpares plans the nodes that pool.min_idle lacks, of the cheapest offer
-// that holds a default container. They never compete with waiting work.
-func (p *planner) claimSpares() []batch {
-	lacking := p.Pool.MinIdle - countIdle(p.ready) - countIdle(p.coming)
-	if lacking <= 0 || slices.ContainsFunc(p.ranked, p.deprived) {
+// planSpareNodes returns the nodes that pool.min_idle is short of. They are of
+// the cheapest offer that fits a default container. It returns none while real
+// work is kept waiting by a limit or a quota, which spare nodes would compete for.
+func (p *planner) planSpareNodes() []nodeGroup {
+	missing := p.Pool.MinIdle - countIdle(p.ready) - countIdle(p.coming)
+	if missing <= 0 || slices.ContainsFunc(p.ranked, p.waitsForLimitOrQuota) {
 		return nil
 	}
-	from := p.unbarred()
-	var best *batch
+
+	allowed := p.launchableOffers()
+	var best *nodeGroup
 	for i := range p.Offers {
 		o := &p.Offers[i]
-		sized := o.sizedFor(p.Spare.Disk)
-		nodes := min(lacking, p.room.fits(sized), from(o, 0))
-		if nodes > 0 && o.holds(p.Spare) && (best == nil || byPrice(o) < byPrice(best.offer)) {
-			best = &batch{offer: o, offering: sized, nodes: nodes}
+		offering := o.withDisk(p.Spare.Disk)
+		count := min(missing, p.headroom.maxNodesOf(offering), allowed(o, 0))
+		if count <= 0 || !o.fits(&p.Spare) {
+			continue
+		}
+		if best == nil || o.weightedPrice() < best.offer.weightedPrice() {
+			best = &nodeGroup{offer: o, offering: offering, count: count}
 		}
 	}
 	if best == nil {
 		return nil
 	}
-	return []batch{*best}
+	return []nodeGroup{*best}
 }
 
-// deprived reports whether c lacks a node that a limit or a quota denies it.
-func (p *planner) deprived(c *class) bool {
-	return c.waitsFor(container.CloudQuota) || c.wanted() > 0 && p.satisfiable(c)
+// waitsForLimitOrQuota reports whether the class would have another node but
+// for the pool's limits or the cloud's quota. It is valid once launches are planned.
+func (p *planner) waitsForLimitOrQuota(c *class) bool {
+	if c.waitsFor(container.CloudQuota) {
+		return true
+	}
+	return c.eligible() > 0 && p.isSatisfiable(c)
 }
 
 func countIdle(nodes []*node) int {
 	count := 0
 	for _, n := range nodes {
-		if n.idle() {
+		if n.isIdle() {
 			count++
 		}
 	}

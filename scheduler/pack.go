@@ -1,5 +1,13 @@
 package scheduler
 
+// This file chooses the types of new nodes for the backlog as a whole. The
+// aims, in order, are to start the most work that the pool's limits allow, to
+// pay the least for it, and to use the smaller type.
+//
+// That is bin packing, for which an exact answer is too slow. So a greedy
+// algorithm (packer.go) is run with several objectives, and the best of its
+// results is used.
+
 import (
 	"cmp"
 	"math"
@@ -9,167 +17,140 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// lookahead is how many classes that do not fit are passed, in filling one
-// node, before it counts as full. It bounds a pass over very many classes.
-const lookahead = 64
+// maxClassesForFullSearch is the longest backlog, in classes, for which it is
+// affordable to pack once more for every offer.
+const maxClassesForFullSearch = 64
 
-// A share is a number of containers of one class.
-type share struct {
+// A demand is a number of containers of one class.
+type demand struct {
 	class *class
 	count int
 }
 
-// A batch is like nodes, each with the same load.
-type batch struct {
+// A nodeGroup is a number of identical new nodes, each with the same load.
+type nodeGroup struct {
 	offer    *Offer
-	offering *cloud.Offering // the offer, with a volume for the load
-	nodes    int
-	load     []share
-	worth    float64 // of one node's load
+	offering *cloud.Offering // the offer's offering, with a volume large enough for the load
+	count    int
+
+	load      []demand // the work on one node, by rank
+	loadValue float64  // the value of that work; see planner.valueOf
 }
 
-// A packing is new nodes for a backlog, best-ranked work first.
+// addWaits gives a reason to the work on the given number of the group's nodes.
+func (g nodeGroup) addWaits(nodes int, reason container.Reason) {
+	for _, d := range g.load {
+		d.class.addWait(nodes*d.count, reason)
+	}
+}
+
+// A packing is a choice of new nodes for a backlog.
 type packing struct {
-	batches  []batch
-	worth    float64 // of the work that it starts
-	price    float64
-	complete bool // it leaves nothing out
+	groups   []nodeGroup // the nodes for the best-ranked work come first
+	value    float64     // the value of the work that has room on them
+	price    float64     // what they cost an hour
+	complete bool        // whether the whole backlog has room
 }
 
-// A thrift is what a packing is most sparing of.
-type thrift int
-
-const (
-	ofNodes thrift = iota // and of money, as far as the nodes suffice
-	ofMoney
-	ofCPUs
-)
-
-// byPrice adds a trace of size, so that free nodes still differ.
-func byPrice(o *Offer) float64 { return o.Price + 1e-12*float64(o.Size.CPUs) }
-
-func (o *Offer) holds(needs container.Needs) bool {
-	return o.Usable.Holds(needs.Resources) && o.Suits(needs)
-}
-
-// sizedFor returns what has to be bought of the offer for so much disk.
-func (o *Offer) sizedFor(disk container.Bytes) *cloud.Offering {
-	if disk <= o.Size.Disk {
-		return &o.Offering
-	}
-	return new(o.WithDisk(disk))
-}
-
-func (o *Offer) barred() bool { return o.Bar != nil && o.Bar.Allow == 0 }
-
-// worthOf puts work of different shapes on one scale: the least that one
-// container of the class costs an hour, on a node that is full of its like.
-// It is 0 for a class that nothing holds.
-func (p *planner) worthOf(c *class) float64 {
-	if !c.priced {
-		c.priced = true
-		for i := range p.Offers {
-			if o := &p.Offers[i]; o.holds(c.Needs) {
-				each := byPrice(o) / float64(min(o.Usable.Fits(c.Needs.Resources), p.slotsPerNode()))
-				c.worth = min(each, cmp.Or(c.worth, each))
-			}
-		}
-	}
-	return c.worth
-}
-
-func (p *planner) satisfiable(c *class) bool { return p.worthOf(c) > 0 }
-
-// A packer plans nodes for a backlog, one batch at a time.
-type packer struct {
-	*planner
-	backlog []share // what is left, by rank
-	left    float64 // its worth
-	within  room
-	supply  supply
-	thrift  thrift
-	planned map[*Backoff]int
-	packing packing
-}
-
-// pack chooses nodes for the backlog as a whole: first to start the most work
-// within the room, then the cheapest, then the smaller type.
-//
-// It fills one node of each offer, starting with the best-ranked class, takes
-// the best of them as often as that load repeats, and goes on with the rest.
-// Such steps can overpay for the last few containers, so at each one it also
-// considers finishing with a single node.
-func (p *planner) pack(backlog []share, within room, from supply, sparing thrift) packing {
-	k := packer{planner: p, backlog: slices.Clone(backlog), within: within, supply: from, thrift: sparing,
-		planned: map[*Backoff]int{}, packing: packing{complete: true}}
-	for _, s := range backlog {
-		k.left += float64(s.count) * p.worthOf(s.class)
-	}
-	var shortcut packing
-	for len(k.backlog) > 0 && k.within.nodes > 0 {
-		best, last := k.candidates()
-		if last != nil {
-			if ending := k.packing.with(*last); shortcut.batches == nil || ending.beats(shortcut) {
-				shortcut = ending
-			}
-		}
-		if best == nil {
-			k.skip()
-		} else {
-			k.take(*best)
-		}
-	}
-	k.packing.complete = k.packing.complete && len(k.backlog) == 0
-	if shortcut.beats(k.packing) {
-		return shortcut
-	}
-	return k.packing
-}
-
-func (k packing) with(b batch) packing {
-	k.batches = append(slices.Clip(k.batches), b)
-	k.worth += float64(b.nodes) * b.worth
-	k.price += float64(b.nodes) * b.offering.Price
+// with returns a copy of the packing that has one more group.
+func (k packing) with(g nodeGroup) packing {
+	// Clipping makes append copy, so that two extensions of one packing share no memory.
+	k.groups = append(slices.Clip(k.groups), g)
+	k.value += float64(g.count) * g.loadValue
+	k.price += float64(g.count) * g.offering.Price
 	return k
 }
 
+// beats reports whether the packing starts more work than other, or as much for less.
 func (k packing) beats(other packing) bool {
-	return cmp.Or(compareNearly(k.worth, other.worth), compareNearly(other.price, k.price)) > 0
+	if order := compareApprox(k.value, other.value); order != 0 {
+		return order > 0
+	}
+	return compareApprox(k.price, other.price) < 0
 }
 
-// compareNearly treats as equal what differs only by rounding.
-func compareNearly(a, b float64) int {
-	if math.Abs(a-b) <= 1e-6*max(math.Abs(a), math.Abs(b)) {
+// compareApprox is like [cmp.Compare], but numbers that differ only by rounding errors are equal.
+func compareApprox(a, b float64) int {
+	const relativeTolerance = 1e-6
+	if math.Abs(a-b) <= relativeTolerance*max(math.Abs(a), math.Abs(b)) {
 		return 0
 	}
 	return cmp.Compare(a, b)
 }
 
-func (k *packer) available(o *Offer, sized *cloud.Offering) int {
-	return min(k.within.fits(sized), k.supply(o, k.planned[o.Bar]))
-}
+// bestPacking packs the backlog in several ways, and returns the best result.
+// It changes nothing in the plan.
+func (p *planner) bestPacking(backlog []demand, headroom capacity, allowed allowance) packing {
+	best := p.pack(backlog, headroom, allowed, saveNodes)
 
-// candidates returns the best next node, and the cheapest that would take all
-// that is left. Either may be nil.
-func (k *packer) candidates() (best, last *batch) {
-	for i := range k.Offers {
-		o := &k.Offers[i]
-		if first := k.backlog[0].class; !o.holds(first.Needs) || k.available(o, o.sizedFor(first.Needs.Disk)) <= 0 {
-			continue
-		}
-		b := k.fill(o)
-		if best == nil || k.compare(b, best) < 0 {
-			best = b
-		}
-		if slices.Equal(b.load, k.backlog) && (last == nil || byPrice(o) < byPrice(last.offer)) {
-			last = b
+	// If a limit on CPUs or cost cut that packing short, saving those may start more work.
+	limitsCPUsOrCost := p.Pool.MaxCPUs > 0 || p.Pool.MaxCostPerHour > 0
+	if !best.complete && limitsCPUsOrCost {
+		for _, goal := range []objective{saveCPUs, saveMoney} {
+			other := p.pack(backlog, headroom, allowed, goal)
+			if !best.beats(other) {
+				best = other
+			}
 		}
 	}
-	return best, last
+
+	if len(backlog) == 0 || len(backlog) > maxClassesForFullSearch {
+		return best
+	}
+
+	// A mix of types may need a second launch, so its price has to include that.
+	if best.complete && len(best.groups) > 1 && len(backlog) > 1 {
+		secondLaunch := p.pack(p.leftOverAfterPlacement(best, backlog), unlimited(), allowed, saveMoney)
+		best.price += secondLaunch.price
+	}
+	return p.improveWithSingleOffer(best, backlog, headroom, allowed)
 }
 
-// newNode returns an empty node of an offer, with at most so much disk if it has a volume.
-func (p *planner) newNode(o *Offer, disk container.Bytes) *node {
+// improveWithSingleOffer tries each offer alone for the whole backlog. It
+// returns the best of those packings if that beats best, and best otherwise.
+func (p *planner) improveWithSingleOffer(best packing, backlog []demand, headroom capacity, allowed allowance) packing {
+	for i := range p.Offers {
+		thisOffer := allowed.only(func(o *Offer) bool { return o == &p.Offers[i] })
+		single := p.pack(backlog, headroom, thisOffer, saveMoney)
+
+		// An incomplete packing might have left out the best-ranked work in favour of the rest.
+		if !single.complete || !single.beats(best) {
+			continue
+		}
+		// Starting more work than best does not justify nodes that are far too expensive for it.
+		if best.complete || single.price <= p.Pool.MaxPriceFactor*single.value {
+			best = single
+		}
+	}
+	return best
+}
+
+// leftOverAfterPlacement returns the work that would find no room if the nodes
+// of a packing were launched and then filled by rank and best fit.
+//
+// A node is not tied to the work that it was planned for. For example, a
+// container that fits anywhere may take room on the one high-memory node, and
+// the container that this node was planned for then needs another.
+func (p *planner) leftOverAfterPlacement(k packing, backlog []demand) []demand {
+	var nodes []*node
+	for _, g := range k.groups {
+		for range g.count {
+			nodes = append(nodes, p.emptyNode(g.offer, g.offering.Size.Disk))
+		}
+	}
+	planned := newNodeSet(nodes)
+
+	left := slices.Clone(backlog)
+	for i := range left {
+		d := &left[i]
+		planned.fill(d.class, d.count, func(_ *node, count int) { d.count -= count })
+	}
+	return dropEmptyDemands(left)
+}
+
+// emptyNode returns an imaginary new node of an offer. If the offer has a
+// volume, disk is how much of it containers can reserve.
+func (p *planner) emptyNode(o *Offer, disk container.Bytes) *node {
 	n := &node{Node: &Node{Offering: o.Offering}, free: o.Usable, slots: p.slotsPerNode()}
 	if o.Volume.Size > 0 {
 		n.free.Disk = disk
@@ -177,81 +158,7 @@ func (p *planner) newNode(o *Offer, disk container.Bytes) *node {
 	return n
 }
 
-// fill loads one new node of an offer from the front of the backlog.
-func (k *packer) fill(o *Offer) *batch {
-	b, n := &batch{offer: o, nodes: 1}, k.newNode(o, max(min(o.Usable.Disk, o.MostDisk(k.within.cost)), k.backlog[0].class.Needs.Disk))
-	disk := n.free.Disk
-	for i, s := range k.backlog {
-		if n.full() || i-len(b.load) > lookahead {
-			break
-		}
-		if count := min(s.count, n.fits(s.class)); count > 0 {
-			n.give(count, s.class)
-			b.load = append(b.load, share{s.class, count})
-			b.worth += float64(count) * s.class.worth
-		}
-	}
-	b.offering = o.sizedFor(disk - n.free.Disk)
-	return b
-}
-
-// compare orders candidates, the best first.
-func (k *packer) compare(a, b *batch) int {
-	x, y := a.offer, b.offer
-	return cmp.Or(
-		compareNearly(k.yield(b), k.yield(a)),
-		compareNearly(b.worth/byPrice(y), a.worth/byPrice(x)),
-		cmp.Compare(x.Size.CPUs, y.Size.CPUs),
-		cmp.Compare(x.Size.Memory, y.Size.Memory),
-	)
-}
-
-// yield is how well a candidate uses what the packing is sparing of.
-func (k *packer) yield(b *batch) float64 {
-	switch o := b.offer; {
-	case k.thrift == ofCPUs:
-		return b.worth / float64(o.Size.CPUs)
-	case k.thrift == ofMoney:
-		return b.worth / byPrice(o)
-	case o.Price > k.Pool.MaxPriceFactor*b.worth:
-		return 0 // so dear a node is not worth its room
-	default:
-		// A node that takes its even part of the backlog keeps pace with
-		// pool.max_nodes, and taking more gains nothing.
-		return min(b.worth, k.left/float64(k.within.nodes))
-	}
-}
-
-// take adds as many nodes like b as the backlog fills.
-func (k *packer) take(b batch) {
-	b.nodes = max(1, k.available(b.offer, b.offering)) // candidates found room for one, whatever rounding says now
-	places := make([]int, len(b.load))                 // of each share, in the backlog
-	at := 0
-	for i, s := range b.load {
-		for k.backlog[at].class != s.class {
-			at++
-		}
-		places[i], b.nodes = at, min(b.nodes, k.backlog[at].count/s.count)
-	}
-	for i, s := range b.load {
-		k.backlog[places[i]].count -= b.nodes * s.count
-	}
-	k.closeUp(at + 1)
-	k.left -= float64(b.nodes) * b.worth
-	k.within.add(-b.nodes, b.offering)
-	k.planned[b.offer.Bar] += b.nodes
-	k.packing = k.packing.with(b)
-}
-
-// closeUp drops the finished shares among the first n, without moving the rest.
-func (k *packer) closeUp(n int) {
-	kept := slices.DeleteFunc(k.backlog[:n], func(s share) bool { return s.count == 0 })
-	copy(k.backlog[n-len(kept):], kept)
-	k.backlog = k.backlog[n-len(kept):]
-}
-
-// skip gives up on the first class, for which no node is available.
-func (k *packer) skip() {
-	k.left -= float64(k.backlog[0].count) * k.backlog[0].class.worth
-	k.backlog, k.packing.complete = k.backlog[1:], false
+// dropEmptyDemands removes, in place, the demands that have no containers left.
+func dropEmptyDemands(demands []demand) []demand {
+	return slices.DeleteFunc(demands, func(d demand) bool { return d.count == 0 })
 }

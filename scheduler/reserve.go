@@ -1,5 +1,22 @@
 package scheduler
 
+// This file keeps large containers from starving in a pool that cannot grow.
+//
+// Suppose that the pool is at pool.max_nodes with 4-CPU nodes, and that a 4-CPU
+// container is first in the queue, with many 1-CPU containers behind it. CPUs
+// come free one at a time. If a small container took each of them, no node
+// would ever be empty. So the pass reserves one node for the large container,
+// and starts nothing else there.
+//
+// If no node is large enough, the pass reserves one in order to terminate it
+// when it is empty. It also keeps the headroom under the pool's limits from
+// lower-ranked work. Later passes empty more nodes in the same way, until there
+// is headroom for a node that is large enough.
+//
+// A pass makes at most one reservation, which bounds the capacity left unused.
+// Nothing is remembered between passes. The reserved node only gets emptier, so
+// the next pass will normally choose it again.
+
 import (
 	"cmp"
 	"slices"
@@ -7,104 +24,139 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// A reservation is what is kept from lower-ranked work for the best-ranked
-// container that has no other prospect. Without it, small containers would take
-// each slot as it came free, and a large one would wait for ever.
+// A reservation is what is kept from lower-ranked work for one container.
 type reservation struct {
-	class     *class
+	class     *class // nil if the pass has made no reservation
 	container container.ID
-	node      *node // nil if the nodes that are leaving will make enough room
-	room      bool  // no node is large enough, so what the limits and the quota leave is kept too
+
+	// node is the ready node that is kept. It is nil if a node that is coming
+	// or leaving will solve the problem.
+	node *node
+
+	// keepsHeadroom is true if the container needs a new node. Nothing is then
+	// launched for lower-ranked work.
+	keepsHeadroom bool
 }
 
-// reserveFor makes the pass's one reservation, if c, which fits no free slot, needs it.
-//
-// It keeps the node that is closest to having room. If none is large enough, it
-// keeps one in order to end it; later passes do the same with others, until the
-// limits have room for a launch.
-func (p *planner) reserveFor(c *class) {
-	if p.reserved.class != nil || !p.satisfiable(c) {
+// reserveIfNeeded is called for a class whose next container fits no ready
+// node. It makes the pass's reservation for that container, unless there is one
+// already, or the container will get a node without it.
+func (p *planner) reserveIfNeeded(c *class) {
+	if p.reserved.class != nil || !p.isSatisfiable(c) {
 		return
 	}
-	overQuota := p.overQuota(c)
-	if p.hasProspect(c) && overQuota == nil { // a probe of the quota is no prospect yet
+	quotaOffer := p.offerBehindOwnQuota(c)
+	if quotaOffer == nil && p.willGetNode(c) {
 		return
 	}
-	p.gatherSpentNodes()
-	r := reservation{class: c, container: c.next()}
-	largeEnough := func(n *node) bool { return n.Offering.Suits(c.Needs) && n.Size.Holds(c.Needs.Resources) }
-	switch {
-	case p.canLaunch(c, p.room.plus(p.leaving)):
-		r.room = true
-	case slices.ContainsFunc(p.ready, largeEnough):
-		r.node = p.closestToFree(c, largeEnough)
-	case overQuota != nil:
-		r.node, r.room = p.closestToFree(c, func(n *node) bool { return overQuota.SharesQuota(n.Offering) }), true
-	case slices.ContainsFunc(p.coming, largeEnough):
-		// It is promised to others, and can be reserved once it is ready.
-	case p.canLaunch(c, roomOf(p.Pool).plus(p.closed)):
-		r.node, r.room = p.closestToFree(c, func(*node) bool { return true }), true
-	default:
-		return // nothing that berth could keep would help it
+
+	p.completeReadyNodes()
+	r, ok := p.chooseReservation(c, quotaOffer)
+	if !ok {
+		return
 	}
-	if p.reserved = r; r.node != nil {
+	p.reserved = r
+	if r.node != nil {
 		p.open.remove(r.node)
 	}
 }
 
-// hasProspect reports whether a node for c is coming, can be launched, or is
-// standing by at too high a price.
-func (p *planner) hasProspect(c *class) bool {
-	fits := func(n *node) bool { return n.fits(c) > 0 }
-	return p.canLaunch(c, p.room) || slices.ContainsFunc(p.coming, fits) || slices.ContainsFunc(p.passedOver, fits)
+// chooseReservation returns the least disruptive reservation that would help
+// the class, or false if none would. quotaOffer is the result of
+// [planner.offerBehindOwnQuota].
+func (p *planner) chooseReservation(c *class, quotaOffer *Offer) (reservation, bool) {
+	r := reservation{class: c, container: c.next()}
+	largeEnough := func(n *node) bool { return n.isLargeEnoughFor(c) }
+
+	switch {
+	case p.canLaunch(c, p.headroom.plus(p.leaving)):
+		// The nodes that are being terminated will free enough headroom.
+		r.keepsHeadroom = true
+
+	case slices.ContainsFunc(p.ready, largeEnough):
+		// A ready node will have room when its containers finish.
+		r.node = p.closestToHavingRoom(c, largeEnough)
+
+	case quotaOffer != nil:
+		// A node has to be emptied and terminated to free the cloud's quota.
+		r.node = p.closestToHavingRoom(c, func(n *node) bool { return quotaOffer.SharesQuota(n.Offering) })
+		r.keepsHeadroom = true
+
+	case slices.ContainsFunc(p.coming, largeEnough):
+		// That node cannot be reserved until it is ready. The reservation keeps
+		// nothing for now, but stops a lower-ranked class from making one.
+
+	case p.canLaunch(c, poolLimits(p.Pool).minus(p.closed)):
+		// A node has to be emptied and terminated to free headroom. That would
+		// be pointless if the closed nodes alone left too little.
+		r.node = p.closestToHavingRoom(c, func(*node) bool { return true })
+		r.keepsHeadroom = true
+
+	default:
+		return reservation{}, false
+	}
+	return r, true
 }
 
-// overQuota returns an offer for c that the pool's own nodes keep from its
-// quota, if nothing else can be launched for c.
-func (p *planner) overQuota(c *class) *Offer {
+// willGetNode reports whether a node for the class can be launched, is coming,
+// or is ready and was only passed over for its price.
+func (p *planner) willGetNode(c *class) bool {
+	hasRoom := func(n *node) bool { return n.hasRoomFor(c) }
+	return p.canLaunch(c, p.headroom) ||
+		slices.ContainsFunc(p.coming, hasRoom) ||
+		slices.ContainsFunc(p.passedOver, hasRoom)
+}
+
+// offerBehindOwnQuota returns an offer for the class that the cloud refuses
+// only because the pool's own nodes use up the quota. It returns nil if there
+// is no such offer, or if another one can be launched instead.
+//
+// Such a class needs a reservation even if a node for it is coming, because
+// that node may be only a probe, which the quota will refuse again.
+func (p *planner) offerBehindOwnQuota(c *class) *Offer {
 	for i := range p.Offers {
 		o := &p.Offers[i]
-		if o.Bar == nil || o.Bar.Within < o.Size.CPUs || !o.holds(c.Needs) {
+		quotaIsLargeEnough := o.Bar != nil && o.Bar.Within >= o.Size.CPUs
+		if !quotaIsLargeEnough || !o.fits(&c.Needs) {
 			continue
 		}
-		holdsQuota := func(n Node) bool { return n.Phase != Closed && o.SharesQuota(n.Offering) }
-		if slices.ContainsFunc(p.Nodes, holdsQuota) && !p.canLaunch(c, p.room) {
+		couldFreeQuota := func(n Node) bool { return n.Phase != Closed && o.SharesQuota(n.Offering) }
+		if slices.ContainsFunc(p.Nodes, couldFreeQuota) && !p.canLaunch(c, p.headroom) {
 			return o
 		}
 	}
 	return nil
 }
 
-// canLaunch does not count on an offer that has failed lately, even if it may be probed.
-func (p *planner) canLaunch(c *class, within room) bool {
+// canLaunch reports whether the given headroom has room for a node that fits
+// the class. It does not rely on any offer that has a backoff, even one that
+// is ready to probe.
+func (p *planner) canLaunch(c *class, headroom capacity) bool {
 	for i := range p.Offers {
-		if o := &p.Offers[i]; o.holds(c.Needs) && o.Bar == nil && within.fits(o.sizedFor(c.Needs.Disk)) > 0 {
+		o := &p.Offers[i]
+		if o.Bar == nil && o.fits(&c.Needs) && headroom.allows(o.withDisk(c.Needs.Disk)) {
 			return true
 		}
 	}
 	return false
 }
 
-// launchable returns the classes that may use the room which the limits leave, by rank.
-func (p *planner) launchable() []*class {
-	if p.reserved.room {
-		return p.ranked[:slices.Index(p.ranked, p.reserved.class)+1]
+// classesAllowedToLaunch returns the classes that may use the pool's headroom, by rank.
+func (p *planner) classesAllowedToLaunch() []*class {
+	if !p.reserved.keepsHeadroom {
+		return p.ranked
 	}
-	return p.ranked
+	last := slices.Index(p.ranked, p.reserved.class)
+	return p.ranked[:last+1]
 }
 
-func (p *planner) closestToFree(c *class, eligible func(*node) bool) *node {
-	shortfall := func(n *node) float64 {
-		need := c.Needs.Resources
-		return max(lacking(need.CPUs, n.free.CPUs), lacking(need.Memory, n.free.Memory),
-			lacking(need.Disk, n.free.Disk), lacking(need.GPUs, n.free.GPUs))
-	}
+// closestToHavingRoom returns, among the ready nodes that eligible accepts, the
+// one that lacks the least for a container of the class. On a tie, it prefers
+// the node with fewer containers. It returns nil if no node is eligible.
+func (p *planner) closestToHavingRoom(c *class, eligible func(*node) bool) *node {
 	var best *node
 	for _, n := range p.ready {
-		closer := best == nil || cmp.Or(
-			cmp.Compare(shortfall(n), shortfall(best)),
-			cmp.Compare(n.Containers+n.given, best.Containers+best.given),
-		) < 0
+		closer := best == nil || compareShortfall(n, best, c) < 0
 		if closer && eligible(n) {
 			best = n
 		}
@@ -112,8 +164,25 @@ func (p *planner) closestToFree(c *class, eligible func(*node) bool) *node {
 	return best
 }
 
-// lacking returns the share of need that is not free.
-func lacking[T ~int | ~int64](need, free T) float64 {
+func compareShortfall(a, b *node, c *class) int {
+	return cmp.Or(
+		cmp.Compare(a.shortfall(c), b.shortfall(c)),
+		cmp.Compare(a.Containers+a.given, b.Containers+b.given),
+	)
+}
+
+// shortfall returns the largest fraction of any resource that a container of
+// the class needs and the node does not have free.
+func (n *node) shortfall(c *class) float64 {
+	return max(
+		missingFraction(c.Needs.CPUs, n.free.CPUs),
+		missingFraction(c.Needs.Memory, n.free.Memory),
+		missingFraction(c.Needs.Disk, n.free.Disk),
+		missingFraction(c.Needs.GPUs, n.free.GPUs),
+	)
+}
+
+func missingFraction[T ~int | ~int64](need, free T) float64 {
 	if need <= free {
 		return 0
 	}

@@ -1,149 +1,46 @@
-// Package scheduler decides who runs where, which nodes to launch or end, and
-// why the rest waits.
+// Package scheduler decides which waiting containers start on which nodes,
+// which nodes to launch or terminate, and why the other containers wait.
 //
-// [Decide] is pure. It works on classes of like containers, so a pass costs in
-// classes, nodes and actions, however many containers wait.
+// The package has one entry point, [Decide], and keeps no state. The dispatcher
+// calls it after every batch of events with a [Snapshot] of the cluster, and
+// carries out the [Plan] that it returns. One call is a "pass".
+//
+// # How a container gets a node
+//
+// Waiting containers that have the same owner, priority and needs form a
+// [Class]. A pass works on classes, so its cost depends on the number of
+// classes, nodes and decisions, and not on the length of the queue. It ranks
+// the classes by fair share, priority and arrival (rank.go). Then each
+// container meets the first of these outcomes that applies to it:
+//
+//  1. A ready node has room for it, and it starts there (place.go).
+//  2. A node that is on its way will have room, and it waits (place.go).
+//  3. A new node is planned for it, and it waits (launch.go). The types of the
+//     new nodes are chosen for all such work together (pack.go), among the
+//     offers that the pool's limits (limits.go) and recent failures
+//     (backoff.go) allow.
+//  4. Nothing can be done for it yet, and it is told why (explain.go).
+//
+// Only the first outcome ties a container to a node. The next pass works out
+// the others again, so a container that was waiting for a launch takes any
+// slot that comes free sooner.
+//
+// A ready node with room is left unused in two cases: it is reserved for a
+// large container that would otherwise starve (reserve.go), or it costs far
+// more than the work needs (expensive.go). Idle nodes are terminated when
+// they time out, or when they stand in the way of a launch (terminate.go).
 package scheduler
 
-import (
-	"time"
-
-	"github.com/berth-dispatch/berth/cloud"
-	"github.com/berth-dispatch/berth/config"
-	"github.com/berth-dispatch/berth/lib/container"
-)
-
-// Decide makes one pass. It does not change s.
+// Decide makes one scheduling pass. It reads no clock, does no I/O and does
+// not change s, so the same snapshot always gives the same plan.
 func Decide(s Snapshot) Plan {
-	p := newPlanner(&s) // s.Now is the only clock
+	p := newPlanner(&s)
 	p.placeOnReadyNodes()
-	p.countNodesOnTheirWay()
-	p.launchForTheRest()
-	p.endUnneededNodes()
-	return p.explain()
-}
-
-// A Snapshot is all that a pass may know.
-type Snapshot struct {
-	Now     time.Time
-	Pool    config.Pool
-	Owners  map[string]config.Owner
-	Use     map[string]container.CPUs  // what each owner has on nodes now
-	Recent  func(owner string) float64 // if set, the mean of that of late, in the same unit
-	Classes []Class
-	Nodes   []Node
-	Offers  []Offer
-	Budget  Budget
-	// Unlisted, if set, says why Offers may lack some. It is the reason for work that none of them holds.
-	Unlisted  container.Reason
-	DearSince map[container.NodeID]time.Time // since when every pass has listed a node in Plan.Dear
-	Spare     container.Needs                // what a node launched for pool.min_idle must hold
-}
-
-// A Class is waiting containers that are alike to the scheduler.
-type Class struct {
-	Owner    string
-	Priority int
-	Needs    container.Needs
-	Waiting  []container.ID // in order of arrival
-}
-
-// A Node is an instance that exists or has been asked for.
-type Node struct {
-	ID         container.NodeID
-	Offering   cloud.Offering
-	Phase      Phase
-	Size       container.Resources // as reported, or else as expected
-	Used       container.Resources
-	Containers int
-	IdleSince  time.Time        // of a Ready node with no containers
-	Awaited    container.Reason // what work that waits for a Coming node is told
-}
-
-// A Phase is what a node is good for.
-type Phase int
-
-// The phases. A node counts against the pool's limits in all of them.
-const (
-	Ready   Phase = iota // it takes work now
-	Coming               // it will take work soon
-	Closed               // it takes no work, and is not the scheduler's to end
-	Leaving              // it is being ended
-)
-
-// An Offer is an offering, with what berth has learned of it.
-type Offer struct {
-	cloud.Offering
-	Usable container.Resources // what a node of it is expected to report, with the largest volume
-	Bar    *Backoff            // nil if nothing is held against it
-}
-
-// A Backoff limits launches after a failure. Offers in one scope share one *Bar.
-type Backoff struct {
-	Reason container.Reason
-	Allow  int // how many instances may be launched now, across the scope
-
-	// Within is, of a quota, how many CPUs the pool has had under it at once.
-	Within container.CPUs
-
-	// Failed is when the scope last failed, unless something has worked since.
-	// Such offers come after all others, the longest untried first, so that dead
-	// favourites cannot use up the calls that would find a working fallback.
-	Failed time.Time
-}
-
-// A Budget is the launches that can be paid for now.
-type Budget struct {
-	Calls, Instances int
-	Batch            int // the most instances in one call; 0 is no limit
-	// Exceeded is the reason for a plan that wants more than that.
-	Exceeded func(calls, instances int) container.Reason
-}
-
-// A Plan is the outcome of a pass.
-type Plan struct {
-	Starts   []Start
-	Launches []Launch
-	Ends     []Termination
-	Waits    [][]Wait // for each of Snapshot.Classes: those still waiting, from the front; classes may share one
-
-	Reserved   *Reservation       // a node kept from lower-ranked work that would fit it
-	PassedOver []container.NodeID // nodes with room that were too dear to use
-	Dear       []container.NodeID // busy nodes far dearer than their work needs
-	Starved    bool               // a launch waits for the budget
-	Wake       time.Time          // when time alone will change the plan; zero for never
-}
-
-// A Start puts a container on a node. Those of one class come from its front, in order.
-type Start struct {
-	Class     int // an index into Snapshot.Classes
-	Container container.ID
-	Node      container.NodeID
-}
-
-// A Launch is one call to make now.
-type Launch struct {
-	Offering   cloud.Offering // one of Snapshot.Offers, with a volume for the work
-	Count      int
-	Containers int // how many it is meant for; 0 if it is for pool.min_idle
-}
-
-// An Termination terminates an idle node.
-type Termination struct {
-	Node container.NodeID
-	// For is the reason of the work that needs what the node holds. It is empty
-	// if the node has simply been idle too long.
-	For container.ReasonCode
-}
-
-// A Reservation keeps a node for a container that fits nowhere yet.
-type Reservation struct {
-	Node      container.NodeID
-	Container container.ID
-}
-
-// A Wait is the reason for a run of containers in a class.
-type Wait struct {
-	Count  int
-	Reason container.Reason
+	p.waitForComingNodes()
+	p.launchForBacklog()
+	p.listExpensiveNodes()
+	p.terminateIdleNodes()
+	p.explainWaits()
+	p.listWithheldNodes()
+	return p.plan
 }

@@ -1,0 +1,85 @@
+package scheduler
+
+import (
+	"math"
+	"slices"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// A class is the working state of a [Class]. A pass deals with its containers
+// from the front, so two counts divide Waiting into three parts:
+//
+//	| started | covered | remaining |
+type class struct {
+	*Class
+	index int // in Snapshot.Classes
+	owner *owner
+
+	// started counts the containers that this pass has put on ready nodes.
+	started int
+
+	// covered counts the containers that have room on a coming or planned node.
+	// waits holds their reasons.
+	covered int
+	waits   []Wait
+
+	// heldBack is true if what is left of the owner's limit is being saved for
+	// a better-ranked class. See [owner.saveLimitForBlockedClass].
+	heldBack bool
+
+	// tooExpensive is the nodes that this class has passed over.
+	tooExpensive []*node
+
+	// value caches the result of [planner.valueOf], once hasValue is set.
+	hasValue bool
+	value    float64
+}
+
+// next returns the first container of the class that has not started.
+func (c *class) next() container.ID { return c.Waiting[c.started] }
+
+// remaining returns how many containers are neither started nor covered.
+func (c *class) remaining() int { return len(c.Waiting) - c.started - c.covered }
+
+// eligible returns how many of the remaining containers the owner's limit has room for.
+func (c *class) eligible() int { return min(c.remaining(), c.withinOwnerLimit(c.owner.use)) }
+
+// withinOwnerLimit returns how many containers of the class its owner could
+// add without exceeding max_cpus, if the owner had the given use.
+func (c *class) withinOwnerLimit(use container.CPUs) int {
+	if c.owner.limit == 0 {
+		return math.MaxInt
+	}
+	if c.heldBack {
+		return 0
+	}
+	return int(max(0, c.owner.limit-use) / max(1, c.Needs.CPUs))
+}
+
+// cover records that count more containers have room on a coming or planned
+// node. They count against the owner's limit at once, so that no node is
+// launched for work that the limit would not let start.
+func (c *class) cover(count int) {
+	c.covered += count
+	c.owner.use += container.CPUs(count) * c.Needs.CPUs
+}
+
+// addWait gives a reason to count of the covered containers.
+func (c *class) addWait(count int, reason container.Reason) {
+	if count == 0 {
+		return
+	}
+	for i := range c.waits {
+		if c.waits[i].Reason == reason {
+			c.waits[i].Count += count
+			return
+		}
+	}
+	c.waits = append(c.waits, Wait{Count: count, Reason: reason})
+}
+
+// waitsFor reports whether any covered container has a reason with the given code.
+func (c *class) waitsFor(code container.ReasonCode) bool {
+	return slices.ContainsFunc(c.waits, func(w Wait) bool { return w.Reason.Code == code })
+}

@@ -1,0 +1,79 @@
+package scheduler
+
+// This file has every sentence that the scheduler writes for users.
+//
+// The dispatcher compares reasons for equality, and stores a container's reason
+// whenever it changes. So a message must not include a value that changes from
+// pass to pass, such as the length of the queue or the headroom that is left.
+
+import (
+	"fmt"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// Launching returns the reason for work that waits for a launch of o.
+func Launching(o cloud.Offering) container.Reason {
+	return container.Reason{
+		Code:    container.Launching,
+		Message: "a launch of type " + o.String() + " is in flight",
+	}
+}
+
+func noTypeFitsReason(needs container.Needs) container.Reason {
+	return container.Reason{
+		Code:    container.Unsatisfiable,
+		Message: fmt.Sprintf("no instance type holds %s on %s; add one to instance_types", needs.Resources, needs.Arch),
+	}
+}
+
+func largerThanOwnerLimitReason(need container.CPUs, owner string, limit container.CPUs) container.Reason {
+	const format = "it needs %s CPUs, and owners.%s.max_cpus is %s; raise that limit"
+	return container.Reason{Code: container.Unsatisfiable, Message: fmt.Sprintf(format, need, owner, limit)}
+}
+
+func ownerLimitReason(owner string, limit container.CPUs) container.Reason {
+	const format = "owners.%s.max_cpus is %s, and that owner's other work is using those CPUs or is ahead in the queue"
+	return container.Reason{Code: container.OwnerLimit, Message: fmt.Sprintf(format, owner, limit)}
+}
+
+func nodeReservedReason(node container.NodeID, keptFor container.ID) container.Reason {
+	const format = "the only room for it is on %s, which is kept for %s, a larger container that is ahead of it"
+	return container.Reason{Code: container.Reserved, Message: fmt.Sprintf(format, node, keptFor)}
+}
+
+func headroomReservedReason(keptFor container.ID) container.Reason {
+	const format = "the room left under the pool's limits or the cloud's quota is kept for %s, " +
+		"a larger container that is ahead of it"
+	return container.Reason{Code: container.Reserved, Message: fmt.Sprintf(format, keptFor)}
+}
+
+// A limitAdvice ends a message about one of the pool's limits, and says what to do.
+type limitAdvice string
+
+const (
+	adviceWhenPoolIsFull     limitAdvice = "wait for a slot, or raise it"
+	adviceWhenLimitIsTooLow  limitAdvice = "it waits until that is raised"
+	adviceWhenNodesAreClosed limitAdvice = "some nodes are held, draining or silent (see berth nodes); " +
+		adviceWhenPoolIsFull
+)
+
+func maxNodesReason(limit int, advice limitAdvice) container.Reason {
+	const format = "pool.max_nodes is %d, and allows no more nodes; %s"
+	return container.Reason{Code: container.MaxNodes, Message: fmt.Sprintf(format, limit, advice)}
+}
+
+func maxCPUsReason(limit container.CPUs, o *cloud.Offering, advice limitAdvice) container.Reason {
+	const format = "pool.max_cpus is %s, and leaves no room for a node of type %s; %s"
+	return container.Reason{Code: container.MaxCPUs, Message: fmt.Sprintf(format, limit, o.Type, advice)}
+}
+
+func maxCostReason(limit float64, o *cloud.Offering, advice limitAdvice) container.Reason {
+	node := o.Type
+	if o.Volume.Size > o.Volume.Least {
+		node += " with a volume of " + o.Volume.Size.String()
+	}
+	const format = "pool.max_cost_per_hour is %g, and leaves no room for a node of type %s; %s"
+	return container.Reason{Code: container.MaxCost, Message: fmt.Sprintf(format, limit, node, advice)}
+}

@@ -1,0 +1,158 @@
+package scheduler
+
+// This file decides whose work goes first.
+//
+// Between owners, the one with the least use for its weight goes first. Use is
+// the CPUs that an owner has now plus its recent average. Within one owner,
+// the higher priority goes first, and then the earlier arrival. Priority never
+// counts between owners, so nobody gains by raising all of their own.
+//
+// For example, ann has weight 1 and a use of 4 CPUs, and bob has weight 2 and a
+// use of 6. Their scores are 4 and 3, so bob goes first. When he has started 2
+// more CPUs the scores are equal, and the container that arrived first is next.
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// An owner is the working state of an owner who has waiting containers.
+type owner struct {
+	name   string
+	weight float64
+	limit  container.CPUs // max_cpus, or 0 for no limit
+
+	// use is the CPUs that the owner has on nodes, plus those that this pass has started or covered.
+	use       container.CPUs
+	recentUse float64
+
+	// classes is the owner's classes by rank. Placement removes each class when
+	// it can start no more of it. classCount is their number at the start.
+	classes    []*class
+	classCount int
+}
+
+// rankClasses sets p.owners and p.ranked.
+func (p *planner) rankClasses() {
+	p.groupClassesByOwner(p.newClasses())
+	for _, o := range p.owners {
+		slices.SortFunc(o.classes, compareClasses)
+		o.saveLimitForBlockedClass()
+	}
+	slices.SortFunc(p.owners, compareOwners)
+
+	p.ranked = make([]*class, 0, len(p.Classes))
+	for _, o := range p.owners {
+		p.ranked = append(p.ranked, o.classes...)
+	}
+}
+
+// newClasses returns the working state of each class, and adds their owners to
+// p.owners. A class that has no waiting containers is left without an owner.
+func (p *planner) newClasses() []class {
+	classes := make([]class, len(p.Classes))
+	ownersByName := map[string]*owner{}
+
+	// Neighbouring classes often have the same owner, which saves a map lookup.
+	var current *owner
+	for i := range p.Classes {
+		c := &classes[i]
+		c.Class = &p.Classes[i]
+		c.index = i
+		if len(c.Waiting) == 0 {
+			continue
+		}
+		if current == nil || current.name != c.Owner {
+			current = p.findOrAddOwner(c.Owner, ownersByName)
+		}
+		c.owner = current
+		current.classCount++
+	}
+	return classes
+}
+
+func (p *planner) findOrAddOwner(name string, ownersByName map[string]*owner) *owner {
+	if o, ok := ownersByName[name]; ok {
+		return o
+	}
+	settings := p.Owners[name]
+	o := &owner{
+		name:   name,
+		weight: cmp.Or(settings.Weight, 1),
+		limit:  settings.MaxCPUs,
+		use:    p.Use[name],
+	}
+	if p.Recent != nil {
+		o.recentUse = p.Recent(name)
+	}
+	ownersByName[name] = o
+	p.owners = append(p.owners, o)
+	return o
+}
+
+// groupClassesByOwner fills each owner's list of classes. The lists are cut
+// from one array, so that even 100,000 classes cost a single allocation.
+func (p *planner) groupClassesByOwner(classes []class) {
+	unused := make([]*class, len(classes))
+	for _, o := range p.owners {
+		o.classes = unused[:0:o.classCount]
+		unused = unused[o.classCount:]
+	}
+	for i := range classes {
+		c := &classes[i]
+		if c.owner != nil {
+			c.owner.classes = append(c.owner.classes, c)
+		}
+	}
+}
+
+// saveLimitForBlockedClass finds the first class that the owner's limit has no
+// room for at present, and holds back all the classes behind it. Otherwise the
+// owner's smaller containers would take each CPU as it came free, and the
+// blocked class would starve. A class that exceeds the whole limit can never
+// run, so it holds back nothing.
+func (o *owner) saveLimitForBlockedClass() {
+	if o.limit == 0 {
+		return
+	}
+	blocked := false
+	for _, c := range o.classes {
+		if blocked {
+			c.heldBack = true
+			continue
+		}
+		blocked = c.Needs.CPUs <= o.limit && c.withinOwnerLimit(o.use) == 0
+	}
+}
+
+// score is the owner's use for its weight. The owner with the lowest score goes first.
+func (o *owner) score() float64 { return (o.recentUse + float64(o.use)) / o.weight }
+
+// compareOwners orders owners by rank. Both must still have a class.
+func compareOwners(a, b *owner) int {
+	return cmp.Or(
+		cmp.Compare(a.score(), b.score()),
+		cmp.Compare(a.classes[0].next(), b.classes[0].next()),
+	)
+}
+
+// compareClasses orders the classes of one owner by rank. Container ids
+// increase with arrival, so the lower id arrived first.
+func compareClasses(a, b *class) int {
+	if a.Priority != b.Priority {
+		return cmp.Compare(b.Priority, a.Priority)
+	}
+	return cmp.Compare(a.next(), b.next())
+}
+
+// rerankFirst moves the first element of a sorted list to its proper place,
+// after its rank has changed.
+func rerankFirst[T any](ranked []T, compare func(a, b T) int) {
+	first := ranked[0]
+	rest := ranked[1:]
+	ahead, _ := slices.BinarySearchFunc(rest, first, compare)
+	copy(ranked, rest[:ahead])
+	ranked[ahead] = first
+}
