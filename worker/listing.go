@@ -1,7 +1,14 @@
 package worker
 
+// This file decides when to list the cluster's instances, and which of them.
+// reconcile.go acts on what a listing shows.
+//
+// A full listing is made every cloud.sync_interval. While some node is booting,
+// terminating or silent, listings come sooner, so that a change is noticed
+// quickly. In a large pool those extra listings are partial: they ask only about
+// the unsettled nodes.
+
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -9,44 +16,54 @@ import (
 )
 
 const (
-	// While a change is expected, listings come at first this often, then less
-	// and less so, up to the second figure or cloud.sync_interval.
-	soonestListing = 100 * time.Millisecond
-	latestListing  = 15 * time.Second
+	// While a change is expected, the time between listings grows from the minimum to the maximum.
+	minListingInterval = 100 * time.Millisecond
+	maxListingInterval = 15 * time.Second
 
-	// A terminating node counts as gone once complete listings have lacked it
-	// for so many times cloud.sync_interval, or for the second figure if that is less.
-	missingIntervals = 5
-	longestMissing   = time.Minute
+	// A partial listing is worth making only if it leaves out at least this many nodes.
+	minSettledForPartialListing = 100
 
-	// Between whole listings, a pool with so many settled nodes asks only about the others, if they are few enough.
-	manySettled  = 100
-	fewUnsettled = 150 // EC2 takes 200 values in the filters of one call
+	// A partial listing names each instance in a filter, and EC2 accepts 200 values in the filters of one call.
+	maxInstancesInPartialListing = 150
 )
 
-// listing is the state of the periodic comparison of the pool with the cloud.
-type listing struct {
-	number   int // of the one under way, or last made
-	inFlight bool
-	page     string
-	only     []string  // what it is limited to, in order
-	whole    time.Time // when the last began that was not
-	due      time.Time
-	expected time.Time // when a change last came to be expected
-	failures int
-	made     bool            // one has been completed
-	foreign  map[string]bool // the instances of other identities already reported
+// listingState follows the current listing, or the last one. A listing takes one call for each page.
+type listingState struct {
+	number    int      // counts the listings that have begun
+	only      []string // the sorted instances of a partial listing; nil for a full one
+	pageToken string   // asks for the next page; empty between listings
+	inFlight  bool
+
+	due      time.Time // when to make the next call
+	failures int       // how many calls in a row have failed
+
+	lastFullAt       time.Time // when the last full listing began
+	changeExpectedAt time.Time // when expectChange was last called
+	hasCompleted     bool      // whether any listing has reached its last page
+
+	// reportedForeign holds the instances for which a ForeignInstance notice has been given.
+	reportedForeign map[string]bool
 }
 
-// expect brings the next listing forward, because something is about to change.
-func (p *Pool) expect(now time.Time, within time.Duration) {
-	p.listing.expected = now
+// covers reports whether the listing asks about a node's instance.
+func (s *listingState) covers(n *Node) bool {
+	if s.only == nil {
+		return true
+	}
+	_, found := slices.BinarySearch(s.only, n.Instance)
+	return found
+}
+
+// expectChange makes a listing due within the given time, because an instance
+// is about to change. It does not cut short the wait after a failed listing.
+func (p *Pool) expectChange(now time.Time, within time.Duration) {
+	p.listing.changeExpectedAt = now
 	if p.listing.failures == 0 {
 		p.listing.due = earliest(p.listing.due, now.Add(within))
 	}
 }
 
-// ListDue returns when the next page is to be asked for; zero while one is in flight.
+// ListDue returns when to call [Pool.List] next. It returns zero while a call is in flight.
 func (p *Pool) ListDue() time.Time {
 	if p.listing.inFlight {
 		return time.Time{}
@@ -54,30 +71,40 @@ func (p *Pool) ListDue() time.Time {
 	return p.listing.due
 }
 
-// HasListed reports whether this pool has seen a whole listing.
-func (p *Pool) HasListed() bool { return p.listing.made }
+// HasListed reports whether the pool has completed a listing since it was created.
+func (p *Pool) HasListed() bool { return p.listing.hasCompleted }
 
-// List returns the request for the next page. The caller sends it.
+// List returns the request for the next page of a listing, and begins a new
+// listing if none is under way. The caller sends it, and passes the reply to [Pool.Listed].
 func (p *Pool) List(now time.Time) cloud.ListRequest {
 	s := &p.listing
-	if s.page == "" {
-		if s.number, s.only = s.number+1, p.inQuestion(now); s.only == nil {
-			s.whole = now
+	if s.pageToken == "" {
+		s.number++
+		s.only = p.instancesForPartialListing(now)
+		if s.only == nil {
+			s.lastFullAt = now
 		}
 	}
 	s.inFlight = true
-	return cloud.ListRequest{Cluster: p.cluster, Page: s.page, Only: s.only}
+	return cloud.ListRequest{Cluster: p.cluster, Page: s.pageToken, Only: s.only}
 }
 
-// inQuestion returns the instances that a listing may be limited to, or nil if it must be whole.
-func (p *Pool) inQuestion(now time.Time) (instances []string) {
+// instancesForPartialListing returns the instances that the next listing can be
+// limited to, in sorted order. It returns nil if the listing has to be full.
+func (p *Pool) instancesForPartialListing(now time.Time) []string {
 	unsettled := p.Unsettled()
-	if len(unsettled) > fewUnsettled || len(p.nodes)-len(unsettled) < manySettled || p.listing.failures > 0 || !now.Before(p.wholeListingDue()) {
+	settledCount := len(p.nodes) - len(unsettled)
+	if len(unsettled) > maxInstancesInPartialListing || settledCount < minSettledForPartialListing {
 		return nil
 	}
+	if p.listing.failures > 0 || !now.Before(p.fullListingDue()) {
+		return nil
+	}
+
+	var instances []string
 	for _, n := range unsettled {
-		if n.Instance == "" { // only its tags can find it
-			return nil
+		if n.Instance == "" {
+			return nil // A launching node's instance can be found only by its tags.
 		}
 		instances = append(instances, n.Instance)
 	}
@@ -85,132 +112,65 @@ func (p *Pool) inQuestion(now time.Time) (instances []string) {
 	return instances
 }
 
-func (p *Pool) wholeListingDue() time.Time {
-	return p.listing.whole.Add(time.Duration(p.cloud.SyncInterval))
+func (p *Pool) fullListingDue() time.Time {
+	return p.listing.lastFullAt.Add(time.Duration(p.cloudConfig.SyncInterval))
 }
 
-func (s *listing) covers(n *Node) bool {
-	_, named := slices.BinarySearch(s.only, n.Instance)
-	return named || s.only == nil
-}
-
-// Listed takes the reply to req.
+// Listed handles the cloud's reply to a request from [Pool.List].
 func (p *Pool) Listed(now time.Time, req cloud.ListRequest, page cloud.Page, err *cloud.Error) {
 	s := &p.listing
-	if !s.inFlight || req.Page != s.page {
-		return // an earlier pool asked for it
+	if !s.inFlight || req.Page != s.pageToken {
+		return // The request came from an earlier pool, before the state was reloaded.
 	}
 	s.inFlight = false
+
 	if err != nil {
-		if s.failures++; err.Class != cloud.Throttled {
-			s.page = "" // its token may be what is wrong
+		s.failures++
+		s.due = now.Add(retryDelay(s.failures))
+		if err.Class != cloud.Throttled {
+			// The page token may have expired, so start again from the first page.
+			s.pageToken = ""
 		}
-		s.due = now.Add(backoff(s.failures))
 		return
 	}
-	s.failures, s.page, s.due = 0, page.Next, now
+
+	s.failures = 0
+	s.pageToken = page.Next
+	s.due = now
 	for i := range page.Instances {
-		if n, claimed := p.observe(now, &page.Instances[i]); n != nil {
-			n.seenIn, n.missingSince = s.number, time.Time{}
-			if !n.endTaken.IsZero() {
-				n.endTaken = now
-			}
-			if claimed && n.State == Booting {
-				p.notify(Notice{Kind: NodeAdopted, Node: n})
-			}
-		}
+		p.observeListedInstance(now, &page.Instances[i])
 	}
 	if page.Next == "" {
-		s.made = true
-		p.noteMissing(now)
-		if s.due = now.Add(p.listingInterval(now)); s.only != nil {
-			s.due = earliest(s.due, p.wholeListingDue())
-		}
+		p.finishListing(now)
 	}
-	p.forget()
+	p.removeTerminatedNodes()
 }
 
+// finishListing is called after the last page. It schedules the next listing.
+func (p *Pool) finishListing(now time.Time) {
+	s := &p.listing
+	s.hasCompleted = true
+	p.checkMissingInstances(now)
+
+	s.due = now.Add(p.listingInterval(now))
+	if s.only != nil {
+		s.due = earliest(s.due, p.fullListingDue())
+	}
+}
+
+// listingInterval returns how long to wait before the next listing.
 func (p *Pool) listingInterval(now time.Time) time.Duration {
-	interval := time.Duration(p.cloud.SyncInterval)
-	changing := func(n *Node) bool { return n.State != Terminated && (n.Session == 0 || !n.InService()) }
-	if slices.ContainsFunc(p.Unsettled(), changing) {
-		return min(interval, latestListing, max(soonestListing, now.Sub(p.listing.expected)/2))
+	syncInterval := time.Duration(p.cloudConfig.SyncInterval)
+	if !slices.ContainsFunc(p.Unsettled(), (*Node).instanceMayChange) {
+		return syncInterval
 	}
-	return interval
+	// Waiting for half of the time that has already passed is an exponential backoff that needs no counter.
+	backoff := max(minListingInterval, now.Sub(p.listing.changeExpectedAt)/2)
+	return min(backoff, maxListingInterval, syncInterval)
 }
 
-// observe acts on what the cloud says of an instance, and returns
-// its node if it has one, and whether that is news.
-func (p *Pool) observe(now time.Time, instance *cloud.Instance) (n *Node, claimed bool) {
-	if n = p.byInstance[instance.ID]; n == nil {
-		n, claimed = p.claim(now, instance), true
-	}
-	if n == nil || instance.State == cloud.Alive || n.State == Terminated {
-		return n, claimed
-	}
-	cause := Cause{causeEnded, "its instance ended unasked: " + cmp.Or(instance.Note, "the cloud gives no reason")}
-	if instance.State == cloud.Defunct {
-		cause.Message = "its instance is of no use: " + instance.Note
-	}
-	if n.State == Booting {
-		p.failBoot(now, n, cause, instance.Refusal)
-	}
-	p.StartTermination(now, n, cause)
-	if instance.State == cloud.Ending {
-		n.endDue = now.Add(endAgainAfter)
-	}
-	if instance.State == cloud.Terminated {
-		p.gone(now, n)
-	}
-	return n, claimed
-}
-
-// claim finds a node for an instance that has none: one of its launch if that
-// is still open, or else a new one, to be ended. It leaves others' instances alone.
-func (p *Pool) claim(now time.Time, instance *cloud.Instance) *Node {
-	ours := instance.Tags.Cluster == p.cluster && instance.Tags.Identity == p.identity
-	switch l := p.launch(instance.Tags.Launch); {
-	case ours && l != nil && len(l.unfilled) > 0:
-		return p.fill(now, l, instance.ID)
-	case instance.State == cloud.Ending, instance.State == cloud.Terminated:
-		return nil
-	case !ours:
-		if !p.listing.foreign[instance.ID] {
-			p.listing.foreign[instance.ID] = true
-			p.notify(Notice{Kind: ForeignInstance, Text: instance.ID})
-		}
-		return nil
-	}
-	n := p.add(now, Record{Instance: instance.ID, Offering: cloud.Offering{Type: instance.Type}})
-	p.byInstance[instance.ID] = n
-	p.StartTermination(now, n, Cause{"stray", "it has this cluster's tags, and no launch is waiting for it"})
-	return n
-}
-
-// noteMissing ends a complete listing. Absence alone proves little, since
-// listings lag; so it settles only a node that is being ended, and is silent.
-func (p *Pool) noteMissing(now time.Time) {
-	for _, n := range p.Unsettled() {
-		switch {
-		case n.State != Terminating || n.Session != 0 || n.seenIn == p.listing.number || !p.listing.covers(n):
-		case n.missingSince.IsZero():
-			n.missingSince = now
-		case now.Sub(n.missingSince) >= p.missingGrace(n):
-			p.gone(now, n)
-		}
-	}
-}
-
-// missingGrace is longer where a mistake would run a container twice at once.
-func (p *Pool) missingGrace(n *Node) time.Duration {
-	grace := missingIntervals * min(time.Duration(p.cloud.SyncInterval), longestMissing)
-	if len(n.Containers) > 0 {
-		grace = max(grace, time.Duration(p.limits.LostTimeout))
-	}
-	return min(grace, longestMissing)
-}
-
-func (p *Pool) gone(now time.Time, n *Node) {
-	p.setState(now, n, Terminated)
-	p.notify(Notice{Kind: NodeGone, Node: n})
+// instanceMayChange reports whether the node is launching, booting, terminating or silent.
+func (n *Node) instanceMayChange() bool {
+	healthy := n.InService() && n.isConnected()
+	return !healthy && n.State != Terminated
 }

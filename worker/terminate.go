@@ -9,64 +9,117 @@ import (
 )
 
 const (
-	// endAgainAfter is how long an instance may stay alive after its
-	// termination was accepted, before it is asked for again.
-	endAgainAfter = 30 * time.Second
-	mostPerEnd    = 1000
+	// repeatTerminationAfter is how long an instance may still be there after
+	// the cloud accepted its termination, before berth asks again.
+	repeatTerminationAfter = 30 * time.Second
+
+	// maxInstancesPerTermination is the size of the largest call.
+	maxInstancesPerTermination = 1000
 )
 
-// TerminateDue returns when a termination is next to be asked for; zero for never.
+// terminationState follows the calls that ask the cloud to terminate one node.
+type terminationState struct {
+	// due is when to ask, or to ask again.
+	due time.Time
+
+	// acceptedAt is when the cloud first accepted the request, or when a listing
+	// last showed the instance after that. It is zero until the cloud accepts.
+	acceptedAt time.Time
+
+	// failures counts the failed calls, for the backoff.
+	failures int
+
+	// reducedBatch is 0, or else the size of the largest call that may include
+	// this node. See [Pool.Terminated].
+	reducedBatch int
+}
+
+// maxBatch returns the size of the largest call that may include the node.
+func (t *terminationState) maxBatch() int { return cmp.Or(t.reducedBatch, maxInstancesPerTermination) }
+
+// TerminateDue returns when to call [Pool.Terminate] next. Zero means never.
 func (p *Pool) TerminateDue() time.Time {
 	var due time.Time
 	for _, n := range p.Unsettled() {
 		if n.State == Terminating {
-			due = earliest(due, n.endDue)
+			due = earliest(due, n.termination.due)
 		}
 	}
 	return due
 }
 
-// Terminate returns up to so many instances whose termination is due. The
-// caller asks for it. Those that no refusal has touched come first.
-func (p *Pool) Terminate(now time.Time, most int) []string {
-	due := slices.DeleteFunc(slices.Clone(p.Unsettled()), func(n *Node) bool { return n.State != Terminating || now.Before(n.endDue) })
-	slices.SortStableFunc(due, func(a, b *Node) int { return cmp.Compare(b.company(), a.company()) })
+// Terminate returns up to limit instances for one call to the cloud. The caller
+// makes that call, and passes the reply to [Pool.Terminated].
+//
+// Nodes that were in a refused call are not mixed with the others, and come
+// after them. So one instance that cannot be terminated does not hold up the rest.
+func (p *Pool) Terminate(now time.Time, limit int) []string {
+	var due []*Node
+	for _, n := range p.Unsettled() {
+		if n.State == Terminating && !now.Before(n.termination.due) {
+			due = append(due, n)
+		}
+	}
+	if len(due) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(due, func(a, b *Node) int {
+		return cmp.Compare(b.termination.maxBatch(), a.termination.maxBatch())
+	})
+
+	batch := due[0].termination.maxBatch()
 	var ids []string
 	for _, n := range due {
-		if len(ids) >= min(most, n.company()) || n.company() != due[0].company() {
+		if len(ids) >= min(limit, batch) || n.termination.maxBatch() != batch {
 			break
 		}
-		n.endDue = now.Add(time.Duration(p.cloud.CallTimeout) + endAgainAfter)
+		// If the reply is lost, the node becomes due again by itself.
+		n.termination.due = now.Add(time.Duration(p.cloudConfig.CallTimeout) + repeatTerminationAfter)
 		ids = append(ids, n.Instance)
 	}
 	return ids
 }
 
-// company returns the most instances that a termination of n may name.
-func (n *Node) company() int { return cmp.Or(n.endBatch, mostPerEnd) }
-
-// Terminated takes the reply to a termination.
+// Terminated handles the cloud's reply to a call that asked to terminate ids.
+// Success means only that the cloud has accepted; a listing confirms the rest.
 //
-// One instance that cannot be ended makes the cloud refuse a whole call. If the
-// cloud names it, it is tried alone from then on, and the rest again at once.
-// If not, the call is tried again in halves until it is alone.
+// One instance that cannot be terminated makes the cloud refuse the whole call.
+// If the error names that instance, it is retried alone, and the others are
+// retried at once. If not, the call is retried in halves until the instance is alone.
 func (p *Pool) Terminated(now time.Time, ids []string, err *cloud.Error) {
-	spoiled := err != nil && err.Class != cloud.Throttled && err.Class != cloud.OutcomeUnknown && err.Scope != cloud.ScopeAll && len(ids) > 1
+	shouldSplit := len(ids) > 1 && mayBeCausedByOneInstance(err)
 	for _, id := range ids {
-		switch n := p.byInstance[id]; {
-		case n == nil:
+		n := p.byInstance[id]
+		if n == nil {
+			continue // It went while the call was in flight.
+		}
+
+		t := &n.termination
+		switch {
 		case err == nil:
-			n.endDue, n.endTaken = now.Add(endAgainAfter), earliest(n.endTaken, now)
-		case !spoiled:
-			n.endFailures++
-			n.endDue = now.Add(backoff(n.endFailures))
+			t.due = now.Add(repeatTerminationAfter)
+			t.acceptedAt = earliest(t.acceptedAt, now)
+		case !shouldSplit:
+			t.failures++
+			t.due = now.Add(retryDelay(t.failures))
 		case len(err.Culprits) == 0:
-			n.endBatch, n.endDue = (len(ids)+1)/2, now
+			t.reducedBatch = (len(ids) + 1) / 2
+			t.due = now
 		case slices.Contains(err.Culprits, id):
-			n.endBatch, n.endDue = 1, now.Add(backoff(1))
+			t.reducedBatch = 1
+			t.due = now.Add(minRetryDelay)
 		default:
-			n.endDue = now
+			t.due = now
 		}
 	}
-	p.expect(now, soonestListing)
+	p.expectChange(now, minListingInterval)
+}
+
+// mayBeCausedByOneInstance reports whether a smaller call might avoid the
+// error. Throttling, timeouts and wrong credentials would hit any call.
+func mayBeCausedByOneInstance(err *cloud.Error) bool {
+	if err == nil || err.Scope == cloud.ScopeAll {
+		return false
+	}
+	return err.Class != cloud.Throttled && err.Class != cloud.OutcomeUnknown
 }
