@@ -1,19 +1,39 @@
 package scheduler
 
-import "github.com/berth-dispatch/berth/lib/container"
+// Package fit has the rules for whether a container can run on a node. This
+// file applies them to the scheduler's nodes and offers.
 
+import (
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/internal/fit"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// fitsOn reports whether a container can run on a node of an offering that has the given room.
+func fitsOn(needs *container.Needs, o *cloud.Offering, room *container.Resources) bool {
+	// This is the innermost test of a pass, and most calls fail for lack of room.
+	// Checking that first is only a shortcut: fit.Check would say the same.
+	if !room.Holds(needs.Resources) {
+		return false
+	}
+	return fit.Check(needs, &fit.Node{Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: *room}) == fit.None
+}
+
+// hasRoomFor reports whether the node can take one more container of a class.
+func (n *node) hasRoomFor(c *class) bool {
+	return n.slots > 0 && fitsOn(&c.Needs, &n.Offering, &n.free)
+}
+
+// roomFor returns how many more containers of a class the node can take.
 func (n *node) roomFor(c *class) int {
-	if !n.free.Holds(c.Needs.Resources) || !n.Offering.Suits(c.Needs) {
+	if !n.hasRoomFor(c) {
 		return 0
 	}
-	return max(0, min(n.slots, n.free.Fits(c.Needs.Resources)))
+	return min(n.slots, n.free.Fits(c.Needs.Resources))
 }
-func (n *node) hasRoomFor(c *class) bool { return n.roomFor(c) > 0 }
-func (n *node) isLargeEnoughFor(c *class) bool {
-	return n.Offering.Suits(c.Needs) && n.Size.Holds(c.Needs.Resources)
-}
-func (s *nodeSet) mayHaveRoomFor(c *class) bool { return s.maxFree.Holds(c.Needs.Resources) }
-func (o *Offer) fits(needs *container.Needs) bool {
-	return o.Usable.Holds(needs.Resources) && o.Suits(*needs)
-}
-func (o *Offer) roomFor(c *class) int { return o.Usable.Fits(c.Needs.Resources) }
+
+// isLargeEnoughFor reports whether a container of a class would fit the node if it were empty.
+func (n *node) isLargeEnoughFor(c *class) bool { return fitsOn(&c.Needs, &n.Offering, &n.Size) }
+
+// fits reports whether a container would fit a new node of the offer.
+func (o *Offer) fits(needs *container.Needs) bool { return fitsOn(needs, &o.Offering, &o.Usable) }

@@ -83,6 +83,9 @@ func (s *nodeSet) remove(n *node) {
 	}
 }
 
+// mayHaveRoomFor returns false if it is certain that no node in the set has room for the class.
+func (s *nodeSet) mayHaveRoomFor(c *class) bool { return s.maxFree.Holds(c.Needs.Resources) }
+
 // bestFit returns the node with the least free room that fits a container of
 // the class, or nil. It skips the nodes that the class has passed over.
 func (s *nodeSet) bestFit(c *class) *node {

@@ -54,7 +54,7 @@ func (p *planner) valueOf(c *class) float64 {
 		if !o.fits(&c.Needs) {
 			continue
 		}
-		perNode := min(o.roomFor(c), p.slotsPerNode())
+		perNode := min(o.Usable.Fits(c.Needs.Resources), p.slotsPerNode())
 		cost := o.weightedPrice() / float64(perNode)
 		if c.value == 0 || cost < c.value {
 			c.value = cost

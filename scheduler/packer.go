@@ -3,8 +3,6 @@ package scheduler
 import (
 	"cmp"
 	"slices"
-
-	"github.com/berth-dispatch/berth/cloud"
 )
 
 // maxSkippedClasses is how many classes that do not fit may be skipped while
@@ -102,7 +100,10 @@ func (k *packer) candidates() (best, finisher *nodeGroup) {
 	first := k.backlog[0].class
 	for i := range k.Offers {
 		o := &k.Offers[i]
-		if !o.fits(&first.Needs) || k.available(o, o.withDisk(first.Needs.Disk)) <= 0 {
+		if k.allowedNodes(o) <= 0 || !o.fits(&first.Needs) {
+			continue
+		}
+		if !k.headroomLeft.allows(o.withDisk(first.Needs.Disk)) {
 			continue
 		}
 
@@ -118,11 +119,8 @@ func (k *packer) candidates() (best, finisher *nodeGroup) {
 	return best, finisher
 }
 
-// available returns how many more nodes of an offer the headroom and the
-// allowance permit. offering is the offer with the volume that it would have.
-func (k *packer) available(o *Offer, offering *cloud.Offering) int {
-	return min(k.headroomLeft.maxNodesOf(offering), k.allowed(o, k.planned[o.Bar]))
-}
+// allowedNodes returns how many more nodes of an offer the allowance permits.
+func (k *packer) allowedNodes(o *Offer) int { return k.allowed(o, k.planned[o.Bar]) }
 
 // fillOneNode returns a group of one node of an offer, loaded from the front of the backlog.
 func (k *packer) fillOneNode(o *Offer) *nodeGroup {
@@ -187,7 +185,8 @@ func (k *packer) score(g *nodeGroup) float64 {
 func (k *packer) addGroup(g nodeGroup) {
 	// The candidate was filled to fit the headroom, so at least one is
 	// available, even if rounding in its volume's price now says otherwise.
-	g.count = max(1, k.available(g.offer, g.offering))
+	available := min(k.headroomLeft.maxNodesOf(g.offering), k.allowedNodes(g.offer))
+	g.count = max(1, available)
 
 	// The load is in the same order as the backlog, so one scan finds all its classes.
 	positions := make([]int, len(g.load))

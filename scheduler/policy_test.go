@@ -1,7 +1,6 @@
 package scheduler_test
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,6 +17,7 @@ import (
 	"github.com/berth-dispatch/berth/scheduler"
 )
 
+// TestPolicy runs the cases in testdata/policy.txt, whose header describes their format.
 func TestPolicy(t *testing.T) {
 	cases, err := txtar.ParseFile("testdata/policy.txt")
 	if err != nil {
@@ -27,7 +27,8 @@ func TestPolicy(t *testing.T) {
 		t.Run(c.Name, func(t *testing.T) {
 			given, want, _ := strings.Cut(string(c.Data), "---\n")
 			s := parseSnapshot(t, given)
-			if got := describe(s, scheduler.Decide(s)); got != want {
+			got := describePlan(s, scheduler.Decide(s))
+			if strings.TrimSpace(got) != strings.TrimSpace(want) {
 				t.Errorf("got:\n%swant:\n%s", got, want)
 			}
 		})
@@ -35,27 +36,39 @@ func TestPolicy(t *testing.T) {
 }
 
 func emptySnapshot() scheduler.Snapshot {
-	return scheduler.Snapshot{Now: time.Unix(1e9, 0), Pool: config.Default().Pool,
+	return scheduler.Snapshot{
+		Now:   time.Unix(1e9, 0),
+		Pool:  config.Default().Pool,
 		Spare: container.Needs{Resources: container.Resources{CPUs: container.CPU}, Arch: container.AMD64},
-		Budget: scheduler.Budget{Calls: 1000, Instances: 1000, Exceeded: func(int, int) container.Reason {
-			return container.Reason{Code: container.RateLimited, Message: "no token"}
-		}}}
+		Budget: scheduler.Budget{
+			Calls:     1000,
+			Instances: 1000,
+			Exceeded: func(int, int) container.Reason {
+				return container.Reason{Code: container.RateLimited, Message: "no token"}
+			},
+		},
+	}
 }
 
-// A line is the words of one line of a case, among which are options: key=value, or key alone.
+// A line is one line of a case's snapshot, split into words.
 type line struct {
 	*testing.T
 	words []string
 }
 
-func (l line) option(key, otherwise string) string {
+// option returns the value of the word key=value, or fallback if there is no such word.
+func (l line) option(key, fallback string) string {
 	for _, word := range l.words {
 		if value, ok := strings.CutPrefix(word, key+"="); ok {
 			return value
 		}
 	}
-	return otherwise
+	return fallback
 }
+
+func (l line) has(word string) bool { return slices.Contains(l.words, word) }
+
+func (l line) arch() container.Arch { return container.Arch(l.option("arch", "amd64")) }
 
 func (l line) number(text string) float64 {
 	n, err := strconv.ParseFloat(text, 64)
@@ -65,45 +78,52 @@ func (l line) number(text string) float64 {
 	return n
 }
 
-func (l line) resources(cpus, memory string) container.Resources {
-	r := container.Resources{CPUs: container.CPUs(l.number(cpus) * 1000), GPUs: int(l.number(l.option("gpus", "0")))}
-	if err := cmp.Or(r.Memory.UnmarshalText([]byte(memory)), r.Disk.UnmarshalText([]byte(l.option("disk", "0")))); err != nil {
+func (l line) integer(text string) int { return int(l.number(text)) }
+
+func (l line) bytes(text string) container.Bytes {
+	var size container.Bytes
+	if err := size.UnmarshalText([]byte(text)); err != nil {
 		l.Fatal(err)
 	}
-	return r
+	return size
+}
+
+func (l line) resources(cpus, memory string) container.Resources {
+	return container.Resources{
+		CPUs:   container.CPUs(l.number(cpus) * float64(container.CPU)),
+		Memory: l.bytes(memory),
+		Disk:   l.bytes(l.option("disk", "0")),
+		GPUs:   l.integer(l.option("gpus", "0")),
+	}
 }
 
 func parseSnapshot(t *testing.T, text string) scheduler.Snapshot {
-	s, arrived := emptySnapshot(), container.ID(0)
+	s := emptySnapshot()
+	var lastID container.ID
 	for row := range strings.Lines(text) {
-		l := line{t, strings.Fields(row)}
-		arch, spot := container.Arch(l.option("arch", "amd64")), slices.Contains(l.words, "spot")
+		l := line{T: t, words: strings.Fields(row)}
 		switch l.words[0] {
 		case "settings":
 			c, err := config.Parse([]byte(strings.TrimPrefix(row, "settings")))
-			if s.Pool, s.Owners = c.Pool, c.Owners; err != nil {
+			if err != nil {
 				t.Fatal(err)
 			}
+			s.Pool = c.Pool
+			s.Owners = c.Owners
 		case "budget":
-			s.Budget.Calls, s.Budget.Instances = int(l.number(l.words[1])), int(l.number(l.words[2]))
+			s.Budget.Calls = l.integer(l.words[1])
+			s.Budget.Instances = l.integer(l.words[2])
 		case "type":
-			cpus := l.words[1][1:]
-			size := l.resources(cpus, fmt.Sprint(4*l.number(cpus), "GiB"))
-			o := scheduler.Offer{Usable: size, Offering: cloud.Offering{Type: l.words[1], Arch: arch, Spot: spot, Size: size, Price: l.number(l.option("price", ""))}}
-			if code := l.option("bar", ""); code != "" {
-				o.Bar = &scheduler.Backoff{Reason: container.Reason{Code: container.ReasonCode(code)}, Allow: int(l.number(l.option("allow", "0")))}
-			}
-			s.Offers = append(s.Offers, o)
+			s.Offers = append(s.Offers, parseOffer(l))
 		case "nodes":
-			for range int(l.number(l.words[1])) {
+			for range l.integer(l.words[1]) {
 				s.Nodes = append(s.Nodes, parseNode(l, &s))
 			}
 		case "queue":
-			c := scheduler.Class{Owner: l.option("owner", ""), Priority: int(l.number(l.option("priority", "0"))),
-				Needs: container.Needs{Resources: l.resources(l.option("cpus", ""), l.option("memory", "512MiB")), Arch: arch, Spot: spot}}
-			for range int(l.number(l.words[1])) {
-				arrived++
-				c.Waiting = append(c.Waiting, arrived)
+			c := parseClass(l)
+			for range l.integer(l.words[1]) {
+				lastID++
+				c.Waiting = append(c.Waiting, lastID)
 			}
 			s.Classes = append(s.Classes, c)
 		default:
@@ -113,26 +133,74 @@ func parseSnapshot(t *testing.T, text string) scheduler.Snapshot {
 	return s
 }
 
+func parseOffer(l line) scheduler.Offer {
+	name := l.words[1]
+	cpus := strings.TrimPrefix(name, "c")
+	size := l.resources(cpus, fmt.Sprint(4*l.number(cpus), "GiB"))
+	o := scheduler.Offer{
+		Usable: size,
+		Offering: cloud.Offering{
+			Type:  name,
+			Arch:  l.arch(),
+			Spot:  l.has("spot"),
+			Size:  size,
+			Price: l.number(l.option("price", "")),
+		},
+	}
+	if code := l.option("backoff", ""); code != "" {
+		o.Bar = &scheduler.Backoff{
+			Reason: container.Reason{Code: container.ReasonCode(code)},
+			Allow:  l.integer(l.option("allow", "0")),
+		}
+	}
+	return o
+}
+
+func parseClass(l line) scheduler.Class {
+	return scheduler.Class{
+		Owner:    l.option("owner", ""),
+		Priority: l.integer(l.option("priority", "0")),
+		Needs: container.Needs{
+			Resources: l.resources(l.option("cpus", ""), l.option("memory", "512MiB")),
+			Arch:      l.arch(),
+			Spot:      l.has("spot"),
+		},
+	}
+}
+
 func parseNode(l line, s *scheduler.Snapshot) scheduler.Node {
-	o := s.Offers[slices.IndexFunc(s.Offers, func(o scheduler.Offer) bool { return o.Type == l.words[3] })]
-	idle, err := time.ParseDuration(l.option("idle", "0s"))
+	o := offerOfType(*s, l.words[3])
+	idleFor, err := time.ParseDuration(l.option("idle", "0s"))
 	if err != nil {
 		l.Fatal(err)
 	}
-	n := scheduler.Node{ID: container.NodeID(len(s.Nodes) + 1), Offering: o.Offering, Size: o.Usable, IdleSince: s.Now.Add(-idle)}
-	if n.Used = l.resources(l.option("used", "0"), "0"); n.Used.CPUs > 0 {
+	n := scheduler.Node{
+		ID:        container.NodeID(len(s.Nodes) + 1),
+		Offering:  o.Offering,
+		Size:      o.Usable,
+		Used:      l.resources(l.option("used", "0"), "0"),
+		IdleSince: s.Now.Add(-idleFor),
+	}
+	if n.Used.CPUs > 0 {
 		n.Containers = 1
 	}
-	if slices.Contains(l.words, "booting") {
-		n.Phase, n.Awaited = scheduler.Coming, container.Reason{Code: container.NodeBooting}
+	if l.has("booting") {
+		n.Phase = scheduler.Coming
+		n.Awaited = container.Reason{Code: container.NodeBooting}
 	}
-	if slices.Contains(l.words, "leaving") {
+	if l.has("leaving") {
 		n.Phase = scheduler.Leaving
 	}
 	return n
 }
 
-func describe(s scheduler.Snapshot, plan scheduler.Plan) string {
+func offerOfType(s scheduler.Snapshot, name string) scheduler.Offer {
+	i := slices.IndexFunc(s.Offers, func(o scheduler.Offer) bool { return o.Type == name })
+	return s.Offers[i]
+}
+
+// describePlan writes a plan in the format of testdata/policy.txt.
+func describePlan(s scheduler.Snapshot, plan scheduler.Plan) string {
 	var text strings.Builder
 	for class := range s.Classes {
 		describeStarts(&text, class, plan.Starts)
@@ -141,16 +209,14 @@ func describe(s scheduler.Snapshot, plan scheduler.Plan) string {
 		fmt.Fprintf(&text, "launch %d x %s\n", l.Count, l.Offering.Type)
 	}
 	for class, waits := range plan.Waits {
-		for i := 0; i < len(waits); {
-			code, count := waits[i].Reason.Code, 0
-			for ; i < len(waits) && waits[i].Reason.Code == code; i++ {
-				count += waits[i].Count
-			}
-			fmt.Fprintf(&text, "wait %d of class %d: %s\n", count, class+1, code)
-		}
+		describeWaits(&text, class, waits)
 	}
-	for _, end := range plan.Ends {
-		fmt.Fprintln(&text, strings.TrimSuffix(fmt.Sprintf("end %s for %s", end.Node, end.For), " for "))
+	for _, termination := range plan.Ends {
+		if termination.For == "" {
+			fmt.Fprintln(&text, "terminate", termination.Node)
+		} else {
+			fmt.Fprintln(&text, "terminate", termination.Node, "for", termination.For)
+		}
 	}
 	for _, id := range plan.PassedOver {
 		fmt.Fprintln(&text, "pass over", id)
@@ -165,17 +231,34 @@ func describe(s scheduler.Snapshot, plan scheduler.Plan) string {
 }
 
 func describeStarts(text *strings.Builder, class int, starts []scheduler.Start) {
-	count, nodes := 0, map[container.NodeID]bool{}
+	count := 0
+	nodes := map[container.NodeID]bool{}
 	for _, start := range starts {
 		if start.Class == class {
-			count, nodes[start.Node] = count+1, true
+			count++
+			nodes[start.Node] = true
 		}
 	}
+	if count == 0 {
+		return
+	}
+
 	where := fmt.Sprint(len(nodes), " nodes")
 	if len(nodes) == 1 {
 		where = slices.Collect(maps.Keys(nodes))[0].String()
 	}
-	if count > 0 {
-		fmt.Fprintf(text, "start %d of class %d on %s\n", count, class+1, where)
+	fmt.Fprintf(text, "start %d of class %d on %s\n", count, class+1, where)
+}
+
+// describeWaits writes one line for each run of waits that have the same code.
+func describeWaits(text *strings.Builder, class int, waits []scheduler.Wait) {
+	count := 0
+	for i, w := range waits {
+		count += w.Count
+		lastOfRun := i == len(waits)-1 || waits[i+1].Reason.Code != w.Reason.Code
+		if lastOfRun {
+			fmt.Fprintf(text, "wait %d of class %d: %s\n", count, class+1, w.Reason.Code)
+			count = 0
+		}
 	}
 }

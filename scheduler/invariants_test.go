@@ -1,0 +1,271 @@
+package scheduler_test
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/scheduler"
+)
+
+// TestEveryPlanKeepsTheInvariants checks what must be true of any plan, on
+// random snapshots: it is deterministic, it breaks no limit, it leaves no room
+// unused without saying so, and every waiting container has a true reason.
+func TestEveryPlanKeepsTheInvariants(t *testing.T) {
+	for seed := range uint64(5000) {
+		s := randomSnapshot(seed)
+		plan := scheduler.Decide(s)
+		if diff := cmp.Diff(plan, scheduler.Decide(s)); diff != "" {
+			t.Fatalf("seed %d: a second pass differs:\n%s", seed, diff)
+		}
+		if err := checkPlan(s, plan); err != nil {
+			t.Fatalf("seed %d: %v\n%s", seed, err, describePlan(s, plan))
+		}
+	}
+}
+
+func checkPlan(s scheduler.Snapshot, plan scheduler.Plan) error {
+	after, err := applyStarts(s, plan)
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		checkWaits(after, plan),
+		checkNoRoomIsWasted(after, plan),
+		checkLaunches(after, plan),
+		checkTerminations(after, plan),
+	)
+}
+
+// pick returns one of its arguments at random. Repeating a value makes it more likely.
+func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
+
+func randomSnapshot(seed uint64) scheduler.Snapshot {
+	r := rand.New(rand.NewPCG(seed, 0))
+	s := emptySnapshot()
+	s.Pool.MaxNodes = pick(r, 0, 3, 8, 100)
+	s.Pool.MinIdle = pick(r, 0, 0, 2)
+	s.Pool.MaxContainersPerNode = pick(r, 0, 0, 2)
+	s.Pool.MaxCPUs = pick(r, 0, 0, 40*container.CPU)
+	s.Pool.MaxCostPerHour = pick(r, 0, 0, 2.5)
+	s.Budget.Calls = pick(r, 0, 1, 100)
+	s.Budget.Instances = pick(r, 2, 1000)
+	s.Owners = map[string]config.Owner{"bob": {MaxCPUs: pick(r, 0, 10*container.CPU), Weight: 2}}
+
+	for i := range 1 + r.IntN(5) {
+		s.Offers = append(s.Offers, randomOffer(r, fmt.Sprint("t", i), s.Now))
+	}
+	for i := range r.IntN(7) {
+		s.Nodes = append(s.Nodes, randomNode(r, container.NodeID(i+1), pick(r, s.Offers...), s.Now))
+	}
+	for range 1 + r.IntN(6) {
+		s.Classes = append(s.Classes, randomClass(r))
+	}
+	for id := range container.ID(r.IntN(60)) {
+		c := &s.Classes[r.IntN(len(s.Classes))]
+		c.Waiting = append(c.Waiting, id+1)
+	}
+	return s
+}
+
+func randomResources(r *rand.Rand, cpus container.CPUs) container.Resources {
+	return container.Resources{
+		CPUs:   cpus,
+		Memory: container.Bytes(cpus) * pick[container.Bytes](r, 1, 2, 4) * container.MiB,
+		GPUs:   pick(r, 0, 0, 0, 1),
+	}
+}
+
+func randomOffer(r *rand.Rand, name string, now time.Time) scheduler.Offer {
+	size := randomResources(r, container.CPU<<r.IntN(6))
+	o := scheduler.Offer{
+		Usable: size,
+		Offering: cloud.Offering{
+			Type:  name,
+			Arch:  container.AMD64,
+			Spot:  r.IntN(5) == 0,
+			Size:  size,
+			Price: float64(size.CPUs) * pick(r, 0, 2e-5, 5e-5, 1e-4),
+		},
+	}
+	if r.IntN(4) == 0 {
+		o.Bar = &scheduler.Backoff{
+			Reason: container.Reason{Code: container.CloudQuota, Message: "used up"},
+			Allow:  r.IntN(3),
+			Failed: pick(r, time.Time{}, now),
+		}
+	}
+	return o
+}
+
+func randomNode(r *rand.Rand, id container.NodeID, o scheduler.Offer, now time.Time) scheduler.Node {
+	phases := []scheduler.Phase{
+		scheduler.Ready, scheduler.Ready, scheduler.Ready, scheduler.Coming, scheduler.Closed, scheduler.Leaving,
+	}
+	n := scheduler.Node{
+		ID:        id,
+		Offering:  o.Offering,
+		Size:      o.Usable,
+		IdleSince: now.Add(-pick(r, 0, time.Hour)),
+		Phase:     pick(r, phases...),
+		Awaited:   container.Reason{Code: container.NodeBooting, Message: "booting"},
+	}
+	if r.IntN(2) == 0 && n.Phase != scheduler.Coming {
+		n.Containers = 1
+		n.Used = container.Resources{CPUs: n.Size.CPUs / 2, Memory: n.Size.Memory / 4}
+	}
+	return n
+}
+
+func randomClass(r *rand.Rand) scheduler.Class {
+	return scheduler.Class{
+		Owner:    pick(r, "ann", "bob"),
+		Priority: r.IntN(2),
+		Needs: container.Needs{
+			Resources: randomResources(r, container.CPU/2<<r.IntN(5)),
+			Arch:      container.AMD64,
+			Spot:      r.IntN(2) == 0,
+		},
+	}
+}
+
+// canStart reports whether a container could start on a node. It shares no code with the scheduler's own test.
+func canStart(s scheduler.Snapshot, n scheduler.Node, needs container.Needs) bool {
+	hasSlot := s.Pool.MaxContainersPerNode == 0 || n.Containers < s.Pool.MaxContainersPerNode
+	hasRoom := n.Size.Holds(n.Used.Plus(1, needs.Resources))
+	return n.Phase == scheduler.Ready && hasSlot && hasRoom && n.Offering.Suits(needs)
+}
+
+// applyStarts checks the plan's starts, and returns the snapshot as they leave it.
+func applyStarts(s scheduler.Snapshot, plan scheduler.Plan) (scheduler.Snapshot, error) {
+	s.Nodes = slices.Clone(s.Nodes)
+	s.Classes = slices.Clone(s.Classes)
+	s.Use = map[string]container.CPUs{}
+
+	for _, start := range plan.Starts {
+		n := &s.Nodes[start.Node-1]
+		c := &s.Classes[start.Class]
+		s.Use[c.Owner] += c.Needs.CPUs
+		limit := s.Owners[c.Owner].MaxCPUs
+		switch {
+		case !canStart(s, *n, c.Needs):
+			return s, fmt.Errorf("%+v does not fit", start)
+		case c.Waiting[0] != start.Container:
+			return s, fmt.Errorf("%+v is not the first of its class", start)
+		case limit > 0 && s.Use[c.Owner] > limit:
+			return s, fmt.Errorf("%+v is over its owner's limit", start)
+		}
+
+		n.Used = n.Used.Plus(1, c.Needs.Resources)
+		n.Containers++
+		c.Waiting = c.Waiting[1:]
+	}
+	return s, nil
+}
+
+func checkWaits(s scheduler.Snapshot, plan scheduler.Plan) error {
+	for i, c := range s.Classes {
+		explained := 0
+		for _, w := range plan.Waits[i] {
+			if w.Count <= 0 || w.Reason.Message == "" || !couldBeTrue(s, c, w.Reason.Code) {
+				return fmt.Errorf("class %d has the wait %+v", i+1, w)
+			}
+			explained += w.Count
+		}
+		if explained != len(c.Waiting) {
+			return fmt.Errorf("class %d has %d waiting, and reasons for %d", i+1, len(c.Waiting), explained)
+		}
+	}
+	return nil
+}
+
+// couldBeTrue catches a reason that blames a limit which is not set, or that
+// calls a class unsatisfiable when an offer fits it.
+func couldBeTrue(s scheduler.Snapshot, c scheduler.Class, code container.ReasonCode) bool {
+	switch code {
+	case container.MaxCPUs:
+		return s.Pool.MaxCPUs > 0
+	case container.MaxCost:
+		return s.Pool.MaxCostPerHour > 0
+	case container.OwnerLimit:
+		return s.Owners[c.Owner].MaxCPUs > 0
+	case container.Unsatisfiable:
+		fits := func(o scheduler.Offer) bool { return o.Suits(c.Needs) && o.Usable.Holds(c.Needs.Resources) }
+		return !slices.ContainsFunc(s.Offers, fits)
+	default:
+		return true
+	}
+}
+
+// checkNoRoomIsWasted checks that no work waits while a ready node has room for
+// it, unless the plan reports that node as reserved or passed over.
+func checkNoRoomIsWasted(s scheduler.Snapshot, plan scheduler.Plan) error {
+	for i, c := range s.Classes {
+		if len(c.Waiting) == 0 || s.Owners[c.Owner].MaxCPUs > 0 {
+			continue
+		}
+		for _, n := range s.Nodes {
+			reserved := plan.Reserved != nil && plan.Reserved.Node == n.ID
+			withheld := reserved || slices.Contains(plan.PassedOver, n.ID)
+			if canStart(s, n, c.Needs) && !withheld {
+				return fmt.Errorf("class %d waits, and %s has room for it", i+1, n.ID)
+			}
+		}
+	}
+	return nil
+}
+
+func checkLaunches(s scheduler.Snapshot, plan scheduler.Plan) error {
+	var (
+		launched int
+		cpus     container.CPUs
+		cost     float64
+	)
+	for _, n := range s.Nodes {
+		cpus += n.Offering.Size.CPUs
+		cost += n.Offering.Price
+	}
+
+	for _, l := range plan.Launches {
+		o := offerOfType(s, l.Offering.Type)
+		launched += l.Count
+		cpus += container.CPUs(l.Count) * o.Size.CPUs
+		cost += float64(l.Count) * o.Price
+		switch {
+		case l.Count < 1:
+			return fmt.Errorf("%+v is empty", l)
+		case o.Bar != nil && l.Count > o.Bar.Allow:
+			return fmt.Errorf("%+v is more than its backoff allows", l)
+		case len(plan.Launches) > s.Budget.Calls, launched > s.Budget.Instances:
+			return fmt.Errorf("%+v is over the budget", l)
+		case len(s.Nodes)+launched > s.Pool.MaxNodes:
+			return fmt.Errorf("%+v is over pool.max_nodes", l)
+		case s.Pool.MaxCPUs > 0 && cpus > s.Pool.MaxCPUs:
+			return fmt.Errorf("%+v is over pool.max_cpus", l)
+		case o.Price > 0 && s.Pool.MaxCostPerHour > 0 && cost > s.Pool.MaxCostPerHour+1e-6:
+			return fmt.Errorf("%+v is over pool.max_cost_per_hour", l)
+		}
+	}
+	return nil
+}
+
+func checkTerminations(s scheduler.Snapshot, plan scheduler.Plan) error {
+	for _, termination := range plan.Ends {
+		n := s.Nodes[termination.Node-1]
+		if n.Phase != scheduler.Ready || n.Containers > 0 {
+			return fmt.Errorf("%+v terminates a node that is not idle", termination)
+		}
+		if termination.For == "" && n.IdleSince.Equal(s.Now) {
+			return fmt.Errorf("%+v terminates a node that has only just become idle", termination)
+		}
+	}
+	return nil
+}
