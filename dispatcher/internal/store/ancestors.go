@@ -45,7 +45,7 @@ func (s *Store) Ancestors(ctx context.Context, named model.Selector) (ancestors 
 func failuresIn(t tx, within run) (failures []model.Transition, err error) {
 	byFirst := map[container.ID]model.Transition{}
 	for _, state := range []container.State{container.Failed, container.Cancelled} {
-		ids, err := all[int64](t.ctx, t, `SELECT id FROM containers WHERE state = ? AND id BETWEEN ? AND ? ORDER BY id`, state, within.First, within.Last)
+		ids, err := queryAll[int64](t.ctx, t, `SELECT id FROM containers WHERE state = ? AND id BETWEEN ? AND ? ORDER BY id`, state, within.First, within.Last)
 		if err != nil {
 			return nil, err
 		}

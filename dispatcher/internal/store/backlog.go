@@ -16,7 +16,7 @@ type Backlog struct {
 
 // Backlogs returns the targets that are behind.
 func (s *Store) Backlogs(ctx context.Context) ([]Backlog, error) {
-	return all[Backlog](ctx, s.state.reader, `SELECT * FROM event_logs`)
+	return queryAll[Backlog](ctx, s.state.reader, `SELECT * FROM event_logs`)
 }
 
 // Unlogged returns the first events of a backlog, perhaps none, and the transition to go on from.
@@ -43,7 +43,7 @@ func (b *Backlog) leap(t tx) (int64, error) {
 		return b.Next, nil
 	}
 	// The sum keeps a planner to the index by container.
-	return one[int64](t.ctx, t, `SELECT COALESCE(MIN(id + 0), ?) FROM transitions
+	return queryOne[int64](t.ctx, t, `SELECT COALESCE(MIN(id + 0), ?) FROM transitions
 		WHERE first_id BETWEEN ? AND ? AND last_id >= ? AND id + 0 BETWEEN ? AND ?`,
 		b.Last+1, b.Lowest-b.Lowest%block, b.Highest, b.Lowest, b.Next, b.Last)
 }

@@ -25,7 +25,7 @@ type Keepsakes struct {
 
 // tablesOf returns those of a backup that hold what berth has stored, by schema.
 func tablesOf(ctx context.Context, backup *sqlx.DB) (map[string][]string, error) {
-	names, err := all[string](ctx, backup, `SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'
+	names, err := queryAll[string](ctx, backup, `SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'
 		AND name NOT IN ('state_version', 'output_version', 'backup', 'lease') ORDER BY name`)
 	tables := map[string][]string{}
 	for _, name := range names {
@@ -103,7 +103,7 @@ func backUpSchema(ctx context.Context, postgresURL, dir, schema string, backup *
 	}
 	defer live.Close()
 	return database{reader: live}.read(ctx, func(from tx) error {
-		version, err := one[int64](ctx, from, `SELECT MAX(version_id) FROM `+schema+`_version`)
+		version, err := queryOne[int64](ctx, from, `SELECT MAX(version_id) FROM `+schema+`_version`)
 		if err == nil {
 			err = migrateTo(ctx, backup, schema, version)
 		}

@@ -91,7 +91,7 @@ func (s *Store) Commit(ctx context.Context, changes *model.Changes) error {
 
 // checkTerm returns ErrDeposed if the database is known to be in a later term.
 func (s *Store) checkTerm(ctx context.Context) error {
-	if term, err := one[int64](ctx, s.state.reader, `SELECT term FROM cluster`); err == nil && term != s.head.Term {
+	if term, err := queryOne[int64](ctx, s.state.reader, `SELECT term FROM cluster`); err == nil && term != s.head.Term {
 		return ErrDeposed
 	}
 	return nil
@@ -183,8 +183,8 @@ func (c *commit) storeTransitions(transitions []model.Transition) {
 
 // valuesOf returns those of statusColumns.
 func valuesOf(s *model.Status) []any {
-	return []any{s.Class, s.State, s.Reason.Code, storable(s.Reason.Message), s.Node, s.Attempts, s.Faults, s.Awaits, s.Interruptions, s.Cost, s.Rate, nanosOf(s.Placed),
-		s.Cancelling, nanosOf(s.Started), nanosOf(s.Ended), s.ExitCode, s.Outcome.Code, storable(s.Outcome.Message)}
+	return []any{s.Class, s.State, s.Reason.Code, sanitize(s.Reason.Message), s.Node, s.Attempts, s.Faults, s.Awaits, s.Interruptions, s.Cost, s.Rate, nanosOf(s.Placed),
+		s.Cancelling, nanosOf(s.Started), nanosOf(s.Ended), s.ExitCode, s.Outcome.Code, sanitize(s.Outcome.Message)}
 }
 
 func (c *commit) storeGroups(groups []model.Group) {
@@ -225,11 +225,11 @@ func (c *commit) storeLogs(changes *model.Changes, first int64) {
 
 // remember adds a transition to history.
 func (c *commit) remember(t *model.Transition) {
-	message := storable(cmp.Or(t.Reason.Message, t.Outcome.Message))
+	message := sanitize(cmp.Or(t.Reason.Message, t.Outcome.Message))
 	for first := t.First; first <= t.Last; first += block - first%block {
 		c.head.LastTransition++
 		c.insert(transitionRows, c.head.LastTransition, c.at, first, min(t.Last, first-first%block+block-1),
-			t.Class, t.State, t.Reason.Code, message, t.Node, t.Attempts, storable(t.Note), t.Was)
+			t.Class, t.State, t.Reason.Code, message, t.Node, t.Attempts, sanitize(t.Note), t.Was)
 	}
 }
 
@@ -240,7 +240,7 @@ func (c *commit) storePool(changes *model.Changes) {
 	}
 	for _, n := range changes.Nodes {
 		c.insert(nodeRows, n.ID, n.Launch, asJSON[cloud.Offering]{n.Offering}, nanosOf(n.Created), n.Instance, n.State, n.Held,
-			asJSON[container.Resources]{n.Size}, n.KeyHash, n.Cause.Code, storable(n.Cause.Message), nanosOf(n.Joined), nanosOf(n.Since))
+			asJSON[container.Resources]{n.Size}, n.KeyHash, n.Cause.Code, sanitize(n.Cause.Message), nanosOf(n.Joined), nanosOf(n.Since))
 		c.head.LastNode = max(c.head.LastNode, n.ID)
 	}
 	for _, id := range changes.Dropped {
@@ -258,12 +258,12 @@ func (c *commit) storePool(changes *model.Changes) {
 func (c *commit) storeReasons(changes *model.Changes) {
 	for _, w := range changes.Waits {
 		for _, r := range w.Ranges {
-			c.insert(waitRows, w.Class, nanosOf(w.At), r.From, r.Reason.Code, storable(r.Reason.Message))
+			c.insert(waitRows, w.Class, nanosOf(w.At), r.From, r.Reason.Code, sanitize(r.Reason.Message))
 		}
 	}
 	for _, d := range changes.Decisions {
 		c.head.LastDecision++
-		c.insert(decisionRows, c.head.LastDecision, c.at, d.Action, d.Reason, storable(d.Message), d.Node, d.Type, d.Count, d.First, d.Last, d.Class)
+		c.insert(decisionRows, c.head.LastDecision, c.at, d.Action, d.Reason, sanitize(d.Message), d.Node, d.Type, d.Count, d.First, d.Last, d.Class, formatNextTry(d.NextTry))
 	}
 	if changes.Summary != nil {
 		c.insert(summaryRows, c.at, changes.CausesChanged, asJSON[*model.Summary]{changes.Summary})
@@ -272,7 +272,7 @@ func (c *commit) storeReasons(changes *model.Changes) {
 		c.run(endStall, c.at, stall.Code)
 	}
 	for _, stall := range changes.Stalled {
-		c.run(beginStall, nanosOf(stall.Since), stall.Code, storable(stall.Message))
+		c.run(beginStall, nanosOf(stall.Since), stall.Code, sanitize(stall.Message))
 	}
 	if len(changes.UsableSizes) > 0 {
 		c.run(insertMenu, c.at, asJSON[[]model.UsableSize]{changes.UsableSizes})

@@ -135,7 +135,7 @@ func (g group) describe(c *api.Container) {
 
 // Request returns what a group asked for. It fails with ErrDamaged if that cannot be read.
 func (s *Store) Request(ctx context.Context, id container.GroupID) (container.Request, error) {
-	row, err := one[struct{ Request, Task string }](ctx, s.state.reader, `SELECT request, task FROM container_groups WHERE id = ?`, id)
+	row, err := queryOne[struct{ Request, Task string }](ctx, s.state.reader, `SELECT request, task FROM container_groups WHERE id = ?`, id)
 	if err != nil {
 		return container.Request{}, err
 	}
@@ -148,15 +148,15 @@ func (s *Store) Request(ctx context.Context, id container.GroupID) (container.Re
 func (s *Store) Labelled(ctx context.Context, labels map[string]string) ([]container.GroupID, error) {
 	var c conditions
 	for _, name := range slices.Sorted(maps.Keys(labels)) {
-		c.and("g.id IN (SELECT group_id FROM labels WHERE name = ? AND value = ?)", name, labels[name])
+		c.add("g.id IN (SELECT group_id FROM labels WHERE name = ? AND value = ?)", name, labels[name])
 	}
-	return all[container.GroupID](ctx, s.state.reader, `SELECT g.id FROM container_groups g`+c.where(), c.args...)
+	return queryAll[container.GroupID](ctx, s.state.reader, `SELECT g.id FROM container_groups g`+c.clause(), c.args...)
 }
 
 // Receipt returns the digest and the groups of the submission that was made
 // with an idempotency key, or ErrNotFound. It has no groups if any has been purged.
 func (s *Store) Receipt(ctx context.Context, owner, key string) (digest string, groups []model.Span, err error) {
-	receipt, err := one[struct {
+	receipt, err := queryOne[struct {
 		Digest string
 		First  container.GroupID `db:"first_group"`
 		Last   container.GroupID `db:"last_group"`
@@ -164,7 +164,7 @@ func (s *Store) Receipt(ctx context.Context, owner, key string) (digest string, 
 	if err != nil {
 		return "", nil, err
 	}
-	rows, err := all[spanRow](ctx, s.state.reader, `SELECT id, first_id, last_id FROM container_groups WHERE id BETWEEN ? AND ? ORDER BY id`, receipt.First, receipt.Last)
+	rows, err := queryAll[spanRow](ctx, s.state.reader, `SELECT id, first_id, last_id FROM container_groups WHERE id BETWEEN ? AND ? ORDER BY id`, receipt.First, receipt.Last)
 	if len(rows) <= int(receipt.Last-receipt.First) {
 		return receipt.Digest, nil, err
 	}
@@ -176,6 +176,6 @@ func (s *Store) Receipt(ctx context.Context, owner, key string) (digest string, 
 
 // OwnerOf returns the owner of an attempt, or ErrNotFound unless it is under way on the node that has the key.
 func (s *Store) OwnerOf(ctx context.Context, a wire.Attempt, key string) (string, error) {
-	return one[string](ctx, s.state.reader, `SELECT k.owner FROM containers c JOIN classes k ON k.id = c.class_id JOIN nodes n ON n.id = c.node_id
+	return queryOne[string](ctx, s.state.reader, `SELECT k.owner FROM containers c JOIN classes k ON k.id = c.class_id JOIN nodes n ON n.id = c.node_id
 		WHERE c.id = ? AND c.attempts = ? AND c.state || '' IN ('locked', 'running') AND n.key_hash = ?`, a.Container, a.Number, hashOf(key))
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
@@ -10,126 +9,170 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-const (
-	// launchActions lists, for an IN clause and as the index has them, the actions that are launches and their replies.
-	launchActions = `('launch', 'launched', 'launch_failed')`
+// launchActions lists launches and the cloud's replies, for an IN clause. It
+// must match the condition of the partial index launch_decisions exactly, or
+// SQLite will not use that index.
+const launchActions = `('launch', 'launched', 'launch_failed')`
 
-	// foldGap is the longest pause between repeats of one entry. Probes are at most a minute apart.
-	foldGap = 3 * time.Minute
-	// rowsPerPage is how many rows one page folds at most.
-	rowsPerPage = 20_000
-)
+// maxDecisionsPerScan bounds the work of one call of [Store.ScanDecisions],
+// even if its caller folds all that it reads into one entry.
+const maxDecisionsPerScan = 20_000
 
 type decisionRow struct {
-	ID int64 `db:"id"`
-	At nanos `db:"at"`
-	decisionFields
+	ID      int64            `db:"id"`
+	At      nanos            `db:"at"`
+	Action  string           `db:"action"`
+	Reason  string           `db:"reason"`
+	Message string           `db:"message"`
+	NextTry string           `db:"next_try"` // see [formatNextTry]
+	Type    string           `db:"type"`
+	Count   int              `db:"count"`
+	Node    container.NodeID `db:"node_id"`
+	First   container.ID     `db:"first_id"`
+	Last    container.ID     `db:"last_id"`
+	Class   model.ClassID    `db:"class_id"`
 }
 
-type decisionFields struct {
-	Action, Reason, Message, Type string
-	Count                         int
-	Node                          container.NodeID `db:"node_id"`
-	First                         container.ID     `db:"first_id"`
-	Last                          container.ID     `db:"last_id"`
-	Class                         model.ClassID    `db:"class_id"`
+func (r *decisionRow) decision() model.PastDecision {
+	return model.PastDecision{
+		At: r.At.time(),
+		Decision: model.Decision{
+			Action:  r.Action,
+			Reason:  r.Reason,
+			Message: r.Message,
+			NextTry: parseNextTry(r.NextTry),
+			Node:    r.Node,
+			Type:    r.Type,
+			Count:   r.Count,
+			First:   r.First,
+			Last:    r.Last,
+			Class:   r.Class,
+		},
+	}
 }
 
-// Decisions returns up to limit entries that match and follow the cursor, oldest
-// first, and the cursor to go on from. If more is false, that follows every decision so far.
-func (s *Store) Decisions(ctx context.Context, f api.DecisionFilter, cursor int64, limit int) (found []api.Decision, next int64, more bool, err error) {
-	log := folder{entries: []api.Decision{}, open: map[decisionFields]int{}, ofOne: f.Container != 0}
+// formatNextTry returns the value of the column next_try: the time in RFC 3339, or "" for none.
+func formatNextTry(nextTry time.Time) string {
+	if nextTry.IsZero() {
+		return ""
+	}
+	return nextTry.UTC().Format(time.RFC3339)
+}
+
+func parseNextTry(column string) time.Time {
+	if column == "" {
+		return time.Time{}
+	}
+	nextTry, _ := time.Parse(time.RFC3339, column) // a damaged value reads as none, and fails no query
+	return nextTry
+}
+
+// ScanDecisions passes the decisions that match a filter and follow a cursor
+// to accept, oldest first, until accept returns false. It reads them a page at
+// a time, so pageSize should be the number that the caller expects to take.
+//
+// It returns the cursor to go on from. A decision that was not accepted comes
+// after that cursor. If more is false, the cursor follows every decision so far.
+func (s *Store) ScanDecisions(
+	ctx context.Context, filter api.DecisionFilter, cursor int64, pageSize int, accept func(model.PastDecision) bool,
+) (next int64, more bool, err error) {
+	batchSize := pageSize + 1 // the extra row shows whether there is another page
+	next = cursor
 	err = s.state.read(ctx, func(t tx) error {
-		for read := 0; read < rowsPerPage; read += limit + 1 {
-			c := decisionConditions(f, cursor)
-			rows, err := all[decisionRow](ctx, t, `SELECT * FROM decisions`+c.where()+` ORDER BY id LIMIT ?`, append(c.args, limit+1)...)
-			for _, row := range rows {
-				if more = !log.add(row, limit); more {
-					return nil
-				}
-				cursor = row.ID
-			}
+		for scanned := 0; scanned < maxDecisionsPerScan; scanned += batchSize {
+			where := decisionConditions(filter, next)
+			query := `SELECT * FROM decisions` + where.clause() + ` ORDER BY id LIMIT ?`
+			rows, err := queryAll[decisionRow](ctx, t, query, append(where.args, batchSize)...)
 			if err != nil {
 				return err
 			}
-			if len(rows) <= limit {
-				cursor, err = one[int64](ctx, t, `SELECT last_decision FROM cluster`)
+			for i := range rows {
+				if !accept(rows[i].decision()) {
+					more = true
+					return nil
+				}
+				next = rows[i].ID
+			}
+			if len(rows) < batchSize {
+				// Skip the decisions that did not match too, so that a client which polls does not scan them again.
+				next, err = queryOne[int64](ctx, t, `SELECT last_decision FROM cluster`)
 				return err
 			}
 		}
 		more = true
 		return nil
 	})
-	return log.entries, cursor, more, err
+	return next, more, err
 }
 
-// BeforeLatest returns the cursor from which the last n decisions that match follow.
-func (s *Store) BeforeLatest(ctx context.Context, f api.DecisionFilter, n int64) (int64, error) {
-	c := decisionConditions(f, 0)
-	return one[int64](ctx, s.state.reader, `SELECT COALESCE((SELECT id FROM decisions`+c.where()+` ORDER BY id DESC LIMIT 1 OFFSET ?), 0)`, append(c.args, n)...)
+// BeforeLatest returns the cursor that comes just before the last n decisions that match a filter.
+func (s *Store) BeforeLatest(ctx context.Context, filter api.DecisionFilter, n int64) (int64, error) {
+	where := decisionConditions(filter, 0)
+	query := `SELECT COALESCE((SELECT id FROM decisions` + where.clause() + ` ORDER BY id DESC LIMIT 1 OFFSET ?), 0)`
+	return queryOne[int64](ctx, s.state.reader, query, append(where.args, n)...)
 }
 
-// latestLaunches returns launches and their replies, the latest first.
-func latestLaunches(t tx, since, until nanos, limit int) ([]decisionRow, error) {
-	return all[decisionRow](t.ctx, t, `SELECT * FROM decisions WHERE action IN `+launchActions+`
-		AND at BETWEEN ? AND ? ORDER BY at DESC, id DESC LIMIT ?`, since, until, limit)
+// readLaunchDecisions returns the latest launches in a span of time, and the cloud's replies, newest first.
+func readLaunchDecisions(t tx, since, until nanos, limit int) ([]model.PastDecision, error) {
+	rows, err := queryAll[decisionRow](t.ctx, t, `
+		SELECT *
+		FROM decisions
+		WHERE action IN `+launchActions+` AND at BETWEEN ? AND ?
+		ORDER BY at DESC, id DESC
+		LIMIT ?`,
+		since, until, limit)
+	if err != nil {
+		return nil, err
+	}
+	launches := make([]model.PastDecision, len(rows))
+	for i := range rows {
+		launches[i] = rows[i].decision()
+	}
+	return launches, nil
 }
 
-func decisionConditions(f api.DecisionFilter, cursor int64) (c conditions) {
-	c.and("id > ?", cursor)
-	if !f.Since.IsZero() { // ids rise with time, so the scan can start at the first match
-		c.and("id >= (SELECT id FROM decisions WHERE at >= ? ORDER BY at, id LIMIT 1)", nanosOf(f.Since))
-	}
-	if !f.Until.IsZero() {
-		c.and("at < ?", nanosOf(f.Until))
-	}
-	if f.Action != "" {
-		c.and("action = ?", storable(f.Action))
-	}
-	if f.Type != "" {
-		c.and("? IN (type, action)", storable(f.Type))
-	}
-	if f.Reason != "" {
-		c.and("reason = ?", storable(f.Reason))
-	}
-	if f.Node != 0 {
-		c.and("node_id = ?", f.Node)
-	}
-	if id := f.Container; id != 0 {
-		// Other ids lie between a decision's first and last too, so its status then must place it in that line, or on that node.
-		c.and(`first_id <= ? AND last_id >= ? AND (first_id = last_id OR (
-			SELECT t.reason = '' AND t.state IN ('queued', 'locked') AND t.class_id = decisions.class_id
-				OR t.node_id <> 0 AND t.node_id = decisions.node_id AND t.at = decisions.at
-			FROM transitions t WHERE t.first_id BETWEEN ? AND ? AND t.last_id >= ? AND t.at <= decisions.at ORDER BY t.id + 0 DESC LIMIT 1))`,
-			id, id, id-id%block, id, id)
-	}
-	return c
-}
+// concernsContainer is the condition that a decision is about one container.
+//
+// A decision stores only the first and last of its containers, and unrelated
+// ones can lie between those. So the container's status at the time must also
+// show that it was in the queue of the decision's class, or that it was put on
+// the decision's node in that same step.
+const concernsContainer = `
+	first_id <= ? AND last_id >= ? AND (
+		first_id = last_id OR (
+			SELECT (t.reason = '' AND t.state IN ('queued', 'locked') AND t.class_id = decisions.class_id)
+				OR (t.node_id <> 0 AND t.node_id = decisions.node_id AND t.at = decisions.at)
+			FROM transitions t
+			WHERE t.first_id BETWEEN ? AND ? AND t.last_id >= ? AND t.at <= decisions.at
+			ORDER BY t.id + 0 DESC
+			LIMIT 1
+		)
+	)`
 
-// A folder makes one entry of the repeats of a decision. All are stored, so that any span of time can be asked for.
-type folder struct {
-	entries []api.Decision
-	ofOne   bool                   // the log is one container's, for which a place on a node is a success too
-	open    map[decisionFields]int // the entries that may yet be repeated
-}
-
-// add reports false, and does nothing, if the row would make more than limit entries.
-func (f *folder) add(row decisionRow, limit int) bool {
-	key, at := row.decisionFields, row.At.time()
-	key.Message, _, _ = strings.Cut(key.Message, "; next try at ")
-	if i, seen := f.open[key]; seen && at.Sub(f.entries[i].LastAt) <= foldGap {
-		e := &f.entries[i]
-		e.Times, e.LastAt, e.Message = e.Times+1, at, row.Message
-		return true
+func decisionConditions(filter api.DecisionFilter, cursor int64) conditions {
+	var where conditions
+	where.add("id > ?", cursor)
+	if !filter.Since.IsZero() {
+		// Ids rise with time, so the scan by id can start at the first match.
+		where.add("id >= (SELECT id FROM decisions WHERE at >= ? ORDER BY at, id LIMIT 1)", nanosOf(filter.Since))
 	}
-	if len(f.entries) == limit {
-		return false
+	if !filter.Until.IsZero() {
+		where.add("at < ?", nanosOf(filter.Until))
 	}
-	if row.Action == "launched" || f.ofOne && row.Node != 0 { // what follows a success is a new story
-		clear(f.open)
+	if filter.Action != "" {
+		where.add("action = ?", sanitize(filter.Action))
 	}
-	f.open[key] = len(f.entries)
-	f.entries = append(f.entries, api.Decision{At: at, LastAt: at, Times: 1, Action: row.Action, Reason: row.Reason, Message: row.Message,
-		Node: row.Node, Type: row.Type, Count: row.Count, First: row.First, Last: row.Last})
-	return true
+	if filter.Type != "" {
+		where.add("? IN (type, action)", sanitize(filter.Type))
+	}
+	if filter.Reason != "" {
+		where.add("reason = ?", sanitize(filter.Reason))
+	}
+	if filter.Node != 0 {
+		where.add("node_id = ?", filter.Node)
+	}
+	if id := filter.Container; id != 0 {
+		where.add(concernsContainer, id, id, blockStart(id), id, id)
+	}
+	return where
 }

@@ -38,7 +38,7 @@ func ParseCursor(text string) (c Cursor, err error) {
 
 // Latest returns the cursor that follows every event so far.
 func (s *Store) Latest(ctx context.Context) (Cursor, error) {
-	last, err := one[int64](ctx, s.state.reader, `SELECT last_transition FROM cluster`)
+	last, err := queryOne[int64](ctx, s.state.reader, `SELECT last_transition FROM cluster`)
 	return Cursor{Transition: last + 1}, err
 }
 
@@ -47,7 +47,7 @@ func (s *Store) Latest(ctx context.Context) (Cursor, error) {
 // Of the filter, States, LabelNames, NamePrefix and EndedSince do not apply.
 func (s *Store) Events(ctx context.Context, from Cursor, f api.Filter) (events []api.Event, next Cursor, more bool, err error) {
 	err = s.state.read(ctx, func(t tx) error {
-		last, err := one[int64](ctx, t, `SELECT last_transition FROM cluster`)
+		last, err := queryOne[int64](ctx, t, `SELECT last_transition FROM cluster`)
 		if next = from; err != nil || from.Transition > last {
 			return err
 		}
@@ -65,7 +65,7 @@ func (s *Store) Events(ctx context.Context, from Cursor, f api.Filter) (events [
 // window returns the last transition that one reading takes.
 func window(t tx, first, last int64) (int64, error) {
 	last = min(last, first+transitionsPerRead)
-	wide, err := all[struct{ ID, Count int64 }](t.ctx, t, `SELECT id, last_id - first_id AS count FROM transitions
+	wide, err := queryAll[struct{ ID, Count int64 }](t.ctx, t, `SELECT id, last_id - first_id AS count FROM transitions
 		WHERE id BETWEEN ? AND ? AND last_id - first_id > 0 ORDER BY id`, first, last)
 	covered := int64(0)
 	for _, row := range wide {
@@ -88,36 +88,36 @@ type eventRow struct {
 	Owner      string                `db:"owner"`
 	ExitCode   *int                  `db:"exit_code"`
 	Outcome    container.OutcomeCode `db:"outcome"`
-	reasonRow
+	reasonColumns
 }
 
 // eventsIn also narrows them to the requests with an event_log, if it is given one.
 func eventsIn(t tx, from Cursor, until int64, f api.Filter, log string) ([]api.Event, error) {
 	var c conditions
-	c.and("t.id BETWEEN ? AND ? AND t.was <> t.state AND (t.id > ? OR c.id > ?)", from.Transition, until, from.Transition, from.Container)
-	c.and("c.id BETWEEN t.first_id AND t.last_id AND g.id = c.group_id")
+	c.add("t.id BETWEEN ? AND ? AND t.was <> t.state AND (t.id > ? OR c.id > ?)", from.Transition, until, from.Transition, from.Container)
+	c.add("c.id BETWEEN t.first_id AND t.last_id AND g.id = c.group_id")
 	// The sums keep a planner from starting at any index but that of transitions by id.
 	if f.Last != 0 {
-		c.and("t.first_id + 0 <= ? AND c.id + 0 <= ?", f.Last, f.Last)
+		c.add("t.first_id + 0 <= ? AND c.id + 0 <= ?", f.Last, f.Last)
 	}
 	if f.First != 0 {
-		c.and("t.last_id + 0 >= ? AND c.id + 0 >= ?", f.First, f.First)
+		c.add("t.last_id + 0 >= ? AND c.id + 0 >= ?", f.First, f.First)
 	}
 	if f.Group != 0 {
-		c.and("c.group_id + 0 = ?", f.Group)
+		c.add("c.group_id + 0 = ?", f.Group)
 	}
 	if f.Owner != "" {
-		c.and("g.owner || '' = ?", f.Owner)
+		c.add("g.owner || '' = ?", f.Owner)
 	}
 	if log != "" {
-		c.and("g.event_log = ?", log)
+		c.add("g.event_log = ?", log)
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Labels)) {
-		c.and("EXISTS (SELECT 1 FROM labels WHERE name = ? AND value = ? AND group_id = g.id)", name, f.Labels[name])
+		c.add("EXISTS (SELECT 1 FROM labels WHERE name = ? AND value = ? AND group_id = g.id)", name, f.Labels[name])
 	}
-	rows, err := all[eventRow](t.ctx, t, `SELECT t.id AS transition, t.at, t.state, t.reason, t.message, t.node_id, t.attempts,
+	rows, err := queryAll[eventRow](t.ctx, t, `SELECT t.id AS transition, t.at, t.state, t.reason, t.message, t.node_id, t.attempts,
 		c.id, c.group_id, c.exit_code, c.outcome, g.first_id, g.owner
-		FROM transitions t CROSS JOIN containers c CROSS JOIN container_groups g`+c.where()+` ORDER BY t.id, c.id`, c.args...)
+		FROM transitions t CROSS JOIN containers c CROSS JOIN container_groups g`+c.clause()+` ORDER BY t.id, c.id`, c.args...)
 	if err != nil {
 		return nil, err
 	}

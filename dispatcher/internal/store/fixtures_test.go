@@ -54,7 +54,7 @@ func (f *fixture) install(file string) {
 	f.must(err)
 	for _, schema := range []string{stateSchema, outputSchema} {
 		for _, table := range tables[schema] {
-			if _, err := one[int](ctx, backup, `SELECT 1 FROM `+table); err != nil {
+			if _, err := queryOne[int](ctx, backup, `SELECT 1 FROM `+table); err != nil {
 				f.Errorf("the fixture has no row in %s: %v", table, err)
 			}
 		}
@@ -66,7 +66,7 @@ func (f *fixture) install(file string) {
 		}
 		db, err := sqlx.Open(driver, source)
 		f.must(err)
-		version, err := one[int64](ctx, backup, `SELECT MAX(version_id) FROM `+schema+`_version`)
+		version, err := queryOne[int64](ctx, backup, `SELECT MAX(version_id) FROM `+schema+`_version`)
 		f.must(err)
 		f.must(migrateTo(ctx, db, schema, version))
 		f.must(database{reader: backup}.read(ctx, func(from tx) error {
@@ -84,7 +84,7 @@ func (f *fixture) answers() map[string]any {
 			f.Errorf("%s: %v", question, err)
 		}
 	}
-	last, err := one[nanos](ctx, f.state.reader, `SELECT last_step FROM cluster`)
+	last, err := queryOne[nanos](ctx, f.state.reader, `SELECT last_step FROM cluster`)
 	f.must(err)
 	then := last.time()
 	f.must(f.Lead(ctx, then.Add(time.Minute)))

@@ -34,7 +34,7 @@ func (t table) columns() string {
 		containerRows:  `containers (id, group_id, class_id, state, reason, message, awaits)`,
 		transitionRows: `transitions (id, at, first_id, last_id, class_id, state, reason, message, node_id, attempts, note, was)`,
 		waitRows:       `waits (class_id, at, from_id, reason, message)`,
-		decisionRows:   `decisions (id, at, action, reason, message, node_id, type, count, first_id, last_id, class_id)`,
+		decisionRows:   `decisions (id, at, action, reason, message, node_id, type, count, first_id, last_id, class_id, next_try)`,
 		chargeRows:     `charges (kind, owner, group_id, began_at, ended_at, cost, cpu_seconds)`,
 		receiptRows:    `receipts (owner, idempotency_key, digest, first_group, last_group)`,
 		summaryRows:    `summaries (at, turn, summary)`,

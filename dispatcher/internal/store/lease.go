@@ -31,13 +31,13 @@ func (s *Store) Shared() bool { return s.state.writer.DriverName() == postgres }
 
 // Lease returns the lease as it stands.
 func (s *Store) Lease(ctx context.Context) (Lease, error) {
-	return one[Lease](ctx, s.leases, `SELECT holder, secret, expires_at < `+databaseNow+` AS expired FROM lease`)
+	return queryOne[Lease](ctx, s.leases, `SELECT holder, secret, expires_at < `+databaseNow+` AS expired FROM lease`)
 }
 
 // TakeLease replaces a lease that has expired, or that this dispatcher held before it was restarted. It fails
 // with ErrNotFound if another was quicker. It ends the transactions of the last holder, which may be frozen in one.
 func (s *Store) TakeLease(ctx context.Context, from Lease, length time.Duration) (Lease, error) {
-	taken, err := one[Lease](ctx, s.leases, `UPDATE lease SET holder = ?, secret = ?, expires_at = `+databaseNow+` + ?
+	taken, err := queryOne[Lease](ctx, s.leases, `UPDATE lease SET holder = ?, secret = ?, expires_at = `+databaseNow+` + ?
 		WHERE secret = ? AND (expires_at < `+databaseNow+` OR holder = ?) RETURNING holder, secret`, s.id, rand.Text(), length, from.Secret, s.id)
 	if err != nil {
 		return taken, err
@@ -53,7 +53,7 @@ func (s *Store) TakeLease(ctx context.Context, from Lease, length time.Duration)
 
 // ExtendLease has a lease last so long from now. It fails with ErrDeposed if another has taken it.
 func (s *Store) ExtendLease(ctx context.Context, held Lease, length time.Duration) error {
-	_, err := one[string](ctx, s.leases, `UPDATE lease SET expires_at = `+databaseNow+` + ? WHERE secret = ? RETURNING holder`, length, held.Secret)
+	_, err := queryOne[string](ctx, s.leases, `UPDATE lease SET expires_at = `+databaseNow+` + ? WHERE secret = ? RETURNING holder`, length, held.Secret)
 	if errors.Is(err, ErrNotFound) {
 		return ErrDeposed
 	}
@@ -72,7 +72,7 @@ func (s *Store) Enrol(ctx context.Context, self Dispatcher, memory time.Duration
 
 // Dispatchers returns those that were enrolled last, in order of id: as many as the user data of a node has room for.
 func (s *Store) Dispatchers(ctx context.Context) (found []Dispatcher, err error) {
-	rows, err := all[struct {
+	rows, err := queryAll[struct {
 		ID   string
 		Peer fromJSON[Dispatcher]
 	}](ctx, s.leases, `SELECT * FROM (SELECT id, peer FROM dispatchers ORDER BY seen_at DESC LIMIT 12) AS latest ORDER BY id`)

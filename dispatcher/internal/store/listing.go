@@ -108,19 +108,19 @@ func idsIn(runs []run, most int) (ids []container.ID) {
 func sift(t tx, f api.Filter, ids []container.ID) (matches []run, err error) {
 	const labelled = `EXISTS (SELECT 1 FROM labels l WHERE l.group_id = c.group_id AND l.name || '' = ?` // by the index of groups
 	var c conditions
-	c.and(`c.id %s AND g.id = c.group_id AND (ended_at = 0 OR ended_at >= ?)`, nanosOf(f.EndedSince))
-	c.and(`CAST(? AS BIGINT) IN (0, g.id + 0) AND ? IN ('', owner || '') AND `+namePrefix, f.Group, f.Owner, f.NamePrefix, f.NamePrefix)
+	c.add(`c.id %s AND g.id = c.group_id AND (ended_at = 0 OR ended_at >= ?)`, nanosOf(f.EndedSince))
+	c.add(`CAST(? AS BIGINT) IN (0, g.id + 0) AND ? IN ('', owner || '') AND `+namePrefix, f.Group, f.Owner, f.NamePrefix, f.NamePrefix)
 	for name, value := range f.Labels {
-		c.and(labelled+` AND l.value = ?)`, name, value)
+		c.add(labelled+` AND l.value = ?)`, name, value)
 	}
 	for _, name := range f.LabelNames {
-		c.and(labelled+`)`, name)
+		c.add(labelled+`)`, name)
 	}
 	var (
 		id    int64
 		state string
 	)
-	for query := range withIDs(`SELECT c.id, state FROM containers c CROSS JOIN container_groups g`+c.where()+` ORDER BY c.id`, ids) {
+	for query := range withIDs(`SELECT c.id, state FROM containers c CROSS JOIN container_groups g`+c.clause()+` ORDER BY c.id`, ids) {
 		err = cmp.Or(err, each(t, query, c.args, []any{&id, &state}, func() {
 			if len(f.States) == 0 || slices.Contains(f.States, container.State(state)) {
 				matches = append(matches, run{container.ID(id), container.ID(id)})

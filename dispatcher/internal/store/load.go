@@ -21,7 +21,7 @@ func (s *Store) Lead(ctx context.Context, now time.Time) error {
 		if err := t.exec(`INSERT INTO cluster (identity) SELECT ? WHERE NOT EXISTS (SELECT 1 FROM cluster)`, newIdentity()); err != nil {
 			return err
 		}
-		if s.head, err = one[head](ctx, t, `UPDATE cluster SET term = term + 1 WHERE ? IN ('', (SELECT secret FROM lease)) RETURNING *`, s.secret); errors.Is(err, ErrNotFound) {
+		if s.head, err = queryOne[head](ctx, t, `UPDATE cluster SET term = term + 1 WHERE ? IN ('', (SELECT secret FROM lease)) RETURNING *`, s.secret); errors.Is(err, ErrNotFound) {
 			return ErrDeposed
 		} else if err != nil {
 			return err
@@ -49,7 +49,7 @@ func (s *Store) Load(ctx context.Context) (model.Stored, error) {
 	var h head
 	err := s.state.write(ctx, func(t tx) (err error) {
 		// Writing the row waits out any commit whose connection broke while it was under way.
-		if h, err = one[head](ctx, t, `UPDATE cluster SET term = term RETURNING *`); err != nil {
+		if h, err = queryOne[head](ctx, t, `UPDATE cluster SET term = term RETURNING *`); err != nil {
 			return err
 		}
 		if h.Term != s.head.Term {
@@ -73,7 +73,7 @@ func (s *Store) Load(ctx context.Context) (model.Stored, error) {
 }
 
 func loadPool(t tx, s *model.Stored) error {
-	nodes, err := all[nodeRow](t.ctx, t, selectLiveNodes)
+	nodes, err := queryAll[nodeRow](t.ctx, t, selectLiveNodes)
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func loadPool(t tx, s *model.Stored) error {
 			s.Pool.Damaged = append(s.Pool.Damaged, n.ID)
 		}
 	}
-	launches, err := all[struct {
+	launches, err := queryAll[struct {
 		Created nanos                         `db:"created_at"`
 		Secret  string                        `db:"secret"`
 		Request fromJSON[cloud.LaunchRequest] `db:"request"`
@@ -98,7 +98,7 @@ func loadPool(t tx, s *model.Stored) error {
 }
 
 func loadSizes(t tx, s *model.Stored) error {
-	sizes, err := all[struct {
+	sizes, err := queryAll[struct {
 		Type              string
 		Nominal, Reported fromJSON[container.Resources]
 	}](t.ctx, t, `SELECT type, nominal, reported FROM type_sizes`)
@@ -111,7 +111,7 @@ func loadSizes(t tx, s *model.Stored) error {
 }
 
 func loadUses(t tx, s *model.Stored) error {
-	uses, err := all[struct {
+	uses, err := queryAll[struct {
 		Owner string
 		Mean  float64
 		At    nanos
@@ -126,7 +126,7 @@ func loadCounts(t tx, s *model.Stored) (err error) {
 	s.Ended = map[container.State]int{}
 	for _, state := range container.States() {
 		if state.Ended() && err == nil {
-			s.Ended[state], err = one[int](t.ctx, t, `SELECT COUNT(*) FROM containers WHERE state = ?`, state)
+			s.Ended[state], err = queryOne[int](t.ctx, t, `SELECT COUNT(*) FROM containers WHERE state = ?`, state)
 		}
 	}
 	return err
@@ -134,7 +134,7 @@ func loadCounts(t tx, s *model.Stored) (err error) {
 
 func loadLatest(t tx, s *model.Stored) (err error) {
 	var menuErr error
-	s.Summary, err = summaryAt(t, forever)
-	s.UsableSizes, menuErr = menuAt(t, forever)
+	s.Summary, err = readSummary(t, forever)
+	s.UsableSizes, menuErr = readUsableSizes(t, forever)
 	return cmp.Or(err, menuErr)
 }

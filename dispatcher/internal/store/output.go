@@ -17,7 +17,7 @@ const piecesPerRead = 64
 func (s *Store) AppendOutput(ctx context.Context, a wire.Attempt, chunk wire.Chunk, keep container.Bytes) error {
 	const ofAttempt = ` WHERE container_id = ? AND attempt = ?`
 	err := s.output.write(ctx, func(t tx) error {
-		stored, err := one[int64](ctx, t, `SELECT COALESCE(MAX(ends_at), 0) FROM output`+ofAttempt, a.Container, a.Number)
+		stored, err := queryOne[int64](ctx, t, `SELECT COALESCE(MAX(ends_at), 0) FROM output`+ofAttempt, a.Container, a.Number)
 		if err != nil || chunk.End() <= stored {
 			return err
 		}
@@ -51,7 +51,7 @@ func notNull(data []byte) []byte {
 // Output returns some of what a container wrote after an offset of one
 // attempt, going on into later attempts. It returns nothing at the end.
 func (s *Store) Output(ctx context.Context, from wire.Attempt, offset int64) ([]api.Output, error) {
-	rows, err := all[struct {
+	rows, err := queryAll[struct {
 		Attempt int
 		End     int64 `db:"ends_at"`
 		Data    []byte

@@ -72,7 +72,7 @@ func TestPostgresReadsFewRowsWhateverItsStatisticsSay(t *testing.T) {
 	read := func() int {
 		_, err := f.state.writer.ExecContext(f.Context(), `SELECT pg_stat_force_next_flush()`)
 		f.must(err)
-		n, err := one[int](f.Context(), f.state.writer, `SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'containers'`)
+		n, err := queryOne[int](f.Context(), f.state.writer, `SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'containers'`)
 		f.must(err)
 		return n
 	}

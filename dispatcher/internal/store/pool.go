@@ -21,10 +21,10 @@ func (s *Store) Nodes(ctx context.Context) ([]api.Node, error) {
 		loads []load
 	)
 	err := s.state.read(ctx, func(t tx) (err error) {
-		if rows, err = all[nodeRow](ctx, t, selectLiveNodes); err != nil {
+		if rows, err = queryAll[nodeRow](ctx, t, selectLiveNodes); err != nil {
 			return err
 		}
-		loads, err = all[load](ctx, t, `SELECT c.node_id, COUNT(*) AS containers,
+		loads, err = queryAll[load](ctx, t, `SELECT c.node_id, COUNT(*) AS containers,
 			SUM(k.cpus) AS cpus, SUM(k.memory) AS memory, SUM(k.disk) AS disk, SUM(k.gpus) AS gpus
 			FROM containers c JOIN classes k ON k.id = c.class_id
 			WHERE c.state IN ('locked', 'running') AND c.node_id <> 0 GROUP BY c.node_id`)

@@ -58,7 +58,7 @@ func settingsAt(address string) (pq.Config, error) {
 
 // checkEncoding refuses a database that could not hold every user's text. SQL_ASCII keeps any bytes as they are.
 func checkEncoding(ctx context.Context, db sqlx.ExtContext) error {
-	encoding, err := one[string](ctx, db, `SHOW server_encoding`)
+	encoding, err := queryOne[string](ctx, db, `SHOW server_encoding`)
 	if err == nil && encoding != "UTF8" && encoding != "SQL_ASCII" {
 		return fmt.Errorf("its encoding is %s, which cannot hold all text; make one with createdb --encoding=UTF8 --template=template0", encoding)
 	}

@@ -17,7 +17,7 @@ type pruning struct {
 
 // Prune removes the history from before the cutoff, but for what explains a container that is still stored.
 func (s *Store) Prune(ctx context.Context, cutoff time.Time) error {
-	kept, err := one[struct {
+	kept, err := queryOne[struct {
 		Since nanos
 		Class int64
 	}](ctx, s.state.reader, `SELECT COALESCE((SELECT submitted_at FROM container_groups ORDER BY id LIMIT 1), last_step) AS since,
@@ -53,7 +53,7 @@ func prune(table, key, condition string, args ...any) pruning {
 // carryOut searches without the write lock, and takes it only to remove.
 func (s *Store) carryOut(ctx context.Context, p pruning) error {
 	for {
-		keys, err := all[int64](ctx, s.state.reader, p.find, append(p.args, keysPerPrune)...)
+		keys, err := queryAll[int64](ctx, s.state.reader, p.find, append(p.args, keysPerPrune)...)
 		if err != nil || len(keys) == 0 {
 			return err
 		}

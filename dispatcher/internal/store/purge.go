@@ -19,7 +19,7 @@ const (
 // had wholly ended before the cutoff and whose event log has all of them. It
 // returns the group to go on after, or 0 if no later one can have expired.
 func (s *Store) Expired(ctx context.Context, cutoff time.Time, after container.GroupID) (expired []model.Span, next container.GroupID, err error) {
-	rows, err := all[struct {
+	rows, err := queryAll[struct {
 		spanRow
 		Verdict string
 	}](ctx, s.state.reader, `SELECT id, first_id, last_id, CASE
@@ -44,7 +44,7 @@ func (s *Store) Expired(ctx context.Context, cutoff time.Time, after container.G
 func (s *Store) BeginPurge(ctx context.Context, runs []model.PurgeRun) (model.Purge, error) {
 	purge := model.Purge{Runs: runs, States: map[container.State]int{}}
 	for _, r := range runs {
-		counts, err := all[struct {
+		counts, err := queryAll[struct {
 			State container.State
 			Count int
 		}](ctx, s.state.reader, `SELECT state || '' AS state, COUNT(*) AS count FROM containers WHERE id BETWEEN ? AND ? GROUP BY 1`, r.First, r.Last)

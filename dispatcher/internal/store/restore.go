@@ -38,7 +38,7 @@ func Restore(ctx context.Context, postgresURL, dir, file string, takeOver bool, 
 		return kept, err
 	}
 	defer store.Close()
-	if used, err := one[int](ctx, store.state.reader, `SELECT COUNT(*) FROM cluster`); err != nil || used > 0 {
+	if used, err := queryOne[int](ctx, store.state.reader, `SELECT COUNT(*) FROM cluster`); err != nil || used > 0 {
 		return kept, cmp.Or(err, errors.New("the database is in use, or has been; restore into a new state_dir, or an empty PostgreSQL database"))
 	}
 	tables, err := tablesOf(ctx, backup)
@@ -81,16 +81,16 @@ func scratchCopy(file, dir string) (string, error) {
 
 // makeReady checks a copy of a backup, brings it up to date, and makes it what the new database is to be.
 func makeReady(ctx context.Context, backup *sqlx.DB, takeOver bool, now time.Time) (kept Keepsakes, err error) {
-	if verdict, err := one[string](ctx, backup, `PRAGMA quick_check(1)`); err != nil || verdict != "ok" {
+	if verdict, err := queryOne[string](ctx, backup, `PRAGMA quick_check(1)`); err != nil || verdict != "ok" {
 		return kept, fmt.Errorf("it is damaged, or is not a backup (%w)", cmp.Or(err, errors.New(verdict)))
 	}
-	if kept.TLSKey, err = one[[]byte](ctx, backup, `SELECT tls_key FROM backup`); err != nil {
+	if kept.TLSKey, err = queryOne[[]byte](ctx, backup, `SELECT tls_key FROM backup`); err != nil {
 		return kept, errors.New("it is not a file that berth backup wrote")
 	}
 	if err := cmp.Or(migrate(ctx, backup, stateSchema), migrate(ctx, backup, outputSchema)); err != nil {
 		return kept, err
 	}
-	dispatchers, err := all[struct{ Peer fromJSON[Dispatcher] }](ctx, backup, `DELETE FROM dispatchers RETURNING peer`)
+	dispatchers, err := queryAll[struct{ Peer fromJSON[Dispatcher] }](ctx, backup, `DELETE FROM dispatchers RETURNING peer`)
 	if err != nil {
 		return kept, err
 	}
@@ -116,8 +116,8 @@ func makeReady(ctx context.Context, backup *sqlx.DB, takeOver bool, now time.Tim
 
 // chargeForNodes records what the nodes had cost by the last step.
 func chargeForNodes(t tx) error {
-	then, err := one[nanos](t.ctx, t, `SELECT COALESCE(MAX(last_step), 0) FROM cluster`)
-	nodes, nodesErr := all[nodeRow](t.ctx, t, `SELECT * FROM nodes WHERE state <> 'terminated' AND instance_id <> ''`)
+	then, err := queryOne[nanos](t.ctx, t, `SELECT COALESCE(MAX(last_step), 0) FROM cluster`)
+	nodes, nodesErr := queryAll[nodeRow](t.ctx, t, `SELECT * FROM nodes WHERE state <> 'terminated' AND instance_id <> ''`)
 	for _, n := range nodes {
 		for _, c := range accounting.NodeCharges(new(n.record()), then.time()) {
 			err = cmp.Or(err, t.exec(`INSERT INTO `+chargeRows.columns()+` VALUES (?, '', 0, ?, ?, ?, ?)`, c.Kind, nanosOf(c.Began), nanosOf(c.Ended), c.Cost, c.CPUSeconds))

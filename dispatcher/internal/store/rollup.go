@@ -39,7 +39,7 @@ func (r chargeRow) within(since, until nanos) chargeRow {
 // their groups' labels. So it must come before those groups are purged.
 func (s *Store) RollUp(ctx context.Context, cutoff time.Time) error {
 	for {
-		ends, err := all[nanos](ctx, s.state.reader, `SELECT ended_at FROM charges WHERE ended_at < ? ORDER BY ended_at LIMIT ?`, nanosOf(cutoff), chargesPerRollUp)
+		ends, err := queryAll[nanos](ctx, s.state.reader, `SELECT ended_at FROM charges WHERE ended_at < ? ORDER BY ended_at LIMIT ?`, nanosOf(cutoff), chargesPerRollUp)
 		if err != nil || len(ends) == 0 {
 			return err
 		}
@@ -56,7 +56,7 @@ type rollupKey struct {
 }
 
 func rollUp(t tx, last nanos) error {
-	charges, err := all[chargeRow](t.ctx, t, `DELETE FROM charges WHERE ended_at <= ? RETURNING *`, last)
+	charges, err := queryAll[chargeRow](t.ctx, t, `DELETE FROM charges WHERE ended_at <= ? RETURNING *`, last)
 	if err != nil {
 		return err
 	}

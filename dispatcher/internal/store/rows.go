@@ -40,8 +40,8 @@ func (n nanos) time() time.Time {
 	return time.Unix(0, int64(n)).UTC()
 }
 
-// storable makes text from a node or a cloud fit a TEXT column of either database.
-func storable(text string) string {
+// sanitize makes text from a node or a cloud fit a TEXT column of either database.
+func sanitize(text string) string {
 	return strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", ""), "\ufffd")
 }
 
@@ -125,13 +125,13 @@ func (r nodeRow) record() worker.Record {
 		Created: r.Created.time(), Joined: r.Joined.time(), Since: r.Since.time()}
 }
 
-// A reasonRow is the reason and message columns of any table.
-type reasonRow struct {
+// A reasonColumns is the reason and message columns of any table.
+type reasonColumns struct {
 	Code    container.ReasonCode `db:"reason"`
 	Message string               `db:"message"`
 }
 
-func (r reasonRow) reason() container.Reason { return container.Reason(r) }
+func (r reasonColumns) reason() container.Reason { return container.Reason(r) }
 
 // inLine reports whether a container with this status has its reason in waits.
 func inLine(state container.State, own container.ReasonCode) bool {
@@ -142,7 +142,7 @@ type waitRow struct {
 	Class model.ClassID `db:"class_id"`
 	At    nanos         `db:"at"`
 	From  container.ID  `db:"from_id"`
-	reasonRow
+	reasonColumns
 }
 
 // conditions builds a WHERE clause.
@@ -151,8 +151,23 @@ type conditions struct {
 	args  []any
 }
 
-func (c *conditions) and(term string, args ...any) {
+func (c *conditions) add(term string, args ...any) {
 	c.terms, c.args = append(c.terms, term), append(c.args, args...)
 }
 
-func (c *conditions) where() string { return " WHERE " + strings.Join(c.terms, " AND ") }
+func (c *conditions) clause() string { return " WHERE " + strings.Join(c.terms, " AND ") }
+
+func blockStart(id container.ID) container.ID { return id - id%block }
+
+func firstOf[T any](rows []string) T {
+	var column fromJSON[T]
+	if len(rows) > 0 {
+		_ = column.Scan(rows[0]) // it never fails
+	}
+	return column.value
+}
+
+func queryJSON[T any](t tx, query string, args ...any) (T, error) {
+	rows, err := queryAll[string](t.ctx, t, query, args...)
+	return firstOf[T](rows), err
+}

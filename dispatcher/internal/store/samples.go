@@ -16,7 +16,7 @@ func (s *Store) AddSample(ctx context.Context, sample api.Sample, scales []Scale
 	return s.output.write(ctx, func(t tx) error {
 		for _, scale := range scales {
 			at := sample.At.Truncate(scale.Width)
-			rows, err := all[string](ctx, t, `SELECT sample FROM samples WHERE width = ? AND at = ?`, scale.Width, nanosOf(at))
+			rows, err := queryAll[string](ctx, t, `SELECT sample FROM samples WHERE width = ? AND at = ?`, scale.Width, nanosOf(at))
 			if err != nil {
 				return err
 			}
@@ -35,7 +35,7 @@ func (s *Store) AddSample(ctx context.Context, sample api.Sample, scales []Scale
 
 // Samples returns those of one width that overlap a span of time, in order.
 func (s *Store) Samples(ctx context.Context, width time.Duration, since, until time.Time) (samples []api.Sample, err error) {
-	rows, err := all[struct{ Sample fromJSON[api.Sample] }](ctx, s.output.reader, `SELECT sample FROM samples WHERE width = ? AND at > ? AND at < ? ORDER BY at`,
+	rows, err := queryAll[struct{ Sample fromJSON[api.Sample] }](ctx, s.output.reader, `SELECT sample FROM samples WHERE width = ? AND at > ? AND at < ? ORDER BY at`,
 		width, nanosOf(since.Add(-width)), nanosOf(until))
 	for _, row := range rows {
 		if !row.Sample.damaged {

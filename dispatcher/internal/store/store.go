@@ -54,7 +54,7 @@ type Store struct {
 // A database has one connection that writes, so its writers never collide.
 type database struct {
 	writer, reader *sqlx.DB
-	disk           *disk // nil for a backup
+	disk           *diskMonitor // nil for a backup
 }
 
 // Open opens the PostgreSQL database at the URL or, if that is empty, SQLite in
@@ -91,7 +91,7 @@ func (d *database) open(ctx context.Context, postgresURL, name, dir, schema stri
 		}
 		return sqlx.Open(sqlite, source+sqliteOptions)
 	}
-	d.disk = new(disk)
+	d.disk = new(diskMonitor)
 	if d.writer, err = connect("&_txlock=immediate"); err != nil {
 		return err
 	}

@@ -351,7 +351,7 @@ func tokens(f *fixture) {
 	got, err := f.Grant(f.Context(), token.Token)
 	f.must(err)
 	same(f, got, grant)
-	row, err := one[string](f.Context(), f.state.reader, `SELECT id || hash || owner || role FROM tokens`)
+	row, err := queryOne[string](f.Context(), f.state.reader, `SELECT id || hash || owner || role FROM tokens`)
 	f.must(err)
 	same(f, strings.Contains(row, token.Token), false)
 	f.must(f.RevokeToken(f.Context(), token.ID))
@@ -372,7 +372,7 @@ func TestSQLiteIsDurableAndPrivate(t *testing.T) {
 	f := &fixture{T: t, dir: t.TempDir()}
 	f.reopen()
 	for _, d := range []database{f.state, f.output} {
-		mode, err := one[string](t.Context(), d.writer, `SELECT journal_mode || ' ' || synchronous FROM pragma_journal_mode, pragma_synchronous`)
+		mode, err := queryOne[string](t.Context(), d.writer, `SELECT journal_mode || ' ' || synchronous FROM pragma_journal_mode, pragma_synchronous`)
 		f.must(err)
 		same(f, mode, "wal 2") // 2 is FULL
 	}

@@ -19,7 +19,7 @@ type Glance struct {
 
 // Glance returns one container, or ErrNotFound if there is none or it is not the owner's. No owner stands for any.
 func (s *Store) Glance(ctx context.Context, id container.ID, owner string) (Glance, error) {
-	return one[Glance](ctx, s.state.reader, `SELECT c.id, state, reason, outcome FROM containers c JOIN classes k ON k.id = c.class_id
+	return queryOne[Glance](ctx, s.state.reader, `SELECT c.id, state, reason, outcome FROM containers c JOIN classes k ON k.id = c.class_id
 		WHERE c.id = ? AND ? IN ('', k.owner)`, id, owner)
 }
 

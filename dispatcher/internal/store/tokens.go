@@ -31,12 +31,12 @@ func NewSecret() string { return "berth_" + strings.ToLower(rand.Text()) }
 
 // Grant returns what a secret entitles to, or ErrNotFound.
 func (s *Store) Grant(ctx context.Context, secret string) (api.Grant, error) {
-	return one[api.Grant](ctx, s.state.reader, `SELECT owner, role FROM tokens WHERE hash = ?`, hashOf(secret))
+	return queryOne[api.Grant](ctx, s.state.reader, `SELECT owner, role FROM tokens WHERE hash = ?`, hashOf(secret))
 }
 
 // Tokens returns the tokens in force, oldest first, without their secrets.
 func (s *Store) Tokens(ctx context.Context) ([]api.Token, error) {
-	rows, err := all[struct {
+	rows, err := queryAll[struct {
 		ID string
 		api.Grant
 		Created nanos `db:"created_at"`
@@ -51,7 +51,7 @@ func (s *Store) Tokens(ctx context.Context) ([]api.Token, error) {
 // RevokeToken ends a token at once, or fails with ErrNotFound.
 func (s *Store) RevokeToken(ctx context.Context, id string) error {
 	return s.state.write(ctx, func(t tx) error {
-		_, err := one[string](ctx, t, `DELETE FROM tokens WHERE id = ? RETURNING id`, storable(id))
+		_, err := queryOne[string](ctx, t, `DELETE FROM tokens WHERE id = ? RETURNING id`, sanitize(id))
 		return err
 	})
 }

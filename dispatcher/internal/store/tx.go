@@ -22,7 +22,7 @@ type tx struct {
 func (d database) write(ctx context.Context, f func(tx) error) error {
 	err := transact(ctx, d.writer, nil, f)
 	if d.disk != nil {
-		d.disk.note(err)
+		d.disk.record(err)
 	}
 	return err
 }
@@ -50,7 +50,7 @@ func (t tx) exec(query string, args ...any) error {
 }
 
 // one reads a single row, or fails with ErrNotFound.
-func one[T any](ctx context.Context, from sqlx.ExtContext, query string, args ...any) (T, error) {
+func queryOne[T any](ctx context.Context, from sqlx.ExtContext, query string, args ...any) (T, error) {
 	var row T
 	err := sqlx.GetContext(ctx, from, &row, from.Rebind(query), args...)
 	if errors.Is(err, sql.ErrNoRows) {
@@ -59,7 +59,7 @@ func one[T any](ctx context.Context, from sqlx.ExtContext, query string, args ..
 	return row, err
 }
 
-func all[T any](ctx context.Context, from sqlx.ExtContext, query string, args ...any) ([]T, error) {
+func queryAll[T any](ctx context.Context, from sqlx.ExtContext, query string, args ...any) ([]T, error) {
 	var rows []T
 	err := sqlx.SelectContext(ctx, from, &rows, from.Rebind(query), args...)
 	return rows, err
@@ -92,7 +92,7 @@ func among[ID ~int64](sorted []ID) string {
 // allOf is [all] for a query [withIDs].
 func allOf[T any, ID ~int64](t tx, query string, ids []ID) (rows []T, err error) {
 	for query := range withIDs(query, ids) {
-		more, err := all[T](t.ctx, t, query)
+		more, err := queryAll[T](t.ctx, t, query)
 		if rows = append(rows, more...); err != nil {
 			return nil, err
 		}

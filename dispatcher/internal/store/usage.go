@@ -109,7 +109,7 @@ func (l *ledger) addLive(c model.Charge, label string) {
 }
 
 func (l *ledger) addAttempts(t tx, now time.Time) error {
-	rows, err := all[struct {
+	rows, err := queryAll[struct {
 		Owner, Label string
 		CPUs         container.CPUs
 		Placed       nanos   `db:"placed_at"`
@@ -125,7 +125,7 @@ func (l *ledger) addAttempts(t tx, now time.Time) error {
 }
 
 func (l *ledger) addNodes(t tx, now time.Time) error {
-	rows, err := all[nodeRow](t.ctx, t, selectLiveNodes)
+	rows, err := queryAll[nodeRow](t.ctx, t, selectLiveNodes)
 	for _, row := range rows {
 		if row.Instance != "" {
 			for _, charge := range accounting.NodeCharges(new(row.record()), now) {
