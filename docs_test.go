@@ -113,7 +113,7 @@ func TestTheManualHasTheCodesOfTheCodeAndNoOthers(t *testing.T) {
 		}
 		return all
 	}
-	source, page := read(t, "lib/container/container.go")+read(t, "lib/container/remedy.go"), read(t, "docs/containers.md")
+	source, page := read(t, "lib/container/container.go")+read(t, "lib/container/fixes.go"), read(t, "docs/containers.md")
 	for kind, documented := range map[string][]string{
 		"ReasonCode":  find("(?m)^### `(.+)`$", read(t, "docs/runbook.md")),
 		"OutcomeCode": firstCells(page, "Outcome"),

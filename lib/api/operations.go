@@ -50,8 +50,8 @@ type PastStall struct {
 
 // Cloud is what holds calls to the cloud back just now.
 type Cloud struct {
-	Buckets []Bucket `json:"buckets"`
-	Bars    []Bar    `json:"bars"`
+	Buckets []Bucket  `json:"buckets"`
+	Bars    []Backoff `json:"bars"`
 }
 
 // A Bucket is one of the token buckets that calls are paid from.
@@ -63,8 +63,8 @@ type Bucket struct {
 	FullRate float64 `json:"full_rate"` // as it is set
 }
 
-// A Bar is offerings that are not launched for a while, since one of them was refused.
-type Bar struct {
+// A Backoff is offerings that are not launched for a while, since one of them was refused.
+type Backoff struct {
 	container.Reason
 	Offerings []string       `json:"offerings"`
 	Since     time.Time      `json:"since,omitzero"`      // the last refusal

@@ -110,13 +110,13 @@ const (
 	PreviousAttempt ReasonCode = "previous_attempt"
 	Unsatisfiable   ReasonCode = "unsatisfiable"
 	DispatcherDown  ReasonCode = "dispatcher_down"
-	SetAside        ReasonCode = "set_aside"
+	Quarantined     ReasonCode = "set_aside"
 )
 
 // ReasonCodes returns every reason that a container can have now.
 func ReasonCodes() []ReasonCode {
 	return []ReasonCode{Held, Dependency, Starting, NodeBooting, Launching, RateLimited, CloudThrottled, CloudQuota, CloudCapacity, CloudError,
-		BootFailing, MaxNodes, MaxCPUs, MaxCost, OwnerLimit, Reserved, PreviousAttempt, Unsatisfiable, SetAside}
+		BootFailing, MaxNodes, MaxCPUs, MaxCost, OwnerLimit, Reserved, PreviousAttempt, Unsatisfiable, Quarantined}
 }
 
 // An Outcome says how a container ended.

@@ -3,7 +3,7 @@ package container
 // NodesSilent is the code of a stall in which most nodes have fallen silent together. No container has it as its reason.
 const NodesSilent ReasonCode = "nodes_silent"
 
-var remedies = map[ReasonCode]string{
+var fixes = map[ReasonCode]string{
 	Held:            "let it go with berth release",
 	Dependency:      "supply what it waits for, or override that with berth release",
 	Starting:        "wait while bytes move; if none do, check the node's container engine and its way to the registry",
@@ -23,9 +23,9 @@ var remedies = map[ReasonCode]string{
 	PreviousAttempt: "find out why the instance does not end: berth decisions",
 	Unsatisfiable:   "change the settings as the message says, or cancel it",
 	DispatcherDown:  "start a dispatcher with berth serve",
-	SetAside:        "cancel it, and submit it again",
+	Quarantined:     "cancel it, and submit it again",
 	NodesSilent:     "check that nodes can reach advertise_url, and any proxy or firewall on the way",
 }
 
-// Remedy says what ends a wait for this reason. It is empty for a code that this version does not know.
-func (code ReasonCode) Remedy() string { return remedies[code] }
+// Fix says what ends a wait for this reason. It is empty for a code that this version does not know.
+func (code ReasonCode) Fix() string { return fixes[code] }
