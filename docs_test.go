@@ -1,7 +1,11 @@
 package berth_test
 
+// These tests keep the manual and the code in step. Whoever adds a setting, a request
+// field or a code must document it, and whoever removes one must take it out of the manual.
+
 import (
 	"os"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -12,43 +16,71 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-func read(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(text)
+const (
+	settingsPage   = "docs/settings.md"
+	ec2Page        = "docs/ec2.md"
+	containersPage = "docs/containers.md"
+	runbookPage    = "docs/runbook.md"
+)
+
+// A fieldTable is the part of the manual that documents the fields of one struct.
+type fieldTable struct {
+	page       string
+	heading    string // The heading of the table's first column.
+	structType reflect.Type
 }
 
-// expectFields requires the page to name each field of a struct, or else all that is inside it.
-func expectFields(t *testing.T, page, prefix string, of reflect.Type) {
-	for field := range of.Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		switch {
-		case name == "-", strings.Contains(read(t, page), "`"+prefix+name+"`"):
-		case field.Type.Kind() == reflect.Struct:
-			expectFields(t, page, prefix+name+".", field.Type)
-		default:
-			t.Errorf("%s does not name %s%s", page, prefix, name)
-		}
+func fieldTables() []fieldTable {
+	return []fieldTable{
+		{settingsPage, "Setting", reflect.TypeFor[config.Config]()},
+		{settingsPage, "Key", reflect.TypeFor[config.InstanceType]()},
+		{ec2Page, "Setting", reflect.TypeFor[config.EC2]()},
+		{containersPage, "Field", reflect.TypeFor[container.Request]()},
 	}
 }
 
 func TestTheManualNamesEverySettingFieldAndCode(t *testing.T) {
-	expectFields(t, "docs/settings.md", "", reflect.TypeFor[config.Config]())
-	expectFields(t, "docs/settings.md", "", reflect.TypeFor[config.InstanceType]())
-	expectFields(t, "docs/ec2.md", "", reflect.TypeFor[config.EC2]())
-	expectFields(t, "docs/containers.md", "", reflect.TypeFor[container.Request]())
-	manual := read(t, "docs/runbook.md") + read(t, "docs/containers.md")
-	codes := regexp.MustCompile(`(?:Code|State) += "(\w+)"`).FindAllStringSubmatch(read(t, "lib/container/container.go"), -1)
-	for _, code := range codes {
-		if !strings.Contains(manual, "`"+code[1]+"`") {
-			t.Errorf("the manual does not name %s", code[1])
+	for _, table := range fieldTables() {
+		for _, name := range undocumentedFields(read(t, table.page), "", table.structType) {
+			t.Errorf("%s does not name %s", table.page, name)
 		}
 	}
-	if len(codes) == 0 {
-		t.Error("no codes were found")
+
+	manual := read(t, runbookPage) + read(t, containersPage)
+	for _, typeName := range []string{"State", "ReasonCode", "OutcomeCode"} {
+		for _, code := range declaredCodes(t, typeName) {
+			if !strings.Contains(manual, "`"+code+"`") {
+				t.Errorf("the manual does not name the %s %s", typeName, code)
+			}
+		}
+	}
+}
+
+func TestEverySettingAndFieldInTheManualExists(t *testing.T) {
+	for _, table := range fieldTables() {
+		names := namesInFirstColumn(read(t, table.page), table.heading)
+		if len(names) == 0 {
+			t.Errorf("%s has no table of %s whose first column is headed %q", table.page, table.structType, table.heading)
+		}
+		for _, name := range names {
+			if !hasField(table.structType, name) {
+				t.Errorf("%s names %s, which %s does not have", table.page, name, table.structType)
+			}
+		}
+	}
+}
+
+func TestTheManualListsExactlyTheDeclaredCodes(t *testing.T) {
+	documentedCodes := map[string][]string{
+		"ReasonCode":  findAll("(?m)^### `(.+)`$", read(t, runbookPage)),
+		"OutcomeCode": namesInFirstColumn(read(t, containersPage), "Outcome"),
+	}
+	for typeName, documented := range documentedCodes {
+		slices.Sort(documented)
+		declared := declaredCodes(t, typeName)
+		if !slices.Equal(declared, documented) {
+			t.Errorf("the values of %s differ\nin the code:   %v\nin the manual: %v", typeName, declared, documented)
+		}
 	}
 }
 
@@ -60,67 +92,102 @@ func TestTheExampleSettingsAreValid(t *testing.T) {
 	}
 }
 
-// firstCells returns what is in backticks in the first column of the tables with a heading.
-func firstCells(page, heading string) (names []string) {
-	within := false
+// undocumentedFields returns the fields of a struct that a page does not name in backticks.
+// A nested struct counts as documented if the page names it, or names every field in it.
+func undocumentedFields(page, prefix string, structType reflect.Type) []string {
+	var missing []string
+	for field := range structType.Fields() {
+		name := jsonName(field)
+		if name == "-" || strings.Contains(page, "`"+prefix+name+"`") {
+			continue
+		}
+		if field.Type.Kind() == reflect.Struct {
+			missing = append(missing, undocumentedFields(page, prefix+name+".", field.Type)...)
+		} else {
+			missing = append(missing, prefix+name)
+		}
+	}
+	return missing
+}
+
+// hasField reports whether a struct has the field with a dotted path such as "pool.max_nodes".
+func hasField(structType reflect.Type, path string) bool {
+	first, rest, nested := strings.Cut(path, ".")
+	for field := range structType.Fields() {
+		if jsonName(field) != first {
+			continue
+		}
+		if !nested {
+			return true
+		}
+		return field.Type.Kind() == reflect.Struct && hasField(field.Type, rest)
+	}
+	return false
+}
+
+func jsonName(field reflect.StructField) string {
+	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	return name
+}
+
+// declaredCodes returns the sorted values of the constants of one type in lib/container.
+// Reflection cannot list constants, so it searches the source for `Name TypeName = "value"`.
+func declaredCodes(t *testing.T, typeName string) []string {
+	t.Helper()
+	files, err := filepath.Glob("lib/container/*.go")
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	var codes []string
+	for _, file := range files {
+		codes = append(codes, findAll(typeName+` += "(\w+)"`, read(t, file))...)
+	}
+	if len(codes) == 0 {
+		t.Fatalf("lib/container declares no constants of type %s", typeName)
+	}
+	slices.Sort(codes)
+	return codes
+}
+
+// namesInFirstColumn returns whatever is in backticks in the first column of the Markdown
+// tables whose first column has the given heading.
+func namesInFirstColumn(page, heading string) []string {
+	var names []string
+	inTable := false
 	for line := range strings.Lines(page) {
 		cells := strings.Split(line, "|")
-		if within = len(cells) > 2 && (within || strings.TrimSpace(cells[1]) == heading); within {
-			for _, match := range regexp.MustCompile("`([^`]+)`").FindAllStringSubmatch(cells[1], -1) {
-				names = append(names, match[1])
-			}
+		isTableRow := len(cells) > 2
+		if !isTableRow {
+			inTable = false
+			continue
+		}
+
+		firstCell := strings.TrimSpace(cells[1])
+		if firstCell == heading {
+			inTable = true
+		}
+		if inTable {
+			names = append(names, findAll("`([^`]+)`", firstCell)...)
 		}
 	}
 	return names
 }
 
-func hasField(of reflect.Type, path string) bool {
-	first, rest, nested := strings.Cut(path, ".")
-	for field := range of.Fields() {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name == first {
-			return !nested || field.Type.Kind() == reflect.Struct && hasField(field.Type, rest)
-		}
+// findAll returns the first capture group of every match of a regular expression.
+func findAll(pattern, text string) []string {
+	var found []string
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		found = append(found, match[1])
 	}
-	return false
+	return found
 }
 
-func TestEverySettingAndFieldInTheManualExists(t *testing.T) {
-	for _, table := range []struct {
-		page, heading string
-		of            reflect.Type
-	}{
-		{"docs/settings.md", "Setting", reflect.TypeFor[config.Config]()},
-		{"docs/settings.md", "Key", reflect.TypeFor[config.InstanceType]()},
-		{"docs/ec2.md", "Setting", reflect.TypeFor[config.EC2]()},
-		{"docs/containers.md", "Field", reflect.TypeFor[container.Request]()},
-	} {
-		names := firstCells(read(t, table.page), table.heading)
-		if len(names) == 0 {
-			t.Errorf("%s has no table of %s", table.page, table.of)
-		}
-		for _, name := range names {
-			if !hasField(table.of, name) {
-				t.Errorf("%s names %s, which %s does not have", table.page, name, table.of)
-			}
-		}
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
 	}
-}
-
-func TestTheManualHasTheCodesOfTheCodeAndNoOthers(t *testing.T) {
-	find := func(pattern, text string) (all []string) {
-		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
-			all = append(all, match[1])
-		}
-		return all
-	}
-	source, page := read(t, "lib/container/container.go")+read(t, "lib/container/fixes.go"), read(t, "docs/containers.md")
-	for kind, documented := range map[string][]string{
-		"ReasonCode":  find("(?m)^### `(.+)`$", read(t, "docs/runbook.md")),
-		"OutcomeCode": firstCells(page, "Outcome"),
-	} {
-		declared := slices.Sorted(slices.Values(find(kind+` += "(\w+)"`, source)))
-		if slices.Sort(documented); len(declared) == 0 || !slices.Equal(declared, documented) {
-			t.Errorf("of %s, the code has\n%v\nand the manual\n%v", kind, declared, documented)
-		}
-	}
+	return string(text)
 }

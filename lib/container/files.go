@@ -1,161 +1,84 @@
 package container
 
 import (
-	"cmp"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
-
-	"github.com/berth-dispatch/berth/lib/document"
-)
-
-const (
-	maxStagedCount   = 100_000
-	maxExecutorCount = 256
-	maxURLBytes      = 8192
 )
 
 // An Input is a file or a folder that is put in place before a container starts.
+// The container gets a copy, which it may change. Set exactly one of URL and Content.
 type Input struct {
-	URL     string  `json:"url,omitzero"` // see [WithIndex]
-	Path    string  `json:"path"`
-	Content *string `json:"content,omitzero"` // instead of a URL
+	// URL is where to fetch it from: an absolute path on the dispatcher's machine, or
+	// a file://, s3://, http:// or https:// URL. It must be within storage.allow, and
+	// may contain {index}: see [WithIndex].
+	URL string `json:"url,omitzero"`
+
+	// Path is the absolute path at which the container sees it.
+	Path string `json:"path"`
+
+	// Content is the text of the file. It is a pointer so that an empty file can be given.
+	Content *string `json:"content,omitzero"`
 }
 
 // An Output is a file or a folder that is stored once a container has run.
 type Output struct {
-	Path string `json:"path"` // one that ends in a slash is a folder that is there from the start
-	URL  string `json:"url"`  // see [WithIndex]
-	// PathPrefix makes Path a pattern. Each match goes under URL, less this prefix.
+	// Path is the absolute path in the container. If it ends in a slash it is a
+	// folder, and exists when the container starts. So does a path such as /out:
+	// see [Request.FilesAt].
+	Path string `json:"path"`
+
+	// URL is where to store it: an absolute path on the dispatcher's machine, or a
+	// file:// or s3:// URL. It must be within storage.allow, and may contain {index}:
+	// see [WithIndex]. Files with the same names are replaced, and others are left.
+	URL string `json:"url"`
+
+	// PathPrefix makes Path a pattern, with *, ?, [a-z], ** and {a,b}. It must be the
+	// start of Path. Each match is stored under URL, with this prefix removed.
 	PathPrefix string `json:"path_prefix,omitzero"`
-	Optional   bool   `json:"optional,omitzero"`
+
+	// Optional means that it is not an error if the output is missing.
+	Optional bool `json:"optional,omitzero"`
 }
 
-// An Executor is one of several commands that a container runs in turn, on the same files.
-type Executor struct {
-	Image       string            `json:"image,omitzero"`
-	Command     []string          `json:"command" form:"command"` // it replaces the image's entry point
-	Env         map[string]string `json:"env,omitempty"`
-	Workdir     string            `json:"workdir,omitzero"`
-	Stdin       string            `json:"stdin,omitzero"`
-	Stdout      string            `json:"stdout,omitzero"`
-	Stderr      string            `json:"stderr,omitzero"`
-	IgnoreError bool              `json:"ignore_error,omitzero"`
-}
-
-// Commands returns the request's executors, or else its one command as an executor.
-func (r *Request) Commands() []Executor {
-	if len(r.Executors) > 0 {
-		return r.Executors
-	}
-	return []Executor{{Image: r.Image, Command: r.Command, Env: r.Env, Workdir: r.Workdir}}
-}
-
-// FilesAt returns the inputs and outputs of the container with an index. An output
-// directly under the root, with no dot in its name, is a folder. A TES task's are as it gave them.
+// FilesAt returns the inputs and outputs of the container with the given index,
+// with {index} filled in. It does not change the request.
+//
+// An output directly under the root with no dot in its name, such as /out, is taken
+// for a folder and gets a final slash. The files of a TES task are returned exactly
+// as the task gave them.
 func (r *Request) FilesAt(index int) ([]Input, []Output) {
 	if r.Task != "" {
 		return r.Inputs, r.Outputs
 	}
-	inputs, outputs := slices.Clone(r.Inputs), slices.Clone(r.Outputs)
+
+	inputs := slices.Clone(r.Inputs)
 	for i := range inputs {
 		inputs[i].URL = WithIndex(inputs[i].URL, index)
 	}
+
+	outputs := slices.Clone(r.Outputs)
 	for i := range outputs {
 		out := &outputs[i]
-		if out.URL = WithIndex(out.URL, index); path.Dir(out.Path) == "/" && path.Ext(out.Path) == "" && out.PathPrefix == "" {
-			out.Path += "/" // such as /out
+		out.URL = WithIndex(out.URL, index)
+		if out.isTopLevelFolder() {
+			out.Path += "/"
 		}
 	}
 	return inputs, outputs
 }
 
-func (r *Request) checkCommands() *document.Error {
-	if len(r.Executors) == 0 {
-		return r.Commands()[0].check()
-	}
-	if len(r.Command)+len(r.Env) > 0 || r.Image != "" || r.Workdir != "" {
-		return document.Errorf("executors", "each has its own image, command, env and workdir; remove those of the request")
-	}
-	return checkEach("executors", r.Executors, maxExecutorCount, Executor.check)
+// isTopLevelFolder reports whether the output is like /out: directly under the root,
+// with no extension, and not a pattern.
+func (out Output) isTopLevelFolder() bool {
+	return path.Dir(out.Path) == "/" && path.Ext(out.Path) == "" && out.PathPrefix == ""
 }
 
-func (e Executor) check() *document.Error {
-	if len(e.Command) == 0 || e.Command[0] == "" {
-		return document.Errorf("command", `required; give the program and its arguments, as in ["echo", "hello"]`)
-	}
-	return cmp.Or(checkImage(e.Image), checkCommand(e.Command), checkPairs("env", e.Env, maxWordBytes), checkAbsolute("workdir", e.Workdir),
-		checkStream("stdin", e.Stdin), checkStream("stdout", e.Stdout), checkStream("stderr", e.Stderr))
-}
-
-func (r *Request) checkFiles() *document.Error {
-	return cmp.Or(
-		checkEach("inputs", r.Inputs, maxStagedCount, Input.check),
-		checkEach("outputs", r.Outputs, maxStagedCount, Output.check),
-		checkEach("volumes", r.Volumes, maxFileCount, func(volume string) *document.Error { return checkPlace("", volume) }),
-	)
-}
-
-func (in Input) check() *document.Error {
-	if (in.URL == "") == (in.Content == nil) {
-		return document.Errorf("url", "give either a url or content")
-	}
-	return cmp.Or(checkText("url", in.URL, maxURLBytes), checkPlace("path", in.Path))
-}
-
-func (out Output) check() *document.Error {
-	switch {
-	case out.URL == "":
-		return document.Errorf("url", "required; say where it is to be stored")
-	case out.PathPrefix == "" && strings.ContainsAny(out.Path, "*?"):
-		return document.Errorf("path_prefix", "required, since the path has a wildcard; give the part of each match to leave out of its URL")
-	case !strings.HasPrefix(out.Path, out.PathPrefix):
-		return document.Errorf("path_prefix", "%q is not the start of the path, %q", out.PathPrefix, out.Path)
-	case strings.Contains(out.PathPrefix, `\`):
-		return document.Errorf("path_prefix", "%q has a backslash; brackets need none here, and a folder whose name has one cannot be a prefix", out.PathPrefix)
-	}
-	return cmp.Or(checkText("url", out.URL, maxURLBytes), checkPlace("path", out.Path))
-}
-
-func checkAbsolute(field, name string) *document.Error {
-	if name != "" && !path.IsAbs(name) {
-		return document.Errorf(field, "%q is not an absolute path; begin it with /", name)
-	}
-	return checkText(field, name, maxPathBytes)
-}
-
-func checkStream(field, name string) *document.Error {
-	if name == "" {
-		return nil
-	}
-	return checkPlace(field, name)
-}
-
-// CanStage reports whether a file can be put at an absolute path of a container: whether that is not the system's own.
+// CanStage reports whether an input, an output or a volume may be at the given
+// absolute path in a container. The root itself, and everything under /proc, /sys
+// and /dev, belongs to the system and may not be used.
 func CanStage(name string) bool {
-	top, _, _ := strings.Cut(path.Clean("/" + name)[1:], "/")
+	belowRoot := path.Clean("/" + name)[1:]
+	top, _, _ := strings.Cut(belowRoot, "/")
 	return top != "" && top != "proc" && top != "sys" && top != "dev"
-}
-
-func checkPlace(field, name string) *document.Error {
-	switch {
-	case name == "":
-		return document.Errorf(field, "required; give an absolute path in the container")
-	case path.IsAbs(name) && !CanStage(name):
-		return document.Errorf(field, "%q is the system's own; name something else, such as /data", name)
-	}
-	return checkAbsolute(field, name)
-}
-
-func checkEach[T any](field string, items []T, most int, check func(T) *document.Error) *document.Error {
-	if len(items) > most {
-		return document.Errorf(field, "there are %d; the most is %d", len(items), most)
-	}
-	for i, item := range items {
-		if problem := check(item); problem != nil {
-			return problem.Under(fmt.Sprintf("%s[%d]", field, i))
-		}
-	}
-	return nil
 }

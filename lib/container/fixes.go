@@ -1,31 +1,60 @@
 package container
 
-// NodesSilent is the code of a stall in which most nodes have fallen silent together. No container has it as its reason.
-const NodesSilent ReasonCode = "nodes_silent"
+// Fix says what a person can do to end a wait for this reason. The text begins
+// with a lower-case verb and has no full stop, so that it can be part of a longer
+// sentence. It is empty for a code that this version does not know.
+func (code ReasonCode) Fix() string {
+	switch code {
+	case Held:
+		return "release the container with berth release"
+	case Dependency:
+		return "provide what the container waits for (another container, a file or a gate), " +
+			"or skip its dependencies with berth release"
+	case Starting:
+		return "wait while bytes move; if none do, check the node's container engine and its way to the registry"
+	case PreviousAttempt:
+		return "find out why the instance does not end: berth decisions"
+	case Unsatisfiable:
+		return "add a type that fits the container to instance_types, or raise its owner's max_cpus if it needs " +
+			"more than that; otherwise cancel it with berth cancel"
+	case Quarantined:
+		return "cancel the container and submit it again, then check the database's disk for damage"
 
-var fixes = map[ReasonCode]string{
-	Held:            "let it go with berth release",
-	Dependency:      "supply what it waits for, or override that with berth release",
-	Starting:        "wait while bytes move; if none do, check the node's container engine and its way to the registry",
-	Launching:       "wait for the cloud's answer; if none comes, see berth decisions, and berth cloud check",
-	NodeBooting:     "wait for the node; pool.min_idle keeps some ready",
-	RateLimited:     "raise the limit that the message names",
-	CloudThrottled:  "lower cloud.rate_limits to what the account allows, or ask the cloud for more",
-	CloudQuota:      "raise the quota that the message names; if it is one of vCPUs, types of another family would serve too",
-	CloudCapacity:   "add other types to instance_types, or other subnets",
-	CloudError:      "see what the cloud answers: berth decisions, and berth cloud check",
-	BootFailing:     "read a node's log, and check that nodes can reach advertise_url: berth cloud check",
-	MaxNodes:        "wait for a slot, or raise pool.max_nodes",
-	MaxCPUs:         "wait for a slot, or raise pool.max_cpus",
-	MaxCost:         "wait for a slot, or raise pool.max_cost_per_hour",
-	OwnerLimit:      "wait for the owner's other work, or raise its max_cpus",
-	Reserved:        "wait for the larger container to start, or raise the limit that keeps the pool from growing",
-	PreviousAttempt: "find out why the instance does not end: berth decisions",
-	Unsatisfiable:   "change the settings as the message says, or cancel it",
-	DispatcherDown:  "start a dispatcher with berth serve",
-	Quarantined:     "cancel it, and submit it again",
-	NodesSilent:     "check that nodes can reach advertise_url, and any proxy or firewall on the way",
+	case Launching:
+		return "wait for the cloud's answer; if none comes, see berth decisions, and berth cloud check"
+	case NodeBooting:
+		return "wait for the node to boot; to keep nodes ready in advance, raise pool.min_idle"
+	case RateLimited:
+		return "raise the limit that the message names"
+
+	case CloudThrottled:
+		return "lower cloud.rate_limits to what the account allows, or ask the cloud for more"
+	case CloudQuota:
+		return "raise the quota that the message names; if it is one of vCPUs, types of another family would serve too"
+	case CloudCapacity:
+		return "add other types to instance_types, or other subnets"
+	case CloudError:
+		return "see what the cloud answers: berth decisions, and berth cloud check"
+	case BootFailing:
+		return "read a node's log, and check that nodes can reach advertise_url: berth cloud check"
+
+	case MaxNodes:
+		return "wait for running containers to finish, or raise pool.max_nodes"
+	case MaxCPUs:
+		return "wait for running containers to finish, or raise pool.max_cpus"
+	case MaxCost:
+		return "wait for running containers to finish, or raise pool.max_cost_per_hour"
+	case OwnerLimit:
+		return "wait for the owner's other containers to finish, or raise that owner's max_cpus under owners"
+	case Reserved:
+		return "wait for the larger container at the front of the queue to start, or let the pool grow by raising " +
+			"whichever of pool.max_nodes, pool.max_cpus and pool.max_cost_per_hour it has reached"
+
+	case DispatcherDown:
+		return "start a dispatcher with berth serve"
+	case NodesSilent:
+		return "check that nodes can reach advertise_url, and any proxy or firewall on the way"
+	default:
+		return ""
+	}
 }
-
-// Fix says what ends a wait for this reason. It is empty for a code that this version does not know.
-func (code ReasonCode) Fix() string { return fixes[code] }

@@ -1,185 +1,179 @@
 package container
 
-import (
-	"cmp"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
-
-	"github.com/distribution/reference"
-
-	"github.com/berth-dispatch/berth/lib/document"
-)
-
-// MaxCount is the most containers that one submission may make.
+// MaxCount is the largest number of containers that one submission may make,
+// counted over all of its requests.
 const MaxCount = 1_000_000
 
-const (
-	maxNameBytes  = 1024        // of a name, an owner, or a label's key or value
-	maxWordBytes  = 128<<10 - 1 // what Linux lets one argument or variable take
-	maxLabelCount = 256
-	maxPathBytes  = 2048
-	maxFileCount  = 256
-)
-
-// A Request asks for one group of like containers. Only Command is required.
+// A Request asks for one group of containers that differ only in their index.
+//
+// Only Command (or Executors) is required. A field that is left at its zero value
+// takes its default. For Resources, Arch, Spot, Timeout and MaxAttempts the
+// operator chooses that default, in the defaults setting of the owner or of the
+// cluster.
 type Request struct {
-	Name        string            `json:"name,omitzero"`
-	Image       string            `json:"image,omitzero"`
-	Command     []string          `json:"command,omitempty" form:"command"`
-	Env         map[string]string `json:"env,omitempty"`
-	Workdir     string            `json:"workdir,omitzero"`
-	Resources   Resources         `json:"resources,omitzero"`
-	Arch        Arch              `json:"arch,omitzero" form:"keyword"`
-	Count       int               `json:"count,omitzero" check:"positive"`
-	FirstIndex  int               `json:"first_index,omitzero"`
-	Priority    int               `json:"priority,omitzero"` // higher goes first
-	Spot        *bool             `json:"spot,omitzero"`
-	Timeout     Duration          `json:"timeout,omitzero" check:"positive"` // from the start of the process
-	MaxAttempts int               `json:"max_attempts,omitzero" check:"positive"`
-	Labels      map[string]string `json:"labels,omitempty"`
-	Owner       string            `json:"owner,omitzero"` // only an admin may name another
-	Hold        bool              `json:"hold,omitzero"`
+	// Name is for people to recognise the containers by. It need not be unique,
+	// unless another request in the same submission names it in After or AfterEach.
+	Name string `json:"name,omitzero"`
 
-	// After and AfterEach take ids of the owner's containers or groups, or names of requests in the same submission.
-	After     []string `json:"after,omitempty"`
-	AfterEach string   `json:"after_each,omitzero"` // each index waits for the same index of this
-	WaitFor   []string `json:"wait_for,omitempty"`  // files or S3 objects; see [WithIndex]
-	Gate      string   `json:"gate,omitzero"`       // a script that the settings name
-	EventLog  string   `json:"event_log,omitzero"`  // a file that gets each change of state
+	// Image is the container image, such as "ubuntu:24.04". Its entry point is kept,
+	// as with docker run. Without an image the command runs as a plain process on
+	// the node, if the cluster's runtime setting allows that.
+	Image string `json:"image,omitzero"`
 
-	Inputs    []Input    `json:"inputs,omitempty"`
-	Outputs   []Output   `json:"outputs,omitempty"`
-	Volumes   []string   `json:"volumes,omitempty"`   // folders that begin empty, and that executors share
-	Executors []Executor `json:"executors,omitempty"` // instead of Image, Command, Env and Workdir
-	Zones     []string   `json:"zones,omitempty"`     // it runs only in these
+	// Command is the program and its arguments. No shell reads it, so to expand
+	// variables or wildcards, write {"sh", "-c", "..."}.
+	Command []string `json:"command,omitempty" form:"command"`
 
-	// Task is the TES task that the request was made from, if any. The server alone sets it.
+	// Env holds environment variables, in addition to the image's. berth also sets
+	// BERTH_CONTAINER_ID, BERTH_INDEX and BERTH_ATTEMPT.
+	Env map[string]string `json:"env,omitempty"`
+
+	// Workdir is the absolute path in which the command starts. The default is the image's.
+	Workdir string `json:"workdir,omitzero"`
+
+	// Resources is what each container reserves on its node. Unless the operator has
+	// changed the defaults, that is one CPU and 512MiB of memory.
+	Resources Resources `json:"resources,omitzero"`
+
+	// Arch is the processor architecture. Unless the operator has set a default, it
+	// is amd64 on EC2, and the dispatcher's own elsewhere.
+	Arch Arch `json:"arch,omitzero" form:"keyword"`
+
+	// Count is how many containers to make, up to [MaxCount]. The default is 1.
+	Count int `json:"count,omitzero" check:"positive"`
+
+	// FirstIndex is the index of the first container, and the others count up from
+	// it. Each container finds its index in BERTH_INDEX. It must not be negative.
+	FirstIndex int `json:"first_index,omitzero"`
+
+	// Priority orders the containers of one owner: a higher one starts first. It may
+	// be negative, and does not affect the fair share between owners.
+	Priority int `json:"priority,omitzero"`
+
+	// Spot says whether the containers may run on spot instances, which are cheaper
+	// but which the cloud can take back. Nil takes the default, which is false unless
+	// the operator has changed it.
+	Spot *bool `json:"spot,omitzero"`
+
+	// Timeout is how long a container may run, counted from the start of its process.
+	// Time spent waiting does not count. Unless the operator has set a default, there
+	// is no timeout.
+	Timeout Duration `json:"timeout,omitzero" check:"positive"`
+
+	// MaxAttempts is how many attempts may be lost to node failures before the
+	// container fails with [OutcomeAttemptsExhausted]. A command that exits with an
+	// error is never retried. Unless the operator has changed the default, it is 3.
+	MaxAttempts int `json:"max_attempts,omitzero" check:"positive"`
+
+	// Labels are names and values by which to list, change and account for
+	// containers. [CheckLabels] gives the rules.
+	Labels map[string]string `json:"labels,omitempty"`
+
+	// Owner is whom the containers belong to, for access, fair share and cost. The
+	// default is the owner of the caller's token. Only an admin may name another.
+	Owner string `json:"owner,omitzero"`
+
+	// Hold keeps the containers [Pending] until someone releases them.
+	Hold bool `json:"hold,omitzero"`
+
+	// After lists what must be [Complete] before the containers start. Each entry is
+	// the id of one of the same owner's containers or groups, or the Name of a request
+	// in the same submission. If one of them fails or is cancelled, the containers that
+	// wait for it end with [OutcomeDependencyFailed].
+	After []string `json:"after,omitempty"`
+
+	// AfterEach names one group, in the same way as After. Each container waits only
+	// for the container of that group that has the same index.
+	AfterEach string `json:"after_each,omitzero"`
+
+	// WaitFor lists files or S3 objects that must exist before a container starts.
+	// They must be within storage.allow, and may contain {index}: see [WithIndex].
+	WaitFor []string `json:"wait_for,omitempty"`
+
+	// Gate is the name of a script in the dependencies.gates setting. The dispatcher
+	// runs it repeatedly, and a container may start once the script prints its index.
+	Gate string `json:"gate,omitzero"`
+
+	// EventLog is a file on the dispatcher's machine, within storage.allow. Each
+	// change of a container's state is appended to it as a line of JSON.
+	EventLog string `json:"event_log,omitzero"`
+
+	// Inputs are put in place before a container starts.
+	Inputs []Input `json:"inputs,omitempty"`
+
+	// Outputs are stored after a container has run, even if it failed, but not if it
+	// was cancelled.
+	Outputs []Output `json:"outputs,omitempty"`
+
+	// Volumes are the absolute paths of folders that begin empty, and that a
+	// container's executors share.
+	Volumes []string `json:"volumes,omitempty"`
+
+	// Executors are several commands that each container runs one after another.
+	// With them, Image, Command, Env and Workdir must be empty.
+	Executors []Executor `json:"executors,omitempty"`
+
+	// Zones are the only zones or regions in which the containers may run, such as
+	// "us-east-1a" or "us-east-1". Empty means anywhere.
+	Zones []string `json:"zones,omitempty"`
+
+	// Task is the GA4GH TES task that the request was made from, if any. Only the
+	// server sets it; a client's value is never sent.
 	Task string `json:"-"`
 }
 
-// Depends reports whether the request waits for anything but a node.
+// An Executor is one of several commands that a container runs one after another.
+// They see the same inputs, outputs and volumes, and share one [Request.Timeout].
+type Executor struct {
+	// Image is the container image, as in [Request.Image].
+	Image string `json:"image,omitzero"`
+
+	// Command is the program and its arguments, and is required. Unlike
+	// [Request.Command], it replaces the image's entry point.
+	Command []string `json:"command" form:"command"`
+
+	// Env holds environment variables, as in [Request.Env].
+	Env map[string]string `json:"env,omitempty"`
+
+	// Workdir is the absolute path in which the command starts. The default is the image's.
+	Workdir string `json:"workdir,omitzero"`
+
+	// Stdin is the absolute path of a file to read standard input from. It must be
+	// one of the container's own files, such as an input, and not part of the image.
+	Stdin string `json:"stdin,omitzero"`
+
+	// Stdout is the absolute path of a file to write standard output to. If it is
+	// set, only the last 10KiB reach the container's log, when the executor ends.
+	Stdout string `json:"stdout,omitzero"`
+
+	// Stderr is the same as Stdout, for standard error.
+	Stderr string `json:"stderr,omitzero"`
+
+	// IgnoreError lets the container go on if this command exits with an error.
+	IgnoreError bool `json:"ignore_error,omitzero"`
+}
+
+// Commands returns the request's executors. For a request that has none it returns
+// the request's own command as a single executor, so the result is never empty.
+func (r *Request) Commands() []Executor {
+	if len(r.Executors) > 0 {
+		return r.Executors
+	}
+	return []Executor{{Image: r.Image, Command: r.Command, Env: r.Env, Workdir: r.Workdir}}
+}
+
+// Depends reports whether the request waits for other containers, for files or for a gate.
 func (r *Request) Depends() bool {
-	return len(r.After)+len(r.WaitFor) > 0 || r.AfterEach != "" || r.Gate != ""
+	return len(r.After) > 0 || r.AfterEach != "" || len(r.WaitFor) > 0 || r.Gate != ""
 }
 
-// Needs returns what the request asks of a node.
+// Needs returns what each of the request's containers needs from a node. It does
+// not fill in defaults.
 func (r *Request) Needs() Needs {
-	return Needs{Resources: r.Resources, Arch: r.Arch, Spot: r.Spot != nil && *r.Spot, Zones: ZonesOf(r.Zones)}
-}
-
-// Check returns the first thing that is wrong with the request in itself,
-// whatever the cluster, or nil.
-func (r *Request) Check() *document.Error {
-	switch {
-	case r.Count < 0 || r.Count > MaxCount:
-		return document.Errorf("count", "must be from 1 to %d; split the work into several submissions", MaxCount)
-	case r.FirstIndex < 0:
-		return document.Errorf("first_index", "must be 0 or more")
-	case r.Resources.GPUs < 0:
-		return document.Errorf("resources.gpus", "must be 0 or more")
+	return Needs{
+		Resources: r.Resources,
+		Arch:      r.Arch,
+		Spot:      r.Spot != nil && *r.Spot,
+		Zones:     ZonesOf(r.Zones),
 	}
-	return cmp.Or(
-		r.checkCommands(),
-		r.Arch.Check("arch"),
-		CheckName("name", r.Name),
-		CheckName("owner", r.Owner),
-		r.checkFiles(),
-		checkEach("zones", r.Zones, maxFileCount, checkZone),
-		CheckLabels(r.Labels),
-		r.checkDependencies(),
-		checkText("event_log", r.EventLog, maxPathBytes),
-	)
-}
-
-func (r *Request) checkDependencies() *document.Error {
-	if len(r.WaitFor) > maxFileCount {
-		return document.Errorf("wait_for", "there are %d; the most is %d", len(r.WaitFor), maxFileCount)
-	}
-	for i, name := range r.After {
-		if problem := CheckName("", name); problem != nil || name == "" {
-			return cmp.Or(problem, document.Errorf("", "must not be empty")).Under(fmt.Sprintf("after[%d]", i))
-		}
-	}
-	for i, name := range r.WaitFor {
-		problem := checkText("", name, maxPathBytes)
-		if strings.Contains(strings.ToLower(WithIndex(name, 0)), "{index") {
-			problem = document.Errorf("", "%q has a field that berth does not know; write {index}, or {index:04} to pad it with zeros", name)
-		}
-		if problem != nil {
-			return problem.Under(fmt.Sprintf("wait_for[%d]", i))
-		}
-	}
-	if WithIndex(r.EventLog, 0) != r.EventLog {
-		return document.Errorf("event_log", "a request has one log, so its name takes no {index}; each line has the index")
-	}
-	return cmp.Or(CheckName("after_each", r.AfterEach), CheckName("gate", r.Gate))
-}
-
-func checkZone(zone string) *document.Error {
-	if zone == "" || strings.ContainsAny(zone, ", ") {
-		return document.Errorf("", "%q is not a zone; write one such as us-east-1a", zone)
-	}
-	return CheckName("", zone)
-}
-
-// Check refuses an architecture that is neither empty nor known.
-func (a Arch) Check(field string) *document.Error {
-	if a == "" || a == AMD64 || a == ARM64 {
-		return nil
-	}
-	return document.Errorf(field, "%q is not an architecture; write amd64 or arm64", a)
-}
-
-// CheckName refuses text that cannot be stored as a name.
-func CheckName(field, name string) *document.Error { return checkText(field, name, maxNameBytes) }
-
-// CheckLabels refuses labels that cannot be stored or selected by.
-func CheckLabels(labels map[string]string) *document.Error {
-	if len(labels) > maxLabelCount {
-		return document.Errorf("labels", "there are %d; the most is %d", len(labels), maxLabelCount)
-	}
-	return checkPairs("labels", labels, maxNameBytes)
-}
-
-func checkText(field, text string, most int) *document.Error {
-	switch {
-	case len(text) > most:
-		return document.Errorf(field, "is %d bytes long; the most is %d", len(text), most)
-	case strings.ContainsRune(text, 0) || strings.ToValidUTF8(text, "") != text:
-		return document.Errorf(field, "must be UTF-8 text with no NUL character")
-	}
-	return nil
-}
-
-func checkImage(image string) *document.Error {
-	if image == "" {
-		return nil
-	}
-	if _, err := reference.ParseAnyReference(image); err != nil {
-		return document.Errorf("image", "%q is not an image name (%v); write one such as ubuntu:24.04", image, err)
-	}
-	return nil
-}
-
-func checkCommand(command []string) *document.Error {
-	for i, word := range command {
-		if err := checkText("", word, maxWordBytes); err != nil {
-			return err.Under(fmt.Sprintf("command[%d]", i))
-		}
-	}
-	return nil
-}
-
-func checkPairs(field string, pairs map[string]string, most int) *document.Error {
-	for _, name := range slices.Sorted(maps.Keys(pairs)) {
-		if name == "" || strings.ContainsAny(name, "=\x00") {
-			return document.Errorf(field, `%q cannot be a name; it must not be empty or contain "="`, name)
-		}
-		if err := checkText(field+"."+name, name+"="+pairs[name], most); err != nil {
-			return err
-		}
-	}
-	return nil
 }

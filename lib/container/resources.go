@@ -7,35 +7,52 @@ import (
 	"strings"
 )
 
-// Resources is what a container reserves, or what a node has.
+// Resources is an amount of each thing that containers share on a node. It describes
+// both what a container reserves and what a node has.
 type Resources struct {
-	CPUs   CPUs  `json:"cpus,omitzero" check:"positive"`
+	// CPUs is in thousandths of a processor, so write 2*[CPU] for two. A container
+	// engine enforces it as a hard limit.
+	CPUs CPUs `json:"cpus,omitzero" check:"positive"`
+
+	// Memory is also a hard limit under a container engine, with no swap.
 	Memory Bytes `json:"memory,omitzero" check:"positive"`
-	Disk   Bytes `json:"disk,omitzero"`
-	GPUs   int   `json:"gpus,omitzero"`
+
+	// Disk is scratch space. It is reserved, but not enforced. At submission berth
+	// raises it if that is needed to hold the container's inputs.
+	Disk Bytes `json:"disk,omitzero"`
+
+	// GPUs is a number of whole devices. Containers never share one.
+	GPUs int `json:"gpus,omitzero"`
 }
 
-// Holds reports whether need fits in r.
+// Holds reports whether r has at least as much of every resource as need.
 func (r Resources) Holds(need Resources) bool {
 	return need.CPUs <= r.CPUs && need.Memory <= r.Memory && need.Disk <= r.Disk && need.GPUs <= r.GPUs
 }
 
-// Fits returns how many of need fit in r side by side.
+// Fits returns how many containers that each reserve need fit in r at the same time.
+// The result is at most [math.MaxInt32], which is also the result if need is zero.
 func (r Resources) Fits(need Resources) int {
 	if !r.Holds(need) {
 		return 0
 	}
-	return min(times(r.CPUs, need.CPUs), times(r.Memory, need.Memory), times(r.Disk, need.Disk), times(r.GPUs, need.GPUs))
+	return min(
+		howManyFit(r.CPUs, need.CPUs),
+		howManyFit(r.Memory, need.Memory),
+		howManyFit(r.Disk, need.Disk),
+		howManyFit(r.GPUs, need.GPUs),
+	)
 }
 
-func times[T ~int | ~int64](have, need T) int {
+// howManyFit is [Resources.Fits] for one resource.
+func howManyFit[T ~int | ~int64](have, need T) int {
 	if need == 0 {
 		return math.MaxInt32
 	}
 	return int(min(have/need, math.MaxInt32))
 }
 
-// Plus returns r with n of other added; n may be negative.
+// Plus returns r + n×other. A negative n subtracts, and the result may be negative.
 func (r Resources) Plus(n int, other Resources) Resources {
 	return Resources{
 		CPUs:   r.CPUs + CPUs(n)*other.CPUs,
@@ -45,12 +62,19 @@ func (r Resources) Plus(n int, other Resources) Resources {
 	}
 }
 
-// Max returns the larger amount of each resource.
+// Max returns the larger amount of each resource. That is the smallest size that
+// holds either r or other.
 func (r Resources) Max(other Resources) Resources {
-	return Resources{CPUs: max(r.CPUs, other.CPUs), Memory: max(r.Memory, other.Memory), Disk: max(r.Disk, other.Disk), GPUs: max(r.GPUs, other.GPUs)}
+	return Resources{
+		CPUs:   max(r.CPUs, other.CPUs),
+		Memory: max(r.Memory, other.Memory),
+		Disk:   max(r.Disk, other.Disk),
+		GPUs:   max(r.GPUs, other.GPUs),
+	}
 }
 
-// String is for people: it rounds.
+// String describes the resources for a person, as in "cpus 2, memory 14.8GiB". It
+// rounds sizes, and leaves out disk and GPUs if there are none.
 func (r Resources) String() string {
 	text := fmt.Sprintf("cpus %s, memory %s", r.CPUs, r.Memory.Rounded())
 	if r.Disk > 0 {
@@ -62,29 +86,44 @@ func (r Resources) String() string {
 	return text
 }
 
-// Needs is all that decides which nodes a container can run on.
+// Needs is everything that decides which nodes a container can run on. It is
+// comparable, so that containers with equal needs can be scheduled together.
 type Needs struct {
 	Resources
-	Arch  Arch
-	Spot  bool // it may run on a spot node
+
+	// Arch is the architecture that the node must have.
+	Arch Arch
+
+	// Spot means that the container may run on a spot instance. It may still run on
+	// an on-demand one.
+	Spot bool
+
+	// Zones is where the node may be.
 	Zones Zones
 }
 
-// Zones is the names of zones or of whole regions, in order and with commas between. None stands for any.
+// Zones is a set of zones and whole regions. The empty set allows every zone.
+//
+// It holds the names sorted and joined with commas, so that equal sets compare equal
+// and can be part of a map key. Make one with [ZonesOf].
 type Zones string
 
-// ZonesOf returns the set of some names.
+// ZonesOf returns the set of the given names. Their order and any duplicates do not matter.
 func ZonesOf(names []string) Zones {
 	if len(names) == 0 {
 		return ""
 	}
-	return Zones(strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), ","))
+	sorted := slices.Sorted(slices.Values(names))
+	return Zones(strings.Join(slices.Compact(sorted), ","))
 }
 
-// Allow reports whether work may run in a zone. It may in one that is not known, as a local node's is not.
-func (z Zones) Allow(zone string) bool { return z == "" || zone == "" || z.has(zone) }
+// Allow reports whether a container may run in the given zone. That is so if the set
+// is empty, or names the zone or its region. A node with no zone, such as a local one,
+// is always allowed.
+func (z Zones) Allow(zone string) bool { return z == "" || zone == "" || z.contains(zone) }
 
-func (z Zones) has(zone string) bool {
+func (z Zones) contains(zone string) bool {
+	// A zone's name is its region's name and a letter: us-east-1a is in us-east-1.
 	region := strings.TrimRight(zone, "abcdefghijklmnopqrstuvwxyz")
 	for name := range strings.SplitSeq(string(z), ",") {
 		if name == zone || name == region {
@@ -94,11 +133,11 @@ func (z Zones) has(zone string) bool {
 	return false
 }
 
-// An Arch is a processor architecture.
+// An Arch is a processor architecture, named as in Go and in container images.
 type Arch string
 
-// The architectures.
+// The architectures that berth supports.
 const (
-	AMD64 Arch = "amd64"
-	ARM64 Arch = "arm64"
+	AMD64 Arch = "amd64" // 64-bit Intel and AMD, also called x86_64.
+	ARM64 Arch = "arm64" // 64-bit Arm, such as AWS Graviton, also called aarch64.
 )
