@@ -5,42 +5,71 @@ import (
 	"strings"
 )
 
-// The characters that mean something to a shell: within double quotes, and outside any.
 const (
-	activeInQuotes = "$`\\"
-	active         = activeInQuotes + "|&;<>()*?[]{}~#!\n\r\u00a0\u2018\u2019\u201c\u201d"
+	// specialInDoubleQuotes are the characters that a shell acts on even inside double quotes.
+	specialInDoubleQuotes = "$`\\"
+
+	// specialUnquoted are the characters that a shell acts on outside quotes. It also has
+	// the no-break space and curly quotes, which look like a separator and like quotes
+	// but would end up inside a word.
+	specialUnquoted = specialInDoubleQuotes + "|&;<>()*?[]{}~#!\n\r" + "\u00a0\u2018\u2019\u201c\u201d"
+
+	// unquoted stands for the open quote when there is none.
+	unquoted rune = 0
 )
 
-// splitCommand returns the words of a command that is given as one string. Its writer may or may
-// not expect a shell to read it, so it takes only what means the same either way: words and quotes.
-func splitCommand(text string) (words []string, err error) {
+// splitCommand splits a command that was written as one string into its words.
+//
+// berth runs no shell, but the writer may expect one. So splitCommand accepts only what
+// means the same either way, which is words and quotes. It refuses "echo $HOME", rather
+// than print "$HOME".
+func splitCommand(text string) ([]string, error) {
+	var words []string
 	var word strings.Builder
-	var quote rune
-	begun := false
+	inWord := false // word.Len cannot tell, because "" is a word too.
+	openQuote := unquoted
+
+	// The added space ends the last word.
 	for _, r := range strings.TrimSpace(text) + " " {
 		switch {
-		case quote != 0 && r == quote:
-			quote = 0
-		case quote == 0 && (r == '"' || r == '\''):
-			quote, begun = r, true
-		case quote == 0 && (r == ' ' || r == '\t'):
-			if begun {
-				words, begun = append(words, word.String()), false
+		case openQuote != unquoted && r == openQuote:
+			openQuote = unquoted
+		case openQuote == unquoted && (r == '"' || r == '\''):
+			openQuote = r
+			inWord = true
+		case openQuote == unquoted && (r == ' ' || r == '\t'):
+			if inWord {
+				words = append(words, word.String())
 				word.Reset()
+				inWord = false
 			}
-		case quote == 0 && (strings.ContainsRune(active, r) || r == '=' && len(words) == 0), quote == '"' && strings.ContainsRune(activeInQuotes, r):
-			return nil, ambiguous(fmt.Sprintf("has %q, and it is not clear whether a shell is to read that", r))
+		case isSpecialToShell(r, openQuote, len(words) == 0):
+			return nil, ambiguousCommand(fmt.Sprintf("has %q, and it is not clear whether a shell is to read that", r))
 		default:
 			word.WriteRune(r)
-			begun = true
+			inWord = true
 		}
 	}
-	if quote != 0 {
-		return nil, ambiguous("has a quote that is never closed")
+
+	if openQuote != unquoted {
+		return nil, ambiguousCommand("has a quote that is never closed")
 	}
 	return words, nil
 }
 
-func ambiguous(cause string) error {
+// isSpecialToShell reports whether a shell would act on r, rather than pass it to the program.
+func isSpecialToShell(r, openQuote rune, inFirstWord bool) bool {
+	switch openQuote {
+	case '\'':
+		return false
+	case '"':
+		return strings.ContainsRune(specialInDoubleQuotes, r)
+	default:
+		setsVariable := r == '=' && inFirstWord
+		return setsVariable || strings.ContainsRune(specialUnquoted, r)
+	}
+}
+
+func ambiguousCommand(cause string) error {
 	return fmt.Errorf(`this one string %s; write a list of words, as in ["sh", "-c", "echo $HOME"]`, cause)
 }

@@ -7,63 +7,74 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
-
-	"github.com/agnivade/levenshtein"
 )
 
-// Decode stores v in a Go value whose fields are named by their json tags.
-// What v leaves out, or sets to null, keeps the value that it had.
+// Decode stores v in the Go value that into points to. Any error is an [*Error].
 //
-// A field tagged `check:"positive"` uses zero to mean "not given", so a zero
-// in the document is refused. One tagged `form:"keyword"` is read in lower case,
-// and `form:"command"` lets a list of words be one string. On a map, the first
-// is for its keys and the second for its values. The error is an [*Error].
+// Struct fields are named by their json tags, and match keys in any case. A key that
+// matches no field, or that is given twice, is an error. A field that v leaves out or
+// sets to null keeps the value that it had, so set the defaults before decoding. A
+// list, a map or a pointer that v does give is replaced whole.
+//
+// A type that implements [encoding.TextUnmarshaler] reads its own text. Numbers and
+// booleans may be in quotes. A boolean is true, yes or on, or false, no or off. A whole
+// number must fit in 32 bits.
+//
+// These struct tags change how a field is read:
+//
+//   - check:"positive" refuses a value of 0 or less. It is for a field whose zero value
+//     means "use the default", where an explicit 0 would be silently ignored.
+//   - form:"keyword" converts the text to lower case. On a map it applies to the keys,
+//     and to the values if they are scalars.
+//   - form:"command" lets a list of words be written as one string, such as
+//     `sort -o '/out/a b'`. On a map it applies to the values.
 func Decode[T any](v *Value, into *T) error {
-	if err := decode(v, reflect.ValueOf(into).Elem(), "", ""); err != nil {
+	// Returning a nil *Error directly would give an error that is not nil.
+	if err := decode(v, reflect.ValueOf(into).Elem(), "", formPlain); err != nil {
 		return err
 	}
 	return nil
 }
 
-// A form is the tag that says in what other way a field may be written.
+// A form is the value of a field's form tag. [Decode] describes each.
 type form string
 
 const (
-	keyword form = "keyword"
-	command form = "command"
+	formPlain   form = ""
+	formKeyword form = "keyword"
+	formCommand form = "command"
 )
 
-func (f form) clean(text string) string {
-	if f == keyword {
-		return fold(text)
+// apply returns a key or a scalar as a field with this form stores it.
+func (f form) apply(text string) string {
+	if f == formKeyword {
+		return normalize(text)
 	}
 	return text
 }
 
+// decode stores v in a Go value of any type. The path names v in errors.
 func decode(v *Value, into reflect.Value, path string, f form) *Error {
-	if v.kind == null {
+	if v.kind == kindNull {
 		return nil
 	}
 	if into.Kind() == reflect.Pointer {
 		into.Set(reflect.New(into.Type().Elem()))
 		into = into.Elem()
 	}
-	switch want := kindOf(into); {
-	case want == list && v.kind == scalar && f == command:
-		words, err := splitCommand(v.text)
-		if err != nil {
-			return v.errorf(path, "%v", err)
-		}
-		into.Set(reflect.ValueOf(words))
-		return nil
+
+	want := kindOf(into)
+	switch {
+	case f == formCommand && want == kindList && v.kind == kindScalar:
+		return decodeCommand(v, into, path)
 	case want != v.kind:
-		return v.errorf(path, "%s", mismatch(v, into))
-	case want == scalar:
-		if err := decodeScalar(f.clean(v.text), into); err != nil {
-			return v.errorf(path, "%v", err)
+		return wrongKind(v, want, path)
+	case want == kindScalar:
+		if err := decodeScalar(f.apply(v.text), into); err != nil {
+			return errorAt(v.line, path, "%v", err)
 		}
 		return nil
-	case want == list:
+	case want == kindList:
 		return decodeList(v, into, path)
 	case into.Kind() == reflect.Map:
 		return decodeMap(v, into, path, f)
@@ -72,51 +83,66 @@ func decode(v *Value, into reflect.Value, path string, f form) *Error {
 	}
 }
 
-func (v *Value) errorf(path, format string, args ...any) *Error {
-	return &Error{Line: v.line, Field: path, Problem: fmt.Sprintf(format, args...)}
-}
-
+// kindOf returns the kind of Value that can be stored in a Go value.
 func kindOf(into reflect.Value) kind {
 	switch into.Kind() {
 	case reflect.Struct, reflect.Map:
-		return object
+		return kindObject
 	case reflect.Slice:
-		return list
+		return kindList
 	default:
-		return scalar
+		return kindScalar
 	}
 }
 
-func mismatch(v *Value, into reflect.Value) string {
-	names := [...]string{scalar: "a single value", list: "a list", object: "keys and values"}
-	text := fmt.Sprintf("expected %s, not %s", names[kindOf(into)], names[v.kind])
-	if kindOf(into) == list && v.kind == scalar {
-		text += "; put it in brackets, with commas between its items"
+func wrongKind(v *Value, want kind, path string) *Error {
+	names := [...]string{kindScalar: "a single value", kindList: "a list", kindObject: "keys and values"}
+	problem := errorAt(v.line, path, "expected %s, not %s", names[want], names[v.kind])
+	if want == kindList && v.kind == kindScalar {
+		problem.Problem += "; put it in brackets, with commas between its items"
 	}
-	return text
+	return problem
+}
+
+func decodeCommand(v *Value, into reflect.Value, path string) *Error {
+	words, err := splitCommand(v.text)
+	if err != nil {
+		return errorAt(v.line, path, "%v", err)
+	}
+	into.Set(reflect.ValueOf(words))
+	return nil
 }
 
 func decodeScalar(text string, into reflect.Value) error {
-	if custom, ok := reflect.TypeAssert[encoding.TextUnmarshaler](into.Addr()); ok {
-		return custom.UnmarshalText([]byte(text))
+	if unmarshaler, ok := reflect.TypeAssert[encoding.TextUnmarshaler](into.Addr()); ok {
+		return unmarshaler.UnmarshalText([]byte(text))
 	}
-	if into.Kind() == reflect.String {
+	switch into.Kind() {
+	case reflect.String:
 		into.SetString(text)
 		return nil
+	case reflect.Bool:
+		return decodeBool(text, into)
+	default:
+		return decodeNumber(text, into)
 	}
-	word := strings.ToLower(strings.TrimSpace(text))
-	if into.Kind() == reflect.Bool {
-		switch word {
-		case "true", "yes", "on":
-			into.SetBool(true)
-		case "false", "no", "off":
-			into.SetBool(false)
-		default:
-			return fmt.Errorf("%q is neither true nor false", text)
-		}
-		return nil
+}
+
+func decodeBool(text string, into reflect.Value) error {
+	switch normalize(text) {
+	case "true", "yes", "on":
+		into.SetBool(true)
+	case "false", "no", "off":
+		into.SetBool(false)
+	default:
+		return fmt.Errorf("%q is neither true nor false", text)
 	}
-	number, err := strconv.ParseFloat(word, 64)
+	return nil
+}
+
+// decodeNumber parses even an integer as a float, so that 2.0 and 1e3 count as whole numbers.
+func decodeNumber(text string, into reflect.Value) error {
+	number, err := strconv.ParseFloat(normalize(text), 64)
 	switch {
 	case err != nil || math.IsNaN(number) || math.IsInf(number, 0):
 		return fmt.Errorf("%q is not a number", text)
@@ -125,7 +151,7 @@ func decodeScalar(text string, into reflect.Value) error {
 	case number != math.Trunc(number):
 		return fmt.Errorf("%q is not a whole number", text)
 	case math.Abs(number) > math.MaxInt32:
-		return fmt.Errorf("%q is out of range; the most is %d either side of 0", text, math.MaxInt32)
+		return fmt.Errorf("%q is out of range; it must be between -%d and %[2]d", text, math.MaxInt32)
 	default:
 		into.SetInt(int64(number))
 	}
@@ -135,11 +161,12 @@ func decodeScalar(text string, into reflect.Value) error {
 func decodeList(v *Value, into reflect.Value, path string) *Error {
 	into.Set(reflect.MakeSlice(into.Type(), len(v.items), len(v.items)))
 	for i, item := range v.items {
-		at := fmt.Sprintf("%s[%d]", path, i)
-		if item.kind == null {
-			return item.errorf(at, "this item has no value; remove it, or put it in quotes if it is text")
+		itemPath := indexPath(path, i)
+		// YAML reads the ~ in [ls, ~] as null. Storing "" would silently change the command.
+		if item.kind == kindNull {
+			return errorAt(item.line, itemPath, "this item has no value; remove it, or put it in quotes if it is text")
 		}
-		if err := decode(item, into.Index(i), at, ""); err != nil {
+		if err := decode(item, into.Index(i), itemPath, formPlain); err != nil {
 			return err
 		}
 	}
@@ -149,83 +176,74 @@ func decodeList(v *Value, into reflect.Value, path string) *Error {
 func decodeMap(v *Value, into reflect.Value, path string, f form) *Error {
 	into.Set(reflect.MakeMapWithSize(into.Type(), len(v.keys)))
 	for i, k := range v.keys {
-		name, item := reflect.ValueOf(f.clean(k.name)), reflect.New(into.Type().Elem()).Elem()
+		name := reflect.ValueOf(f.apply(k.name))
 		if into.MapIndex(name).IsValid() {
 			return givenTwice(k, path)
 		}
-		if err := decode(v.items[i], item, join(path, k.name), f); err != nil {
+
+		element := reflect.New(into.Type().Elem()).Elem()
+		if err := decode(v.items[i], element, joinPath(path, k.name), f); err != nil {
 			return err
 		}
-		into.SetMapIndex(name, item)
+		into.SetMapIndex(name, element)
 	}
 	return nil
 }
 
 func decodeStruct(v *Value, into reflect.Value, path string) *Error {
+	structType := into.Type()
 	seen := make([]bool, into.NumField())
 	for i, k := range v.keys {
-		n := indexOf(into.Type(), fold(k.name))
-		if n < 0 {
-			return &Error{Line: k.line, Field: join(path, k.name), Problem: "unknown field; " + suggest(into.Type(), fold(k.name))}
+		name := normalize(k.name)
+		index, known := fieldIndex(structType, name)
+		if !known {
+			return errorAt(k.line, joinPath(path, k.name), "unknown field; %s", suggestField(structType, name))
 		}
-		if seen[n] {
+		if seen[index] {
 			return givenTwice(k, path)
 		}
-		seen[n] = true
-		item, field, tag, at := v.items[i], into.Field(n), into.Type().Field(n).Tag, join(path, fold(k.name))
-		if err := decode(item, field, at, form(tag.Get("form"))); err != nil {
+		seen[index] = true
+
+		tag := structType.Field(index).Tag
+		if err := decodeField(v.items[i], into.Field(index), joinPath(path, name), tag); err != nil {
 			return err
-		}
-		if tag.Get("check") == "positive" && item.text != "" && field.Int() <= 0 {
-			return item.errorf(at, "must be more than 0; leave it out for the default")
 		}
 	}
 	return nil
 }
 
-func givenTwice(k key, path string) *Error {
-	return &Error{Line: k.line, Field: join(path, k.name), Problem: "given twice; keep one"}
+// decodeField stores v in one field of a struct, as the field's tags say.
+func decodeField(v *Value, field reflect.Value, path string, tag reflect.StructTag) *Error {
+	if err := decode(v, field, path, form(tag.Get("form"))); err != nil {
+		return err
+	}
+
+	given := v.text != ""
+	if tag.Get("check") == "positive" && given && field.Int() <= 0 {
+		return errorAt(v.line, path, "must be more than 0; leave it out for the default")
+	}
+	return nil
 }
 
-// fold makes field names and keywords match whatever their case, and the space around them.
-func fold(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
+func givenTwice(k key, path string) *Error {
+	return errorAt(k.line, joinPath(path, k.name), "given twice; keep one")
+}
 
-// nameOf returns "" for a field that documents cannot set.
-func nameOf(field reflect.StructField) string {
+// fieldName returns the name by which documents set a field, or "" if they cannot set it.
+func fieldName(field reflect.StructField) string {
 	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 	return strings.TrimPrefix(name, "-")
 }
 
-func indexOf(fields reflect.Type, name string) int {
-	for i := range fields.NumField() {
-		if name != "" && nameOf(fields.Field(i)) == name {
-			return i
+// fieldIndex finds the field of a struct that has the given name in documents.
+func fieldIndex(structType reflect.Type, name string) (index int, found bool) {
+	if name == "" {
+		return 0, false
+	}
+	for i := range structType.NumField() {
+		if fieldName(structType.Field(i)) == name {
+			return i, true
 		}
 	}
-	return -1
-}
-
-// suggest names the known field that the writer most likely meant.
-func suggest(fields reflect.Type, unknown string) string {
-	const longestCompared = 64
-	unknown = unknown[:min(len(unknown), longestCompared)]
-	var known []string
-	nearest, least := "", math.MaxInt
-	for field := range fields.Fields() {
-		name := nameOf(field)
-		if name == "" {
-			continue
-		}
-		if field.Type.Kind() == reflect.Struct && indexOf(field.Type, unknown) >= 0 {
-			return fmt.Sprintf("did you mean to put it under %q?", name)
-		}
-		known = append(known, name)
-		if distance := levenshtein.ComputeDistance(unknown, name); distance < least {
-			nearest, least = name, distance
-		}
-	}
-	if least <= max(len(unknown), len(nearest))/2 {
-		return fmt.Sprintf("did you mean %q?", nearest)
-	}
-	return "the known ones are " + strings.Join(known, ", ")
+	return 0, false
 }

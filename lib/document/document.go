@@ -1,160 +1,108 @@
-// Package document reads the JSON and YAML that people write into Go values,
-// strictly: whatever it cannot place is an error that names the line, the
-// field and the fix.
+// Package document reads the JSON and YAML that people write: settings, submissions
+// and scenarios. It is strict. An unknown field or an ambiguous value is an [*Error]
+// that names the line, the field and the fix.
 //
-// Both formats are parsed into one tree that keeps each scalar as it was
-// written, so that "VERSION: 1.10" and "[sleep, 010]" reach a string unchanged.
+// Reading takes two steps. [ParseJSON] and [ParseYAML] turn bytes into a tree of
+// [Value], and [Decode] stores that tree in a Go struct. The tree keeps each scalar
+// as it was written, and the type of the Go field decides what it means. So
+// "VERSION: 1.10" and "[sleep, 010]" reach a string unchanged, where a general YAML
+// library would turn them into the numbers 1.1 and 8.
+//
+// Documents come from any client of the API, so their depth and size are limited.
 package document
 
 import (
-	"bytes"
-	"encoding/binary"
 	"fmt"
-	"slices"
-	"unicode/utf16"
-	"unicode/utf8"
+	"strings"
 )
 
-// These bound the memory that a document takes, whatever is in it.
+// These limits bound the memory that a document can take, whatever is in it.
 const (
-	maxDepth  = 32
-	maxValues = 4_000_000 // in all that is parsed at one call
-	maxItems  = 1_000_000 // of one list
+	maxDepth  = 32        // Levels of lists and objects inside each other.
+	maxItems  = 1_000_000 // Items in one list.
+	maxValues = 4_000_000 // Values in all the documents that one call parses.
 )
 
+// A Value is a parsed document, or a part of one. Pass it to [Decode].
+type Value struct {
+	kind kind
+	line int
+
+	text  string   // The text of a scalar, without its quotes.
+	keys  []key    // The keys of an object, in the order in which they were written.
+	items []*Value // The items of a list, or the value of each of keys.
+}
+
+// A kind is the shape of a [Value].
 type kind int
 
 const (
-	null kind = iota
-	scalar
-	list
-	object
+	kindNull   kind = iota
+	kindScalar      // A string, a number or a boolean.
+	kindList
+	kindObject
 )
 
-// A Value is a parsed document, or a part of one.
-type Value struct {
-	kind  kind
-	line  int
-	text  string   // of a scalar
-	keys  []key    // of an object
-	items []*Value // of a list, or one for each of keys
-}
-
+// A key is the name of one member of an object, and the line that the name is on.
 type key struct {
 	name string
 	line int
 }
 
-// An Error says what is wrong at one place in a document.
-type Error struct {
-	Line    int    // from 1; 0 if there is no line to point at
-	Field   string // such as "containers[2].resources.memory"; empty for the whole document
-	Problem string
-}
-
-// Errorf returns an Error about one field.
-func Errorf(field, format string, args ...any) *Error {
-	return &Error{Field: field, Problem: fmt.Sprintf(format, args...)}
-}
-
-func (e *Error) Error() string {
-	text := e.Problem
-	if e.Field != "" {
-		text = e.Field + ": " + text
-	}
-	if e.Line > 0 {
-		text = fmt.Sprintf("line %d: %s", e.Line, text)
-	}
-	return text
-}
-
-// Under returns the error as seen from the document that holds its field.
-func (e *Error) Under(parent string) *Error {
-	return &Error{Line: e.Line, Field: join(parent, e.Field), Problem: e.Problem}
-}
-
-func join(parent, field string) string {
-	if parent == "" || field == "" {
-		return parent + field
-	}
-	return parent + "." + field
-}
-
-func tooDeep(line int) *Error {
-	return &Error{Line: line, Problem: fmt.Sprintf("this is nested more than %d deep", maxDepth)}
-}
-
-func tooLong(line int) *Error {
-	return &Error{Line: line, Problem: fmt.Sprintf("this has over %d items; split it", maxItems)}
-}
-
 // IsList reports whether v is a list.
-func (v *Value) IsList() bool { return v.kind == list }
+func (v *Value) IsList() bool { return v.kind == kindList }
 
-// Has reports whether v is an object with the given key.
+// Has reports whether v is an object with the given key. The name must be in lower
+// case. It matches a key in any case, as a field does in [Decode].
 func (v *Value) Has(name string) bool {
 	for _, k := range v.keys {
-		if fold(k.name) == name {
+		if normalize(k.name) == name {
 			return true
 		}
 	}
 	return false
 }
 
-// LineOf returns the line of a field, named as in an [Error], or else that of
-// its nearest parent. It returns 0 if the document has neither.
+// LineOf returns the line of a field, which is named as in [Error.Field]. Use it to add
+// a line to an error that is found after decoding. If the document leaves the field
+// out, LineOf returns the line of its nearest parent, or 0 if there is none.
 func (v *Value) LineOf(field string) int { return v.lineOf("", field) }
 
+// lineOf looks for a field under v, whose own path in the document is given.
 func (v *Value) lineOf(path, field string) int {
 	for i, item := range v.items {
-		child, line := fmt.Sprintf("%s[%d]", path, i), item.line
-		if v.kind == object {
-			child, line = join(path, v.keys[i].name), v.keys[i].line
+		itemPath := indexPath(path, i)
+		line := item.line
+		if v.kind == kindObject {
+			itemPath = joinPath(path, v.keys[i].name)
+			line = v.keys[i].line
 		}
-		if within(field, child) {
-			return max(line, item.lineOf(child, field))
+		if isWithin(field, itemPath) {
+			return max(line, item.lineOf(itemPath, field))
 		}
 	}
 	return 0
 }
 
-func within(field, parent string) bool {
-	n := len(parent)
-	return len(field) >= n && fold(field[:n]) == fold(parent) && (len(field) == n || field[n] == '.' || field[n] == '[')
+// isWithin reports whether the path field is parent, or names something inside parent.
+func isWithin(field, parent string) bool {
+	if len(field) < len(parent) || normalize(field[:len(parent)]) != normalize(parent) {
+		return false
+	}
+	rest := field[len(parent):]
+	return rest == "" || rest[0] == '.' || rest[0] == '['
 }
 
-// asText returns UTF-8 with no byte-order mark. It takes UTF-16 that has one, as PowerShell writes it.
-func asText(data []byte) ([]byte, error) {
-	data = bytes.TrimPrefix(fromUTF16(data), []byte("\ufeff"))
-	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
-		return nil, &Error{Problem: "this is not UTF-8 text; save it as UTF-8"}
+// joinPath returns the path of a field of an object. Either part may be empty.
+func joinPath(parent, field string) string {
+	if parent == "" || field == "" {
+		return parent + field
 	}
-	if bytes.HasPrefix(data, []byte("```")) {
-		return nil, &Error{Line: 1, Problem: "this begins with a Markdown fence; remove the lines of ```"}
-	}
-	return data, nil
+	return parent + "." + field
 }
 
-// fromUTF16 returns anything but sound UTF-16 as it is.
-func fromUTF16(data []byte) []byte {
-	var order binary.ByteOrder
-	switch {
-	case len(data)%2 != 0:
-		return data
-	case bytes.HasPrefix(data, []byte("\xff\xfe")):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte("\xfe\xff")):
-		order = binary.BigEndian
-	default:
-		return data
-	}
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	text := utf16.Decode(units)
-	if !slices.Equal(utf16.Encode(text), units) {
-		return data
-	}
-	return []byte(string(text))
-}
+// indexPath returns the path of an item of a list.
+func indexPath(list string, index int) string { return fmt.Sprintf("%s[%d]", list, index) }
+
+// normalize lets field names and keywords match in any case and with spaces around them.
+func normalize(name string) string { return strings.ToLower(strings.TrimSpace(name)) }

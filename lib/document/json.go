@@ -8,102 +8,136 @@ import (
 	"io"
 )
 
-// ParseJSON parses a sequence of JSON values: one document, or JSON Lines.
+// ParseJSON parses a sequence of JSON values, such as one document or JSON Lines. Empty
+// input gives no values. The text may be UTF-8, or UTF-16 with a byte-order mark. Any
+// error is an [*Error].
 func ParseJSON(data []byte) ([]*Value, error) {
-	data, err := asText(data)
+	text, err := toUTF8(data)
 	if err != nil {
 		return nil, err
 	}
-	p := jsonParser{data: data, tokens: json.NewDecoder(bytes.NewReader(data)), line: 1}
-	p.tokens.UseNumber()
+
+	p := newJSONParser(text)
 	var values []*Value
-	for len(bytes.TrimSpace(data[p.tokens.InputOffset():])) > 0 {
-		v, err := p.value(0)
-		if errors.Is(err, io.EOF) {
-			err = errors.New("it ends too soon")
-		}
-		if limit, ok := errors.AsType[*Error](err); ok {
-			return nil, limit
-		}
+	for !p.atEnd() {
+		v, err := p.parseValue(0)
 		if err != nil {
-			return nil, &Error{Line: p.advance(), Problem: "this is not valid JSON: " + err.Error()}
+			return nil, p.explain(err)
 		}
 		values = append(values, v)
 	}
 	return values, nil
 }
 
-// CheckJSONSize holds a document that [encoding/json] is to decode to the limits of [ParseJSON], and
-// so refuses one that is malformed too. One that is too short to do any harm passes unread.
+// CheckJSONSize applies the limits of [ParseJSON] to a document that the caller is about
+// to decode with [encoding/json], which could otherwise be made to use a great deal of
+// memory. A document of up to 64KiB can do no harm, and passes without being read. A
+// longer one is parsed, so it is also refused if it is malformed.
 func CheckJSONSize(data []byte) error {
-	const harmless = 64 << 10
-	if len(data) <= harmless {
+	const maxUncheckedBytes = 64 << 10
+	if len(data) <= maxUncheckedBytes {
 		return nil
 	}
 	_, err := ParseJSON(data)
 	return err
 }
 
+// A jsonParser builds Values from the tokens of [encoding/json]. Reading tokens lets it
+// record lines, keep duplicate keys for [Decode] to report, and stop at a limit.
 type jsonParser struct {
-	data    []byte
-	tokens  *json.Decoder
-	values  int
-	line    int
-	counted int64 // the offset that line belongs to
+	text       []byte
+	decoder    *json.Decoder
+	valueCount int
+
+	// line is the line at lineOffset in text. Both only move forward, so the newlines
+	// are counted once however many values there are.
+	line       int
+	lineOffset int64
 }
 
-// advance returns the line of the token last read.
-func (p *jsonParser) advance() int {
-	offset := p.tokens.InputOffset()
-	p.line += bytes.Count(p.data[p.counted:offset], []byte("\n"))
-	p.counted = offset
+func newJSONParser(text []byte) *jsonParser {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber() // This keeps each number as it was written.
+	return &jsonParser{text: text, decoder: decoder, line: 1}
+}
+
+// atEnd reports whether only white space is left.
+func (p *jsonParser) atEnd() bool {
+	rest := p.text[p.decoder.InputOffset():]
+	return len(bytes.TrimSpace(rest)) == 0
+}
+
+// updateLine moves p.line forward to the token that was read last, and returns it.
+func (p *jsonParser) updateLine() int {
+	offset := p.decoder.InputOffset()
+	p.line += bytes.Count(p.text[p.lineOffset:offset], []byte("\n"))
+	p.lineOffset = offset
 	return p.line
 }
 
-func (p *jsonParser) value(depth int) (*Value, error) {
+// explain turns an error from parseValue into an Error that has a line.
+func (p *jsonParser) explain(err error) *Error {
+	if overLimit, ok := errors.AsType[*Error](err); ok {
+		return overLimit
+	}
+	if errors.Is(err, io.EOF) {
+		return errorAt(p.updateLine(), "", "this is not valid JSON: it ends too soon")
+	}
+	return errorAt(p.updateLine(), "", "this is not valid JSON: %v", err)
+}
+
+// parseValue reads the next value, and everything inside it.
+func (p *jsonParser) parseValue(depth int) (*Value, error) {
 	if depth > maxDepth {
 		return nil, tooDeep(p.line)
 	}
-	if p.values++; p.values > maxValues {
-		return nil, &Error{Line: p.line, Problem: fmt.Sprintf("there are over %d values; split the document", maxValues)}
+	p.valueCount++
+	if p.valueCount > maxValues {
+		return nil, errorAt(p.line, "", "there are over %d values; split the document", maxValues)
 	}
-	token, err := p.tokens.Token()
+
+	token, err := p.decoder.Token()
 	if err != nil {
 		return nil, err
 	}
-	v := &Value{line: p.advance()}
+	v := &Value{line: p.updateLine()}
 	switch token {
 	case nil:
-		return v, nil
+		v.kind = kindNull
 	case json.Delim('['):
-		v.kind = list
+		v.kind = kindList
+		err = p.parseItems(v, depth)
 	case json.Delim('{'):
-		v.kind = object
+		v.kind = kindObject
+		err = p.parseItems(v, depth)
 	default:
-		v.kind, v.text = scalar, fmt.Sprint(token)
-		return v, nil
+		v.kind = kindScalar
+		v.text = fmt.Sprint(token)
 	}
-	for p.tokens.More() {
-		if len(v.items) == maxItems {
-			return nil, tooLong(v.line)
-		}
-		if err := p.member(v, depth); err != nil {
-			return nil, err
-		}
-	}
-	_, err = p.tokens.Token() // the closing bracket
 	return v, err
 }
 
-func (p *jsonParser) member(parent *Value, depth int) error {
-	if parent.kind == object {
-		name, err := p.tokens.Token()
+// parseItems reads the contents of a list or an object, up to and including its closing bracket.
+func (p *jsonParser) parseItems(parent *Value, depth int) error {
+	for p.decoder.More() {
+		if len(parent.items) == maxItems {
+			return tooManyItems(parent.line)
+		}
+		if parent.kind == kindObject {
+			name, err := p.decoder.Token()
+			if err != nil {
+				return err
+			}
+			parent.keys = append(parent.keys, key{name: fmt.Sprint(name), line: p.updateLine()})
+		}
+
+		item, err := p.parseValue(depth + 1)
 		if err != nil {
 			return err
 		}
-		parent.keys = append(parent.keys, key{fmt.Sprint(name), p.advance()})
+		parent.items = append(parent.items, item)
 	}
-	item, err := p.value(depth + 1)
-	parent.items = append(parent.items, item)
+
+	_, err := p.decoder.Token()
 	return err
 }

@@ -2,9 +2,7 @@ package document
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/goccy/go-yaml"
@@ -14,232 +12,132 @@ import (
 	"github.com/goccy/go-yaml/token"
 )
 
-const (
-	maxYAMLBytes = 16 << 20
-	// maxExpanded bounds a stream with its aliases written out, in which a value counts as its text and valueBytes.
-	maxExpanded = valueBytes * maxValues
-	valueBytes  = 32
-)
+const maxYAMLBytes = 16 << 20
 
-// ParseYAML parses a YAML stream into its documents, leaving out empty ones.
+// ParseYAML parses a YAML stream into its documents, and leaves out the empty ones. It
+// supports anchors, aliases and merge keys (<<), and ignores tags. The text may be UTF-8,
+// or UTF-16 with a byte-order mark, and up to 16MiB long. Any error is an [*Error].
 func ParseYAML(data []byte) ([]*Value, error) {
-	data, err := asText(data)
+	text, err := toUTF8(data)
 	if err != nil {
 		return nil, err
 	}
-	// Text copied from a web page has these. YAML would take one for part of a key, often silently.
-	if before, _, found := bytes.Cut(data, []byte(":\u00a0")); found {
-		return nil, &Error{Line: 1 + bytes.Count(before, []byte("\n")),
-			Problem: `a no-break space follows a colon; type a plain space there, or write \u00a0 within double quotes`}
+	if err := checkSpaceAfterColons(text); err != nil {
+		return nil, err
 	}
-	tokens, err := tokenize(strings.ReplaceAll(string(data), "\r\n", "\n"))
+
+	tokens, err := tokenize(strings.ReplaceAll(string(text), "\r\n", "\n"))
 	if err != nil {
 		return nil, err
 	}
 	file, err := parser.Parse(tokens, 0)
 	if err != nil {
-		return nil, yamlError(err)
+		return nil, explainYAMLError(err)
 	}
+
 	var values []*Value
-	var b builder
+	var builder treeBuilder
 	for _, doc := range file.Docs {
 		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
 			continue
 		}
-		b.anchors = map[string]anchor{}
-		v, err := b.value(doc.Body, 0)
+		v, err := builder.buildDocument(doc.Body)
 		if err != nil {
 			return nil, err
 		}
-		if v.kind != null {
+		if v.kind != kindNull {
 			values = append(values, v)
 		}
 	}
 	return values, nil
 }
 
-// tokenize refuses deep nesting, on which the parser would spend memory by the square. Tokens
-// are large too, so it looks at ever longer beginnings of the text before it takes on the whole.
-func tokenize(text string) (token.Tokens, error) {
-	if len(text) > maxYAMLBytes {
-		return nil, &Error{Problem: fmt.Sprintf("this is over %dMiB of YAML; split it, or write it as JSON", maxYAMLBytes>>20)}
+// checkSpaceAfterColons refuses a no-break space after a colon, which text copied from a
+// web page often has. YAML does not count it as a space, so "env: {A: b}" would be valid
+// and set a variable named "A: b" to nothing.
+func checkSpaceAfterColons(text []byte) error {
+	before, _, found := bytes.Cut(text, []byte(":\u00a0"))
+	if !found {
+		return nil
 	}
-	for length := 64 << 10; ; length *= 16 {
+	return &Error{
+		Line:    1 + bytes.Count(before, []byte("\n")),
+		Problem: `a no-break space follows a colon; type a plain space there, or write \u00a0 within double quotes`,
+	}
+}
+
+// tokenize splits YAML into tokens, and refuses text that would exhaust memory.
+//
+// The parser's memory grows with the square of the nesting depth, so the depth must be
+// checked before it runs. Even the tokens are far larger than their text. So tokenize
+// checks a short prefix first and then longer ones, and a file of a million "[" is
+// refused before most of it has been read.
+func tokenize(text string) (token.Tokens, error) {
+	const firstPrefixBytes = 64 << 10
+	const growth = 16
+
+	if len(text) > maxYAMLBytes {
+		return nil, Errorf("", "this is over %dMiB of YAML; split it, or write it as JSON", maxYAMLBytes>>20)
+	}
+	for length := firstPrefixBytes; ; length *= growth {
 		tokens := lexer.Tokenize(text[:min(length, len(text))])
-		if err := checkNesting(tokens); err != nil || length >= len(text) {
-			return tokens, err
+		if err := checkNesting(tokens); err != nil {
+			return nil, err
+		}
+		if length >= len(text) {
+			return tokens, nil
 		}
 	}
 }
 
-// checkNesting counts what nests at the cost of a byte or two: brackets, and marks such as "- - -" that follow each other.
+// checkNesting refuses deep nesting of the kinds that cost only a byte or two for each
+// level: brackets, and indicators that follow each other on one line, as in "- - - x".
+// Nesting by indentation needs so much text that maxYAMLBytes limits it. The check is
+// generous, and treeBuilder applies the exact limit afterwards.
 func checkNesting(tokens token.Tokens) error {
-	brackets, marks, line := 0, 0, 0
+	// Each level can have an anchor and a tag as well as its own indicator.
+	const maxIndicators = 3 * maxDepth
+
+	var openBrackets, indicators, line int
 	for _, t := range tokens {
 		if t.Position.Line != line {
-			marks, line = 0, t.Position.Line
+			line = t.Position.Line
+			indicators = 0
 		}
+
 		switch t.Type {
 		case token.SequenceStartType, token.MappingStartType:
-			brackets, marks = brackets+1, 0
+			openBrackets++
+			indicators = 0
 		case token.SequenceEndType, token.MappingEndType:
-			brackets = max(0, brackets-1)
-		case token.CollectEntryType:
-			marks = 0
+			openBrackets = max(0, openBrackets-1)
+		case token.CollectEntryType: // A comma starts a new item.
+			indicators = 0
 		case token.SequenceEntryType, token.MappingKeyType, token.MappingValueType, token.AnchorType, token.TagType:
-			marks++
+			indicators++
 		default:
+			// Scalars and comments do not nest.
 		}
-		if brackets > maxDepth+1 || marks > 3*maxDepth { // a level may have an anchor and a tag too
+
+		if openBrackets > maxDepth+1 || indicators > maxIndicators {
 			return tooDeep(line)
 		}
 	}
 	return nil
 }
 
-func yamlError(err error) error {
-	if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
-		message := syntax.GetMessage()
-		if strings.Contains(message, `'\t'`) || strings.Contains(message, "'\t'") {
-			message = "it is indented with a tab; use spaces"
-		}
-		return &Error{Line: syntax.GetToken().Position.Line, Problem: "this is not valid YAML: " + message}
+// explainYAMLError turns an error from the parser into an Error, with a line if it has one.
+func explainYAMLError(err error) *Error {
+	syntaxErr, ok := errors.AsType[yaml.Error](err)
+	if !ok || syntaxErr.GetToken() == nil {
+		return Errorf("", "this is not valid YAML: %v", err)
 	}
-	return &Error{Problem: "this is not valid YAML: " + err.Error()}
-}
 
-// A builder makes values of nodes. An alias shares its anchor's value, so only [Decode] would write it out.
-type builder struct {
-	anchors  map[string]anchor // those that the document has named so far
-	expanded int               // see maxExpanded
-}
-
-type anchor struct {
-	value    *Value
-	expanded int
-}
-
-func (b *builder) alias(name string, line int) (*Value, error) {
-	named, ok := b.anchors[name]
-	if !ok {
-		return nil, &Error{Line: line, Problem: fmt.Sprintf("*%s names no anchor above it; put it in quotes if it is text", name)}
+	at := syntaxErr.GetToken()
+	cause := syntaxErr.GetMessage()
+	// An invalid token ends with the character that the lexer could not accept.
+	if at.Type == token.InvalidType && strings.HasSuffix(at.Origin, "\t") {
+		cause = "it is indented with a tab; use spaces"
 	}
-	if b.expanded += named.expanded; b.expanded > maxExpanded {
-		return nil, &Error{Line: line, Problem: fmt.Sprintf("aliases expand this to over %dMB; use fewer, or split it", maxExpanded/1_000_000)}
-	}
-	return named.value, nil
-}
-
-func (b *builder) scalar(text string, line int) *Value {
-	b.expanded += len(text)
-	return &Value{kind: scalar, line: line, text: text}
-}
-
-func (b *builder) value(node ast.Node, depth int) (*Value, error) {
-	if node == nil {
-		return &Value{}, nil
-	}
-	line := node.GetToken().Position.Line
-	if depth > maxDepth {
-		return nil, tooDeep(line)
-	}
-	b.expanded += valueBytes
-	switch n := node.(type) {
-	case *ast.NullNode:
-		return &Value{line: line}, nil
-	case *ast.StringNode:
-		return b.scalar(n.Value, line), nil
-	case *ast.LiteralNode:
-		return b.scalar(n.Value.Value, line), nil
-	case *ast.TagNode:
-		return b.value(n.Value, depth)
-	case *ast.MappingKeyNode:
-		return b.value(n.Value, depth)
-	case *ast.AnchorNode:
-		before := b.expanded
-		v, err := b.value(n.Value, depth)
-		b.anchors[n.Name.GetToken().Value] = anchor{v, b.expanded - before}
-		return v, err
-	case *ast.AliasNode:
-		return b.alias(n.Value.GetToken().Value, line)
-	case *ast.SequenceNode:
-		return b.list(n.Values, line, depth)
-	case *ast.MappingNode:
-		return b.object(n.Values, line, depth)
-	default:
-		return b.scalar(node.GetToken().Value, line), nil
-	}
-}
-
-func (b *builder) list(nodes []ast.Node, line, depth int) (*Value, error) {
-	if len(nodes) > maxItems {
-		return nil, tooLong(line)
-	}
-	v := &Value{kind: list, line: line}
-	for _, node := range nodes {
-		item, err := b.value(node, depth+1)
-		if err != nil {
-			return nil, err
-		}
-		if isSplitWord(node) {
-			item = &Value{kind: scalar, line: item.line, text: item.keys[0].name + ":" + item.items[0].text}
-		}
-		v.items = append(v.items, item)
-	}
-	return v, nil
-}
-
-// isSplitWord reports whether an item is a word such as ubuntu:24.04, which the
-// parser takes for a key and a value if its list is anywhere within braces.
-func isSplitWord(item ast.Node) bool {
-	m, ok := item.(*ast.MappingNode)
-	if !ok || m.IsFlowStyle || len(m.Values) != 1 {
-		return false
-	}
-	key, value := m.Values[0].Key.GetToken(), m.Values[0].Value.GetToken()
-	_, isScalar := m.Values[0].Value.(ast.ScalarNode)
-	return isScalar && value.Value != "" && strings.HasSuffix(key.Origin, key.Value) && strings.HasPrefix(value.Origin, value.Value) &&
-		value.Position.Line == key.Position.Line && m.Values[0].Value.Type() != ast.NullType
-}
-
-func (b *builder) object(pairs []*ast.MappingValueNode, line, depth int) (*Value, error) {
-	v := &Value{kind: object, line: line}
-	var merged []*Value
-	for _, pair := range pairs {
-		name, keyErr := b.value(pair.Key, depth+1)
-		item, err := b.value(pair.Value, depth+1)
-		switch {
-		case keyErr != nil || err != nil:
-			return nil, cmp.Or(keyErr, err)
-		case !pair.Key.IsMergeKey():
-			v.keys, v.items = append(v.keys, key{name.text, name.line}), append(v.items, item)
-		case item.kind == list:
-			merged = append(merged, item.items...)
-		default:
-			merged = append(merged, item)
-		}
-	}
-	return v, v.inherit(merged)
-}
-
-// inherit adds the keys of merged objects that v does not set itself. The first to have one wins.
-func (v *Value) inherit(merged []*Value) error {
-	if len(merged) == 0 {
-		return nil
-	}
-	has := map[string]bool{}
-	for _, k := range v.keys {
-		has[k.name] = true
-	}
-	for _, from := range merged {
-		if from.kind != object {
-			return &Error{Line: v.line, Problem: "<< takes a mapping, or a list of mappings"}
-		}
-		for i, k := range from.keys {
-			if !has[k.name] {
-				has[k.name], v.keys, v.items = true, append(v.keys, k), append(v.items, from.items[i])
-			}
-		}
-	}
-	return nil
+	return errorAt(at.Position.Line, "", "this is not valid YAML: %s", cause)
 }
