@@ -6,92 +6,73 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// Why is a container's story up to some moment.
-type Why struct {
-	State    container.State `json:"state"`
-	Reason   Wait            `json:"reason,omitzero"` // if it was waiting then
-	Timeline []Moment        `json:"timeline"`
-
-	Fix      string                           `json:"fix,omitzero"` // what would end that wait
-	Waited   map[container.ReasonCode]float64 `json:"waited_seconds"`
-	RuledOut []RuledOut                       `json:"ruled_out,omitempty"`
-}
-
-// RuledOut says why an instance type cannot hold a container.
-type RuledOut struct {
-	Type    string `json:"type"`
-	Message string `json:"message"`
-}
-
-// ClusterWhy is the cluster's story up to some moment.
-type ClusterWhy struct {
-	At         time.Time               `json:"at"`
-	Containers map[container.State]int `json:"containers"`
-	Nodes      map[string]int          `json:"nodes"`
-	Causes     []Cause                 `json:"causes"` // the commonest first
-	Stalls     []Stall                 `json:"stalls"`
-	Timeline   []Moment                `json:"timeline"`
-}
-
-// A Cause is why some containers wait. Its message is that of one of them.
-type Cause struct {
-	container.Reason
-	Count int    `json:"count"`
-	Fix   string `json:"fix"`
-}
-
-// A Wait is a reason, and when it began to apply.
-type Wait struct {
-	container.Reason
+// History is the response to GET /api/v1/history. It shows the queue, the pool and the
+// rate limits over a period of time, for drawing charts.
+type History struct {
+	// Since and Until are the period that is covered. The default is the last hour.
 	Since time.Time `json:"since"`
+	Until time.Time `json:"until"`
+
+	// Seconds is the length of the interval that each sample covers. berth chooses it so
+	// that there are at most 720 samples.
+	Seconds float64 `json:"step_seconds"`
+
+	// Samples has the oldest first. There is no sample for a time when no dispatcher ran.
+	Samples []Sample `json:"samples"`
+
+	// Stalls has every stall that overlaps the period.
+	Stalls []PastStall `json:"stalls"`
 }
 
-// A Moment is one entry of a timeline.
-type Moment struct {
-	At      time.Time            `json:"at"`
-	State   container.State      `json:"state,omitzero"`
-	Reason  container.ReasonCode `json:"reason,omitzero"`
-	Message string               `json:"message"`
-	Seconds float64              `json:"seconds,omitzero"` // that a wait lasted
-	Action  string               `json:"action,omitzero"`  // of a launch or its reply
+// A Sample describes one interval of a [History]. Each count and the cost is the peak
+// during the interval, so that a short burst still shows. Counts of zero are left out.
+type Sample struct {
+	// At is the start of the interval.
+	At time.Time `json:"at"`
+
+	// Containers counts the containers that had not ended, by state.
+	Containers map[container.State]int `json:"containers"`
+
+	// Nodes counts the nodes by [Node.State].
+	Nodes map[string]int `json:"nodes"`
+
+	// Reasons counts the waiting containers by why they waited.
+	Reasons map[container.ReasonCode]int `json:"reasons"`
+
+	// CostPerHour is the total for all nodes.
+	CostPerHour float64 `json:"cost_per_hour"`
+
+	// Buckets is keyed by [Bucket.Name]. It is empty for a token with the role [User].
+	Buckets map[string]BucketUse `json:"buckets"`
 }
 
-// A Decision is one entry of the decision log.
-type Decision struct {
-	At      time.Time        `json:"at"`
-	Action  string           `json:"action"`
-	Reason  string           `json:"reason"`
-	Message string           `json:"message"`
-	Node    container.NodeID `json:"node,omitzero"`
-	Type    string           `json:"type,omitzero"`
-	Count   int              `json:"count,omitzero"` // of nodes for a launch, and else of containers
-	First   container.ID     `json:"first,omitzero"` // the containers concerned lie between First and Last
-	Last    container.ID     `json:"last,omitzero"`
-	Times   int              `json:"times"` // that it was made, from At to LastAt
-	LastAt  time.Time        `json:"last_at"`
+// BucketUse says how one rate limit was used during one [Sample].
+type BucketUse struct {
+	// Tokens is the lowest level that the bucket reached.
+	Tokens float64 `json:"tokens"`
+
+	// Calls is how many calls the cloud answered. For a bucket that limits instances rather
+	// than calls, it is how many instances those calls named.
+	Calls int `json:"calls,omitzero"`
+
+	// Throttled is how many of Calls the cloud throttled.
+	Throttled int `json:"throttled,omitzero"`
+
+	// OverQuota is how many of Calls the cloud refused because of a quota.
+	OverQuota int `json:"over_quota,omitzero"`
+
+	// Waited is the total time, in seconds, that the calls had waited for their tokens.
+	Waited float64 `json:"wait_seconds,omitzero"`
 }
 
-// A DecisionFilter narrows the decision log to what matches all of its fields that are set.
-type DecisionFilter struct {
-	Since, Until   time.Time
-	Action, Reason string
-	Type           string // an instance type, or an action
-	Container      container.ID
-	Node           container.NodeID
-}
+// A PastStall is a [Stall] in a [History]. It may begin before the period, and end after it.
+type PastStall struct {
+	// Reason is the root cause.
+	container.Reason
 
-// Decisions is one page of the decision log, oldest first.
-type Decisions struct {
-	Decisions  []Decision `json:"decisions"`
-	NextCursor string     `json:"next_cursor"`          // empty on the last page
-	TailCursor string     `json:"tail_cursor,omitzero"` // for what follows this page, even if it is the last
-}
+	// Since is when the stall began.
+	Since time.Time `json:"since"`
 
-// A StallNotice is what stall_webhook is sent when a stall begins, and when it ends.
-type StallNotice struct {
-	Stall
-	Cluster string    `json:"cluster"`
-	Stalled bool      `json:"stalled"` // false once it has ended
-	At      time.Time `json:"at"`
-	Text    string    `json:"text"` // all of it in a line, for a chat
+	// Until is when it ended. It is zero if the stall is still in progress.
+	Until time.Time `json:"until,omitzero"`
 }

@@ -61,8 +61,9 @@ type Request struct {
 	Timeout Duration `json:"timeout,omitzero" check:"positive"`
 
 	// MaxAttempts is how many attempts may be lost to node failures before the
-	// container fails with [OutcomeAttemptsExhausted]. A command that exits with an
-	// error is never retried. Unless the operator has changed the default, it is 3.
+	// container fails with [OutcomeAttemptsExhausted]. Spot interruptions do not count,
+	// and a command that exits with an error is never retried. Unless the operator has
+	// changed the default, it is 3.
 	MaxAttempts int `json:"max_attempts,omitzero" check:"positive"`
 
 	// Labels are names and values by which to list, change and account for

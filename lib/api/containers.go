@@ -1,0 +1,206 @@
+package api
+
+import (
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// A Submission is the body of POST /api/v1/containers. It is stored whole or not at all.
+type Submission struct {
+	// Containers has one request for each group of containers to make. The requests can
+	// depend on each other by name.
+	Containers []container.Request `json:"containers"`
+}
+
+// Submitted is the response to a [Submission].
+type Submitted struct {
+	// IDs has the id of every new container, in order of request and then of index.
+	IDs []container.ID `json:"ids"`
+
+	// Groups has one id for each request, in the same order.
+	Groups []container.GroupID `json:"groups"`
+}
+
+// A Container is the current state of one container, together with the request that
+// made it. It is the response to GET /api/v1/containers/{id}.
+type Container struct {
+	ID    container.ID      `json:"id"`
+	Name  string            `json:"name"`
+	Owner string            `json:"owner"`
+	Group container.GroupID `json:"group"`
+
+	// Index tells apart the containers of a group. The process sees it as BERTH_INDEX.
+	Index int `json:"index"`
+
+	State container.State `json:"state"`
+
+	// Cancelling means that the container was cancelled while on a node, and the node has
+	// not yet confirmed that it stopped. State does not change until then.
+	Cancelling bool `json:"cancelling,omitzero"`
+
+	// Node is the node that the container is on, or on which it ended. It is zero if there is none.
+	Node container.NodeID `json:"node,omitzero"`
+
+	// Reason says why the container waits. It is zero while it runs and after it has ended.
+	Reason container.Reason `json:"reason,omitzero"`
+
+	// ExitCode is the exit status of the process. It is nil unless the process has exited.
+	ExitCode *int `json:"exit_code,omitzero"`
+
+	// Outcome says how the container ended. It is zero until then.
+	Outcome container.Outcome `json:"outcome,omitzero"`
+
+	// Attempts is how many times the container has been placed on a node.
+	Attempts int `json:"attempts"`
+
+	// Interruptions is how many attempts were lost because the cloud took back a spot instance.
+	Interruptions int `json:"interruptions,omitzero"`
+
+	// Cost is the container's share of the cost of its nodes so far, including their volumes.
+	Cost float64 `json:"cost"`
+
+	// CostPerHour is the rate at which Cost grows. It is zero unless the container is on a node.
+	CostPerHour float64 `json:"cost_per_hour,omitzero"`
+
+	// The fields from Priority to Zones are those of the [container.Request], with the
+	// defaults filled in. Command, Env and Executors may hold secrets, so only the owner
+	// and admins get them. The same goes for the content of Inputs, which listings always
+	// leave out. If there are Executors, Image and Command are those of the first.
+
+	Priority    int                  `json:"priority"`
+	Resources   container.Resources  `json:"resources"`
+	Arch        container.Arch       `json:"arch"`
+	Spot        bool                 `json:"spot"`
+	Image       string               `json:"image,omitzero"`
+	Command     []string             `json:"command,omitempty"`
+	Env         map[string]string    `json:"env,omitempty"`
+	Workdir     string               `json:"workdir,omitzero"`
+	Timeout     container.Duration   `json:"timeout,omitzero"`
+	MaxAttempts int                  `json:"max_attempts"`
+	Labels      map[string]string    `json:"labels,omitempty"`
+	After       []string             `json:"after,omitempty"`
+	AfterEach   string               `json:"after_each,omitzero"`
+	WaitFor     []string             `json:"wait_for,omitempty"`
+	Gate        string               `json:"gate,omitzero"`
+	EventLog    string               `json:"event_log,omitzero"`
+	Inputs      []container.Input    `json:"inputs,omitempty"`
+	Outputs     []container.Output   `json:"outputs,omitempty"`
+	Volumes     []string             `json:"volumes,omitempty"`
+	Executors   []container.Executor `json:"executors,omitempty"`
+	Zones       []string             `json:"zones,omitempty"`
+
+	SubmittedAt time.Time `json:"submitted_at"`
+
+	// StartedAt is when the process started. It is zero if it has not.
+	StartedAt time.Time `json:"started_at,omitzero"`
+
+	// EndedAt is when the container reached a final state. It is zero until then.
+	EndedAt time.Time `json:"ended_at,omitzero"`
+}
+
+// Containers is one page of the response to GET /api/v1/containers.
+type Containers struct {
+	// Containers is in order of id.
+	Containers []Container `json:"containers"`
+
+	// NextCursor is the [Paging.Cursor] of the next page. It is empty on the last page.
+	NextCursor string `json:"next_cursor"`
+}
+
+// A Filter selects the containers that match all of the fields that are set. The zero
+// value selects every container that the caller may see.
+type Filter struct {
+	// States matches a container that is in any one of these states.
+	States []container.State
+
+	// Owner matches one owner's containers. A token with the role [User] may name only its own.
+	Owner string
+
+	// Group matches the containers that one request made.
+	Group container.GroupID
+
+	// Labels matches a container that has all of these labels, with these values.
+	Labels map[string]string
+
+	// LabelNames matches a container that has all of these labels, with any values.
+	LabelNames []string
+
+	// NamePrefix matches a container whose name begins with this text.
+	NamePrefix string
+
+	// First and Last are the lowest and the highest id to match. Both are inclusive.
+	First, Last container.ID
+
+	// EndedSince leaves out the containers that ended before this time. Those that have
+	// not ended still match.
+	EndedSince time.Time
+}
+
+// A Change is the body of POST /api/v1/containers/cancel, and of the hold, release and
+// prioritize routes beside it. It selects the containers that match all of the fields
+// that are set. Those that the action does not apply to, such as one that has ended or
+// an unknown id, are skipped without an error.
+type Change struct {
+	// IDs matches any one of these containers.
+	IDs []container.ID `json:"ids,omitempty"`
+
+	// Group matches the containers that one request made.
+	Group container.GroupID `json:"group,omitzero"`
+
+	// Owner matches one owner's containers. A token with the role [User] may name only its own.
+	Owner string `json:"owner,omitzero"`
+
+	// Labels matches a container that has all of these labels, with these values.
+	Labels map[string]string `json:"labels,omitempty"`
+
+	// State matches the containers in this state.
+	State container.State `json:"state,omitzero" form:"keyword"`
+
+	// All must be true if none of the fields above is set, so that an empty Change cannot
+	// cancel everything by mistake.
+	All bool `json:"all,omitzero"`
+
+	// DryRun counts the containers that would change, and changes nothing.
+	DryRun bool `json:"dry_run,omitzero"`
+
+	// Priority is the new priority. The prioritize route requires it, and the others refuse it.
+	Priority *int `json:"priority,omitzero"`
+}
+
+// Changed is the response to a [Change].
+type Changed struct {
+	// Count is how many of the selected containers the action applied to. It leaves out
+	// containers that are cancelled only because they depended on those.
+	Count int `json:"count"`
+}
+
+// An Event is one change of one container's state, as GET /api/v1/events streams it and
+// as event logs store it. A change of reason alone is not an event. Fields that have no
+// comment mean the same as in [Container], at the time of the change.
+type Event struct {
+	// Cursor identifies the event. A reader that passes it back gets the events after it.
+	Cursor string `json:"cursor"`
+
+	// At is when the state changed.
+	At time.Time `json:"at"`
+
+	ID    container.ID      `json:"id"`
+	Name  string            `json:"name,omitzero"`
+	Owner string            `json:"owner"`
+	Group container.GroupID `json:"group"`
+	Index int               `json:"index"`
+
+	// State is the state that the container entered.
+	State container.State `json:"state"`
+
+	Node     container.NodeID `json:"node,omitzero"`
+	Attempts int              `json:"attempts"`
+
+	// Reason is set only if it is the container's own, such as [container.Held]. It is zero
+	// if the reason comes from the container's place in the queue, such as [container.MaxNodes].
+	Reason container.Reason `json:"reason,omitzero"`
+
+	ExitCode *int              `json:"exit_code,omitzero"`
+	Outcome  container.Outcome `json:"outcome,omitzero"`
+}

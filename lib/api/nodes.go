@@ -1,0 +1,78 @@
+package api
+
+import (
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// A Node is one machine in the pool: a cloud instance that runs berth's agent.
+type Node struct {
+	ID container.NodeID `json:"id"`
+
+	// InstanceID is the cloud's id for the machine. It is empty until the cloud has
+	// answered the launch.
+	InstanceID string `json:"instance_id"`
+
+	// Type is the instance type, such as "m7i.large".
+	Type string         `json:"type"`
+	Arch container.Arch `json:"arch,omitzero"`
+
+	// Zone and Subnet are empty if the driver has none, as with local nodes.
+	Zone   string `json:"zone,omitzero"`
+	Subnet string `json:"subnet,omitzero"`
+
+	// Spot is true for a spot instance, and false for an on-demand one.
+	Spot bool `json:"spot"`
+
+	// Price is the hourly price of the instance alone.
+	Price float64 `json:"price"`
+
+	// Volume is the size of the disk volume that berth launched the instance with.
+	Volume container.Bytes `json:"volume,omitzero"`
+
+	// CostPerHour is Price plus the hourly price of the volume.
+	CostPerHour float64 `json:"cost_per_hour"`
+
+	// Cost is what the node has cost so far.
+	Cost float64 `json:"cost"`
+
+	// State is one of these:
+	//
+	//   - "launching": berth has asked for it, and the cloud has not yet named an instance.
+	//   - "booting": the instance exists, and its agent has not yet reported.
+	//   - "idle": it is ready, and has no containers.
+	//   - "busy": it is ready, and has containers.
+	//   - "draining": it takes no more containers, and is terminated once it has none.
+	//   - "terminating": berth is terminating it, and it is not yet known to be gone.
+	State string `json:"state"`
+
+	// Held means that an operator has put the node on hold, for example to inspect it.
+	// It takes no new containers, and berth does not terminate it for being idle.
+	Held bool `json:"held"`
+
+	// Message says why the node is draining or terminating.
+	Message string `json:"message,omitzero"`
+
+	// Size is what the node offers to containers, as its agent reported. Until the agent
+	// reports, it is the size that is expected of the instance type.
+	Size container.Resources `json:"size"`
+
+	// Used is the part of Size that containers have reserved. It is not a measurement.
+	Used container.Resources `json:"used"`
+
+	// Containers is how many containers are on the node.
+	Containers int `json:"containers"`
+
+	// CreatedAt is when berth decided to launch the node.
+	CreatedAt time.Time `json:"created_at"`
+
+	// Since is when the node entered its current State.
+	Since time.Time `json:"since"`
+}
+
+// Nodes is the response to GET /api/v1/nodes.
+type Nodes struct {
+	// Nodes has every node that is not yet gone, in order of id.
+	Nodes []Node `json:"nodes"`
+}

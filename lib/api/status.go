@@ -1,0 +1,138 @@
+package api
+
+import (
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// Status is the response to GET /api/v1/status. It sums up the queue and the pool now.
+type Status struct {
+	// Containers counts the containers in each state.
+	Containers map[container.State]int `json:"containers"`
+
+	// Nodes counts the nodes in each [Node.State].
+	Nodes map[string]int `json:"nodes"`
+
+	// Reasons counts the waiting containers by why they wait.
+	Reasons map[container.ReasonCode]int `json:"reasons"`
+
+	// Stalls is empty when the cluster is healthy.
+	Stalls []Stall `json:"stalls"`
+
+	Warnings []Warning `json:"warnings,omitempty"`
+
+	// CostPerHour is the total for all nodes.
+	CostPerHour float64 `json:"cost_per_hour"`
+
+	// Leader means that the dispatcher that answered is the one that schedules. Several
+	// dispatchers can share a PostgreSQL database, and only one of them leads.
+	Leader bool `json:"leader"`
+
+	// Following means that another dispatcher leads. If both Leader and Following are
+	// false, the one that answered knows of no leader.
+	Following bool `json:"following,omitzero"`
+}
+
+// A Stall reports that work that berth means to run has made no progress for the time in
+// the stall_after setting. Waiting at a configured limit is not a stall.
+type Stall struct {
+	// Reason is the root cause.
+	container.Reason
+
+	// Fix says what an operator can do about it.
+	Fix string `json:"fix"`
+
+	// Since is when progress stopped.
+	Since time.Time `json:"since"`
+}
+
+// A StallNotice is what berth posts to the stall_webhook URL, once when a stall begins
+// and once when it ends.
+type StallNotice struct {
+	Stall
+
+	// Cluster is the name of the cluster, from its settings.
+	Cluster string `json:"cluster"`
+
+	// Stalled is true when the stall begins, and false when it ends.
+	Stalled bool `json:"stalled"`
+
+	// At is when berth noticed the beginning or the end.
+	At time.Time `json:"at"`
+
+	// Text is the whole notice in one line, for a chat service's incoming webhook. The
+	// characters &, < and > are escaped in it.
+	Text string `json:"text"`
+}
+
+// A Warning reports a fault in something that berth was told to use. berth keeps trying,
+// and the warning goes away when the fault does.
+type Warning struct {
+	// Code is one of these, and later releases may add more:
+	//
+	//   - "event_log": an event log cannot be written.
+	//   - "gate": a gate's script fails.
+	//   - "database_full": the database's disk is full.
+	Code string `json:"code"`
+
+	// Message gives the details for a person.
+	Message string `json:"message"`
+
+	// Owner is set if the warning concerns only one owner's work.
+	Owner string `json:"owner,omitzero"`
+
+	// Since is when the fault began.
+	Since time.Time `json:"since"`
+}
+
+// Cloud is the response to GET /api/v1/cloud. It shows what is delaying cloud calls now.
+type Cloud struct {
+	// Buckets has the state of each of berth's own rate limits.
+	Buckets []Bucket `json:"buckets"`
+
+	// Bars has the current backoffs.
+	Bars []Backoff `json:"bars"`
+}
+
+// A Bucket is the token bucket behind one rate limit. Each cloud call takes tokens from
+// it, and waits if there are too few.
+type Bucket struct {
+	// Name is a key of the cloud.rate_limits setting, or "max_ops_per_second".
+	Name string `json:"name"`
+
+	// Tokens is how many tokens the bucket has now.
+	Tokens float64 `json:"tokens"`
+
+	// Burst is how many tokens it can hold.
+	Burst int `json:"burst"`
+
+	// Rate is how many tokens it gains each second. berth lowers this below FullRate for a
+	// while after the cloud has throttled a call.
+	Rate float64 `json:"rate"`
+
+	// FullRate is the rate in the settings, in tokens a second.
+	FullRate float64 `json:"full_rate"`
+}
+
+// A Backoff is a set of offerings that berth does not launch for a while, because a
+// launch of one of them failed. An offering is an instance type in one subnet, as
+// either spot or on-demand.
+type Backoff struct {
+	// Reason is why the launch failed.
+	container.Reason
+
+	// Offerings describes each offering that is backed off.
+	Offerings []string `json:"offerings"`
+
+	// Since is the time of the latest failure.
+	Since time.Time `json:"since,omitzero"`
+
+	// Until is when berth may try again. It then makes one small launch at a time, until
+	// one succeeds.
+	Until time.Time `json:"until"`
+
+	// QuotaCPUs is set if the cause is a quota. It is how many CPUs the pool had under that
+	// quota when the cloud refused more.
+	QuotaCPUs container.CPUs `json:"quota_cpus,omitzero"`
+}

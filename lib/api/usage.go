@@ -1,0 +1,96 @@
+package api
+
+import (
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// Owners is the response to GET /api/v1/owners.
+type Owners struct {
+	// Owners has everyone who has unfinished work, has used nodes recently or is named in the
+	// settings, in order of name. A token with the role [User] sees only its own owner.
+	Owners []Owner `json:"owners"`
+}
+
+// An Owner is a user or a team that shares the pool with others. When there is not room
+// for everyone's work, berth divides the CPUs among owners in proportion to their weights.
+type Owner struct {
+	Name string `json:"name"`
+
+	// Weight is the owner's weight in the settings. The default is 1.
+	Weight float64 `json:"weight"`
+
+	// Share is Weight as a fraction of the total weight of the active owners, who are those
+	// with containers in the queue or on nodes. It is 0 if this owner is not active.
+	Share float64 `json:"share"`
+
+	// MaxCPUs is the limit on what the owner's containers may reserve at once. Zero means no limit.
+	MaxCPUs container.CPUs `json:"max_cpus,omitzero"`
+
+	// CPUs is what the owner's containers have reserved on nodes now.
+	CPUs container.CPUs `json:"cpus"`
+
+	// RecentCPUs is a moving average of CPUs, in whole processors. The weight of past use
+	// halves in each fair_share.half_life.
+	RecentCPUs float64 `json:"recent_cpus"`
+
+	// Waiting is how many of the owner's containers are in the queue.
+	Waiting int `json:"waiting"`
+}
+
+// Usage is the response to GET /api/v1/usage. It divides what the nodes cost during a
+// period, including their volumes, into lines that add up to the total.
+type Usage struct {
+	// Since and Until are the period that is covered. The default is the last 30 days.
+	Since time.Time `json:"since"`
+	Until time.Time `json:"until"`
+
+	// By says how [Work] is grouped: "owner", or "label:" followed by a label's key.
+	By string `json:"by"`
+
+	// Lines begins with the lines of [Work], the most expensive first. A token with the role
+	// [User] sees only its owner's work and lost attempts.
+	Lines []UsageLine `json:"lines"`
+
+	// Total is the sum of Lines.
+	Total Amount `json:"total"`
+}
+
+// A UsageLine is one part of the cost in a [Usage].
+type UsageLine struct {
+	Kind UsageKind `json:"kind"`
+
+	// Name is the owner or the label's value, for a line of [Work]. It is empty for work
+	// that lacks the label, and for the other kinds.
+	Name string `json:"name"`
+
+	Amount
+}
+
+// A UsageKind says what a part of the nodes' time was spent on.
+type UsageKind string
+
+// The kinds of usage.
+const (
+	// Work is what containers reserved, from when they were placed on a node until they ended.
+	Work UsageKind = "work"
+
+	// Lost is what was reserved by attempts that were lost to a node failure or a spot interruption.
+	Lost UsageKind = "lost"
+
+	// Booting is whole nodes, from their launch until they were ready.
+	Booting UsageKind = "booting"
+
+	// Idle is the rest: capacity that no container had reserved, and the time that nodes took
+	// to terminate.
+	Idle UsageKind = "idle"
+)
+
+// An Amount is a cost, and the processor time that it paid for.
+type Amount struct {
+	Cost float64 `json:"cost"`
+
+	// CPUSeconds counts the processors that were reserved, whether or not they were busy.
+	CPUSeconds float64 `json:"cpu_seconds"`
+}

@@ -1,0 +1,97 @@
+package api
+
+import (
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// Why explains one container as it was at some moment: what it was waiting for, and what
+// had happened to it until then. It is the response to GET /api/v1/containers/{id}/why.
+// It comes from the database alone, so it is the same after a restart and a week later.
+type Why struct {
+	// State is the container's state at that moment.
+	State container.State `json:"state"`
+
+	// Reason is why it was waiting. It is zero if it was running or had ended.
+	Reason Wait `json:"reason,omitzero"`
+
+	// Timeline has its waits, its attempts and the launches that could have served it, oldest first.
+	Timeline []Moment `json:"timeline"`
+
+	// Fix says what would end the wait in Reason.
+	Fix string `json:"fix,omitzero"`
+
+	// Waited is the total time, in seconds, that it had waited for each reason.
+	Waited map[container.ReasonCode]float64 `json:"waited_seconds"`
+
+	// RuledOut lists the instance types that could not hold it.
+	RuledOut []RuledOut `json:"ruled_out,omitempty"`
+}
+
+// A Wait is a reason for waiting, and the time at which it began to apply.
+type Wait struct {
+	container.Reason
+	Since time.Time `json:"since"`
+}
+
+// RuledOut says why one instance type cannot hold a container.
+type RuledOut struct {
+	// Type is the name of the instance type.
+	Type string `json:"type"`
+
+	// Message says what the type lacks.
+	Message string `json:"message"`
+}
+
+// ClusterWhy explains the whole cluster as it was at some moment. It is the response to
+// GET /api/v1/why.
+type ClusterWhy struct {
+	// At is the moment that is explained.
+	At time.Time `json:"at"`
+
+	// Containers and Nodes count each by state, as in [Status].
+	Containers map[container.State]int `json:"containers"`
+	Nodes      map[string]int          `json:"nodes"`
+
+	// Causes says why containers were waiting, with the most common reason first.
+	Causes []Cause `json:"causes"`
+
+	// Stalls has the stalls that were in progress.
+	Stalls []Stall `json:"stalls"`
+
+	// Timeline has the latest changes in why work waited, and the launches among them.
+	Timeline []Moment `json:"timeline"`
+}
+
+// A Cause is one reason for which some containers wait.
+type Cause struct {
+	// Reason has the code that they share, and the message of one of them.
+	container.Reason
+
+	// Count is how many containers wait for this reason.
+	Count int `json:"count"`
+
+	// Fix says what would end the wait.
+	Fix string `json:"fix"`
+}
+
+// A Moment is one entry of a timeline: a change of state, the start of a wait, or a launch.
+type Moment struct {
+	At time.Time `json:"at"`
+
+	// State is the container's state from then on. It is empty in the cluster's timeline.
+	State container.State `json:"state,omitzero"`
+
+	// Reason is the code of the wait, if the entry begins one.
+	Reason container.ReasonCode `json:"reason,omitzero"`
+
+	// Message describes the entry for a person.
+	Message string `json:"message"`
+
+	// Seconds is how long the wait lasted.
+	Seconds float64 `json:"seconds,omitzero"`
+
+	// Action is the [Decision.Action], if the entry is a launch or the cloud's answer to one.
+	Action string `json:"action,omitzero"`
+}
