@@ -1,6 +1,23 @@
-// Package client is a Go client of berth's HTTP API.
+// Package client is the Go client for berth's HTTP API. Make a [Client] with [New], submit
+// work with [Client.Submit], and wait for it with [Client.Wait] or [Client.WaitAll].
 //
-// A refusal by the dispatcher is returned as an [*api.Problem].
+// # Errors
+//
+// When the dispatcher refuses a request, the error is an [*api.Problem], which has the HTTP
+// status and says how to fix the request. Any other error comes from the network, from
+// the context, or from a response that could not be read.
+//
+// # Retries
+//
+// Most methods make one request and never retry. To repeat a submission safely, use
+// [Client.SubmitOnce].
+//
+// Containers keep running while a dispatcher restarts, so the methods that wait or follow
+// do retry: [Client.Wait], [Client.WaitAll], [Client.Events], [Client.Cursor],
+// [Client.Follow], [Client.FollowDecisions] and [Client.WatchStatus]. They retry network
+// errors and 5xx responses until the dispatcher has been unavailable for ten minutes.
+// They do not retry if no request from the Client has ever succeeded, because then its
+// URL is probably wrong.
 package client
 
 import (
@@ -12,215 +29,110 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/berth-dispatch/berth/lib/api"
-	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// A Client talks to one dispatcher. It is safe for concurrent use.
+// A Client calls the API of one dispatcher. It is safe for concurrent use.
 type Client struct {
-	// HTTP makes the requests. It should have no Timeout, which would cut off Follow.
+	// HTTP sends the requests. The default is [http.DefaultClient]. Replace it before the
+	// first call, for example to trust a private certificate. Do not give it a Timeout, which
+	// would cut off streams of output and events; use a context's deadline instead.
 	HTTP *http.Client
 
-	url, token string
-	reached    atomic.Bool // the dispatcher has answered at some time
+	baseURL string
+	token   string
+
+	// hasSucceeded is set by the first successful response, which proves that baseURL is right.
+	hasSucceeded atomic.Bool
 }
 
-// New returns a client of the dispatcher at a URL such as http://127.0.0.1:9280.
+// New returns a client for the dispatcher at baseURL, such as "http://127.0.0.1:9280". The
+// token is a secret from "berth token create", or the contents of admin.token in the
+// dispatcher's state_dir. New makes no request, so a mistake in either shows at the first call.
 func New(baseURL, token string) *Client {
-	return &Client{HTTP: http.DefaultClient, url: strings.TrimSuffix(baseURL, "/"), token: token}
-}
-
-// Submit submits the requests, all or none.
-func (c *Client) Submit(ctx context.Context, requests ...container.Request) (api.Submitted, error) {
-	return c.SubmitOnce(ctx, "", requests...)
-}
-
-// SubmitOnce is Submit with an idempotency key: repeating it submits nothing
-// more, and returns the same ids.
-func (c *Client) SubmitOnce(ctx context.Context, key string, requests ...container.Request) (api.Submitted, error) {
-	header := http.Header{}
-	if key != "" {
-		header.Set("Idempotency-Key", key)
+	return &Client{
+		HTTP:    http.DefaultClient,
+		baseURL: strings.TrimSuffix(baseURL, "/"),
+		token:   token,
 	}
-	return post[api.Submitted](ctx, c, "/containers", header, api.Submission{Containers: requests})
 }
 
-// Container returns one container.
-func (c *Client) Container(ctx context.Context, id container.ID) (api.Container, error) {
-	return get[api.Container](ctx, c, "/containers/"+id.String(), nil)
-}
-
-// Containers returns one page of the containers that match.
-func (c *Client) Containers(ctx context.Context, f api.Filter, p api.Paging) (api.Containers, error) {
-	return get[api.Containers](ctx, c, "/containers", filtered(f, p))
-}
-
-func filtered(f api.Filter, p api.Paging) url.Values {
-	q := paged(p)
-	if f.First != 0 {
-		q.Set("first", f.First.String())
-	}
-	if f.Last != 0 {
-		q.Set("last", f.Last.String())
-	}
-	for _, state := range f.States {
-		q.Add("state", string(state))
-	}
-	for name, value := range f.Labels {
-		q.Add("label", name+"="+value)
-	}
-	if f.Group != 0 {
-		q.Set("group", f.Group.String())
-	}
-	for _, name := range f.LabelNames {
-		q.Add("has_label", name)
-	}
-	q.Set("name_prefix", f.NamePrefix)
-	q.Set("owner", f.Owner)
-	q.Set("ended_since", timeParam(f.EndedSince))
-	return q
-}
-
-// Why tells a container's story up to a moment; the zero time is now.
-func (c *Client) Why(ctx context.Context, id container.ID, at time.Time) (api.Why, error) {
-	return get[api.Why](ctx, c, "/containers/"+id.String()+"/why", url.Values{"at": {timeParam(at)}})
-}
-
-// Cancel cancels the containers that match. One that is on a node ends once it has stopped.
-func (c *Client) Cancel(ctx context.Context, match api.Change) (api.Changed, error) {
-	return post[api.Changed](ctx, c, "/containers/cancel", nil, match)
-}
-
-// Hold keeps the waiting containers that match from starting.
-func (c *Client) Hold(ctx context.Context, match api.Change) (api.Changed, error) {
-	return post[api.Changed](ctx, c, "/containers/hold", nil, match)
-}
-
-// Release undoes Hold, and lets those that are not held start whatever they depend on.
-func (c *Client) Release(ctx context.Context, match api.Change) (api.Changed, error) {
-	return post[api.Changed](ctx, c, "/containers/release", nil, match)
-}
-
-// Prioritize gives match.Priority to the unfinished containers that match.
-func (c *Client) Prioritize(ctx context.Context, match api.Change) (api.Changed, error) {
-	return post[api.Changed](ctx, c, "/containers/prioritize", nil, match)
-}
-
-// Nodes returns the pool.
-func (c *Client) Nodes(ctx context.Context) (api.Nodes, error) {
-	return get[api.Nodes](ctx, c, "/nodes", nil)
-}
-
-// CommandNode holds, drains, resumes or terminates a node; verb is one of those four words.
-func (c *Client) CommandNode(ctx context.Context, id container.NodeID, verb string) error {
-	_, err := post[api.Changed](ctx, c, "/nodes/"+id.String()+"/"+url.PathEscape(verb), nil, struct{}{})
-	return err
-}
-
-// Status returns queue against nodes.
-func (c *Client) Status(ctx context.Context) (api.Status, error) {
-	return get[api.Status](ctx, c, "/status", nil)
-}
-
-// CreateToken makes a token. Its secret is never shown again.
-func (c *Client) CreateToken(ctx context.Context, grant api.Grant) (api.Token, error) {
-	return post[api.Token](ctx, c, "/tokens", nil, grant)
-}
-
-// Tokens returns the tokens that are in force.
-func (c *Client) Tokens(ctx context.Context) (api.Tokens, error) {
-	return get[api.Tokens](ctx, c, "/tokens", nil)
-}
-
-// RevokeToken ends the token with the given id.
-func (c *Client) RevokeToken(ctx context.Context, id string) error {
-	body, err := c.send(ctx, http.MethodDelete, "/tokens/"+url.PathEscape(id), nil, nil)
-	if err != nil {
-		return err
-	}
-	return body.Close()
-}
-
-func paged(p api.Paging) url.Values {
-	q := url.Values{"cursor": {p.Cursor}}
-	if p.Limit != 0 {
-		q.Set("limit", strconv.Itoa(p.Limit))
-	}
-	return q
-}
-
-func timeParam(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.UTC().Format(time.RFC3339Nano)
-}
-
-func get[Reply any](ctx context.Context, c *Client, path string, q url.Values) (Reply, error) {
-	return decode[Reply](c.send(ctx, http.MethodGet, withQuery(path, q), nil, nil))
-}
-
-// withQuery leaves out the parameters that are empty.
-func withQuery(path string, q url.Values) string {
-	if maps.DeleteFunc(q, func(_ string, values []string) bool { return values[0] == "" }); len(q) > 0 {
-		path += "?" + q.Encode()
-	}
-	return path
-}
-
-func post[Reply, Body any](ctx context.Context, c *Client, path string, header http.Header, body Body) (reply Reply, err error) {
-	data, err := json.Marshal(body)
+// get sends a GET request, and decodes the JSON response.
+func get[Reply any](ctx context.Context, c *Client, path string, query url.Values) (reply Reply, err error) {
+	body, err := c.send(ctx, http.MethodGet, withQuery(path, query), nil, nil)
 	if err != nil {
 		return reply, err
 	}
-	return decode[Reply](c.send(ctx, http.MethodPost, path, header, data))
+	return decodeAndClose[Reply](body)
 }
 
-func decode[Reply any](body io.ReadCloser, err error) (Reply, error) {
-	var reply Reply
+// post sends a POST request with a JSON body, and decodes the JSON response.
+func post[Reply, Request any](
+	ctx context.Context, c *Client, path string, header http.Header, request Request,
+) (reply Reply, err error) {
+	data, err := json.Marshal(request)
 	if err != nil {
 		return reply, err
 	}
+	body, err := c.send(ctx, http.MethodPost, path, header, data)
+	if err != nil {
+		return reply, err
+	}
+	return decodeAndClose[Reply](body)
+}
+
+// send makes one request to a path under /api/v1. If it succeeds, the caller must close the
+// body that send returns. An error response is returned as an [*api.Problem].
+func (c *Client) send(
+	ctx context.Context, method, path string, header http.Header, body []byte,
+) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.baseURL+"/api/v1"+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(request.Header, header)
+	if body != nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	if c.token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.token)
+	}
+
+	response, err := c.HTTP.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return nil, c.readProblem(response)
+	}
+	c.hasSucceeded.Store(true)
+	return response.Body, nil
+}
+
+// readProblem reads and closes the body of an error response. The response may come from
+// a proxy or from some other server, so it need not be a problem document.
+func (c *Client) readProblem(response *http.Response) *api.Problem {
+	problem, err := decodeAndClose[api.Problem](response.Body)
+	problem.Status = response.StatusCode
+	if err != nil || problem.Detail == "" {
+		problem.Detail = fmt.Sprintf("%s answered %s, and not as a berth dispatcher would; "+
+			"check the URL, and any proxy in front of the dispatcher", c.baseURL, response.Status)
+	}
+	return &problem
+}
+
+func decodeAndClose[Reply any](body io.ReadCloser) (reply Reply, err error) {
 	defer body.Close()
+
 	data, err := io.ReadAll(body)
-	if err == nil {
-		err = json.Unmarshal(data, &reply)
-	}
 	if err != nil {
 		return reply, fmt.Errorf("reading the dispatcher's reply: %w", err)
 	}
+	if err := json.Unmarshal(data, &reply); err != nil {
+		return reply, fmt.Errorf("reading the dispatcher's reply: %w", err)
+	}
 	return reply, nil
-}
-
-// send returns the body of a successful reply.
-func (c *Client) send(ctx context.Context, method, path string, header http.Header, body []byte) (io.ReadCloser, error) {
-	req, err := http.NewRequestWithContext(ctx, method, c.url+"/api/v1"+path, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	maps.Copy(req.Header, header)
-	if body != nil {
-		req.Header.Set("Content-Type", "application/json")
-	}
-	if c.token != "" {
-		req.Header.Set("Authorization", "Bearer "+c.token)
-	}
-	response, err := c.HTTP.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	if response.StatusCode < http.StatusMultipleChoices {
-		c.reached.Store(true)
-		return response.Body, nil
-	}
-	problem, err := decode[api.Problem](response.Body, nil)
-	if problem.Status = response.StatusCode; err != nil || problem.Detail == "" {
-		problem.Detail = fmt.Sprintf("%s answered %s, and not as a berth dispatcher would", c.url, response.Status)
-	}
-	return nil, &problem
 }

@@ -3,7 +3,6 @@ package client
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,193 +12,151 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/api"
-	"github.com/berth-dispatch/berth/lib/container"
 )
 
 const (
-	// streamSilence is how long a stream may say nothing before it is taken for broken.
-	streamSilence = time.Minute
-	// reasonPause is how often Wait looks for a new reason, which is no event.
-	reasonPause = time.Second
-	longestLine = 16 << 20
-	waitPage    = 5000
+	// streamIdleTimeout is how long an event stream may be silent before it counts as broken.
+	// A working one has a heartbeat every 15 seconds.
+	streamIdleTimeout = time.Minute
+
+	maxEventLineBytes = 16 << 20
 )
 
-// errEnough ends a reading of events from within.
-var errEnough = errors.New("enough")
+// errStreamCutOff means that the dispatcher accepted a request for events, and the stream broke later.
+var errStreamCutOff = errors.New("the stream of events was cut off")
 
-// Cursor returns the place that follows every event so far.
+// Cursor returns the current position in the stream of events, for passing to [Client.Events].
+// To track containers without missing a change, get a cursor first, then list or submit them,
+// and then read the events after the cursor. It retries while the dispatcher is unavailable.
 func (c *Client) Cursor(ctx context.Context) (cursor string, err error) {
-	for p := c.newPoller(); ; {
-		err := c.readEvents(ctx, api.Filter{}, &cursor, func(api.Event) bool { return false })
-		if errors.Is(err, errEnough) {
+	// A stream begins with a heartbeat that carries the current position.
+	stopAtOnce := func(api.Event) bool { return false }
+
+	poll := c.newPoller()
+	for {
+		err := c.readEvents(ctx, api.Filter{}, &cursor, stopAtOnce)
+		if err == nil {
 			return cursor, nil
 		}
-		if err := p.pause(ctx, err); err != nil {
+		if err := poll.waitToRetry(ctx, err); err != nil {
 			return "", err
 		}
 	}
 }
 
-// Events shows each change of state that matches and follows the cursor, in
-// order and once, until each returns false. An empty cursor is now, and "0" the
-// beginning. It goes on through restarts of the dispatcher. Of the filter,
-// States, LabelNames, NamePrefix and EndedSince do not apply.
-func (c *Client) Events(ctx context.Context, f api.Filter, cursor string, each func(api.Event) (more bool)) error {
-	return c.follow(ctx, f, cursor, func(e api.Event) bool { return isPulse(e) || each(e) })
+// Events calls each for every change of state after the cursor, in order and exactly once.
+// It returns nil once each returns false. If the connection breaks it resumes where it
+// stopped, and it retries while the dispatcher is unavailable.
+//
+// The cursor comes from [Client.Cursor] or from an earlier [api.Event]. An empty cursor means
+// now, and "0" means the oldest event that is still stored.
+//
+// Only Owner, Group, Labels, First and Last of the filter apply. Its other fields are ignored.
+func (c *Client) Events(ctx context.Context, filter api.Filter, cursor string, each func(api.Event) (more bool)) error {
+	return c.followEvents(ctx, filter, cursor, func(event api.Event) bool {
+		if isHeartbeat(event) {
+			return true
+		}
+		return each(event)
+	})
 }
 
-// isPulse reports whether e stands for a message that says only that the stream lives. One comes first, and then now and again.
-func isPulse(e api.Event) bool { return e.ID == 0 }
+// isHeartbeat reports whether an event stands for a message with no data. The dispatcher sends
+// one at the start of each stream, and then regularly to show that the stream still works.
+func isHeartbeat(event api.Event) bool { return event.ID == 0 }
 
-// follow is Events with the pulses.
-func (c *Client) follow(ctx context.Context, f api.Filter, cursor string, each func(api.Event) (more bool)) error {
-	f.States, f.LabelNames, f.NamePrefix, f.EndedSince = nil, nil, "", time.Time{}
-	for p := c.newPoller(); ; {
-		began := time.Now()
-		err := c.readEvents(ctx, f, &cursor, each)
-		if errors.Is(err, errEnough) {
+// followEvents is [Client.Events], except that it also passes heartbeats to each.
+func (c *Client) followEvents(
+	ctx context.Context, filter api.Filter, cursor string, each func(api.Event) (more bool),
+) error {
+	// The events route would refuse the other fields.
+	filter = api.Filter{
+		Owner:  filter.Owner,
+		Group:  filter.Group,
+		Labels: filter.Labels,
+		First:  filter.First,
+		Last:   filter.Last,
+	}
+
+	poll := c.newPoller()
+	for {
+		started := time.Now()
+		err := c.readEvents(ctx, filter, &cursor, each)
+		if err == nil {
 			return nil
 		}
-		if errors.Is(err, errCutOff) && time.Since(began) > slowestPoll {
-			p.answered, p.interval = time.Now(), 0
+
+		// A stream that worked for a while shows that the dispatcher was up until now. One that
+		// broke at once does not, and reconnecting to it must still slow down and give up.
+		if errors.Is(err, errStreamCutOff) && time.Since(started) > maxPollInterval {
+			poll.recordSuccess()
+			poll.resetInterval()
 		}
-		if err := p.pause(ctx, err); err != nil {
+		if err := poll.waitToRetry(ctx, err); err != nil {
 			return err
 		}
 	}
 }
 
-var errCutOff = errors.New("the stream of events was cut off")
-
-// readEvents reads one connection, and keeps the cursor current.
-func (c *Client) readEvents(ctx context.Context, f api.Filter, cursor *string, each func(api.Event) bool) error {
+// readEvents passes events and heartbeats to each over one connection, and advances the
+// cursor as it goes. It returns nil only if each returned false, since the stream has no end.
+func (c *Client) readEvents(
+	ctx context.Context, filter api.Filter, cursor *string, each func(api.Event) (more bool),
+) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	watchdog := time.AfterFunc(streamSilence, cancel)
-	defer watchdog.Stop()
-	body, err := c.send(ctx, http.MethodGet, withQuery("/events", filtered(f, api.Paging{Cursor: *cursor})), nil, nil)
+	idleTimer := time.AfterFunc(streamIdleTimeout, cancel)
+	defer idleTimer.Stop()
+
+	path := withQuery("/events", containersQuery(filter, api.Paging{Cursor: *cursor}))
+	body, err := c.send(ctx, http.MethodGet, path, nil, nil)
 	if err != nil {
 		return err
 	}
 	defer body.Close()
+
+	// A server-sent event is an "id: " line, perhaps a "data: " line, and then an empty line.
+	// The cursor moves only at the empty line, so an event that is cut short is sent again.
 	var id string
 	var data []byte
 	lines := bufio.NewScanner(body)
-	for lines.Buffer(nil, longestLine); lines.Scan(); watchdog.Reset(streamSilence) {
-		switch name, value, _ := bytes.Cut(lines.Bytes(), []byte(": ")); string(name) {
+	lines.Buffer(nil, maxEventLineBytes)
+	for lines.Scan() {
+		field, value, _ := bytes.Cut(lines.Bytes(), []byte(": "))
+		switch string(field) {
 		case "id":
 			id = string(value)
 		case "data":
 			data = bytes.Clone(value)
-		case "": // only now is the event known to be whole
-			watchdog.Stop() // each may take as long as it likes
-			var e api.Event
-			if data != nil {
-				if err := json.Unmarshal(data, &e); err != nil {
-					return fmt.Errorf("reading an event: %w", err)
-				}
-			}
-			if *cursor = id; !each(e) {
-				return errEnough
-			}
-			data = nil
-		}
-	}
-	return fmt.Errorf("%w: %w", errCutOff, cmp.Or(lines.Err(), io.EOF))
-}
-
-// Wait returns a container once it has ended. Each time that it looks, it
-// shows the container to seen, unless that is nil.
-func (c *Client) Wait(ctx context.Context, id container.ID, seen func(api.Container)) (api.Container, error) {
-	cursor, err := c.Cursor(ctx)
-	if err != nil {
-		return api.Container{}, err
-	}
-	for p := c.newPoller(); ; {
-		found, err := c.Container(ctx, id)
-		if err != nil {
-			if err := p.pause(ctx, err); err != nil {
-				return found, err
-			}
-			continue
-		}
-		if p.answered = time.Now(); seen != nil {
-			seen(found)
-		}
-		if found.State.Ended() {
-			return found, nil
-		}
-		patience := streamSilence
-		if seen != nil && found.State != container.Running {
-			patience = reasonPause
-		}
-		next, cancel := context.WithTimeout(ctx, patience)
-		err = c.readEvents(next, api.Filter{First: id, Last: id}, &cursor, isPulse)
-		if broken := !errors.Is(err, errEnough) && next.Err() == nil; broken {
-			_ = p.pause(ctx, nil) // the next look meets the same fault
-		}
-		cancel()
-	}
-}
-
-// WaitAll returns once every container that matches has ended. It shows them to
-// seen as they are now, a page at a time, and then each one whenever its state
-// changes, with the fields that an [api.Event] has.
-func (c *Client) WaitAll(ctx context.Context, f api.Filter, seen func([]api.Container)) error {
-	cursor, err := c.Cursor(ctx)
-	if err != nil {
-		return err
-	}
-	unfinished := map[container.ID]bool{}
-	for p, paging := c.newPoller(), (api.Paging{Limit: waitPage}); ; {
-		page, err := c.Containers(ctx, f, paging)
-		if err != nil {
-			if err := p.pause(ctx, err); err != nil {
+		case "":
+			idleTimer.Stop() // The time that each takes is not the dispatcher's silence.
+			event, err := parseEvent(data)
+			if err != nil {
 				return err
 			}
-			continue
-		}
-		for _, found := range page.Containers {
-			if !found.State.Ended() {
-				unfinished[found.ID] = true
+			*cursor = id
+			data = nil
+			if !each(event) {
+				return nil
 			}
 		}
-		seen(page.Containers)
-		if p.answered, paging.Cursor = time.Now(), page.NextCursor; paging.Cursor == "" {
-			break
-		}
+		idleTimer.Reset(streamIdleTimeout)
 	}
-	if len(unfinished) == 0 {
-		return nil
+
+	if err := lines.Err(); err != nil {
+		return fmt.Errorf("%w: %w", errStreamCutOff, err)
 	}
-	var purged error
-	err = c.follow(ctx, f, cursor, func(e api.Event) bool {
-		if isPulse(e) {
-			purged = c.checkKept(ctx, unfinished)
-			return purged == nil
-		}
-		if unfinished[e.ID] {
-			seen([]api.Container{{ID: e.ID, Name: e.Name, Owner: e.Owner, Group: e.Group, Index: e.Index, State: e.State,
-				Node: e.Node, Attempts: e.Attempts, Reason: e.Reason, ExitCode: e.ExitCode, Outcome: e.Outcome}})
-		}
-		if e.State.Ended() {
-			delete(unfinished, e.ID)
-		}
-		return len(unfinished) > 0
-	})
-	return cmp.Or(err, purged)
+	return fmt.Errorf("%w: %w", errStreamCutOff, io.EOF)
 }
 
-// checkKept fails if a container has been purged, and its events with it. It asks
-// for one only: a wait would be for ever only once all that are left have been.
-func (c *Client) checkKept(ctx context.Context, unfinished map[container.ID]bool) error {
-	for id := range unfinished {
-		_, err := c.Container(ctx, id)
-		if problem, ok := errors.AsType[*api.Problem](err); ok && problem.Status == http.StatusNotFound {
-			return fmt.Errorf("%s ended and was purged before its end was read; raise retention", id)
-		}
-		break
+// parseEvent decodes the data of one message. A heartbeat has none, and gives the zero Event.
+func parseEvent(data []byte) (api.Event, error) {
+	var event api.Event
+	if data == nil {
+		return event, nil
 	}
-	return nil
+	if err := json.Unmarshal(data, &event); err != nil {
+		return event, fmt.Errorf("reading an event: %w", err)
+	}
+	return event, nil
 }
