@@ -8,13 +8,24 @@ import (
 )
 
 var (
-	literal = strings.NewReplacer("[", `\[`, "]", `\]`, "{", `\{`, "}", `\}`)
-	ranges  = strings.NewReplacer("[:digit:]", "0-9", "[:upper:]", "A-Z", "[:lower:]", "a-z", "[:alpha:]", "A-Za-z",
-		"[:alnum:]", "0-9A-Za-z", "[:xdigit:]", "0-9A-Fa-f", "[:blank:]", " \t", "[:space:]", " \t-\r")
+	escapeBrackets = strings.NewReplacer("[", `\[`, "]", `\]`, "{", `\{`, "}", `\}`)
+
+	expandPOSIXClasses = strings.NewReplacer(
+		"[:digit:]", "0-9",
+		"[:upper:]", "A-Z",
+		"[:lower:]", "a-z",
+		"[:alpha:]", "A-Za-z",
+		"[:alnum:]", "0-9A-Za-z",
+		"[:xdigit:]", "0-9A-Fa-f",
+		"[:blank:]", " \t",
+		"[:space:]", " \t-\r",
+	)
 )
 
-// Pattern returns the path of an output that has a prefix, as package doublestar takes
-// it: with ranges for POSIX's classes, and with the prefix's brackets standing for themselves.
+// Pattern returns the path of an output that has a PathPrefix, as a pattern for package doublestar.
+// The prefix is plain text, so its brackets and braces are escaped. In the rest, POSIX classes such
+// as [[:digit:]] become ranges such as [0-9], because doublestar does not know them.
 func Pattern(out container.Output) string {
-	return path.Clean(literal.Replace(out.PathPrefix) + ranges.Replace(strings.TrimPrefix(out.Path, out.PathPrefix)))
+	rest := strings.TrimPrefix(out.Path, out.PathPrefix)
+	return path.Clean(escapeBrackets.Replace(out.PathPrefix) + expandPOSIXClasses.Replace(rest))
 }

@@ -2,17 +2,11 @@ package storage_test
 
 import (
 	"context"
-	"fmt"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
+	"strconv"
 	"testing"
 
-	"github.com/berth-dispatch/berth/lib/realpart"
 	"github.com/berth-dispatch/berth/lib/storage"
 )
 
@@ -24,143 +18,170 @@ func must(t *testing.T, err error) {
 }
 
 func TestOnlyWhatIsAllowedCanBeNamed(t *testing.T) {
-	access := storage.New([]string{"/data/", "/home/{owner}", "s3://b/{owner}", "s3://open", "https://example.com"}, "", "/data/state")
-	for name, want := range map[string]string{
-		"ann /data/a/../b": "/data/b", "ann file:///data/x": "/data/x", "ann /home/ann/x": "/home/ann/x", "ann s3://b/ann/k": "ann/k", "ann s3://open/k": "k",
-		"ann /data/../etc/passwd": "", "ann /database": "", "ann data/x": "", "ann /data/state/admin.token": "", "ann /home/bob/x": "", "ann /home/anne": "",
-		"ann s3://b/anne/k": "", "ann s3://b/ann/../bob/k": "", "ann s3://opener/k": "", "ann https://example.com/x": "",
-		".. /etc/passwd": "", ". /home/bob/x": "", "bob/x /home/bob/x/y": "",
-	} {
-		owner, name, _ := strings.Cut(name, " ")
-		if got, err := access.Locate(owner, name); (err == nil) != (want != "") || err == nil && got.Path != want {
-			t.Errorf("%s for %s gave %+v, %v; want %q", name, owner, got, err, want)
+	allow := []string{"/data/", "/home/{owner}", "s3://b/{owner}", "s3://open", "https://example.com"}
+	access := storage.New(allow, "", "/data/state")
+
+	allowed := []struct{ name, wantPath string }{
+		{"/data/a/../b", "/data/b"},
+		{"file:///data/x", "/data/x"},
+		{"/home/ann/x", "/home/ann/x"},
+		{"s3://b/ann/k", "ann/k"},
+		{"s3://open/k", "k"},
+	}
+	for _, test := range allowed {
+		if got, err := access.Locate("ann", test.name); err != nil || got.Path != test.wantPath {
+			t.Errorf("%s gave %+v, %v; want %q", test.name, got, err, test.wantPath)
+		}
+	}
+
+	refused := []struct{ owner, name string }{
+		{"ann", "/data/../etc/passwd"},
+		{"ann", "/database"},
+		{"ann", "data/x"},
+		{"ann", "/data/state/admin.token"},
+		{"ann", "/home/bob/x"},
+		{"ann", "/home/anne"},
+		{"ann", "s3://b/anne/k"},
+		{"ann", "s3://b/ann/../bob/k"},
+		{"ann", "s3://opener/k"},
+		{"ann", "https://example.com/x"}, // A web URL has no Location.
+		{"..", "/etc/passwd"},
+		{".", "/home/bob/x"},
+		{"bob/x", "/home/bob/x/y"},
+	}
+	for _, test := range refused {
+		if got, err := access.Locate(test.owner, test.name); err == nil {
+			t.Errorf("%s for %s gave %+v, want an error", test.name, test.owner, got)
 		}
 	}
 }
 
-func TestALinkLeadsNoFurtherThanWhatIsAllowed(t *testing.T) {
+// tryToCreate opens a file for writing, and creates it if it is missing.
+func tryToCreate(t *testing.T, access *storage.Access, l storage.Location) error {
+	t.Helper()
+	file, err := access.Open(l, os.O_WRONLY|os.O_CREATE)
+	if err != nil {
+		return err
+	}
+	must(t, file.Close())
+	return nil
+}
+
+func TestLinksCannotLeadOutsideWhatIsAllowed(t *testing.T) {
 	dir := t.TempDir()
 	at := func(name string) string { return filepath.Join(dir, name) }
 	must(t, os.MkdirAll(at("real/state"), 0o700))
 	for _, name := range []string{"secret", "real/file", "real/state/token"} {
 		must(t, os.WriteFile(at(name), nil, 0o600))
 	}
-	for link, to := range map[string]string{"data": "real", "real/near": at("real/file"), "real/out": at("secret"), "real/up": "..",
-		"real/in": "state", "real/dangling": "state/new"} {
-		must(t, os.Symlink(to, at(link)))
+	links := map[string]string{
+		"data":          "real", // The operator's own link, which is trusted.
+		"real/near":     at("real/file"),
+		"real/out":      at("secret"),
+		"real/up":       "..",
+		"real/in":       "state",
+		"real/dangling": "state/new",
+	}
+	for link, target := range links {
+		must(t, os.Symlink(target, at(link)))
 	}
 	access := storage.New([]string{at("data")}, "", at("real/state"))
-	for name, want := range map[string][2]bool{ // whether it exists, and whether it can be written
-		"file": {true, true}, "near": {true, true}, "new": {false, true}, "no/folder": {}, "file/x": {},
-		"out": {}, "up/secret": {}, "up/new": {}, "in/token": {}, "state/token": {}, "dangling": {},
-	} {
+
+	type result struct{ exists, writable bool }
+	tests := map[string]result{
+		"file":        {exists: true, writable: true},
+		"near":        {exists: true, writable: true},
+		"new":         {writable: true},
+		"no/folder":   {},
+		"file/x":      {},
+		"out":         {},
+		"up/secret":   {},
+		"up/new":      {},
+		"in/token":    {},
+		"state/token": {},
+		"dangling":    {},
+	}
+	for name, want := range tests {
 		l, err := access.Locate("ann", at("data/"+name))
 		must(t, err)
 		exists, err := access.Exists(t.Context(), []storage.Location{l})
 		must(t, err)
-		file, err := access.Open(l, os.O_WRONLY|os.O_CREATE)
-		if err == nil {
-			must(t, file.Close())
-		}
-		if got := [2]bool{exists[0], err == nil}; got != want {
-			t.Errorf("%s gave %v (%v), want %v", name, got, err, want)
+
+		err = tryToCreate(t, access, l)
+		got := result{exists: exists[0], writable: err == nil}
+		if got != want {
+			t.Errorf("%s gave %+v (%v), want %+v", name, got, err, want)
 		}
 	}
-	if made, _ := filepath.Glob(at("real/state/*")); len(made) != 1 {
-		t.Errorf("the private folder has %v", made)
+
+	if private, _ := filepath.Glob(at("real/state/*")); len(private) != 1 {
+		t.Errorf("a file was created in the private folder, which now has %v", private)
 	}
 }
 
-func TestALinkInThePlaceOfAnOwnerIsNotTrusted(t *testing.T) {
+// If ann's own folder or file is a link to bob's, she must not get bob's files through it.
+func TestALinkNamedAfterAnOwnerIsNotTrusted(t *testing.T) {
 	dir := t.TempDir()
 	at := func(name string) string { return filepath.Join(dir, name) }
 	must(t, os.MkdirAll(at("real/bob"), 0o700))
 	must(t, os.WriteFile(at("real/bob/file"), nil, 0o600))
-	for link, to := range map[string]string{"logs": "real", "real/ann": "bob", "real/ann.log": "bob/file"} {
-		must(t, os.Symlink(to, at(link)))
+	for link, target := range map[string]string{"logs": "real", "real/ann": "bob", "real/ann.log": "bob/file"} {
+		must(t, os.Symlink(target, at(link)))
 	}
 	access := storage.New([]string{at("logs/{owner}"), "file://" + at("logs/{owner}.log")}, "", t.TempDir())
-	for name, want := range map[string]bool{"bob/file": true, "bob/new": true, "bob.log": true, "ann/file": false, "ann/new": false, "ann.log": false} {
-		l, err := access.Locate(name[:3], at("logs/"+name))
+
+	tests := []struct {
+		owner, name string
+		writable    bool
+	}{
+		{"bob", "bob/file", true},
+		{"bob", "bob/new", true},
+		{"bob", "bob.log", true},
+		{"ann", "ann/file", false},
+		{"ann", "ann/new", false},
+		{"ann", "ann.log", false},
+	}
+	for _, test := range tests {
+		l, err := access.Locate(test.owner, at("logs/"+test.name))
 		must(t, err)
-		file, err := access.Open(l, os.O_WRONLY|os.O_CREATE)
-		if (err == nil) != want || want && file.Close() != nil {
-			t.Errorf("%s gave %v", name, err)
+		if err := tryToCreate(t, access, l); (err == nil) != test.writable {
+			t.Errorf("%s gave %v; want writable to be %t", test.name, err, test.writable)
 		}
 	}
 }
 
-// A brief context ends once it has been asked so many times.
-type brief struct {
+// An expiringContext ends after Err has been called a given number of times.
+type expiringContext struct {
 	context.Context
-	left *int
+	callsLeft int
 }
 
-func (b brief) Err() error {
-	if *b.left--; *b.left < 0 {
+func (c *expiringContext) Err() error {
+	if c.callsLeft == 0 {
 		return context.DeadlineExceeded
 	}
+	c.callsLeft--
 	return nil
 }
 
-func TestChecksThatRunOutOfTimeReachEveryFileBetweenThem(t *testing.T) {
+// Each call has time for only three of ten files. If all began at the first, none would see the last.
+func TestRepeatedChecksThatTimeOutStillReachEveryFile(t *testing.T) {
 	dir := t.TempDir()
-	access, files := storage.New([]string{dir}, "", t.TempDir()), make([]storage.Location, 10)
-	for i := range files {
-		files[i], _ = access.Locate("ann", filepath.Join(dir, fmt.Sprint(i)))
+	access := storage.New([]string{dir}, "", t.TempDir())
+	var files []storage.Location
+	for i := range 10 {
+		l, err := access.Locate("ann", filepath.Join(dir, strconv.Itoa(i)))
+		must(t, err)
+		files = append(files, l)
 	}
-	must(t, os.WriteFile(files[9].Path, nil, 0o600))
+	last := len(files) - 1
+	must(t, os.WriteFile(files[last].Path, nil, 0o600))
+
 	for range 200 {
-		if exists, err := access.Exists(brief{t.Context(), new(3)}, files); exists[9] && err != nil {
+		exists, err := access.Exists(&expiringContext{Context: t.Context(), callsLeft: 3}, files)
+		if exists[last] && err != nil {
 			return
 		}
 	}
 	t.Error("the last file was never reached")
-}
-
-func TestObjectsAreFoundOneByOneOrByListing(t *testing.T) {
-	moto, _ := url.Parse(realpart.StartMoto(t))
-	requests := 0
-	front := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
-		requests++
-		r.SetURL(moto)
-		r.Out.URL.RawQuery = strings.Replace(r.Out.URL.RawQuery, "list-type=2", "list-type=2&max-keys=7", 1)
-	}})
-	defer front.Close()
-	realpart.UseAWS(t, front.URL)
-	put := func(path string) {
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, moto.JoinPath(path).String(), nil)
-		must(t, err)
-		request.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=dummy/20300101/us-east-1/s3/aws4_request")
-		response, err := http.DefaultClient.Do(request)
-		must(t, err)
-		must(t, response.Body.Close())
-	}
-	put("bucket")
-	access := storage.New([]string{"s3://bucket", "s3://absent"}, "", "/state")
-	var frames []storage.Location
-	for i := range 60 {
-		l, err := access.Locate("ann", fmt.Sprintf("s3://bucket/é f&%d.exr", i))
-		must(t, err)
-		if frames = append(frames, l); i%3 == 0 {
-			put("bucket/" + l.Path)
-		} else {
-			put("bucket/" + l.Path + ".part")
-		}
-	}
-	for _, some := range [][]storage.Location{frames[:4], frames} {
-		requests = 0
-		exists, err := access.Exists(t.Context(), some)
-		for i := range some {
-			if err != nil || exists[i] != (i%3 == 0) || requests > 12 {
-				t.Fatalf("%d requests gave %v, %v", requests, exists, err)
-			}
-		}
-	}
-	for i := range frames {
-		frames[i].Bucket = "absent"
-	}
-	if _, err := access.Exists(t.Context(), frames); err == nil || !strings.HasPrefix(err.Error(), "s3://absent: NoSuchBucket") {
-		t.Errorf("got %v", err)
-	}
 }

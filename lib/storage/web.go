@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,75 +10,103 @@ import (
 	"strings"
 )
 
-const mostRedirects = 10
+const maxRedirects = 10
 
-// ErrRedirect marks a redirect that is not followed.
+// ErrRedirect is wrapped by the error from [Access.Web] when it refuses to follow a redirect: one that
+// leads outside storage.allow, or one too many. Retrying will not help. Test for it with [errors.Is].
 var ErrRedirect = errors.New("it redirects")
 
-// IsWeb reports whether a name is an HTTP or HTTPS URL.
+// IsWeb reports whether a name has the scheme http or https, in upper or lower case.
 func IsWeb(name string) bool {
 	scheme, _, _ := strings.Cut(strings.ToLower(name), "://")
 	return scheme == "http" || scheme == "https"
 }
 
-// Redacted returns a name without the parts of a URL that may be secret.
+// Redacted returns a name that is safe to log or to show to other users. From a web URL it removes the
+// user name, password, query and fragment, where credentials often are. Any other name, and a URL that
+// cannot be parsed, is returned as it is.
 func Redacted(name string) string {
-	if u, err := url.Parse(name); err == nil && IsWeb(name) {
-		return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
+	u, err := url.Parse(name)
+	if err != nil || !IsWeb(name) {
+		return name
 	}
-	return name
+	redacted := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}
+	return redacted.String()
 }
 
-// CheckWeb refuses an HTTP or HTTPS URL that the owner may not name.
+// CheckWeb returns an error unless storage.allow permits an HTTP or HTTPS URL to the owner. The URL must
+// have the scheme, host and port of an entry, and a path under the entry's. CheckWeb makes no request.
 func (a *Access) CheckWeb(owner, name string) error {
 	u, err := url.Parse(name)
 	if err != nil {
-		return errors.New("it is not a well-formed URL")
+		return errors.New("it is not a well-formed URL") // The error from Parse would repeat any secret in it.
 	}
-	// Servers differ in what they decode, and in what they take for a step up.
-	again, _ := url.PathUnescape(u.Path)
-	steps := strings.FieldsFunc(cmp.Or(again, u.Path), func(r rune) bool { return r == '/' || r == '\\' || r == ';' })
-	if slices.Contains(steps, "..") {
+	if mayLeadToParent(u.Path) {
 		return fmt.Errorf("%s must have no .. in it, to be within storage.allow", Redacted(name))
 	}
+
 	for _, entry := range a.allow {
 		root, err := url.Parse(entry)
-		if err != nil || !IsWeb(entry) || !applies(entry, owner) {
+		if err != nil || !IsWeb(entry) || !entryAppliesTo(entry, owner) {
 			continue
 		}
-		if origin(root) == origin(u) && within(strings.TrimSuffix(strings.ReplaceAll(root.Path, ownerField, owner), "/"), u.Path) {
+		rootPath := strings.TrimSuffix(strings.ReplaceAll(root.Path, ownerPlaceholder, owner), "/")
+		if originOf(root) == originOf(u) && isWithin(rootPath, u.Path) {
 			return nil
 		}
 	}
-	return outside(Redacted(name))
+	return notAllowedError(Redacted(name))
 }
 
-func origin(u *url.URL) [3]string {
-	return [3]string{u.Scheme, strings.ToLower(u.Hostname()), cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])}
+// mayLeadToParent reports whether some server could find a ".." element in a path that has already been
+// unescaped once. Some servers unescape twice, and some end an element at a backslash or a semicolon.
+func mayLeadToParent(path string) bool {
+	if unescaped, err := url.PathUnescape(path); err == nil {
+		path = unescaped
+	}
+	elements := strings.FieldsFunc(path, func(r rune) bool { return r == '/' || r == '\\' || r == ';' })
+	return slices.Contains(elements, "..")
 }
 
-// Web makes a request with no body, and follows the redirects that stay within what the owner may name.
+// An origin identifies a web server, in a form that can be compared.
+type origin struct{ scheme, host, port string }
+
+func originOf(u *url.URL) origin {
+	port := u.Port()
+	if port == "" {
+		defaultPorts := map[string]string{"http": "80", "https": "443"}
+		port = defaultPorts[u.Scheme]
+	}
+	return origin{scheme: u.Scheme, host: strings.ToLower(u.Hostname()), port: port}
+}
+
+// Web sends a request with no body, such as a GET or a HEAD, to a URL that the owner may use. It follows
+// up to ten redirects, each of which must also pass [Access.CheckWeb]. As with [http.Client.Do], a status
+// such as 404 is not an error, and the caller must close the response's body.
 func (a *Access) Web(ctx context.Context, method, owner, name string) (*http.Response, error) {
 	if err := a.CheckWeb(owner, name); err != nil {
 		return nil, err
 	}
-	req, err := http.NewRequestWithContext(ctx, method, name, nil)
+	request, err := http.NewRequestWithContext(ctx, method, name, nil)
 	if err != nil {
 		return nil, err
 	}
-	req.Header.Set("Accept-Encoding", "identity") // so that a compressed file stays as it is
+	// Without this, net/http could decompress a .gz file, and the container would get other bytes.
+	request.Header.Set("Accept-Encoding", "identity")
+
 	client := http.Client{CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
-		if len(earlier) > mostRedirects {
-			return fmt.Errorf("%w over %d times", ErrRedirect, mostRedirects)
+		if len(earlier) > maxRedirects {
+			return fmt.Errorf("%w over %d times", ErrRedirect, maxRedirects)
 		}
 		if err := a.CheckWeb(owner, next.URL.String()); err != nil {
 			return fmt.Errorf("%w, and %w", ErrRedirect, err)
 		}
 		return nil
 	}}
-	response, err := client.Do(req)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		err = failure.Err // without the URL
+	response, err := client.Do(request)
+	// A url.Error prints the whole URL, whose query may be secret.
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		return response, urlErr.Err
 	}
 	return response, err
 }
@@ -90,8 +117,9 @@ func (a *Access) webSize(ctx context.Context, owner, name string) (int64, error)
 		return 0, err
 	}
 	defer response.Body.Close()
+
 	if response.StatusCode != http.StatusOK {
 		return 0, errors.New(response.Status)
 	}
-	return max(0, response.ContentLength), nil
+	return max(0, response.ContentLength), nil // ContentLength is -1 if it is unknown.
 }
