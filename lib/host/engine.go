@@ -12,9 +12,15 @@ import (
 	"github.com/moby/moby/client"
 )
 
-// Engine returns a client of the container engine that the docker command would
-// use: DOCKER_HOST, or else DOCKER_CONTEXT, or else the current context of
-// config.json, or else the usual socket. It does not connect yet.
+// Engine returns a client for the container engine that the docker command would use. That may
+// be Docker or Podman. It takes the first of these that is set:
+//
+//  1. the address in DOCKER_HOST
+//  2. the context that DOCKER_CONTEXT names
+//  3. the current context in Docker's config.json
+//  4. Docker's default socket
+//
+// Engine does not connect, so it succeeds even if no engine is running.
 func Engine() (*client.Client, error) {
 	options, err := engineOptions()
 	if err != nil {
@@ -24,44 +30,65 @@ func Engine() (*client.Client, error) {
 }
 
 func engineOptions() ([]client.Opt, error) {
-	home, _ := os.UserHomeDir() // without one there is no configuration to find
-	dir := cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(home, ".docker"))
-	if host := os.Getenv(client.EnvOverrideHost); host != "" {
-		return hostOptions(host, dir)
+	home, _ := os.UserHomeDir() // With no home folder there is no configuration, and the defaults apply.
+	configDir := cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(home, ".docker"))
+
+	host := os.Getenv(client.EnvOverrideHost)
+	if host != "" {
+		return hostOptions(host, configDir)
 	}
-	name := os.Getenv("DOCKER_CONTEXT")
-	if settings, err := config.Load(dir); name == "" && err == nil { // docker, too, goes on without a broken file
-		name = settings.CurrentContext
-	}
+
+	name := cmp.Or(os.Getenv("DOCKER_CONTEXT"), currentContext(configDir))
 	if name == "" || name == "default" {
-		return hostOptions(client.DefaultDockerHost, dir)
+		return hostOptions(client.DefaultDockerHost, configDir)
 	}
-	return contextOptions(name, dir)
+	return contextOptions(name, configDir)
 }
 
+// currentContext returns the context that config.json selects, if any. Like the docker command, it
+// ignores a file that cannot be read.
+func currentContext(configDir string) string {
+	settings, err := config.Load(configDir)
+	if err != nil {
+		return ""
+	}
+	return settings.CurrentContext
+}
+
+// hostOptions returns the options for an engine at an address, with TLS if DOCKER_TLS_VERIFY is set.
 func hostOptions(host, configDir string) ([]client.Opt, error) {
 	endpoint := docker.Endpoint{EndpointMeta: docker.EndpointMeta{Host: host}}
 	options, err := endpoint.ClientOpts()
-	if os.Getenv(client.EnvTLSVerify) != "" {
-		certs := cmp.Or(os.Getenv(client.EnvOverrideCertPath), configDir)
-		options = append([]client.Opt{client.WithTLSClientConfig(
-			filepath.Join(certs, "ca.pem"), filepath.Join(certs, "cert.pem"), filepath.Join(certs, "key.pem"))}, options...)
+	if err != nil {
+		return nil, err
 	}
-	return options, err
+	if os.Getenv(client.EnvTLSVerify) == "" {
+		return options, nil
+	}
+
+	certDir := cmp.Or(os.Getenv(client.EnvOverrideCertPath), configDir)
+	withTLS := client.WithTLSClientConfig(
+		filepath.Join(certDir, "ca.pem"),
+		filepath.Join(certDir, "cert.pem"),
+		filepath.Join(certDir, "key.pem"),
+	)
+	return append([]client.Opt{withTLS}, options...), nil
 }
 
+// contextOptions returns the options for the engine of a context that "docker context create" made.
 func contextOptions(name, configDir string) ([]client.Opt, error) {
-	contexts := store.New(filepath.Join(configDir, "contexts"), store.NewConfig(nil,
-		store.EndpointTypeGetter(docker.DockerEndpoint, func() any { return &docker.EndpointMeta{} })))
+	endpointType := store.EndpointTypeGetter(docker.DockerEndpoint, func() any { return &docker.EndpointMeta{} })
+	contexts := store.New(filepath.Join(configDir, "contexts"), store.NewConfig(nil, endpointType))
+
 	metadata, err := contexts.GetMetadata(name)
 	if err != nil {
 		return nil, err
 	}
-	meta, err := docker.EndpointFromContext(metadata)
+	endpointMeta, err := docker.EndpointFromContext(metadata)
 	if err != nil {
 		return nil, err
 	}
-	endpoint, err := docker.WithTLSData(contexts, name, meta)
+	endpoint, err := docker.WithTLSData(contexts, name, endpointMeta)
 	if err != nil {
 		return nil, err
 	}

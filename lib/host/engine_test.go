@@ -20,27 +20,40 @@ func write(t *testing.T, path, text string) {
 	}
 }
 
+// writeContext defines a Docker context whose socket is /NAME.sock, as "docker context create" would.
+func writeContext(t *testing.T, home, name string) {
+	t.Helper()
+	path := fmt.Sprintf(".docker/contexts/meta/%x/meta.json", sha256.Sum256([]byte(name)))
+	text := fmt.Sprintf(`{"Name": %q, "Metadata": {}, "Endpoints": {"docker": {"Host": "unix:///%[1]s.sock"}}}`, name)
+	write(t, filepath.Join(home, path), text)
+}
+
+// Engine does not connect, so none of these sockets is used.
 func TestTheEngineIsFoundAsDockerFindsIt(t *testing.T) {
 	home := t.TempDir()
+	t.Setenv("HOME", home)
 	write(t, filepath.Join(home, ".docker/config.json"), `{"currentContext": "current"}`)
-	for _, name := range []string{"current", "named"} {
-		write(t, filepath.Join(home, fmt.Sprintf(".docker/contexts/meta/%x/meta.json", sha256.Sum256([]byte(name)))),
-			fmt.Sprintf(`{"Name": %q, "Metadata": {}, "Endpoints": {"docker": {"Host": "unix:///%[1]s.sock"}}}`, name))
+	writeContext(t, home, "current")
+	writeContext(t, home, "named")
+
+	tests := []struct {
+		host, context, configDir string
+		want                     string // It is empty if Engine should fail.
+	}{
+		{host: "unix:///env.sock", context: "named", want: "unix:///env.sock"},
+		{context: "named", want: "unix:///named.sock"},
+		{want: "unix:///current.sock"},
+		{context: "default", want: "unix:///var/run/docker.sock"},
+		{configDir: t.TempDir(), want: "unix:///var/run/docker.sock"},
+		{context: "absent", want: ""},
 	}
-	for _, test := range []struct{ host, context, config, want string }{
-		{"unix:///env.sock", "named", "", "unix:///env.sock"},
-		{"", "named", "", "unix:///named.sock"},
-		{"", "", "", "unix:///current.sock"},
-		{"", "default", "", "unix:///var/run/docker.sock"},
-		{"", "", t.TempDir(), "unix:///var/run/docker.sock"},
-		{"", "absent", "", ""},
-	} {
-		t.Setenv("HOME", home)
+	for _, test := range tests {
 		t.Setenv("DOCKER_HOST", test.host)
 		t.Setenv("DOCKER_CONTEXT", test.context)
-		t.Setenv("DOCKER_CONFIG", test.config)
+		t.Setenv("DOCKER_CONFIG", test.configDir)
+
 		got := ""
-		engine, err := host.Engine() // it does not connect
+		engine, err := host.Engine()
 		if err == nil {
 			got = engine.DaemonHost()
 		}

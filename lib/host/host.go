@@ -1,16 +1,15 @@
-// Package host is what the dispatcher and the agent both need of the machine
-// that they run on: its size, its container engine, and files that survive a crash.
+// Package host has what both the dispatcher and the agent need from the machine that they run
+// on: its size, its container engine, berth's state folder, and files that survive a crash.
 package host
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/disk"
@@ -19,7 +18,12 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// Size measures this machine. Its disk is the file system that holds dir, or would.
+// gpuQueryTimeout limits the wait for nvidia-smi, which a broken driver can hang for ever.
+const gpuQueryTimeout = 30 * time.Second
+
+// Size returns the total resources of this machine, not those that are free. Disk is the size of
+// the file system that holds dir, or that would hold it if it does not exist yet. Memory and Disk
+// are rounded down to whole MiB.
 func Size(ctx context.Context, dir string) (container.Resources, error) {
 	memory, err := mem.VirtualMemoryWithContext(ctx)
 	if err != nil {
@@ -31,43 +35,44 @@ func Size(ctx context.Context, dir string) (container.Resources, error) {
 	}
 	return container.Resources{
 		CPUs:   container.CPUs(runtime.NumCPU()) * container.CPU,
-		Memory: container.Bytes(memory.Total) / container.MiB * container.MiB,
-		Disk:   container.Bytes(space.Total) / container.MiB * container.MiB,
+		Memory: roundDownToMiB(memory.Total),
+		Disk:   roundDownToMiB(space.Total),
 		GPUs:   CountGPUs(ctx),
 	}, nil
 }
 
-func nearestExisting(path string) string {
-	if _, err := os.Stat(path); err != nil && filepath.Dir(path) != path {
-		return nearestExisting(filepath.Dir(path))
-	}
-	return path
+func roundDownToMiB(bytes uint64) container.Bytes {
+	return container.Bytes(bytes) / container.MiB * container.MiB
 }
 
-// CountGPUs finds none unless NVIDIA's driver is installed and works.
+// nearestExisting returns path if it exists, and otherwise its nearest parent that does.
+func nearestExisting(path string) string {
+	_, err := os.Stat(path)
+	parent := filepath.Dir(path)
+	if err == nil || parent == path {
+		return path
+	}
+	return nearestExisting(parent)
+}
+
+// CountGPUs returns the number of NVIDIA GPUs that nvidia-smi lists. It returns 0 if that program
+// is missing, fails or does not answer in 30 seconds, since containers could not use the GPUs then.
 func CountGPUs(ctx context.Context) int {
-	const patience = 30 * time.Second // a broken driver can hang it for good
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, gpuQueryTimeout)
 	defer cancel()
 	command := exec.CommandContext(ctx, "nvidia-smi", "--list-gpus")
 	command.WaitDelay = time.Second
-	list, err := command.Output()
+	output, err := command.Output()
 	if err != nil {
 		return 0
 	}
-	return bytes.Count(append([]byte("\n"), list...), []byte("\nGPU "))
-}
 
-// release is set by the linker, for make dist.
-var release string
-
-// Version returns the version of this program.
-func Version() string {
-	if release != "" {
-		return release
+	// Each device has a line such as "GPU 0: NVIDIA A10G". Its partitions, if any, have indented lines.
+	count := 0
+	for line := range strings.Lines(string(output)) {
+		if strings.HasPrefix(line, "GPU ") {
+			count++
+		}
 	}
-	if build, ok := debug.ReadBuildInfo(); ok {
-		return build.Main.Version
-	}
-	return "(unknown)"
+	return count
 }

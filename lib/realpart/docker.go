@@ -7,30 +7,41 @@ import (
 	"testing"
 )
 
-// daemonConf keeps Docker's hands off this machine's network, and lets it run inside another sandbox.
+// daemonConf keeps Docker from changing this machine's network, and lets it run inside another
+// container. With live-restore, containers keep running when a test kills the daemon.
 const daemonConf = `{"bridge": "none", "iptables": false, "ip-forward": false, "ip-masq": false, "live-restore": true,
 	"default-ulimits": {"nofile": {"Name": "nofile", "Soft": 4096, "Hard": 4096}}}`
 
+// docker is the engineKind for Docker.
 type docker struct{ *Engine }
 
-// setUp also starts the service, which Docker's command line needs.
+// setUp also starts the daemon, because Docker's command line can do nothing without it.
 func (d docker) setUp(t testing.TB) {
 	t.Helper()
 	must(t, os.WriteFile(d.path("daemon.json"), []byte(daemonConf), 0o600))
 	t.Cleanup(func() {
+		// Errors can be ignored here: if anything is left, removing the folder fails the test.
 		for _, name := range d.Containers(t) {
-			_ = d.cli("rm", "--force", name).Run() // removing the folder shows if anything is left
+			_ = d.cli("rm", "--force", name).Run()
 		}
 		d.stop(syscall.SIGTERM)
-		_, _ = command("umount", d.path("root")).Run(), command("umount", d.path("run/netns/default")).Run()
+		_ = command("umount", d.path("root")).Run()
+		_ = command("umount", d.path("run/netns/default")).Run()
 	})
 	d.Start(t)
 }
 
-func (d docker) serve() *exec.Cmd {
-	_ = os.Remove(d.path("run/containerd/containerd.pid")) // after a crash, Docker would wait for that one while it is a zombie
-	return command("dockerd", "--host", d.Host, "--config-file", d.path("daemon.json"),
-		"--data-root", d.path("root"), "--exec-root", d.path("run"), "--pidfile", d.path("pid"))
+func (d docker) serviceCommand() *exec.Cmd {
+	// After a crash the old containerd may remain as a zombie, and Docker would wait for it to exit.
+	_ = os.Remove(d.path("run/containerd/containerd.pid"))
+
+	return command("dockerd",
+		"--host", d.Host,
+		"--config-file", d.path("daemon.json"),
+		"--data-root", d.path("root"),
+		"--exec-root", d.path("run"),
+		"--pidfile", d.path("pid"),
+	)
 }
 
 func (d docker) cli(args ...string) *exec.Cmd {

@@ -1,10 +1,8 @@
 package realpart
 
 import (
-	"archive/tar"
 	"bytes"
 	"cmp"
-	"debug/elf"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,13 +10,18 @@ import (
 	"testing"
 )
 
-// Image is the one image that a new [Engine] has: BusyBox.
+// Image is the name of the only image that a new [Engine] has. It contains BusyBox, and is built
+// from this machine's copy, so that no test needs a registry.
 const Image = "localhost/berth-test:1"
 
-// An Engine is a Podman or a Docker of one test's own, which serves the Docker Engine API.
+// An Engine is a Podman or Docker service that belongs to one test. It serves the Docker Engine API,
+// and keeps its images and containers apart from any other engine on the machine.
 type Engine struct {
-	Host  string // for DOCKER_HOST
-	Layer []byte // the files of Image, as a tar archive
+	// Host is the engine's address, as a value for DOCKER_HOST.
+	Host string
+
+	// Layer is the files of [Image] as a tar archive, for a test that serves it from a registry.
+	Layer []byte
 
 	dir     string
 	kind    engineKind
@@ -27,27 +30,53 @@ type Engine struct {
 
 // An engineKind is what differs between Podman and Docker.
 type engineKind interface {
-	// setUp readies the engine's folder, and has all that the engine leaves there undone after the test.
+	// setUp writes the engine's configuration, and registers the cleanup of its containers and mounts.
 	setUp(t testing.TB)
-	serve() *exec.Cmd
-	// cli runs the engine's own command line. Both take the same arguments.
+
+	// serviceCommand returns the command that serves the API.
+	serviceCommand() *exec.Cmd
+
+	// cli returns a podman or docker command that acts on this engine. Both take the same arguments.
 	cli(args ...string) *exec.Cmd
 }
 
-// StartEngine starts a Podman, or a Docker if BERTH_TEST_ENGINE is docker.
+// StartEngine starts Podman, or Docker if BERTH_TEST_ENGINE is "docker". It needs root, runc and a
+// statically linked busybox, and calls [Missing] without them.
 func StartEngine(t testing.TB) *Engine {
 	t.Helper()
-	e := &Engine{dir: shortDir(t)}
-	name, programs := cmp.Or(os.Getenv("BERTH_TEST_ENGINE"), "podman"), []string{"runc", "busybox"}
-	switch name {
+	e := &Engine{dir: shortTempDir(t)}
+	switch name := cmp.Or(os.Getenv("BERTH_TEST_ENGINE"), "podman"); name {
 	case "podman":
+		needEngine(t, "runc", "busybox", "podman")
 		e.kind = podman{e}
 	case "docker":
-		e.kind, programs = docker{e}, append(programs, "dockerd")
+		needEngine(t, "runc", "busybox", "dockerd", "docker")
+		e.kind = docker{e}
 	default:
 		t.Fatalf("BERTH_TEST_ENGINE is %q; write podman or docker", name)
 	}
-	for _, program := range append(programs, name) {
+
+	e.Host = "unix://" + e.path("sock")
+	e.Layer = busyBoxLayer(t)
+	e.kind.setUp(t)
+
+	importImage := e.kind.cli("import", "-", Image)
+	importImage.Stdin = bytes.NewReader(e.Layer)
+	if output, err := importImage.CombinedOutput(); err != nil {
+		Missing(t, "a container engine that works here ("+strings.TrimSpace(string(output))+")")
+	}
+
+	// Docker's setUp has already started its service.
+	if e.service == nil {
+		e.Start(t)
+	}
+	return e
+}
+
+// needEngine calls [Missing] unless the programs are installed and the test runs as root.
+func needEngine(t testing.TB, programs ...string) {
+	t.Helper()
+	for _, program := range programs {
 		if _, err := exec.LookPath(program); err != nil {
 			Missing(t, "a container engine ("+program+")")
 		}
@@ -55,39 +84,33 @@ func StartEngine(t testing.TB) *Engine {
 	if os.Geteuid() != 0 {
 		Missing(t, "root, to run a container engine with memory limits")
 	}
-	e.Host, e.Layer = "unix://"+e.path("sock"), busyBox(t)
-	e.kind.setUp(t)
-	load := e.kind.cli("import", "-", Image)
-	load.Stdin = bytes.NewReader(e.Layer)
-	if output, err := load.CombinedOutput(); err != nil {
-		Missing(t, "a container engine that works here ("+strings.TrimSpace(string(output))+")")
-	}
-	if e.service == nil {
-		e.Start(t)
-	}
-	return e
 }
 
-// Start starts the engine's service again after Crash.
+// Start starts the engine's service again after [Engine.Crash], and waits for its socket.
 func (e *Engine) Start(t testing.TB) {
 	t.Helper()
-	e.service = e.kind.serve()
+	e.service = e.kind.serviceCommand()
 	must(t, e.service.Start())
-	Eventually(t, func() error { _, err := os.Stat(e.path("sock")); return err })
+	Eventually(t, func() error {
+		_, err := os.Stat(e.path("sock"))
+		return err
+	})
 }
 
-// Crash kills the engine's service. Its containers run on.
+// Crash kills the engine's service. Its containers keep running.
 func (e *Engine) Crash() { e.stop(os.Kill) }
 
 func (e *Engine) stop(signal os.Signal) {
-	if e.service != nil && e.service.Process != nil {
-		_, _, _ = e.service.Process.Signal(signal), e.service.Wait(), os.Remove(e.path("sock")) // it may be dead already
+	if e.service == nil || e.service.Process == nil {
+		return
 	}
+	// The errors do not matter, since the service may have been stopped already.
+	_ = e.service.Process.Signal(signal)
+	_ = e.service.Wait()
+	_ = os.Remove(e.path("sock"))
 }
 
-func (e *Engine) path(name string) string { return filepath.Join(e.dir, name) }
-
-// Containers returns the names of all that the engine has, running or not.
+// Containers returns the names of all of the engine's containers, whether or not they are running.
 func (e *Engine) Containers(t testing.TB) []string {
 	t.Helper()
 	names, err := e.kind.cli("ps", "--all", "--format={{.Names}}").Output()
@@ -95,25 +118,5 @@ func (e *Engine) Containers(t testing.TB) []string {
 	return strings.Fields(string(names))
 }
 
-func busyBox(t testing.TB) []byte {
-	t.Helper()
-	path, err := exec.LookPath("busybox")
-	must(t, err)
-	program, err := os.ReadFile(path)
-	must(t, err)
-	if file, err := elf.NewFile(bytes.NewReader(program)); err != nil || file.Section(".interp") != nil {
-		Missing(t, "a statically linked busybox")
-	}
-	var layer bytes.Buffer
-	archive := tar.NewWriter(&layer)
-	must(t, archive.WriteHeader(&tar.Header{Name: "bin/busybox", Mode: 0o755, Size: int64(len(program))}))
-	_, err = archive.Write(program)
-	must(t, err)
-	for applet := range strings.FieldsSeq(run(t, command(path, "--list"))) {
-		if applet != "busybox" {
-			must(t, archive.WriteHeader(&tar.Header{Name: "bin/" + applet, Typeflag: tar.TypeSymlink, Linkname: "busybox"}))
-		}
-	}
-	must(t, archive.Close())
-	return layer.Bytes()
-}
+// path returns the path of a file in the engine's own folder.
+func (e *Engine) path(name string) string { return filepath.Join(e.dir, name) }

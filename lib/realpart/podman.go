@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// These settings let Podman run inside another sandbox, and pull from loopback without TLS.
+// These settings let Podman run inside another container, and pull from a registry on loopback without TLS.
 const (
 	containersConf = `[containers]
 default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
@@ -23,6 +23,7 @@ insecure = true
 `
 )
 
+// podman is the engineKind for Podman.
 type podman struct{ *Engine }
 
 func (p podman) setUp(t testing.TB) {
@@ -31,16 +32,21 @@ func (p podman) setUp(t testing.TB) {
 	must(t, os.WriteFile(p.path("registries.conf"), []byte(registriesConf), 0o600))
 	t.Cleanup(func() {
 		p.Crash()
-		_ = p.cli("rm", "--all", "--force", "--time=0").Run() // removing the folder shows if anything is left
+		// Errors can be ignored here: if anything is left, removing the folder fails the test.
+		_ = p.cli("rm", "--all", "--force", "--time=0").Run()
 		_ = command("umount", p.path("root/overlay")).Run()
 	})
 }
 
-func (p podman) serve() *exec.Cmd { return p.cli("system", "service", "--time=0", p.Host) }
+func (p podman) serviceCommand() *exec.Cmd { return p.cli("system", "service", "--time=0", p.Host) }
 
 func (p podman) cli(args ...string) *exec.Cmd {
-	cmd := command("podman", slices.Concat([]string{"--root", p.path("root"), "--runroot", p.path("run"), "--tmpdir", p.path("tmp")}, args)...)
+	dirFlags := []string{"--root", p.path("root"), "--runroot", p.path("run"), "--tmpdir", p.path("tmp")}
+	cmd := command("podman", slices.Concat(dirFlags, args)...)
 	cmd.Dir = p.dir
-	cmd.Env = append(os.Environ(), "CONTAINERS_CONF="+p.path("containers.conf"), "CONTAINERS_REGISTRIES_CONF="+p.path("registries.conf"))
+	cmd.Env = append(os.Environ(),
+		"CONTAINERS_CONF="+p.path("containers.conf"),
+		"CONTAINERS_REGISTRIES_CONF="+p.path("registries.conf"),
+	)
 	return cmd
 }

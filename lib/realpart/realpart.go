@@ -1,8 +1,9 @@
-// Package realpart starts the real parts that berth's own tests use: PostgreSQL,
-// a container engine, moto and the berth program. It is for those tests alone, and no
-// promise of compatibility covers it.
+// Package realpart starts the real programs that berth's tests run against, where a mock would
+// prove too little: PostgreSQL, a container engine, moto (a mock of AWS by other authors), and berth
+// itself. Each listens only on loopback or on a socket of its own, and is stopped when its test ends.
+// A test whose program is not installed is skipped: see [Missing].
 //
-// Each part listens on loopback or on a socket of its own, and ends with its test.
+// The package is only for berth's own tests, and no promise of compatibility covers it.
 package realpart
 
 import (
@@ -17,43 +18,67 @@ import (
 	"time"
 )
 
-// patience is how long a test waits for a condition. It is no measure of speed.
-const patience = 90 * time.Second
+const (
+	// waitTimeout is how long [Eventually] waits. It is long enough for a heavily loaded machine,
+	// because it is there to end a test that is stuck, not to check speed.
+	waitTimeout = 90 * time.Second
 
-// Missing skips a test for want of a real part, and adds it to the file that
-// BERTH_TEST_SKIPS names. In CI, where every part must be there, it fails the test.
+	maxPollInterval = 50 * time.Millisecond
+)
+
+// Missing skips a test because something that it needs is not available. The part completes the
+// sentence "this test needs ...". If BERTH_TEST_SKIPS names a file, Missing adds a line to it, so
+// that "make test" can list what was skipped.
+//
+// If the variable CI is set, everything should be installed, and Missing fails the test instead.
 func Missing(t testing.TB, part string) {
 	t.Helper()
-	if ci := os.Getenv("CI"); ci != "" && ci != "false" {
+	ci := os.Getenv("CI")
+	if ci != "" && ci != "false" {
 		t.Fatalf("this test needs %s, and in CI no test may be skipped", part)
 	}
-	if path := os.Getenv("BERTH_TEST_SKIPS"); path != "" {
-		list, err := os.OpenFile(path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
+
+	skipsPath := os.Getenv("BERTH_TEST_SKIPS")
+	if skipsPath != "" {
+		skips, err := os.OpenFile(skipsPath, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
 		must(t, err)
-		defer list.Close()
-		dir, _ := os.Getwd()
-		fmt.Fprintf(list, "%s: %s needs %s\n", filepath.Base(dir), t.Name(), part)
+		defer skips.Close()
+		packageDir, _ := os.Getwd()
+		fmt.Fprintf(skips, "%s: %s needs %s\n", filepath.Base(packageDir), t.Name(), part)
 	}
 	t.Skipf("needs %s", part)
 }
 
-// Eventually waits until check returns nil, and otherwise fails the test with its last error.
+// Need returns the path of a program in PATH. If there is none, it calls [Missing].
+func Need(t testing.TB, program string) string {
+	t.Helper()
+	path, err := exec.LookPath(program)
+	if err != nil {
+		Missing(t, program)
+	}
+	return path
+}
+
+// Eventually calls check repeatedly until it returns nil. If that has not happened after 90 seconds,
+// it fails the test with the last error. Use it instead of sleeping.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+	deadline := time.Now().Add(waitTimeout)
+	interval := time.Millisecond
+	for {
 		err := check()
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
-			t.Fatalf("still, after %s: %v", patience, err)
+			t.Fatalf("gave up after waiting %s: %v", waitTimeout, err)
 		}
-		time.Sleep(pause)
+		time.Sleep(interval)
+		interval = min(2*interval, maxPollInterval)
 	}
 }
 
-// Program builds berth, and returns its path.
+// Program builds the berth command in the test's temporary folder, and returns its path.
 func Program(t testing.TB) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "berth")
@@ -61,7 +86,7 @@ func Program(t testing.TB) string {
 	return path
 }
 
-// FreePort returns a loopback port that nothing listens on just now.
+// FreePort returns a loopback port that nothing listens on. The port is not reserved, so use it at once.
 func FreePort(t testing.TB) string {
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
@@ -70,8 +95,9 @@ func FreePort(t testing.TB) string {
 	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 }
 
-// shortDir is a scratch folder whose path is short enough for a socket.
-func shortDir(t testing.TB) string {
+// shortTempDir makes a temporary folder that is removed when the test ends. The path from
+// [testing.T.TempDir] includes the test's name, and can pass the limit of about 100 bytes for a socket.
+func shortTempDir(t testing.TB) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "berth")
 	must(t, err)
@@ -79,11 +105,13 @@ func shortDir(t testing.TB) string {
 	return dir
 }
 
-// command is not bound to a test's context, since clean-ups run after that has ended.
+// command returns a command that is not tied to the test's context. That context ends before the
+// test's cleanup functions run, and they need to run commands too.
 func command(name string, args ...string) *exec.Cmd {
 	return exec.CommandContext(context.Background(), name, args...)
 }
 
+// run runs a command and returns its output. It fails the test if the command fails.
 func run(t testing.TB, cmd *exec.Cmd) string {
 	t.Helper()
 	output, err := cmd.CombinedOutput()

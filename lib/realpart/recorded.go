@@ -2,7 +2,9 @@ package realpart
 
 import "github.com/google/go-cmp/cmp"
 
-// ButForNewFields compares JSON that a release recorded with today's, which may have more fields. The recorded one comes first.
+// ButForNewFields returns an option for comparing JSON that a past release produced with what the
+// current code produces, both decoded into maps. It ignores fields that only the current JSON has,
+// since adding a field is compatible. Pass the recorded value to [cmp.Diff] first.
 func ButForNewFields() cmp.Option {
 	return cmp.FilterPath(func(path cmp.Path) bool {
 		field, ok := path.Last().(cmp.MapIndex)

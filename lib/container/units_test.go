@@ -13,38 +13,63 @@ import (
 )
 
 func TestSizes(t *testing.T) {
-	for text, want := range map[string]container.Bytes{
-		"4G": 4e9, "4 GB": 4e9, "4gb": 4e9, "4Gi": 4 << 30, "4GiB": 4 << 30, "1.5GiB": 1536 << 20, "512M": 512e6, "1073741824": 1 << 30, "0": 0,
-	} {
+	accepted := map[string]container.Bytes{
+		"4G":         4e9,
+		"4 GB":       4e9,
+		"4gb":        4e9,
+		"4Gi":        4 * container.GiB,
+		"4GiB":       4 * container.GiB,
+		"1.5GiB":     1536 * container.MiB,
+		"512M":       512e6,
+		"1073741824": container.GiB,
+		"0":          0,
+	}
+	for text, want := range accepted {
 		var got container.Bytes
 		if err := got.UnmarshalText([]byte(text)); err != nil || got != want {
 			t.Errorf("%q: got %d, %v; want %d", text, got, err, want)
 		}
 	}
-	for _, text := range []string{"", "lots", "-1G", "4", "512", "1,5G", "4 gigs", "99999999EiB"} {
-		if err := new(container.Bytes).UnmarshalText([]byte(text)); err == nil || !strings.Contains(err.Error(), "GiB") {
+
+	refused := []string{"", "lots", "-1G", "4", "512", "1,5G", "4 gigs", "99999999EiB"}
+	for _, text := range refused {
+		var got container.Bytes
+		if err := got.UnmarshalText([]byte(text)); err == nil || !strings.Contains(err.Error(), "GiB") {
 			t.Errorf("%q: got %v, want an error that shows how to write a size", text, err)
 		}
 	}
 }
 
-func TestDurationsAndCPUs(t *testing.T) {
-	for text, want := range map[string]time.Duration{"1d": 24 * time.Hour, "2h 30m": 150 * time.Minute, "1.5S": 1500 * time.Millisecond, "1ns": 1,
-		"2H30M": 150 * time.Minute, "5MS": 5 * time.Millisecond} {
+func TestDurations(t *testing.T) {
+	accepted := map[string]time.Duration{
+		"1d":     24 * time.Hour,
+		"2h 30m": 150 * time.Minute,
+		"1.5S":   1500 * time.Millisecond,
+		"1ns":    time.Nanosecond,
+		"2H30M":  150 * time.Minute,
+		"5MS":    5 * time.Millisecond,
+	}
+	for text, want := range accepted {
 		var got container.Duration
 		if err := got.UnmarshalText([]byte(text)); err != nil || time.Duration(got) != want {
 			t.Errorf("%q: got %s, %v; want %s", text, got, err, want)
 		}
 	}
+
+	refused := []string{"30", "-1s", "soon", "6M", "1 M", "1M15d"}
+	for _, text := range refused {
+		var got container.Duration
+		if err := got.UnmarshalText([]byte(text)); err == nil {
+			t.Errorf("%q: got %s, want an error", text, got)
+		}
+	}
+}
+
+func TestCPUsAreRoundedUpToAThousandth(t *testing.T) {
 	for text, want := range map[string]container.CPUs{"2": 2000, "0.1": 100, "1.001": 1001, "0.0001": 1} {
 		var got container.CPUs
 		if err := got.UnmarshalText([]byte(text)); err != nil || got != want {
 			t.Errorf("%q: got %d, %v; want %d", text, got, err, want)
-		}
-	}
-	for _, text := range []string{"30", "-1s", "soon", "6M", "1 M", "1M15d"} {
-		if new(container.Duration).UnmarshalText([]byte(text)) == nil {
-			t.Errorf("the duration %q was accepted", text)
 		}
 	}
 }
@@ -60,9 +85,13 @@ func TestARequestSurvivesJSON(t *testing.T) {
 				Memory: container.Bytes(rapid.Int64Range(0, 1<<52).Draw(t, "memory")),
 			},
 		}
-		var got container.Request
 		data, err := json.Marshal(want)
-		if err != nil || json.Unmarshal(data, &got) != nil || !cmp.Equal(got, want) {
+		if err != nil {
+			t.Fatal(err)
+		}
+
+		var got container.Request
+		if err := json.Unmarshal(data, &got); err != nil || !cmp.Equal(got, want) {
 			t.Fatalf("%+v came back from %s as %+v (%v)", want, data, got, err)
 		}
 	})
