@@ -16,67 +16,108 @@ import (
 	"github.com/berth-dispatch/berth/worker/agent"
 )
 
-func agentCommand() *cobra.Command {
-	var (
-		options  agent.Options
-		shutDown bool
-	)
+const (
+	defaultOrphanTimeout = 30 * time.Minute
+	// detectGPUs is the value of --gpus that makes the agent count them itself.
+	detectGPUs = -1
+)
+
+const agentHelp = `Run the agent, which runs containers on this node for a dispatcher.
+
+You do not normally run this command: berth starts it on every node that it
+launches. The agent finds its dispatcher in the environment variable ` + wire.JoinVariable + `.
+
+The agent exits with status 3 if no dispatcher accepts it for --orphan-timeout
+while no container is running. If it holds results that it has not delivered,
+it waits 48 times as long.`
+
+type agentOptions struct {
+	agent    agent.Options
+	shutDown bool
+}
+
+func newAgentCommand() *cobra.Command {
+	var options agentOptions
 	command := &cobra.Command{
 		Use:   "agent --instance-id ID --state-dir DIR",
-		Short: "Run containers on this node (the dispatcher starts it)",
-		Long: "Run containers on this node, for the dispatcher that " + wire.JoinVariable + " names.\n" +
-			"It exits with status 3 if no dispatcher accepts it for --orphan-timeout while nothing is running.",
-		Example: "  berth agent --instance-id i-0abc --state-dir /var/lib/berth\n  berth agent --state-dir /var/lib/berth --shut-down",
-		Args:    cobra.NoArgs,
-		RunE: does(func(ctx context.Context, out *output, _ []string) error {
-			switch {
-			case options.StateDir == "":
-				return usageErrorf("--state-dir is required")
-			case shutDown:
-				return agent.ShutDown(ctx, options.StateDir)
-			case options.InstanceID == "":
-				return usageErrorf("--instance-id is required")
-			}
-			options.Log = slog.New(slog.NewTextHandler(out.stderr, nil))
-			return runAgent(ctx, options)
-		}),
+		Short: "Run the agent on a node (berth does this for you)",
+		Long:  agentHelp,
+		Example: examples(
+			"berth agent --instance-id i-0abc --state-dir /var/lib/berth",
+			"berth agent --state-dir /var/lib/berth --shut-down",
+		),
+		Args: cobra.NoArgs,
+		RunE: withOutput(options.run),
 	}
+
 	flags := command.Flags()
-	flags.StringVar(&options.InstanceID, "instance-id", "", "the cloud's `ID` for this node")
-	flags.StringVar(&options.StateDir, "state-dir", "", "the `DIR` for its key, and for attempts and their output")
-	flags.Var(textFlag(&options.Size.CPUs, "N"), "cpus", "report this many CPUs instead of measuring")
-	flags.Var(textFlag(&options.Size.Memory, "SIZE"), "memory", "report this much memory instead of measuring")
-	flags.Var(textFlag(&options.Size.Disk, "SIZE"), "disk", "report this much disk instead of measuring")
-	flags.IntVar(&options.Size.GPUs, "gpus", -1, "report `N` GPUs; -1 counts them")
-	flags.DurationVar(&options.OrphanTimeout, "orphan-timeout", 30*time.Minute, "how long to wait for a dispatcher; 48 times as long while holding results")
-	flags.StringVar(&options.MetadataURL, "metadata-url", "", "the `URL` of EC2's metadata service, for the spot notice and for ECR; by default none is asked")
-	flags.BoolVar(&options.PruneImages, "prune-images", false, "remove the images that this agent pulled, as the disk fills")
-	flags.BoolVar(&shutDown, "shut-down", false, "end the agent of --state-dir, and all that it started, for good")
+	flags.StringVar(&options.agent.InstanceID, "instance-id", "", "the cloud's instance `ID` for this node")
+	flags.StringVar(&options.agent.StateDir, "state-dir", "",
+		"keep the agent's key, its attempts and their output in this `DIR`")
+	flags.DurationVar(&options.agent.OrphanTimeout, "orphan-timeout", defaultOrphanTimeout,
+		"exit after this `DURATION` without a dispatcher")
+	flags.StringVar(&options.agent.MetadataURL, "metadata-url", "",
+		"use the EC2 metadata service at this `URL` for spot notices and ECR (default none)")
+	flags.BoolVar(&options.agent.PruneImages, "prune-images", false,
+		"remove images that this agent pulled when the disk is filling up")
+	flags.BoolVar(&options.shutDown, "shut-down", false,
+		"permanently stop the agent that uses --state-dir, and everything it started")
+
+	size := &options.agent.Size
+	flags.Var(textFlag(&size.CPUs, "N"), "cpus", "report this many CPUs instead of measuring them")
+	flags.Var(textFlag(&size.Memory, "SIZE"), "memory", "report this much memory instead of measuring it")
+	flags.Var(textFlag(&size.Disk, "SIZE"), "disk", "report this much disk space instead of measuring it")
+	flags.IntVar(&size.GPUs, "gpus", detectGPUs, "report `N` GPUs, or -1 to detect them")
 	return command
 }
 
-func runAgent(ctx context.Context, options agent.Options) (err error) {
-	if options.Join, err = wire.ParseJoin(os.Getenv(wire.JoinVariable)); err != nil {
+func (o *agentOptions) run(ctx context.Context, out *output, _ []string) error {
+	if o.agent.StateDir == "" {
+		return usageErrorf("--state-dir is required")
+	}
+	if o.shutDown {
+		return agent.ShutDown(ctx, o.agent.StateDir)
+	}
+	if o.agent.InstanceID == "" {
+		return usageErrorf("--instance-id is required")
+	}
+
+	var err error
+	o.agent.Join, err = wire.ParseJoin(os.Getenv(wire.JoinVariable))
+	if err != nil {
 		return err
 	}
-	if options.Size.GPUs < 0 {
-		options.CountGPUs = host.CountGPUs
-	}
-	if options.Size, err = completeSize(ctx, options.Size, options.StateDir); err != nil {
+	o.agent.Size, err = measureMissingSize(ctx, o.agent.Size, o.agent.StateDir)
+	if err != nil {
 		return err
 	}
-	if err = agent.Run(ctx, options); errors.Is(err, agent.ErrOrphaned) {
-		return &exitError{statusOrphaned, err}
+	if o.agent.Size.GPUs < 0 {
+		// The agent counts GPUs itself, and repeatedly, because their driver may
+		// still be loading when it starts.
+		o.agent.CountGPUs = host.CountGPUs
+	}
+	o.agent.Log = slog.New(slog.NewTextHandler(out.stderr, nil))
+
+	err = agent.Run(ctx, o.agent)
+	if errors.Is(err, agent.ErrOrphaned) {
+		return &exitError{status: statusOrphaned, err: err}
 	}
 	return err
 }
 
-// completeSize measures what the flags leave out.
-func completeSize(ctx context.Context, size container.Resources, dir string) (container.Resources, error) {
+// measureMissingSize fills in the CPUs, memory and disk space that no flag has
+// set. Disk space is that of the file system that holds stateDir.
+func measureMissingSize(ctx context.Context, size container.Resources, stateDir string) (container.Resources, error) {
 	if size.CPUs > 0 && size.Memory > 0 && size.Disk > 0 {
 		return size, nil
 	}
-	measured, err := host.Size(ctx, dir)
-	size.CPUs, size.Memory, size.Disk = cmp.Or(size.CPUs, measured.CPUs), cmp.Or(size.Memory, measured.Memory), cmp.Or(size.Disk, measured.Disk)
-	return size, err
+
+	measured, err := host.Size(ctx, stateDir)
+	if err != nil {
+		return size, err
+	}
+	size.CPUs = cmp.Or(size.CPUs, measured.CPUs)
+	size.Memory = cmp.Or(size.Memory, measured.Memory)
+	size.Disk = cmp.Or(size.Disk, measured.Disk)
+	return size, nil
 }

@@ -12,24 +12,94 @@ import (
 	psnet "github.com/shirou/gopsutil/v4/net"
 )
 
-// A network carries connections to dispatchers, and can be cut.
-type network struct{ current atomic.Pointer[cut] }
-
-// A cut loses all that its connections carry, and tells neither end. When it heals, they are closed.
-type cut struct {
-	covers    func(port int) bool // given the port that a connection was dialled from
-	healed    chan struct{}
-	silenced  atomic.Int64 // ends of connections
-	abandoned atomic.Int64 // those of them that have hung up since
+// A network is a TCP proxy in front of the dispatchers, which a test can partition.
+type network struct {
+	current atomic.Pointer[partition]
 }
 
-func (n *network) cut(covers func(port int) bool) *cut {
-	c := &cut{covers: covers, healed: make(chan struct{})}
-	n.current.Store(c)
-	return c
+// A partition discards everything that the affected connections carry, without
+// telling either end. When it heals, those connections are closed.
+type partition struct {
+	// affects is given the port that a connection was dialled from.
+	affects func(port int) bool
+	healed  chan struct{}
+	// silenced counts the ends of connections whose data is being discarded, and
+	// abandoned counts those of them that have hung up since.
+	silenced  atomic.Int64
+	abandoned atomic.Int64
 }
 
-func (n *network) heal() { close(n.current.Swap(nil).healed) }
+func (n *network) partition(affects func(port int) bool) *partition {
+	p := &partition{affects: affects, healed: make(chan struct{})}
+	n.current.Store(p)
+	return p
+}
+
+func (n *network) heal() {
+	p := n.current.Swap(nil)
+	close(p.healed)
+}
+
+// serve proxies each connection to the address, until the listener is closed.
+func (n *network) serve(ctx context.Context, listener net.Listener, address string) {
+	for {
+		downstream, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go n.proxy(ctx, downstream, address)
+	}
+}
+
+func (n *network) proxy(ctx context.Context, downstream net.Conn, address string) {
+	defer downstream.Close()
+	upstream, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return
+	}
+
+	port := downstream.RemoteAddr().(*net.TCPAddr).Port
+	forwardThenClose := func(from, to net.Conn) {
+		n.forward(from, to, port)
+		_ = downstream.Close()
+		_ = upstream.Close()
+	}
+	var directions sync.WaitGroup
+	directions.Go(func() { forwardThenClose(downstream, upstream) })
+	directions.Go(func() { forwardThenClose(upstream, downstream) })
+	directions.Wait()
+}
+
+// forward copies one direction of a connection, until it ends or a partition affects it.
+func (n *network) forward(from, to net.Conn, port int) {
+	// Each partition is asked about the connection only once, because that can be slow.
+	var asked *partition
+	buffer := make([]byte, 32<<10)
+	for {
+		size, readErr := from.Read(buffer)
+		if p := n.current.Load(); p != nil && p != asked {
+			asked = p
+			if p.affects(port) {
+				p.discardUntilHealed(from)
+				return
+			}
+		}
+
+		_, writeErr := to.Write(buffer[:size])
+		if readErr != nil || writeErr != nil {
+			return
+		}
+	}
+}
+
+func (p *partition) discardUntilHealed(from net.Conn) {
+	p.silenced.Add(1)
+	go func() {
+		_, _ = io.Copy(io.Discard, from) // An error also means that the other end has gone.
+		p.abandoned.Add(1)
+	}()
+	<-p.healed
+}
 
 func listenOnLoopback(t testing.TB) net.Listener {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
@@ -38,56 +108,8 @@ func listenOnLoopback(t testing.TB) net.Listener {
 	return listener
 }
 
+// dialsFrom reports whether a process has a connection with the given local port.
 func dialsFrom(pid, port int) bool {
-	open, _ := psnet.ConnectionsPid("tcp4", int32(pid)) // one that has ended has none
-	return slices.ContainsFunc(open, func(c psnet.ConnectionStat) bool { return int(c.Laddr.Port) == port })
-}
-
-// carry joins each connection to the address, until the listener is closed.
-func (n *network) carry(ctx context.Context, listener net.Listener, address string) {
-	for {
-		near, err := listener.Accept()
-		if err != nil {
-			return
-		}
-		go func() {
-			defer near.Close()
-			far, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-			if err != nil {
-				return
-			}
-			port, hangUp := near.RemoteAddr().(*net.TCPAddr).Port, func() { _, _ = near.Close(), far.Close() }
-			var both sync.WaitGroup
-			both.Go(func() { n.pass(near, far, port, hangUp) })
-			both.Go(func() { n.pass(far, near, port, hangUp) })
-			both.Wait()
-		}()
-	}
-}
-
-// pass carries one direction of a connection.
-func (n *network) pass(from, to net.Conn, port int, hangUp func()) {
-	defer hangUp()
-	var spared *cut
-	for buffer := make([]byte, 32<<10); ; {
-		size, err := from.Read(buffer)
-		if c := n.current.Load(); c != nil && c != spared {
-			if spared = c; c.covers(port) {
-				c.swallow(from)
-				return
-			}
-		}
-		if _, failure := to.Write(buffer[:size]); err != nil || failure != nil {
-			return
-		}
-	}
-}
-
-func (c *cut) swallow(from net.Conn) {
-	c.silenced.Add(1)
-	go func() {
-		_, _ = io.Copy(io.Discard, from) // any end will do
-		c.abandoned.Add(1)
-	}()
-	<-c.healed
+	connections, _ := psnet.ConnectionsPid("tcp4", int32(pid)) // A process that has exited has none.
+	return slices.ContainsFunc(connections, func(c psnet.ConnectionStat) bool { return int(c.Laddr.Port) == port })
 }

@@ -3,39 +3,64 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/berth-dispatch/berth/dispatcher/replay"
 )
 
 const (
-	chartRows   = 4 // of each panel
-	chartMargin = 8
+	// panelRows is the height of each panel of the chart, in lines of text.
+	panelRows = 4
+	// labelWidth is the number of columns to the left of the vertical axis.
+	labelWidth = 8
+	// barBlocks has a character for each height that a bar can have within one row.
+	barBlocks = " ▁▂▃▄▅▆▇█"
 )
 
-// chart draws queue against nodes over one axis of time, each to its own scale.
-func chart(samples []replay.Sample, seconds float64) string {
+// drawChart draws a simulation's waiting containers, running containers and
+// nodes as three bar charts. They share one time axis, but each has its own scale.
+func drawChart(samples []replay.Sample, durationSeconds float64) string {
 	var waiting, running, nodes []int
-	for _, s := range samples {
-		waiting, running, nodes = append(waiting, s.Waiting), append(running, s.Running), append(nodes, s.Nodes)
+	for _, sample := range samples {
+		waiting = append(waiting, sample.Waiting)
+		running = append(running, sample.Running)
+		nodes = append(nodes, sample.Nodes)
 	}
-	return panel("waiting", waiting) + panel("running", running) + panel("nodes", nodes) +
-		fmt.Sprintf("%*s └%s\n%*s  0%*s\n", chartMargin, "", strings.Repeat("─", len(samples)), chartMargin, "", len(samples)-1, span(seconds))
+
+	var chart strings.Builder
+	drawPanel(&chart, "waiting", waiting)
+	drawPanel(&chart, "running", running)
+	drawPanel(&chart, "nodes", nodes)
+
+	margin := strings.Repeat(" ", labelWidth)
+	width := len(samples)
+	fmt.Fprintf(&chart, "%s └%s\n", margin, strings.Repeat("─", width))
+	fmt.Fprintf(&chart, "%s  0%*s\n", margin, width-1, formatSeconds(durationSeconds))
+	return chart.String()
 }
 
-// panel draws a bar for each value. It rounds up, so that only zero is blank.
-func panel(name string, values []int) string {
-	blocks := []rune(" ▁▂▃▄▅▆▇█")
-	full, peak := len(blocks)-1, slices.Max(values)
-	labels := [chartRows]string{fmt.Sprint(peak), name}
-	var text strings.Builder
-	for row, label := range labels {
-		bars := make([]rune, len(values))
-		for i, value := range values {
-			height := (value*chartRows*full + peak - 1) / max(peak, 1)
-			bars[i] = blocks[min(max(height-(chartRows-1-row)*full, 0), full)]
-		}
-		fmt.Fprintf(&text, "%*s │%s\n", chartMargin, label, strings.TrimRight(string(bars), " "))
+// drawPanel draws one bar for each value, scaled so that the largest fills the panel.
+func drawPanel(chart *strings.Builder, name string, values []int) {
+	blocks := []rune(barBlocks)
+	stepsPerRow := len(blocks) - 1
+	peak := slices.Max(values)
+
+	// Heights are rounded up, so that only a value of zero has no bar.
+	heights := make([]int, len(values))
+	for i, value := range values {
+		heights[i] = (value*panelRows*stepsPerRow + peak - 1) / max(peak, 1)
 	}
-	return text.String()
+
+	// The top row is labelled with the peak, and the next one with the name.
+	labels := [panelRows]string{strconv.Itoa(peak), name}
+	for row, label := range labels {
+		stepsBelow := (panelRows - 1 - row) * stepsPerRow
+		bars := make([]rune, len(heights))
+		for i, height := range heights {
+			stepsInRow := min(max(height-stepsBelow, 0), stepsPerRow)
+			bars[i] = blocks[stepsInRow]
+		}
+		fmt.Fprintf(chart, "%*s │%s\n", labelWidth, label, strings.TrimRight(string(bars), " "))
+	}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -13,87 +12,145 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher"
 )
 
-func cloudCommand() *cobra.Command {
-	var check cloudCheck
+const cloudCheckHelp = `Check that a settings file will work with its cloud, and say what to fix.
+
+This tests the credentials, permissions, instance types, images, subnets and
+agent programs. It also prints the most that the pool can cost an hour.
+
+Nothing is launched unless you give --boot, which launches one node, waits for
+it to join, and terminates it. The node connects to the address in the settings,
+so no dispatcher may be running at that address.`
+
+type cloudCheckOptions struct {
+	settingsFile string
+	boot         bool
+	instanceType string
+}
+
+func newCloudCommand() *cobra.Command {
+	return newParentCommand("cloud", "Check that berth can launch nodes in your cloud", newCloudCheckCommand())
+}
+
+func newCloudCheckCommand() *cobra.Command {
+	var options cloudCheckOptions
 	command := &cobra.Command{
 		Use:   "check [FILE]",
-		Short: "Try what nodes depend on, and say what to fix",
-		Long: "Try the credentials, permissions, types, images, subnets and agents of a settings file, and print the most that\n" +
-			"the pool can cost an hour. Only --boot launches anything: one node, which it then ends.",
-		Example: "  berth cloud check --config berth.yaml\n  berth cloud check --config berth.yaml --boot --type m7g.large",
-		Args:    cobra.MaximumNArgs(1),
-		RunE:    does(check.run),
+		Short: "Test a settings file against its cloud, and say what to fix",
+		Long:  cloudCheckHelp,
+		Example: examples(
+			"berth cloud check --config berth.yaml",
+			"berth cloud check --config berth.yaml --boot --type m7g.large",
+		),
+		Args: cobra.MaximumNArgs(1),
+		RunE: withOutput(options.run),
 	}
-	command.Flags().StringVarP(&check.file, "config", "c", "", "the settings `FILE`")
-	command.Flags().BoolVar(&check.boot, "boot", false, "also boot one whole node; no dispatcher may be running at the same address")
-	command.Flags().StringVar(&check.typeName, "type", "", "the `NAME` of the type to boot, if not the first")
-	return group("cloud", "Check the cloud that nodes come from", command)
+
+	flags := command.Flags()
+	flags.StringVarP(&options.settingsFile, "config", "c", "", "the settings `FILE` to check")
+	flags.BoolVar(&options.boot, "boot", false, "also launch one node, and terminate it again")
+	flags.StringVar(&options.instanceType, "type", "",
+		"the `NAME` of the instance type for --boot (default the first in the settings)")
+	return command
 }
 
-type cloudCheck struct {
-	file, typeName string
-	boot           bool
-}
-
-func (c *cloudCheck) run(ctx context.Context, out *output, args []string) error {
-	if c.typeName != "" && !c.boot {
+func (o *cloudCheckOptions) run(ctx context.Context, out *output, args []string) error {
+	if o.instanceType != "" && !o.boot {
 		return usageErrorf("--type needs --boot")
 	}
-	settings, settingsErr := readNamedSettings(c.file, args)
-	executable, err := os.Executable()
-	if err := cmp.Or(settingsErr, err); err != nil {
+	settings, err := readSettingsFromFlagOrArg(o.settingsFile, args)
+	if err != nil {
 		return err
 	}
+	executable, err := os.Executable()
+	if err != nil {
+		return err
+	}
+
 	options := dispatcher.Options{Executable: executable}
 	report, err := dispatcher.CheckCloud(ctx, settings, options)
 	if err != nil {
 		return err
 	}
-	if !out.json {
-		printFindings(out, report)
-	}
-	if c.boot && !report.Failed() {
-		ctx, release := untilHangUp(ctx)
-		defer release()
-		survive(os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE) // however often it is stopped, it ends the node
-		out.notef("booting one node, which can take some minutes")
-		booted, err := dispatcher.CheckBoot(ctx, settings, c.typeName, options)
-		if booted == nil {
+	// These findings are printed at once, because a boot can take minutes.
+	printFindings(out, report)
+
+	if o.boot && !report.Failed() {
+		bootReport, err := o.bootOneNode(ctx, out, settings, options)
+		if err != nil {
 			return err
 		}
-		if report.Findings = append(report.Findings, booted.Findings...); !out.json {
-			printFindings(out, booted)
-		}
-		if err != nil {
-			out.notef("its scratch folder is left: %v", err)
-		}
+		report.Findings = append(report.Findings, bootReport.Findings...)
 	}
-	if err := show(out, report, func() { printCost(out, report, settings) }); err != nil || !report.Failed() {
+
+	err = printResult(out, report, func() {
+		printMaxCost(out, report, settings.Pool.MaxCostPerHour)
+	})
+	if err != nil {
 		return err
 	}
-	return errors.New("the check failed")
+	if report.Failed() {
+		return errors.New("the check failed")
+	}
+	return nil
 }
 
+// bootOneNode launches and terminates a node, and prints the findings.
+func (o *cloudCheckOptions) bootOneNode(
+	ctx context.Context, out *output, settings config.Config, options dispatcher.Options,
+) (*dispatcher.CloudReport, error) {
+	// A signal only cancels ctx. Even a second one must not kill the program,
+	// because the node would then be left running.
+	ctx, stop := cancelOnHangUp(ctx)
+	defer stop()
+	discardSignals(os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
+
+	out.notef("booting one node, which can take several minutes")
+	report, err := dispatcher.CheckBoot(ctx, settings, o.instanceType, options)
+	if report == nil {
+		return nil, err
+	}
+
+	printFindings(out, report)
+	if err != nil {
+		// An error that comes with a report is only about cleaning up.
+		out.notef("the check's temporary directory was not removed: %v", err)
+	}
+	return report, nil
+}
+
+// printFindings prints nothing with --json, where the findings are part of the final result.
 func printFindings(out *output, report *dispatcher.CloudReport) {
-	for _, f := range report.Findings {
-		out.printf("%-8s %s: %s\n", f.Verdict, plain(f.Subject), plain(f.Message))
-		if f.Fix != "" {
-			out.printf("%-8s To mend it, %s.\n", "", plain(f.Fix))
+	if out.json {
+		return
+	}
+	for _, finding := range report.Findings {
+		out.printf("%-8s %s: %s\n", finding.Verdict, printable(finding.Subject), printable(finding.Message))
+		if finding.Fix != "" {
+			out.printf("%-8s Fix: %s.\n", "", printable(finding.Fix))
 		}
 	}
 }
 
-func printCost(out *output, report *dispatcher.CloudReport, settings config.Config) {
+// printMaxCost prints the most that the pool can cost an hour. costLimit is the
+// setting pool.max_cost_per_hour, or 0 if that is not set.
+func printMaxCost(out *output, report *dispatcher.CloudReport, costLimit float64) {
 	if report.MostCostPerHour == nil {
-		out.printf("\nWhat the pool can cost an hour is not known until every type has a price.\n")
+		out.printf("\nThe pool's maximum cost is not known until every type has a price.\n")
 		return
 	}
-	out.printf("\nThe pool can cost at most %.2f an hour.\n", *report.MostCostPerHour)
-	switch limit := settings.Pool.MaxCostPerHour; {
-	case settings.Cloud.Driver != config.DriverEC2 || limit > 0 && limit <= *report.MostCostPerHour:
-	case limit > 0:
-		out.printf("Work that asks for much disk raises volumes, and with them that cost, up to pool.max_cost_per_hour (%g).\n", limit)
-	default:
-		out.printf("Work that asks for much disk raises volumes, and with them that cost; pool.max_cost_per_hour would bound it.\n")
+	maxCost := *report.MostCostPerHour
+	out.printf("\nThe pool can cost at most %.2f an hour.\n", maxCost)
+
+	// That figure assumes volumes of the configured size. Larger volumes can
+	// exceed it, unless it is already the limit.
+	limitReached := costLimit > 0 && costLimit <= maxCost
+	if !report.VolumesCanGrow || limitReached {
+		return
+	}
+	out.printf("It can cost more if containers ask for a lot of disk space, because their nodes get larger volumes.\n")
+	if costLimit > 0 {
+		out.printf("Even then, pool.max_cost_per_hour limits it to %g.\n", costLimit)
+	} else {
+		out.printf("Set pool.max_cost_per_hour to limit that.\n")
 	}
 }

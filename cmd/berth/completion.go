@@ -14,149 +14,179 @@ import (
 )
 
 const (
-	// completionPatience is how long a press of the tab key waits for the dispatcher.
-	completionPatience = 2 * time.Second
-	completionLimit    = 500
+	// completionTimeout is how long a press of the Tab key waits for the dispatcher.
+	completionTimeout = 2 * time.Second
+	// maxCompletions is the largest number of container IDs that are offered.
+	maxCompletions = 500
 )
 
-// addCompletion adds the completion command, and tells it the values of all arguments and flags.
+// addCompletion adds the completion command to root, and sets up shell
+// completion for the arguments and flags of every command under it.
 func addCompletion(root *cobra.Command) {
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	root.InitDefaultCompletionCmd()
-	completion, _, _ := root.Find([]string{"completion"}) // it has just been added
-	examples := map[string]string{
-		"bash":       "  berth completion bash > ~/.local/share/bash-completion/completions/berth",
-		"zsh":        "  berth completion zsh > ~/.zfunc/_berth",
-		"fish":       "  berth completion fish > ~/.config/fish/completions/berth.fish",
-		"powershell": "  berth completion powershell > berth.ps1",
+	completion, _, _ := root.Find([]string{"completion"}) // The line above added it.
+
+	exampleByShell := map[string]string{
+		"bash":       "berth completion bash > ~/.local/share/bash-completion/completions/berth",
+		"zsh":        "berth completion zsh > ~/.zfunc/_berth",
+		"fish":       "berth completion fish > ~/.config/fish/completions/berth.fish",
+		"powershell": "berth completion powershell > berth.ps1",
 	}
 	for _, shell := range completion.Commands() {
-		shell.Example = examples[shell.Name()]
+		shell.Example = examples(exampleByShell[shell.Name()])
 	}
 	completion.Example = firstExamples(completion.Commands())
-	complete(root)
+
+	registerCompleters(root)
 }
 
-func complete(command *cobra.Command) {
-	if values := argumentValues(strings.TrimPrefix(command.CommandPath(), "berth ")); values != nil {
-		command.ValidArgsFunction = values
+// registerCompleters sets up completion for command and all of its subcommands.
+func registerCompleters(command *cobra.Command) {
+	path := strings.TrimPrefix(command.CommandPath(), "berth ")
+	if completer := argumentCompleter(path); completer != nil {
+		command.ValidArgsFunction = completer
 	}
-	for name, values := range flagValues() {
+	for name, completer := range flagCompleters() {
 		if command.Flags().Lookup(name) != nil {
-			_ = command.RegisterFlagCompletionFunc(name, values) // the flag exists, and is met once
+			// This fails only for a flag that is not defined or is registered twice.
+			_ = command.RegisterFlagCompletionFunc(name, completer)
 		}
 	}
-	for _, child := range command.Commands() {
-		complete(child)
+	for _, subcommand := range command.Commands() {
+		registerCompleters(subcommand)
 	}
 }
 
-func argumentValues(path string) cobra.CompletionFunc {
+// argumentCompleter returns the completer for the arguments of a command, such
+// as "nodes drain", or nil if it has none.
+func argumentCompleter(path string) cobra.CompletionFunc {
 	switch path {
 	case "ps":
-		return containerIDs()
+		return completeContainerIDs()
 	case "logs", "why":
-		return onlyFirst(containerIDs())
-	case "cancel", "wait", prioritize:
-		return containerIDs(container.Pending, container.Queued, container.Locked, container.Running)
+		return firstArgumentOnly(completeContainerIDs())
+	case "cancel", "wait", "prioritize":
+		return completeContainerIDs(container.Pending, container.Queued, container.Locked, container.Running)
 	case "hold":
-		return containerIDs(container.Pending, container.Queued, container.Locked)
+		return completeContainerIDs(container.Pending, container.Queued, container.Locked)
 	case "release":
-		return containerIDs(container.Pending)
+		return completeContainerIDs(container.Pending)
 	case "nodes hold", "nodes drain", "nodes resume", "nodes terminate":
-		return fromDispatcher(nodeIDs)
+		return completeFromDispatcher(nodeChoices)
 	case "token revoke":
-		return onlyFirst(fromDispatcher(tokenIDs))
+		return firstArgumentOnly(completeFromDispatcher(tokenChoices))
 	case "submit":
-		return onlyFirst(files("json", "jsonl", "yaml", "yml"))
+		return firstArgumentOnly(completeFiles("json", "jsonl", "yaml", "yml"))
 	case "simulate", "tune", "config check", "config show", "cloud check":
-		return onlyFirst(files("yaml", "yml"))
+		return firstArgumentOnly(completeFiles("yaml", "yml"))
 	}
 	return nil
 }
 
-func flagValues() map[string]cobra.CompletionFunc {
+// flagCompleters returns the completers for flags, by the flag's name. Each one
+// applies to every command that has a flag of that name.
+func flagCompleters() map[string]cobra.CompletionFunc {
+	// No space is added after "label:", because the user types a key next.
+	noSpace := cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+
 	return map[string]cobra.CompletionFunc{
-		"state":     words(container.States()...),
-		"role":      words(api.Admin, api.User, api.Viewer, api.Operator),
-		"arch":      words("amd64", "arm64"),
-		"format":    words(formatTable, formatJSON, formatCSV),
-		"by":        cobra.FixedCompletions([]string{"owner", "label:"}, cobra.ShellCompDirectiveNoFileComp|cobra.ShellCompDirectiveNoSpace),
-		"node":      fromDispatcher(nodeIDs),
-		"container": containerIDs(),
-		"after":     containerIDs(),
-		"config":    files("yaml", "yml"),
-		"trace":     files("json", "swf", "gz"),
+		"state":     completeWords(container.States()...),
+		"role":      completeWords(api.Admin, api.User, api.Viewer, api.Operator),
+		"arch":      completeWords("amd64", "arm64"),
+		"format":    completeWords(formatTable, formatJSON, formatCSV),
+		"by":        cobra.FixedCompletions([]string{"owner", "label:"}, noSpace),
+		"node":      completeFromDispatcher(nodeChoices),
+		"container": completeContainerIDs(),
+		"after":     completeContainerIDs(),
+		"config":    completeFiles("yaml", "yml"),
+		"trace":     completeFiles("json", "swf", "gz"),
 		"event-log": cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 		"state-dir": cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
 	}
 }
 
-func words[T ~string](all ...T) cobra.CompletionFunc {
-	choices := make([]string, len(all))
-	for i, word := range all {
+func completeWords[T ~string](words ...T) cobra.CompletionFunc {
+	choices := make([]string, len(words))
+	for i, word := range words {
 		choices[i] = string(word)
 	}
 	return cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)
 }
 
-func files(extensions ...string) cobra.CompletionFunc {
+func completeFiles(extensions ...string) cobra.CompletionFunc {
 	return cobra.FixedCompletions(extensions, cobra.ShellCompDirectiveFilterFileExt)
 }
 
-func onlyFirst(values cobra.CompletionFunc) cobra.CompletionFunc {
-	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+// firstArgumentOnly wraps a completer for a command that takes one argument.
+func firstArgumentOnly(completer cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		if len(args) > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		return values(command, args, typed)
+		return completer(command, args, prefix)
 	}
 }
 
-// fromDispatcher offers those of a list that are not yet on the command line, and nothing if the list cannot be had.
-func fromDispatcher(list func(context.Context, *client.Client) []string) cobra.CompletionFunc {
-	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		berth, err := connect()
+// A choiceLister fetches IDs to offer, each followed by a tab and a description.
+// On an error it returns none, since a shell has nowhere to show the error.
+type choiceLister func(context.Context, *client.Client) []string
+
+// completeFromDispatcher offers the listed IDs that are not yet on the command line.
+func completeFromDispatcher(list choiceLister) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		berth, err := newClient()
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
+		ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 		defer cancel()
-		return slices.DeleteFunc(list(ctx, berth), func(choice string) bool {
+
+		choices := slices.DeleteFunc(list(ctx, berth), func(choice string) bool {
 			id, _, _ := strings.Cut(choice, "\t")
-			return !strings.HasPrefix(id, typed) || slices.Contains(args, id)
-		}), cobra.ShellCompDirectiveNoFileComp
+			return !strings.HasPrefix(id, prefix) || slices.Contains(args, id)
+		})
+		return choices, cobra.ShellCompDirectiveNoFileComp
 	}
 }
 
-// containerIDs offers those in the given states, or with none given those that ps would list.
-// It leaves out their names, since some shells expand what they are offered.
-func containerIDs(states ...container.State) cobra.CompletionFunc {
-	return fromDispatcher(func(ctx context.Context, berth *client.Client) (ids []string) {
+// completeContainerIDs offers the containers in the given states. With no
+// states, it offers those that berth ps would list.
+//
+// The descriptions leave out the containers' names, because other users choose
+// those and some shells expand the text that they are offered.
+func completeContainerIDs(states ...container.State) cobra.CompletionFunc {
+	return completeFromDispatcher(func(ctx context.Context, berth *client.Client) []string {
 		filter := api.Filter{States: states}
 		if len(states) == 0 {
-			filter.EndedSince = time.Now().Add(-recently)
+			filter.EndedSince = time.Now().Add(-recentlyEnded)
 		}
-		page, _ := berth.Containers(ctx, filter, api.Paging{Limit: completionLimit})
+		page, _ := berth.Containers(ctx, filter, api.Paging{Limit: maxCompletions})
+
+		var choices []string
 		for _, c := range page.Containers {
-			ids = append(ids, cobra.CompletionWithDesc(c.ID.String(), string(c.State)))
+			choices = append(choices, cobra.CompletionWithDesc(c.ID.String(), string(c.State)))
 		}
-		return ids
+		return choices
 	})
 }
 
-func nodeIDs(ctx context.Context, berth *client.Client) (ids []string) {
+func nodeChoices(ctx context.Context, berth *client.Client) []string {
 	pool, _ := berth.Nodes(ctx)
-	for _, n := range pool.Nodes {
-		ids = append(ids, cobra.CompletionWithDesc(n.ID.String(), n.State))
+
+	var choices []string
+	for _, node := range pool.Nodes {
+		choices = append(choices, cobra.CompletionWithDesc(node.ID.String(), node.State))
 	}
-	return ids
+	return choices
 }
 
-func tokenIDs(ctx context.Context, berth *client.Client) (ids []string) {
-	tokens, _ := berth.Tokens(ctx)
-	for _, t := range tokens.Tokens {
-		ids = append(ids, cobra.CompletionWithDesc(t.ID, string(t.Role)))
+func tokenChoices(ctx context.Context, berth *client.Client) []string {
+	list, _ := berth.Tokens(ctx)
+
+	var choices []string
+	for _, token := range list.Tokens {
+		choices = append(choices, cobra.CompletionWithDesc(token.ID, string(token.Role)))
 	}
-	return ids
+	return choices
 }

@@ -2,12 +2,8 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"net/url"
-	"os"
 
-	"github.com/goccy/go-yaml"
 	"github.com/spf13/cobra"
 
 	"github.com/berth-dispatch/berth/config"
@@ -15,83 +11,89 @@ import (
 	"github.com/berth-dispatch/berth/lib/storage"
 )
 
-func configCommand() *cobra.Command {
-	return group("config", "Check or show settings",
-		settingsCommand("check", "Say what is wrong with a settings file, if anything is", func(out *output, _ config.Config) error {
-			return show(out, map[string]bool{"valid": true}, func() { out.printf("The settings are valid.\n") })
-		}),
-		settingsCommand("show", "Print the settings in force, with the defaults filled in", showSettings),
-	)
+const configCheckHelp = `Check a settings file, and say what is wrong with it if anything is.
+
+This does not test the settings against the cloud; berth cloud check does that.`
+
+const configShowHelp = `Print the settings that a dispatcher would use with this file, with the defaults
+filled in and secrets hidden. With no file, print the defaults.`
+
+type configOptions struct {
+	settingsFile string
 }
 
-func settingsCommand(name, short string, act func(*output, config.Config) error) *cobra.Command {
-	var file string
-	command := &cobra.Command{
-		Use:     name + " [FILE]",
-		Short:   short,
-		Example: "  berth config " + name + " --config berth.yaml",
+func newConfigCommand() *cobra.Command {
+	var options configOptions
+	check := &cobra.Command{
+		Use:     "check [FILE]",
+		Short:   "Check a settings file for mistakes",
+		Long:    configCheckHelp,
+		Example: examples("berth config check berth.yaml"),
 		Args:    cobra.MaximumNArgs(1),
-		RunE: does(func(ctx context.Context, out *output, args []string) error {
-			settings, err := readNamedSettings(file, args)
-			if err == nil {
-				settings, err = dispatcher.Resolve(ctx, settings)
-			}
-			if err != nil {
-				return err
-			}
-			return act(out, settings)
-		}),
+		RunE:    withOutput(options.check),
 	}
-	command.Flags().StringVarP(&file, "config", "c", "", "the settings `FILE`")
-	return command
+	show := &cobra.Command{
+		Use:     "show [FILE]",
+		Short:   "Print a settings file with the defaults filled in",
+		Long:    configShowHelp,
+		Example: examples("berth config show berth.yaml", "berth config show"),
+		Args:    cobra.MaximumNArgs(1),
+		RunE:    withOutput(options.show),
+	}
+	for _, command := range []*cobra.Command{check, show} {
+		command.Flags().StringVarP(&options.settingsFile, "config", "c", "",
+			"the settings `FILE`, if it is not given as the argument")
+	}
+	return newParentCommand("config", "Check or print a settings file", check, show)
 }
 
-// readNamedSettings is for a command that takes the file by --config or as its argument.
-func readNamedSettings(flag string, args []string) (config.Config, error) {
-	switch {
-	case len(args) == 0:
-		return readSettings(flag)
-	case flag != "" && flag != args[0]:
-		return config.Config{}, usageErrorf("both %s and %s are named as the settings file; name one", flag, args[0])
+func (o *configOptions) check(ctx context.Context, out *output, args []string) error {
+	if _, err := o.load(ctx, args); err != nil {
+		return err
 	}
-	return readSettings(args[0])
+	return printResult(out, map[string]bool{"valid": true}, func() {
+		out.printf("The settings are valid.\n")
+	})
 }
 
-// readSettings returns the defaults if no file is named.
-func readSettings(file string) (config.Config, error) {
-	if file == "" {
-		return config.Default(), nil
+func (o *configOptions) show(ctx context.Context, out *output, args []string) error {
+	settings, err := o.load(ctx, args)
+	if err != nil {
+		return err
 	}
-	text, err := os.ReadFile(file)
+
+	redactSecrets(&settings)
+	text, err := marshalYAML(settings)
+	if err != nil {
+		return err
+	}
+	return printResult(out, settings, func() { out.printf("%s", text) })
+}
+
+// load reads the settings and fills in the defaults that depend on this machine.
+func (o *configOptions) load(ctx context.Context, args []string) (config.Config, error) {
+	settings, err := readSettingsFromFlagOrArg(o.settingsFile, args)
 	if err != nil {
 		return config.Config{}, err
 	}
-	settings, err := config.Parse(text)
-	if err != nil {
-		return settings, fmt.Errorf("%s: %w", file, err)
-	}
-	return settings, nil
+	return dispatcher.Resolve(ctx, settings)
 }
 
-// withoutSecrets hides passwords, and the parts of URLs that may serve as one.
-func withoutSecrets(settings config.Config) config.Config {
-	const hidden = "xxxxx"
-	if database, err := url.Parse(settings.Database); err == nil {
-		query := database.Query()
-		for _, name := range []string{"password", "sslpassword"} {
-			if query.Has(name) {
-				query.Set(name, hidden)
-				database.RawQuery = query.Encode()
-			}
-		}
-		settings.Database = database.Redacted()
-	}
-	if hook, err := url.Parse(settings.StallWebhook); err == nil && hook.Host != "" {
-		settings.StallWebhook = hook.Scheme + "://" + hook.Host + "/" + hidden
+// redacted replaces a secret. It is the text that [url.URL.Redacted] uses.
+const redacted = "xxxxx"
+
+// redactSecrets hides passwords, and the parts of URLs that can act as one.
+// The result is still a valid settings file.
+func redactSecrets(settings *config.Config) {
+	settings.Database = redactDatabaseURL(settings.Database)
+
+	// Chat services put a webhook's secret in its path, so only the host is shown.
+	if webhook, err := url.Parse(settings.StallWebhook); err == nil && webhook.Host != "" {
+		settings.StallWebhook = webhook.Scheme + "://" + webhook.Host + "/" + redacted
 	}
 	for host, registry := range settings.Registries {
 		if registry.Password != "" {
-			registry.Password = hidden
+			registry.Password = redacted
 			settings.Registries[host] = registry
 		}
 	}
@@ -99,17 +101,22 @@ func withoutSecrets(settings config.Config) config.Config {
 		agent.URL = storage.Redacted(agent.URL)
 		settings.Cloud.EC2.Agents[arch] = agent
 	}
-	return settings
 }
 
-func showSettings(out *output, settings config.Config) error {
-	settings = withoutSecrets(settings)
-	text, err := json.Marshal(settings)
-	if err == nil {
-		text, err = yaml.JSONToYAML(text)
-	}
+// redactDatabaseURL hides the passwords in a PostgreSQL URL, which can be in
+// its query as well as in front of its host.
+func redactDatabaseURL(text string) string {
+	database, err := url.Parse(text)
 	if err != nil {
-		return err
+		return text
 	}
-	return show(out, settings, func() { out.printf("%s", text) })
+
+	query := database.Query()
+	for _, name := range []string{"password", "sslpassword"} {
+		if query.Has(name) {
+			query.Set(name, redacted)
+			database.RawQuery = query.Encode()
+		}
+	}
+	return database.Redacted()
 }

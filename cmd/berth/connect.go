@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -13,77 +12,114 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/spf13/cobra"
-
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/lib/client"
 	"github.com/berth-dispatch/berth/lib/host"
 )
 
-// A clientAction is what a command does that talks to a dispatcher.
-type clientAction func(ctx context.Context, berth *client.Client, out *output, args []string) error
+// The environment variables that say how to reach the dispatcher.
+const (
+	urlVariable   = "BERTH_URL"
+	tokenVariable = "BERTH_TOKEN"
+	// caFileVariable names a file of certificates to trust in addition to the system's.
+	caFileVariable = "BERTH_CA_FILE"
+	// adminTokenVariable replaces the admin token that berth serve would generate.
+	adminTokenVariable = "BERTH_ADMIN_TOKEN"
+)
 
-func asks(act clientAction) func(*cobra.Command, []string) error {
-	return does(func(ctx context.Context, out *output, args []string) error {
-		berth, err := connect()
-		if err != nil {
-			return err
-		}
-		return act(ctx, berth, out, args)
-	})
-}
+var errNoCertificate = errors.New("the file contains no PEM certificate; copy " + host.CertFile +
+	" from the dispatcher's state_dir")
 
-// connect finds the dispatcher. The local admin token goes only to the local server.
-func connect() (*client.Client, error) {
-	local := cmp.Or(readState(host.URLFile), "http://"+config.Default().Listen)
-	address := strings.TrimSuffix(cmp.Or(strings.TrimSpace(os.Getenv("BERTH_URL")), local), "/")
-	if !strings.Contains(address, "://") {
-		scheme := "https://"
-		if config.IsLoopback((&url.URL{Host: address}).Hostname()) {
-			scheme = "http://"
-		}
-		address = scheme + address
+// newClient returns a client for the dispatcher that the environment names. By
+// default that is the local dispatcher, which writes its address, admin token
+// and certificate to the default state directory.
+func newClient() (*client.Client, error) {
+	localURL := cmp.Or(readStateFile(host.URLFile), "http://"+config.Default().Listen)
+	address := normalizeAddress(cmp.Or(trimmedEnv(urlVariable), localURL))
+	berth := client.New(address, findToken(address, localURL))
+
+	certificates, err := findCertificates(address, localURL)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", caFileVariable, err)
 	}
-	token := strings.TrimSpace(os.Getenv("BERTH_TOKEN"))
-	if token == "" && strings.Replace(address, "//localhost:", "//127.0.0.1:", 1) == local {
-		token = cmp.Or(strings.TrimSpace(os.Getenv(adminTokenVariable)), readState(host.TokenFile))
-	}
-	berth := client.New(address, token)
-	trusted := ""
-	if address == local {
-		trusted = readState(host.CertFile)
-	}
-	if path := os.Getenv(certVariable); path != "" {
-		text, err := os.ReadFile(path)
-		if trusted = string(text); err != nil || trusted == "" {
-			return nil, fmt.Errorf("%s: %w", certVariable, cmp.Or(err, errNoCertificate))
-		}
-	}
-	return berth, trust(berth, trusted)
-}
-
-// certVariable names a file of certificates to trust, besides the system's.
-const certVariable = "BERTH_CA_FILE"
-
-var errNoCertificate = errors.New("it holds no PEM certificate; copy " + host.CertFile + " from the dispatcher's state_dir")
-
-func trust(berth *client.Client, certificates string) error {
 	if certificates == "" {
-		return nil
+		return berth, nil
 	}
+	berth.HTTP, err = httpClientTrusting(certificates)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", caFileVariable, err)
+	}
+	return berth, nil
+}
+
+// normalizeAddress turns what a user wrote into a base URL. The default scheme
+// is HTTP for loopback and HTTPS for any other host.
+func normalizeAddress(address string) string {
+	address = strings.TrimSuffix(address, "/")
+	if strings.Contains(address, "://") {
+		return address
+	}
+
+	hostname := (&url.URL{Host: address}).Hostname()
+	if config.IsLoopback(hostname) {
+		return "http://" + address
+	}
+	return "https://" + address
+}
+
+// findToken returns the token to send to address. It falls back on the local
+// admin token only for the local dispatcher, so that a mistyped BERTH_URL
+// cannot give that token away.
+func findToken(address, localURL string) string {
+	if token := trimmedEnv(tokenVariable); token != "" {
+		return token
+	}
+
+	isLocal := strings.Replace(address, "//localhost:", "//127.0.0.1:", 1) == localURL
+	if !isLocal {
+		return ""
+	}
+	return cmp.Or(trimmedEnv(adminTokenVariable), readStateFile(host.TokenFile))
+}
+
+// findCertificates returns the extra PEM certificates to trust for address, if any.
+func findCertificates(address, localURL string) (string, error) {
+	if path := os.Getenv(caFileVariable); path != "" {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			return "", err
+		}
+		if len(text) == 0 {
+			return "", errNoCertificate
+		}
+		return string(text), nil
+	}
+	if address == localURL {
+		return readStateFile(host.CertFile), nil
+	}
+	return "", nil
+}
+
+// httpClientTrusting returns a client that trusts the given PEM certificates as well as the system's.
+func httpClientTrusting(certificates string) (*http.Client, error) {
 	roots, err := x509.SystemCertPool()
 	if err != nil {
 		roots = x509.NewCertPool()
 	}
 	if !roots.AppendCertsFromPEM([]byte(certificates)) {
-		return fmt.Errorf("%s: %w", certVariable, errNoCertificate)
+		return nil, errNoCertificate
 	}
-	berth.HTTP = &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots}}}
-	return nil
+
+	transport := &http.Transport{
+		Proxy:           http.ProxyFromEnvironment,
+		TLSClientConfig: &tls.Config{RootCAs: roots},
+	}
+	return &http.Client{Transport: transport}, nil
 }
 
-// readState returns a file of the default state folder, or nothing.
-func readState(name string) string {
+// readStateFile returns the text of a file in the default state directory. It
+// returns "" on any error, since most machines run no dispatcher and have none.
+func readStateFile(name string) string {
 	dir, err := host.StateDir()
 	if err != nil {
 		return ""
@@ -92,17 +128,6 @@ func readState(name string) string {
 	return strings.TrimSpace(string(text))
 }
 
-// explain adds the fix to errors that come without one.
-func explain(err error) error {
-	if errors.Is(err, context.Canceled) {
-		return errors.New("interrupted")
-	}
-	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fmt.Errorf("the dispatcher's certificate is not trusted (%w); set %s to a copy of %s from its state_dir, and use the name in its advertise_url",
-			untrusted.Err, certVariable, host.CertFile)
-	}
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return fmt.Errorf("cannot reach the dispatcher (%w); start one with berth serve, or set BERTH_URL", failed.Err)
-	}
-	return err
+func trimmedEnv(name string) string {
+	return strings.TrimSpace(os.Getenv(name))
 }

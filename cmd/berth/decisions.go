@@ -14,74 +14,135 @@ import (
 	"github.com/berth-dispatch/berth/lib/client"
 )
 
-// followFrom is how far back --follow begins, unless it is told.
-const followFrom = 10 * time.Minute
+// followLookBack is how far in the past --follow starts when there is no --since.
+const followLookBack = 10 * time.Minute
 
-func decisionsCommand() *cobra.Command {
-	var (
-		filter api.DecisionFilter
-		limit  int
-		follow bool
-	)
+const decisionsHelp = `Print the log of the dispatcher's decisions, oldest first. It records each time
+that berth launched a node, placed work on one, made work wait or terminated a
+node, with the reason.
+
+With --follow, the log starts ten minutes ago unless you give --since. With
+--follow and --json, each decision is one line of JSON.` + timeHelp
+
+type decisionsOptions struct {
+	filter api.DecisionFilter
+	limit  int
+	follow bool
+}
+
+func newDecisionsCommand() *cobra.Command {
+	var options decisionsOptions
 	command := &cobra.Command{
-		Use:     "decisions",
-		Short:   "Print the decision log: each launch, reuse, wait and end",
-		Example: "  berth decisions --since '10m ago'\n  berth decisions --reason cloud_capacity --follow\n  berth decisions --node n-3",
-		Args:    cobra.NoArgs,
-		RunE: asks(func(ctx context.Context, berth *client.Client, out *output, _ []string) (err error) {
-			if follow && limit >= 0 {
-				return followDecisions(ctx, berth, out, filter, limit)
-			}
-			var log api.Decisions
-			log.Decisions, log.NextCursor, err = collect(limit, func(p api.Paging) ([]api.Decision, string, error) {
-				page, err := berth.Decisions(ctx, filter, p)
-				return page.Decisions, page.NextCursor, err
-			})
-			if err != nil {
-				return err
-			}
-			return show(out, log, func() { table(out, "TIME ACTION REASON NODE CONTAINERS DETAIL", log.Decisions, decisionRow) })
-		}),
+		Use:   "decisions",
+		Short: "Print the log of scheduling decisions",
+		Long:  decisionsHelp,
+		Example: examples(
+			"berth decisions --since '10m ago'",
+			"berth decisions --reason cloud_capacity --follow",
+			"berth decisions --node n-3",
+		),
+		Args: cobra.NoArgs,
+		RunE: withClient(options.run),
 	}
+
 	flags := command.Flags()
-	flags.Var(timeFlag(&filter.Since), "since", "from this moment: a timestamp, a time of day, or such as '40m ago'")
-	flags.Var(timeFlag(&filter.Until), "until", "up to this moment")
-	flags.Var(wordFlag(&filter.Action, "ACTION"), "action", "only this action, such as launch or wait")
-	flags.Var(wordFlag(&filter.Type, "TYPE"), "type", "only those about this instance type, or with this action")
-	flags.Var(wordFlag(&filter.Reason, "CODE"), "reason", "only those with this reason")
-	flags.Var(textFlag(&filter.Container, "ID"), "container", "only those about this container")
-	flags.Var(textFlag(&filter.Node, "ID"), "node", "only those about this node")
-	flags.IntVar(&limit, "limit", 0, "print the first `N` at most")
-	flags.BoolVarP(&follow, "follow", "f", false, "begin ten minutes ago, and go on printing; with --json, one to a line")
+	filter := &options.filter
+	flags.Var(timeFlag(&filter.Since), "since", "only decisions from this time on")
+	flags.Var(timeFlag(&filter.Until), "until", "only decisions up to this time")
+	flags.Var(singleStringFlag(&filter.Action, "ACTION"), "action",
+		"only decisions with this action, such as launch or wait")
+	flags.Var(singleStringFlag(&filter.Type, "TYPE"), "type",
+		"only decisions about this instance type (an action is also accepted)")
+	flags.Var(singleStringFlag(&filter.Reason, "CODE"), "reason", "only decisions with this reason, such as max_nodes")
+	flags.Var(textFlag(&filter.Container, "ID"), "container", "only decisions about this container")
+	flags.Var(textFlag(&filter.Node, "ID"), "node", "only decisions about this node")
+	flags.IntVar(&options.limit, "limit", noLimit, "stop after the first `N` decisions")
+	flags.BoolVarP(&options.follow, "follow", "f", false, "keep printing new decisions until interrupted")
 	return command
 }
 
-func followDecisions(ctx context.Context, berth *client.Client, out *output, filter api.DecisionFilter, limit int) error {
-	filter.Since = cmp.Or(filter.Since, time.Now().Add(-followFrom))
-	err := berth.FollowDecisions(ctx, filter, func(d api.Decision) bool {
-		if out.json {
-			line, _ := json.Marshal(d) // it was read from JSON
-			out.printf("%s\n", line)
-		} else {
-			row := decisionRow(d)
-			out.printf("%s  %-13s  %-16s  %-6s  %-8s  %s\n", row[0], plain(row[1]), plain(row[2]), cmp.Or(row[3], "-"), cmp.Or(row[4], "-"), plain(row[5]))
-		}
-		limit--
-		return limit != 0 && out.err == nil
+func (o *decisionsOptions) run(ctx context.Context, berth *client.Client, out *output, _ []string) error {
+	if err := checkLimit(o.limit); err != nil {
+		return err
+	}
+	if o.follow {
+		return o.stream(ctx, berth, out)
+	}
+
+	decisions, cursor, err := readPages(o.limit, func(paging api.Paging) ([]api.Decision, string, error) {
+		page, err := berth.Decisions(ctx, o.filter, paging)
+		return page.Decisions, page.NextCursor, err
+	})
+	if err != nil {
+		return err
+	}
+	return printResult(out, api.Decisions{Decisions: decisions, NextCursor: cursor}, func() {
+		printTable(out, "TIME ACTION REASON NODE CONTAINERS DETAIL", decisions, decisionRow)
+	})
+}
+
+// stream prints decisions as they are made.
+func (o *decisionsOptions) stream(ctx context.Context, berth *client.Client, out *output) error {
+	if o.filter.Since.IsZero() {
+		o.filter.Since = time.Now().Add(-followLookBack)
+	}
+
+	printed := 0
+	err := berth.FollowDecisions(ctx, o.filter, func(decision api.Decision) (more bool) {
+		printDecisionLine(out, decision)
+		printed++
+		underLimit := o.limit == noLimit || printed < o.limit
+		return underLimit && out.err == nil
 	})
 	if errors.Is(err, context.Canceled) {
-		return nil // an interrupt is the usual end
+		return nil // An interrupt is the normal way to stop following.
 	}
 	return err
 }
 
-func decisionRow(d api.Decision) []string {
-	containers := nameOf(d.First)
-	if d.Last != d.First {
-		containers = fmt.Sprintf("%d in %s..%s", d.Count, d.First, d.Last)
+// printDecisionLine prints one decision of a stream. The columns have fixed
+// widths, because the rows that will follow are not known yet.
+func printDecisionLine(out *output, decision api.Decision) {
+	if out.json {
+		line, _ := json.Marshal(decision) // A value that was decoded from JSON can be encoded.
+		out.printf("%s\n", line)
+		return
 	}
-	if d.Times > 1 {
-		d.Message = fmt.Sprintf("[%d times, until %s] %s", d.Times, d.LastAt.Local().Format(time.TimeOnly), d.Message)
+	out.printf("%s  %-13s  %-16s  %-6s  %-8s  %s\n",
+		formatTime(decision.At),
+		printable(decision.Action),
+		printable(decision.Reason),
+		cmp.Or(formatOptionalID(decision.Node), "-"),
+		cmp.Or(decisionContainers(decision), "-"),
+		printable(decisionDetail(decision)),
+	)
+}
+
+func decisionRow(decision api.Decision) []string {
+	return []string{
+		formatTime(decision.At),
+		decision.Action,
+		decision.Reason,
+		formatOptionalID(decision.Node),
+		decisionContainers(decision),
+		decisionDetail(decision),
 	}
-	return []string{clock(d.At), d.Action, d.Reason, nameOf(d.Node), containers, d.Message}
+}
+
+// decisionContainers names the containers that a decision is about. Several are
+// given as a count and a range, because the range can include other containers.
+func decisionContainers(decision api.Decision) string {
+	if decision.First == decision.Last {
+		return formatOptionalID(decision.First)
+	}
+	return fmt.Sprintf("%d in %s..%s", decision.Count, decision.First, decision.Last)
+}
+
+// decisionDetail returns a decision's message, and says how often it was repeated.
+func decisionDetail(decision api.Decision) string {
+	if decision.Times <= 1 {
+		return decision.Message
+	}
+	lastAt := decision.LastAt.Local().Format(time.TimeOnly)
+	return fmt.Sprintf("[%d times, until %s] %s", decision.Times, lastAt, decision.Message)
 }

@@ -39,12 +39,14 @@ task only {
 	oneTaskSnakefile = "rule only:\n    output: 'made'\n    shell: '''SCRIPT'''\n"
 )
 
-// A workflowEngine is how one engine is run, in a copy of the example's folder.
+// A workflowEngine says how to run one workflow engine in a copy of the example's directory.
 type workflowEngine struct {
-	pipeline, oneTask []string // its command for the example, and for a workflow of one task
-	// output returns the file of a workflow's output, after a run has succeeded.
+	// pipeline is the command that runs the example, and oneTask runs a workflow of one task.
+	pipeline []string
+	oneTask  []string
+	// output returns the path of a workflow's output, after a run has succeeded.
 	output func(w *workspace, name, file string) string
-	// failure is what its log says of a task that exits with 7.
+	// failure is what the engine's log says about a task that exits with 7.
 	failure string
 }
 
@@ -56,7 +58,7 @@ func TestSprocket(t *testing.T) {
 		failure:  "exit code 7",
 		output: func(w *workspace, name, _ string) string {
 			var outputs map[string]string
-			must(w.t, json.Unmarshal([]byte(read(w.path("engine.out"))), &outputs))
+			must(w.t, json.Unmarshal([]byte(readFile(w.path("engine.out"))), &outputs))
 			return strings.TrimPrefix(outputs[name], "file://")
 		},
 	}
@@ -67,11 +69,11 @@ func TestSprocket(t *testing.T) {
 	t.Run("a task whose node is killed runs again", func(t *testing.T) {
 		w := newWorkspace(t, podman, image)
 		w.writeTask(`if [ "$BERTH_ATTEMPT" = 1 ]; then sleep 300; fi; echo "attempt $BERTH_ATTEMPT" > made`)
-		w.launch(sprocket.oneTask)
+		w.startEngine(sprocket.oneTask)
 		w.await(1, container.Running)
 		must(t, syscall.Kill(w.agentPID(), syscall.SIGKILL))
 		must(t, w.wait())
-		if got := read(sprocket.output(w, "one.made", "made")); got != "attempt 2\n" {
+		if got := readFile(sprocket.output(w, "one.made", "made")); got != "attempt 2\n" {
 			t.Errorf("the output is %q, want that of the second attempt", got)
 		}
 		if task := w.tasks(1)[0]; task.State != container.Complete || task.Attempts != 2 {
@@ -84,14 +86,17 @@ func TestCromwell(t *testing.T) {
 	if !*slowEngines {
 		t.Skip("make test-engines runs this")
 	}
-	run := []string{realpart.Need(t, "cromwell"), "-Dconfig.file=cromwell.conf", "-XX:TieredStopAtLevel=1", "run", "--metadata-output", "metadata.json"}
+	run := []string{
+		realpart.Need(t, "cromwell"), "-Dconfig.file=cromwell.conf", "-XX:TieredStopAtLevel=1",
+		"run", "--metadata-output", "metadata.json",
+	}
 	cromwell := workflowEngine{
 		pipeline: slices.Concat(run, []string{"bases.wdl", "--inputs", "inputs.json"}),
 		oneTask:  slices.Concat(run, []string{"one.wdl"}),
 		failure:  "return code 7",
 		output: func(w *workspace, name, _ string) string {
 			var metadata struct{ Outputs map[string]string }
-			must(w.t, json.Unmarshal([]byte(read(w.path("work/metadata.json"))), &metadata))
+			must(w.t, json.Unmarshal([]byte(readFile(w.path("work/metadata.json"))), &metadata))
 			return metadata.Outputs[name]
 		},
 	}
@@ -115,26 +120,29 @@ func TestSnakemake(t *testing.T) {
 }
 
 func TestTheManualShowsTheSettingsThatEnginesAreTestedWith(t *testing.T) {
-	manual := read("../../docs/engines.md")
-	for _, name := range []string{"berth.yaml", "sprocket.toml", "cromwell.conf", "profile/config.yaml", "nextflow.config"} {
-		if text := read(filepath.Join(pipelineDir, name)); text == "" || !strings.Contains(manual, "\n"+text+"```") {
+	manual := readFile("../../docs/engines.md")
+	names := []string{"berth.yaml", "sprocket.toml", "cromwell.conf", "profile/config.yaml", "nextflow.config"}
+	for _, name := range names {
+		text := readFile(filepath.Join(pipelineDir, name))
+		if text == "" || !strings.Contains(manual, "\n"+text+"```") {
 			t.Errorf("docs/engines.md does not show %s as it is", name)
 		}
 	}
 }
 
-// test runs what is asked of every engine.
+// test runs the tests that every engine must pass.
 func (e workflowEngine) test(t *testing.T, podman *realpart.Engine, image string) {
 	t.Run("the example pipeline", func(t *testing.T) {
 		w := newWorkspace(t, podman, image)
-		w.launch(e.pipeline)
+		w.startEngine(e.pipeline)
 		must(t, w.wait())
-		if got := read(e.output(w, "bases.table", "bases.tsv")); got != basesTable {
+		if got := readFile(e.output(w, "bases.table", "bases.tsv")); got != basesTable {
 			t.Errorf("the table is\n%s\nwant\n%s", got, basesTable)
 		}
 		nodes := map[container.NodeID]bool{}
 		for _, task := range w.tasks(4) {
-			if nodes[task.Node] = true; task.State != container.Complete || task.Attempts != 1 {
+			nodes[task.Node] = true
+			if task.State != container.Complete || task.Attempts != 1 {
 				t.Errorf("got %+v, want it complete at the first attempt", task)
 			}
 		}
@@ -144,22 +152,23 @@ func (e workflowEngine) test(t *testing.T, podman *realpart.Engine, image string
 	})
 	t.Run("a failing task fails the run", func(t *testing.T) {
 		w := newWorkspace(t, podman, image)
-		w.writeTask("echo no such genome | tr a-z A-Z >&2; exit 7") // capitals show that it ran, and was not just quoted
-		w.launch(e.oneTask)
-		if err := w.wait(); err == nil || !strings.Contains(w.said(), e.failure) {
+		// Capitals in the output show that the script ran, and was not just quoted in an error.
+		w.writeTask("echo no such genome | tr a-z A-Z >&2; exit 7")
+		w.startEngine(e.oneTask)
+		if err := w.wait(); err == nil || !strings.Contains(w.engineOutput(), e.failure) {
 			t.Errorf("the engine ended with %v, want a failure that says %q", err, e.failure)
 		}
-		if task := w.tasks(1)[0]; task.Attempts != 1 || !strings.Contains(w.output(task.ID), "NO SUCH GENOME") {
-			t.Errorf("got %+v with the output %q, want one attempt and the script's complaint", task, w.output(task.ID))
-		}
+		task := w.tasks(1)[0]
+		assertEqual(t, task.Attempts, 1)
+		assertContains(t, w.output(task.ID), "NO SUCH GENOME")
 	})
 	t.Run("an interrupt cancels the task", func(t *testing.T) {
 		w := newWorkspace(t, podman, image)
 		w.writeTask("sleep 300")
-		w.launch(e.oneTask)
+		w.startEngine(e.oneTask)
 		w.await(1, container.Running)
 		must(t, w.signal(syscall.SIGINT))
-		_ = w.wait() // engines differ in their status
+		_ = w.wait() // The exit status differs between engines.
 		w.await(1, container.Cancelled)
 		w.awaitNoContainers()
 	})

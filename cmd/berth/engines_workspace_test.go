@@ -15,23 +15,26 @@ import (
 	"github.com/berth-dispatch/berth/lib/realpart"
 )
 
-// longestRun allows for Cromwell, which takes most of a minute to start and stop on a busy machine.
-const longestRun = 4 * time.Minute
+// engineTimeout allows for Cromwell, which takes most of a minute to start and stop on a busy machine.
+const engineTimeout = 4 * time.Minute
 
-// A workspace is a dispatcher with the example's settings, and a user's copy of the example in its folder "work".
+// A workspace is a dispatcher with the example's settings, and a user's copy of
+// the example in its directory "work".
 type workspace struct {
 	*server
-	podman       *realpart.Engine
-	image, token string
+	podman *realpart.Engine
+	image  string
+	token  string
 
+	// engine is the workflow engine. When it exits, result is set and ended is closed.
 	engine *exec.Cmd
 	ended  chan struct{}
-	result error // of the engine, once it has ended
+	result error
 }
 
 func newWorkspace(t *testing.T, podman *realpart.Engine, image string) *workspace {
 	t.Helper()
-	settings := strings.ReplaceAll(read(pipelineDir+"/berth.yaml"), "/srv/work", "FOLDER/work")
+	settings := strings.ReplaceAll(readFile(pipelineDir+"/berth.yaml"), "/srv/work", "FOLDER/work")
 	s := startServer(t, settings+"containers: {network: none, stop_grace: 100ms}", "DOCKER_HOST="+podman.Host)
 	token, err := s.CreateToken(t.Context(), api.Grant{Owner: "ada", Role: api.User})
 	must(t, err)
@@ -39,10 +42,15 @@ func newWorkspace(t *testing.T, podman *realpart.Engine, image string) *workspac
 
 	must(t, os.CopyFS(s.path("work"), os.DirFS(pipelineDir)))
 	must(t, os.MkdirAll(s.path("work/inputs/file"), 0o700))
-	fill := strings.NewReplacer("http://127.0.0.1:9280", s.url, "/srv/work", s.path("work"), "YOUR_TOKEN", w.token,
-		"ubuntu:24.04", image, "snakemake/snakemake:v7.21.0", image)
+	fill := strings.NewReplacer(
+		"http://127.0.0.1:9280", s.url,
+		"/srv/work", s.path("work"),
+		"YOUR_TOKEN", w.token,
+		"ubuntu:24.04", image,
+		"snakemake/snakemake:v7.21.0", image,
+	)
 	for _, name := range []string{"inputs.json", "sprocket.toml", "cromwell.conf", "profile/config.yaml"} {
-		w.write(name, fill.Replace(read(s.path("work/"+name))))
+		w.write(name, fill.Replace(readFile(s.path("work/"+name))))
 	}
 	return w
 }
@@ -58,8 +66,8 @@ func (w *workspace) writeTask(script string) {
 	w.write("one.smk", fill.Replace(oneTaskSnakefile))
 }
 
-// launch starts an engine as a terminal would, in a process group of its own.
-func (w *workspace) launch(command []string) {
+// startEngine starts a workflow engine as a terminal would, in a process group of its own.
+func (w *workspace) startEngine(command []string) {
 	w.t.Helper()
 	stdout, err := os.Create(w.path("engine.out"))
 	must(w.t, err)
@@ -68,12 +76,16 @@ func (w *workspace) launch(command []string) {
 	must(w.t, err)
 	defer stderr.Close()
 
-	w.engine, w.ended = exec.CommandContext(context.Background(), command[0], command[1:]...), make(chan struct{})
-	w.engine.Dir, w.engine.Stdout, w.engine.Stderr = w.path("work"), stdout, stderr
+	w.engine = exec.CommandContext(context.Background(), command[0], command[1:]...)
+	w.engine.Dir = w.path("work")
+	w.engine.Stdout = stdout
+	w.engine.Stderr = stderr
 	w.engine.Env = slices.Concat(os.Environ(), realpart.AWSEnv("http://127.0.0.1:1"),
 		[]string{"TES_TOKEN=" + w.token, "HOME=" + w.dir, "NO_GCE_CHECK=true"})
 	w.engine.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	must(w.t, w.engine.Start())
+
+	w.ended = make(chan struct{})
 	go func() {
 		w.result = w.engine.Wait()
 		close(w.ended)
@@ -82,11 +94,11 @@ func (w *workspace) launch(command []string) {
 		select {
 		case <-w.ended:
 		default:
-			_ = w.signal(syscall.SIGKILL) // it may just have ended
+			_ = w.signal(syscall.SIGKILL) // It may have exited just now.
 		}
-		if <-w.ended; w.t.Failed() {
-			said := w.said()
-			w.t.Logf("the engine said:\n%s", said[max(0, len(said)-8000):])
+		<-w.ended
+		if w.t.Failed() {
+			w.t.Logf("the engine printed:\n%s", logTail(w.engineOutput()))
 		}
 	})
 }
@@ -95,20 +107,22 @@ func (w *workspace) signal(signal syscall.Signal) error {
 	return syscall.Kill(-w.engine.Process.Pid, signal)
 }
 
-// wait returns how the engine ended.
+// wait waits for the engine to exit, and returns its error.
 func (w *workspace) wait() error {
 	w.t.Helper()
 	select {
 	case <-w.ended:
-	case <-time.After(longestRun):
-		w.t.Fatalf("%s has not ended after %s", w.engine, longestRun)
+	case <-time.After(engineTimeout):
+		w.t.Fatalf("%s has not ended after %s", w.engine, engineTimeout)
 	}
 	return w.result
 }
 
-func (w *workspace) said() string { return read(w.path("engine.out")) + read(w.path("engine.err")) }
+func (w *workspace) engineOutput() string {
+	return readFile(w.path("engine.out")) + readFile(w.path("engine.err"))
+}
 
-// tasks returns the user's containers, of which there must be so many.
+// tasks returns the user's containers, and fails the test unless their number is want.
 func (w *workspace) tasks(want int) []api.Container {
 	w.t.Helper()
 	page, err := w.Containers(w.t.Context(), api.Filter{Owner: "ada"}, api.Paging{})

@@ -2,7 +2,6 @@ package main
 
 import (
 	"database/sql"
-	"errors"
 	"fmt"
 	"strings"
 	"syscall"
@@ -14,122 +13,154 @@ import (
 	"github.com/berth-dispatch/berth/lib/realpart"
 )
 
-// untilGo is a script that notes its start, and ends once the file go exists.
-const untilGo = "echo $BERTH_ATTEMPT >> started; echo before; until [ -e go ]; do sleep 0.02; done; echo after"
+func isLeader(status api.Status) bool   { return status.Leader }
+func isFollower(status api.Status) bool { return !status.Leader && status.Following }
 
-func leads(status api.Status) bool   { return status.Leader }
-func follows(status api.Status) bool { return !status.Leader && status.Following }
-
-// startPair returns a leader, with a container running on its node, and a follower that started after that node had joined.
+// startPair returns a leader that has a running container, and a follower. The
+// follower starts after the node has joined, so the node has to be told about it.
 func startPair(t testing.TB, program, database string) (first, second *server) {
-	settings := inPlainProcesses + "pool: {idle_timeout: 1s, lost_timeout: 8s}\ndatabase: " + database
+	settings := plainProcesses + "pool: {idle_timeout: 1s, lost_timeout: 8s}\ndatabase: " + database
 	first = startProgram(t, program, settings)
-	first.shell(1, untilGo)
+	first.submitShell(1, logAttemptUntilGo)
 	first.await(1, container.Running)
+
 	second = startProgram(t, program, settings)
-	second.awaitStatus(func(status api.Status) bool { return follows(status) && status.Containers[container.Running] == 1 })
-	first.awaitPeer(second)
+	second.awaitStatus(func(status api.Status) bool {
+		return isFollower(status) && status.Containers[container.Running] == 1
+	})
+	first.awaitNodeKnows(second)
 	return first, second
 }
 
-func (s *server) awaitPeer(other *server) {
+// awaitNodeKnows waits until the server's only node has saved the address of another dispatcher.
+func (s *server) awaitNodeKnows(other *server) {
 	realpart.Eventually(s.t, func() error {
-		nodes, err := s.Nodes(s.t.Context())
-		if err == nil && !strings.Contains(read(s.path("state/nodes/"+nodes.Nodes[0].InstanceID+"/agent/peers.json")), other.url) {
-			err = fmt.Errorf("the node does not know of %s", other.url)
+		pool, err := s.Nodes(s.t.Context())
+		if err != nil {
+			return err
 		}
-		return err
+		peers := readFile(s.path("state/nodes/" + pool.Nodes[0].InstanceID + "/agent/peers.json"))
+		if !strings.Contains(peers, other.url) {
+			return fmt.Errorf("the node does not know of %s", other.url)
+		}
+		return nil
 	})
 }
 
-func poolIsGone(status api.Status) bool { return nodeCounts(status) == noneCounted }
-
-func TestAFollowerServesAndTakesOver(t *testing.T) {
+func TestFailover(t *testing.T) {
 	postgres := realpart.StartPostgres(t)
-	t.Run("from a leader that is killed", func(t *testing.T) {
-		t.Parallel()
-		first, second := startPair(t, "berth", postgres.NewDatabase(t))
-		second.shell(1, "echo passed on")
-		second.await(1, container.Complete)
-		same(t, second.output(2), "passed on\n")
-
-		_ = first.stop(syscall.SIGKILL)
-		second.shell(1, "true") // it waits for the handover
-		second.await(2, container.Complete)
-		first.start()
-		first.awaitStatus(follows)
-		first.touch("go")
-		first.await(3, container.Complete)
-		same(t, first.output(1)+read(first.path("started")), "before\nafter\n1\n")
-		second.awaitStatus(poolIsGone) // though the other launched it
-
-		must(t, second.stop(syscall.SIGTERM))
-		first.awaitStatus(leads)
-	})
-	t.Run("from a leader that is frozen in a transfer", func(t *testing.T) {
-		t.Parallel()
-		data := t.TempDir()
-		first, second := startPair(t, "berth", postgres.NewDatabase(t)+"\nstorage: {allow: ["+data+"]}")
-		id := first.createTask(t, `{"outputs": [{"path": "/out/x", "url": "`+data+`/x"}],
-			"executors": [{IMAGE, "command": ["sh", "-c", "until [ -e `+first.path("go")+` ]; do sleep 0.02; done; echo whole > out/x"]}]}`)
-		first.awaitTask(t, id, "RUNNING")
-		must(t, first.process.Process.Signal(syscall.SIGSTOP))
-		defer func() { _ = first.process.Process.Signal(syscall.SIGCONT) }()
-		first.touch("go")
-		second.awaitTask(t, id, "COMPLETE")
-		same(t, read(data+"/x"), "whole\n")
-	})
-	t.Run("from a leader that is frozen in a commit", func(t *testing.T) {
-		t.Parallel()
-		database := postgres.NewDatabase(t)
-		first, second := startPair(t, "berth", database)
-		db, err := sql.Open("postgres", database)
-		must(t, err)
-		defer db.Close()
-		obstacle, err := db.BeginTx(t.Context(), nil)
-		must(t, err)
-		_, err = obstacle.ExecContext(t.Context(), `SELECT * FROM cluster FOR UPDATE`)
-		must(t, err)
-		answered := make(chan error)
-		go func() {
-			_, err := first.Submit(t.Context(), container.Request{Command: trivial, Name: "fenced"})
-			answered <- err
-		}()
-		realpart.Eventually(t, func() error {
-			return db.QueryRowContext(t.Context(), `SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`).Scan(new(int))
+	tests := map[string]func(t *testing.T, database string){
+		"the leader is killed":               testLeaderKilled,
+		"the leader is frozen in a transfer": testLeaderFrozenInTransfer,
+		"the leader is frozen in a commit":   testLeaderFrozenInCommit,
+	}
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, postgres.NewDatabase(t))
 		})
-		must(t, first.process.Process.Signal(syscall.SIGSTOP))
-		defer func() { _ = first.process.Process.Signal(syscall.SIGCONT) }()
-		_, err = syscall.Wait4(first.process.Process.Pid, nil, syscall.WUNTRACED, nil) // until all of its threads have stopped
-		must(t, errors.Join(err, obstacle.Rollback()))
+	}
+}
 
-		second.awaitStatus(leads)
-		first.touch("go")
-		second.await(1, container.Complete)
-		must(t, first.process.Process.Signal(syscall.SIGCONT))
-		if err := <-answered; err == nil {
-			t.Error("the deposed leader acknowledged a submission")
-		}
-		first.awaitStatus(follows)
-		same(t, first.shell(1, "true"), []container.ID{2})
-		second.await(2, container.Complete)
-		same(t, read(first.path("started")), "1\n")
+func testLeaderKilled(t *testing.T, database string) {
+	first, second := startPair(t, "berth", database)
+	second.submitShell(1, "echo forwarded")
+	second.await(1, container.Complete)
+	assertEqual(t, second.output(2), "forwarded\n")
+
+	// A request that arrives during the failover waits for it.
+	_ = first.stop(syscall.SIGKILL)
+	second.submitShell(1, "true")
+	second.await(2, container.Complete)
+
+	first.start()
+	first.awaitStatus(isFollower)
+	first.touch("go")
+	first.await(3, container.Complete)
+	assertEqual(t, first.output(1), "before\nafter\n")
+	assertEqual(t, readFile(first.path("started")), "1\n")
+
+	// The new leader terminates the node that the old one launched.
+	second.awaitStatus(poolIsEmpty)
+
+	must(t, second.stop(syscall.SIGTERM))
+	first.awaitStatus(isLeader)
+}
+
+func testLeaderFrozenInTransfer(t *testing.T, database string) {
+	data := t.TempDir()
+	first, second := startPair(t, "berth", database+"\nstorage: {allow: ["+data+"]}")
+	script := "until [ -e " + first.path("go") + " ]; do sleep 0.02; done; echo whole > out/x"
+	id := first.createTask(t, `{
+		"outputs": [{"path": "/out/x", "url": "`+data+`/x"}],
+		"executors": [{IMAGE, "command": ["sh", "-c", "`+script+`"]}]}`)
+	first.awaitTask(t, id, "RUNNING")
+
+	must(t, first.process.Process.Signal(syscall.SIGSTOP))
+	defer func() { _ = first.process.Process.Signal(syscall.SIGCONT) }()
+	first.touch("go")
+	second.awaitTask(t, id, "COMPLETE")
+	assertEqual(t, readFile(data+"/x"), "whole\n")
+}
+
+// A leader that is frozen in the middle of a commit holds locks. The follower
+// must still replace it, and that commit must fail when the old leader wakes.
+func testLeaderFrozenInCommit(t *testing.T, database string) {
+	first, second := startPair(t, "berth", database)
+	db, err := sql.Open("postgres", database)
+	must(t, err)
+	defer db.Close()
+
+	// The test holds a lock that the leader's next commit needs.
+	blocker, err := db.BeginTx(t.Context(), nil)
+	must(t, err)
+	_, err = blocker.ExecContext(t.Context(), `SELECT * FROM cluster FOR UPDATE`)
+	must(t, err)
+	submitResult := make(chan error)
+	go func() {
+		_, err := first.Submit(t.Context(), container.Request{Command: trueCommand, Name: "fenced"})
+		submitResult <- err
+	}()
+	realpart.Eventually(t, func() error {
+		const blocked = `SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`
+		return db.QueryRowContext(t.Context(), blocked).Scan(new(int))
 	})
+
+	// The lock is released only when all of the leader's threads have stopped.
+	must(t, first.process.Process.Signal(syscall.SIGSTOP))
+	defer func() { _ = first.process.Process.Signal(syscall.SIGCONT) }()
+	_, err = syscall.Wait4(first.process.Process.Pid, nil, syscall.WUNTRACED, nil)
+	must(t, err)
+	must(t, blocker.Rollback())
+
+	second.awaitStatus(isLeader)
+	first.touch("go")
+	second.await(1, container.Complete)
+
+	must(t, first.process.Process.Signal(syscall.SIGCONT))
+	if err := <-submitResult; err == nil {
+		t.Error("the old leader acknowledged a submission")
+	}
+	first.awaitStatus(isFollower)
+	assertEqual(t, first.submitShell(1, "true"), []container.ID{2})
+	second.await(2, container.Complete)
+	assertEqual(t, readFile(first.path("started")), "1\n")
 }
 
 // BenchmarkFailover measures from kill -9 of the leader until a container that is submitted then has run.
 func BenchmarkFailover(b *testing.B) {
 	leader, follower := startPair(b, realpart.Program(b), realpart.StartPostgres(b).NewDatabase(b))
+
 	var times []time.Duration
 	for round := range 5 {
 		times = append(times, timed(func() {
 			_ = leader.stop(syscall.SIGKILL)
-			follower.shell(1, "true")
+			follower.submitShell(1, "true")
 			follower.await(round+1, container.Complete)
 		}))
 		leader.start()
 		leader, follower = follower, leader
 	}
-	report(b, "median", percentile(times, 50))
-	report(b, "worst", percentile(times, 100))
+	reportDuration(b, "median", percentile(times, 50))
+	reportDuration(b, "worst", percentile(times, 100))
 }

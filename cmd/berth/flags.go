@@ -3,171 +3,89 @@ package main
 import (
 	"encoding"
 	"errors"
-	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
-
-	"github.com/berth-dispatch/berth/lib/api"
-	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// A funcFlag is a flag whose value a function takes.
+// A funcFlag is a [pflag.Value] that passes its text to a function.
 type funcFlag struct {
-	kind string
-	set  func(string) error
+	// placeholder stands for the value in the help, as SIZE does in "--memory SIZE".
+	placeholder string
+	set         func(text string) error
 }
 
 func (f funcFlag) Set(text string) error { return f.set(text) }
-func (f funcFlag) Type() string          { return f.kind }
-func (funcFlag) String() string          { return "" }
+func (f funcFlag) Type() string          { return f.placeholder }
 
-func textFlag(into encoding.TextUnmarshaler, kind string) pflag.Value {
-	return funcFlag{kind, func(text string) error { return into.UnmarshalText([]byte(text)) }}
+// String returns "", so that the help shows no default.
+func (funcFlag) String() string { return "" }
+
+// textFlag returns a flag for a type that parses itself, such as a size or an ID.
+func textFlag(target encoding.TextUnmarshaler, placeholder string) pflag.Value {
+	set := func(text string) error {
+		return target.UnmarshalText([]byte(text))
+	}
+	return funcFlag{placeholder: placeholder, set: set}
 }
 
-// A parser is a pointer to a T that reads itself from text.
-type parser[T any] interface {
+// A textPointer is a pointer to a T that can parse itself from text.
+type textPointer[T any] interface {
 	*T
 	encoding.TextUnmarshaler
 }
 
-// positiveFlag refuses zero, which a request would take to mean the default.
-func positiveFlag[T ~int64, P parser[T]](into P, kind string) pflag.Value {
-	return funcFlag{kind, func(text string) error {
-		err := into.UnmarshalText([]byte(text))
-		if err == nil && *into == 0 {
-			return errors.New("it must be more than 0; leave it out for the default")
+// positiveFlag is like [textFlag], but rejects zero. In a request zero means
+// "use the default", which is not what a user who writes --cpus 0 expects.
+func positiveFlag[T ~int64, P textPointer[T]](target P, placeholder string) pflag.Value {
+	set := func(text string) error {
+		if err := target.UnmarshalText([]byte(text)); err != nil {
+			return err
 		}
-		return err
-	}}
-}
-
-// onceFlag refuses an empty value and a second one, either of which would change unseen what is selected.
-func onceFlag[T comparable](into *T, kind string, set func(string) error) pflag.Value {
-	return funcFlag{kind, func(text string) error {
-		var unset T
-		if *into != unset || text == "" {
-			return errors.New("give it one value, once")
+		if *target == 0 {
+			return errors.New("it must be more than 0; leave the flag out to use the default")
 		}
-		return set(text)
-	}}
-}
-
-func wordFlag[T ~string](into *T, kind string) pflag.Value {
-	return onceFlag(into, kind, func(text string) error {
-		*into = T(text)
 		return nil
-	})
+	}
+	return funcFlag{placeholder: placeholder, set: set}
 }
 
-// pairsFlag may be repeated. A value may hold commas and equals signs.
-func pairsFlag(into *map[string]string) pflag.Value {
-	return funcFlag{"KEY=VALUE", func(text string) error {
-		name, value, ok := strings.Cut(text, "=")
+// singleValueFlag wraps a flag that sets target, so that it rejects an empty
+// value and a second value. Either would silently change what is selected: with
+// an unset shell variable, --owner "$NAME" would match every owner.
+func singleValueFlag[T comparable](target *T, flag pflag.Value) pflag.Value {
+	set := func(text string) error {
+		var zero T
+		if *target != zero || text == "" {
+			return errors.New("give this flag only once, with a value that is not empty")
+		}
+		return flag.Set(text)
+	}
+	return funcFlag{placeholder: flag.Type(), set: set}
+}
+
+// singleStringFlag returns a [singleValueFlag] for a string.
+func singleStringFlag[T ~string](target *T, placeholder string) pflag.Value {
+	set := func(text string) error {
+		*target = T(text)
+		return nil
+	}
+	return singleValueFlag(target, funcFlag{placeholder: placeholder, set: set})
+}
+
+// keyValueFlag returns a repeatable flag that adds KEY=VALUE pairs to a map.
+// Unlike with pflag's StringToString, a value may contain commas.
+func keyValueFlag(target *map[string]string) pflag.Value {
+	set := func(text string) error {
+		key, value, ok := strings.Cut(text, "=")
 		if !ok {
 			return errors.New("write KEY=VALUE")
 		}
-		if *into == nil {
-			*into = map[string]string{}
+		if *target == nil {
+			*target = map[string]string{}
 		}
-		(*into)[name] = value
+		(*target)[key] = value
 		return nil
-	}}
-}
-
-func timeFlag(into *time.Time) pflag.Value {
-	return funcFlag{"TIME", func(text string) (err error) {
-		*into, err = parseTime(text, time.Now())
-		return err
-	}}
-}
-
-// parseTime takes a timestamp, a time of day, or how long ago. With no zone it is in that of now.
-func parseTime(text string, now time.Time) (time.Time, error) {
-	var ago container.Duration
-	if text = strings.TrimSpace(text); ago.UnmarshalText([]byte(strings.TrimSuffix(text, "ago"))) == nil {
-		return now.Add(-time.Duration(ago)), nil
 	}
-	text = strings.ToUpper(text)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
-			return t, nil
-		}
-	}
-	for _, layout := range []string{time.TimeOnly, "15:04", time.Kitchen, "3PM"} {
-		if t, err := time.Parse(layout, strings.ReplaceAll(text, " ", "")); err == nil {
-			t = time.Date(now.Year(), now.Month(), now.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), now.Location())
-			if t.After(now) {
-				t = t.AddDate(0, 0, -1)
-			}
-			return t, nil
-		}
-	}
-	return time.Time{}, errors.New(`write a time such as 2026-01-31T09:30:00Z, 09:30, or "40m ago"`)
-}
-
-// A selection is the containers that a command line names: by id, or by flags that must all match.
-type selection struct {
-	api.Filter
-	ids []container.ID
-}
-
-func (s *selection) addFlags(flags *pflag.FlagSet) {
-	flags.Var(onceFlag(&s.Group, "ID", textFlag(&s.Group, "").Set), "group", "only the containers of this group")
-	flags.Var(wordFlag(&s.Owner, "NAME"), "owner", "only this owner's")
-	flags.VarP(funcFlag{"KEY=VALUE", s.addLabel}, "label", "l", "only those with this label (repeatable)")
-}
-
-func (s *selection) addLabel(pair string) error {
-	name, value, _ := strings.Cut(pair, "=")
-	if before, twice := s.Labels[name]; twice && before != value {
-		return fmt.Errorf("%q is given two values, and a container has only one", name)
-	}
-	return pairsFlag(&s.Labels).Set(pair)
-}
-
-// addArgs takes container ids, or one group id.
-func (s *selection) addArgs(args []string) error {
-	for _, arg := range args {
-		var group container.GroupID
-		if group.UnmarshalText([]byte(arg)) == nil {
-			if s.Group != 0 || len(args) > 1 {
-				return usageErrorf("name one group, or any number of containers")
-			}
-			s.Group = group
-			continue
-		}
-		id, err := parseID[container.ID](arg)
-		if err != nil {
-			return err
-		}
-		s.ids = append(s.ids, id)
-	}
-	return nil
-}
-
-func (s *selection) filtered() bool {
-	return s.Group != 0 || s.Owner != "" || len(s.Labels) > 0 || len(s.States) > 0
-}
-
-// addIDsOrFlags is addArgs for the commands that cannot combine the two.
-func (s *selection) addIDsOrFlags(args []string) error {
-	if err := s.addArgs(args); err != nil {
-		return err
-	}
-	if len(s.ids) > 0 && s.filtered() {
-		return usageErrorf("give container ids, or flags that select, and not both")
-	}
-	return nil
-}
-
-// parseID fails as an id that names nothing would.
-func parseID[T any, P parser[T]](arg string) (T, error) {
-	var id T
-	if err := P(&id).UnmarshalText([]byte(arg)); err != nil {
-		return id, fmt.Errorf("not found: %w", err)
-	}
-	return id, nil
+	return funcFlag{placeholder: "KEY=VALUE", set: set}
 }

@@ -9,43 +9,45 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func withDescendants(command *cobra.Command) []*cobra.Command {
-	all := []*cobra.Command{command}
-	for _, child := range command.Commands() {
-		all = append(all, withDescendants(child)...)
-	}
-	return all
-}
-
-// argumentsOf returns what a line for the shell gives to berth.
-func argumentsOf(line string) []string {
-	args := regexp.MustCompile(`'[^']*'|\S+`).FindAllString(line, -1)
-	args = args[slices.Index(args, "berth")+1:]
-	if end := slices.Index(args, ">"); end >= 0 {
-		args = args[:end]
-	}
-	for i := range args {
-		args[i] = strings.Trim(args[i], "'")
-	}
-	return args
-}
-
 func TestEveryCommandHasExamplesThatItAccepts(t *testing.T) {
-	for _, command := range withDescendants(newRoot()) {
+	for _, command := range allCommands(newRootCommand()) {
 		t.Run(command.CommandPath(), func(t *testing.T) {
-			for line := range strings.SplitSeq(command.Example, "\n") {
-				if !strings.Contains(line, command.CommandPath()) {
-					t.Fatalf("%q is no example of it", line)
+			for example := range strings.SplitSeq(command.Example, "\n") {
+				if !strings.Contains(example, command.CommandPath()) {
+					t.Fatalf("%q is not an example of this command", example)
 				}
-				named, args, err := newRoot().Find(argumentsOf(line))
+
+				found, args, err := newRootCommand().Find(berthArguments(example))
 				must(t, err)
-				must(t, named.ParseFlags(args))
-				must(t, named.ValidateArgs(named.Flags().Args()))
-				must(t, named.ValidateRequiredFlags())
-				if named.HasSubCommands() && named.Flags().NArg() > 0 {
-					t.Errorf("%q names no command", line)
+				must(t, found.ParseFlags(args))
+				must(t, found.ValidateArgs(found.Flags().Args()))
+				must(t, found.ValidateRequiredFlags())
+				if found.HasSubCommands() && found.Flags().NArg() > 0 {
+					t.Errorf("%q names a subcommand that does not exist", example)
 				}
 			}
 		})
 	}
+}
+
+// allCommands returns command and every command under it.
+func allCommands(command *cobra.Command) []*cobra.Command {
+	all := []*cobra.Command{command}
+	for _, subcommand := range command.Commands() {
+		all = append(all, allCommands(subcommand)...)
+	}
+	return all
+}
+
+// berthArguments returns the arguments that a shell would pass to berth for a command line.
+func berthArguments(line string) []string {
+	args := regexp.MustCompile(`'[^']*'|\S+`).FindAllString(line, -1)
+	args = args[slices.Index(args, "berth")+1:]
+	if redirection := slices.Index(args, ">"); redirection >= 0 {
+		args = args[:redirection]
+	}
+	for i, arg := range args {
+		args[i] = strings.Trim(arg, "'")
+	}
+	return args
 }

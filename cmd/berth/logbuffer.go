@@ -8,15 +8,24 @@ import (
 )
 
 const (
-	logBufferBytes = 64 << 20
-	logFlushTime   = 2 * time.Second
+	maxLogBufferBytes = 64 << 20
+	logFlushTimeout   = 2 * time.Second
+
+	// droppedLinesWarning is formatted with the time and the number of lines. It
+	// is written by hand, because the logger would write it to the full buffer.
+	droppedLinesWarning = `{"time":%q,"level":"WARN",` +
+		`"msg":"log lines were dropped because the log was read too slowly; berth decisions still has every decision",` +
+		`"dropped":%d}` + "\n"
 )
 
-// A logBuffer writes lines in the background, so that a slow reader of the log
-// cannot hold up the dispatcher. When it is full it drops lines, and says so.
+// A logBuffer is a writer that never blocks, so that a slow reader of the log
+// cannot hold up the dispatcher. A goroutine passes the lines on. When the
+// buffer is full, new lines are dropped and a warning says how many.
 type logBuffer struct {
-	pending chan struct{} // holds a signal while lines may not be empty
-	done    chan struct{}
+	// wake holds a signal whenever there are lines for the goroutine to write.
+	wake chan struct{}
+	// flushed is closed when the goroutine has written everything and exited.
+	flushed chan struct{}
 
 	mu      sync.Mutex
 	lines   []byte
@@ -24,52 +33,63 @@ type logBuffer struct {
 	closed  bool
 }
 
-func newLogBuffer(to io.Writer) *logBuffer {
-	b := &logBuffer{pending: make(chan struct{}, 1), done: make(chan struct{})}
+func newLogBuffer(destination io.Writer) *logBuffer {
+	b := &logBuffer{
+		wake:    make(chan struct{}, 1),
+		flushed: make(chan struct{}),
+	}
 	go func() {
-		defer close(b.done)
-		for range b.pending {
-			_, _ = to.Write(b.take()) // there is nowhere to report it
+		defer close(b.flushed)
+		for range b.wake {
+			_, _ = destination.Write(b.takeLines()) // If the log is broken, there is nowhere to say so.
 		}
 	}()
 	return b
 }
 
+// Write buffers or drops one line. It always reports success.
 func (b *logBuffer) Write(line []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.closed || len(b.lines) >= logBufferBytes {
+
+	if b.closed || len(b.lines) >= maxLogBufferBytes {
 		b.dropped++
 		return len(line), nil
 	}
+
 	b.lines = append(b.lines, line...)
 	select {
-	case b.pending <- struct{}{}:
-	default:
+	case b.wake <- struct{}{}:
+	default: // A signal is already waiting.
 	}
 	return len(line), nil
 }
 
-func (b *logBuffer) take() []byte {
+// takeLines empties the buffer and returns what it held, followed by a warning
+// if any lines were dropped.
+func (b *logBuffer) takeLines() []byte {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+
 	lines := b.lines
 	if b.dropped > 0 {
-		lines = fmt.Appendf(lines, `{"time":%q,"level":"WARN","msg":"the log was read too slowly; berth decisions has them all","dropped":%d}`+"\n",
-			time.Now().Format(time.RFC3339Nano), b.dropped)
+		lines = fmt.Appendf(lines, droppedLinesWarning, time.Now().Format(time.RFC3339Nano), b.dropped)
 	}
-	b.lines, b.dropped = nil, 0
+	b.lines = nil
+	b.dropped = 0
 	return lines
 }
 
-// close gives what is left a moment to be written.
+// close waits for the remaining lines to be written, but only for
+// [logFlushTimeout], so that a stuck reader cannot keep the program from exiting.
 func (b *logBuffer) close() {
 	b.mu.Lock()
 	b.closed = true
-	close(b.pending)
+	close(b.wake)
 	b.mu.Unlock()
+
 	select {
-	case <-b.done:
-	case <-time.After(logFlushTime):
+	case <-b.flushed:
+	case <-time.After(logFlushTimeout):
 	}
 }

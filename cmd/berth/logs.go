@@ -1,8 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"context"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -11,37 +11,53 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-func logsCommand() *cobra.Command {
-	var (
-		follow  bool
-		attempt int
-	)
+const logsHelp = `Print what a container has written to its standard output and standard error.
+
+A container runs again if its node is lost, and each run is called an attempt.
+By default you get the output of the latest attempt.`
+
+type logsOptions struct {
+	follow  bool
+	attempt int
+}
+
+func newLogsCommand() *cobra.Command {
+	var options logsOptions
 	command := &cobra.Command{
 		Use:     "logs ID",
 		Short:   "Print a container's output",
-		Example: "  berth logs c-12\n  berth logs --follow c-12",
+		Long:    logsHelp,
+		Example: examples("berth logs c-12", "berth logs --follow c-12"),
 		Args:    cobra.ExactArgs(1),
-		RunE: asks(func(ctx context.Context, berth *client.Client, out *output, args []string) error {
-			id, err := parseID[container.ID](args[0])
-			if err != nil {
-				return err
-			}
-			read := berth.Logs
-			if follow {
-				read = berth.Follow
-			}
-			var whole bytes.Buffer
-			text := &api.OutputWriter{Text: out.stdout, Notes: out.stderr, Attempt: attempt}
-			if out.json {
-				text.Text = &whole
-			}
-			if err := read(ctx, id, text); err != nil {
-				return err
-			}
-			return show(out, map[string]string{"id": id.String(), "output": whole.String()}, func() {})
-		}),
+		RunE:    withClient(options.run),
 	}
-	command.Flags().BoolVarP(&follow, "follow", "f", false, "go on until it has ended")
-	command.Flags().IntVar(&attempt, "attempt", 0, "the output of attempt `N`, instead of the latest")
+
+	flags := command.Flags()
+	flags.BoolVarP(&options.follow, "follow", "f", false, "keep printing new output until the container ends")
+	flags.IntVar(&options.attempt, "attempt", 0, "print the output of attempt `N` (default the latest)")
 	return command
+}
+
+func (o *logsOptions) run(ctx context.Context, berth *client.Client, out *output, args []string) error {
+	id, err := parseID[container.ID](args[0])
+	if err != nil {
+		return err
+	}
+
+	readOutput := berth.Logs
+	if o.follow {
+		readOutput = berth.Follow
+	}
+	writer := &api.OutputWriter{Text: out.stdout, Notes: out.stderr, Attempt: o.attempt}
+	if !out.json {
+		return readOutput(ctx, id, writer)
+	}
+
+	// In JSON the output is one string, so all of it has to be read first.
+	var text strings.Builder
+	writer.Text = &text
+	if err := readOutput(ctx, id, writer); err != nil {
+		return err
+	}
+	return printJSON(out, map[string]string{"id": id.String(), "output": text.String()})
 }

@@ -1,5 +1,13 @@
-// Berth is a dispatcher that runs containers on a pool of nodes which grows and
-// shrinks. This one program is the server, the agent and the command line.
+// Berth runs containers on a pool of nodes that grows and shrinks with demand.
+//
+// This one program has three roles: the dispatcher (berth serve), the agent on
+// each node (berth agent), and the command line that talks to a dispatcher.
+//
+// The package only parses arguments and prints results. The work is done by
+// the packages dispatcher, worker/agent and lib/client. Each command is in a
+// file named after it. To add one, write a function that returns a
+// [cobra.Command] whose RunE comes from [withOutput] or [withClient], and list
+// it in [newRootCommand].
 package main
 
 import (
@@ -8,7 +16,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -16,119 +23,116 @@ import (
 	"github.com/berth-dispatch/berth/lib/host"
 )
 
-// The exit statuses of every command but run.
-const (
-	statusFailed   = 1
-	statusUsage    = 2
-	statusOrphaned = 3 // of an agent that has given up on its dispatcher
-)
-
 func main() {
-	// The first signal asks the command to stop; the second ends it.
-	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, release)
+	// The first signal cancels ctx, which asks the command to stop. The default
+	// handling is then restored, so that a second signal kills the program.
+	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, restoreSignals)
+
 	os.Exit(execute(ctx))
 }
 
+// execute runs the command that the arguments name, prints its error if it
+// has one, and returns the program's exit status.
 func execute(ctx context.Context) int {
-	command, err := newRoot().ExecuteContextC(ctx)
+	command, err := newRootCommand().ExecuteContextC(ctx)
 	if err == nil {
 		return 0
 	}
-	exit, ran := errors.AsType[*exitError](err)
-	if !ran {
-		exit = &exitError{statusUsage, err}
+
+	exit, ok := errors.AsType[*exitError](err)
+	if !ok {
+		// Every error from an action has a status. This one therefore comes from
+		// cobra, which has rejected a flag or an argument.
+		exit = &exitError{status: statusUsage, err: err}
 	}
-	if exit.err != nil {
-		fmt.Fprintf(os.Stderr, "berth: %v\n", exit.err)
+	if exit.err == nil {
+		return exit.status
 	}
-	if exit.status == statusUsage && exit.err != nil {
+
+	fmt.Fprintf(os.Stderr, "berth: %v\n", exit.err)
+	if exit.status == statusUsage {
 		fmt.Fprintf(os.Stderr, "See %s --help.\n", command.CommandPath())
 	}
 	return exit.status
 }
 
-func newRoot() *cobra.Command {
-	root := group("berth", "Run containers on a pool of nodes that grows and shrinks")
-	root.Long = root.Short + ".\n\nClient commands read BERTH_URL and BERTH_TOKEN. With neither, they find the default local server."
+const rootHelp = `berth runs containers on a pool of nodes that grows and shrinks with demand.
+
+The server is called the dispatcher. It queues your containers, launches nodes
+for them, and terminates nodes that are idle. Whenever a container has to wait,
+berth records why. To see all of this happen on this machine, run berth demo.
+
+Commands find the dispatcher through these environment variables. Without them,
+they use the dispatcher that berth serve starts on this machine by default.
+
+  BERTH_URL       the dispatcher's address
+  BERTH_TOKEN     your API token
+  BERTH_CA_FILE   a certificate to trust, if the dispatcher's is self-signed
+
+The exit status is 0 for success, 1 for failure and 2 for wrong usage.`
+
+// newRootCommand returns the berth command with all of its subcommands.
+func newRootCommand() *cobra.Command {
+	root := newParentCommand("berth", "Run containers on a pool of nodes that grows and shrinks")
+	root.Long = rootHelp
+	root.Example = examples(
+		"berth demo",
+		"berth serve",
+		"berth run -- echo hello",
+		"berth status --watch",
+	)
 	root.Version = host.Version()
-	root.SilenceUsage, root.SilenceErrors = true, true
-	root.PersistentFlags().Bool("json", false, "print JSON")
-	root.AddCommand(serveCommand(), demoCommand(), runCommand(), submitCommand(), psCommand(), logsCommand(), waitCommand(),
-		nodesCommand(), statusCommand(), whyCommand(), decisionsCommand(), configCommand(), cloudCommand(),
-		tokenCommand(), backupCommand(), restoreCommand(), agentCommand(), versionCommand())
-	root.AddCommand(changeCommands()...)
-	root.AddCommand(simulateCommand(), tuneCommand(), usageCommand())
-	root.Example = "  berth demo\n  berth serve\n  berth run -- echo hello\n  berth status --watch"
+	root.PersistentFlags().Bool("json", false, "print the result as JSON")
+
+	// Errors are printed by execute, which adds a pointer to the help.
+	root.SilenceErrors = true
+	root.SilenceUsage = true
+
+	addSection(root, "Running work:",
+		newRunCommand(),
+		newSubmitCommand(),
+		newPsCommand(),
+		newLogsCommand(),
+		newWaitCommand(),
+		newCancelCommand(),
+		newHoldCommand(),
+		newReleaseCommand(),
+		newPrioritizeCommand(),
+	)
+	addSection(root, "Finding out what is happening:",
+		newStatusCommand(),
+		newWhyCommand(),
+		newDecisionsCommand(),
+		newUsageCommand(),
+	)
+	addSection(root, "Operating a cluster:",
+		newServeCommand(),
+		newNodesCommand(),
+		newConfigCommand(),
+		newCloudCommand(),
+		newTokenCommand(),
+		newBackupCommand(),
+		newRestoreCommand(),
+		newAgentCommand(),
+	)
+	addSection(root, "Trying things without a cloud:",
+		newDemoCommand(),
+		newSimulateCommand(),
+		newTuneCommand(),
+	)
+	root.AddCommand(newVersionCommand())
+
+	// This comes last, because it visits every command.
 	addCompletion(root)
 	return root
 }
 
-// untilHangUp also ends ctx when the terminal closes, unless nohup has been used.
-func untilHangUp(ctx context.Context) (context.Context, context.CancelFunc) {
-	if signal.Ignored(syscall.SIGHUP) {
-		return context.WithCancel(ctx)
+// addSection adds commands to root, and lists them under a title in its help.
+func addSection(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+		root.AddCommand(command)
 	}
-	return signal.NotifyContext(ctx, syscall.SIGHUP)
-}
-
-// survive keeps the signals from ending the program. For SIGPIPE, a write fails instead.
-// Unlike ignoring them, this is not passed on to children.
-func survive(signals ...os.Signal) { signal.Notify(make(chan os.Signal, 1), signals...) }
-
-// group returns a command that only holds others.
-func group(name, short string, commands ...*cobra.Command) *cobra.Command {
-	command := &cobra.Command{Use: name, Short: short, SuggestionsMinimumDistance: 2, Args: cobra.ArbitraryArgs}
-	command.RunE = func(_ *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return command.Help()
-		}
-		if near := command.SuggestionsFor(args[0]); len(near) > 0 {
-			return usageErrorf("there is no command %q; did you mean %q?", args[0], near[0])
-		}
-		return usageErrorf("there is no command %q", args[0])
-	}
-	command.AddCommand(commands...)
-	command.Example = firstExamples(commands)
-	return command
-}
-
-func firstExamples(commands []*cobra.Command) string {
-	lines := make([]string, len(commands))
-	for i, command := range commands {
-		lines[i], _, _ = strings.Cut(command.Example, "\n")
-	}
-	return strings.Join(lines, "\n")
-}
-
-// An exitError ends the program with a status, and a message unless err is nil.
-type exitError struct {
-	status int
-	err    error
-}
-
-func (e *exitError) Error() string { return fmt.Sprintf("status %d: %v", e.status, e.err) }
-
-func usageErrorf(format string, args ...any) error {
-	return &exitError{statusUsage, fmt.Errorf(format, args...)}
-}
-
-// An action is what a command does.
-type action func(ctx context.Context, out *output, args []string) error
-
-// does makes an action a command's. Its errors are failures, where cobra's own are wrong usage.
-func does(act action) func(*cobra.Command, []string) error {
-	return func(command *cobra.Command, args []string) error {
-		asJSON, _ := command.Flags().GetBool("json") // the root defines it
-		out := &output{stdout: command.OutOrStdout(), stderr: command.ErrOrStderr(), json: asJSON}
-		return exitWith(statusFailed, errors.Join(act(command.Context(), out, args), out.err))
-	}
-}
-
-// exitWith gives an error a status, unless it has one.
-func exitWith(status int, err error) error {
-	if _, has := errors.AsType[*exitError](err); has || err == nil {
-		return err
-	}
-	return &exitError{status, explain(err)}
 }

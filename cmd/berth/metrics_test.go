@@ -43,7 +43,7 @@ type alertRule struct {
 
 func alertRules(t *testing.T) (rules []alertRule) {
 	var file struct{ Groups []struct{ Rules []alertRule } }
-	must(t, yaml.Unmarshal([]byte(read(rulesFile)), &file))
+	must(t, yaml.Unmarshal([]byte(readFile(rulesFile)), &file))
 	for _, group := range file.Groups {
 		rules = append(rules, group.Rules...)
 	}
@@ -60,7 +60,7 @@ func grafanaQueries(t *testing.T) (queries []string) {
 		Panels      []struct{ Targets []query }
 		Annotations struct{ List []query }
 	}
-	text := strings.NewReplacer("$job", "berth", "$__rate_interval", "1m").Replace(read(grafanaFile))
+	text := strings.NewReplacer("$job", "berth", "$__rate_interval", "1m").Replace(readFile(grafanaFile))
 	must(t, json.Unmarshal([]byte(text), &dashboard))
 	all := dashboard.Annotations.List
 	for _, panel := range dashboard.Panels {
@@ -78,6 +78,7 @@ func grafanaQueries(t *testing.T) (queries []string) {
 	return queries
 }
 
+// fetchAs returns the body of a GET request that is made with the given token.
 func fetchAs(ctx context.Context, token, address string) (string, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
@@ -96,6 +97,7 @@ func fetchAs(ctx context.Context, token, address string) (string, error) {
 	return string(body), err
 }
 
+// promtool runs Prometheus's promtool, and fails the test if that fails.
 func promtool(t *testing.T, input string, args ...string) {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), realpart.Need(t, "promtool"), args...)
@@ -114,21 +116,28 @@ type realPrometheus struct {
 func startPrometheus(t *testing.T, s *server, token string) realPrometheus {
 	rules, err := filepath.Abs(rulesFile)
 	must(t, err)
-	must(t, os.WriteFile(s.path("prometheus.yaml"), fmt.Appendf(nil, prometheusSettings, rules, token, strings.TrimPrefix(s.url, "http://")), 0o600))
+	settings := fmt.Sprintf(prometheusSettings, rules, token, strings.TrimPrefix(s.url, "http://"))
+	must(t, os.WriteFile(s.path("prometheus.yaml"), []byte(settings), 0o600))
+
 	address := "127.0.0.1:" + realpart.FreePort(t)
-	startLogged(t, exec.CommandContext(t.Context(), realpart.Need(t, "prometheus"), "--config.file", s.path("prometheus.yaml"),
-		"--storage.tsdb.path", s.path("tsdb"), "--web.listen-address", address)).await("Server is ready")
-	return realPrometheus{t, "http://" + address}
+	process := exec.CommandContext(t.Context(), realpart.Need(t, "prometheus"),
+		"--config.file", s.path("prometheus.yaml"),
+		"--storage.tsdb.path", s.path("tsdb"),
+		"--web.listen-address", address)
+	startLogged(t, process).await("Server is ready")
+	return realPrometheus{t: t, url: "http://" + address}
 }
 
-// series returns how many a query finds. One that is not valid fails the test.
-func (p realPrometheus) series(query string) int {
+// countSeries returns how many series a query finds. An invalid query fails the test.
+func (p realPrometheus) countSeries(query string) int {
 	p.t.Helper()
 	body, err := fetchAs(p.t.Context(), "", p.url+"/api/v1/query?query="+url.QueryEscape(query))
 	if err != nil {
 		p.t.Fatalf("%s: %v", query, err)
 	}
-	var reply struct{ Data struct{ Result []any } }
+	var reply struct {
+		Data struct{ Result []json.RawMessage }
+	}
 	must(p.t, json.Unmarshal([]byte(body), &reply))
 	return len(reply.Data.Result)
 }
@@ -136,7 +145,7 @@ func (p realPrometheus) series(query string) int {
 func (p realPrometheus) await(query string) {
 	p.t.Helper()
 	realpart.Eventually(p.t, func() error {
-		if p.series(query) == 0 {
+		if p.countSeries(query) == 0 {
 			return fmt.Errorf("%s finds nothing", query)
 		}
 		return nil
@@ -147,30 +156,46 @@ func (p realPrometheus) await(query string) {
 // a series, and that each label which it groups by is on one of them.
 func (p realPrometheus) checkQuery(query string) {
 	p.t.Helper()
-	p.series(query)
-	var selectors, labels []string
-	for _, word := range regexp.MustCompile(`(?:by|on) \(([^)]*)\)|\w+\(|\b([a-z]\w*(?:\{[^}]*\})?)`).FindAllStringSubmatch(query, -1) {
-		labels = append(labels, strings.Fields(strings.ReplaceAll(word[1], ",", " "))...)
-		if !slices.Contains([]string{"", "and", "or", "unless", "sum", "max", "group"}, word[2]) {
-			selectors = append(selectors, word[2])
-		}
-	}
+	p.countSeries(query)
+
+	selectors, labels := parseQuery(query)
 	if len(selectors) == 0 {
 		p.t.Errorf("%s names no metric", query)
 	}
 	for _, selector := range selectors {
-		if p.series(selector) == 0 {
+		if p.countSeries(selector) == 0 {
 			p.t.Errorf("%s: there is no %s", query, selector)
 		}
 	}
 	for _, label := range labels {
-		has := func(selector string) bool {
-			return p.series(fmt.Sprintf(`count by (%[1]s) (%[2]s) unless on (%[1]s) vector(1)`, label, selector)) > 0
+		hasLabel := func(selector string) bool {
+			// "unless" removes the series in which the label is empty.
+			withLabel := fmt.Sprintf(`count by (%[1]s) (%[2]s) unless on (%[1]s) vector(1)`, label, selector)
+			return p.countSeries(withLabel) > 0
 		}
-		if !slices.ContainsFunc(selectors, has) {
+		if !slices.ContainsFunc(selectors, hasLabel) {
 			p.t.Errorf("%s: none of its metrics has the label %s", query, label)
 		}
 	}
+}
+
+// parseQuery finds the metric selectors in a PromQL query, and the labels that it groups or joins by.
+func parseQuery(query string) (selectors, labels []string) {
+	const (
+		labelList    = `(?:by|on) \(([^)]*)\)`
+		functionCall = `\w+\(`
+		word         = `\b([a-z]\w*(?:\{[^}]*\})?)`
+	)
+	keywords := []string{"and", "or", "unless", "sum", "max", "group"}
+
+	pattern := regexp.MustCompile(labelList + "|" + functionCall + "|" + word)
+	for _, match := range pattern.FindAllStringSubmatch(query, -1) {
+		labels = append(labels, strings.Fields(strings.ReplaceAll(match[1], ",", " "))...)
+		if selector := match[2]; selector != "" && !slices.Contains(keywords, selector) {
+			selectors = append(selectors, selector)
+		}
+	}
+	return selectors, labels
 }
 
 func TestPrometheusScrapesAllThatTheRulesAndGrafanaAskFor(t *testing.T) {
@@ -178,12 +203,12 @@ func TestPrometheusScrapesAllThatTheRulesAndGrafanaAskFor(t *testing.T) {
 	s := startServer(t, twoSlots)
 	viewer, err := s.CreateToken(t.Context(), api.Grant{Owner: "prometheus", Role: api.Viewer})
 	must(t, err)
-	first, err := fetchAs(t.Context(), viewer.Token, s.url+"/metrics")
+	firstScrape, err := fetchAs(t.Context(), viewer.Token, s.url+"/metrics")
 	must(t, err)
-	promtool(t, first, "check", "metrics")
+	promtool(t, firstScrape, "check", "metrics")
 
 	p := startPrometheus(t, s, viewer.Token)
-	s.shell(3, "true")
+	s.submitShell(3, "true")
 	s.await(3, container.Complete)
 	p.await(`berth_containers{state="complete"} == 3`)
 	p.await(`berth_node_boots_total{outcome="ready"} > 0`)
@@ -191,14 +216,16 @@ func TestPrometheusScrapesAllThatTheRulesAndGrafanaAskFor(t *testing.T) {
 		p.checkQuery(query)
 	}
 	for _, rule := range alertRules(t) {
-		if p.checkQuery(rule.Expr); p.series(rule.Expr) > 0 {
-			t.Errorf("%s holds for a healthy cluster", rule.Alert)
+		p.checkQuery(rule.Expr)
+		if p.countSeries(rule.Expr) > 0 {
+			t.Errorf("%s fires for a healthy cluster", rule.Alert)
 		}
 	}
 
 	must(t, s.stop(syscall.SIGTERM))
 	rules := alertRules(t)
-	p.await(rules[slices.IndexFunc(rules, func(r alertRule) bool { return r.Alert == "BerthNoLeader" })].Expr)
+	noLeader := slices.IndexFunc(rules, func(rule alertRule) bool { return rule.Alert == "BerthNoLeader" })
+	p.await(rules[noLeader].Expr)
 }
 
 func TestTheRulesPassTheirTests(t *testing.T) {
@@ -206,20 +233,20 @@ func TestTheRulesPassTheirTests(t *testing.T) {
 }
 
 func TestEachAlertHasATestAndARunbookEntry(t *testing.T) {
-	runbook := strings.ToLower(read("../../docs/runbook.md"))
+	runbook := strings.ToLower(readFile("../../docs/runbook.md"))
 	for _, rule := range alertRules(t) {
 		_, anchor, _ := strings.Cut(rule.Annotations["runbook_url"], "/docs/runbook.md#")
 		if !strings.Contains(runbook, "\n### "+anchor+"\n") {
 			t.Errorf("%s: the runbook has no entry %q", rule.Alert, anchor)
 		}
-		if !strings.Contains(read(ruleTestsFile), "alertname: "+rule.Alert+"\n") {
-			t.Errorf("no test has %s fire", rule.Alert)
+		if !strings.Contains(readFile(ruleTestsFile), "alertname: "+rule.Alert+"\n") {
+			t.Errorf("no test makes %s fire", rule.Alert)
 		}
 	}
 }
 
 func TestTheManualNamesTheMetricsOfTheFirstScrape(t *testing.T) {
-	first, err := fetchAs(t.Context(), testToken, startServer(t, twoSlots).url+"/metrics")
+	firstScrape, err := fetchAs(t.Context(), testToken, startServer(t, twoSlots).url+"/metrics")
 	must(t, err)
 	names := func(pattern, text string) (all []string) {
 		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
@@ -227,7 +254,8 @@ func TestTheManualNamesTheMetricsOfTheFirstScrape(t *testing.T) {
 		}
 		return slices.Sorted(slices.Values(all))
 	}
-	served, named := names(`# TYPE (berth_\w+)`, first), names("\\| `(berth_\\w+)", read("../../docs/monitoring.md"))
+	served := names(`# TYPE (berth_\w+)`, firstScrape)
+	named := names("\\| `(berth_\\w+)", readFile("../../docs/monitoring.md"))
 	if len(served) == 0 || !slices.Equal(served, named) {
 		t.Errorf("berth serves\n%v\nand the manual names\n%v", served, named)
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -11,60 +12,94 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-func nodesCommand() *cobra.Command {
+const nodesHelp = `List the nodes in the pool, or act on some of them with a subcommand.
+
+In the list, FOR is how long a node has been in its state. CPUS and MEMORY show
+what its containers have reserved, out of what it has. HOURLY is its cost per
+hour, and COST is what it has cost so far.`
+
+func newNodesCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "nodes",
-		Short:   "List the pool, or act on a node",
-		Example: "  berth nodes\n  berth nodes drain n-7 n-8",
+		Short:   "List nodes, or hold, drain, resume or terminate them",
+		Long:    nodesHelp,
+		Example: examples("berth nodes", "berth nodes drain n-7 n-8"),
 		Args:    cobra.NoArgs,
-		RunE: asks(func(ctx context.Context, berth *client.Client, out *output, _ []string) error {
-			pool, err := berth.Nodes(ctx)
-			if err != nil {
-				return err
-			}
-			return show(out, pool, func() {
-				table(out, "ID INSTANCE TYPE STATE FOR CONTAINERS CPUS MEMORY HOURLY COST DETAIL", pool.Nodes, nodeRow)
-			})
-		}),
+		RunE:    withClient(listNodes),
 	}
 	command.AddCommand(
-		nodeCommand("hold", "Keep nodes alive, and free of new work"),
-		nodeCommand("drain", "Let nodes finish their work, then end them"),
-		nodeCommand("resume", "Undo hold and drain"),
-		nodeCommand("terminate", "End nodes now; their containers lose an attempt"),
+		newNodeVerbCommand("hold", "Keep nodes running, but give them no new work",
+			"A held node still counts against the pool's limits. Undo this with berth nodes resume."),
+		newNodeVerbCommand("drain", "Let nodes finish their work, then terminate them",
+			"A draining node gets no new work. Undo this with berth nodes resume."),
+		newNodeVerbCommand("resume", "Let held or draining nodes take new work again",
+			"This cannot save a node that is going to be terminated for another reason."),
+		newNodeVerbCommand("terminate", "Terminate nodes now",
+			"Their containers lose an attempt, and run again elsewhere if they have any left."),
 	)
 	return command
 }
 
-func nodeCommand(verb, short string) *cobra.Command {
+func listNodes(ctx context.Context, berth *client.Client, out *output, _ []string) error {
+	pool, err := berth.Nodes(ctx)
+	if err != nil {
+		return err
+	}
+	return printResult(out, pool, func() {
+		printTable(out, "ID INSTANCE TYPE STATE FOR CONTAINERS CPUS MEMORY HOURLY COST DETAIL", pool.Nodes, nodeRow)
+	})
+}
+
+func nodeRow(node api.Node) []string {
+	instanceType := node.Type
+	if node.Spot {
+		instanceType += " (spot)"
+	}
+	state := node.State
+	if node.Held {
+		state += " (held)"
+	}
+	return []string{
+		node.ID.String(),
+		node.InstanceID,
+		instanceType,
+		state,
+		formatAge(node.Since),
+		strconv.Itoa(node.Containers),
+		node.Used.CPUs.String() + "/" + node.Size.CPUs.String(),
+		node.Used.Memory.Rounded() + "/" + node.Size.Memory.Rounded(),
+		fmt.Sprintf("%.4g", node.CostPerHour),
+		fmt.Sprintf("%.4f", node.Cost),
+		node.Message,
+	}
+}
+
+// newNodeVerbCommand returns a subcommand that sends verb to each node that it is given.
+func newNodeVerbCommand(verb, summary, details string) *cobra.Command {
 	return &cobra.Command{
 		Use:     verb + " NODE...",
-		Short:   short,
-		Example: "  berth nodes " + verb + " n-7",
+		Short:   summary,
+		Long:    summary + ".\n\n" + details,
+		Example: examples("berth nodes " + verb + " n-7"),
 		Args:    cobra.MinimumNArgs(1),
-		RunE: asks(func(ctx context.Context, berth *client.Client, out *output, args []string) error {
-			for _, arg := range args {
-				id, err := parseID[container.NodeID](arg)
-				if err == nil {
-					err = berth.CommandNode(ctx, id, verb)
-				}
-				if err != nil {
-					return err
-				}
-			}
-			return show(out, api.Changed{Count: len(args)}, func() { out.printf("%s told to %s\n", plural(len(args), "node"), verb) })
+		RunE: withClient(func(ctx context.Context, berth *client.Client, out *output, args []string) error {
+			return commandNodes(ctx, berth, out, verb, args)
 		}),
 	}
 }
 
-func nodeRow(n api.Node) []string {
-	if n.Held {
-		n.State += " (held)"
+// commandNodes sends one request for each node, and stops at the first that fails.
+func commandNodes(ctx context.Context, berth *client.Client, out *output, verb string, nodeIDs []string) error {
+	for _, text := range nodeIDs {
+		id, err := parseID[container.NodeID](text)
+		if err != nil {
+			return err
+		}
+		if err := berth.CommandNode(ctx, id, verb); err != nil {
+			return err
+		}
 	}
-	if n.Spot {
-		n.Type += " (spot)"
-	}
-	return []string{n.ID.String(), n.InstanceID, n.Type, n.State, age(n.Since), fmt.Sprint(n.Containers),
-		fmt.Sprintf("%s/%s", n.Used.CPUs, n.Size.CPUs), n.Used.Memory.Rounded() + "/" + n.Size.Memory.Rounded(),
-		fmt.Sprintf("%.4g", n.CostPerHour), fmt.Sprintf("%.4f", n.Cost), n.Message}
+	return printResult(out, api.Changed{Count: len(nodeIDs)}, func() {
+		out.printf("%s told to %s\n", plural(len(nodeIDs), "node"), verb)
+	})
 }

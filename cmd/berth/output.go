@@ -6,103 +6,87 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
 	"text/tabwriter"
-	"time"
-	"unicode"
 
+	"github.com/goccy/go-yaml"
 	"golang.org/x/term"
 )
 
-// An output is where a command prints. It keeps the first error in printing a result.
+// An output is where a command prints. Results go to stdout and everything
+// else goes to stderr, so that a script can read the result alone.
 type output struct {
-	stdout, stderr io.Writer
-	json           bool
-	err            error
+	stdout io.Writer
+	stderr io.Writer
+	// json is true if the user asked for results as JSON.
+	json bool
+	// err is the first error in writing to stdout. [withOutput] reports it when
+	// the command returns, so that commands need not check every write.
+	err error
 }
 
+// printf prints part of the command's result.
 func (o *output) printf(format string, args ...any) {
 	_, err := fmt.Fprintf(o.stdout, format, args...)
-	o.err = cmp.Or(o.err, err)
+	o.recordError(err)
 }
 
-// notef tells the user something that is not part of the result.
+// notef prints one line that is not part of the result, such as progress.
 func (o *output) notef(format string, args ...any) {
-	fmt.Fprintf(o.stderr, "berth: %s\n", plain(fmt.Sprintf(format, args...)))
+	fmt.Fprintf(o.stderr, "berth: %s\n", printable(fmt.Sprintf(format, args...)))
 }
 
-// show prints a result as JSON if that was asked for, and otherwise calls forPeople.
-func show[T any](o *output, result T, forPeople func()) error {
-	if !o.json {
-		forPeople()
-		return nil
+func (o *output) recordError(err error) {
+	if o.err == nil {
+		o.err = err
 	}
-	encoder := json.NewEncoder(o.stdout)
+}
+
+// printResult prints result as JSON if the user asked for that, and otherwise calls printText.
+func printResult[T any](out *output, result T, printText func()) error {
+	if out.json {
+		return printJSON(out, result)
+	}
+	printText()
+	return nil
+}
+
+func printJSON[T any](out *output, result T) error {
+	encoder := json.NewEncoder(out.stdout)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(result)
 }
 
-// table prints one row for each item, under a header whose columns are separated by spaces.
-func table[T any](o *output, header string, items []T, row func(T) []string) {
-	w := tabwriter.NewWriter(o.stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, strings.ReplaceAll(header, " ", "\t"))
+// printTable prints a row for each item, in aligned columns. The header is the
+// names of the columns, separated by spaces. An empty cell is printed as "-",
+// so that tools such as awk count the columns correctly.
+func printTable[T any](out *output, header string, items []T, row func(T) []string) {
+	const padding = 2
+	writer := tabwriter.NewWriter(out.stdout, 0, 0, padding, ' ', 0)
+
+	fmt.Fprintln(writer, strings.ReplaceAll(header, " ", "\t"))
 	for _, item := range items {
 		cells := row(item)
-		for i := range cells {
-			cells[i] = cmp.Or(plain(cells[i]), "-")
+		for i, cell := range cells {
+			cells[i] = cmp.Or(printable(cell), "-")
 		}
-		fmt.Fprintln(w, strings.Join(cells, "\t"))
+		fmt.Fprintln(writer, strings.Join(cells, "\t"))
 	}
-	o.err = cmp.Or(o.err, w.Flush())
+	out.recordError(writer.Flush())
+}
+
+// marshalYAML encodes value by way of JSON, so that the YAML has the same
+// field names and the same forms of values.
+func marshalYAML[T any](value T) ([]byte, error) {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	return yaml.JSONToYAML(text)
 }
 
 func isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
-}
-
-// plain escapes what a terminal would act on, so that users' text stays text.
-func plain(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
-		return strconv.QuoteToGraphic(text)
-	}
-	return text
-}
-
-// nameOf is empty for an id that is not set.
-func nameOf[T interface {
-	comparable
-	fmt.Stringer
-}](id T) string {
-	var none T
-	if id == none {
-		return ""
-	}
-	return id.String()
-}
-
-func clock(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05.000") }
-
-func age(t time.Time) string { return time.Since(t).Round(time.Second).String() }
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// span words a number of seconds, no more exactly than a reader needs.
-func span(seconds float64) string {
-	const hour = 3600
-	switch d := time.Duration(seconds * float64(time.Second)); {
-	case seconds >= 100*hour:
-		return fmt.Sprintf("%.0fh", seconds/hour)
-	case d >= 10*time.Second:
-		return d.Round(time.Second).String()
-	default:
-		return d.Round(time.Millisecond).String()
-	}
 }

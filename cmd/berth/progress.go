@@ -13,98 +13,146 @@ import (
 )
 
 const (
-	progressPause = time.Second
-	failuresShown = 10
+	progressInterval = time.Second
+	// maxFailuresPrinted keeps a large group that fails from flooding the terminal.
+	maxFailuresPrinted = 10
 )
 
-// progress counts containers as they start and end.
+// A progress follows containers until they end, and keeps the user informed. It
+// serves berth wait and berth submit --wait.
 type progress struct {
 	out *output
 
-	mu       sync.Mutex
-	last     map[container.ID]container.State
-	states   map[container.State]int
-	failures int
+	// mu guards the fields below, which a second goroutine reads while waitFor runs.
+	mu sync.Mutex
+	// states has the last known state of each container, and counts has the
+	// number of containers in each state.
+	states map[container.ID]container.State
+	counts map[container.State]int
 }
 
 func newProgress(out *output) *progress {
-	return &progress{out: out, last: map[container.ID]container.State{}, states: map[container.State]int{}}
-}
-
-// follow waits for the containers that match, and now and then says how they stand.
-func (p *progress) follow(ctx context.Context, berth *client.Client, f api.Filter) error {
-	telling, stop := context.WithCancel(ctx)
-	var teller sync.WaitGroup
-	defer teller.Wait()
-	defer stop()
-	teller.Go(func() {
-		waiting := f
-		waiting.States = []container.State{container.Pending, container.Queued, container.Locked}
-		for told := ""; ; {
-			select {
-			case <-telling.Done():
-				return
-			case <-time.After(progressPause):
-			}
-			first, err := berth.Containers(telling, waiting, api.Paging{Limit: 1}) // WaitAll meets the same errors
-			if line := p.line(first.Containers); err == nil && line != told {
-				told = line
-				p.out.notef("%s", line)
-			}
-		}
-	})
-	return berth.WaitAll(ctx, f, p.see)
-}
-
-func (p *progress) line(waiting []api.Container) string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	line := fmt.Sprintf("%d of %d ended, %d running", p.states[container.Complete]+p.failures, len(p.last), p.states[container.Running])
-	for _, c := range waiting {
-		line += fmt.Sprintf("; %s waits (%s): %s", c.ID, c.Reason.Code, c.Reason.Message)
+	return &progress{
+		out:    out,
+		states: map[container.ID]container.State{},
+		counts: map[container.State]int{},
 	}
-	return line
 }
 
-func (p *progress) see(containers []api.Container) {
+// waitFor returns when all containers that match the filter have ended.
+func (p *progress) waitFor(ctx context.Context, berth *client.Client, filter api.Filter) error {
+	stop := runInBackground(ctx, func(ctx context.Context) {
+		p.printPeriodically(ctx, berth, filter)
+	})
+	defer stop()
+
+	return berth.WaitAll(ctx, filter, p.update)
+}
+
+// printPeriodically prints a line of progress whenever it changes, until ctx is
+// cancelled. The line includes the reason of the first container that is waiting.
+func (p *progress) printPeriodically(ctx context.Context, berth *client.Client, filter api.Filter) {
+	filter.States = []container.State{container.Pending, container.Queued, container.Locked}
+
+	var lastLine string
+	for {
+		if err := sleep(ctx, progressInterval); err != nil {
+			return
+		}
+		waiting, err := berth.Containers(ctx, filter, api.Paging{Limit: 1})
+		if err != nil {
+			continue // If the error lasts, WaitAll meets it too and returns it.
+		}
+
+		line := p.describe()
+		for _, c := range waiting.Containers {
+			line += "; " + describeWait(c)
+		}
+		if line != lastLine {
+			p.out.notef("%s", line)
+			lastLine = line
+		}
+	}
+}
+
+func (p *progress) describe() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
+	ended := p.counts[container.Complete] + p.failures()
+	return fmt.Sprintf("%d of %d ended, %d running", ended, len(p.states), p.counts[container.Running])
+}
+
+// update records the latest states of some containers, and prints the first few
+// that have failed or been cancelled.
+func (p *progress) update(containers []api.Container) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
 	for _, c := range containers {
-		was := p.last[c.ID]
-		if was.Ended() {
-			continue
+		previous, known := p.states[c.ID]
+		if previous.Ended() {
+			continue // A container can be reported more than once, but it ends only once.
 		}
-		p.last[c.ID] = c.State
-		p.states[was]--
-		if p.states[c.State]++; !c.State.Ended() || c.State == container.Complete {
-			continue
+		if known {
+			p.counts[previous]--
 		}
-		if p.failures++; p.failures <= failuresShown {
+		p.states[c.ID] = c.State
+		p.counts[c.State]++
+
+		unsuccessful := c.State.Ended() && c.State != container.Complete
+		if unsuccessful && p.failures() <= maxFailuresPrinted {
 			p.out.notef("%s %s (%s): %s", c.ID, c.State, c.Outcome.Code, c.Outcome.Message)
 		}
 	}
 }
 
-// ended returns how many have come to each final state.
-func (p *progress) ended() map[container.State]int {
+// failures returns how many containers have ended without completing.
+func (p *progress) failures() int {
+	return p.counts[container.Failed] + p.counts[container.Cancelled]
+}
+
+// endedCounts returns the number of containers in each final state.
+func (p *progress) endedCounts() map[container.State]int {
 	counts := map[container.State]int{}
 	for _, state := range container.States() {
 		if state.Ended() {
-			counts[state] = p.states[state]
+			counts[state] = p.counts[state]
 		}
 	}
 	return counts
 }
 
-// verdict is an error unless there were containers, and all completed.
-func (p *progress) verdict() error {
-	summary := fmt.Sprintf("%d complete, %d failed, %d cancelled", p.states[container.Complete], p.states[container.Failed], p.states[container.Cancelled])
-	switch {
-	case len(p.last) == 0:
+// finish prints a summary if every container completed. Otherwise it returns the
+// summary as an error. It also fails if there were no containers, so that a
+// mistyped filter does not look like success.
+func (p *progress) finish() error {
+	if len(p.states) == 0 {
 		return errors.New("no container matches")
-	case p.failures > 0:
+	}
+
+	summary := fmt.Sprintf("%d complete, %d failed, %d cancelled",
+		p.counts[container.Complete], p.counts[container.Failed], p.counts[container.Cancelled])
+	if p.failures() > 0 {
 		return errors.New(summary)
 	}
 	p.out.notef("%s", summary)
 	return nil
+}
+
+func describeWait(c api.Container) string {
+	return fmt.Sprintf("%s is waiting (%s): %s", c.ID, c.Reason.Code, c.Reason.Message)
+}
+
+// runInBackground runs task in a goroutine. The function that it returns cancels
+// the task and waits for it, so that the task prints nothing afterwards.
+func runInBackground(ctx context.Context, task func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { task(ctx) })
+
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }

@@ -13,95 +13,114 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-const (
-	// recently is how long an ended container shows when nothing is selected.
-	recently = time.Hour
-	pageSize = 2000
-)
+// recentlyEnded is how long ps goes on listing a container after it has ended,
+// if the user has selected nothing.
+const recentlyEnded = time.Hour
 
-func psCommand() *cobra.Command {
-	var (
-		s      selection
-		states []string
-		all    bool
-		limit  int
-	)
+const psHelp = `List containers. The DETAIL column says why each one is waiting, or how it ended.
+
+Select containers by their IDs, by one group ID, or with filters, which must all
+match. If you select nothing, containers that ended over an hour ago are left
+out. A container is in one of these states:
+
+  pending     held, waiting for a dependency, or quarantined
+  queued      ready to run, and waiting for capacity
+  locked      assigned to a node or to a planned launch, but not started yet
+  running     started on its node
+  complete    ended successfully
+  failed      ended with an error
+  cancelled   ended because it was cancelled`
+
+type psOptions struct {
+	selection selection
+	states    []string
+	all       bool
+	limit     int
+}
+
+func newPsCommand() *cobra.Command {
+	var options psOptions
 	command := &cobra.Command{
-		Use:     "ps [ID...]",
-		Short:   "List containers, and why each one waits",
-		Long:    "List containers, and why each one waits. With nothing selected, those that ended over an hour ago are left out.",
-		Example: "  berth ps\n  berth ps g-3\n  berth ps --state queued,locked --label run=42",
-		RunE: asks(func(ctx context.Context, berth *client.Client, out *output, args []string) error {
-			for _, state := range states {
-				s.States = append(s.States, container.State(state))
-			}
-			if err := s.addIDsOrFlags(args); err != nil {
-				return err
-			}
-			if !s.filtered() && !all {
-				s.EndedSince = time.Now().Add(-recently)
-			}
-			found, err := listContainers(ctx, berth, s, limit)
-			if err != nil {
-				return err
-			}
-			return show(out, found, func() { table(out, "ID GROUP NAME OWNER STATE NODE AGE COST DETAIL", found.Containers, containerRow) })
-		}),
+		Use:   "ps [ID...]",
+		Short: "List containers, and why each one is waiting",
+		Long:  psHelp,
+		Example: examples(
+			"berth ps",
+			"berth ps g-3",
+			"berth ps --state queued,locked --label run=42",
+		),
+		RunE: withClient(options.run),
 	}
-	s.addFlags(command.Flags())
-	command.Flags().StringSliceVar(&states, "state", nil, "only those in one of these `STATES`")
-	command.Flags().BoolVarP(&all, "all", "a", false, "include those that ended long ago")
-	command.Flags().IntVar(&limit, "limit", 0, "list at most `N`")
+
+	flags := command.Flags()
+	options.selection.addFlags(flags)
+	flags.StringSliceVar(&options.states, "state", nil, "only containers in these `STATES`, separated by commas")
+	flags.BoolVarP(&options.all, "all", "a", false, "include containers that ended over an hour ago")
+	flags.IntVar(&options.limit, "limit", noLimit, "list at most `N` containers")
 	return command
 }
 
-func listContainers(ctx context.Context, berth *client.Client, s selection, limit int) (all api.Containers, err error) {
-	if len(s.ids) == 0 {
-		all.Containers, all.NextCursor, err = collect(limit, func(p api.Paging) ([]api.Container, string, error) {
-			page, err := berth.Containers(ctx, s.Filter, p)
-			return page.Containers, page.NextCursor, err
-		})
+func (o *psOptions) run(ctx context.Context, berth *client.Client, out *output, args []string) error {
+	for _, state := range o.states {
+		o.selection.filter.States = append(o.selection.filter.States, container.State(state))
 	}
-	for _, id := range s.ids {
-		c, err := berth.Container(ctx, id)
-		if err != nil {
-			return all, err
-		}
-		all.Containers = append(all.Containers, c)
+	if err := o.selection.addArgs(args); err != nil {
+		return err
 	}
-	return all, err
+	if err := o.selection.checkNotMixed(); err != nil {
+		return err
+	}
+
+	list, err := o.fetch(ctx, berth)
+	if err != nil {
+		return err
+	}
+	return printResult(out, list, func() {
+		printTable(out, "ID GROUP NAME OWNER STATE NODE AGE COST DETAIL", list.Containers, containerRow)
+	})
 }
 
-// collect reads pages until there are no more, or it has limit items; 0 is no limit.
-func collect[T any](limit int, page func(api.Paging) ([]T, string, error)) (items []T, cursor string, err error) {
-	if limit < 0 {
-		return nil, "", usageErrorf("--limit must be 0 or more")
+func (o *psOptions) fetch(ctx context.Context, berth *client.Client) (api.Containers, error) {
+	if len(o.selection.ids) > 0 {
+		containers, err := getContainers(ctx, berth, o.selection.ids)
+		return api.Containers{Containers: containers}, err
 	}
-	for items = []T{}; ; {
-		paging := api.Paging{Cursor: cursor, Limit: pageSize}
-		if limit > 0 {
-			paging.Limit = min(pageSize, limit-len(items))
-		}
-		var more []T
-		more, cursor, err = page(paging)
-		if items = append(items, more...); err != nil || cursor == "" || len(items) == limit {
-			return items, cursor, err
-		}
+
+	filter := o.selection.filter
+	if o.selection.isEmpty() && !o.all {
+		filter.EndedSince = time.Now().Add(-recentlyEnded)
 	}
+	return listContainers(ctx, berth, filter, o.limit)
 }
 
 func containerRow(c api.Container) []string {
-	var cost, detail string
+	var cost string
 	if c.Cost > 0 {
 		cost = fmt.Sprintf("%.4f", c.Cost)
 	}
-	switch {
-	case c.Cancelling:
-		detail = "cancelled; stopping"
-	case c.State == container.Running:
-		detail = "for " + age(c.StartedAt)
-	default:
-		detail = fmt.Sprintf("%s: %s", cmp.Or(string(c.Reason.Code), string(c.Outcome.Code)), cmp.Or(c.Reason.Message, c.Outcome.Message))
+	return []string{
+		c.ID.String(),
+		c.Group.String(),
+		c.Name,
+		c.Owner,
+		string(c.State),
+		formatOptionalID(c.Node),
+		formatAge(c.SubmittedAt),
+		cost,
+		containerDetail(c),
 	}
-	return []string{c.ID.String(), c.Group.String(), c.Name, c.Owner, string(c.State), nameOf(c.Node), age(c.SubmittedAt), cost, detail}
+}
+
+func containerDetail(c api.Container) string {
+	if c.Cancelling {
+		return "cancelled; stopping"
+	}
+	if c.State == container.Running {
+		return "for " + formatAge(c.StartedAt)
+	}
+
+	// A container has a reason while it waits, and an outcome once it has ended.
+	code := cmp.Or(string(c.Reason.Code), string(c.Outcome.Code))
+	message := cmp.Or(c.Reason.Message, c.Outcome.Message)
+	return code + ": " + message
 }

@@ -1,19 +1,18 @@
 package main
 
+// Each benchmark in this file is one whole run against a real dispatcher,
+// whatever -benchtime says.
+
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -27,124 +26,168 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
 
-// Each benchmark here is one whole run against a real berth serve, whatever -benchtime says.
-
-const noNodes = twoSlots + "runtime: process\npool: {max_nodes: 0}\n"
-
-var trivial = []string{"true"}
-
 func timed(do func()) time.Duration {
 	began := time.Now()
 	do()
 	return time.Since(began)
 }
 
+// percentile sorts times, and returns the one at the given percentile.
 func percentile(times []time.Duration, percent int) time.Duration {
 	slices.Sort(times)
 	return times[(len(times)-1)*percent/100]
 }
 
-func report(b *testing.B, name string, d time.Duration) {
+// reportDuration reports a duration in milliseconds. It hides ns/op, which would include the setup.
+func reportDuration(b *testing.B, name string, duration time.Duration) {
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(d.Seconds()*1000, name+"-ms")
+	b.ReportMetric(duration.Seconds()*1000, name+"-ms")
 }
 
-func (s *server) submitAll(requests ...container.Request) api.Submitted {
-	s.t.Helper()
-	submitted, err := s.Submit(s.t.Context(), requests...)
-	must(s.t, err)
-	return submitted
+// peakMemoryMiB returns a process's peak resident memory, or 0 on a system without /proc.
+func peakMemoryMiB(pid int) float64 {
+	_, rest, _ := strings.Cut(readFile(fmt.Sprintf("/proc/%d/status", pid)), "VmHWM:")
+	var kiB float64
+	_, _ = fmt.Sscan(rest, &kiB)
+	return kiB / 1024
 }
 
-func (s *server) cancelAll() {
-	s.t.Helper()
-	_, err := s.Cancel(s.t.Context(), api.Change{All: true})
-	must(s.t, err)
-}
-
-// BenchmarkBulk compares a request over HTTP with one statement on a database of the same schema, five times in turn.
+// BenchmarkBulk compares submitting and cancelling 100,000 containers over HTTP
+// with a single SQL statement that does the same to a database of the same schema.
 func BenchmarkBulk(b *testing.B) {
-	const count = 100_000
+	const (
+		count  = 100_000
+		insert = `WITH RECURSIVE ids (id) AS (SELECT CAST($1 AS BIGINT) UNION ALL SELECT id + 1 FROM ids WHERE id < $2)
+			INSERT INTO containers (id, group_id, class_id, state, reason, message) SELECT id, 1, 1, 'queued', '', '' FROM ids`
+		update = `UPDATE containers SET state = 'cancelled', ended_at = 1800000000000000000,
+			outcome = 'cancelled', outcome_message = 'it was cancelled' WHERE id BETWEEN $1 AND $2`
+	)
 	program := realpart.Program(b)
-	s, bare := startProgram(b, program, noNodes), startProgram(b, program, noNodes)
-	must(b, bare.stop(syscall.SIGTERM))
-	db := bare.openDatabase()
+	s := startProgram(b, program, noNodes)
+
+	// The second dispatcher only creates the schema for the baseline.
+	baseline := startProgram(b, program, noNodes)
+	must(b, baseline.stop(syscall.SIGTERM))
+	db := baseline.openDatabase()
+
 	times := map[string][]time.Duration{}
 	measure := func(name string, do func()) { times[name] = append(times[name], timed(do)) }
-	statement := func(query string, round int) func() {
-		return func() { _, err := db.ExecContext(b.Context(), query, round*count+1, (round+1)*count); must(b, err) }
-	}
 	for round := range 5 {
-		measure("insert", statement(`WITH RECURSIVE ids (id) AS (SELECT CAST($1 AS BIGINT) UNION ALL SELECT id + 1 FROM ids WHERE id < $2)
-			INSERT INTO containers (id, group_id, class_id, state, reason, message) SELECT id, 1, 1, 'queued', '', '' FROM ids`, round))
-		measure("submit", func() { s.submitAll(container.Request{Command: trivial, Count: count}) })
-		measure("update", statement(`UPDATE containers SET state = 'cancelled', ended_at = 1800000000000000000,
-			outcome = 'cancelled', outcome_message = 'it was cancelled' WHERE id BETWEEN $1 AND $2`, round))
+		execute := func(statement string) {
+			_, err := db.ExecContext(b.Context(), statement, round*count+1, (round+1)*count)
+			must(b, err)
+		}
+		measure("insert", func() { execute(insert) })
+		measure("submit", func() { s.mustSubmit(container.Request{Command: trueCommand, Count: count}) })
+		measure("update", func() { execute(update) })
 		measure("cancel", s.cancelAll)
 	}
-	apart := slices.Repeat([]container.Request{{Command: trivial}}, count)
-	measure("submit-apart", func() { s.submitAll(apart...) })
+
+	// The same number of containers, each in a request of its own.
+	separate := slices.Repeat([]container.Request{{Command: trueCommand}}, count)
+	measure("submit-apart", func() { s.mustSubmit(separate...) })
 	measure("cancel-apart", s.cancelAll)
+
 	for name, all := range times {
-		report(b, name, percentile(all, 50))
+		reportDuration(b, name, percentile(all, 50))
 	}
 }
 
 func BenchmarkSingleSubmits(b *testing.B) {
-	const clients, each = 16, 2500
+	const clients = 16
+	const submitsPerClient = 2500
 	s := startProgram(b, realpart.Program(b), noNodes)
 	s.HTTP = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: clients}}
-	var all sync.WaitGroup
+
 	took := timed(func() {
+		var running sync.WaitGroup
 		for range clients {
-			all.Go(func() {
-				for range each {
-					s.submitAll(container.Request{Command: trivial})
+			running.Go(func() {
+				for range submitsPerClient {
+					s.mustSubmit(container.Request{Command: trueCommand})
 				}
 			})
 		}
-		all.Wait()
+		running.Wait()
 	})
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(clients*each/took.Seconds(), "submits/s")
+	b.ReportMetric(clients*submitsPerClient/took.Seconds(), "submits/s")
 }
 
-// BenchmarkRelease measures from the last thing that a parent or a gate does,
-// which is to read the clock, until the status shows that no dependant waits on it.
+// BenchmarkRelease measures how soon dependants are released. It counts from the
+// last thing that their parent or gate does, which is to read the clock, until
+// the status shows that none of them waits for it.
 func BenchmarkRelease(b *testing.B) {
-	const last = "sleep 0.05; date +%s%N > answered"
-	s := startProgram(b, realpart.Program(b), twoSlots+"runtime: process\npool: {min_idle: 1, max_nodes: 1}\n"+
-		"dependencies: {gates: {all: [sh, -c, 'cat; "+last+"']}}")
-	s.awaitStatus(func(status api.Status) bool { return status.Nodes["idle"] == 1 })
-	dependants := container.Request{Command: []string{"sleep", "60"}, Count: 198, Resources: container.Resources{CPUs: 2 * container.CPU}}
-	after, gated := dependants, dependants
-	after.After, gated.Gate = []string{"parent"}, "all"
-	for name, requests := range map[string][]container.Request{
-		"exit":   {{Name: "parent", Command: []string{"sh", "-c", last}, Workdir: s.dir}, after},
-		"script": {gated},
-	} {
+	const writeTime = "sleep 0.05; date +%s%N > answered"
+	s := startProgram(b, realpart.Program(b), plainProcesses+`pool: {min_idle: 1, max_nodes: 1}
+dependencies: {gates: {all: [sh, -c, 'cat; `+writeTime+`']}}`)
+	s.awaitNodes(1, "idle")
+
+	parent := container.Request{Name: "parent", Command: []string{"sh", "-c", writeTime}, Workdir: s.dir}
+	dependants := container.Request{
+		Command:   []string{"sleep", "60"},
+		Count:     198,
+		Resources: container.Resources{CPUs: 2 * container.CPU},
+	}
+	afterParent := dependants
+	afterParent.After = []string{"parent"}
+	afterGate := dependants
+	afterGate.Gate = "all"
+
+	for name, requests := range map[string][]container.Request{"exit": {parent, afterParent}, "script": {afterGate}} {
 		var times []time.Duration
 		for range 50 {
-			s.submitAll(requests...)
-			for status := (api.Status{Reasons: map[container.ReasonCode]int{container.Dependency: 1}}); status.Reasons[container.Dependency] > 0; {
-				time.Sleep(200 * time.Microsecond)
-				status, _ = s.Status(b.Context())
-			}
-			released := time.Now()
-			answered, err := strconv.ParseInt(s.awaitFile("answered", 1)[0], 10, 64)
+			s.mustSubmit(requests...)
+			s.pollUntilReleased()
+			releasedAt := time.Now()
+
+			answeredAtNanos, err := strconv.ParseInt(s.awaitFile("answered", 1)[0], 10, 64)
 			must(b, err)
-			times = append(times, released.Sub(time.Unix(0, answered)))
+			times = append(times, releasedAt.Sub(time.Unix(0, answeredAtNanos)))
 			s.cancelAll()
-			s.awaitStatus(func(status api.Status) bool { return status.Nodes["idle"] == 1 })
+			s.awaitNodes(1, "idle")
 		}
-		report(b, name+"-p50", percentile(times, 50))
-		report(b, name+"-max", percentile(times, 100))
+		reportDuration(b, name+"-p50", percentile(times, 50))
+		reportDuration(b, name+"-max", percentile(times, 100))
 	}
 }
 
-// beNode speaks the agent protocol as the agent does, and runs nothing.
-func beNode(ctx context.Context, m fake.Machine) error {
-	join, err := wire.ParseJoin(m.Request.Join)
+// pollUntilReleased polls much faster than awaitStatus, whose interval would distort the measurement.
+func (s *server) pollUntilReleased() {
+	for {
+		time.Sleep(200 * time.Microsecond)
+		status, _ := s.Status(s.t.Context())
+		if status.Reasons[container.Dependency] == 0 {
+			return
+		}
+	}
+}
+
+// BenchmarkNoOps measures the dispatcher's throughput with nodes that take no time to run anything.
+func BenchmarkNoOps(b *testing.B) {
+	const nodes = 100
+	const count = 50_000
+	ec2 := ec2face.Start(b, fake.Options{Now: time.Now})
+	settings := onEC2 + fmt.Sprintf("pool: {min_idle: %d}", nodes)
+	s := startProgram(b, realpart.Program(b), settings, realpart.AWSEnv(ec2.URL)...)
+	s.awaitNodes(nodes, "booting")
+	for _, machine := range ec2.Cloud.Machines() {
+		// If an agent fails, its containers never end and the wait below fails.
+		go func() { _ = runFakeAgent(b.Context(), machine) }()
+	}
+	s.awaitNodes(nodes, "idle")
+
+	took := timed(func() {
+		s.mustSubmit(container.Request{Command: trueCommand, Count: count})
+		s.await(count, container.Complete)
+	})
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(count/took.Seconds(), "containers/s")
+}
+
+// runFakeAgent speaks the agent protocol, and reports each attempt as successful without running it.
+func runFakeAgent(ctx context.Context, machine fake.Machine) error {
+	join, err := wire.ParseJoin(machine.Request.Join)
 	if err != nil {
 		return err
 	}
@@ -153,95 +196,105 @@ func beNode(ctx context.Context, m fake.Machine) error {
 		return err
 	}
 	defer conn.Close()
-	err = socket.Write(ctx, conn, wire.Hello{Version: wire.Version, Instance: m.ID, Secret: join.Secret, Key: m.ID, Size: m.Request.Offering.Size})
-	for err == nil {
-		var order wire.Order
-		if order, err = socket.Read[wire.Order](ctx, conn); order.Start != nil {
-			now := time.Now()
-			if err = socket.Write(ctx, conn, wire.Report{Attempt: order.Attempt, Started: now}); err == nil {
-				err = socket.Write(ctx, conn, wire.Report{Attempt: order.Attempt, Result: &wire.Result{Ending: wire.Exited, ExitCode: new(0), Started: now, Ended: now}})
-			}
+
+	hello := wire.Hello{
+		Version:  wire.Version,
+		Instance: machine.ID,
+		Secret:   join.Secret,
+		Key:      machine.ID,
+		Size:     machine.Request.Offering.Size,
+	}
+	if err := socket.Write(ctx, conn, hello); err != nil {
+		return err
+	}
+	for {
+		order, err := socket.Read[wire.Order](ctx, conn)
+		if err != nil {
+			return err
+		}
+		if order.Start == nil {
+			continue
+		}
+
+		now := time.Now()
+		if err := socket.Write(ctx, conn, wire.Report{Attempt: order.Attempt, Started: now}); err != nil {
+			return err
+		}
+		result := &wire.Result{Ending: wire.Exited, ExitCode: new(0), Started: now, Ended: now}
+		if err := socket.Write(ctx, conn, wire.Report{Attempt: order.Attempt, Result: result}); err != nil {
+			return err
 		}
 	}
-	return err
 }
 
-func BenchmarkNoOps(b *testing.B) {
-	const nodes, count = 100, 50_000
-	face := ec2face.Start(b, fake.Options{Now: time.Now})
-	s := startProgram(b, realpart.Program(b), onEC2+fmt.Sprintf("pool: {min_idle: %d}", nodes), realpart.AWSEnv(face.URL)...)
-	s.awaitStatus(func(status api.Status) bool { return status.Nodes["booting"] == nodes })
-	for _, m := range face.Cloud.Machines() {
-		go func() { _ = beNode(b.Context(), m) }() // one that fails leaves its containers unfinished
-	}
-	s.awaitStatus(func(status api.Status) bool { return status.Nodes["idle"] == nodes })
-	took := timed(func() {
-		s.submitAll(container.Request{Command: trivial, Count: count})
-		s.await(count, container.Complete)
-	})
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(count/took.Seconds(), "containers/s")
-}
-
-func (s *server) peakMiB() float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.process.Process.Pid))
-	kiB, _ := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)|$`).FindSubmatch(status)[1]), 64)
-	return kiB / 1024
-}
-
-// BenchmarkMillion reads while other requests are submitted and cancelled, a thousand containers at a time.
+// BenchmarkMillion measures reads, memory and a restart with a million queued
+// containers. During the reads, other containers are submitted and cancelled.
 func BenchmarkMillion(b *testing.B) {
 	program := realpart.Program(b)
-	for _, size := range []int{10_000, 1} {
-		b.Run(fmt.Sprint("group=", size), func(b *testing.B) {
+	for _, groupSize := range []int{10_000, 1} {
+		b.Run(fmt.Sprint("group=", groupSize), func(b *testing.B) {
 			s := startProgram(b, program, noNodes)
 			for i := range 100 {
-				s.submitAll(slices.Repeat([]container.Request{{Command: trivial, Count: size, Owner: fmt.Sprint("owner", i/10),
-					Labels: map[string]string{"run": fmt.Sprint(i)}}}, 10_000/size)...)
+				request := container.Request{
+					Command: trueCommand,
+					Count:   groupSize,
+					Owner:   fmt.Sprint("owner", i/10),
+					Labels:  map[string]string{"run": fmt.Sprint(i)},
+				}
+				s.mustSubmit(slices.Repeat([]container.Request{request}, 10_000/groupSize)...)
 			}
-			var done atomic.Bool
-			var churn sync.WaitGroup
-			churn.Go(func() {
-				for ; !done.Load(); time.Sleep(50 * time.Millisecond) {
-					_, err := s.Cancel(b.Context(), api.Change{Group: s.submitAll(container.Request{Command: trivial, Count: 1000}).Groups[0]})
+
+			stopChurn := runInBackground(b.Context(), func(ctx context.Context) {
+				for ctx.Err() == nil {
+					submitted := s.mustSubmit(container.Request{Command: trueCommand, Count: 1000})
+					_, err := s.Cancel(b.Context(), api.Change{Group: submitted.Groups[0]})
 					must(b, err)
+					time.Sleep(50 * time.Millisecond)
 				}
 			})
 			s.measureReads(b)
-			done.Store(true)
-			churn.Wait()
-			b.ReportMetric(s.peakMiB(), "peak-MiB")
+			stopChurn()
+			b.ReportMetric(peakMemoryMiB(s.process.Process.Pid), "peak-MiB")
+
 			_ = s.stop(syscall.SIGKILL)
-			report(b, "restart", timed(s.start))
+			reportDuration(b, "restart", timed(s.start))
 			s.await(1_000_000, container.Queued)
-			b.ReportMetric(s.peakMiB(), "restarted-MiB")
+			b.ReportMetric(peakMemoryMiB(s.process.Process.Pid), "restarted-MiB")
 		})
 	}
 }
 
-// measureReads times each request until the last byte of its reply.
+// measureReads times each kind of request until the last byte of its reply.
 func (s *server) measureReads(b *testing.B) {
-	for name, path := range map[string]string{
+	// N is replaced by IDs that are spread over the whole queue.
+	paths := map[string]string{
 		"status":     "status",
 		"one":        "containers/c-N",
 		"page":       "containers?cursor=N",
 		"page-state": "containers?state=queued,locked&cursor=N",
 		"page-mixed": "containers?state=queued,locked&owner=owner9&label=run=99",
-	} {
+	}
+	for name, path := range paths {
 		var times []time.Duration
 		for i := range 1000 {
-			request, err := http.NewRequestWithContext(b.Context(), http.MethodGet, s.url+"/api/v1/"+strings.Replace(path, "N", strconv.Itoa(1+i*997), 1), nil)
+			address := s.url + "/api/v1/" + strings.Replace(path, "N", strconv.Itoa(1+i*997), 1)
+			request, err := http.NewRequestWithContext(b.Context(), http.MethodGet, address, nil)
 			must(b, err)
 			request.SetBasicAuth("", testToken)
+
 			began := time.Now()
 			response, err := http.DefaultClient.Do(request)
 			must(b, err)
 			body, err := io.ReadAll(response.Body)
 			times = append(times, time.Since(began))
-			if must(b, errors.Join(err, response.Body.Close())); response.StatusCode != http.StatusOK || strings.HasPrefix(name, "page") && bytes.Count(body, []byte(`"id"`)) != 256 {
+			must(b, err)
+			must(b, response.Body.Close())
+
+			isShortPage := strings.HasPrefix(name, "page") && bytes.Count(body, []byte(`"id"`)) != 256
+			if response.StatusCode != http.StatusOK || isShortPage {
 				b.Fatalf("%s gave %.200s", path, body)
 			}
 		}
-		report(b, name+"-p99", percentile(times, 99))
+		reportDuration(b, name+"-p99", percentile(times, 99))
 	}
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"os"
@@ -16,66 +17,103 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher"
 )
 
-const adminTokenVariable = "BERTH_ADMIN_TOKEN"
+const serveHelp = `Run the dispatcher: the server that queues containers and manages the nodes.
 
-func serveCommand() *cobra.Command {
-	var file string
+With no settings file, it stores its state in SQLite, listens on loopback, and
+uses this machine as its only node. Other berth commands that you run on this
+machine then find it without any setup.
+
+Stopping the dispatcher does not stop the nodes or their containers. Send it
+SIGHUP to make it read its settings file again.
+
+It logs to standard error: as text on a terminal, and otherwise as JSON.`
+
+type serveOptions struct {
+	settingsFile string
+}
+
+func newServeCommand() *cobra.Command {
+	var options serveOptions
 	command := &cobra.Command{
-		Use:   "serve",
-		Short: "Run the dispatcher",
-		Long: "Run the dispatcher. With no settings it uses SQLite and this machine as its one node, and listens on loopback.\n" +
-			"Nodes, and the containers on them, go on running when it stops. SIGHUP has it read its settings again.",
-		Example: "  berth serve\n  berth serve --config berth.yaml",
+		Use:     "serve",
+		Short:   "Run the dispatcher",
+		Long:    serveHelp,
+		Example: examples("berth serve", "berth serve --config berth.yaml"),
 		Args:    cobra.NoArgs,
-		RunE: does(func(ctx context.Context, out *output, _ []string) error {
-			settings, err := readSettings(file)
-			if err != nil {
-				return err
-			}
-			executable, err := os.Executable()
-			if err != nil {
-				return err
-			}
-			defer tuneCollector()()
-			survive(syscall.SIGPIPE) // losing the log's reader is no reason to stop
-			lines := newLogBuffer(out.stderr)
-			defer lines.close()
-			var handler slog.Handler = slog.NewJSONHandler(lines, nil)
-			if !out.json && isTerminal(out.stderr) {
-				handler = slog.NewTextHandler(lines, nil)
-			}
-			listener, err := inheritedListener()
-			if err != nil {
-				return err
-			}
-			return dispatcher.Serve(ctx, settings, dispatcher.Options{Listener: listener, Reloads: reloadsOf(ctx, file),
-				Executable: executable, AdminToken: os.Getenv(adminTokenVariable), Log: slog.New(handler)})
-		}),
+		RunE:    withOutput(options.run),
 	}
-	command.Flags().StringVarP(&file, "config", "c", "", "the settings `FILE`")
+	command.Flags().StringVarP(&options.settingsFile, "config", "c", "", "read the settings from this `FILE`")
 	return command
 }
 
-// inheritedListener returns the socket that systemd holds for the dispatcher, or nil.
-func inheritedListener() (net.Listener, error) {
+func (o *serveOptions) run(ctx context.Context, out *output, _ []string) error {
+	settings, err := readSettings(o.settingsFile)
+	if err != nil {
+		return err
+	}
+	executable, err := os.Executable()
+	if err != nil {
+		return err
+	}
+
+	releaseBallast := tuneGarbageCollector()
+	defer releaseBallast()
+
+	// The dispatcher must keep running if the reader of its log is slow or gone.
+	discardSignals(syscall.SIGPIPE)
+	log := newLogBuffer(out.stderr)
+	defer log.close()
+
+	listener, err := systemdListener()
+	if err != nil {
+		return err
+	}
+	return dispatcher.Serve(ctx, settings, dispatcher.Options{
+		Listener:   listener,
+		Reloads:    reloadOnHangUp(ctx, o.settingsFile),
+		Executable: executable,
+		AdminToken: os.Getenv(adminTokenVariable),
+		Log:        newLogger(log, out),
+	})
+}
+
+// newLogger returns a logger that writes to log. It writes text if a person is
+// reading standard error, and otherwise JSON.
+func newLogger(log io.Writer, out *output) *slog.Logger {
+	if !out.json && isTerminal(out.stderr) {
+		return slog.New(slog.NewTextHandler(log, nil))
+	}
+	return slog.New(slog.NewJSONHandler(log, nil))
+}
+
+// systemdListener returns the socket that systemd has passed to this process, or
+// nil if there is none. Because systemd keeps that socket open, a restart of the
+// dispatcher refuses no connections.
+func systemdListener() (net.Listener, error) {
 	listeners, err := activation.Listeners()
 	if len(listeners) == 0 {
 		return nil, err
 	}
-	if _, ok := listeners[0].(*net.TCPListener); !ok || len(listeners) > 1 {
-		return nil, errors.New("the socket unit must have one ListenStream, with a port")
+
+	_, isTCP := listeners[0].(*net.TCPListener)
+	if !isTCP || len(listeners) > 1 {
+		return nil, errors.New("the systemd socket unit must have one ListenStream, with a port")
 	}
 	return listeners[0], nil
 }
 
-// reloadsOf offers to read the settings again at each SIGHUP.
-func reloadsOf(ctx context.Context, file string) <-chan func() (config.Config, error) {
-	hangUps, reloads := make(chan os.Signal, 1), make(chan func() (config.Config, error))
+// reloadOnHangUp returns a channel that, after each SIGHUP, delivers a function
+// that reads the settings file. The dispatcher calls it when it is ready.
+func reloadOnHangUp(ctx context.Context, file string) <-chan func() (config.Config, error) {
+	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
+
+	reload := func() (config.Config, error) { return readSettings(file) }
+	reloads := make(chan func() (config.Config, error))
 	go func() {
 		for range hangUps {
 			select {
-			case reloads <- func() (config.Config, error) { return readSettings(file) }:
+			case reloads <- reload:
 			case <-ctx.Done():
 				return
 			}

@@ -1,10 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -19,125 +17,154 @@ import (
 	"github.com/berth-dispatch/berth/worker"
 )
 
+// ANSI escape sequences for redrawing a terminal.
 const (
-	noneCounted = "none"
-	noAnswer    = "the dispatcher does not answer (%v); still trying"
+	cursorToTop        = "\x1b[H"
+	clearToEndOfLine   = "\x1b[K"
+	clearToEndOfScreen = "\x1b[J"
 )
 
-func statusCommand() *cobra.Command {
-	var watch bool
+const statusHelp = `Show how many containers and nodes are in each state, and what containers are
+waiting for. If work is stalled, show the cause and how to fix it.
+
+With --watch, a terminal is redrawn until you press Ctrl-C. A file or a pipe gets
+the status each time that it changes, and with --json each status is one line.`
+
+type statusOptions struct {
+	watch bool
+}
+
+func newStatusCommand() *cobra.Command {
+	var options statusOptions
 	command := &cobra.Command{
 		Use:     "status",
-		Short:   "Show queue against nodes, and why work waits",
-		Example: "  berth status\n  berth status --watch",
+		Short:   "Summarize the containers and nodes, and report any stall",
+		Long:    statusHelp,
+		Example: examples("berth status", "berth status --watch"),
 		Args:    cobra.NoArgs,
-		RunE: asks(func(ctx context.Context, berth *client.Client, out *output, _ []string) error {
-			if watch {
-				return watchStatus(ctx, berth, out)
-			}
-			status, err := berth.Status(ctx)
-			if err != nil {
-				return err
-			}
-			return show(out, status, func() { printStatus(out, status) })
-		}),
+		RunE:    withClient(options.run),
 	}
-	command.Flags().BoolVarP(&watch, "watch", "w", false, "go on showing it as it changes; with --json, one to a line")
+	command.Flags().BoolVarP(&options.watch, "watch", "w", false, "keep showing the status as it changes")
 	return command
+}
+
+func (o *statusOptions) run(ctx context.Context, berth *client.Client, out *output, _ []string) error {
+	if o.watch {
+		return watchStatus(ctx, berth, out)
+	}
+
+	status, err := berth.Status(ctx)
+	if err != nil {
+		return err
+	}
+	return printResult(out, status, func() { printStatus(out, status) })
+}
+
+func printStatus(out *output, status api.Status) {
+	out.printf("Containers:  %s\n", formatContainerCounts(status))
+	out.printf("Nodes:       %s\n", formatNodeCounts(status))
+	if status.CostPerHour > 0 {
+		out.printf("Cost:        %.2f an hour\n", status.CostPerHour)
+	}
+	reasons := slices.Sorted(maps.Keys(status.Reasons))
+	out.printf("Waiting:     %s\n", formatCounts(status.Reasons, reasons))
+
+	printStalls(out, status.Stalls, time.Now())
+	for _, warning := range status.Warnings {
+		out.printf("\nWarning, for %s now: %s.\n", formatAge(warning.Since), printable(warning.Message))
+	}
+	if !status.Leader && !status.Following {
+		out.printf("\nThere is no known leader: this dispatcher has lost its database, or a failover is in progress. " +
+			"The figures above may be out of date.\n")
+	}
+}
+
+// printStalls prints each stall with its fix, and how long it had lasted at the given time.
+func printStalls(out *output, stalls []api.Stall, at time.Time) {
+	for _, stall := range stalls {
+		duration := at.Sub(stall.Since).Round(time.Second)
+		out.printf("\nStalled for %s (%s): %s.\n", duration, stall.Code, printable(stall.Message))
+		out.printf("Fix: %s.\n", stall.Fix)
+	}
+}
+
+func formatContainerCounts(status api.Status) string {
+	return formatCounts(status.Containers, container.States())
+}
+
+func formatNodeCounts(status api.Status) string {
+	return formatCounts(status.Nodes, worker.States())
 }
 
 func watchStatus(ctx context.Context, berth *client.Client, out *output) error {
 	view := &statusView{out: out}
-	see := view.printChange
-	if !out.json && isTerminal(out.stdout) && os.Getenv("TERM") != "dumb" {
-		see = view.redraw
+	update := view.printIfChanged
+	canRedraw := isTerminal(out.stdout) && os.Getenv("TERM") != "dumb"
+	if canRedraw && !out.json {
+		update = view.redraw
 	}
-	err := berth.WatchStatus(ctx, func(status api.Status, outage error) bool {
-		see(status, outage)
+
+	err := berth.WatchStatus(ctx, func(status api.Status, outage error) (more bool) {
+		update(status, outage)
 		return out.err == nil
 	})
 	if ctx.Err() != nil {
-		err = nil // an interrupt is the usual end
+		return nil // An interrupt is the normal way to stop watching.
 	}
 	return err
 }
 
-// A statusView shows one status after another, and none twice in a row.
+// A statusView shows a stream of statuses, and skips any that repeats the last.
+// Its methods take an outage, which is not nil while the dispatcher does not answer.
 type statusView struct {
-	out   *output
-	shown string
+	out *output
+	// last identifies what was shown last: a status as JSON, or a whole screen.
+	last string
 }
 
-func (v *statusView) changed(to string) bool {
-	was := v.shown
-	v.shown = to
-	return was != to
-}
+// printIfChanged appends the status to the output, which suits a file or a pipe.
+func (v *statusView) printIfChanged(status api.Status, outage error) {
+	// During an outage the status is the zero value, so an outage is reported once.
+	line, _ := json.Marshal(status) // A value that was decoded from JSON can be encoded.
+	if string(line) == v.last {
+		return
+	}
+	v.last = string(line)
 
-func (v *statusView) printChange(status api.Status, outage error) {
-	line, _ := json.Marshal(status) // it was read from JSON; in an outage it is the zero status
 	switch {
-	case !v.changed(string(line)):
 	case outage != nil:
-		v.out.notef(noAnswer, outage)
+		printOutage(v.out, outage)
 	case v.out.json:
 		v.out.printf("%s\n", line)
 	default:
-		v.out.printf("%s\n", clock(time.Now()))
+		v.out.printf("%s\n", formatTime(time.Now()))
 		printStatus(v.out, status)
 		v.out.printf("\n")
 	}
 }
 
-// redraw writes over the last screen, since clearing it first would flicker.
+// redraw replaces what a terminal shows with the status.
 func (v *statusView) redraw(status api.Status, outage error) {
-	const home, clearLine, clearBelow = "\x1b[H", "\x1b[K", "\x1b[J"
 	var screen strings.Builder
-	page := &output{stdout: &screen, stderr: &screen}
-	page.printf("%s\n\n", time.Now().Format(time.DateTime))
+	buffer := &output{stdout: &screen, stderr: &screen}
+	buffer.printf("%s\n\n", time.Now().Format(time.DateTime))
 	if outage != nil {
-		page.notef(noAnswer, outage)
+		printOutage(buffer, outage)
 	} else {
-		printStatus(page, status)
+		printStatus(buffer, status)
 	}
-	if v.changed(screen.String()) {
-		v.out.printf("%s", home+strings.ReplaceAll(v.shown, "\n", clearLine+"\n")+clearBelow)
+
+	text := screen.String()
+	if text == v.last {
+		return
 	}
+	v.last = text
+
+	// The new text is written over the old, because clearing the screen first would flicker.
+	text = strings.ReplaceAll(text, "\n", clearToEndOfLine+"\n")
+	v.out.printf("%s", cursorToTop+text+clearToEndOfScreen)
 }
 
-func printStatus(out *output, status api.Status) {
-	out.printf("Containers:  %s\n", containerCounts(status))
-	out.printf("Nodes:       %s\n", nodeCounts(status))
-	if status.CostPerHour > 0 {
-		out.printf("Cost:        %.2f an hour\n", status.CostPerHour)
-	}
-	out.printf("Waiting:     %s\n", counts(status.Reasons, slices.Sorted(maps.Keys(status.Reasons))))
-	printStalls(out, status.Stalls, time.Now())
-	for _, warning := range status.Warnings {
-		out.printf("\nFor %s, %s.\n", age(warning.Since), plain(warning.Message))
-	}
-	if !status.Leader && !status.Following {
-		out.printf("\nNo dispatcher is known to lead: this one has lost its database, or another is taking over. These are the last figures.\n")
-	}
-}
-
-func printStalls(out *output, stalls []api.Stall, at time.Time) {
-	for _, s := range stalls {
-		out.printf("\nStalled for %s (%s): %s.\nTo mend it, %s.\n", at.Sub(s.Since).Round(time.Second), s.Code, plain(s.Message), s.Fix)
-	}
-}
-
-func containerCounts(status api.Status) string { return counts(status.Containers, container.States()) }
-
-func nodeCounts(status api.Status) string { return counts(status.Nodes, worker.States()) }
-
-// counts lists those that are not zero, in the given order.
-func counts[K, Name ~string](of map[K]int, order []Name) string {
-	var parts []string
-	for _, name := range order {
-		if n := of[K(name)]; n > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", n, name))
-		}
-	}
-	return cmp.Or(strings.Join(parts, ", "), noneCounted)
+func printOutage(out *output, outage error) {
+	out.notef("the dispatcher does not answer (%v); still trying", outage)
 }

@@ -18,57 +18,88 @@ import (
 	"github.com/berth-dispatch/berth/lib/document"
 )
 
-func submitCommand() *cobra.Command {
-	var (
-		wait bool
-		key  string
-	)
+const submitHelp = `Submit the requests in a file, and print the IDs of the new containers. If any
+request is invalid, none is submitted. Use - as FILE to read standard input.
+
+The file is JSON, JSON Lines or YAML. It holds one request, a list of requests,
+or {"containers": [...]}. Each request becomes a group of containers. Only its
+command is required. This request makes a group of ten:
+
+  image: ubuntu:24.04
+  command: [sh, -c, 'echo part $BERTH_INDEX']
+  resources: {cpus: 2, memory: 4GiB}
+  count: 10`
+
+type submitOptions struct {
+	wait           bool
+	idempotencyKey string
+}
+
+func newSubmitCommand() *cobra.Command {
+	var options submitOptions
 	command := &cobra.Command{
 		Use:   "submit FILE",
-		Short: "Submit the requests in a file, all or none",
-		Long: "Submit the requests in a file, all or none, and print the ids of their containers. - is standard input.\n" +
-			`The file is JSON, JSON Lines or YAML: one request, a list of them, or {"containers": [...]}.`,
-		Example: "  berth submit work.yaml --wait\n  echo '{\"command\": [\"echo\", \"hello\"], \"count\": 10}' | berth submit -",
-		Args:    cobra.ExactArgs(1),
-		RunE: asks(func(ctx context.Context, berth *client.Client, out *output, args []string) error {
-			requests, err := readRequests(args[0])
-			if err != nil {
-				return err
-			}
-			submitted, err := berth.SubmitOnce(ctx, key, requests...)
-			if err != nil {
-				return err
-			}
-			if err := show(out, submitted, func() { printSubmitted(out, submitted) }); err != nil || !wait {
-				return err
-			}
-			progress := newProgress(out)
-			if err := progress.follow(ctx, berth, api.Filter{First: submitted.IDs[0], Last: submitted.IDs[len(submitted.IDs)-1]}); err != nil {
-				return err
-			}
-			return progress.verdict()
-		}),
+		Short: "Submit the containers that a file describes",
+		Long:  submitHelp,
+		Example: examples(
+			"berth submit work.yaml --wait",
+			`echo '{"command": ["echo", "hello"], "count": 10}' | berth submit -`,
+		),
+		Args: cobra.ExactArgs(1),
+		RunE: withClient(options.run),
 	}
-	command.Flags().BoolVar(&wait, "wait", false, "show progress until all have ended; fail unless all complete")
-	command.Flags().StringVar(&key, "idempotency-key", "", "a `KEY` with which the submission can be repeated without effect")
+
+	flags := command.Flags()
+	flags.BoolVar(&options.wait, "wait", false, "wait until all containers have ended; fail unless all complete")
+	flags.StringVar(&options.idempotencyKey, "idempotency-key", "",
+		"submit only once: a repeat with the same `KEY` just prints the same IDs")
 	return command
 }
 
+func (o *submitOptions) run(ctx context.Context, berth *client.Client, out *output, args []string) error {
+	requests, err := readRequests(args[0])
+	if err != nil {
+		return err
+	}
+	submitted, err := berth.SubmitOnce(ctx, o.idempotencyKey, requests...)
+	if err != nil {
+		return err
+	}
+	if err := printResult(out, submitted, func() { printSubmitted(out, submitted) }); err != nil {
+		return err
+	}
+	if !o.wait {
+		return nil
+	}
+
+	// The containers of one submission have consecutive IDs.
+	filter := api.Filter{First: submitted.IDs[0], Last: submitted.IDs[len(submitted.IDs)-1]}
+	progress := newProgress(out)
+	if err := progress.waitFor(ctx, berth, filter); err != nil {
+		return err
+	}
+	return progress.finish()
+}
+
 func printSubmitted(out *output, submitted api.Submitted) {
+	// There can be a million IDs, so they are printed with one write.
 	var ids strings.Builder
 	for _, id := range submitted.IDs {
 		ids.WriteString(id.String() + "\n")
 	}
 	out.printf("%s", &ids)
+
 	groups := "group " + submitted.Groups[0].String()
-	if n := len(submitted.Groups); n > 1 {
-		groups = fmt.Sprintf("groups %s to %s", submitted.Groups[0], submitted.Groups[n-1])
+	if count := len(submitted.Groups); count > 1 {
+		groups = fmt.Sprintf("groups %s to %s", submitted.Groups[0], submitted.Groups[count-1])
 	}
 	out.notef("submitted %s as %s", plural(len(submitted.IDs), "container"), groups)
 }
 
-func readRequests(file string) (requests []container.Request, err error) {
+// readRequests reads the requests in a file, or in standard input if file is "-".
+func readRequests(file string) ([]container.Request, error) {
 	var text []byte
+	var err error
 	if file == "-" {
 		file = "standard input"
 		text, err = io.ReadAll(os.Stdin)
@@ -78,51 +109,77 @@ func readRequests(file string) (requests []container.Request, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if requests, err = parseRequests(text, strings.ToLower(filepath.Ext(file))); err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
+
+	requests, err := parseRequests(text, strings.ToLower(filepath.Ext(file)))
+	if err != nil {
+		return nil, errorInFile(file, err)
 	}
 	return requests, nil
 }
 
 func parseRequests(text []byte, extension string) ([]container.Request, error) {
-	values, err := parseDocuments(text, extension)
+	documents, err := parseDocuments(text, extension)
 	if err != nil {
 		return nil, err
 	}
-	var requests []container.Request
-	for _, v := range values {
-		var more api.Submission
-		switch {
-		case v.IsList():
-			err = document.Decode(v, &more.Containers)
-		case v.Has("containers"):
-			err = document.Decode(v, &more)
-		default:
-			more.Containers = make([]container.Request, 1)
-			err = document.Decode(v, &more.Containers[0])
-		}
+
+	var all []container.Request
+	for _, value := range documents {
+		requests, err := decodeRequests(value)
 		if err != nil {
 			return nil, err
 		}
-		requests = append(requests, more.Containers...)
+		all = append(all, requests...)
 	}
-	if len(requests) == 0 {
+	if len(all) == 0 {
 		return nil, errors.New(`there is no request in it; write one such as {"command": ["echo", "hello"]}`)
 	}
-	return requests, nil
+	return all, nil
 }
 
-// parseDocuments goes by the content, since YAML may look like JSON, and by the
-// extension only to choose which error to give.
+// decodeRequests decodes one document, which is a list of requests, an object
+// with such a list under "containers", or a single request.
+func decodeRequests(value *document.Value) ([]container.Request, error) {
+	switch {
+	case value.IsList():
+		var requests []container.Request
+		err := document.Decode(value, &requests)
+		return requests, err
+	case value.Has("containers"):
+		var submission api.Submission
+		err := document.Decode(value, &submission)
+		return submission.Containers, err
+	default:
+		var request container.Request
+		err := document.Decode(value, &request)
+		return []container.Request{request}, err
+	}
+}
+
+// parseDocuments parses text as JSON if it can. Otherwise it tries YAML, unless
+// the file's extension says that it is JSON.
 func parseDocuments(text []byte, extension string) ([]*document.Value, error) {
-	values, notJSON := document.ParseJSON(text)
-	if notJSON == nil || strings.Contains(extension, "json") {
-		return values, notJSON
+	documents, jsonErr := document.ParseJSON(text)
+	if jsonErr == nil || strings.Contains(extension, "json") {
+		return documents, jsonErr
 	}
-	values, notYAML := document.ParseYAML(text)
-	opening := bytes.TrimLeft(text, "\ufeff \t\r\n[")
-	if notYAML != nil && bytes.HasPrefix(opening, []byte("{")) && !strings.HasPrefix(extension, ".y") {
-		return nil, notJSON
+
+	documents, yamlErr := document.ParseYAML(text)
+	if yamlErr == nil {
+		return documents, nil
 	}
-	return values, notYAML
+
+	// The text is neither. The useful error is that of the format that was intended.
+	hasYAMLExtension := strings.HasPrefix(extension, ".y")
+	if looksLikeJSON(text) && !hasYAMLExtension {
+		return nil, jsonErr
+	}
+	return nil, yamlErr
+}
+
+// looksLikeJSON reports whether text starts with an object or a list of objects.
+func looksLikeJSON(text []byte) bool {
+	const byteOrderMark = "\ufeff"
+	rest := bytes.TrimLeft(text, byteOrderMark+" \t\r\n[")
+	return bytes.HasPrefix(rest, []byte("{"))
 }

@@ -9,50 +9,87 @@ import (
 	"github.com/berth-dispatch/berth/lib/client"
 )
 
-func tokenCommand() *cobra.Command {
-	list := &cobra.Command{Use: "list", Short: "List the tokens that are in force", Example: "  berth token list",
-		Args: cobra.NoArgs, RunE: asks(listTokens)}
-	revoke := &cobra.Command{Use: "revoke ID", Short: "End a token at once", Example: "  berth token revoke TOKEN_ID",
-		Args: cobra.ExactArgs(1), RunE: asks(revokeToken)}
-	return group("token", "Create, list and revoke tokens", createTokenCommand(), list, revoke)
+const tokenCreateHelp = `Create an API token and print it. Save it now, because it cannot be shown again.
+To use it, put it in the environment variable BERTH_TOKEN.
+
+The role decides what the token may do:
+
+  user       submit, see and change its owner's containers, and read the status
+  viewer     read everything except commands, environments, output and tokens
+  operator   do what a viewer may, and manage nodes
+  admin      do everything`
+
+func newTokenCommand() *cobra.Command {
+	list := &cobra.Command{
+		Use:     "list",
+		Short:   "List the tokens that have not been revoked",
+		Example: examples("berth token list"),
+		Args:    cobra.NoArgs,
+		RunE:    withClient(listTokens),
+	}
+	revoke := &cobra.Command{
+		Use:     "revoke ID",
+		Short:   "Revoke a token",
+		Long:    "Revoke a token, so that it stops working at once. Find its ID with berth token list.",
+		Example: examples("berth token revoke TOKEN_ID"),
+		Args:    cobra.ExactArgs(1),
+		RunE:    withClient(revokeToken),
+	}
+	return newParentCommand("token", "Create, list and revoke API tokens", newTokenCreateCommand(), list, revoke)
 }
 
-func createTokenCommand() *cobra.Command {
-	var grant api.Grant
+type tokenCreateOptions struct {
+	grant api.Grant
+}
+
+func newTokenCreateCommand() *cobra.Command {
+	var options tokenCreateOptions
 	command := &cobra.Command{
-		Use:     "create --owner NAME",
-		Short:   "Make a token, and print it this once",
-		Example: "  berth token create --owner genomics\n  berth token create --owner on-call --role operator",
-		Args:    cobra.NoArgs,
-		RunE: asks(func(ctx context.Context, berth *client.Client, out *output, _ []string) error {
-			token, err := berth.CreateToken(ctx, grant)
-			if err != nil {
-				return err
-			}
-			return show(out, token, func() { out.printf("%s\n", token.Token) })
-		}),
+		Use:   "create --owner NAME",
+		Short: "Create a token and print it",
+		Long:  tokenCreateHelp,
+		Example: examples(
+			"berth token create --owner genomics",
+			"berth token create --owner on-call --role operator",
+		),
+		Args: cobra.NoArgs,
+		RunE: withClient(options.run),
 	}
-	command.Flags().StringVar(&grant.Owner, "owner", "", "the `NAME` that owns what is submitted with it")
-	command.Flags().StringVar((*string)(&grant.Role), "role", string(api.User), "its `ROLE`: admin, user, viewer or operator")
-	_ = command.MarkFlagRequired("owner") // the flag exists
+
+	flags := command.Flags()
+	flags.StringVar(&options.grant.Owner, "owner", "",
+		"the `NAME` of the user or team that owns the token and its containers (required)")
+	flags.StringVar((*string)(&options.grant.Role), "role", string(api.User),
+		"the token's `ROLE`: user, viewer, operator or admin")
+	_ = command.MarkFlagRequired("owner") // This fails only for a flag that is not defined.
 	return command
 }
 
-func listTokens(ctx context.Context, berth *client.Client, out *output, _ []string) error {
-	tokens, err := berth.Tokens(ctx)
+func (o *tokenCreateOptions) run(ctx context.Context, berth *client.Client, out *output, _ []string) error {
+	token, err := berth.CreateToken(ctx, o.grant)
 	if err != nil {
 		return err
 	}
-	return show(out, tokens, func() {
-		table(out, "ID OWNER ROLE CREATED", tokens.Tokens, func(t api.Token) []string {
-			return []string{t.ID, t.Owner, string(t.Role), clock(t.CreatedAt)}
-		})
+	return printResult(out, token, func() { out.printf("%s\n", token.Token) })
+}
+
+func listTokens(ctx context.Context, berth *client.Client, out *output, _ []string) error {
+	list, err := berth.Tokens(ctx)
+	if err != nil {
+		return err
+	}
+	return printResult(out, list, func() {
+		printTable(out, "ID OWNER ROLE CREATED", list.Tokens, tokenRow)
 	})
+}
+
+func tokenRow(token api.Token) []string {
+	return []string{token.ID, token.Owner, string(token.Role), formatTime(token.CreatedAt)}
 }
 
 func revokeToken(ctx context.Context, berth *client.Client, out *output, args []string) error {
 	if err := berth.RevokeToken(ctx, args[0]); err != nil {
 		return err
 	}
-	return show(out, api.Changed{Count: 1}, func() { out.printf("1 token revoked\n") })
+	return printResult(out, api.Changed{Count: 1}, func() { out.printf("1 token revoked\n") })
 }

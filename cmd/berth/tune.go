@@ -2,64 +2,105 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
-	"github.com/goccy/go-yaml"
 	"github.com/spf13/cobra"
 
 	"github.com/berth-dispatch/berth/dispatcher/replay"
 )
 
-func tuneCommand() *cobra.Command {
-	return replayCommand("tune", "Find the limits that a workload needs, and what to ask the cloud for",
-		func(ctx context.Context, out *output, scenario *replay.Scenario, seed uint64) error {
-			advice, err := scenario.Tune(ctx, seed)
-			if err != nil {
-				return err
-			}
-			settings, err := json.Marshal(advice.Settings)
-			if err == nil {
-				settings, err = yaml.JSONToYAML(settings)
-			}
-			if err == nil {
-				err = show(out, advice, func() { printAdvice(out, advice, settings) })
-			}
-			if err != nil {
-				return err
-			}
-			return unfinished(advice.Tuned.Unfinished, advice.Stuck)
-		})
+const tuneHelp = `Find the limits that a workload needs, such as pool.max_nodes and the rate limits.
+
+This simulates the workload with several values for each limit, and launches
+nothing. It prints the limit that causes the most waiting, settings that you can
+paste into your file, and the quotas to ask AWS for.`
+
+func newTuneCommand() *cobra.Command {
+	return newScenarioCommand("tune", "Find the limits and cloud quotas that a workload needs", tuneHelp, tune)
 }
 
-func printAdvice(out *output, a *replay.Advice, settings []byte) {
-	given, tuned := a.Given, a.Tuned
-	given.Limit, tuned.Limit = "as given", "as tuned"
-	table(out, "LIMIT VALUE MEAN_WAIT P99_WAIT MAKESPAN COST", slices.Concat([]replay.Trial{given}, a.Trials, []replay.Trial{tuned}), trialRow)
-	out.printf("\nEach limit is tried with those above it as chosen (*), and those below it lifted.\n\n")
-	if b := a.Binding; b != nil {
-		out.printf("The limit that binds is %s, with %.0f%% of all waiting: %s\n", b.Limit, 100*b.Share, plain(b.Reason.Message))
-	} else {
-		out.printf("No limit binds: berth simulate shows what the work waits for.\n")
+func tune(ctx context.Context, out *output, scenario *replay.Scenario, seed uint64) error {
+	advice, err := scenario.Tune(ctx, seed)
+	if err != nil {
+		return err
 	}
-	out.printf("\nSettings to paste:\n\n%s\nAsk AWS for at least these vCPU quotas:\n\n", settings)
-	table(out, "FAMILY MARKET VCPUS", a.Ask.Quotas, func(q replay.Quota) []string { return []string{q.Family, q.Market, q.VCPUs.String()} })
-	out.printf("\nAnd for API rates that allow the busiest second (burst) and the busiest minute:\n\n")
-	actions := map[string]string{"launch": "RunInstances", "launch_instances": "RunInstances, instances",
-		"terminate": "TerminateInstances", "terminate_instances": "TerminateInstances, instances", "list": "DescribeInstances"}
-	table(out, "OPERATION ON_EC2 BURST PER_SECOND", a.Ask.Rates, func(r replay.Rate) []string {
-		return []string{r.Op, actions[r.Op], fmt.Sprint(r.Burst), fmt.Sprintf("%.2f", r.PerSecond)}
+	settings, err := marshalYAML(advice.Settings)
+	if err != nil {
+		return err
+	}
+
+	err = printResult(out, advice, func() {
+		printTrials(out, advice)
+		printBindingLimit(out, advice)
+		out.printf("\nSettings to paste:\n\n%s", settings)
+		printQuotasToRequest(out, advice)
 	})
+	if err != nil {
+		return err
+	}
+	return checkFinished(advice.Tuned.Unfinished, advice.Stuck)
 }
 
-func trialRow(t replay.Trial) []string {
-	makespan := span(t.Makespan)
-	if t.Unfinished > 0 {
+// printTrials prints a row for each simulation: the settings as given, each
+// value that was tried, and the settings as tuned.
+func printTrials(out *output, advice *replay.Advice) {
+	given := advice.Given
+	given.Limit = "as given"
+	tuned := advice.Tuned
+	tuned.Limit = "as tuned"
+
+	trials := slices.Concat([]replay.Trial{given}, advice.Trials, []replay.Trial{tuned})
+	printTable(out, "LIMIT VALUE MEAN_WAIT P99_WAIT MAKESPAN COST", trials, trialRow)
+	out.printf("\nA * marks the chosen value. Each limit was tried with the limits above it\n" +
+		"set to their chosen values, and with the limits below it removed.\n\n")
+}
+
+func trialRow(trial replay.Trial) []string {
+	value := trial.Value
+	if trial.Chosen {
+		value += " *"
+	}
+	makespan := formatSeconds(trial.Makespan)
+	if trial.Unfinished > 0 {
 		makespan = "never"
 	}
-	if t.Chosen {
-		t.Value += " *"
+	return []string{
+		trial.Limit,
+		value,
+		formatSeconds(trial.MeanWait),
+		formatSeconds(trial.P99Wait),
+		makespan,
+		fmt.Sprintf("%.2f", trial.Cost),
 	}
-	return []string{t.Limit, t.Value, span(t.MeanWait), span(t.P99Wait), makespan, fmt.Sprintf("%.2f", t.Cost)}
+}
+
+// printBindingLimit names the limit that causes the most waiting.
+func printBindingLimit(out *output, advice *replay.Advice) {
+	binding := advice.Binding
+	if binding == nil {
+		out.printf("No limit is holding the work back. Run berth simulate to see what it waits for.\n")
+		return
+	}
+	out.printf("The bottleneck is %s, which causes %.0f%% of all waiting: %s\n",
+		binding.Limit, 100*binding.Share, printable(binding.Reason.Message))
+}
+
+func printQuotasToRequest(out *output, advice *replay.Advice) {
+	out.printf("\nAsk AWS for at least these vCPU quotas:\n\n")
+	printTable(out, "FAMILY MARKET VCPUS", advice.Ask.Quotas, func(quota replay.Quota) []string {
+		return []string{quota.Family, quota.Market, quota.VCPUs.String()}
+	})
+
+	ec2Actions := map[string]string{
+		"launch":              "RunInstances",
+		"launch_instances":    "RunInstances, instances",
+		"terminate":           "TerminateInstances",
+		"terminate_instances": "TerminateInstances, instances",
+		"list":                "DescribeInstances",
+	}
+	out.printf("\nAlso ask for these API rates. BURST covers the busiest second, and PER_SECOND the busiest minute:\n\n")
+	printTable(out, "OPERATION ON_EC2 BURST PER_SECOND", advice.Ask.Rates, func(rate replay.Rate) []string {
+		return []string{rate.Op, ec2Actions[rate.Op], fmt.Sprint(rate.Burst), fmt.Sprintf("%.2f", rate.PerSecond)}
+	})
 }

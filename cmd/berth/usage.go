@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/csv"
 	"fmt"
@@ -16,94 +15,152 @@ import (
 	"github.com/berth-dispatch/berth/lib/client"
 )
 
-// The formats of a usage report.
+// The values of berth usage --format.
 const (
 	formatTable = "table"
 	formatJSON  = "json"
 	formatCSV   = "csv"
 )
 
-type usageReport struct {
-	since, until time.Time
-	by, format   string
-	csv          bool
+const usageHelp = `Report what the nodes cost and how much CPU time containers reserved, split by
+owner or by label.
+
+The cost of booting, of idle time and of lost attempts is shown in separate rows.` + timeHelp
+
+type usageOptions struct {
+	since  time.Time
+	until  time.Time
+	by     string
+	format string
+	csv    bool
 }
 
-func usageCommand() *cobra.Command {
-	var r usageReport
+func newUsageCommand() *cobra.Command {
+	var options usageOptions
 	command := &cobra.Command{
 		Use:   "usage",
-		Short: "Report cost and CPU time, by owner or label",
-		Long: "Report what the nodes cost, and the CPU time that was reserved, by owner or label.\n" +
-			"Booting, idle time and lost attempts have lines of their own.",
-		Example: "  berth usage\n  berth usage --since '7d ago' --by label:project\n  berth usage --since 2026-01-01 --until 2026-02-01 --csv",
-		Args:    cobra.NoArgs,
-		RunE:    asks(r.run),
+		Short: "Report cost and CPU time by owner or label",
+		Long:  usageHelp,
+		Example: examples(
+			"berth usage",
+			"berth usage --since '7d ago' --by label:project",
+			"berth usage --since 2026-01-01 --until 2026-02-01 --csv",
+		),
+		Args: cobra.NoArgs,
+		RunE: withClient(options.run),
 	}
+
 	flags := command.Flags()
-	flags.Var(timeFlag(&r.since), "since", "from this moment: a date, a timestamp, or such as '7d ago' (default: 30 days back)")
-	flags.Var(timeFlag(&r.until), "until", "up to this moment (default: now)")
-	flags.StringVar(&r.by, "by", "owner", "`WHAT` to split the work by: owner, or label:KEY")
-	flags.Var(wordFlag(&r.format, "FORMAT"), "format", "table, json or csv")
-	flags.BoolVar(&r.csv, "csv", false, "print CSV")
+	flags.Var(timeFlag(&options.since), "since", "start the report at this time (default 30 days back)")
+	flags.Var(timeFlag(&options.until), "until", "end the report at this time (default now)")
+	flags.StringVar(&options.by, "by", "owner", "split the report by this `FIELD`: owner or label:KEY")
+	flags.Var(singleStringFlag(&options.format, "FORMAT"), "format", "print in this format: table, json or csv")
+	flags.BoolVar(&options.csv, "csv", false, "print the report as CSV")
 	return command
 }
 
-func (r *usageReport) run(ctx context.Context, berth *client.Client, out *output, _ []string) error {
-	if err := r.check(out.json); err != nil {
-		return err
-	}
-	usage, err := berth.Usage(ctx, r.since, r.until, r.by)
+func (o *usageOptions) run(ctx context.Context, berth *client.Client, out *output, _ []string) error {
+	format, err := o.chooseFormat(out.json)
 	if err != nil {
 		return err
 	}
-	if r.csv || r.format == formatCSV {
-		return csv.NewWriter(out.stdout).WriteAll(usageRecords(usage))
+	if err := o.validate(); err != nil {
+		return err
 	}
-	out.json = out.json || r.format == formatJSON
-	return show(out, usage, func() { printUsage(out, usage) })
+
+	usage, err := berth.Usage(ctx, o.since, o.until, o.by)
+	if err != nil {
+		return err
+	}
+	switch format {
+	case formatCSV:
+		return csv.NewWriter(out.stdout).WriteAll(usageCSVRecords(usage))
+	case formatJSON:
+		return printJSON(out, usage)
+	default:
+		printUsageTable(out, usage)
+		return nil
+	}
 }
 
-func (r *usageReport) check(asJSON bool) error {
-	key, byLabel := strings.CutPrefix(r.by, "label:")
-	switch {
-	case !slices.Contains([]string{"", formatTable, formatJSON, formatCSV}, r.format):
-		return usageErrorf("--format is table, json or csv, not %q", r.format)
-	case asJSON && (r.csv || cmp.Or(r.format, formatJSON) != formatJSON), r.csv && cmp.Or(r.format, formatCSV) != formatCSV:
-		return usageErrorf("ask for one format")
-	case r.by != "owner" && (!byLabel || key == ""):
-		return usageErrorf("--by is owner or label:KEY, not %q", r.by)
-	case !r.until.IsZero() && !r.until.After(r.since):
+// chooseFormat returns the format that --format, --json and --csv ask for. More
+// than one of them may be given, as long as they agree.
+func (o *usageOptions) chooseFormat(asJSON bool) (string, error) {
+	var requested []string
+	if o.format != "" {
+		if !slices.Contains([]string{formatTable, formatJSON, formatCSV}, o.format) {
+			return "", usageErrorf("--format must be table, json or csv, not %q", o.format)
+		}
+		requested = append(requested, o.format)
+	}
+	if asJSON {
+		requested = append(requested, formatJSON)
+	}
+	if o.csv {
+		requested = append(requested, formatCSV)
+	}
+
+	requested = slices.Compact(requested)
+	switch len(requested) {
+	case 0:
+		return formatTable, nil
+	case 1:
+		return requested[0], nil
+	default:
+		return "", usageErrorf("ask for one format, not both %s and %s", requested[0], requested[1])
+	}
+}
+
+func (o *usageOptions) validate() error {
+	key, hasPrefix := strings.CutPrefix(o.by, "label:")
+	byLabel := hasPrefix && key != ""
+	if o.by != "owner" && !byLabel {
+		return usageErrorf("--by must be owner or label:KEY, not %q", o.by)
+	}
+	if !o.until.IsZero() && !o.until.After(o.since) {
 		return usageErrorf("--since must be before --until")
 	}
 	return nil
 }
 
-func printUsage(out *output, usage api.Usage) {
-	out.printf("From %s to %s, by %s:\n\n", usage.Since.Local().Format(time.DateTime), usage.Until.Local().Format(time.DateTime), plain(usage.By))
-	lines := slices.Concat(usage.Lines, []api.UsageLine{{Kind: "total", Amount: usage.Total}})
-	table(out, "KIND NAME CPU_HOURS COST SHARE", lines, func(line api.UsageLine) []string {
+func printUsageTable(out *output, usage api.Usage) {
+	since := usage.Since.Local().Format(time.DateTime)
+	until := usage.Until.Local().Format(time.DateTime)
+	out.printf("From %s to %s, by %s:\n\n", since, until, printable(usage.By))
+
+	total := api.UsageLine{Kind: "total", Amount: usage.Total}
+	lines := slices.Concat(usage.Lines, []api.UsageLine{total})
+	printTable(out, "KIND NAME CPU_HOURS COST SHARE", lines, func(line api.UsageLine) []string {
 		var share string
-		if usage.Total.Cost > 0 {
-			share = fmt.Sprintf("%.1f%%", 100*line.Cost/usage.Total.Cost)
+		if total.Cost > 0 {
+			share = fmt.Sprintf("%.1f%%", 100*line.Cost/total.Cost)
 		}
-		return []string{string(line.Kind), line.Name, fmt.Sprintf("%.3f", line.CPUSeconds/time.Hour.Seconds()), fmt.Sprintf("%.4f", line.Cost), share}
+		cpuHours := line.CPUSeconds / time.Hour.Seconds()
+		return []string{string(line.Kind), line.Name, fmt.Sprintf("%.3f", cpuHours), fmt.Sprintf("%.4f", line.Cost), share}
 	})
 }
 
-// usageRecords has no total, so that a column can be summed.
-func usageRecords(usage api.Usage) [][]string {
-	number := func(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }
+// usageCSVRecords returns the report as CSV records. There is no record for the
+// total, so that a spreadsheet can sum a column.
+func usageCSVRecords(usage api.Usage) [][]string {
 	records := [][]string{{"kind", "name", "cpu_seconds", "cost"}}
 	for _, line := range usage.Lines {
-		records = append(records, []string{string(line.Kind), textCell(line.Name), number(line.CPUSeconds), number(line.Cost)})
+		records = append(records, []string{
+			string(line.Kind),
+			escapeFormula(line.Name),
+			strconv.FormatFloat(line.CPUSeconds, 'f', -1, 64),
+			strconv.FormatFloat(line.Cost, 'f', -1, 64),
+		})
 	}
 	return records
 }
 
-// textCell puts an apostrophe before what a spreadsheet would take for a formula.
-func textCell(text string) string {
-	if text = plain(text); strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
+// escapeFormula puts an apostrophe in front of text that a spreadsheet would run
+// as a formula. Any user can choose a label, so the text cannot be trusted.
+func escapeFormula(text string) string {
+	text = printable(text)
+	startsLikeFormula := strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0
+	if startsLikeFormula {
 		return "'" + text
 	}
 	return text

@@ -13,54 +13,92 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-func waitCommand() *cobra.Command {
-	var (
-		s       selection
-		all     bool
-		timeout container.Duration
-	)
+const waitHelp = `Wait until containers have ended, and print their progress in the meantime.
+
+Select containers by their IDs, by one group ID, with filters, or with --all. The
+exit status is 0 if all of them completed. It is 1 if any failed or was
+cancelled, or if no container matches.`
+
+type waitOptions struct {
+	selection selection
+	all       bool
+	timeout   container.Duration
+}
+
+func newWaitCommand() *cobra.Command {
+	var options waitOptions
 	command := &cobra.Command{
-		Use:     "wait [ID...]",
-		Short:   "Wait for containers to end; fail unless all complete",
-		Example: "  berth wait c-12 c-13\n  berth wait g-3\n  berth wait --label run=42",
-		RunE: asks(func(ctx context.Context, berth *client.Client, out *output, args []string) error {
-			if err := s.addIDsOrFlags(args); err != nil {
-				return err
-			}
-			if len(s.ids) == 0 && !s.filtered() && !all {
-				return usageErrorf("say what to wait for: ids, flags that select, or --all")
-			}
-			if timeout > 0 {
-				var cancel context.CancelFunc
-				ctx, cancel = context.WithTimeout(ctx, time.Duration(timeout))
-				defer cancel()
-			}
-			progress := newProgress(out)
-			if err := await(ctx, berth, s, progress); errors.Is(err, context.DeadlineExceeded) {
-				return fmt.Errorf("not all have ended after --timeout (%s)", timeout)
-			} else if err != nil {
-				return err
-			}
-			return errors.Join(show(out, progress.ended(), func() {}), progress.verdict())
-		}),
+		Use:   "wait [ID...]",
+		Short: "Wait until containers have ended",
+		Long:  waitHelp,
+		Example: examples(
+			"berth wait c-12 c-13",
+			"berth wait g-3",
+			"berth wait --label run=42 --timeout 2h",
+		),
+		RunE: withClient(options.run),
 	}
-	s.addFlags(command.Flags())
-	command.Flags().BoolVar(&all, "all", false, "all containers")
-	command.Flags().Var(textFlag(&timeout, "DURATION"), "timeout", "give up after this long")
+
+	flags := command.Flags()
+	options.selection.addFlags(flags)
+	flags.BoolVar(&options.all, "all", false, "wait for all containers")
+	flags.Var(textFlag(&options.timeout, "DURATION"), "timeout",
+		"stop waiting and fail after this long; the containers keep running")
 	return command
 }
 
-func await(ctx context.Context, berth *client.Client, s selection, p *progress) error {
-	if len(s.ids) == 0 {
-		return p.follow(ctx, berth, s.Filter)
+func (o *waitOptions) run(ctx context.Context, berth *client.Client, out *output, args []string) error {
+	if err := o.selection.addArgs(args); err != nil {
+		return err
 	}
-	// An id that names nothing fails before anything is waited for.
-	named, err := listContainers(ctx, berth, s, 0)
-	p.see(named.Containers)
-	for _, c := range named.Containers {
-		if err == nil && !c.State.Ended() {
-			err = p.follow(ctx, berth, api.Filter{First: c.ID, Last: c.ID})
+	if err := o.selection.checkNotMixed(); err != nil {
+		return err
+	}
+	if o.selection.isEmpty() && !o.all {
+		return usageErrorf("say what to wait for: give IDs, a filter such as --label, or --all")
+	}
+
+	if o.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Duration(o.timeout))
+		defer cancel()
+	}
+	progress := newProgress(out)
+	err := waitForSelection(ctx, berth, o.selection, progress)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("not all have ended after --timeout (%s); the containers were not cancelled", o.timeout)
+	}
+	if err != nil {
+		return err
+	}
+
+	var printErr error
+	if out.json {
+		printErr = printJSON(out, progress.endedCounts())
+	}
+	return errors.Join(printErr, progress.finish())
+}
+
+func waitForSelection(ctx context.Context, berth *client.Client, selected selection, progress *progress) error {
+	if len(selected.ids) == 0 {
+		return progress.waitFor(ctx, berth, selected.filter)
+	}
+
+	// All containers are fetched first, so that a mistyped ID fails at once and
+	// not after a long wait for the others.
+	containers, err := getContainers(ctx, berth, selected.ids)
+	progress.update(containers)
+	if err != nil {
+		return err
+	}
+
+	for _, c := range containers {
+		if c.State.Ended() {
+			continue
+		}
+		if err := progress.waitFor(ctx, berth, api.Filter{First: c.ID, Last: c.ID}); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

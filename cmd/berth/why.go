@@ -1,11 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,87 +14,143 @@ import (
 	"github.com/berth-dispatch/berth/worker"
 )
 
-func whyCommand() *cobra.Command {
-	var at time.Time
+const whyHelp = `Explain why a container is waiting, or why it waited, and what to do about it.
+
+With an ID, print that container's timeline and how long it waited for each
+reason. Without one, explain everything that is waiting in the cluster. Use --at
+to get the answer for a time in the past.` + timeHelp
+
+type whyOptions struct {
+	// at is the time to explain. The zero value means now.
+	at time.Time
+}
+
+func newWhyCommand() *cobra.Command {
+	var options whyOptions
 	command := &cobra.Command{
-		Use:     "why [ID]",
-		Short:   "Tell why a container, or the cluster, waits or waited",
-		Example: "  berth why c-12\n  berth why c-12 --at '40m ago'\n  berth why --at 09:30",
-		Args:    cobra.MaximumNArgs(1),
-		RunE: asks(func(ctx context.Context, berth *client.Client, out *output, args []string) error {
-			if len(args) == 0 {
-				why, err := berth.WhyCluster(ctx, at)
-				if err != nil {
-					return err
-				}
-				return show(out, why, func() { printClusterWhy(out, why) })
-			}
-			id, err := parseID[container.ID](args[0])
-			if err != nil {
-				return err
-			}
-			why, err := berth.Why(ctx, id, at)
-			if err != nil {
-				return err
-			}
-			return show(out, why, func() { printWhy(out, id, why) })
-		}),
+		Use:   "why [ID]",
+		Short: "Explain why work is waiting, now or in the past",
+		Long:  whyHelp,
+		Example: examples(
+			"berth why c-12",
+			"berth why c-12 --at '40m ago'",
+			"berth why --at 09:30",
+		),
+		Args: cobra.MaximumNArgs(1),
+		RunE: withClient(options.run),
 	}
-	command.Flags().Var(timeFlag(&at), "at", "answer for this moment: a timestamp, a time of day, or such as '40m ago'")
+	command.Flags().Var(timeFlag(&options.at), "at", "explain how things stood at this time (default now)")
 	return command
 }
 
-func printWhy(out *output, id container.ID, why api.Why) {
-	out.printf("%s: %s", id, why.State)
-	if wait := why.Reason; wait.Code != "" {
-		out.printf(", waiting since %s (%s): %s\nTo end the wait, %s.", clock(wait.Since), wait.Code, plain(wait.Message), why.Fix)
+func (o *whyOptions) run(ctx context.Context, berth *client.Client, out *output, args []string) error {
+	if len(args) == 0 {
+		why, err := berth.WhyCluster(ctx, o.at)
+		if err != nil {
+			return err
+		}
+		return printResult(out, why, func() { printClusterWhy(out, why) })
 	}
-	out.printf("\n\n")
-	table(out, "TIME STATE REASON FOR DETAIL", why.Timeline, func(m api.Moment) []string { return slices.Insert(momentRow(m), 1, string(m.State)) })
-	var parts []string
-	total := 0.0
-	for _, code := range slices.SortedFunc(maps.Keys(why.Waited), func(a, b container.ReasonCode) int { return cmp.Compare(why.Waited[b], why.Waited[a]) }) {
-		total, parts = total+why.Waited[code], append(parts, fmt.Sprint(lasting(why.Waited[code]), " ", code))
+
+	id, err := parseID[container.ID](args[0])
+	if err != nil {
+		return err
 	}
-	if total > 0 {
-		out.printf("\nIt waited %s: %s.\n", lasting(total), strings.Join(parts, ", "))
+	why, err := berth.Why(ctx, id, o.at)
+	if err != nil {
+		return err
 	}
+	return printResult(out, why, func() { printContainerWhy(out, id, why) })
+}
+
+func printContainerWhy(out *output, id container.ID, why api.Why) {
+	if reason := why.Reason; reason.Code != "" {
+		out.printf("%s: %s, waiting since %s (%s): %s\n",
+			id, why.State, formatTime(reason.Since), reason.Code, printable(reason.Message))
+		out.printf("To end the wait, %s.\n\n", why.Fix)
+	} else {
+		out.printf("%s: %s\n\n", id, why.State)
+	}
+
+	printTable(out, "TIME STATE REASON FOR DETAIL", why.Timeline, containerTimelineRow)
+	printTimeWaited(out, why.Waited)
+
 	if len(why.RuledOut) > 0 {
 		out.printf("\nRuled out:\n")
+		for _, ruledOut := range why.RuledOut {
+			out.printf("  %s: %s\n", printable(ruledOut.Type), printable(ruledOut.Message))
+		}
 	}
-	for _, r := range why.RuledOut {
-		out.printf("  %s: %s\n", plain(r.Type), plain(r.Message))
+}
+
+// printTimeWaited prints how long a container waited in total, and for each reason.
+func printTimeWaited(out *output, secondsByReason map[container.ReasonCode]float64) {
+	var totalSeconds float64
+	var parts []string
+	for _, code := range longestWaitFirst(secondsByReason) {
+		seconds := secondsByReason[code]
+		totalSeconds += seconds
+		parts = append(parts, fmt.Sprintf("%s %s", formatOptionalSeconds(seconds), code))
+	}
+	if totalSeconds > 0 {
+		out.printf("\nIt waited %s: %s.\n", formatSeconds(totalSeconds), strings.Join(parts, ", "))
 	}
 }
 
 func printClusterWhy(out *output, why api.ClusterWhy) {
-	out.printf("At:          %s\n", clock(why.At))
-	out.printf("Containers:  %s\n", counts(why.Containers, container.States()))
-	out.printf("Nodes:       %s\n", counts(why.Nodes, worker.States()))
+	out.printf("At:          %s\n", formatTime(why.At))
+	out.printf("Containers:  %s\n", formatCounts(why.Containers, container.States()))
+	out.printf("Nodes:       %s\n", formatCounts(why.Nodes, worker.States()))
 	printStalls(out, why.Stalls, why.At)
+
 	if len(why.Causes) == 0 {
-		out.printf("\nNothing waits.\n")
+		out.printf("\nNothing is waiting.\n")
 	}
-	for _, c := range why.Causes {
-		out.printf("\n%s\nTo end the wait, %s.\n", strings.TrimSuffix(fmt.Sprintf("%d waiting (%s): %s", c.Count, c.Code, plain(c.Message)), ": "), c.Fix)
+	for _, cause := range why.Causes {
+		out.printf("\n%d waiting (%s)", cause.Count, cause.Code)
+		if cause.Message != "" {
+			out.printf(": %s", printable(cause.Message))
+		}
+		out.printf("\nTo end the wait, %s.\n", cause.Fix)
 	}
+
 	if len(why.Timeline) > 0 {
 		out.printf("\n")
-		table(out, "TIME REASON FOR DETAIL", why.Timeline, momentRow)
+		printTable(out, "TIME REASON FOR DETAIL", why.Timeline, clusterTimelineRow)
 	}
 }
 
-func momentRow(m api.Moment) []string {
-	if m.Action != "" {
-		m.Message = m.Action + ": " + m.Message
+func containerTimelineRow(moment api.Moment) []string {
+	return []string{
+		formatTime(moment.At),
+		string(moment.State),
+		string(moment.Reason),
+		formatOptionalSeconds(moment.Seconds),
+		momentDetail(moment),
 	}
-	return []string{clock(m.At), string(m.Reason), lasting(m.Seconds), m.Message}
 }
 
-// lasting is [span], but empty for no time.
-func lasting(seconds float64) string {
+func clusterTimelineRow(moment api.Moment) []string {
+	return []string{
+		formatTime(moment.At),
+		string(moment.Reason),
+		formatOptionalSeconds(moment.Seconds),
+		momentDetail(moment),
+	}
+}
+
+// momentDetail returns a moment's message, after its action if it is a decision.
+func momentDetail(moment api.Moment) string {
+	if moment.Action == "" {
+		return moment.Message
+	}
+	return moment.Action + ": " + moment.Message
+}
+
+// formatOptionalSeconds returns "" for something that took no time.
+func formatOptionalSeconds(seconds float64) string {
 	if seconds <= 0 {
 		return ""
 	}
-	return span(seconds)
+	return formatSeconds(seconds)
 }

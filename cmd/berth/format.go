@@ -1,0 +1,87 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// printable quotes text that contains control characters. Names and messages
+// can come from other users, who must not be able to send escape sequences to
+// the reader's terminal.
+func printable(text string) string {
+	isUnprintable := func(r rune) bool { return !unicode.IsGraphic(r) }
+	if strings.ContainsFunc(text, isUnprintable) {
+		return strconv.QuoteToGraphic(text)
+	}
+	return text
+}
+
+// An identifier is the ID of a container, a group or a node.
+type identifier interface {
+	comparable
+	fmt.Stringer
+}
+
+// formatOptionalID returns "" for the zero ID, which means that there is none.
+func formatOptionalID[ID identifier](id ID) string {
+	var zero ID
+	if id == zero {
+		return ""
+	}
+	return id.String()
+}
+
+// formatTime formats t in local time, in a form that the flags --at and --since accept.
+func formatTime(t time.Time) string {
+	return t.Local().Format("2006-01-02 15:04:05.000")
+}
+
+// formatAge returns the time that has passed since t, in whole seconds.
+func formatAge(t time.Time) string {
+	return time.Since(t).Round(time.Second).String()
+}
+
+// formatSeconds formats a duration. The longer it is, the more it is rounded.
+func formatSeconds(seconds float64) string {
+	// Hours are computed from the float, because a total over many containers
+	// can overflow a time.Duration.
+	const secondsPerHour = 3600
+	if seconds >= 100*secondsPerHour {
+		return fmt.Sprintf("%.0fh", seconds/secondsPerHour)
+	}
+
+	duration := time.Duration(seconds * float64(time.Second))
+	if duration >= 10*time.Second {
+		return duration.Round(time.Second).String()
+	}
+	return duration.Round(time.Millisecond).String()
+}
+
+// plural returns a count with its noun, such as "1 node" or "3 nodes".
+func plural(count int, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
+}
+
+// noCounts is what [formatCounts] returns when every count is zero.
+const noCounts = "none"
+
+// formatCounts lists the counts that are not zero, in the given order, such as
+// "4 queued, 1 running".
+func formatCounts[Key, Name ~string](counts map[Key]int, order []Name) string {
+	var parts []string
+	for _, name := range order {
+		if count := counts[Key(name)]; count > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", count, name))
+		}
+	}
+	if len(parts) == 0 {
+		return noCounts
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// addRequestFlags defines the flags of berth run, each of which sets a field of request.
+func addRequestFlags(flags *pflag.FlagSet, request *container.Request) {
+	// These flags say what to run.
+	flags.StringVar(&request.Image, "image", "", "run the command in this container `IMAGE`")
+	flags.VarP(keyValueFlag(&request.Env), "env", "e", "set an environment variable (repeatable)")
+	flags.StringVarP(&request.Workdir, "workdir", "w", "", "run the command in this `DIR`")
+
+	// These identify the container.
+	flags.StringVar(&request.Name, "name", "", "give the container this `NAME`")
+	flags.VarP(keyValueFlag(&request.Labels), "label", "l", "add a label (repeatable)")
+	flags.StringVar(&request.Owner, "owner", "", "submit on behalf of this `OWNER` (admins only)")
+
+	// These say what it needs from a node.
+	resources := &request.Resources
+	flags.Var(positiveFlag(&resources.CPUs, "N"), "cpus", "reserve this many CPUs, such as 2 or 0.5")
+	flags.Var(positiveFlag(&resources.Memory, "SIZE"), "memory", "reserve this much memory, such as 4GiB")
+	flags.Var(textFlag(&resources.Disk, "SIZE"), "disk", "reserve this much disk space, such as 20GiB")
+	flags.IntVar(&resources.GPUs, "gpus", 0, "reserve `N` GPUs")
+	flags.StringVar((*string)(&request.Arch), "arch", "", "run only on this `ARCH`: amd64 or arm64")
+	spot := flags.VarPF(optionalBoolFlag(&request.Spot), "spot", "", "allow it to run on a spot instance")
+	spot.NoOptDefVal = "true"
+
+	// These say when it starts and when berth gives up on it.
+	flags.IntVar(&request.Priority, "priority", 0, "set the priority to `N`; a higher priority starts first")
+	flags.StringSliceVar(&request.After, "after", nil,
+		"start once the containers or groups with these `IDS` are complete")
+	flags.StringArrayVar(&request.WaitFor, "wait-for", nil,
+		"start once the file or S3 object at this `URL` exists (repeatable)")
+	flags.StringVar(&request.Gate, "gate", "",
+		"start once the gate with this `NAME`, a script in the settings, allows it")
+	flags.Var(positiveFlag(&request.Timeout, "DURATION"), "timeout", "stop it once it has run for this long")
+	flags.Var(maxAttemptsFlag(&request.MaxAttempts), "max-attempts",
+		"give up after this many attempts are lost to node failures")
+
+	// These name files.
+	flags.Var(inputFlag(&request.Inputs), "input", "copy a file or directory to PATH before it starts (repeatable)")
+	flags.Var(outputFlag(&request.Outputs), "output", "copy a file or directory to URL after it ends (repeatable)")
+	flags.StringVar(&request.EventLog, "event-log", "",
+		"append its state changes to this `FILE` on the dispatcher's machine")
+}
+
+// optionalBoolFlag leaves target nil unless the flag is given, so that the
+// dispatcher can tell "false" from "use the default".
+func optionalBoolFlag(target **bool) pflag.Value {
+	set := func(text string) error {
+		value, err := strconv.ParseBool(text)
+		if err != nil {
+			return err
+		}
+		*target = &value
+		return nil
+	}
+	return funcFlag{placeholder: "bool", set: set}
+}
+
+func maxAttemptsFlag(target *int) pflag.Value {
+	set := func(text string) error {
+		attempts, err := strconv.Atoi(text)
+		if err != nil || attempts < 1 {
+			return errors.New("write a whole number that is 1 or more")
+		}
+		*target = attempts
+		return nil
+	}
+	return funcFlag{placeholder: "N", set: set}
+}
+
+// inputFlag parses URL=PATH. It splits at the last "=", because a URL may contain one.
+func inputFlag(inputs *[]container.Input) pflag.Value {
+	set := func(text string) error {
+		i := strings.LastIndex(text, "=")
+		if i < 0 {
+			return errors.New("write URL=PATH")
+		}
+		*inputs = append(*inputs, container.Input{URL: text[:i], Path: text[i+1:]})
+		return nil
+	}
+	return funcFlag{placeholder: "URL=PATH", set: set}
+}
+
+// outputFlag parses PATH=URL. It splits at the first "=", because a URL may contain one.
+func outputFlag(outputs *[]container.Output) pflag.Value {
+	set := func(text string) error {
+		path, url, ok := strings.Cut(text, "=")
+		if !ok {
+			return errors.New("write PATH=URL")
+		}
+		*outputs = append(*outputs, container.Output{Path: path, URL: url})
+		return nil
+	}
+	return funcFlag{placeholder: "PATH=URL", set: set}
+}
