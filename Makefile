@@ -1,9 +1,9 @@
 # RACE=1 adds the race detector, which needs a C compiler.
 GO_TEST_FLAGS := -count=1 -timeout=15m $(if $(RACE),-race)
 
-# Nothing that is run here may reach a cloud.
+# No test may reach a real cloud. This stops the AWS SDK from asking EC2's metadata service for credentials.
 export AWS_EC2_METADATA_DISABLED := true
-# Property tests are seeded. Give another seed to look further.
+# Property tests use a fixed seed, so that a failure can be repeated. Set another to try new cases.
 export RAPID_SEED ?= 1
 
 .PHONY: build demo test test-engines test-postgres compat chaos seeds soak bench fuzz dist lint clean
@@ -14,23 +14,30 @@ build:
 demo: build
 	bin/berth demo
 
-# A simulation runs on one goroutine, so the race detector would only slow it.
+# A simulation runs on one goroutine, so the race detector would find nothing and only slow it down.
 SIMULATIONS := ./dispatcher/internal/sim ./dispatcher/replay
 CONCURRENT = $(filter-out $(shell go list $(SIMULATIONS)),$(shell go list ./...))
 
-# A test that lacks a real part adds a line to the file that BERTH_TEST_SKIPS names.
+# Runs all but the long tests. A test is skipped if a program that it needs, such as PostgreSQL, is not
+# installed. It then adds a line to the file that BERTH_TEST_SKIPS names, which is printed at the end.
 test:
 	@skips=$$(mktemp); \
 	BERTH_TEST_SKIPS=$$skips go test $(GO_TEST_FLAGS) $(CONCURRENT); status=$$?; \
 	BERTH_TEST_SKIPS=$$skips go test $(GO_TEST_FLAGS) -race=false $(SIMULATIONS) || status=$$?; \
-	if [ -s $$skips ]; then echo; echo "Skipped for want of a real part:"; sort $$skips | sed 's/^/  /'; fi; \
-	rm -f $$skips; exit $$status
+	if [ -s $$skips ]; then \
+		echo; \
+		echo "Skipped because something is not installed:"; \
+		sort $$skips | sed 's/^/  /'; \
+	fi; \
+	rm -f $$skips; \
+	exit $$status
 
-# docs/engines.md says what this needs on PATH. With CI set, a missing engine is a failure.
+# Runs real workflow engines against berth. docs/engines.md says what must be on PATH.
+# CI=true makes a missing engine fail its test, instead of skipping it.
 test-engines:
 	CI=true go test $(GO_TEST_FLAGS) -v -run='^Test(Sprocket|Cromwell|Snakemake)$$' ./cmd/berth -engines
 
-# The end-to-end tests, with PostgreSQL for every dispatcher whose test names no database. RUN picks some of them.
+# Runs the end-to-end tests with PostgreSQL as the default database. RUN=PATTERN selects some of them.
 test-postgres:
 	BERTH_TEST_DATABASE=postgres go test $(GO_TEST_FLAGS) -run='$(RUN)' ./cmd/berth
 
@@ -38,32 +45,37 @@ test-postgres:
 compat:
 	go test -count=1 -timeout=15m -run='$(RUN)' ./cmd/compat -releases
 
-# Each run takes a new seed, and prints it. SEED gives one again.
+# Injects random faults into real dispatchers and agents. Each run prints its seed, and SEED=N repeats that run.
 chaos:
-	CI=true go test $(GO_TEST_FLAGS) -timeout=1h -v -run='^TestChaos$$' ./cmd/berth -chaos.containers=10000 -chaos.repeats=5 -chaos.seed=$(or $(SEED),0)
+	CI=true go test $(GO_TEST_FLAGS) -timeout=1h -v -run='^TestChaos$$' ./cmd/berth \
+		-chaos.containers=10000 -chaos.repeats=5 -chaos.seed=$(or $(SEED),0)
 
+# Simulates random faults on virtual time, with 300 fixed seeds.
 seeds:
 	go test -count=1 -run='^TestSoak$$' ./dispatcher/internal/sim -seeds=300
 
+# Runs the same simulation for ten minutes.
 soak:
 	go test -run='^TestSoak$$' -timeout=20m -v ./dispatcher/internal/sim -soak=10m
 
-# The folder of public traces that docs/simulation.md names. A benchmark whose trace is not there is skipped.
+# The directory of the public traces that docs/simulation.md lists. A benchmark whose trace is missing is skipped.
 BERTH_TRACES ?= $(CURDIR)/../shared/data
 
-# DATABASE=postgres puts the dispatchers on PostgreSQL.
+# DATABASE=postgres runs the end-to-end benchmarks on PostgreSQL instead of SQLite.
 bench: export BERTH_TEST_DATABASE = $(DATABASE)
 bench:
 	go test -run='^$$' -bench=SubmitToRunning -benchtime=2000x ./cmd/berth
-	go test -run='^$$' -bench='Bulk|SingleSubmits|Release|NoOps|Million|TES|LargeFile|Failover' -benchtime=1x -timeout=30m ./cmd/berth
-	go test -run='^$$' -bench=. -benchtime=20x ./dispatcher/internal/step
+	go test -run='^$$' -bench='Bulk|SingleSubmits|Release|NoOps|Million|TES|LargeFile|Failover' \
+		-benchtime=1x -timeout=30m ./cmd/berth
+	go test -run='^$$' -bench=. -benchtime=20x ./dispatcher/internal/core
 	go test -run='^$$' -bench=LongStall -benchtime=1x ./dispatcher/internal/sim
 	BERTH_TRACES=$(BERTH_TRACES) go test -run='^$$' -bench=. -benchtime=1x -v ./dispatcher/replay
 
-# make test runs only the seeds of these. An input that fails is saved under testdata/fuzz, and becomes one.
 FUZZ_TIME ?= 5s
 FUZZ_PACKAGES ?= $(sort $(dir $(shell grep -rl --include='*_test.go' '^func Fuzz' .)))
 
+# Runs each fuzz test for FUZZ_TIME. An input that fails is saved under testdata/fuzz,
+# where make test finds it from then on.
 fuzz:
 	@set -e; for package in $(FUZZ_PACKAGES); do \
 		for name in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9]*\).*/\1/p' $$package/*_test.go); do \
@@ -76,10 +88,13 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 darwin/amd64
 SHA256SUM ?= $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
+# Builds a release archive for each platform, with the manual and the deployment files.
 dist:
 	rm -rf dist
 	@set -e; for platform in $(PLATFORMS); do \
-		os=$${platform%/*}; arch=$${platform#*/}; name=berth-$(VERSION)-$$os-$$arch; \
+		os=$${platform%/*}; \
+		arch=$${platform#*/}; \
+		name=berth-$(VERSION)-$$os-$$arch; \
 		echo "dist/$$name.tar.gz"; \
 		mkdir -p dist/$$name/config; \
 		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -o dist/$$name/berth \
