@@ -66,7 +66,7 @@ func (w *OutputWriter) Write(piece Output) error {
 		notes += fmt.Sprintf(truncatedNote, piece.Offset-w.Offset)
 	}
 	if notes != "" {
-		if _, err := io.WriteString(w.Notes, notes); err != nil {
+		if _, err := w.Notes.Write([]byte(notes)); err != nil {
 			return err
 		}
 	}

@@ -92,7 +92,7 @@ func tokenize(text string) (token.Tokens, error) {
 
 // checkNesting refuses deep nesting of the kinds that cost only a byte or two for each
 // level: brackets, and indicators that follow each other on one line, as in "- - - x".
-// Nesting by indentation needs so much text that maxYAMLBytes limits it. The check is
+// Nesting by indentation takes a lot of text, so maxYAMLBytes limits it. The check is
 // generous, and treeBuilder applies the exact limit afterwards.
 func checkNesting(tokens token.Tokens) error {
 	// Each level can have an anchor and a tag as well as its own indicator.
@@ -135,9 +135,15 @@ func explainYAMLError(err error) *Error {
 
 	at := syntaxErr.GetToken()
 	cause := syntaxErr.GetMessage()
-	// An invalid token ends with the character that the lexer could not accept.
-	if at.Type == token.InvalidType && strings.HasSuffix(at.Origin, "\t") {
+	if isTabInIndentation(at) {
 		cause = "it is indented with a tab; use spaces"
 	}
 	return errorAt(at.Position.Line, "", "this is not valid YAML: %s", cause)
+}
+
+// isTabInIndentation reports whether the lexer stopped at a tab in the indentation of a line. Its own
+// message for that common mistake is obscure. An invalid token's Origin is the text up to that point.
+func isTabInIndentation(t *token.Token) bool {
+	lastLine := t.Origin[strings.LastIndex(t.Origin, "\n")+1:]
+	return t.Type == token.InvalidType && strings.TrimLeft(lastLine, " ") == "\t"
 }
