@@ -94,8 +94,15 @@ func (s *nodeSet) bestFit(c *class) *node {
 	}
 	var best *node
 	for _, n := range s.nodes {
-		tighter := best == nil || compareFreeRoom(n, best) < 0
-		if tighter && n.hasRoomFor(c) && !slices.Contains(c.tooExpensive, n) {
+		// This loop is most of the cost of placement. In a busy pool, most nodes
+		// are short of CPUs, and that is much quicker to test than the whole fit.
+		if n.free.CPUs < c.Needs.CPUs {
+			continue
+		}
+		if best != nil && compareFreeRoom(n, best) >= 0 {
+			continue
+		}
+		if n.hasRoomFor(c) && !slices.Contains(c.tooExpensive, n) {
 			best = n
 		}
 	}

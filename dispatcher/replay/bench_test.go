@@ -10,7 +10,7 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/replay"
 )
 
-// traces returns the public traces that match, and skips if there is none.
+// traces returns the paths of the public traces that match a pattern. It skips the benchmark if there are none.
 func traces(b *testing.B, pattern string) []string {
 	folder := os.Getenv("BERTH_TRACES")
 	paths, _ := filepath.Glob(filepath.Join(folder, pattern))
@@ -21,9 +21,9 @@ func traces(b *testing.B, pattern string) []string {
 }
 
 func replayTrace(b *testing.B, path, settings string) *replay.Report {
-	s, err := replay.ReadTrace(strings.NewReader(read(b, path)))
+	s, err := replay.ReadTrace(strings.NewReader(readFile(b, path)))
 	must(b, err)
-	r := run(b, on(b, s, read(b, "../../docs/examples/"+settings)))
+	r := run(b, withSettings(b, s, readFile(b, "../../docs/examples/"+settings)))
 	within(b, "completed", r.Completed, r.Containers, r.Containers)
 	b.ReportMetric(r.Makespan/r.MakespanBound, "makespan/bound")
 	b.ReportMetric(r.Cost/r.CostBound, "cost/bound")

@@ -1,49 +1,80 @@
 package replay
 
+// This file works out a makespan and a cost that no dispatcher could beat for
+// the containers that completed. They show how much room for improvement a run has.
+
 import (
 	"math"
 	"time"
 
+	"github.com/berth-dispatch/berth/internal/fit"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// soonestEnd is the critical path to the end of a job whose parents have ended.
-// On a cold pool, no path begins before one boot.
-func (r *run) soonestEnd(j *job) time.Duration {
+// earliestPossibleEnd returns when a container of a job would have completed if
+// it and all its ancestors had started as soon as they were allowed to. That is
+// the critical path. The job's parents must already have their own earliestEnd.
+func (r *run) earliestPossibleEnd(j *job) time.Duration {
 	start := max(j.at, j.releaseAt)
 	if len(r.pool) == 0 {
+		// With no nodes at the start, nothing can run until one has booted.
 		start = max(start, time.Duration(r.cloud.BootTime))
 	}
 	for _, parent := range j.parents() {
-		start = max(start, r.work.progress[parent].soonest)
+		start = max(start, r.work.progress[parent].earliestEnd)
 	}
 	return start + j.runtime
 }
 
-// lowerBounds returns a makespan and a cost that no dispatcher could beat for the containers that completed.
-// The cost buys their resource-seconds at the best price, for the resource that comes dearest.
-func (r *run) lowerBounds() (makespan time.Duration, cost float64) {
-	var cpus, memory, gpus float64
-	for i := range r.jobs {
+// makespanLowerBound returns the end of the longest critical path.
+func (r *run) makespanLowerBound() time.Duration {
+	var bound time.Duration
+	for i := range r.work.progress {
 		if p := &r.work.progress[i]; p.completed > 0 {
-			hours := r.jobs[i].runtime.Hours() * float64(p.completed)
-			makespan = max(makespan, p.soonest)
-			cpus += hours * r.bestPrice(p.needs, func(of container.Resources) float64 { return float64(of.CPUs) })
-			memory += hours * r.bestPrice(p.needs, func(of container.Resources) float64 { return float64(of.Memory) })
-			gpus += hours * r.bestPrice(p.needs, func(of container.Resources) float64 { return float64(of.GPUs) })
+			bound = max(bound, p.earliestEnd)
 		}
 	}
-	return makespan, max(cpus, memory, gpus)
+	return bound
 }
 
-// bestPrice returns the least that an hour of what needs takes of one resource costs, on any offering that holds it.
-func (r *run) bestPrice(needs container.Needs, amount func(container.Resources) float64) float64 {
-	needs.Disk = 0 // a volume can be raised
-	best := math.Inf(1)
-	for i := range r.offerings {
-		if o := &r.offerings[i]; o.Suits(needs) && o.Size.Holds(needs.Resources) {
-			best = min(best, o.Price*amount(needs.Resources)/max(1, amount(o.Size)))
+// A resource picks one amount out of a [container.Resources].
+type resource func(container.Resources) float64
+
+// costLowerBound returns what the work would cost with no waste at all. Each
+// resource alone gives a valid bound, so the highest of them is used.
+func (r *run) costLowerBound() float64 {
+	return max(
+		r.lowestCostOf(func(of container.Resources) float64 { return float64(of.CPUs) }),
+		r.lowestCostOf(func(of container.Resources) float64 { return float64(of.Memory) }),
+		r.lowestCostOf(func(of container.Resources) float64 { return float64(of.GPUs) }),
+	)
+}
+
+// lowestCostOf returns what the completed containers would cost if each paid
+// only for its share of one resource, only while it ran, and at the best price.
+func (r *run) lowestCostOf(amount resource) float64 {
+	cost := 0.0
+	for i := range r.jobs {
+		p := &r.work.progress[i]
+		if p.completed > 0 {
+			hours := r.jobs[i].runtime.Hours() * float64(p.completed)
+			cost += hours * r.lowestHourlyPrice(p.needs, amount)
 		}
 	}
-	return best
+	return cost
+}
+
+// lowestHourlyPrice returns the lowest price of a container's share of one resource, on any offering that it fits.
+func (r *run) lowestHourlyPrice(needs container.Needs, amount resource) float64 {
+	needs.Disk = 0 // An offering's volume can be made larger, so disk rules nothing out.
+
+	lowest := math.Inf(1)
+	for i := range r.offerings {
+		o := &r.offerings[i]
+		node := fit.Node{Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: o.Size}
+		if fit.Check(&needs, &node) == fit.None {
+			lowest = min(lowest, o.Price*amount(needs.Resources)/max(1, amount(o.Size)))
+		}
+	}
+	return lowest
 }

@@ -8,191 +8,147 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
-	"github.com/berth-dispatch/berth/cloud/fake"
-	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/document"
 )
 
-const (
-	spotNotice = 2 * time.Minute
-	never      = 100 * time.Duration(longest)
-)
-
-// A fault is something that goes wrong, from a moment and for a while.
+// A fault is something that a scenario makes go wrong. inject.go carries it out.
 type fault struct {
-	Kind   faultKind          `json:"kind" form:"keyword"`
-	At     container.Duration `json:"at"`
-	For    container.Duration `json:"for" check:"positive"` // 0: for good
-	Chance *float64           `json:"chance"`               // that it strikes each call or node; nil: 1
-	Op     cloud.Op           `json:"op" form:"keyword"`    // empty: launch
-	Type   string             `json:"type"`                 // empty: any
-	Spot   *bool              `json:"spot"`                 // nil: either market
-	Count  int                `json:"count" check:"positive"`
-	Quota  container.CPUs     `json:"quota"`
+	Kind faultKind `json:"kind" form:"keyword"`
+
+	// The fault begins at At and lasts For. If For is zero, it never ends.
+	At  container.Duration `json:"at"`
+	For container.Duration `json:"for" check:"positive"`
+
+	// Chance is the probability that the fault hits each call or node. Nil means 1.
+	Chance *float64 `json:"chance"`
+
+	// Op is the kind of cloud call that the fault hits. Empty means launches.
+	Op cloud.Op `json:"op" form:"keyword"`
+
+	// Type and Spot, if they are set, limit the fault to one instance type and to one market.
+	Type string `json:"type"`
+	Spot *bool  `json:"spot"`
+
+	// Count is how many running nodes the fault hits. Zero means all.
+	Count int `json:"count" check:"positive"`
+
+	// Quota is the new quota, for a quota fault. Zero means no limit.
+	Quota container.CPUs `json:"quota"`
 }
 
 type faultKind string
 
 const (
-	// These strike calls.
-	cloudError faultKind = "cloud_error"
-	throttled  faultKind = "throttled"
-	soldOut    faultKind = "sold_out"
-	lostReply  faultKind = "lost_reply"
-	// These strike the nodes that are launched meanwhile.
-	bootFailure faultKind = "boot_failure"
-	brokenNode  faultKind = "broken_node"
-	// These happen at one moment.
-	nodeLoss       faultKind = "node_loss"
-	reclaim        faultKind = "spot_notice"
-	cutOff         faultKind = "cut_off"
-	newQuota       faultKind = "quota"
-	dispatcherDown faultKind = "dispatcher_down"
+	// These hit the cloud calls that are made while the fault lasts.
+	faultCloudError faultKind = "cloud_error"
+	faultThrottled  faultKind = "throttled"
+	faultSoldOut    faultKind = "sold_out"
+	faultLostReply  faultKind = "lost_reply"
+
+	// These hit the nodes that are launched while the fault lasts.
+	faultBootFailure faultKind = "boot_failure"
+	faultBrokenNode  faultKind = "broken_node"
+
+	// These hit the nodes that are running when the fault begins.
+	faultNodeLoss   faultKind = "node_loss"
+	faultSpotNotice faultKind = "spot_notice"
+	faultCutOff     faultKind = "cut_off"
+
+	// These affect the whole cluster.
+	faultQuota          faultKind = "quota"
+	faultDispatcherDown faultKind = "dispatcher_down"
 )
 
-func (f *fault) check() *document.Error {
-	kinds := []faultKind{cloudError, throttled, soldOut, lostReply, bootFailure, brokenNode, nodeLoss, reclaim, cutOff, newQuota, dispatcherDown}
-	return cmp.Or(
-		require(slices.Contains(kinds, f.Kind), "kind", fmt.Sprintf("%q is not known; write one of %v", f.Kind, kinds)),
-		require(slices.Contains(operations(), f.op()), "op", fmt.Sprintf("%q is not known; write one of %v", f.Op, operations())),
-		require(f.Chance == nil || *f.Chance >= 0 && *f.Chance <= 1, "chance", "must be from 0 to 1"),
-		require(f.For > 0 || f.Kind != cutOff && f.Kind != dispatcherDown, "for", "required; say how long it lasts, such as 5m"),
-		notTooLong("at", f.At), notTooLong("for", f.For), f.checkFields(),
-	)
+func faultKinds() []faultKind {
+	return []faultKind{
+		faultCloudError, faultThrottled, faultSoldOut, faultLostReply,
+		faultBootFailure, faultBrokenNode,
+		faultNodeLoss, faultSpotNotice, faultCutOff,
+		faultQuota, faultDispatcherDown,
+	}
 }
 
-// checkFields refuses a field that would have no effect on a fault of this kind.
-func (f *fault) checkFields() *document.Error {
-	atOneMoment, onCalls := f.Kind == nodeLoss || f.Kind == reclaim || f.Kind == cutOff, f.reply() != nil
-	onAll := f.Kind == newQuota || f.Kind == dispatcherDown
-	onOfferings, needless := !onAll && f.op() == cloud.OpLaunch, fmt.Sprintf("means nothing for this %s fault; remove it", f.Kind)
-	return cmp.Or(
-		require(f.Op == "" || onCalls, "op", needless),
-		require(f.Count == 0 || atOneMoment, "count", needless),
-		require(f.Quota == 0 || f.Kind == newQuota, "quota", needless),
-		require(f.For == 0 || f.Kind != nodeLoss, "for", needless),
-		require(f.Chance == nil || !onAll, "chance", needless),
-		require(f.Type == "" || onOfferings, "type", needless),
-		require(f.Spot == nil || onOfferings, "spot", needless),
-	)
-}
-
+// operations returns the cloud calls that a simulation makes.
 func operations() []cloud.Op { return []cloud.Op{cloud.OpLaunch, cloud.OpTerminate, cloud.OpList} }
 
 func (f *fault) op() cloud.Op { return cmp.Or(f.Op, cloud.OpLaunch) }
 
-func (f *fault) lasts(at time.Duration) bool {
-	return at >= time.Duration(f.At) && (f.For == 0 || at < time.Duration(f.At+f.For))
+func (f *fault) check() *document.Error {
+	if !slices.Contains(faultKinds(), f.Kind) {
+		return document.Errorf("kind", "%q is not known; write one of %v", f.Kind, faultKinds())
+	}
+	if !slices.Contains(operations(), f.op()) {
+		return document.Errorf("op", "%q is not known; write one of %v", f.Op, operations())
+	}
+
+	mustEnd := f.Kind == faultCutOff || f.Kind == faultDispatcherDown
+	return cmp.Or(
+		require(f.Chance == nil || (*f.Chance >= 0 && *f.Chance <= 1), "chance", "must be from 0 to 1"),
+		require(f.For > 0 || !mustEnd, "for", "required; say how long it lasts, such as 5m"),
+		checkDuration("at", f.At),
+		checkDuration("for", f.For),
+		f.checkUnusedFields(),
+	)
 }
 
-// reply returns what a call that the fault strikes gets; nil if it strikes no calls.
-func (f *fault) reply() error {
+// checkUnusedFields refuses a field that would have no effect on a fault of this kind.
+func (f *fault) checkUnusedFields() *document.Error {
+	hitsCalls := f.callError() != nil
+	hitsRunningNodes := f.Kind == faultNodeLoss || f.Kind == faultSpotNotice || f.Kind == faultCutOff
+	hitsWholeCluster := f.Kind == faultQuota || f.Kind == faultDispatcherDown
+	hasOffering := !hitsWholeCluster && f.op() == cloud.OpLaunch
+
+	unused := fmt.Sprintf("means nothing for this %s fault; remove it", f.Kind)
+	return cmp.Or(
+		require(f.Op == "" || hitsCalls, "op", unused),
+		require(f.Count == 0 || hitsRunningNodes, "count", unused),
+		require(f.Quota == 0 || f.Kind == faultQuota, "quota", unused),
+		require(f.For == 0 || f.Kind != faultNodeLoss, "for", unused),
+		require(f.Chance == nil || !hitsWholeCluster, "chance", unused),
+		require(f.Type == "" || hasOffering, "type", unused),
+		require(f.Spot == nil || hasOffering, "spot", unused),
+	)
+}
+
+// isActiveAt reports whether the fault has begun and not yet ended at time t.
+func (f *fault) isActiveAt(t time.Duration) bool {
+	begun := t >= time.Duration(f.At)
+	ended := f.For != 0 && t >= time.Duration(f.At+f.For)
+	return begun && !ended
+}
+
+// appliesTo reports whether an offering is of the type and the market that the fault is limited to.
+func (f *fault) appliesTo(o *cloud.Offering) bool {
+	return (f.Type == "" || f.Type == o.Type) && (f.Spot == nil || *f.Spot == o.Spot)
+}
+
+// callError returns the error for a cloud call that the fault hits, or nil if this kind does not hit calls.
+func (f *fault) callError() error {
 	switch f.Kind {
-	case cloudError:
-		return &cloud.Error{Class: cloud.Misconfigured, Scope: f.scope(), Code: "SimulatedError", Message: "the scenario makes this call fail"}
-	case throttled:
+	case faultCloudError:
+		scope := cloud.ScopeAll
+		if f.Type != "" || f.Spot != nil {
+			scope = cloud.ScopeOffering
+		}
+		return &cloud.Error{
+			Class:   cloud.Misconfigured,
+			Scope:   scope,
+			Code:    "SimulatedError",
+			Message: "the scenario makes this call fail",
+		}
+	case faultThrottled:
 		return &cloud.Error{Class: cloud.Throttled, Code: "RequestLimitExceeded", Message: "too many requests"}
-	case soldOut:
-		return &cloud.Error{Class: cloud.NoCapacity, Scope: cloud.ScopeStock, Code: "InsufficientInstanceCapacity", Message: "there are none to be had"}
-	case lostReply:
+	case faultSoldOut:
+		return &cloud.Error{
+			Class:   cloud.NoCapacity,
+			Scope:   cloud.ScopeTypeInZoneAndMarket,
+			Code:    "InsufficientInstanceCapacity",
+			Message: "the scenario makes this type sold out",
+		}
+	case faultLostReply:
 		return context.DeadlineExceeded
 	default:
 		return nil
 	}
-}
-
-func (f *fault) scope() cloud.Scope {
-	if f.Type != "" || f.Spot != nil {
-		return cloud.ScopeOffering
-	}
-	return cloud.ScopeAll
-}
-
-// strikes draws whether a fault strikes one call or node of an offering.
-func (r *run) strikes(f *fault, o *cloud.Offering) bool {
-	return (f.Type == "" || f.Type == o.Type) && (f.Spot == nil || *f.Spot == o.Spot) && (f.Chance == nil || r.random.Float64() < *f.Chance)
-}
-
-func (r *run) refusal(call fake.Call) error {
-	for i := range r.faults {
-		f := &r.faults[i]
-		if err := f.reply(); err != nil && f.op() == call.Op && f.lasts(call.At.Sub(sim.Epoch())) && r.strikes(f, &call.Offering) {
-			return err
-		}
-	}
-	return nil
-}
-
-// bootTime is asked once for each machine, and so also settles whether it is broken.
-func (r *run) bootTime(m fake.Machine) time.Duration {
-	struck := func(kind faultKind) bool {
-		return slices.ContainsFunc(r.faults, func(f fault) bool {
-			return f.Kind == kind && f.lasts(m.Launched.Sub(sim.Epoch())) && r.strikes(&f, &m.Request.Offering)
-		})
-	}
-	if struck(bootFailure) {
-		return never
-	}
-	r.broken[m.ID] = struck(brokenNode)
-	return time.Duration(r.cloud.BootTime) + time.Duration(r.random.Int64N(int64(r.cloud.BootJitter)+1))
-}
-
-// befall carries out a fault that happens at one moment.
-func (r *run) befall(f *fault) {
-	w, lasting := r.world, time.Duration(f.For)
-	switch f.Kind {
-	case nodeLoss:
-		r.pick(f, w.Kill)
-	case reclaim:
-		onSpot := *f
-		onSpot.Spot = new(true)
-		r.pick(&onSpot, func(id string) { w.Reclaim(id, cmp.Or(lasting, spotNotice)) })
-	case cutOff:
-		r.pick(f, func(id string) { w.CutOff(id, lasting) })
-	case newQuota:
-		if r.setQuota(); lasting > 0 {
-			r.at(r.now()+lasting, r.setQuota)
-		}
-	case dispatcherDown:
-		r.crash(lasting)
-	default:
-	}
-}
-
-// setQuota puts in force the quota of the latest fault that lasts, or else the cloud's own.
-func (r *run) setQuota() {
-	quota, latest := r.cloud.Quota, container.Duration(0)
-	for _, f := range r.faults {
-		if f.Kind == newQuota && f.lasts(r.now()) && f.At >= latest {
-			quota, latest = f.Quota, f.At
-		}
-	}
-	r.world.Cloud.SetQuota(quota)
-}
-
-// pick visits the living machines that a fault strikes: as many as its count, or else all.
-func (r *run) pick(f *fault, visit func(id string)) {
-	struck := slices.DeleteFunc(r.world.Cloud.Machines(), func(m fake.Machine) bool { return !m.Ends.IsZero() || !r.strikes(f, &m.Request.Offering) })
-	r.random.Shuffle(len(struck), func(i, j int) { struck[i], struck[j] = struck[j], struck[i] })
-	for _, m := range struck[:min(len(struck), cmp.Or(f.Count, len(struck)))] {
-		visit(m.ID)
-	}
-}
-
-// crash ends the dispatcher for a while. Clients keep trying, and so what they ask meanwhile happens when it is back.
-func (r *run) crash(lasting time.Duration) {
-	r.world.Crash()
-	r.outages++
-	r.waits.noteOutage(r.now())
-	r.at(r.now()+lasting, func() {
-		if r.outages--; r.outages > 0 {
-			return
-		}
-		r.world.Start()
-		for _, ask := range r.deferred {
-			ask()
-		}
-		r.deferred = nil
-	})
 }

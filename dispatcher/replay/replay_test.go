@@ -18,9 +18,11 @@ import (
 )
 
 const (
-	types    = "instance_types: [{name: c4, cpus: 4, memory: 16GiB, price: 0.2, spot_price: 0.1}]"
-	settings = "settings: {" + types + "}\n"
-	atOnce   = 0.01 // seconds
+	instanceTypes = "instance_types: [{name: c4, cpus: 4, memory: 16GiB, price: 0.2, spot_price: 0.1}]"
+	settings      = "settings: {" + instanceTypes + "}\n"
+
+	// promptSeconds is the longest wait that counts as starting at once.
+	promptSeconds = 0.01
 )
 
 func must(t testing.TB, err error) {
@@ -30,14 +32,15 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func within[T int | float64](t testing.TB, what string, got, least, most T) {
+// within checks that got lies between low and high, inclusive.
+func within[T int | float64](t testing.TB, what string, got, low, high T) {
 	t.Helper()
-	if got < least || got > most {
-		t.Errorf("%s: got %v, want from %v to %v", what, got, least, most)
+	if got < low || got > high {
+		t.Errorf("%s: got %v, want from %v to %v", what, got, low, high)
 	}
 }
 
-func read(t testing.TB, path string) string {
+func readFile(t testing.TB, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
 	must(t, err)
@@ -51,7 +54,7 @@ func parse(t *testing.T, text string) *replay.Scenario {
 	return s
 }
 
-func on(t testing.TB, s *replay.Scenario, settings string) *replay.Scenario {
+func withSettings(t testing.TB, s *replay.Scenario, settings string) *replay.Scenario {
 	t.Helper()
 	c, err := config.Parse([]byte(settings))
 	must(t, err)
@@ -59,7 +62,7 @@ func on(t testing.TB, s *replay.Scenario, settings string) *replay.Scenario {
 	return s
 }
 
-// run checks what holds of every report.
+// run runs a scenario, and checks what must be true of every report.
 func run(t testing.TB, s *replay.Scenario) *replay.Report {
 	t.Helper()
 	r, err := s.Run(t.Context(), 1)
@@ -74,45 +77,49 @@ func run(t testing.TB, s *replay.Scenario) *replay.Report {
 	return r
 }
 
-func incident(t *testing.T, name string) *replay.Report {
-	r := run(t, parse(t, read(t, "../../docs/examples/scenarios/"+name+".yaml")))
+// runExample runs one of the example scenarios in the docs. Each describes an
+// incident with another scheduler, and its file says what went wrong there.
+func runExample(t *testing.T, name string) *replay.Report {
+	t.Helper()
+	r := run(t, parse(t, readFile(t, "../../docs/examples/scenarios/"+name+".yaml")))
 	within(t, "unfinished", r.Unfinished, 0, 0)
 	return r
 }
 
-func TestDeadZone(t *testing.T) {
-	r := incident(t, "dead-zone")
+func TestDeadZoneExampleUsesTheIdleNodes(t *testing.T) {
+	r := runExample(t, "dead-zone")
 	within(t, "launch calls", r.CloudCalls[cloud.OpLaunch], 0, 0)
 	within(t, "completed", r.Named["smaller"].Completed, 100, 100)
-	within(t, "the longest wait", r.Named["smaller"].MaxWait, 0, atOnce)
+	within(t, "the longest wait", r.Named["smaller"].MaxWait, 0, promptSeconds)
 }
 
-func TestSlowRelease(t *testing.T) {
-	r := incident(t, "slow-release")
+func TestSlowReleaseExampleStartsWorkAsSoonAsItIsFree(t *testing.T) {
+	r := runExample(t, "slow-release")
 	for name, freed := range map[string]float64{"render": 120, "composite": 420, "by-hand": 600} {
-		within(t, "the last start of "+name, r.Named[name].LastStart, freed, freed+2*atOnce)
+		within(t, "the last start of "+name, r.Named[name].LastStart, freed, freed+2*promptSeconds)
 	}
 }
 
-func TestAnFsyncAJob(t *testing.T) {
-	r := incident(t, "fsync-a-job")
+func TestFsyncAJobExampleTakesOneCommitForEachRequest(t *testing.T) {
+	r := runExample(t, "fsync-a-job")
 	within(t, "cancelled", r.Cancelled, 2500, 2500)
 	within(t, "commits", r.Commits, 3, 3) // the dispatcher's start, the submission and the removal
 	within(t, "the wait for max_nodes", r.Waits.ByReason[container.MaxNodes], 2500*60, 2500*60)
 }
 
-func TestSlowLog(t *testing.T) {
-	r := incident(t, "slow-log")
+func TestSlowLogExampleDelaysNoWork(t *testing.T) {
+	r := runExample(t, "slow-log")
 	within(t, "completed", r.Completed, 198, 198)
-	within(t, "the longest wait", r.Waits.Max, 0, atOnce)
+	within(t, "the longest wait", r.Waits.Max, 0, promptSeconds)
 }
 
-func TestLostInTheCrowd(t *testing.T) {
+func TestLostInTheCrowdExampleGivesANewOwnerTheNextSlot(t *testing.T) {
 	const nextFreeSlot = 21 * 60
-	within(t, "the newcomer's start", incident(t, "lost-in-the-crowd").Named["newcomer"].LastStart, nextFreeSlot, nextFreeSlot+1)
+	r := runExample(t, "lost-in-the-crowd")
+	within(t, "the newcomer's start", r.Named["newcomer"].LastStart, nextFreeSlot, nextFreeSlot+1)
 }
 
-const stormy = settings + `
+const everyFault = settings + `
 cloud: {boot_jitter: 20s, quota: 40, rate_limits: {launch: {rate: 0.1, burst: 1}}}
 pool: [{type: c4, count: 2}]
 workload:
@@ -134,14 +141,19 @@ faults:
 `
 
 func TestFaultsAreSurvivedAndRepeatable(t *testing.T) {
-	s := parse(t, stormy)
+	s := parse(t, everyFault)
 	r := run(t, s)
 	within(t, "completed", r.Completed, 161, 161)
-	for _, code := range []container.ReasonCode{container.CloudCapacity, container.DispatcherDown, container.Dependency} {
+	codes := []container.ReasonCode{container.CloudCapacity, container.DispatcherDown, container.Dependency}
+	for _, code := range codes {
 		within(t, "the wait for "+string(code), r.Waits.ByReason[code], 1, math.Inf(1))
 	}
-	first, _ := json.Marshal(r)
-	if second, _ := json.Marshal(run(t, s)); !bytes.Equal(first, second) {
+
+	first, err := json.Marshal(r)
+	must(t, err)
+	second, err := json.Marshal(run(t, s))
+	must(t, err)
+	if !bytes.Equal(first, second) {
 		t.Errorf("one seed gave two reports:\n%s\n%s", first, second)
 	}
 }
@@ -155,7 +167,7 @@ func TestARunThatCannotFinishSaysWhy(t *testing.T) {
 	}
 }
 
-func TestAQuotaThatPassesAndNodesThatWillNotEnd(t *testing.T) {
+func TestATemporaryQuotaAndNodesThatCannotBeTerminated(t *testing.T) {
 	r := run(t, parse(t, `settings: {instance_types: [{name: g5.xlarge, cpus: 4, memory: 16GiB, price: 1}]}
 workload: [{count: 100, runtime: 10m}]
 faults: [{kind: quota, quota: 4, for: 2m}, {kind: cloud_error, op: terminate}]`))
@@ -168,35 +180,52 @@ faults: [{kind: quota, quota: 4, for: 2m}, {kind: cloud_error, op: terminate}]`)
 }
 
 func TestBadScenarios(t *testing.T) {
-	for text, want := range map[string]string{
-		"":                                    "one YAML document",
-		settings:                              "workload: required",
-		settings + "workload: [{runtim: 1m}]": `line 2: workload[0].runtim: unknown field; did you mean "runtime"?`,
-		settings + "workload: [{count: 2}]":   "line 2: workload[0].runtime: required",
-		settings + "workload: [{runtime: 1m, after: [x]}]":                                          `workload[0].after[0]: "x" is not the name`,
-		settings + "workload: [{runtime: 1m, resources: {cpus: 9}}]":                                "line 2: workload[0]: resources.cpus: 9 is more than any",
-		settings + "workload: [{runtime: 1m}]\nfaults: [{kind: x}]":                                 `line 3: faults[0].kind: "x" is not known`,
-		settings + "workload: [{runtime: 1m}]\nfaults: [{kind: cloud_error, count: 2}]":             "faults[0].count: means nothing",
-		settings + "workload: [{runtime: 1m}]\nfaults: [{kind: quota, quota: 4, spot: true}]":       "faults[0].spot: means nothing",
-		settings + "workload: [{runtime: 1m}]\ncloud: {boot_time: 10m}":                             "no node could ever join",
-		settings + "workload: [{runtime: 1m}]\npool: [{type: large}]":                               `line 3: pool[0].type: "large" is not one of`,
-		"settings: {cloud: {driver: ec2, ec2: {image_id: a}}, instance_types: [{name: m6i.large}]}": "settings.instance_types[0]: a simulation asks AWS nothing",
+	const valid = settings + "workload: [{runtime: 1m}]\n"
+	for _, test := range []struct{ text, want string }{
+		{"", "one YAML document"},
+		{settings, "workload: required"},
+		{settings + "workload: [{runtim: 1m}]", `line 2: workload[0].runtim: unknown field; did you mean "runtime"?`},
+		{settings + "workload: [{count: 2}]", "line 2: workload[0].runtime: required"},
+		{settings + "workload: [{runtime: 1m, after: [x]}]", `workload[0].after[0]: "x" is not the name`},
+		{
+			settings + "workload: [{runtime: 1m, resources: {cpus: 9}}]",
+			"line 2: workload[0]: resources.cpus: 9 is more than any",
+		},
+		{valid + "faults: [{kind: x}]", `line 3: faults[0].kind: "x" is not known`},
+		{valid + "faults: [{kind: cloud_error, count: 2}]", "faults[0].count: means nothing"},
+		{valid + "faults: [{kind: quota, quota: 4, spot: true}]", "faults[0].spot: means nothing"},
+		{valid + "cloud: {boot_time: 10m}", "no node could ever join"},
+		{valid + "pool: [{type: large}]", `line 3: pool[0].type: "large" is not one of`},
+		{
+			"settings: {cloud: {driver: ec2, ec2: {image_id: a}}, instance_types: [{name: m6i.large}]}",
+			"settings.instance_types[0]: a simulation asks AWS nothing",
+		},
 	} {
-		s, err := replay.ParseScenario([]byte(text))
+		s, err := replay.ParseScenario([]byte(test.text))
 		if err == nil {
 			_, err = s.Run(t.Context(), 1)
 		}
-		if err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s\ngot %v, want %s", text, err, want)
+		if err == nil || !strings.Contains(err.Error(), test.want) {
+			t.Errorf("%s\ngot %v, want %s", test.text, err, test.want)
 		}
 	}
 }
 
+// The two traces have the same critical path and the same CPU time, so they have the same bounds.
 const (
 	diamond = `{"workflow": {
-  "specification": {"tasks": [{"id": "d", "parents": ["b", "c"]}, {"id": "a", "parents": []}, {"id": "b", "parents": ["a"]}, {"id": "c", "parents": ["a"]}]},
-  "execution": {"tasks": [{"id": "a", "runtimeInSeconds": 100}, {"id": "b", "runtimeInSeconds": 200, "avgCPU": 190},
-    {"id": "c", "runtimeInSeconds": 0, "coreCount": 2}, {"id": "d", "runtimeInSeconds": 220}]}}}`
+  "specification": {"tasks": [
+    {"id": "d", "parents": ["b", "c"]},
+    {"id": "a", "parents": []},
+    {"id": "b", "parents": ["a"]},
+    {"id": "c", "parents": ["a"]}]},
+  "execution": {"tasks": [
+    {"id": "a", "runtimeInSeconds": 100},
+    {"id": "b", "runtimeInSeconds": 200, "avgCPU": 190},
+    {"id": "c", "runtimeInSeconds": 0, "coreCount": 2},
+    {"id": "d", "runtimeInSeconds": 220}]}}}`
+
+	// The third job's runtime is unknown, so it is left out.
 	threeJobs = `; a comment
 1 0 -1 100 4 -1 -1 -1 -1 -1 -1 7 1 -1 -1 1 -1 -1
 2 500 -1 80 4 -1 1024 -1 -1 -1 -1 8 1 -1 -1 1 -1 -1
@@ -207,12 +236,14 @@ const (
 func TestTraces(t *testing.T) {
 	var zipped strings.Builder
 	zipper := gzip.NewWriter(&zipped)
-	_, _ = zipper.Write([]byte(threeJobs))
+	_, err := zipper.Write([]byte(threeJobs))
+	must(t, err)
 	must(t, zipper.Close())
+
 	for text, completed := range map[string]int{diamond: 4, threeJobs: 2, zipped.String(): 2} {
 		s, err := replay.ReadTrace(strings.NewReader(text))
 		must(t, err)
-		r := run(t, on(t, s, types))
+		r := run(t, withSettings(t, s, instanceTypes))
 		within(t, "completed", r.Completed, completed, completed)
 		within(t, "the bound on the makespan", r.MakespanBound, 580, 580)
 		within(t, "the bound on the cost, which is 720 CPU-seconds", r.CostBound, 0.01, 0.01)
@@ -234,6 +265,8 @@ func TestBadTraces(t *testing.T) {
 	}
 }
 
+// Container 1 is outside the window. The others form a chain of three, and the
+// last gets the median runtime. So the run is one boot and three times 5 minutes.
 func TestHistoryKeepsRuntimesAndDependenciesAndNotWaits(t *testing.T) {
 	at := func(minute int) time.Time { return time.Date(2026, time.May, 1, 9, minute, 0, 0, time.UTC) }
 	s, err := replay.FromHistory([]api.Container{
@@ -243,7 +276,7 @@ func TestHistoryKeepsRuntimesAndDependenciesAndNotWaits(t *testing.T) {
 		{ID: 4, Group: 4, SubmittedAt: at(11), After: []string{"g-3"}},
 	}, at(5), time.Time{})
 	must(t, err)
-	r := run(t, on(t, s, types))
+	r := run(t, withSettings(t, s, instanceTypes))
 	within(t, "completed", r.Completed, 3, 3)
 	within(t, "makespan", r.Makespan, 16*60, 16*60+1)
 }
@@ -253,22 +286,29 @@ func TestTuneNamesTheLimitThatBinds(t *testing.T) {
 	for scenario, want := range map[string]string{
 		settings:                        "",
 		settings + "cloud: {quota: 16}": "the account's vCPU quota",
-		settings + "faults: [{kind: quota, quota: 16}]":                      "the account's vCPU quota",
-		settings + "cloud: {rate_limits: {launch: {rate: 0.002, burst: 1}}}": "the account's API rates",
-		"settings: {pool: {max_cpus: 8}, " + types + "}":                     "pool.max_cpus",
-		"settings: {pool: {max_cost_per_hour: 1}, " + types + "}":            "pool.max_cost_per_hour",
-		"settings: {pool: {max_nodes: 4}, " + types + "}":                    "pool.max_nodes",
-		"settings: {cloud: {max_ops_per_second: 0.01}, " + types + "}":       "cloud.max_ops_per_second",
+		settings + "faults: [{kind: quota, quota: 16}]":                        "the account's vCPU quota",
+		settings + "cloud: {rate_limits: {launch: {rate: 0.002, burst: 1}}}":   "the account's API rates",
+		"settings: {pool: {max_cpus: 8}, " + instanceTypes + "}":               "pool.max_cpus",
+		"settings: {pool: {max_cost_per_hour: 1}, " + instanceTypes + "}":      "pool.max_cost_per_hour",
+		"settings: {pool: {max_nodes: 4}, " + instanceTypes + "}":              "pool.max_nodes",
+		"settings: {cloud: {max_ops_per_second: 0.01}, " + instanceTypes + "}": "cloud.max_ops_per_second",
 	} {
 		advice, err := parse(t, scenario+work).Tune(t.Context(), 1)
 		must(t, err)
-		if b := advice.Binding; b == nil && want != "" || b != nil && b.Limit != want {
-			t.Errorf("%s\nbinds: got %+v, want %q", scenario, b, want)
+		got := ""
+		if advice.Binding != nil {
+			got = advice.Binding.Limit
+		}
+		if got != want {
+			t.Errorf("%s\nthe binding limit is %+v; want %q", scenario, advice.Binding, want)
 		}
 		within(t, "the tuned wait", advice.Tuned.MeanWait, 60, 65)
 		within(t, "max_nodes", advice.Settings.Pool.MaxNodes, 32, 100)
 		within(t, "the vCPUs to ask for", int(advice.Ask.Quotas[0].VCPUs/container.CPU), 128, 128)
-		pasted, _ := json.Marshal(advice.Settings)
+
+		// The advice must be valid as a settings file.
+		pasted, err := json.Marshal(advice.Settings)
+		must(t, err)
 		_, err = config.Parse(pasted)
 		must(t, err)
 	}

@@ -2,125 +2,168 @@ package replay
 
 import (
 	"math"
+	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/cloud/fake"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// A Report is what came of one run. Times are in seconds from its start.
+// A Report is the outcome of one run. Times are in seconds from its start.
 type Report struct {
+	// Containers is the size of the workload, and the next four fields add up to it.
 	Containers int `json:"containers"`
 	Completed  int `json:"completed"`
 	Failed     int `json:"failed"`
 	Cancelled  int `json:"cancelled"`
-	Unfinished int `json:"unfinished"` // when the run was given up; those never submitted included
+	// Unfinished is zero unless the run was given up. It includes containers that were never submitted.
+	Unfinished int `json:"unfinished"`
 
-	Makespan      float64 `json:"makespan_seconds"` // until the last container ended
+	// Makespan is when the last container ended. No dispatcher could have beaten MakespanBound.
+	Makespan      float64 `json:"makespan_seconds"`
 	MakespanBound float64 `json:"makespan_lower_bound_seconds"`
-	Cost          float64 `json:"cost"` // until the pool had shrunk
-	CostBound     float64 `json:"cost_lower_bound"`
-	Duration      float64 `json:"duration_seconds"` // the same
 
-	NodesLaunched  int              `json:"nodes_launched"`
-	PeakNodes      int              `json:"peak_nodes"`
-	NodesLeft      int              `json:"nodes_left"` // beyond pool.min_idle, when the run was given up
+	// Cost is what all the nodes cost over the whole run. No dispatcher could have beaten CostBound.
+	Cost      float64 `json:"cost"`
+	CostBound float64 `json:"cost_lower_bound"`
+
+	// Duration is the length of the run, which goes on until the pool has shrunk to pool.min_idle.
+	Duration float64 `json:"duration_seconds"`
+
+	// NodesLaunched leaves out the nodes that the scenario started with.
+	NodesLaunched int `json:"nodes_launched"`
+	PeakNodes     int `json:"peak_nodes"`
+	// NodesLeft counts the nodes beyond pool.min_idle that were still up when the run was given up.
+	NodesLeft int `json:"nodes_left"`
+
 	CloudCalls     map[cloud.Op]int `json:"cloud_calls"`
 	ThrottledCalls int              `json:"throttled_calls"`
-	Commits        int              `json:"commits"`
-	Demand         Demand           `json:"demand"`
+	// Commits counts the steps that had something to store.
+	Commits int    `json:"commits"`
+	Demand  Demand `json:"demand"`
 
-	Waits    Waits            `json:"wait_seconds"`
-	Stuck    []Cause          `json:"stuck,omitempty"` // why the unfinished wait
-	Named    map[string]Named `json:"named,omitempty"` // the entries of a scenario that have names
+	Waits Waits `json:"wait_seconds"`
+	// Stuck says why the unfinished containers were waiting when the run was given up.
+	Stuck []Cause `json:"stuck,omitempty"`
+	// Named has a result for each entry of a scenario file that has a name.
+	Named    map[string]Named `json:"named,omitempty"`
 	Timeline []Sample         `json:"timeline"`
 
-	messages map[container.ReasonCode]string // the last that each reason had
+	// lastMessage is the latest message that each reason had, for [Advice].
+	lastMessage map[container.ReasonCode]string
 }
 
-// Waits is the time that containers spent submitted, and neither running nor ended.
+// Waits describes the time that containers spent submitted, but neither running
+// nor ended. All figures are in seconds.
 type Waits struct {
-	P50      float64                          `json:"p50"`
-	P99      float64                          `json:"p99"`
-	Max      float64                          `json:"max"`
-	Mean     float64                          `json:"mean"`
-	Total    float64                          `json:"total"`
-	ByReason map[container.ReasonCode]float64 `json:"by_reason"` // adds up to Total
+	P50   float64 `json:"p50"`
+	P99   float64 `json:"p99"`
+	Max   float64 `json:"max"`
+	Mean  float64 `json:"mean"`
+	Total float64 `json:"total"`
+	// ByReason divides Total among the reasons for waiting.
+	ByReason map[container.ReasonCode]float64 `json:"by_reason"`
 }
 
-// A Cause is why some containers wait.
+// A Cause is a reason for waiting, with the number of containers that have it.
 type Cause struct {
 	container.Reason
 	Containers int `json:"containers"`
 }
 
-// Named is what came of one entry of a workload.
+// Named is the outcome of one named entry of a workload.
 type Named struct {
 	Completed int     `json:"completed"`
-	LastStart float64 `json:"last_start_seconds"`
-	MaxWait   float64 `json:"max_wait_seconds"`
+	LastStart float64 `json:"last_start_seconds"` // when the last of its containers started
+	MaxWait   float64 `json:"max_wait_seconds"`   // the longest that any of them waited
 }
 
+// report builds the report of a run that is over.
 func (r *run) report() (*Report, error) {
-	waits, err := r.waits.close(r.now())
+	waits, err := r.waits.finish(r.now())
 	if err != nil {
 		return nil, err
 	}
-	makespan, cost := r.lowerBounds()
-	in := r.world.Summary().Containers
-	report := &Report{Containers: r.containers(), Completed: in[container.Complete], Failed: in[container.Failed], Cancelled: in[container.Cancelled],
-		Makespan: rounded(r.work.lastEnd.Seconds()), MakespanBound: rounded(makespan.Seconds()), CostBound: rounded(cost),
-		Duration: rounded(r.now().Seconds()), Commits: r.commits, Waits: waits, Stuck: r.waits.causes(), Named: r.named(),
-		Timeline: timeline(r.points, r.now()), messages: r.waits.messages}
+
+	byState := r.world.Summary().Containers
+	report := &Report{
+		Containers:    r.containerCount(),
+		Completed:     byState[container.Complete],
+		Failed:        byState[container.Failed],
+		Cancelled:     byState[container.Cancelled],
+		Makespan:      rounded(r.work.lastEnd.Seconds()),
+		MakespanBound: rounded(r.makespanLowerBound().Seconds()),
+		CostBound:     rounded(r.costLowerBound()),
+		Duration:      rounded(r.now().Seconds()),
+		NodesLeft:     r.surplusNodes(),
+		Commits:       r.commits,
+		Waits:         waits,
+		Stuck:         r.waits.currentCauses(),
+		Named:         r.namedResults(),
+		Timeline:      timeline(r.points, r.now()),
+		lastMessage:   r.waits.lastMessage,
+	}
 	report.Unfinished = report.Containers - report.Completed - report.Failed - report.Cancelled
 	for _, s := range report.Timeline {
 		report.PeakNodes = max(report.PeakNodes, s.Nodes)
 	}
-	report.NodesLeft = max(0, r.points[len(r.points)-1].nodes-r.settings.Pool.MinIdle)
-	r.bill(report)
+	r.reportMachines(report)
+	r.reportCalls(report)
 	return report, nil
 }
 
-func (s *Scenario) containers() (n int) {
-	for i := range s.jobs {
-		n += s.jobs[i].request.Count
-	}
-	return n
-}
-
-func (r *run) named() map[string]Named {
-	all := map[string]Named{}
+func (r *run) namedResults() map[string]Named {
+	results := map[string]Named{}
 	for i := range r.jobs {
-		name, p := r.jobs[i].name, &r.work.progress[i]
-		if name == "" || p.Count == 0 {
+		name := r.jobs[i].name
+		p := &r.work.progress[i]
+		submitted := p.Count > 0
+		if name == "" || !submitted {
 			continue
 		}
-		n := all[name]
-		n.Completed, n.LastStart = n.Completed+p.completed, max(n.LastStart, rounded(p.lastStart.Seconds()))
-		for _, c := range r.waits.containers[p.First-1:][:p.Count] {
-			n.MaxWait = max(n.MaxWait, c.total.seconds())
-		}
-		all[name] = n
+
+		// An entry that is submitted one container at a time is many jobs with one name.
+		result := results[name]
+		result.Completed += p.completed
+		result.LastStart = max(result.LastStart, rounded(p.lastStart.Seconds()))
+		result.MaxWait = max(result.MaxWait, r.waits.longestIn(p.Span).seconds())
+		results[name] = result
 	}
-	return all
+	return results
 }
 
-// bill adds what the cloud saw.
-func (r *run) bill(report *Report) {
-	now, machines := r.world.Now(), r.world.Cloud.Machines()
+// reportMachines adds the figures that come from the cloud's own record of its machines.
+func (r *run) reportMachines(report *Report) {
+	machines := r.world.Cloud.Machines()
+	report.Cost = rounded(totalCost(machines, r.world.Now()))
+	report.Demand.Quotas = peakCPUs(machines)
+
+	report.NodesLaunched = len(machines)
+	for _, initial := range r.pool {
+		report.NodesLaunched -= max(initial.Count, 1)
+	}
+}
+
+// totalCost returns what the machines have cost up to now.
+func totalCost(machines []fake.Machine, now time.Time) float64 {
+	cost := 0.0
 	for _, m := range machines {
-		if m.Ends.IsZero() || m.Ends.After(now) {
-			m.Ends = now
+		end := m.Ends
+		if end.IsZero() || end.After(now) {
+			end = now
 		}
-		report.Cost += m.Request.Offering.Cost(m.Ends.Sub(m.Launched))
+		cost += m.Request.Offering.Cost(end.Sub(m.Launched))
 	}
-	report.Cost, report.NodesLaunched = rounded(report.Cost), len(machines)
-	for _, s := range r.pool {
-		report.NodesLaunched -= max(s.Count, 1)
-	}
-	report.CloudCalls, report.Demand = map[cloud.Op]int{}, Demand{Quotas: peakCPUs(machines)}
+	return cost
+}
+
+// reportCalls adds the figures that come from the cloud's own record of its calls.
+func (r *run) reportCalls(report *Report) {
+	report.CloudCalls = map[cloud.Op]int{}
 	for _, op := range operations() {
 		calls := r.world.Cloud.Calls(op)
-		report.CloudCalls[op], report.Demand.Rates = len(calls), append(report.Demand.Rates, peakRates(op, calls)...)
+		report.CloudCalls[op] = len(calls)
+		report.Demand.Rates = append(report.Demand.Rates, peakRates(op, calls)...)
 		for _, call := range calls {
 			if call.Err != nil && cloud.Classify(call.Err).Class == cloud.Throttled {
 				report.ThrottledCalls++
@@ -129,5 +172,5 @@ func (r *run) bill(report *Report) {
 	}
 }
 
-// rounded keeps six decimals.
+// rounded keeps six decimals, so that a report does not show floating-point noise.
 func rounded(x float64) float64 { return math.Round(x*1e6) / 1e6 }

@@ -5,175 +5,226 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
-	"github.com/berth-dispatch/berth/cloud/ec2"
 	"github.com/berth-dispatch/berth/cloud/fake"
-	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// patience is how long a run goes on, boots apart, once nothing runs and the scenario has nothing more to bring.
-const patience = 6 * time.Hour
+// stuckTimeout is how long a run goes on when nothing is running and nothing
+// more is due to happen, before it is given up. Boots and shutdowns get extra time.
+const stuckTimeout = 6 * time.Hour
 
-// A run is one playing of a scenario. Its times count from its start.
+// A run is the state of one call of [Scenario.Run].
 type run struct {
+	// Scenario is a copy, so the run can fill in its settings.
 	Scenario
-	world     *sim.World
 	offerings []cloud.Offering
-	random    *rand.Rand
-	err       error
 
-	work    work
-	waits   waits
+	world  *sim.World
+	random *rand.Rand
+
+	// err is set if the dispatcher refuses a job, which ends the run.
+	err error
+
+	// lastKnownEvent is the latest time at which something has happened or is
+	// due to happen. stuckTimeout counts from there.
+	lastKnownEvent time.Duration
+
+	// These record what has happened so far.
+	work    workState
+	waits   waitTracker
 	points  []point
 	commits int
-	horizon time.Duration // the last moment at which something is known to happen
 
-	broken   map[string]bool // by machine
-	outages  int             // of the dispatcher, that have begun and not ended
-	deferred []func()        // what clients have asked during them
+	// brokenMachines says, by id, which machines fail every container.
+	brokenMachines map[string]bool
+
+	// outages counts the dispatcher_down faults that are in force. They can
+	// overlap. deferredCalls holds what clients have tried to do meanwhile.
+	outages       int
+	deferredCalls []func()
 }
 
-// Run plays the scenario until its work has ended and the pool has shrunk, or
-// until it is plain that it never will. The same seed gives the same report.
+// Run simulates the scenario until its work has ended and the pool has shrunk,
+// or until it is clear that this will never happen. The same seed always gives
+// the same report.
 func (s *Scenario) Run(ctx context.Context, seed uint64) (*Report, error) {
-	if boot, limit := s.cloud.BootTime, s.settings.Pool.BootTimeout; boot >= limit {
-		return nil, fmt.Errorf("no node could ever join: the boot time is %s, and pool.boot_timeout is %s; give a shorter --boot-time, or raise that", boot, limit)
+	if s.cloud.BootTime >= s.settings.Pool.BootTimeout {
+		return nil, fmt.Errorf("no node could ever join: the boot time is %s, and pool.boot_timeout is %s; "+
+			"give a shorter --boot-time, or raise pool.boot_timeout", s.cloud.BootTime, s.settings.Pool.BootTimeout)
 	}
-	r := &run{Scenario: *s, random: rand.New(rand.NewPCG(seed, 0)), waits: newWaits(), broken: map[string]bool{}}
-	r.furnish()
-	options, err := r.options(ctx, seed)
+
+	r := newRun(s, seed)
+	options, err := r.worldOptions(ctx, seed)
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(s.faults, func(f fault) bool { return f.Kind == dispatcherDown }) { // only a restart reads the database
+
+	// Only a restart reads the database, and a run is much faster without one.
+	if slices.ContainsFunc(s.faults, func(f fault) bool { return f.Kind == faultDispatcherDown }) {
 		dir, err := os.MkdirTemp("", "berth-simulate-")
 		if err != nil {
 			return nil, err
 		}
-		defer func() { _ = os.RemoveAll(dir) }() // it is scratch
-		if options.Store, err = store.Open(ctx, "", dir); err != nil {
+		defer func() { _ = os.RemoveAll(dir) }() // A leftover scratch folder is not worth failing for.
+
+		options.Store, err = store.Open(ctx, "", dir)
+		if err != nil {
 			return nil, err
 		}
 		defer options.Store.Close()
 	}
+
 	r.world = sim.New(ctx, options)
-	for i := range r.faults {
-		f := &r.faults[i]
-		r.at(time.Duration(f.At), func() { r.befall(f) })
-		r.horizon = max(r.horizon, time.Duration(f.At+f.For))
-	}
-	r.plan()
-	if err := r.play(); err != nil {
+	r.scheduleFaults()
+	r.scheduleJobs()
+	if err := r.runToEnd(); err != nil {
 		return nil, err
 	}
 	return r.report()
 }
 
-// furnish fills in what a real start would take from its machine or its cloud.
-func (r *run) furnish() {
+func newRun(s *Scenario, seed uint64) *run {
+	r := &run{
+		Scenario:       *s,
+		random:         rand.New(rand.NewPCG(seed, 0)),
+		waits:          newWaitTracker(),
+		brokenMachines: map[string]bool{},
+	}
+
+	// A real server would learn these from its machine and its cloud.
 	c := &r.settings
-	c.AdvertiseURL, c.Defaults.Arch = "http://dispatcher", cmp.Or(c.Defaults.Arch, container.AMD64)
-	if c.Cloud.Driver == config.DriverEC2 {
-		r.offerings = ec2.Offerings(c)
-		return
-	}
-	r.offerings = cloud.Offerings(c.InstanceTypes)
-	for i := range r.offerings {
-		o := &r.offerings[i]
-		if o.Arch = cmp.Or(o.Arch, c.Defaults.Arch); strings.Contains(o.Type, ".") { // it is named as EC2's are
-			o.Family = ec2.FamilyOf(o.Type)
-		}
-	}
+	c.AdvertiseURL = "http://dispatcher"
+	c.Defaults.Arch = cmp.Or(c.Defaults.Arch, container.AMD64)
+	r.offerings = drivers.Named(c.Cloud.Driver).SimulatedOfferings(c)
+	return r
 }
 
-func (r *run) options(ctx context.Context, seed uint64) (sim.Options, error) {
-	options := sim.Options{Config: &r.settings, Offerings: r.offerings, Seed: seed, CallTime: time.Duration(r.cloud.CallTime),
-		Cloud: fake.Options{Quota: r.cloud.Quota, Limits: r.cloud.limiter(), Fault: r.refusal,
-			ListDelay: time.Duration(r.cloud.ListDelay), ShutdownTime: time.Duration(r.cloud.ShutdownTime)},
-		BootTime: r.bootTime,
-		Broken:   func(m fake.Machine) bool { return r.broken[m.ID] },
+// worldOptions describes the simulated cluster, and connects it to the run's faults and records.
+func (r *run) worldOptions(ctx context.Context, seed uint64) (sim.Options, error) {
+	pool, err := r.initialPool()
+	if err != nil {
+		return sim.Options{}, err
+	}
+	return sim.Options{
+		Config:    &r.settings,
+		Offerings: r.offerings,
+		Pool:      pool,
+		Seed:      seed,
+		CallTime:  time.Duration(r.cloud.CallTime),
+		Cloud: fake.Options{
+			Quota:        r.cloud.Quota,
+			Limits:       r.cloud.limiter(),
+			Fault:        r.injectCallFault,
+			ListDelay:    time.Duration(r.cloud.ListDelay),
+			ShutdownTime: time.Duration(r.cloud.ShutdownTime),
+		},
+		BootTime: r.bootMachine,
+		Broken:   func(m fake.Machine) bool { return r.brokenMachines[m.ID] },
 		AfterStep: func(out *model.Output) error {
-			r.observe(out)
-			return cmp.Or(r.err, ctx.Err())
-		}}
-	for i, s := range r.pool {
-		at := slices.IndexFunc(r.offerings, func(o cloud.Offering) bool { return o.Type == s.Type && o.Spot == s.Spot })
-		if at < 0 {
-			return options, fmt.Errorf("pool[%d]: %s is not on offer; it must be in instance_types, with a spot_price for spot", i, s.Type)
+			r.observeStep(out)
+			if r.err != nil {
+				return r.err
+			}
+			return ctx.Err()
+		},
+	}, nil
+}
+
+func (r *run) initialPool() ([]sim.Standing, error) {
+	var pool []sim.Standing
+	for i, nodes := range r.pool {
+		found := slices.IndexFunc(r.offerings, func(o cloud.Offering) bool {
+			return o.Type == nodes.Type && o.Spot == nodes.Spot
+		})
+		if found < 0 {
+			return nil, fmt.Errorf("pool[%d]: %s is not on offer; it must be in instance_types, with a spot_price for spot",
+				i, nodes.Type)
 		}
-		options.Pool = append(options.Pool, sim.Standing{Offering: r.offerings[at], Count: cmp.Or(s.Count, 1)})
+		pool = append(pool, sim.Standing{Offering: r.offerings[found], Count: cmp.Or(nodes.Count, 1)})
 	}
-	return options, nil
+	return pool, nil
 }
 
-// limiter returns the cloud's own buckets.
-func (m cloudModel) limiter() *cloud.Limiter {
-	const plenty = math.MaxInt32 / 2
-	for _, b := range bucketsOf(&m.RateLimits) {
-		*b.Bucket = cmp.Or(*b.Bucket, config.Bucket{Rate: plenty, Burst: plenty})
-	}
-	return cloud.NewLimiter(config.Cloud{MaxOpsPerSecond: m.MaxOpsPerSecond, RateLimits: m.RateLimits})
-}
-
+// now returns the virtual time since the start of the run.
 func (r *run) now() time.Duration {
-	if r.world == nil { // it takes its first step as it is made
-		return 0
+	if r.world == nil {
+		return 0 // sim.New makes the first step before it returns.
 	}
 	return r.world.Now().Sub(sim.Epoch())
 }
 
-func (r *run) at(t time.Duration, do func()) {
-	r.horizon = max(r.horizon, t)
+// expectEventAt keeps the run from being given up before t.
+func (r *run) expectEventAt(t time.Duration) { r.lastKnownEvent = max(r.lastKnownEvent, t) }
+
+// schedule calls do at the virtual time t, or next if t has passed.
+func (r *run) schedule(t time.Duration, do func()) {
+	r.expectEventAt(t)
 	r.world.At(sim.Epoch().Add(t), do)
 }
 
-// ask does what a client does, at a moment or as soon afterwards as a dispatcher runs.
-func (r *run) ask(t time.Duration, do func()) {
-	r.at(t, func() {
+// scheduleClientCall is like schedule, for something that a client asks of the
+// dispatcher. A client keeps trying, so in an outage the call waits for the restart.
+func (r *run) scheduleClientCall(t time.Duration, call func()) {
+	r.schedule(t, func() {
 		if r.outages > 0 {
-			r.deferred = append(r.deferred, do)
-		} else {
-			do()
+			r.deferredCalls = append(r.deferredCalls, call)
+			return
 		}
+		call()
 	})
 }
 
-func (r *run) play() error {
-	pool := r.settings.Pool
-	grace := patience + time.Duration(r.cloud.BootTime+r.cloud.BootJitter+r.cloud.ShutdownTime)
-	ended := func() bool { return r.work.unfinished == 0 || r.err != nil }
-	for !ended() && r.world.Err() == nil && r.now() < r.horizon+grace {
-		r.world.RunUntil(r.horizon+grace-r.now(), ended)
+// runToEnd lets virtual time pass until the work has ended and the pool has shrunk, or the run is stuck.
+func (r *run) runToEnd() error {
+	timeout := stuckTimeout + time.Duration(r.cloud.BootTime+r.cloud.BootJitter+r.cloud.ShutdownTime)
+
+	// lastKnownEvent moves on as the run makes progress, so the limit has to be set again and again.
+	workIsOver := func() bool { return r.work.unfinishedJobs == 0 || r.err != nil }
+	for !workIsOver() && r.world.Err() == nil && r.now() < r.lastKnownEvent+timeout {
+		r.world.RunUntil(r.lastKnownEvent+timeout-r.now(), workIsOver)
 	}
-	if r.work.unfinished == 0 {
-		shrunk := func() bool { return r.points[len(r.points)-1].nodes <= pool.MinIdle }
-		r.world.RunUntil(time.Duration(min(pool.IdleTimeout, longest))+grace, shrunk)
+
+	// The idle nodes are still being paid for, so the run includes their timeout.
+	if r.work.unfinishedJobs == 0 {
+		idleTimeout := time.Duration(min(r.settings.Pool.IdleTimeout, maxDuration))
+		r.world.RunUntil(idleTimeout+timeout, func() bool { return r.surplusNodes() == 0 })
 	}
-	if err := r.world.Err(); err != nil && r.err == nil && !errors.Is(err, context.Canceled) {
+
+	if r.err != nil {
+		return r.err
+	}
+	err := r.world.Err()
+	if err != nil && !errors.Is(err, context.Canceled) {
 		return fmt.Errorf("the simulation broke down after %s: %w", r.now(), err)
 	}
-	return cmp.Or(r.err, r.world.Err())
+	return err
 }
 
-func (r *run) observe(out *model.Output) {
+// surplusNodes returns how many nodes the pool has beyond pool.min_idle.
+func (r *run) surplusNodes() int {
+	latest := r.points[len(r.points)-1]
+	return max(0, latest.nodes-r.settings.Pool.MinIdle)
+}
+
+// observeStep records the output of one step of the dispatcher.
+func (r *run) observeStep(out *model.Output) {
 	now := r.now()
 	if !out.Changes.Empty() {
 		r.commits++
 	}
-	r.waits.observe(now, out)
+	r.waits.observeStep(now, out)
 	for i := range out.Changes.Transitions {
-		r.follow(now, &out.Changes.Transitions[i])
+		r.observeTransition(now, &out.Changes.Transitions[i])
 	}
-	r.plot(now, &out.Summary)
+	r.points = append(r.points, newPoint(now, &out.Summary))
 }

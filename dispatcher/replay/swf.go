@@ -11,56 +11,83 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// The columns of the Standard Workload Format. In each, -1 is unknown.
+// The Standard Workload Format has one job on each line, and a semicolon begins
+// a comment. These are the positions of the fields that a replay uses. In any
+// field, -1 means that the value is unknown.
 const (
-	swfSubmitted     = 1
-	swfRuntime       = 3
-	swfCPUs          = 4
-	swfUsedKB        = 6 // a processor
-	swfRequestedCPUs = 7
-	swfRequestedKB   = 9 // a processor
-	swfUser          = 11
-	swfColumns       = 18
+	swfJobNumber         = 0
+	swfSubmitSeconds     = 1
+	swfRunSeconds        = 3
+	swfCPUs              = 4
+	swfUsedKBPerCPU      = 6
+	swfRequestedCPUs     = 7
+	swfRequestedKBPerCPU = 9
+	swfUser              = 11
+
+	swfFieldCount = 18
 )
 
-// readSWF leaves out a job whose runtime is unknown, since it never ran.
-func readSWF(r io.Reader) (jobs []job, err error) {
+// readSWF returns the jobs of an SWF trace. It leaves out those whose runtime is unknown, since they never ran.
+func readSWF(r io.Reader) ([]job, error) {
+	var jobs []job
 	lines := bufio.NewScanner(r)
-	for number := 1; lines.Scan(); number++ {
+	number := 0
+	for lines.Scan() {
+		number++
 		line, _, _ := strings.Cut(lines.Text(), ";")
-		words := strings.Fields(line)
-		if len(words) == 0 {
+		fields := strings.Fields(line)
+		if len(fields) == 0 {
 			continue
 		}
-		j, ran, err := swfJob(words)
+
+		j, ran, err := parseSWFJob(fields)
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", number, cmp.Or(lines.Err(), err))
+			// If a read error cut the line short, that is the real cause.
+			if readErr := lines.Err(); readErr != nil {
+				err = readErr
+			}
+			return nil, fmt.Errorf("line %d: %w", number, err)
 		}
-		if j.origin = "line " + strconv.Itoa(number); ran {
+		if ran {
+			j.origin = "line " + strconv.Itoa(number)
 			jobs = append(jobs, j)
 		}
 	}
 	return jobs, lines.Err()
 }
 
-func swfJob(words []string) (j job, ran bool, err error) {
-	if len(words) != swfColumns {
-		return j, false, fmt.Errorf("an SWF job has %d fields, and this has %d; a trace is in WfFormat or SWF", swfColumns, len(words))
+// parseSWFJob returns the job on one line, and whether its runtime is known.
+func parseSWFJob(fields []string) (j job, ran bool, err error) {
+	if len(fields) != swfFieldCount {
+		return job{}, false, fmt.Errorf("an SWF job has %d fields, and this has %d; a trace is in WfFormat or SWF",
+			swfFieldCount, len(fields))
 	}
-	var values [swfColumns]float64
-	for i, word := range words[:swfUser] {
-		if values[i], err = strconv.ParseFloat(word, 64); err != nil {
-			return j, false, fmt.Errorf("field %d: %q is not a number", i+1, word)
+
+	// The user is kept as text, and the fields after it are not used.
+	var values [swfUser]float64
+	for i := range values {
+		values[i], err = strconv.ParseFloat(fields[i], 64)
+		if err != nil {
+			return job{}, false, fmt.Errorf("field %d: %q is not a number", i+1, fields[i])
 		}
 	}
-	known := func(column int) float64 { return max(0, values[column]) }
-	cpus := cmp.Or(known(swfCPUs), known(swfRequestedCPUs), 1)
-	size, sizeOK := resources(cpus, cpus*cmp.Or(known(swfUsedKB), known(swfRequestedKB))*float64(container.KiB))
-	at, atOK := seconds(known(swfSubmitted))
-	runtime, runtimeOK := seconds(known(swfRuntime))
+	valueOrZero := func(field int) float64 { return max(0, values[field]) }
+
+	// What the job really used is preferred to what it asked for.
+	cpus := cmp.Or(valueOrZero(swfCPUs), valueOrZero(swfRequestedCPUs), 1)
+	kbPerCPU := cmp.Or(valueOrZero(swfUsedKBPerCPU), valueOrZero(swfRequestedKBPerCPU))
+
+	size, sizeOK := traceResources(cpus, cpus*kbPerCPU*float64(container.KiB))
+	at, atOK := traceDuration(valueOrZero(swfSubmitSeconds))
+	runtime, runtimeOK := traceDuration(valueOrZero(swfRunSeconds))
 	if !sizeOK || !atOK || !runtimeOK {
-		return j, false, fmt.Errorf("job %s is out of range; its times must be a year at most", words[0])
+		return job{}, false, fmt.Errorf("job %s is out of range; its times must be a year at most", fields[swfJobNumber])
 	}
-	request := container.Request{Count: 1, Owner: "user" + words[swfUser], Resources: size}
-	return job{request: request, at: at, runtime: runtime}, values[swfRuntime] >= 0, nil
+
+	j = job{
+		request: container.Request{Count: 1, Owner: "user" + fields[swfUser], Resources: size},
+		at:      at,
+		runtime: runtime,
+	}
+	return j, values[swfRunSeconds] >= 0, nil
 }

@@ -8,10 +8,11 @@ import (
 	"github.com/berth-dispatch/berth/worker"
 )
 
-// samples is how many a timeline has: with its labels, one line of a terminal.
-const samples = 64
+// timelineSamples is the length of a timeline. With its labels, a chart of this many columns fits a terminal.
+const timelineSamples = 64
 
-// A Sample is the most that there were of each in one stretch of a run.
+// A Sample describes one interval of a run. Each count is the highest that it
+// was in the interval, so that a short burst still shows.
 type Sample struct {
 	From    float64 `json:"from_seconds"`
 	Waiting int     `json:"waiting"`
@@ -19,37 +20,53 @@ type Sample struct {
 	Nodes   int     `json:"nodes"`
 }
 
-// A point is queue against nodes from a moment until the next point.
+// A point holds the counts after one step. They stay the same until the next point.
 type point struct {
-	at                      time.Duration
-	waiting, running, nodes int
+	at      time.Duration
+	waiting int
+	running int
+	nodes   int
 }
 
-func (r *run) plot(now time.Duration, s *model.Summary) {
-	in := s.Containers
-	p := point{at: now, waiting: in[container.Pending] + in[container.Queued] + in[container.Locked], running: in[container.Running]}
-	for _, n := range s.Nodes {
-		p.nodes += n
+func newPoint(now time.Duration, s *model.Summary) point {
+	p := point{
+		at:      now,
+		waiting: s.Containers[container.Pending] + s.Containers[container.Queued] + s.Containers[container.Locked],
+		running: s.Containers[container.Running],
 	}
-	p.nodes -= s.Nodes[worker.Launching] // the cloud may never give those
-	r.points = append(r.points, p)
+	for state, count := range s.Nodes {
+		// A launching node is only a request, which the cloud may refuse.
+		if state != worker.Launching {
+			p.nodes += count
+		}
+	}
+	return p
 }
 
+// timeline divides a run of the given length into equal intervals, and returns a sample for each.
 func timeline(points []point, length time.Duration) []Sample {
-	all := make([]Sample, samples)
-	width := length/samples + 1
-	for i := range all {
-		from, s := time.Duration(i)*width, &all[i]
+	// The extra nanosecond makes the last interval include the very end.
+	width := length/timelineSamples + 1
+
+	samples := make([]Sample, timelineSamples)
+	for i := range samples {
+		from := time.Duration(i) * width
+
+		// Keep the last point from before the interval, because it holds when the interval begins.
 		for len(points) > 1 && points[1].at <= from {
 			points = points[1:]
 		}
+
+		s := &samples[i]
 		s.From = rounded(from.Seconds())
 		for _, p := range points {
 			if p.at >= from+width {
 				break
 			}
-			s.Waiting, s.Running, s.Nodes = max(s.Waiting, p.waiting), max(s.Running, p.running), max(s.Nodes, p.nodes)
+			s.Waiting = max(s.Waiting, p.waiting)
+			s.Running = max(s.Running, p.running)
+			s.Nodes = max(s.Nodes, p.nodes)
 		}
 	}
-	return all
+	return samples
 }

@@ -12,19 +12,21 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// ReadTrace reads a trace in WfFormat or SWF, gzipped or not. The scenario is yet to be given its settings.
+// ReadTrace makes a scenario from a trace in WfFormat or in the Standard Workload
+// Format (SWF), which may be gzipped. It tells the format from the content. Call
+// [Scenario.SetSettings] before running the scenario.
 func ReadTrace(file io.Reader) (*Scenario, error) {
-	const sniffed = 512
 	r := bufio.NewReader(file)
-	if magic, _ := r.Peek(2); string(magic) == "\x1f\x8b" { // a failure to read shows again below
+	if isGzipped(r) {
 		unzipped, err := gzip.NewReader(r)
 		if err != nil {
 			return nil, fmt.Errorf("unzipping: %w", err)
 		}
 		r = bufio.NewReader(unzipped)
 	}
+
 	read := readSWF
-	if head, _ := r.Peek(sniffed); bytes.HasPrefix(bytes.TrimSpace(head), []byte("{")) {
+	if isJSONObject(r) {
 		read = readWfFormat
 	}
 	jobs, err := read(r)
@@ -34,17 +36,41 @@ func ReadTrace(file io.Reader) (*Scenario, error) {
 	if len(jobs) == 0 {
 		return nil, errors.New("there is no job in it; a trace is in WfFormat or SWF")
 	}
-	return &Scenario{cloud: usualCloud(), jobs: jobs}, nil
+	return &Scenario{cloud: defaultCloud(), jobs: jobs}, nil
 }
 
-// seconds converts a trace's time, and reports whether it is one that a run can hold.
-func seconds(s float64) (time.Duration, bool) {
-	return time.Duration(s * float64(time.Second)), s >= 0 && s <= time.Duration(longest).Seconds()
+// isGzipped looks at the start of r without consuming it. It ignores a read
+// error, which will occur again when the trace is read.
+func isGzipped(r *bufio.Reader) bool {
+	const magic = "\x1f\x8b"
+	head, _ := r.Peek(len(magic))
+	return string(head) == magic
 }
 
-// resources converts a trace's amounts, and reports whether they are believable. Zero takes the default.
-func resources(cpus, memoryBytes float64) (container.Resources, bool) {
-	const mostCPUs, mostBytes = 1e9, 1 << 60
-	return container.Resources{CPUs: container.CPUs(cpus * float64(container.CPU)), Memory: container.Bytes(memoryBytes)},
-		cpus >= 0 && cpus <= mostCPUs && memoryBytes >= 0 && memoryBytes <= mostBytes
+// isJSONObject looks at the start of r in the same way as isGzipped.
+func isJSONObject(r *bufio.Reader) bool {
+	const peekBytes = 512
+	head, _ := r.Peek(peekBytes)
+	return bytes.HasPrefix(bytes.TrimSpace(head), []byte("{"))
+}
+
+// traceDuration converts a time from a trace. It returns false if the time is negative, too long or not a number.
+func traceDuration(seconds float64) (time.Duration, bool) {
+	inRange := seconds >= 0 && seconds <= time.Duration(maxDuration).Seconds()
+	return time.Duration(seconds * float64(time.Second)), inRange
+}
+
+// traceResources converts the size of a job from a trace. It returns false if
+// an amount is negative, not a number, or large enough to overflow. An amount of
+// zero is later replaced by the default from the settings.
+func traceResources(cpus, memoryBytes float64) (container.Resources, bool) {
+	const (
+		maxCPUs        = 1e9
+		maxMemoryBytes = 1 << 60
+	)
+	inRange := cpus >= 0 && cpus <= maxCPUs && memoryBytes >= 0 && memoryBytes <= maxMemoryBytes
+	return container.Resources{
+		CPUs:   container.CPUs(cpus * float64(container.CPU)),
+		Memory: container.Bytes(memoryBytes),
+	}, inRange
 }

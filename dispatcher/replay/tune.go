@@ -1,40 +1,47 @@
 package replay
 
 import (
-	"cmp"
 	"context"
-	"slices"
-	"strings"
 
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// A mean wait is as good as the best if it is within so much of it.
+// A mean wait is as good as the best if it exceeds the best by no more than this fraction, plus this many seconds.
 const (
-	slackShare   = 0.05
-	slackSeconds = 1
+	waitToleranceFraction = 0.05
+	waitToleranceSeconds  = 1
 )
 
-// bindingShare is the least share of the whole wait that makes a limit bind.
-const bindingShare = 0.02
-
-// Advice is what a sweep of a scenario's limits found.
+// Advice is the result of [Scenario.Tune].
 type Advice struct {
-	Given    Trial    `json:"given"`
-	Trials   []Trial  `json:"trials"`
-	Tuned    Trial    `json:"tuned"`
-	Binding  *Binding `json:"binding"` // nil if no limit binds
+	// Given is the run with the scenario's own settings, Trials is the runs of
+	// the search, in order, and Tuned is the run with the advised settings.
+	Given  Trial   `json:"given"`
+	Trials []Trial `json:"trials"`
+	Tuned  Trial   `json:"tuned"`
+
+	// Binding is nil if no limit caused a notable part of the wait in the given run.
+	Binding *Binding `json:"binding"`
+
+	// Settings is the advised settings.
 	Settings Settings `json:"settings"`
-	Ask      Demand   `json:"ask"`             // what the tuned run took from the cloud
-	Stuck    []Cause  `json:"stuck,omitempty"` // why even that did not finish
+
+	// Ask is what the tuned run needed from the cloud, and so what to ask the provider for.
+	Ask Demand `json:"ask"`
+
+	// Stuck is set if even the tuned run did not finish, and says why.
+	Stuck []Cause `json:"stuck,omitempty"`
 }
 
-// A Trial is one run of a sweep.
+// A Trial summarises one run of the search. Times are in seconds.
 type Trial struct {
-	Limit      string  `json:"limit,omitzero"`
-	Value      string  `json:"value,omitzero"`
-	Chosen     bool    `json:"chosen,omitzero"`
+	// Limit and Value say what the trial changed, and Chosen is true if that
+	// value was kept. They are empty in [Advice.Given] and [Advice.Tuned].
+	Limit  string `json:"limit,omitzero"`
+	Value  string `json:"value,omitzero"`
+	Chosen bool   `json:"chosen,omitzero"`
+
 	MeanWait   float64 `json:"mean_wait_seconds"`
 	P99Wait    float64 `json:"p99_wait_seconds"`
 	Makespan   float64 `json:"makespan_seconds"`
@@ -43,15 +50,8 @@ type Trial struct {
 	Unfinished int     `json:"unfinished"`
 }
 
-// A Binding is the limit that containers waited for most, as the scenario was given.
-type Binding struct {
-	Limit   string           `json:"limit"`
-	Reason  container.Reason `json:"reason"`
-	Seconds float64          `json:"wait_seconds"`
-	Share   float64          `json:"share"` // of the whole wait
-}
-
-// Settings is the part of berth's settings that a sweep chooses.
+// Settings is the part of berth's settings that [Scenario.Tune] chooses. It has
+// the same form as the settings file, so that it can be pasted there.
 type Settings struct {
 	Cloud struct {
 		MaxOpsPerSecond float64           `json:"max_ops_per_second"`
@@ -65,94 +65,118 @@ type Settings struct {
 	} `json:"pool"`
 }
 
-// A sweep searches from a scenario with every limit lifted, since one limit hides the next.
-type sweep struct {
-	ctx    context.Context
-	seed   uint64
-	tuned  Scenario
-	report *Report // of tuned
-	best   Trial   // with every limit lifted
-	trials []Trial
-}
-
-// Tune lifts every limit, and then brings each back as near to its given value as
-// leaves the wait as good. Last it takes the cheapest idle timeout that does so too.
+// Tune searches for the lowest limits under which the workload waits about as
+// little as it would with no limits.
+//
+// One limit hides the next: raising pool.max_nodes gains nothing while the quota
+// is as tight. So Tune first lifts them all, which gives the best possible wait.
+// It then brings each limit back in turn, as close to its given value as it can
+// without making the wait worse. Finally it chooses the cheapest
+// pool.idle_timeout that also keeps that wait.
 func (s *Scenario) Tune(ctx context.Context, seed uint64) (*Advice, error) {
 	given, err := s.Run(ctx, seed)
 	if err != nil {
 		return nil, err
 	}
-	w, limits := sweep{ctx: ctx, seed: seed, tuned: *s}, s.limits()
+
+	limits := s.limitKnobs()
+	lifted := *s
 	for _, limit := range limits {
-		limit.values[len(limit.values)-1].apply(&w.tuned)
+		limit.lift(&lifted)
 	}
-	if w.report, err = w.tuned.Run(ctx, seed); err != nil {
+	best, err := lifted.Run(ctx, seed)
+	if err != nil {
 		return nil, err
 	}
-	w.best = trialOf(w.report)
-	for _, limit := range append(limits, s.idleTimeouts()) {
-		if err := w.turn(limit); err != nil {
+
+	t := tuner{seed: seed, best: trialOf(best), tuned: lifted, tunedReport: best}
+	for _, k := range append(limits, s.idleTimeoutKnob()) {
+		if err := t.chooseValue(ctx, k); err != nil {
 			return nil, err
 		}
 	}
-	advice := &Advice{Given: trialOf(given), Trials: w.trials, Tuned: trialOf(w.report), Binding: bindingIn(given), Ask: w.report.Demand, Stuck: w.report.Stuck}
-	to, from := &advice.Settings, &w.tuned.settings
-	to.Cloud.MaxOpsPerSecond, to.Cloud.RateLimits = from.Cloud.MaxOpsPerSecond, from.Cloud.RateLimits
-	to.Pool.MaxNodes, to.Pool.IdleTimeout = from.Pool.MaxNodes, from.Pool.IdleTimeout
-	to.Pool.MaxCPUs, to.Pool.MaxCostPerHour = from.Pool.MaxCPUs, from.Pool.MaxCostPerHour
-	return advice, nil
+
+	return &Advice{
+		Given:    trialOf(given),
+		Trials:   t.trials,
+		Tuned:    trialOf(t.tunedReport),
+		Binding:  findBindingLimit(given),
+		Settings: settingsOf(&t.tuned.settings),
+		Ask:      t.tunedReport.Demand,
+		Stuck:    t.tunedReport.Stuck,
+	}, nil
 }
 
-// turn tries a knob's values in order, and leaves it at the one chosen. One is always
-// good enough, because the value that it stands at is among them.
-func (w *sweep) turn(k knob) error {
-	base, chosen := w.tuned, -1
-	for _, v := range k.values {
-		s := base
-		v.apply(&s)
-		report, err := s.Run(w.ctx, w.seed)
+// A tuner holds the state of the search in [Scenario.Tune].
+type tuner struct {
+	seed uint64
+	best Trial // the run with every limit lifted
+
+	// tuned is the scenario with the values chosen so far, and tunedReport is its report.
+	tuned       Scenario
+	tunedReport *Report
+
+	trials []Trial
+}
+
+// chooseValue tries the values of a knob in order, and keeps one in t.tuned.
+// Some value is always good enough, because the one that t.tuned has now is among them.
+func (t *tuner) chooseValue(ctx context.Context, k knob) error {
+	base := t.tuned
+	chosen := -1 // an index into t.trials
+	for _, value := range k.values {
+		scenario := base
+		value.apply(&scenario)
+		report, err := scenario.Run(ctx, t.seed)
 		if err != nil {
 			return err
 		}
-		t := trialOf(report)
-		t.Limit, t.Value = k.name, v.label
-		if !v.forShow && t.asGoodAs(w.best) && (chosen < 0 || t.Cost < w.trials[chosen].Cost) {
-			chosen, w.tuned, w.report = len(w.trials), s, report
+
+		trial := trialOf(report)
+		trial.Limit = k.name
+		trial.Value = value.label
+		t.trials = append(t.trials, trial)
+
+		if value.forComparison || !trial.isAsGoodAs(t.best) {
+			continue
 		}
-		if w.trials = append(w.trials, t); chosen >= 0 && !k.cheapest {
+		if chosen < 0 || trial.Cost < t.trials[chosen].Cost {
+			chosen = len(t.trials) - 1
+			t.tuned = scenario
+			t.tunedReport = report
+		}
+		if !k.chooseCheapest {
 			break
 		}
 	}
-	w.trials[chosen].Chosen = true
+	t.trials[chosen].Chosen = true
 	return nil
 }
 
 func trialOf(r *Report) Trial {
-	return Trial{MeanWait: r.Waits.Mean, P99Wait: r.Waits.P99, Makespan: r.Makespan, Cost: r.Cost, Completed: r.Completed, Unfinished: r.Unfinished}
+	return Trial{
+		MeanWait:   r.Waits.Mean,
+		P99Wait:    r.Waits.P99,
+		Makespan:   r.Makespan,
+		Cost:       r.Cost,
+		Completed:  r.Completed,
+		Unfinished: r.Unfinished,
+	}
 }
 
-func (t Trial) asGoodAs(best Trial) bool {
-	return t.Completed >= best.Completed && t.Unfinished <= best.Unfinished && t.MeanWait <= best.MeanWait*(1+slackShare)+slackSeconds
+// isAsGoodAs reports whether the trial gets as much work done as best, with about as short a wait.
+func (t Trial) isAsGoodAs(best Trial) bool {
+	maxWait := best.MeanWait*(1+waitToleranceFraction) + waitToleranceSeconds
+	return t.Completed >= best.Completed && t.Unfinished <= best.Unfinished && t.MeanWait <= maxWait
 }
 
-func bindingIn(r *Report) *Binding {
-	rate := rateLimits
-	if strings.Contains(r.messages[container.RateLimited], maxOps) {
-		rate = maxOps
-	}
-	limits := []Binding{}
-	for code, limit := range map[container.ReasonCode]string{
-		container.RateLimited: rate, container.CloudThrottled: accountRates, container.CloudQuota: accountQuota, container.MaxNodes: maxNodes,
-		container.MaxCPUs: maxCPUs, container.MaxCost: maxCost, container.OwnerLimit: "an owner's max_cpus",
-	} {
-		limits = append(limits, Binding{Limit: limit, Reason: container.Reason{Code: code, Message: r.messages[code]}, Seconds: r.Waits.ByReason[code]})
-	}
-	most := slices.MaxFunc(limits, func(a, b Binding) int {
-		return cmp.Or(cmp.Compare(a.Seconds, b.Seconds), cmp.Compare(a.Limit, b.Limit))
-	})
-	if most.Seconds <= bindingShare*r.Waits.Total {
-		return nil
-	}
-	most.Share = rounded(most.Seconds / r.Waits.Total)
-	return &most
+func settingsOf(c *config.Config) Settings {
+	var s Settings
+	s.Cloud.MaxOpsPerSecond = c.Cloud.MaxOpsPerSecond
+	s.Cloud.RateLimits = c.Cloud.RateLimits
+	s.Pool.MaxNodes = c.Pool.MaxNodes
+	s.Pool.MaxCPUs = c.Pool.MaxCPUs
+	s.Pool.MaxCostPerHour = c.Pool.MaxCostPerHour
+	s.Pool.IdleTimeout = c.Pool.IdleTimeout
+	return s
 }

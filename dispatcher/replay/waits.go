@@ -10,109 +10,167 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// micros is a time in whole microseconds. Sums of them are exact, and hold what a [time.Duration] could not.
+// micros is a time in whole microseconds. Unlike seconds in a float, its sums
+// are exact. Unlike a [time.Duration], which ends at 292 years, it can hold the
+// total wait of a million containers.
 type micros int64
 
 func (m micros) seconds() float64 { return float64(m) / 1e6 }
 
-// waits keeps two accounts that must agree: how long each container waited, from
-// its changes of state; and how many waited for each reason, from each step's summary.
-type waits struct {
+// A waitTracker measures waiting in two independent ways: for each container,
+// from its changes of state, and for each reason, from each step's summary.
+//
+// The two totals must be equal to the microsecond. So every run also checks
+// berth's promise that a container never waits without a reason.
+type waitTracker struct {
 	now micros
 
-	containers []wait // by id less one
+	// containers has the wait of each container. Container 1 is at index 0.
+	containers []containerWait
 
-	reasons  map[container.ReasonCode]int // since now
-	byReason map[container.ReasonCode]micros
-	messages map[container.ReasonCode]string // the latest
+	// current is how many containers have each reason now, and totalByReason is
+	// the sum of that over time.
+	current       map[container.ReasonCode]int
+	totalByReason map[container.ReasonCode]micros
+
+	// lastMessage is the latest message that each code had.
+	lastMessage map[container.ReasonCode]string
 }
 
-type wait struct {
-	waiting      bool
-	since, total micros
+type containerWait struct {
+	waiting bool
+	since   micros // when waiting was last set
+	total   micros // the time waited before since
 }
 
-func newWaits() waits {
-	return waits{byReason: map[container.ReasonCode]micros{}, messages: map[container.ReasonCode]string{}}
+func (c *containerWait) setWaiting(now micros, waiting bool) {
+	if c.waiting {
+		c.total += now - c.since
+	}
+	c.waiting = waiting
+	c.since = now
 }
 
-func isWaiting(s container.State) bool { return s != container.Running && !s.Ended() }
+func newWaitTracker() waitTracker {
+	return waitTracker{
+		totalByReason: map[container.ReasonCode]micros{},
+		lastMessage:   map[container.ReasonCode]string{},
+	}
+}
 
-func (w *waits) advance(to time.Duration) {
-	now := micros(to.Microseconds())
-	for code, n := range w.reasons {
-		w.byReason[code] += micros(n) * (now - w.now)
+// advanceTo adds the time that has passed to the reasons that held during it.
+func (w *waitTracker) advanceTo(t time.Duration) {
+	now := micros(t.Microseconds())
+	for code, count := range w.current {
+		w.totalByReason[code] += micros(count) * (now - w.now)
 	}
 	w.now = now
 }
 
-func (w *waits) observe(now time.Duration, out *model.Output) {
-	w.advance(now)
-	w.reasons = out.Summary.Reasons
+func (w *waitTracker) observeStep(now time.Duration, out *model.Output) {
+	w.advanceTo(now)
+	w.current = out.Summary.Reasons
+
 	for i := range out.Changes.Groups {
-		w.containers = append(w.containers, slices.Repeat([]wait{{waiting: true, since: w.now}}, out.Changes.Groups[i].Count)...)
+		for range out.Changes.Groups[i].Count {
+			w.containers = append(w.containers, containerWait{waiting: true, since: w.now})
+		}
 	}
 	for i := range out.Changes.Transitions {
 		t := &out.Changes.Transitions[i]
+		waiting := t.State != container.Running && !t.State.Ended()
 		for id := t.First; id <= t.Last; id++ {
-			w.containers[id-1].set(w.now, isWaiting(t.State))
-		}
-		if t.Reason.Code != "" {
-			w.messages[t.Reason.Code] = t.Reason.Message
+			w.containers[id-1].setWaiting(w.now, waiting)
 		}
 	}
-	for _, d := range out.Changes.Decisions {
-		if d.Action == "wait" {
-			w.messages[container.ReasonCode(d.Reason)] = d.Message
+	w.recordMessages(out)
+}
+
+func (w *waitTracker) recordMessages(out *model.Output) {
+	for i := range out.Changes.Transitions {
+		if reason := out.Changes.Transitions[i].Reason; reason.Code != "" {
+			w.lastMessage[reason.Code] = reason.Message
+		}
+	}
+	// The reasons of the containers in the queue appear only in decisions.
+	for _, decision := range out.Changes.Decisions {
+		if decision.Action == model.ActionWait {
+			w.lastMessage[container.ReasonCode(decision.Reason)] = decision.Message
 		}
 	}
 }
 
-func (c *wait) set(now micros, waiting bool) {
-	if c.waiting {
-		c.total += now - c.since
-	}
-	c.waiting, c.since = waiting, now
-}
-
-// noteOutage gives all who wait the one reason that no step can give.
-func (w *waits) noteOutage(now time.Duration) {
-	w.advance(now)
+// beginOutage gives every waiting container the reason dispatcher_down. No step
+// can report that reason, because no step runs in an outage.
+func (w *waitTracker) beginOutage(now time.Duration) {
+	w.advanceTo(now)
 	waiting := 0
-	for _, n := range w.reasons {
-		waiting += n
+	for _, count := range w.current {
+		waiting += count
 	}
-	w.reasons = map[container.ReasonCode]int{container.DispatcherDown: waiting}
+	w.current = map[container.ReasonCode]int{container.DispatcherDown: waiting}
 }
 
-// close ends both accounts, and fails if they disagree.
-func (w *waits) close(now time.Duration) (Waits, error) {
-	w.advance(now)
-	var whole, explained micros
+// finish ends both measurements and summarises them. It fails if their totals differ.
+func (w *waitTracker) finish(now time.Duration) (Waits, error) {
+	w.advanceTo(now)
+
+	var total micros
 	sorted := make([]micros, len(w.containers))
 	for i := range w.containers {
-		w.containers[i].set(w.now, false)
-		sorted[i], whole = w.containers[i].total, whole+w.containers[i].total
+		c := &w.containers[i]
+		c.setWaiting(w.now, false)
+		sorted[i] = c.total
+		total += c.total
 	}
 	slices.Sort(sorted)
-	percentile := func(p int) float64 { return sorted[(len(sorted)*p+99)/100-1].seconds() }
-	result := Waits{P50: percentile(50), P99: percentile(99), Max: percentile(100), Mean: (whole / micros(len(sorted))).seconds(),
-		Total: whole.seconds(), ByReason: map[container.ReasonCode]float64{}}
-	for code, waited := range w.byReason {
-		if explained += waited; waited > 0 {
-			result.ByReason[code] = waited.seconds()
+
+	var explained micros
+	byReason := map[container.ReasonCode]float64{}
+	for code, waited := range w.totalByReason {
+		explained += waited
+		if waited > 0 {
+			byReason[code] = waited.seconds()
 		}
 	}
-	if explained != whole {
-		return result, fmt.Errorf("containers waited %fs, and their reasons account for %fs; this is a fault in berth", whole.seconds(), explained.seconds())
+	if explained != total {
+		return Waits{}, fmt.Errorf("containers waited %fs, and their reasons account for %fs; this is a fault in berth",
+			total.seconds(), explained.seconds())
 	}
-	return result, nil
+
+	return Waits{
+		P50:      percentile(sorted, 50).seconds(),
+		P99:      percentile(sorted, 99).seconds(),
+		Max:      percentile(sorted, 100).seconds(),
+		Mean:     (total / micros(len(sorted))).seconds(),
+		Total:    total.seconds(),
+		ByReason: byReason,
+	}, nil
 }
 
-// causes returns why containers are waiting now.
-func (w *waits) causes() (causes []Cause) {
-	for _, code := range slices.Sorted(maps.Keys(w.reasons)) {
-		causes = append(causes, Cause{Reason: container.Reason{Code: code, Message: w.messages[code]}, Containers: w.reasons[code]})
+// percentile returns the nearest-rank percentile of a sorted list that is not empty.
+func percentile(sorted []micros, percent int) micros {
+	rank := (len(sorted)*percent + 99) / 100
+	return sorted[rank-1]
+}
+
+// longestIn returns the longest wait of any container in a span. Call finish first.
+func (w *waitTracker) longestIn(span model.Span) micros {
+	var longest micros
+	for _, c := range w.containers[span.First-1:][:span.Count] {
+		longest = max(longest, c.total)
+	}
+	return longest
+}
+
+// currentCauses returns why containers are waiting now, sorted by code.
+func (w *waitTracker) currentCauses() []Cause {
+	var causes []Cause
+	for _, code := range slices.Sorted(maps.Keys(w.current)) {
+		causes = append(causes, Cause{
+			Reason:     container.Reason{Code: code, Message: w.lastMessage[code]},
+			Containers: w.current[code],
+		})
 	}
 	return causes
 }

@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,28 +10,29 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// A wfInstance is what a replay needs of WfFormat 1.5.
+// A wfInstance is the part of a WfFormat 1.5 file that a replay uses. The file
+// lists each task twice: its dependencies, and what happened when it was run.
 type wfInstance struct {
 	Workflow struct {
-		Specification struct {
-			Tasks []struct {
-				ID      string
-				Parents []string
-			}
-		}
-		Execution struct{ Tasks []wfExecution }
+		Specification struct{ Tasks []wfTask }
+		Execution     struct{ Tasks []wfExecution }
 	}
+}
+
+type wfTask struct {
+	ID      string
+	Parents []string
 }
 
 type wfExecution struct {
 	ID               string
 	RuntimeInSeconds float64
-	AvgCPU           float64 // percent of one core
+	AvgCPU           float64 // in percent of one core
 	CoreCount        float64
 	MemoryInBytes    float64
 }
 
-// readWfFormat makes each task a job that arrives when its parents end.
+// readWfFormat returns a job for each task, which is submitted when the task's parents have ended.
 func readWfFormat(r io.Reader) ([]job, error) {
 	var instance wfInstance
 	if err := json.NewDecoder(r).Decode(&instance); err != nil {
@@ -42,38 +42,55 @@ func readWfFormat(r io.Reader) ([]job, error) {
 	if len(tasks) == 0 {
 		return nil, errors.New("workflow.specification.tasks is missing or empty; berth reads WfFormat 1.5")
 	}
-	places, executions := map[string]int{}, map[string]wfExecution{}
+
+	indexByID := map[string]int{}
 	for i, task := range tasks {
-		if _, twice := places[task.ID]; twice {
+		if _, duplicate := indexByID[task.ID]; duplicate {
 			return nil, fmt.Errorf("task %q is given twice", task.ID)
 		}
-		places[task.ID] = i
+		indexByID[task.ID] = i
 	}
+	executions := map[string]wfExecution{}
 	for _, e := range instance.Workflow.Execution.Tasks {
 		executions[e.ID] = e
 	}
+
 	jobs := make([]job, len(tasks))
 	for i, task := range tasks {
-		e, ok := executions[task.ID]
+		execution, ok := executions[task.ID]
 		if !ok {
 			return nil, fmt.Errorf("task %q is not in workflow.execution.tasks, so its runtime is not known", task.ID)
 		}
-		if jobs[i], ok = e.job(); !ok {
-			return nil, fmt.Errorf("task %q has a runtime, CPUs or memory out of range", task.ID)
+		j, err := execution.job()
+		if err != nil {
+			return nil, err
 		}
 		for _, id := range task.Parents {
-			parent, ok := places[id]
+			parent, ok := indexByID[id]
 			if !ok {
 				return nil, fmt.Errorf("task %q has the parent %q, which is not a task", task.ID, id)
 			}
-			jobs[i].follows = append(jobs[i].follows, parent)
+			j.submitAfter = append(j.submitAfter, parent)
 		}
+		jobs[i] = j
 	}
 	return jobs, checkAcyclic(jobs)
 }
 
-func (e wfExecution) job() (job, bool) {
-	size, sizeOK := resources(cmp.Or(e.CoreCount, max(1, math.Round(e.AvgCPU/100))), e.MemoryInBytes)
-	runtime, runtimeOK := seconds(e.RuntimeInSeconds)
-	return job{origin: fmt.Sprintf("task %q", e.ID), request: container.Request{Count: 1, Resources: size}, runtime: runtime}, sizeOK && runtimeOK
+// job returns the task's job, without its dependencies.
+func (e wfExecution) job() (job, error) {
+	cpus := e.CoreCount
+	if cpus == 0 {
+		cpus = max(1, math.Round(e.AvgCPU/100))
+	}
+	size, sizeOK := traceResources(cpus, e.MemoryInBytes)
+	runtime, runtimeOK := traceDuration(e.RuntimeInSeconds)
+	if !sizeOK || !runtimeOK {
+		return job{}, fmt.Errorf("task %q has a runtime, CPUs or memory out of range", e.ID)
+	}
+	return job{
+		origin:  fmt.Sprintf("task %q", e.ID),
+		request: container.Request{Count: 1, Resources: size},
+		runtime: runtime,
+	}, nil
 }
