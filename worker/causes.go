@@ -23,7 +23,7 @@ const (
 	codeInstanceEnded    = "instance_ended"
 	codeLost             = "lost"
 	codeOrphaned         = "stray"
-	codeQuarantined      = string(container.SetAside)
+	codeQuarantined      = string(container.Quarantined)
 	codeSecondKey        = "second_key"
 	codeShuttingDown     = "shutting_down"
 	codeSpotInterruption = "spot_interruption"
