@@ -1,53 +1,245 @@
-// The parts of lib/api that the pages read, and what the pages share.
+// Types for checking the scripts with tsc. The browser never loads this file.
 
+/** The chart library, which index.html loads as a plain script. */
 declare const uPlot: any;
 
+/** Numbers by name, such as containers by state. */
 type Counts = Record<string, number>;
+
+/** What an element can be given as content. False, null, undefined and "" are skipped, so `cond && node` works. */
 type Child = Node | string | number | false | null | undefined | Child[];
 
-/** What a page is given. `signal` ends when it is left; `refresh` polls at once. */
-interface Visit { caller: Api.Caller; id: string; query: URLSearchParams; signal: AbortSignal; refresh(): void }
+/** What main.js gives a page when it opens it. */
+interface PageContext {
+  /** Who is signed in. */
+  caller: Api.Caller;
+  /** The part of the address after the section, such as "c-12" in #/containers/c-12. It may be empty. */
+  id: string;
+  /** The parameters in the address. Change them with setQuery. */
+  query: URLSearchParams;
+  /** Is aborted when the user leaves the page. */
+  signal: AbortSignal;
+  /** Polls now, instead of waiting for the next poll. */
+  refresh(): void;
+}
 
-/** `update` is called at each poll, and never twice at once. */
-interface Page { content: Child; update(status: Api.Status): Promise<void> }
+/** What a page gives back to main.js. */
+interface Page {
+  /** The page's elements. They are inserted once, and `update` fills them in. */
+  content: Child;
+  /** Is called at each poll. A call never starts before the previous one has finished. */
+  update(status: Api.Status): Promise<void>;
+}
 
+/** The parts of the API's replies that the pages read. The Go types in lib/api document every field. */
 declare namespace Api {
-  interface Caller { owner: string; role: string; cluster: string; version: string }
-  interface Reason { code: string; message: string }
-  interface Stall extends Reason { fix: string; since: string }
-  interface Cause extends Reason { count: number; fix: string }
+  interface Caller {
+    owner: string;
+    role: string;
+    cluster: string;
+    version: string;
+  }
+
+  interface Reason {
+    code: string;
+    message: string;
+  }
+
+  interface Stall extends Reason {
+    fix: string;
+    since: string;
+  }
+
+  interface Cause extends Reason {
+    count: number;
+    fix: string;
+  }
+
   interface Status {
-    containers: Counts; nodes: Counts; reasons: Counts; stalls: Stall[]; warnings?: Reason[]; cost_per_hour: number;
+    containers: Counts;
+    nodes: Counts;
+    reasons: Counts;
+    stalls: Stall[];
+    warnings?: Reason[];
+    cost_per_hour: number;
   }
-  interface Resources { cpus?: number; memory?: string; disk?: string; gpus?: number }
+
+  interface Resources {
+    cpus?: number;
+    memory?: string;
+    disk?: string;
+    gpus?: number;
+  }
+
   interface Container {
-    id: string; name: string; owner: string; group: string; index: number; state: string; cancelling?: boolean;
-    node?: string; reason?: Reason; outcome?: Reason; exit_code?: number; attempts: number; max_attempts: number;
-    interruptions?: number; cost: number; cost_per_hour?: number; priority: number; resources: Resources; spot: boolean;
-    image?: string; command?: string[]; timeout?: string; labels?: Record<string, string>;
-    submitted_at: string; started_at?: string; ended_at?: string;
+    id: string;
+    name: string;
+    owner: string;
+    group: string;
+    index: number;
+    state: string;
+    cancelling?: boolean;
+    node?: string;
+    reason?: Reason;
+    outcome?: Reason;
+    exit_code?: number;
+    attempts: number;
+    max_attempts: number;
+    interruptions?: number;
+    cost: number;
+    cost_per_hour?: number;
+    priority: number;
+    resources: Resources;
+    spot: boolean;
+    image?: string;
+    command?: string[];
+    timeout?: string;
+    labels?: Record<string, string>;
+    submitted_at: string;
+    started_at?: string;
+    ended_at?: string;
   }
-  interface Containers { containers: Container[]; next_cursor: string }
-  interface Output { attempt?: number; offset?: number; data?: string; end?: boolean }
-  interface Moment { at: string; state?: string; reason?: string; message: string; seconds?: number }
-  interface Why { fix?: string; timeline: Moment[]; waited_seconds: Counts; ruled_out?: { type: string; message: string }[] }
-  interface ClusterWhy { at: string; containers: Counts; nodes: Counts; causes: Cause[]; stalls: Stall[]; timeline: Moment[] }
+
+  interface Containers {
+    containers: Container[];
+    next_cursor: string;
+  }
+
+  interface Output {
+    attempt?: number;
+    offset?: number;
+    data?: string;
+    end?: boolean;
+  }
+
+  /** One entry of a timeline. */
+  interface Moment {
+    at: string;
+    state?: string;
+    reason?: string;
+    message: string;
+    seconds?: number;
+  }
+
+  interface Why {
+    fix?: string;
+    timeline: Moment[];
+    waited_seconds: Counts;
+    ruled_out?: { type: string; message: string }[];
+  }
+
+  interface ClusterWhy {
+    at: string;
+    containers: Counts;
+    nodes: Counts;
+    causes: Cause[];
+    stalls: Stall[];
+    timeline: Moment[];
+  }
+
   interface Node {
-    id: string; instance_id: string; type: string; zone?: string; spot: boolean; cost_per_hour: number; cost: number;
-    state: string; held: boolean; message?: string; size: Resources; used: Resources; containers: number; since: string;
+    id: string;
+    instance_id: string;
+    type: string;
+    zone?: string;
+    spot: boolean;
+    cost_per_hour: number;
+    cost: number;
+    state: string;
+    held: boolean;
+    message?: string;
+    size: Resources;
+    used: Resources;
+    containers: number;
+    since: string;
   }
-  interface BucketUse { tokens: number; calls?: number; throttled?: number; over_quota?: number; wait_seconds?: number }
+
+  interface BucketUse {
+    tokens: number;
+    calls?: number;
+    throttled?: number;
+    over_quota?: number;
+    wait_seconds?: number;
+  }
+
   interface Sample {
-    at: string; containers: Counts; nodes: Counts; reasons: Counts; cost_per_hour: number; buckets?: Record<string, BucketUse>;
+    at: string;
+    containers: Counts;
+    nodes: Counts;
+    reasons: Counts;
+    cost_per_hour: number;
+    buckets?: Record<string, BucketUse>;
   }
-  interface PastStall extends Reason { since: string; until?: string }
-  interface History { since: string; until: string; step_seconds: number; samples: Sample[]; stalls: PastStall[] }
-  interface Bucket { name: string; tokens: number; burst: number; rate: number; full_rate: number }
-  interface Bar extends Reason { offerings: string[]; since?: string; until: string; quota_cpus?: number }
-  interface Cloud { buckets: Bucket[]; bars: Bar[] }
-  interface Decision { at: string; action: string; reason: string; message: string; node?: string; times: number }
-  interface Owner { name: string; weight: number; share: number; max_cpus?: number; cpus: number; recent_cpus: number; waiting: number }
-  interface Amount { cost: number; cpu_seconds: number }
-  interface UsageLine extends Amount { kind: string; name: string }
-  interface Usage { since: string; until: string; by: string; lines: UsageLine[]; total: Amount }
+
+  interface PastStall extends Reason {
+    since: string;
+    until?: string;
+  }
+
+  interface History {
+    since: string;
+    until: string;
+    step_seconds: number;
+    samples: Sample[];
+    stalls: PastStall[];
+  }
+
+  /** The token bucket of one rate limit. */
+  interface Bucket {
+    name: string;
+    tokens: number;
+    burst: number;
+    rate: number;
+    full_rate: number;
+  }
+
+  interface Backoff extends Reason {
+    offerings: string[];
+    since?: string;
+    until: string;
+    quota_cpus?: number;
+  }
+
+  interface Cloud {
+    buckets: Bucket[];
+    /** The offerings that berth is backing off from. */
+    bars: Backoff[];
+  }
+
+  interface Decision {
+    at: string;
+    action: string;
+    reason: string;
+    message: string;
+    node?: string;
+    times: number;
+  }
+
+  interface Owner {
+    name: string;
+    weight: number;
+    share: number;
+    max_cpus?: number;
+    cpus: number;
+    recent_cpus: number;
+    waiting: number;
+  }
+
+  interface Amount {
+    cost: number;
+    cpu_seconds: number;
+  }
+
+  interface UsageLine extends Amount {
+    kind: string;
+    name: string;
+  }
+
+  interface Usage {
+    since: string;
+    until: string;
+    by: string;
+    lines: UsageLine[];
+    total: Amount;
+  }
 }

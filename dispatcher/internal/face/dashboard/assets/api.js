@@ -1,88 +1,116 @@
 // @ts-check
-// The token, and calls to the API. The token goes in a header and never in a cookie, so another site's requests lack it.
+// Calls the dispatcher's API. The token is sent in a header and never in a cookie,
+// so a request that another site makes carries no credentials.
 
-const tokenKey = "berth.token";
-const patienceMs = 15_000;
+import { savedToken } from "./auth.js";
+
+const requestTimeoutMs = 15_000;
+
+/** The Date header has only whole seconds and arrives late, so a smaller difference between clocks is ignored. */
+const minClockSkewMs = 5000;
 
 /** How far the dispatcher's clock is ahead of the browser's. */
-let skewMs = 0;
+let clockSkewMs = 0;
 
-/** A call that failed. Its status is 0 if nothing answered. */
-export class Problem extends Error {
-  /** @param {number} status @param {string} detail */
-  constructor(status, detail) {
-    super(detail);
+/** An ApiError is a failed call. */
+export class ApiError extends Error {
+  /**
+   * @param {number} status The HTTP status, or 0 if there was no reply.
+   * @param {string} message
+   */
+  constructor(status, message) {
+    super(message);
     this.status = status;
   }
 }
 
-/** Returns the token, or "" if there is none. */
-export function token() {
-  return sessionStorage.getItem(tokenKey) ?? localStorage.getItem(tokenKey) ?? "";
-}
-
-/** @param {string} secret @param {boolean} lasting whether it outlives the tab */
-export function keepToken(secret, lasting) {
-  (lasting ? localStorage : sessionStorage).setItem(tokenKey, secret);
-}
-
-/** Forgets the token, wherever it is kept. */
-export function dropToken() {
-  sessionStorage.removeItem(tokenKey);
-  localStorage.removeItem(tokenKey);
-}
-
-/** Returns the dispatcher's time, in milliseconds. */
+/** Returns the time on the dispatcher's clock in milliseconds, so that ages are right on a badly set computer. */
 export function now() {
-  return Date.now() + skewMs;
-}
-
-/** Says whether a caller is an admin or has one of some roles. @param {Api.Caller} caller @param {string[]} roles */
-export function may(caller, ...roles) {
-  return caller.role === "admin" || roles.includes(caller.role);
+  return Date.now() + clockSkewMs;
 }
 
 /**
- * Makes a call, and throws a Problem unless it succeeds. Empty parameters are left out.
- * @param {string} path under /api/v1/
+ * Fetches a route, and returns its decoded JSON.
+ * @param {string} path
  * @param {Record<string, string | number>} query
- * @param {RequestInit} init
+ * @returns {Promise<any>}
  */
-export async function send(path, query, init) {
-  const url = new URL(`api/v1/${path}`, document.baseURI);
-  for (const [name, value] of Object.entries(query)) if (value !== "") url.searchParams.set(name, String(value));
-  const headers = new Headers(init.headers);
-  // A header cannot carry other characters, and the dispatcher then says that it does not know the token.
-  if (token()) headers.set("Authorization", `Bearer ${token().replace(/[^ -~]/g, "?")}`);
-  const response = await fetch(url, { ...init, headers, cache: "no-store" }).catch(() => {
-    throw new Problem(0, "The dispatcher does not answer.");
-  });
-  const ahead = Date.parse(response.headers.get("Date") ?? "") - Date.now();
-  skewMs = Math.abs(ahead) > 5000 ? ahead : 0; // the header is too coarse to correct less
-  if (response.ok) return response;
-  const problem = await response.json().catch(() => ({}));
-  throw new Problem(response.status, problem.detail ?? `The reply had the status ${response.status}.`);
-}
-
-/** @param {string} path @param {Record<string, string | number>} query @returns {Promise<any>} */
 export async function get(path, query = {}) {
-  return (await send(path, query, { signal: AbortSignal.timeout(patienceMs) })).json();
-}
-
-/** @param {string} path @param {object} [body] */
-export function post(path, body) {
-  return send(path, {}, { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json" } });
+  const response = await send(path, query, { signal: AbortSignal.timeout(requestTimeoutMs) });
+  return response.json();
 }
 
 /**
- * Returns a function that loads anew only when its key has changed or its last answer has grown old.
- * @returns {(key: string, maxAgeMs: number, load: () => Promise<any>) => Promise<any>}
+ * @param {string} path
+ * @param {object} [body]
  */
-export function cache() {
-  let last = { key: "", at: -Infinity, answer: undefined };
-  return async (key, maxAgeMs, load) => {
-    const at = Date.now();
-    if (key !== last.key || at - last.at >= maxAgeMs) last = { key, at, answer: await load() };
-    return last.answer;
+export function post(path, body) {
+  const request = {
+    method: "POST",
+    body: JSON.stringify(body),
+    headers: { "Content-Type": "application/json" },
   };
+  return send(path, {}, request);
+}
+
+/**
+ * Makes a call, and throws an ApiError unless it succeeds.
+ * @param {string} path The part after /api/v1/.
+ * @param {Record<string, string | number>} query Empty parameters are left out.
+ * @param {RequestInit} request
+ */
+export async function send(path, query, request) {
+  const url = new URL(`api/v1/${path}`, document.baseURI);
+  for (const [name, value] of Object.entries(query)) {
+    if (value !== "") url.searchParams.set(name, String(value));
+  }
+
+  // A header can hold only printable ASCII. With other characters replaced, a mistyped token reaches
+  // the dispatcher and is refused in the usual way, instead of causing an exception here.
+  const token = savedToken().replace(/[^ -~]/g, "?");
+  const headers = new Headers(request.headers);
+  if (token) headers.set("Authorization", `Bearer ${token}`);
+
+  const response = await fetch(url, { ...request, headers, cache: "no-store" }).catch(() => {
+    throw new ApiError(0, "The dispatcher does not answer.");
+  });
+  measureClockSkew(response);
+  if (response.ok) return response;
+
+  // An error from a proxy may not be JSON.
+  const problem = await response.json().catch(() => ({}));
+  throw new ApiError(response.status, problem.detail ?? `The request failed with HTTP status ${response.status}.`);
+}
+
+/** @param {Response} response */
+function measureClockSkew(response) {
+  const aheadMs = Date.parse(response.headers.get("Date") ?? "") - Date.now();
+  clockSkewMs = Math.abs(aheadMs) > minClockSkewMs ? aheadMs : 0;
+}
+
+/** A ReplyCache remembers one reply, so that an expensive route is not fetched at every poll. */
+export class ReplyCache {
+  #key = "";
+  #loadedAtMs = -Infinity;
+  /** @type {any} */
+  #reply;
+
+  /**
+   * Returns the remembered reply. It loads a new one first if the key has changed or the reply is too old.
+   * @template Reply
+   * @param {string} key
+   * @param {number} maxAgeMs
+   * @param {() => Promise<Reply>} load
+   * @returns {Promise<Reply>}
+   */
+  async get(key, maxAgeMs, load) {
+    const nowMs = Date.now();
+    const isStale = key !== this.#key || nowMs - this.#loadedAtMs >= maxAgeMs;
+    if (isStale) {
+      this.#reply = await load();
+      this.#key = key;
+      this.#loadedAtMs = nowMs;
+    }
+    return this.#reply;
+  }
 }

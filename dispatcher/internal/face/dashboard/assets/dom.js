@@ -1,8 +1,10 @@
 // @ts-check
-// Building and updating elements. A string only ever becomes a text node or an attribute's value.
+// Builds and updates elements. A string only ever becomes a text node or an attribute's value,
+// so a container's name or output can never be run as HTML.
 
 /**
- * Makes an element. An attribute that is false or undefined is left out, and a function is a handler.
+ * Creates an element, as in h("a", { href: "#/" }, "Home"). The name comes from hyperscript, as in Preact and Vue.
+ * An attribute that is false or undefined is left out, and one that is a function is an event handler.
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
  * @param {Record<string, string | number | boolean | undefined | ((event: any) => unknown)>} attributes
@@ -11,64 +13,109 @@
 export function h(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === "function") Object.assign(element, { [name]: value });
-    else if (value !== false && value !== undefined) element.setAttribute(name, value === true ? "" : String(value));
+    if (typeof value === "function") {
+      Object.assign(element, { [name]: value });
+    } else if (value === true) {
+      element.setAttribute(name, "");
+    } else if (value !== false && value !== undefined) {
+      element.setAttribute(name, String(value));
+    }
   }
-  element.append(...nodesOf(children));
+  element.append(...toNodes(children));
   return element;
 }
 
-/** @param {Child} child @returns {Node[]} */
-function nodesOf(child) {
-  if (Array.isArray(child)) return child.flatMap(nodesOf);
-  if (child === false || child === null || child === undefined || child === "") return [];
-  return [child instanceof Node ? child : document.createTextNode(String(child))];
+/**
+ * Returns an element that is known to exist, such as one in index.html.
+ * @param {string} id
+ */
+export function byID(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
 /**
- * Makes parent's content equal to children, and touches only what differs, so that focus, selected text and
- * scrolling outlast a poll. An element with a data-key is only ever matched with one of the same key.
+ * Makes parent's content equal to children. It changes only what differs, so that the focus,
+ * selected text and scroll positions survive a poll.
+ *
+ * Old and new elements are paired by tag and position. Give an element a data-key attribute if its
+ * position can change, as a table row's can. It is then paired only with an element of the same key.
  * @param {Element} parent
  * @param {Child[]} children
  */
 export function patch(parent, ...children) {
-  const wanted = keyed(nodesOf(children));
-  const present = keyed([...parent.childNodes]);
-  for (const [key, node] of present) if (!wanted.has(key)) parent.removeChild(node);
-  let place = parent.firstChild;
-  for (const [key, node] of wanted) {
-    const kept = present.get(key);
-    if (kept) copy(node, kept);
-    if (place && kept === place) place = place.nextSibling;
-    else parent.insertBefore(kept ?? node, place);
+  const newNodes = indexByKey(toNodes(children));
+  const oldNodes = indexByKey([...parent.childNodes]);
+  for (const [key, oldNode] of oldNodes) {
+    if (!newNodes.has(key)) parent.removeChild(oldNode);
+  }
+
+  let next = parent.firstChild;
+  for (const [key, newNode] of newNodes) {
+    const oldNode = oldNodes.get(key);
+    if (oldNode) updateNode(oldNode, newNode);
+
+    // Moving a node takes the focus from it, so one that is already in the right place is left alone.
+    if (next && oldNode === next) {
+      next = next.nextSibling;
+    } else {
+      parent.insertBefore(oldNode ?? newNode, next);
+    }
   }
 }
 
-/** Names each node by its kind, its data-key and its place among its like. @param {Node[]} nodes */
-function keyed(nodes) {
-  /** @type {Map<string, number>} */
-  const seen = new Map();
-  return new Map(nodes.map((node) => {
-    const kind = `${node.nodeName} ${node instanceof HTMLElement ? node.dataset.key : ""}`;
-    seen.set(kind, (seen.get(kind) ?? 0) + 1);
-    return [`${kind} ${seen.get(kind)}`, node];
-  }));
+/**
+ * @param {Child} child
+ * @returns {Node[]}
+ */
+function toNodes(child) {
+  if (Array.isArray(child)) return child.flatMap(toNodes);
+  if (child === false || child === null || child === undefined || child === "") return [];
+  if (child instanceof Node) return [child];
+  return [document.createTextNode(String(child))];
 }
 
-/** @param {Node} from @param {Node} to */
-function copy(from, to) {
-  if (!(from instanceof HTMLElement && to instanceof HTMLElement)) {
-    if (to.nodeValue !== from.nodeValue) to.nodeValue = from.nodeValue;
+/**
+ * Gives each node a unique key, made of its tag, its data-key, and its position among nodes with the same two.
+ * @param {Node[]} nodes
+ */
+function indexByKey(nodes) {
+  /** @type {Map<string, number>} */
+  const countByKind = new Map();
+  /** @type {Map<string, Node>} */
+  const nodeByKey = new Map();
+  for (const node of nodes) {
+    const dataKey = node instanceof HTMLElement ? node.dataset.key : "";
+    const kind = `${node.nodeName} ${dataKey}`;
+    const position = (countByKind.get(kind) ?? 0) + 1;
+    countByKind.set(kind, position);
+    nodeByKey.set(`${kind} ${position}`, node);
+  }
+  return nodeByKey;
+}
+
+/**
+ * Changes a node that is on the page to match a newly built one.
+ * @param {Node} target
+ * @param {Node} source
+ */
+function updateNode(target, source) {
+  const areElements = target instanceof HTMLElement && source instanceof HTMLElement;
+  if (!areElements) {
+    if (target.nodeValue !== source.nodeValue) target.nodeValue = source.nodeValue;
     return;
   }
-  for (const name of to.getAttributeNames()) if (!from.hasAttribute(name)) to.removeAttribute(name);
-  for (const { name, value } of from.attributes) if (to.getAttribute(name) !== value) to.setAttribute(name, value);
-  to.onclick = from.onclick;
-  if (from instanceof HTMLInputElement && to instanceof HTMLInputElement) to.checked = from.checked;
-  patch(to, [...from.childNodes]);
-}
 
-/** Returns one of index.html's elements. @param {string} id */
-export function byID(id) {
-  return /** @type {HTMLElement} */ (document.getElementById(id));
+  for (const name of target.getAttributeNames()) {
+    if (!source.hasAttribute(name)) target.removeAttribute(name);
+  }
+  for (const { name, value } of source.attributes) {
+    if (target.getAttribute(name) !== value) target.setAttribute(name, value);
+  }
+
+  // These are properties, so the loops above miss them. No patched element has a handler other than onclick.
+  target.onclick = source.onclick;
+  if (target instanceof HTMLInputElement && source instanceof HTMLInputElement) {
+    target.checked = source.checked;
+  }
+  patch(target, [...source.childNodes]);
 }

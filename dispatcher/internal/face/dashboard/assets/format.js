@@ -1,73 +1,116 @@
 // @ts-check
-// Numbers, times and sizes as people read them.
+// Formats numbers, times and sizes for people to read.
 
 import { now } from "./api.js";
+import { GiB, MiB, parseBytes, secondsPerDay, secondsPerHour, secondsPerMinute } from "./units.js";
 
-/** @param {number} n */
-export function number(n) {
-  return n.toLocaleString("en", Math.abs(n) < 1 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: n < 100 ? 1 : 0 });
+/**
+ * Shows fewer decimals as the number grows: 0.0012, 12.3, 1,235.
+ * @param {number} value
+ */
+export function number(value) {
+  if (Math.abs(value) < 1) return value.toLocaleString("en", { maximumSignificantDigits: 2 });
+  return value.toLocaleString("en", { maximumFractionDigits: value < 100 ? 1 : 0 });
 }
 
-/** @param {number} n @param {string} noun */
-export function count(n, noun) {
-  return `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
+/**
+ * Gives "1 node" or "2 nodes".
+ * @param {number} value
+ * @param {string} noun
+ */
+export function count(value, noun) {
+  const ending = value === 1 ? "" : "s";
+  return `${number(value)} ${noun}${ending}`;
 }
 
-/** @param {number} dollars */
+/**
+ * Shows small amounts with more decimals, because many containers cost less than a cent.
+ * @param {number} dollars
+ */
 export function money(dollars) {
-  const digits = dollars < 0.1 ? 4 : dollars < 1 ? 3 : 2;
-  return `$${dollars.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: digits })}`;
+  let maximumFractionDigits = 2;
+  if (dollars < 1) maximumFractionDigits = 3;
+  if (dollars < 0.1) maximumFractionDigits = 4;
+  return "$" + dollars.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits });
 }
 
-/** @param {number} fraction */
-export function percent(fraction) {
+/**
+ * Gives part as a percentage of whole. Nothing out of nothing is 0%.
+ * @param {number} part
+ * @param {number} whole
+ */
+export function percent(part, whole) {
+  const fraction = part / (whole || 1);
   return `${Math.round(100 * fraction)}%`;
 }
 
-/** @param {number} seconds */
-export function duration(seconds) {
-  const s = Math.max(0, Math.floor(seconds));
-  if (seconds > 0 && seconds < 1) return `${Math.ceil(seconds * 1000)}ms`;
-  if (s < 60) return `${s}s`;
-  if (s < 3600) return `${Math.floor(s / 60)}m ${s % 60}s`;
-  if (s < 86400) return `${Math.floor(s / 3600)}h ${Math.floor(s / 60) % 60}m`;
-  return `${Math.floor(s / 86400)}d ${Math.floor(s / 3600) % 24}h`;
+/**
+ * Shows a duration in its two largest units, such as "3h 20m".
+ * @param {number} totalSeconds
+ */
+export function duration(totalSeconds) {
+  if (totalSeconds > 0 && totalSeconds < 1) return `${Math.ceil(totalSeconds * 1000)}ms`;
+
+  const wholeSeconds = Math.max(0, Math.floor(totalSeconds));
+  const days = Math.floor(wholeSeconds / secondsPerDay);
+  const hours = Math.floor((wholeSeconds % secondsPerDay) / secondsPerHour);
+  const minutes = Math.floor((wholeSeconds % secondsPerHour) / secondsPerMinute);
+  const seconds = wholeSeconds % secondsPerMinute;
+
+  if (days > 0) return `${days}d ${hours}h`;
+  if (hours > 0) return `${hours}h ${minutes}m`;
+  if (minutes > 0) return `${minutes}m ${seconds}s`;
+  return `${seconds}s`;
 }
 
-/** Says how long it was from one time to another, by default the present. @param {string} since @param {string} [until] */
+/**
+ * Shows the time between two timestamps.
+ * @param {string} since
+ * @param {string} [until] The default is now.
+ */
 export function elapsed(since, until) {
-  return duration(((until ? Date.parse(until) : now()) - Date.parse(since)) / 1000);
+  const untilMs = until ? Date.parse(until) : now();
+  return duration((untilMs - Date.parse(since)) / 1000);
 }
 
-/** Gives a time in the browser's zone, with its date unless that is today. @param {string | number} at */
+/**
+ * Shows a time in the browser's time zone, with its date unless that is today.
+ * @param {string | number} at A timestamp, or Unix milliseconds.
+ */
 export function time(at) {
   const date = new Date(at);
-  const clock = date.toLocaleTimeString("en-GB");
-  return date.toDateString() === new Date(now()).toDateString() ? clock : `${day(date)} ${clock}`;
+  const isToday = date.toDateString() === new Date(now()).toDateString();
+  return isToday ? timeOfDay(date) : `${day(date)} ${timeOfDay(date)}`;
 }
 
-/** @param {Date} date */
+/**
+ * Gives "14:05:09".
+ * @param {Date} date
+ */
+export function timeOfDay(date) {
+  return date.toLocaleTimeString("en-GB");
+}
+
+/**
+ * Gives "3 Feb".
+ * @param {Date} date
+ */
 export function day(date) {
   return date.toLocaleDateString("en-GB", { day: "numeric", month: "short" });
 }
 
-/** Reads a size as the API writes it. @param {string} [text] */
-export function bytes(text = "0") {
-  const [, digits, prefix, binary] = /^(\d+)([KMGT]?)(i?)/.exec(text) ?? ["", "0", "", ""];
-  return Number(digits) * (binary ? 1024 : 1000) ** (prefix ? "KMGT".indexOf(prefix) + 1 : 0);
+/** @param {number} bytes */
+export function size(bytes) {
+  if (bytes > 0 && bytes < GiB) return `${number(bytes / MiB)} MiB`;
+  return `${number(bytes / GiB)} GiB`;
 }
 
-/** @param {number} n of bytes */
-export function size(n) {
-  return n > 0 && n < 2 ** 30 ? `${number(n / 2 ** 20)} MiB` : `${number(n / 2 ** 30)} GiB`;
-}
-
-/** @param {Api.Resources} r */
-export function resources(r) {
-  return [count(r.cpus ?? 0, "CPU"), size(bytes(r.memory)), r.gpus && count(r.gpus, "GPU")].filter(Boolean).join(", ");
-}
-
-/** Adds up some of the counts. @param {Counts | null} counts @param {string[]} keys */
-export function sum(counts, ...keys) {
-  return keys.reduce((total, key) => total + (counts?.[key] ?? 0), 0);
+/**
+ * Gives "2 CPUs, 4 GiB, 1 GPU".
+ * @param {Api.Resources} resources
+ */
+export function resources({ cpus = 0, memory, gpus }) {
+  const parts = [count(cpus, "CPU"), size(parseBytes(memory))];
+  if (gpus) parts.push(count(gpus, "GPU"));
+  return parts.join(", ");
 }

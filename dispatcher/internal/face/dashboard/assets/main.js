@@ -1,126 +1,250 @@
 // @ts-check
-// The frame around the pages: who is signed in, which page shows, and the polling that keeps it live.
+// The dashboard's entry point. It opens the page that the address names, draws the header, and polls
+// the dispatcher to keep both up to date.
+//
+// To add a page, write a function in pages/ that returns a Page (see api.d.ts), and list it in `sections`.
 
-import { Problem, dropToken, get, keepToken, may, token } from "./api.js";
+import * as api from "./api.js";
+import { forgetToken, hasRole, saveToken, savedToken } from "./auth.js";
 import { byID, h, patch } from "./dom.js";
-import { time } from "./format.js";
-import { cloud } from "./pages/cloud.js";
-import { container } from "./pages/container.js";
-import { containers } from "./pages/containers.js";
-import { nodes } from "./pages/nodes.js";
-import { overview } from "./pages/overview.js";
-import { owners } from "./pages/owners.js";
-import { signIn } from "./pages/signin.js";
-import { usage } from "./pages/usage.js";
-import { empty } from "./widgets.js";
+import * as format from "./format.js";
+import { cloudPage } from "./pages/cloud.js";
+import { containerPage } from "./pages/container.js";
+import { containersPage } from "./pages/containers.js";
+import { nodesPage } from "./pages/nodes.js";
+import { overviewPage } from "./pages/overview.js";
+import { ownersPage } from "./pages/owners.js";
+import { signInForm } from "./pages/signin.js";
+import { usagePage } from "./pages/usage.js";
+import { emptyState } from "./widgets.js";
 
-const pollMs = 2000;
-const watchers = ["viewer", "operator"], everyone = [...watchers, "user"];
+const pollIntervalMs = 2000;
+const hiddenTabPollIntervalMs = 10_000;
+
+const clusterRoles = ["viewer", "operator"];
+const allRoles = [...clusterRoles, "user"];
+
+/**
+ * A Section is one entry in the navigation bar.
+ * @typedef {object} Section
+ * @property {string} path The part of the address after "#/".
+ * @property {string} title
+ * @property {string[]} roles Who may see it, besides admins.
+ * @property {(context: PageContext) => Page} open
+ */
+
+/** @type {Section[]} */
 const sections = [
-  { path: "", title: "Overview", roles: everyone, open: overview },
-  { path: "containers", title: "Containers", roles: everyone, open: (/** @type {Visit} */ v) => (v.id ? container(v) : containers(v)) },
-  { path: "owners", title: "Owners", roles: everyone, open: owners },
-  { path: "nodes", title: "Nodes", roles: watchers, open: nodes },
-  { path: "cloud", title: "Cloud", roles: watchers, open: cloud },
-  { path: "usage", title: "Usage", roles: everyone, open: usage },
+  { path: "", title: "Overview", roles: allRoles, open: overviewPage },
+  {
+    path: "containers",
+    title: "Containers",
+    roles: allRoles,
+    open: (context) => (context.id ? containerPage(context) : containersPage(context)),
+  },
+  { path: "owners", title: "Owners", roles: allRoles, open: ownersPage },
+  { path: "nodes", title: "Nodes", roles: clusterRoles, open: nodesPage },
+  { path: "cloud", title: "Cloud", roles: clusterRoles, open: cloudPage },
+  { path: "usage", title: "Usage", roles: allRoles, open: usagePage },
 ];
 
-let leaving = new AbortController();
-let wake = () => {};
+/** Aborting this stops the current page's polling, and frees its charts. */
+let pageController = new AbortController();
 
-/** Leaves the page that shows, and opens the one that the address names. */
+/** Ends the wait between two polls. Each poll replaces this function. */
+let pollNow = () => {};
+
+/** Closes the current page, and opens the one that the address names. */
 function navigate() {
-  if (location.hash.startsWith("#token=")) {
-    const query = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B"));
-    keepToken(query.get("token") ?? "", false);
-    query.delete("token");
-    history.replaceState(null, "", query.size ? `#/?${query}` : "#/");
-  }
-  leaving.abort();
-  leaving = new AbortController();
-  const { signal } = leaving;
-  /** @type {((status: Api.Status) => Promise<void>) | undefined} */
+  takeTokenFromAddress();
+  pageController.abort();
+  pageController = new AbortController();
+  const { signal } = pageController;
+
+  // The page is opened inside the poll, so that opening is retried if the dispatcher is down.
+  /** @type {Page["update"] | undefined} */
   let update;
   poll(signal, async () => {
-    update ??= open(await get("whoami"), signal);
-    await update(await get("status"));
+    if (!update) {
+      const caller = await api.get("whoami");
+      update = openPage(caller, signal);
+    }
+    const status = await api.get("status");
+    await update(status);
   });
 }
 
-/** Shows a page, and returns what keeps it and the header up to date. @param {Api.Caller} caller @param {AbortSignal} signal */
-function open(caller, signal) {
+/** Signs in from a link such as #token=SECRET&range=10m, and removes the token from the address bar. */
+function takeTokenFromAddress() {
+  if (!location.hash.startsWith("#token=")) return;
+
+  // URLSearchParams would read a plus sign in the token as a space.
+  const query = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B"));
+  saveToken(query.get("token") ?? "", { persistent: false });
+  query.delete("token");
+  history.replaceState(null, "", query.size ? `#/?${query}` : "#/");
+}
+
+/** Splits an address such as #/containers/c-12?range=1h into its parts. */
+function parseAddress() {
+  // Extra slashes are removed, because "//name" would be read as a host.
+  const route = location.hash.replace(/^#[/\\]*/, "");
+  const url = new URL(`/${route}`, location.origin);
+  const [, path, id = ""] = url.pathname.split("/");
+  return { path, id, query: url.searchParams };
+}
+
+/**
+ * Shows the page that the address names, and returns the function that updates it and the header.
+ * @param {Api.Caller} caller
+ * @param {AbortSignal} signal
+ * @returns {Page["update"]}
+ */
+function openPage(caller, signal) {
   signal.throwIfAborted();
-  const address = new URL(`/${location.hash.replace(/^#[/\\]*/, "")}`, location.origin);
-  const [, path, id = ""] = address.pathname.split("/");
-  const allowed = sections.filter((section) => may(caller, ...section.roles));
-  const section = allowed.find((each) => each.path === path);
-  const page = section?.open({ caller, id, query: address.searchParams, signal, refresh: () => wake() });
+  const { path, id, query } = parseAddress();
+  const allowedSections = sections.filter((section) => hasRole(caller, ...section.roles));
+  const section = allowedSections.find((each) => each.path === path);
+  const page = section?.open({ caller, id, query, signal, refresh: () => pollNow() });
   const title = id || section?.title || "No such page";
 
   /** @param {boolean} stalled */
   const drawHeader = (stalled) => {
-    document.title = `${stalled ? "Stalled · " : ""}${title} · ${caller.cluster}`;
-    patch(byID("top"),
-      h("a", { class: "brand", href: "#/", title: `berth ${caller.version}` }, h("img", { src: "assets/icon.svg", alt: "" }), caller.cluster),
-      h("nav", {}, allowed.map((each) => h("a", { href: `#/${each.path}`, "aria-current": each === section && "page" }, each.title))),
-      h("div", { class: "caller" },
-        stalled && h("a", { class: "badge", "data-state": "stalled", href: "#/" }, "stalled"),
-        h("span", { class: "muted" }, caller.owner === caller.role ? caller.owner : `${caller.owner} (${caller.role})`),
-        token() && h("button", { onclick: () => { dropToken(); navigate(); } }, "Sign out")));
+    const alert = stalled ? "Stalled · " : "";
+    document.title = `${alert}${title} · ${caller.cluster}`;
+    patch(byID("top"), brandLink(caller), navigationBar(allowedSections, section), callerBox(caller, stalled));
   };
+
   drawHeader(false);
-  replacePage(h("h1", { class: "unseen" }, title), page?.content ?? empty("There is no such page, or your role may not see it."));
-  return async (/** @type {Api.Status} */ status) => {
+  const content = page?.content ?? emptyState("There is no such page, or your role is not allowed to see it.");
+  replacePage(h("h1", { class: "visually-hidden" }, title), content);
+
+  return async (status) => {
     if (signal.aborted) return;
     drawHeader(status.stalls?.length > 0);
     await page?.update(status);
   };
 }
 
+/** @param {Api.Caller} caller */
+function brandLink(caller) {
+  const icon = h("img", { src: "assets/icon.svg", alt: "" });
+  return h("a", { class: "brand", href: "#/", title: `berth ${caller.version}` }, icon, caller.cluster);
+}
+
+/**
+ * @param {Section[]} allowedSections
+ * @param {Section | undefined} current
+ */
+function navigationBar(allowedSections, current) {
+  const links = allowedSections.map((section) =>
+    h("a", { href: `#/${section.path}`, "aria-current": section === current && "page" }, section.title),
+  );
+  return h("nav", {}, links);
+}
+
+/**
+ * Shows who is signed in. It also shows a stall, so that one is noticed on every page.
+ * @param {Api.Caller} caller
+ * @param {boolean} stalled
+ */
+function callerBox(caller, stalled) {
+  const name = caller.owner === caller.role ? caller.owner : `${caller.owner} (${caller.role})`;
+  return h(
+    "div",
+    { class: "caller" },
+    stalled && h("a", { class: "badge", "data-state": "stalled", href: "#/" }, "stalled"),
+    h("span", { class: "muted" }, name),
+    savedToken() && h("button", { onclick: signOut }, "Sign out"),
+  );
+}
+
+function signOut() {
+  forgetToken();
+  navigate();
+}
+
 /** @param {Child[]} content */
 function replacePage(...content) {
-  byID("page").replaceChildren(h("div", { class: "stack" }, content));
-  byID("page").focus({ preventScroll: true });
+  const page = byID("page");
+  page.replaceChildren(h("div", { class: "stack" }, content));
+  page.focus({ preventScroll: true });
   scrollTo(0, 0);
 }
 
-/** Repeats a step until the page is left, and says so whenever what shows is out of date. @param {AbortSignal} signal @param {() => Promise<void>} step */
-async function poll(signal, step) {
-  let heardAt = 0;
+/**
+ * Calls update again and again until the user leaves the page. While it fails, a banner says
+ * that the page is out of date.
+ * @param {AbortSignal} signal
+ * @param {() => Promise<void>} update
+ */
+async function poll(signal, update) {
+  let lastSuccessMs = 0;
   while (!signal.aborted) {
-    const woken = new Promise((resolve) => { wake = () => resolve(undefined); });
-    const error = await step().catch((thrown) => thrown);
+    // This comes before the update, so that a refresh that is requested during the update is not lost.
+    const refreshRequested = new Promise((resolve) => {
+      pollNow = () => resolve(undefined);
+    });
+
+    const error = await update().catch((thrown) => thrown);
     if (signal.aborted) return;
-    if (error?.status === 401) return askForToken(token() ? error.message : "");
-    if (!error) heardAt = Date.now();
-    else if (!(error instanceof Problem)) console.error(error);
-    showTrouble(error, heardAt);
-    await Promise.race([woken, new Promise((resolve) => setTimeout(resolve, document.hidden ? 5 * pollMs : pollMs))]);
+    if (error?.status === 401) {
+      showSignIn(savedToken() ? error.message : "");
+      return;
+    }
+
+    if (error) {
+      showPollError(error, lastSuccessMs);
+    } else {
+      lastSuccessMs = Date.now();
+      clearPollError();
+    }
+
+    const intervalMs = document.hidden ? hiddenTabPollIntervalMs : pollIntervalMs;
+    const intervalPassed = new Promise((resolve) => setTimeout(resolve, intervalMs));
+    await Promise.race([refreshRequested, intervalPassed]);
   }
 }
 
-/** @param {Problem | undefined} error @param {number} heardAt when a poll last succeeded */
-function showTrouble(error, heardAt) {
-  const disconnected = !!error && (error.status === 0 || error.status >= 500);
-  document.body.dataset.trouble = disconnected ? "disconnected" : error ? "refused" : "";
-  if (disconnected) document.title = "Disconnected · berth";
-  patch(byID("trouble"), error && h("div", { class: "banner", "data-tone": "warn" },
-    h("strong", {}, disconnected ? "Disconnected" : "Not shown"),
-    h("div", {}, h("p", {}, error.message),
-      disconnected && h("p", {}, heardAt > 0 && `What you see is from ${time(heardAt)}. `, "This page keeps trying."))));
+/**
+ * @param {api.ApiError} error
+ * @param {number} lastSuccessMs When a poll last succeeded, or 0 if none has.
+ */
+function showPollError(error, lastSuccessMs) {
+  const isScriptBug = !(error instanceof api.ApiError);
+  if (isScriptBug) console.error(error);
+
+  const isDisconnected = error.status === 0 || error.status >= 500;
+  const paragraphs = [h("p", {}, error.message)];
+  if (isDisconnected) {
+    document.title = "Disconnected · berth";
+    const age = lastSuccessMs > 0 && `What you see is from ${format.time(lastSuccessMs)}. `;
+    paragraphs.push(h("p", {}, age, "This page keeps trying to reconnect."));
+  }
+
+  // style.css uses this attribute to fade the parts of the page that are out of date.
+  document.body.dataset.trouble = isDisconnected ? "disconnected" : "refused";
+  const heading = h("strong", {}, isDisconnected ? "Disconnected" : "Request failed");
+  patch(byID("trouble"), h("div", { class: "banner", "data-tone": "warn" }, heading, h("div", {}, paragraphs)));
 }
 
-/** @param {string} refusal why the last token was refused, if there was one */
-function askForToken(refusal) {
-  leaving.abort();
-  if (refusal) dropToken();
-  showTrouble(undefined, 0);
+function clearPollError() {
+  document.body.dataset.trouble = "";
+  patch(byID("trouble"));
+}
+
+/** @param {string} errorMessage Why the saved token was refused, or "" if there was no token. */
+function showSignIn(errorMessage) {
+  pageController.abort();
+  if (errorMessage) forgetToken();
+
+  clearPollError();
   document.title = "Sign in · berth";
   patch(byID("top"));
-  replacePage(signIn(refusal, navigate));
+  replacePage(signInForm(errorMessage, navigate));
   byID("token").focus();
 }
 
 addEventListener("hashchange", navigate);
-document.addEventListener("visibilitychange", () => wake());
+document.addEventListener("visibilitychange", () => pollNow());
 navigate();

@@ -1,99 +1,156 @@
 // @ts-check
-// A container's output, read on from where the last poll stopped.
+// Shows a container's output. Each poll reads on from where the previous one stopped.
 
-import { send } from "./api.js";
+import * as api from "./api.js";
 import { h, patch } from "./dom.js";
 import { card } from "./widgets.js";
 
-/** Bounds the text that the browser holds. */
-const keptCharacters = 500_000;
+/** Older output is removed from the page beyond this, so that the browser stays responsive. */
+const maxCharacters = 500_000;
 
-/** An Output shows the end of what one attempt wrote: the latest, unless another is chosen. */
-export class Output {
-  #text = h("pre", { id: "output", tabindex: 0, "aria-label": "Output", "data-empty": "Nothing has been written." });
-  #attempts = h("div", { class: "ranges" });
-  #note = h("p", { class: "muted" });
+/** A reader who has scrolled up by less than this still counts as following the end of the output. */
+const followTolerancePx = 8;
+
+/** An OutputView shows the end of one attempt's output. That is the latest attempt, unless the user selects another. */
+export class OutputView {
+  #context;
+  #textBox = h("pre", { id: "output", tabindex: 0, "aria-label": "Output", "data-empty": "There is no output." });
+  #attemptButtons = h("div", { class: "toggles" });
+  #truncationNote = h("p", { class: "muted" });
+
+  /** The attempt that the user selected, or 0 to follow the latest. */
+  #selectedAttempt = 0;
+  #shownAttempt = 0;
+  #shownCharacters = 0;
+
+  /** The offset in bytes at which the next read starts. */
+  #nextOffset = 0;
+
+  /** One decoder is used for a whole attempt, because a character may be split between two reads. */
   #decoder = new TextDecoder();
-  #chosen = 0;
-  #attempt = 0;
-  #offset = 0;
-  #characters = 0;
-  #reading = false;
-  #finished = false;
-  #visit;
 
-  /** @param {Visit} visit */
-  constructor(visit) {
-    this.#visit = visit;
-    this.element = card("Output", [this.#note, this.#text], this.#attempts);
-    this.element.hidden = true; // until the container is known to exist
+  #isReading = false;
+
+  /** Is true once the container has ended and all its output is shown, so there is nothing left to poll for. */
+  #isComplete = false;
+
+  /** @param {PageContext} context */
+  constructor(context) {
+    this.#context = context;
+    this.element = card("Output", [this.#truncationNote, this.#textBox], this.#attemptButtons);
+    this.element.hidden = true; // The first update shows it, once the container is known to exist.
   }
 
-  /** Shows what is new. A read that is cut off is resumed by the next call. @param {Api.Container} c */
-  async catchUp(c) {
+  /**
+   * Reads and shows the new output. If a read is cut off, the next call resumes it.
+   * @param {Api.Container} container
+   */
+  async update(container) {
+    const attempt = this.#selectedAttempt || container.attempts;
     this.element.hidden = false;
-    const attempt = this.#chosen || c.attempts;
-    patch(this.#attempts, c.attempts > 1 && Array.from({ length: c.attempts }, (_, i) => h("button", {
-      "aria-pressed": String(i + 1 === attempt),
-      onclick: () => { this.#chosen = i + 1 === c.attempts ? 0 : i + 1; this.#visit.refresh(); },
-    }, `Attempt ${i + 1}`)));
-    if (this.#reading || attempt === 0) return;
-    if (attempt !== this.#attempt) this.#begin(attempt);
-    if (this.#finished) return;
-    this.#reading = true;
-    const whole = await this.#read().catch(() => false); // the poll itself reports a lost connection
-    this.#finished = whole && !!c.outcome;
-    this.#reading = false;
+    this.#drawAttemptButtons(container.attempts, attempt);
+
+    if (this.#isReading || attempt === 0) return;
+    if (attempt !== this.#shownAttempt) this.#switchTo(attempt);
+    if (this.#isComplete) return;
+
+    this.#isReading = true;
+    // An error is not shown here, because the page's own poll reports a lost connection.
+    const reachedEnd = await this.#readNewOutput().catch(() => false);
+    this.#isComplete = reachedEnd && Boolean(container.outcome);
+    this.#isReading = false;
+  }
+
+  /**
+   * @param {number} latestAttempt
+   * @param {number} pressedAttempt
+   */
+  #drawAttemptButtons(latestAttempt, pressedAttempt) {
+    const buttons = [];
+    for (let attempt = 1; attempt <= latestAttempt; attempt++) {
+      const onclick = () => {
+        this.#selectedAttempt = attempt === latestAttempt ? 0 : attempt;
+        this.#context.refresh();
+      };
+      buttons.push(h("button", { "aria-pressed": String(attempt === pressedAttempt), onclick }, `Attempt ${attempt}`));
+    }
+    patch(this.#attemptButtons, buttons.length > 1 && buttons);
   }
 
   /** @param {number} attempt */
-  #begin(attempt) {
-    this.#attempt = attempt;
-    this.#offset = this.#characters = 0;
-    this.#finished = false;
+  #switchTo(attempt) {
+    this.#shownAttempt = attempt;
+    this.#shownCharacters = 0;
+    this.#nextOffset = 0;
+    this.#isComplete = false;
     this.#decoder = new TextDecoder();
-    patch(this.#text);
-    patch(this.#note);
+    patch(this.#textBox);
+    patch(this.#truncationNote);
   }
 
-  /** Returns whether it read all that is stored. */
-  async #read() {
-    const { body } = await send(`containers/${this.#visit.id}/logs`, { attempt: this.#attempt, offset: this.#offset },
-      { headers: { Accept: "application/x-ndjson" }, signal: this.#visit.signal });
-    const reader = /** @type {ReadableStream} */ (body).pipeThrough(new TextDecoderStream()).getReader();
-    let rest = "", whole = false;
-    for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-      const lines = (rest + chunk.value).split("\n");
-      rest = lines.pop() ?? "";
+  /** Appends the output as it arrives, and returns whether it read everything that is stored so far. */
+  async #readNewOutput() {
+    const query = { attempt: this.#shownAttempt, offset: this.#nextOffset };
+    const request = { headers: { Accept: "application/x-ndjson" }, signal: this.#context.signal };
+    const response = await api.send(`containers/${this.#context.id}/logs`, query, request);
+    const body = /** @type {ReadableStream} */ (response.body);
+    const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+
+    let partialLine = "";
+    let reachedEnd = false;
+    while (true) {
+      const { done, value } = await reader.read();
+      if (done) return reachedEnd;
+
+      const lines = (partialLine + value).split("\n");
+      partialLine = lines.pop() ?? "";
+
       /** @type {Api.Output[]} */
-      const pieces = lines.map((line) => JSON.parse(line));
-      whole ||= pieces.some((piece) => piece.end);
-      this.#append(pieces.map((piece) => this.#decode(piece)).join(""));
+      const chunks = lines.map((line) => JSON.parse(line));
+      reachedEnd ||= chunks.some((chunk) => chunk.end);
+      this.#append(chunks.map((chunk) => this.#consume(chunk)).join(""));
     }
-    return whole;
   }
 
-  /** @param {Api.Output} piece */
-  #decode({ data = "", offset = 0, end }) {
+  /**
+   * Moves #nextOffset past a chunk, and returns the chunk's text.
+   * @param {Api.Output} chunk
+   */
+  #consume({ data = "", offset = 0, end }) {
     if (end) return "";
-    const bytes = Uint8Array.from(atob(data), (character) => character.charCodeAt(0)), dropped = offset - this.#offset;
-    this.#offset = offset + bytes.length;
-    return (dropped > 0 ? `\n[berth: ${dropped} bytes were dropped here]\n` : "") + this.#decoder.decode(bytes, { stream: true });
+    const bytes = Uint8Array.from(atob(data), (character) => character.charCodeAt(0));
+    const droppedBytes = offset - this.#nextOffset;
+    this.#nextOffset = offset + bytes.length;
+
+    const notice = droppedBytes > 0 ? `\n[berth: ${droppedBytes} bytes were dropped here]\n` : "";
+    return notice + this.#decoder.decode(bytes, { stream: true });
   }
 
-  /** Adds text, and scrolls to it unless the reader has scrolled up. @param {string} text */
+  /**
+   * Adds text, and scrolls to it unless the reader has scrolled up.
+   * @param {string} text
+   */
   #append(text) {
     if (!text) return;
-    const box = this.#text, following = box.scrollTop + box.clientHeight >= box.scrollHeight - 8;
+    const box = this.#textBox;
+    const isFollowing = box.scrollTop + box.clientHeight >= box.scrollHeight - followTolerancePx;
+
     box.append(text);
-    this.#characters += text.length;
-    while (this.#characters > keptCharacters) {
-      const oldest = /** @type {Text} */ (box.firstChild), excess = Math.min(oldest.length, this.#characters - keptCharacters);
+    this.#shownCharacters += text.length;
+    this.#removeOldestText();
+    if (isFollowing) box.scrollTop = box.scrollHeight;
+  }
+
+  #removeOldestText() {
+    if (this.#shownCharacters <= maxCharacters) return;
+    patch(this.#truncationNote, `Only the end is shown. To see all of it, run berth logs ${this.#context.id}.`);
+
+    while (this.#shownCharacters > maxCharacters) {
+      const oldest = /** @type {Text} */ (this.#textBox.firstChild);
+      const excess = Math.min(oldest.length, this.#shownCharacters - maxCharacters);
       oldest.deleteData(0, excess);
       if (oldest.length === 0) oldest.remove();
-      this.#characters -= excess;
-      patch(this.#note, `This is the end of it; berth logs ${this.#visit.id} prints the whole.`);
+      this.#shownCharacters -= excess;
     }
-    if (following) box.scrollTop = box.scrollHeight;
   }
 }

@@ -1,140 +1,118 @@
 // @ts-check
-// The pieces that several pages show.
+// Elements that several pages use to show things. The ones that take input are in controls.js.
 
-import { byID, h, patch } from "./dom.js";
-import { duration, time } from "./format.js";
+import { h } from "./dom.js";
+import * as format from "./format.js";
 
-/** @param {Child} title @param {Child} body @param {Child} [tools] shown beside the title */
-export function card(title, body, tools) {
-  return h("section", { class: "card" }, h("div", { class: "heading" }, h("h2", {}, title), tools), body);
+/**
+ * @param {Child} title
+ * @param {Child} body
+ * @param {Child} [toolbar] Is shown beside the title.
+ */
+export function card(title, body, toolbar) {
+  const heading = h("div", { class: "heading" }, h("h2", {}, title), toolbar);
+  return h("section", { class: "card" }, heading, body);
 }
 
-/** @param {string} label @param {string} value @param {string} note */
+/**
+ * Shows one key figure in large type, with a label above it and a note below.
+ * @param {string} label
+ * @param {string} value
+ * @param {string} note
+ */
 export function figure(label, value, note) {
   return h("div", { class: "figure" }, h("span", {}, label), h("strong", {}, value), h("small", {}, note));
 }
 
-/** @param {Child[]} words */
-export function empty(...words) {
-  return h("p", { class: "empty" }, words);
+/**
+ * Shows a message in the place of an empty list.
+ * @param {Child[]} message
+ */
+export function emptyState(...message) {
+  return h("p", { class: "empty" }, message);
 }
 
-/** Shows a state, coloured by its name. @param {string} state */
+/**
+ * Shows a small explanation under a chart or a table.
+ * @param {string} text
+ */
+export function hint(text) {
+  return h("p", { class: "muted hint" }, text);
+}
+
+/**
+ * Shows the name of a state, in the colour that style.css gives it.
+ * @param {string} state
+ */
 export function badge(state) {
   return h("span", { class: "badge", "data-state": state }, state);
 }
 
-/** @param {number} value @param {number} max @param {string} text the same, in words */
-export function gauge(value, max, text) {
-  return h("span", { class: "gauge" }, h("progress", { value, max: max || 1, "aria-hidden": "true" }), h("span", {}, text));
+/** @param {Api.Container} container */
+export function containerBadge(container) {
+  return badge(container.cancelling ? "cancelling" : container.state);
 }
 
-/** Links to the containers that match a filter. @param {Record<string, string>} filter @param {string} text */
+/**
+ * Shows an amount as a bar with a label. Screen readers get only the label.
+ * @param {number} value
+ * @param {number} max
+ * @param {string} label
+ */
+export function gauge(value, max, label) {
+  const bar = h("progress", { value, max: max || 1, "aria-hidden": "true" });
+  return h("span", { class: "gauge" }, bar, h("span", {}, label));
+}
+
+/**
+ * Links to the list of the containers that match a filter.
+ * @param {Record<string, string>} filter
+ * @param {string} text
+ */
 export function containersLink(filter, text) {
   return h("a", { href: `#/containers?${new URLSearchParams(filter)}` }, text);
 }
 
 /**
  * @template Row
+ * @typedef {object} Column
+ * @property {Child} heading
+ * @property {(row: Row) => Child} cell
+ * @property {"number" | "name" | "message"} [style] A number is right-aligned. The others wrap, and a message is wide.
+ */
+
+/**
+ * @template Row
  * @param {Row[]} rows
- * @param {(row: Row) => string} key
- * @param {([Child, (row: Row) => Child, string?] | false)[]} columns each with its heading, its cell and its class
+ * @param {(row: Row) => string} keyOf Identifies a row from one poll to the next.
+ * @param {(Column<Row> | false)[]} columns A false one is left out, so `condition && column` works.
  */
-export function table(rows, key, columns) {
-  const shown = columns.filter((column) => column !== false);
-  return h("div", { class: "scroll", tabindex: 0 }, h("table", { class: "rows" },
-    h("thead", {}, h("tr", {}, shown.map(([title, , kind]) => h("th", { scope: "col", class: kind }, title)))),
-    h("tbody", {}, rows.map((row) =>
-      h("tr", { "data-key": key(row) }, shown.map(([, cell, kind]) => h("td", { class: kind }, cell(row))))))));
-}
-
-/** @param {Api.Moment[]} moments */
-export function timeline(moments) {
-  return h("ol", { class: "timeline" }, moments.map((m) => h("li", {},
-    h("time", { datetime: m.at }, time(m.at)),
-    h("span", {}, m.state && badge(m.state), m.reason && h("code", {}, m.reason), m.message,
-      !!m.seconds && h("span", { class: "muted" }, ` (${duration(m.seconds)})`)))));
-}
-
-/** Sets parameters of the page's address, so that it can be shared, and polls. @param {Visit} visit @param {Record<string, string>} values */
-export function setQuery(visit, values) {
-  for (const [name, value] of Object.entries(values)) {
-    if (value) visit.query.set(name, value);
-    else visit.query.delete(name);
-  }
-  history.replaceState(null, "", (location.hash.split("?")[0] || "#/") + (visit.query.size ? `?${visit.query}` : ""));
-  visit.refresh();
-}
-
-/**
- * Makes a form whose fields are parameters of the page's address.
- * @param {Visit} visit
- * @param {([string, string, string | string[]] | false)[]} fields each with its parameter, its label, and an example or the choices
- * @param {() => void} [changed]
- */
-export function filters(visit, fields, changed) {
-  /** @param {Event} event */
-  const apply = (event) => {
-    event.preventDefault();
-    changed?.();
-    setQuery(visit, Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value).trim()])));
-  };
-  const form = h("form", { class: "filters", onsubmit: apply },
-    fields.filter((field) => field !== false).map(([name, label, hint]) => {
-      const value = visit.query.get(name) ?? "";
-      return h("label", {}, label, Array.isArray(hint)
-        ? h("select", { name, onchange: apply }, ["", ...hint].map((c) => h("option", { value: c, selected: c === value }, c || "any")))
-        : h("input", { name, value, placeholder: hint, onchange: apply, autocomplete: "off", spellcheck: "false" }));
-    }),
-    h("button", {}, "Apply"));
-  return form;
-}
-
-/**
- * Makes a choice of how far back a page looks.
- * @param {Visit} visit
- * @param {string[]} ranges such as "10m", "6h" and "7d"
- * @param {string} usual
- */
-export function rangePicker(visit, ranges, usual) {
-  const element = h("div", { class: "ranges", role: "group", "aria-label": "Time range" });
-  const chosen = () => ranges.find((range) => range === visit.query.get("range")) ?? usual;
-  const draw = () => patch(element, ranges.map((range) => h("button", {
-    "aria-pressed": String(range === chosen()),
-    onclick: () => { setQuery(visit, { range }); draw(); },
-  }, range)));
-  draw();
-  return { element, seconds: () => parseInt(chosen()) * ({ m: 60, h: 3600 }[chosen().slice(-1)] ?? 86400) };
-}
-
-/** Asks before something that is hard to undo. @param {string} question @param {string} effect @param {string} verb @returns {Promise<boolean>} */
-export function confirmed(question, effect, verb) {
-  return new Promise((resolve) => {
-    /** @type {HTMLDialogElement} */
-    const dialog = h("dialog", { "aria-label": question, onclose: () => { dialog.remove(); resolve(dialog.returnValue === "yes"); } },
-      h("h2", {}, question), h("p", {}, effect),
-      h("div", { class: "actions" },
-        h("button", { autofocus: true, onclick: () => dialog.close() }, "Go back"),
-        h("button", { class: "primary", onclick: () => dialog.close("yes") }, verb)));
-    document.body.append(dialog);
-    dialog.showModal();
+export function table(rows, keyOf, columns) {
+  const shownColumns = columns.filter((column) => column !== false);
+  const headings = shownColumns.map((column) => h("th", { scope: "col", class: column.style }, column.heading));
+  const bodyRows = rows.map((row) => {
+    const cells = shownColumns.map((column) => h("td", { class: column.style }, column.cell(row)));
+    return h("tr", { "data-key": keyOf(row) }, cells);
   });
+
+  const head = h("thead", {}, h("tr", {}, headings));
+  const body = h("tbody", {}, bodyRows);
+  // The tabindex lets a keyboard scroll a table that is wider than the window.
+  return h("div", { class: "scroll", tabindex: 0 }, h("table", { class: "rows" }, head, body));
 }
 
-/**
- * Makes a button that changes something, tells how that went, and polls.
- * @param {Visit} visit
- * @param {string} label
- * @param {() => Promise<string>} act returns what it did, or "" if it was called off
- * @param {boolean} [disabled]
- */
-export function action(visit, label, act, disabled) {
-  const onclick = async () => {
-    const told = await act().then((done) => done && h("p", {}, done), (error) => h("p", { class: "bad" }, error.message));
-    visit.refresh();
-    if (!told) return;
-    byID("toast").replaceChildren(told);
-    setTimeout(() => told.remove(), 8000);
-  };
-  return h("button", { "data-key": label, "data-action": label.toLowerCase(), onclick, disabled }, label);
+/** @param {Api.Moment[]} entries */
+export function timeline(entries) {
+  return h("ol", { class: "timeline" }, entries.map(timelineEntry));
+}
+
+/** @param {Api.Moment} entry */
+function timelineEntry({ at, state, reason, message, seconds = 0 }) {
+  const description = [
+    state && badge(state),
+    reason && h("code", {}, reason),
+    message,
+    seconds > 0 && h("span", { class: "muted" }, ` (${format.duration(seconds)})`),
+  ];
+  return h("li", {}, h("time", { datetime: at }, format.time(at)), h("span", {}, description));
 }

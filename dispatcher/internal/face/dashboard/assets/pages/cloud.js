@@ -1,97 +1,222 @@
 // @ts-check
-// The cloud: what holds calls back, now and over time, and the decision log. It is the page for tuning rate limits.
+// The Cloud page shows what limits berth's calls to the cloud, now and over time, and the decision log.
+// Operators use it to tune cloud.rate_limits.
 
-import { get, now } from "../api.js";
-import { Chart, historyReader, ranges, sampleOf } from "../chart.js";
+import * as api from "../api.js";
+import { Chart } from "../chart.js";
+import { filterForm, filterValues, rangePicker, setQuery } from "../controls.js";
 import { h, patch } from "../dom.js";
-import { duration, number, time } from "../format.js";
-import { card, empty, filters, gauge, rangePicker, setQuery, table } from "../widgets.js";
+import * as format from "../format.js";
+import { HistoryReader, historyRanges } from "../history.js";
+import { sumBy } from "../units.js";
+import { card, emptyState, gauge, hint, table } from "../widgets.js";
 
-/** @typedef {import("../chart.js").Span} Span */
+const maxDecisions = 100;
 
-const latest = 100;
-const actions = ["launch", "launched", "launch_failed", "wait", "place", "reuse", "reserve", "pass_over", "ready", "adopt",
-  "hold", "resume", "drain", "terminate", "gone", "terminate_failed", "list_failed", "lookup_failed", "ignore"];
+const decisionActions = [
+  "launch",
+  "launched",
+  "launch_failed",
+  "wait",
+  "place",
+  "reuse",
+  "reserve",
+  "pass_over",
+  "ready",
+  "adopt",
+  "hold",
+  "resume",
+  "drain",
+  "terminate",
+  "gone",
+  "terminate_failed",
+  "list_failed",
+  "lookup_failed",
+  "ignore",
+];
 
-/** @param {Visit} visit @returns {Page} */
-export function cloud(visit) {
-  const buckets = h("div"), bars = h("div"), log = h("div", { id: "decisions" }), chosenName = h("span");
-  const range = rangePicker(visit, ranges, "1h"), readHistory = historyReader();
-  const chosen = () => visit.query.get("bucket") ?? "launch";
-  /** @param {string} label @param {string} color @param {keyof Api.BucketUse} field @returns {import("../chart.js").Series} */
-  const series = (label, color, field) => ({ label, color, value: (s) => s.buckets?.[chosen()]?.[field] ?? (field === "tokens" ? null : 0) });
-  const charts = [
-    new Chart(visit, "Level", [series("Fewest tokens", "green", "tokens")], { whole: false }),
-    new Chart(visit, "Calls", [series("All", "blue", "calls"), series("Throttled", "bad", "throttled"), series("Over quota", "amber", "over_quota")]),
-    new Chart(visit, "Waits", [series("Seconds", "violet", "wait_seconds")], { whole: false }),
+const decisionFilters = [
+  { name: "action", label: "Action", choices: decisionActions },
+  { name: "reason", label: "Reason", placeholder: "cloud_quota" },
+  { name: "type", label: "Instance type" },
+  { name: "node", label: "Node", placeholder: "n-7" },
+  { name: "container", label: "Container", placeholder: "c-12" },
+];
+
+/**
+ * @param {PageContext} context
+ * @returns {Page}
+ */
+export function cloudPage(context) {
+  const bucketsBox = h("div");
+  const chartsTitle = h("span");
+  const backoffsBox = h("div");
+  const decisionsBox = h("div", { id: "decisions" });
+  const range = rangePicker(context, historyRanges, "1h");
+  const historyReader = new HistoryReader();
+  const charts = bucketCharts(context);
+
+  const chartElements = charts.map((chart) => chart.element);
+  const limitCards = [
+    card("Token buckets", bucketsBox, range.element),
+    card(chartsTitle, h("div", { class: "thirds" }, chartElements)),
+    card("Quotas and backoffs", backoffsBox),
   ];
-  const form = filters(visit, [["action", "Action", actions], ["reason", "Reason", "cloud_quota"], ["type", "Instance type", ""],
-    ["node", "Node", "n-7"], ["container", "Container", "c-12"]]);
-  const cards = [
-    card("Token buckets", buckets, range.element),
-    card(chosenName, h("div", { class: "thirds" }, charts.map((chart) => chart.element))),
-    card("Quotas met and offerings barred", bars),
-  ];
-  const logCard = card("Decision log", [form, log]);
+  const decisionsCard = card("Decision log", [filterForm(context, decisionFilters), decisionsBox]);
 
-  return {
-    content: visit.query.has("node") ? [logCard, cards] : [cards, logCard],
-    async update(status) {
-      /** @type {Api.Cloud} */
-      const present = await get("cloud");
-      const span = await readHistory(range.seconds(), status,
-        { ...sampleOf(status), buckets: Object.fromEntries(present.buckets.map((b) => [b.name, { tokens: b.tokens }])) });
-      patch(buckets, bucketTable(present.buckets, span, chosen(), (bucket) => setQuery(visit, { bucket })));
-      patch(chosenName, `The ${chosen()} bucket `, h("span", { class: "muted" }, `in steps of ${duration(span.step)}`));
-      for (const chart of charts) chart.show(span);
-      patch(bars, barTable(present.bars ?? []));
-      const filter = Object.fromEntries(["action", "reason", "type", "node", "container"].map((name) => [name, visit.query.get(name) ?? ""]));
-      patch(log, decisionTable((await get("decisions", { ...filter, latest })).decisions ?? []));
-    },
+  /** @param {Api.Status} status */
+  async function update(status) {
+    /** @type {Api.Cloud} */
+    const cloud = await api.get("cloud");
+    const currentTokens = Object.fromEntries(cloud.buckets.map(({ name, tokens }) => [name, { tokens }]));
+    const chartData = await historyReader.read(range.selectedSeconds(), status, currentTokens);
+
+    patch(bucketsBox, bucketTable(context, cloud.buckets, chartData));
+    const stepNote = h("span", { class: "muted" }, `in steps of ${format.duration(chartData.stepSeconds)}`);
+    patch(chartsTitle, `The ${selectedBucket(context)} bucket `, stepNote);
+    for (const chart of charts) chart.show(chartData);
+    patch(backoffsBox, backoffTable(cloud.bars ?? []));
+
+    const reply = await api.get("decisions", { ...filterValues(context, decisionFilters), latest: maxDecisions });
+    patch(decisionsBox, decisionTable(reply.decisions ?? []));
+  }
+
+  // The Nodes page links here to show one node's decisions, so then the log comes first.
+  const content = context.query.has("node") ? [decisionsCard, limitCards] : [limitCards, decisionsCard];
+  return { content, update };
+}
+
+/** @param {PageContext} context */
+function selectedBucket(context) {
+  return context.query.get("bucket") ?? "launch";
+}
+
+/** @param {PageContext} context */
+function bucketCharts(context) {
+  /** @param {Api.Sample} sample */
+  const bucketIn = (sample) => sample.buckets?.[selectedBucket(context)];
+
+  return [
+    new Chart(context, {
+      title: "Level",
+      fractional: true,
+      series: [{ label: "Fewest tokens", color: "green", value: (sample) => bucketIn(sample)?.tokens ?? null }],
+    }),
+    new Chart(context, {
+      title: "Calls",
+      series: [
+        { label: "All", color: "blue", value: (sample) => bucketIn(sample)?.calls ?? 0 },
+        { label: "Throttled", color: "bad", value: (sample) => bucketIn(sample)?.throttled ?? 0 },
+        { label: "Over quota", color: "amber", value: (sample) => bucketIn(sample)?.over_quota ?? 0 },
+      ],
+    }),
+    new Chart(context, {
+      title: "Waits",
+      fractional: true,
+      series: [{ label: "Seconds", color: "violet", value: (sample) => bucketIn(sample)?.wait_seconds ?? 0 }],
+    }),
+  ];
+}
+
+/**
+ * @param {PageContext} context
+ * @param {Api.Bucket[]} buckets
+ * @param {import("../history.js").ChartData} chartData
+ */
+function bucketTable(context, buckets, chartData) {
+  // The sample before a gap is in two points, and must be counted only once.
+  const samples = [...new Set(chartData.points.map((point) => point.sample))];
+
+  /** @type {(bucket: Api.Bucket, field: keyof Api.BucketUse) => number} */
+  const total = (bucket, field) => sumBy(samples, (sample) => sample?.buckets?.[bucket.name]?.[field]);
+
+  return table(buckets, (bucket) => bucket.name, [
+    { heading: "Bucket", cell: (bucket) => bucketButton(context, bucket.name) },
+    { heading: "Tokens now", cell: tokenGauge },
+    { heading: "Refill per second", style: "number", cell: refillRate },
+    { heading: "Calls", style: "number", cell: (bucket) => format.number(total(bucket, "calls")) },
+    { heading: "Waited for tokens", style: "number", cell: (bucket) => format.duration(total(bucket, "wait_seconds")) },
+    { heading: "Throttled", style: "number", cell: (bucket) => errorCount(total(bucket, "throttled")) },
+    { heading: "Over quota", style: "number", cell: (bucket) => errorCount(total(bucket, "over_quota")) },
+  ]);
+}
+
+/**
+ * @param {PageContext} context
+ * @param {string} name
+ */
+function bucketButton(context, name) {
+  const attributes = {
+    title: "Show this bucket in the charts",
+    "aria-pressed": String(name === selectedBucket(context)),
+    onclick: () => setQuery(context, { bucket: name }),
   };
+  return h("button", attributes, name);
 }
 
-/** @param {Api.Bucket[]} buckets @param {Span} span @param {string} chosen @param {(name: string) => void} choose */
-function bucketTable(buckets, span, chosen, choose) {
-  const samples = [...new Set(span.samples)]; // one that a gap follows is there twice
-  /** @param {Api.Bucket} b @param {keyof Api.BucketUse} field */
-  const total = (b, field) => samples.reduce((n, sample) => n + (sample?.buckets?.[b.name]?.[field] ?? 0), 0);
-  /** @param {number} n */
-  const refusals = (n) => h("span", { class: n > 0 && "bad" }, number(n));
-  return table(buckets, (b) => b.name, [
-    ["Bucket", (b) => h("button", { "aria-pressed": String(b.name === chosen), title: "Chart this bucket", onclick: () => choose(b.name) }, b.name)],
-    ["Tokens now", (b) => gauge(b.tokens, b.burst, `${number(Math.floor(10 * b.tokens) / 10)} of ${number(b.burst)}`)],
-    ["Refill a second", (b) => (b.rate < b.full_rate ? h("span", { class: "bad" }, `${number(b.rate)}, slowed from ${number(b.full_rate)}`) : number(b.rate)), "number"],
-    ["Calls", (b) => number(total(b, "calls")), "number"],
-    ["Waited for tokens", (b) => duration(total(b, "wait_seconds")), "number"],
-    ["Throttled", (b) => refusals(total(b, "throttled")), "number"],
-    ["Over quota", (b) => refusals(total(b, "over_quota")), "number"],
+/** @param {Api.Bucket} bucket */
+function tokenGauge({ tokens, burst }) {
+  // Rounding up could show a whole token while calls are still waiting for one.
+  const roundedDown = Math.floor(10 * tokens) / 10;
+  return gauge(tokens, burst, `${format.number(roundedDown)} of ${format.number(burst)}`);
+}
+
+/** @param {Api.Bucket} bucket */
+function refillRate(bucket) {
+  const rate = format.number(bucket.rate);
+  if (bucket.rate >= bucket.full_rate) return rate;
+  return h("span", { class: "bad" }, `${rate}, slowed from ${format.number(bucket.full_rate)}`);
+}
+
+/** @param {number} count */
+function errorCount(count) {
+  return h("span", { class: count > 0 && "bad" }, format.number(count));
+}
+
+/** @param {Api.Backoff[]} backoffs */
+function backoffTable(backoffs) {
+  if (backoffs.length === 0) return emptyState("No quota has been reached, and no launches are backing off.");
+  return table(backoffs, (backoff) => backoff.code + backoff.offerings, [
+    { heading: "Reason", cell: (backoff) => h("code", {}, backoff.code) },
+    { heading: "Cause", style: "message", cell: backoffCause },
+    { heading: "Offerings", style: "name", cell: (backoff) => backoff.offerings?.join(", ") },
+    { heading: "Last failure", cell: (backoff) => backoff.since && format.time(backoff.since) },
+    { heading: "Backoff ends", cell: backoffEnd },
   ]);
 }
 
-/** @param {Api.Bar[]} bars */
-function barTable(bars) {
-  if (bars.length === 0) return empty("No quota is met, and no offering is barred.");
-  return table(bars, (bar) => bar.code + bar.offerings, [
-    ["Reason", (bar) => h("code", {}, bar.code)],
-    ["Cause", (bar) => [bar.message, !!bar.quota_cpus && h("small", {}, `The quota was met at ${number(bar.quota_cpus)} CPUs.`)], "words"],
-    ["Offerings", (bar) => bar.offerings?.join(", "), "name"],
-    ["Last refused", (bar) => bar.since && time(bar.since)],
-    ["Barred until", (bar) => {
-      const left = Math.ceil((Date.parse(bar.until) - now()) / 1000);
-      return left > 0 ? `${time(bar.until)}, in ${duration(left)}` : "a small launch may try again";
-    }],
-  ]);
+/** @param {Api.Backoff} backoff */
+function backoffCause(backoff) {
+  if (!backoff.quota_cpus) return backoff.message;
+  return [backoff.message, h("small", {}, `The quota was reached at ${format.number(backoff.quota_cpus)} CPUs.`)];
 }
 
-/** @param {Api.Decision[]} decisions oldest first */
+/** @param {Api.Backoff} backoff */
+function backoffEnd(backoff) {
+  const secondsLeft = Math.ceil((Date.parse(backoff.until) - api.now()) / 1000);
+  if (secondsLeft > 0) return `${format.time(backoff.until)}, in ${format.duration(secondsLeft)}`;
+  return "ended; berth may try a small launch";
+}
+
+/** @param {Api.Decision[]} decisions Oldest first. */
 function decisionTable(decisions) {
-  if (decisions.length === 0) return empty("No decision matches.");
-  return [table(decisions.toReversed(), (d) => d.at + d.action, [
-    ["Time", (d) => time(d.at)],
-    ["Action", (d) => h("span", { class: d.action.endsWith("_failed") && "bad" }, d.action, d.times > 1 && ` ×${number(d.times)}`)],
-    ["Reason", (d) => d.reason && h("code", {}, d.reason)],
-    ["Node", (d) => d.node],
-    ["Message", (d) => d.message, "words"],
-  ]), h("p", { class: "muted hint" }, `The last ${latest} that match, newest first. berth decisions reads further back.`)];
+  if (decisions.length === 0) return emptyState("No decision matches.");
+  return [
+    table(decisions.toReversed(), (decision) => decision.at + decision.action, [
+      { heading: "Time", cell: (decision) => format.time(decision.at) },
+      { heading: "Action", cell: decisionAction },
+      { heading: "Reason", cell: (decision) => decision.reason && h("code", {}, decision.reason) },
+      { heading: "Node", cell: (decision) => decision.node },
+      { heading: "Message", style: "message", cell: (decision) => decision.message },
+    ]),
+    hint(
+      `This shows the last ${maxDecisions} matching decisions, newest first. Run berth decisions to see older ones.`,
+    ),
+  ];
+}
+
+/** @param {Api.Decision} decision */
+function decisionAction({ action, times }) {
+  const repeats = times > 1 && ` ×${format.number(times)}`;
+  return h("span", { class: action.endsWith("_failed") && "bad" }, action, repeats);
 }

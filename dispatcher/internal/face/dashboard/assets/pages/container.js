@@ -1,64 +1,135 @@
 // @ts-check
-// One container: what it asked for, its story, its cost and its output.
+// The page of one container shows its request, timeline, cost and output.
 
-import { get, may } from "../api.js";
+import * as api from "../api.js";
+import { hasRole } from "../auth.js";
 import { h, patch } from "../dom.js";
-import { count, duration, elapsed, money, resources, sum, time } from "../format.js";
-import { Output } from "../output.js";
-import { badge, card, containersLink, figure, timeline } from "../widgets.js";
+import * as format from "../format.js";
+import { OutputView } from "../output.js";
+import { sumBy } from "../units.js";
+import { card, containerBadge, containersLink, figure, timeline } from "../widgets.js";
 import { changeButton } from "./containers.js";
 
-/** @param {Visit} visit @returns {Page} */
-export function container(visit) {
-  const story = h("div", { class: "stack" });
-  const output = may(visit.caller, "user") ? new Output(visit) : undefined;
-  return {
-    content: [story, output?.element],
-    async update() {
-      /** @type {[Api.Container, Api.Why]} */
-      const [c, why] = await Promise.all([get(`containers/${visit.id}`), get(`containers/${visit.id}/why`)]);
-      patch(story, summary(visit, c, why), figures(c, why), h("div", { class: "split", "data-key": "story" },
-        card("Timeline", [timeline(why.timeline ?? []), why.ruled_out?.map((out) => h("p", { class: "muted" }, `${out.type} is ruled out: ${out.message}`))]),
-        card("Request", request(c))));
-      output?.catchUp(c);
-    },
-  };
+/**
+ * @param {PageContext} context
+ * @returns {Page}
+ */
+export function containerPage(context) {
+  const detailsBox = h("div", { class: "stack" });
+  const output = hasRole(context.caller, "user") ? new OutputView(context) : undefined;
+
+  async function update() {
+    const path = `containers/${context.id}`;
+    /** @type {[Api.Container, Api.Why]} */
+    const [container, why] = await Promise.all([api.get(path), api.get(`${path}/why`)]);
+
+    const columns = h("div", { class: "split", "data-key": "columns" }, timelineCard(why), requestCard(container));
+    patch(detailsBox, summaryCard(context, container, why), figures(container, why), columns);
+
+    // This is not awaited, so that a long output does not hold up the next poll.
+    output?.update(container);
+  }
+
+  return { content: [detailsBox, output?.element], update };
 }
 
-/** @param {Visit} visit @param {Api.Container} c @param {Api.Why} why */
-function summary(visit, c, why) {
-  const match = { ids: [c.id] }, cause = c.outcome ?? c.reason;
-  return card([c.id, " ", c.name, " ", badge(c.cancelling ? "cancelling" : c.state)],
-    [cause && h("p", {}, h("code", {}, cause.code), ": ", cause.message), c.reason && why.fix && h("p", {}, h("b", {}, "Fix: "), why.fix)],
-    may(visit.caller, "user") && !c.outcome && !c.cancelling && h("div", { class: "actions" },
-      !c.node && c.reason?.code !== "held" && changeButton(visit, "Hold", match),
-      c.state === "pending" && changeButton(visit, "Release", match),
-      changeButton(visit, "Cancel", match)));
+/**
+ * @param {PageContext} context
+ * @param {Api.Container} container
+ * @param {Api.Why} why
+ */
+function summaryCard(context, container, why) {
+  const title = [container.id, " ", container.name, " ", containerBadge(container)];
+  const cause = container.outcome ?? container.reason;
+  const body = [
+    cause && h("p", {}, h("code", {}, cause.code), ": ", cause.message),
+    container.reason && why.fix && h("p", {}, h("b", {}, "Fix: "), why.fix),
+  ];
+
+  const canChange = hasRole(context.caller, "user") && !container.outcome && !container.cancelling;
+  return card(title, body, canChange && changeButtons(context, container));
 }
 
-/** @param {Api.Container} c @param {Api.Why} why */
-function figures(c, why) {
-  const waits = Object.entries(why.waited_seconds ?? {}).sort((a, b) => b[1] - a[1]).map(([code]) => code);
-  return h("div", { class: "figures" },
-    figure("Waited", duration(sum(why.waited_seconds, ...waits)), waits.length > 0 ? `mostly ${waits[0]}` : ""),
-    figure("Ran for", c.started_at ? elapsed(c.started_at, c.ended_at) : "–", c.node ? `on ${c.node}` : ""),
-    figure("Attempts", String(c.attempts), `of at most ${c.max_attempts}${c.interruptions ? `, and ${count(c.interruptions, "spot interruption")}` : ""}`),
-    figure("Cost", money(c.cost), c.cost_per_hour ? `${money(c.cost_per_hour)} an hour` : ""));
+/**
+ * @param {PageContext} context
+ * @param {Api.Container} container
+ */
+function changeButtons(context, container) {
+  const selector = { ids: [container.id] };
+  const canHold = !container.node && container.reason?.code !== "held";
+  const canRelease = container.state === "pending";
+  return h(
+    "div",
+    { class: "actions" },
+    canHold && changeButton(context, "Hold", selector),
+    canRelease && changeButton(context, "Release", selector),
+    changeButton(context, "Cancel", selector),
+  );
 }
 
-/** @param {Api.Container} c */
-function request(c) {
-  const labels = Object.entries(c.labels ?? {}).map(([key, value]) => `${key}=${value}`);
-  const facts = {
-    Owner: containersLink({ owner: c.owner }, c.owner),
-    Group: [containersLink({ group: c.group }, c.group), `, index ${c.index}`],
-    Submitted: time(c.submitted_at),
-    Needs: resources(c.resources) + (c.spot ? ", spot allowed" : ""),
-    Priority: String(c.priority),
-    Timeout: c.timeout,
-    Image: c.image,
-    Command: c.command && h("code", {}, c.command.map((word) => (/^[\w./=:-]+$/.test(word) ? word : JSON.stringify(word))).join(" ")),
+/**
+ * @param {Api.Container} container
+ * @param {Api.Why} why
+ */
+function figures(container, why) {
+  const waits = Object.entries(why.waited_seconds ?? {}).map(([reason, seconds]) => ({ reason, seconds }));
+  waits.sort((a, b) => b.seconds - a.seconds);
+  const waitedSeconds = sumBy(waits, (wait) => wait.seconds);
+  const waitNote = waits.length > 0 ? `mostly ${waits[0].reason}` : "";
+
+  const runTime = container.started_at ? format.elapsed(container.started_at, container.ended_at) : "–";
+  const nodeNote = container.node ? `on ${container.node}` : "";
+
+  let attemptsNote = `of at most ${container.max_attempts}`;
+  if (container.interruptions) {
+    attemptsNote += `, and ${format.count(container.interruptions, "spot interruption")}`;
+  }
+
+  const costNote = container.cost_per_hour ? `${format.money(container.cost_per_hour)} per hour` : "";
+
+  return h(
+    "div",
+    { class: "figures" },
+    figure("Waited", format.duration(waitedSeconds), waitNote),
+    figure("Ran for", runTime, nodeNote),
+    figure("Attempts", String(container.attempts), attemptsNote),
+    figure("Cost", format.money(container.cost), costNote),
+  );
+}
+
+/** @param {Api.Why} why */
+function timelineCard(why) {
+  const ruledOut = why.ruled_out?.map(({ type, message }) =>
+    h("p", { class: "muted" }, `${type} is ruled out: ${message}`),
+  );
+  return card("Timeline", [timeline(why.timeline ?? []), ruledOut]);
+}
+
+/** @param {Api.Container} container */
+function requestCard(container) {
+  const labels = Object.entries(container.labels ?? {}).map(([key, value]) => `${key}=${value}`);
+  const fields = {
+    Owner: containersLink({ owner: container.owner }, container.owner),
+    Group: [containersLink({ group: container.group }, container.group), `, index ${container.index}`],
+    Submitted: format.time(container.submitted_at),
+    Needs: format.resources(container.resources) + (container.spot ? ", spot allowed" : ""),
+    Priority: String(container.priority),
+    Timeout: container.timeout,
+    Image: container.image,
+    Command: container.command && h("code", {}, container.command.map(quoteIfNeeded).join(" ")),
     Labels: labels.length > 0 && labels.map((label) => h("div", {}, containersLink({ label }, label))),
   };
-  return h("dl", {}, Object.entries(facts).map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)]));
+
+  // A field that has no value is left out.
+  const entries = Object.entries(fields).map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)]);
+  return card("Request", h("dl", {}, entries));
+}
+
+/**
+ * Quotes an argument that has spaces or special characters, so that the reader can see where it ends.
+ * @param {string} argument
+ */
+function quoteIfNeeded(argument) {
+  const isPlain = /^[\w./=:-]+$/.test(argument);
+  return isPlain ? argument : JSON.stringify(argument);
 }

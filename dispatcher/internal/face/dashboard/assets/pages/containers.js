@@ -1,101 +1,268 @@
 // @ts-check
-// The list of containers: filters, pages, and changes to many at once.
+// The Containers page lists containers a page at a time, and can hold, release or cancel many at once.
 
-import { get, may, post } from "../api.js";
+import * as api from "../api.js";
+import { hasRole } from "../auth.js";
+import { actionButton, askToConfirm, filterForm, filterValues } from "../controls.js";
 import { h, patch } from "../dom.js";
-import { count, elapsed, money, resources, time } from "../format.js";
-import { action, badge, card, confirmed, empty, filters, table } from "../widgets.js";
+import * as format from "../format.js";
+import { finishedContainerStates, unfinishedContainerStates } from "../states.js";
+import { card, containerBadge, emptyState, table } from "../widgets.js";
 
 const pageSize = 50;
-const unfinished = ["pending", "queued", "locked", "running"];
-const states = ["unfinished", ...unfinished, "complete", "failed", "cancelled"];
-const parameters = ["state", "owner", "group", "label", "name_prefix", "first"];
+
+/** The names of these fields are also the API's query parameters. */
+const filterFields = [
+  { name: "state", label: "State", choices: ["unfinished", ...unfinishedContainerStates, ...finishedContainerStates] },
+  { name: "owner", label: "Owner" },
+  { name: "name_prefix", label: "Name begins with" },
+  { name: "label", label: "Label", placeholder: "key=value" },
+  { name: "group", label: "Group", placeholder: "g-3" },
+  { name: "first", label: "From id", placeholder: "c-1000" },
+];
+
+/** @type {import("../widgets.js").Column<Api.Container>[]} */
+const columns = [
+  { heading: "Id", cell: ({ id }) => h("a", { href: `#/containers/${id}` }, id) },
+  { heading: "Name", style: "name", cell: ({ name }) => name },
+  { heading: "State", cell: containerBadge },
+  { heading: "Why", style: "name", cell: reasonOrFailure },
+  { heading: "Owner", cell: ({ owner }) => owner },
+  { heading: "Needs", cell: ({ resources }) => format.resources(resources) },
+  { heading: "Node", cell: ({ node }) => node },
+  { heading: "Submitted", cell: (container) => format.time(container.submitted_at) },
+  { heading: "Ran for", style: "number", cell: runTime },
+  { heading: "Cost", style: "number", cell: ({ cost }) => cost > 0 && format.money(cost) },
+];
+
 const changes = {
-  Hold: { done: "Held", effect: "They do not start until they are released." },
-  Release: { done: "Released", effect: "A hold is lifted. One that is not held stops waiting for its dependencies." },
-  Cancel: { done: "Cancelled", effect: "Running work is stopped, and what depends on it is cancelled too. This cannot be undone." },
+  Hold: {
+    pastTense: "Held",
+    consequence: "Held containers do not start until they are released.",
+  },
+  Release: {
+    pastTense: "Released",
+    consequence: "Held containers are no longer held. Any others stop waiting for their dependencies.",
+  },
+  Cancel: {
+    pastTense: "Cancelled",
+    consequence: "Running work is stopped, and work that depends on it is cancelled too. This cannot be undone.",
+  },
 };
 
 /**
- * Makes a button that changes the containers that match, once it has said how many those are.
- * @param {Visit} visit
- * @param {keyof typeof changes} verb
- * @param {object | undefined} match without one, the button is disabled
+ * @param {PageContext} context
+ * @returns {Page}
  */
-export function changeButton(visit, verb, match) {
-  /** @param {boolean} dry_run @returns {Promise<number>} */
-  const change = async (dry_run) => (await (await post(`containers/${verb.toLowerCase()}`, { ...match, dry_run })).json()).count;
-  return action(visit, verb, async () => {
-    const n = await change(true);
-    if (n === 0) return `There is nothing here to ${verb.toLowerCase()}.`;
-    if (!await confirmed(`${verb} ${count(n, "container")}?`, changes[verb].effect, `${verb} ${n === 1 ? "it" : "them"}`)) return "";
-    return `${changes[verb].done} ${count(await change(false), "container")}.`;
-  }, !match);
+export function containersPage(context) {
+  return new ContainerList(context);
 }
 
-/** @param {Visit} visit @returns {Page} */
-export function containers(visit) {
-  const list = h("div"), tools = h("div", { class: "actions" }), mayChange = may(visit.caller, "user");
+/** A ContainerList remembers which page of the list is shown, and which of its rows are selected. */
+class ContainerList {
+  #context;
+  #canChange;
+  #listBox = h("div");
+  #toolbar = h("div", { class: "actions" });
+
   /** @type {Set<string>} */
-  const selected = new Set();
-  /** @type {string[]} the cursor of each page after the first, up to this one */
-  let cursors = [];
-  /** @param {string[]} to */
-  const turn = (to) => { cursors = to; selected.clear(); visit.refresh(); };
-  const form = filters(visit, [
-    ["state", "State", states], visit.caller.role !== "user" && ["owner", "Owner", ""], ["name_prefix", "Name begins with", ""],
-    ["label", "Label", "key=value"], ["group", "Group", "g-3"], ["first", "From id", "c-1000"],
-  ], () => turn([]));
+  #selectedIDs = new Set();
 
-  /** @param {Api.Containers} page @param {Record<string, string>} filter */
-  const draw = (page, filter) => {
-    const rows = page.containers ?? [], filtered = Object.values(filter).some(Boolean), n = cursors.length;
-    for (const id of selected) if (!rows.some((c) => c.id === id)) selected.delete(id);
-    /** @param {string} label @param {Api.Container[]} some */
-    const box = (label, some) => {
-      const checked = some.every((c) => selected.has(c.id));
-      const onclick = () => { some.forEach((c) => (checked ? selected.delete(c.id) : selected.add(c.id))); draw(page, filter); };
-      return h("input", { type: "checkbox", "aria-label": label, checked, onclick });
+  /**
+   * The API's cursors only go forwards. To be able to go back, this keeps the cursor of every page
+   * from the second to the current one.
+   * @type {string[]}
+   */
+  #cursors = [];
+
+  /**
+   * The filter that the shown rows were fetched with.
+   * @type {Record<string, string>}
+   */
+  #filter = {};
+
+  /** @type {Api.Container[]} */
+  #rows = [];
+  #nextCursor = "";
+
+  /** @param {PageContext} context */
+  constructor(context) {
+    this.#context = context;
+    this.#canChange = hasRole(context.caller, "user");
+
+    const seesAllOwners = context.caller.role !== "user";
+    const fields = filterFields.filter((field) => seesAllOwners || field.name !== "owner");
+    const form = filterForm(context, fields, () => this.#goToPage([]));
+    this.content = card("Containers", [form, this.#listBox], this.#toolbar);
+  }
+
+  async update() {
+    const filter = filterValues(this.#context, filterFields);
+    if (filter.state === "unfinished") filter.state = unfinishedContainerStates.join();
+
+    /** @type {Api.Containers} */
+    const reply = await api.get("containers", { ...filter, limit: pageSize, cursor: this.#cursors.at(-1) ?? "" });
+    this.#filter = filter;
+    this.#rows = reply.containers ?? [];
+    this.#nextCursor = reply.next_cursor;
+
+    // A button must never act on a selected row that the user can no longer see.
+    for (const id of this.#selectedIDs) {
+      if (!this.#rows.some((row) => row.id === id)) this.#selectedIDs.delete(id);
+    }
+    this.#draw();
+  }
+
+  /** @param {string[]} cursors The new value of #cursors. An empty list means the first page. */
+  #goToPage(cursors) {
+    this.#cursors = cursors;
+    this.#selectedIDs.clear();
+    this.#context.refresh();
+  }
+
+  #draw() {
+    const hasRows = this.#rows.length > 0;
+    patch(this.#toolbar, this.#canChange && hasRows && this.#changeButtons());
+    patch(this.#listBox, hasRows ? this.#table() : this.#emptyState(), this.#pager());
+  }
+
+  /** The buttons act on the selected rows. If none is selected, they act on everything that the filter matches. */
+  #changeButtons() {
+    const selectedCount = this.#selectedIDs.size;
+    const selector = selectedCount > 0 ? { ids: [...this.#selectedIDs] } : filterToSelector(this.#filter);
+
+    let scope = "None selected";
+    if (selectedCount > 0) {
+      scope = `${selectedCount} selected:`;
+    } else if (selector) {
+      scope = "All that match:";
+    }
+    return [
+      h("span", { class: "muted" }, scope),
+      changeButton(this.#context, "Hold", selector),
+      changeButton(this.#context, "Release", selector),
+      changeButton(this.#context, "Cancel", selector),
+    ];
+  }
+
+  #table() {
+    const checkboxColumn = {
+      heading: this.#checkbox("Select this page", this.#rows),
+      cell: (/** @type {Api.Container} */ row) => this.#checkbox(`Select ${row.id}`, [row]),
     };
-    const match = selected.size > 0 ? { ids: [...selected] } : matchOf(filter);
-    patch(tools, mayChange && rows.length > 0 && [
-      h("span", { class: "muted" }, selected.size > 0 ? `${selected.size} selected:` : match ? "All that match:" : "None selected"),
-      changeButton(visit, "Hold", match), changeButton(visit, "Release", match), changeButton(visit, "Cancel", match)]);
-    patch(list,
-      rows.length > 0 ? table(rows, (c) => c.id, [mayChange && [box("Select this page", rows), (c) => box(`Select ${c.id}`, [c])], ...columns])
-        : filtered || n > 0 ? empty("No container matches.") : empty("There are no containers yet. Try ", h("code", {}, "berth run -- echo hello")),
-      (n > 0 || page.next_cursor) && h("div", { class: "actions pager", "data-key": "pager" },
-        h("button", { disabled: n === 0, onclick: () => turn(cursors.slice(0, n - 1)) }, "Previous"),
-        h("span", { class: "muted" }, `Page ${n + 1}`),
-        h("button", { disabled: !page.next_cursor, onclick: () => turn([...cursors.slice(0, n), page.next_cursor]) }, "Next")));
-  };
-  return {
-    content: card("Containers", [form, list], tools),
-    async update() {
-      const filter = Object.fromEntries(parameters.map((name) => [name, visit.query.get(name) ?? ""]));
-      if (filter.state === "unfinished") filter.state = unfinished.join();
-      draw(await get("containers", { ...filter, limit: pageSize, cursor: cursors.at(-1) ?? "" }), filter);
-    },
-  };
+    return table(this.#rows, (row) => row.id, [this.#canChange && checkboxColumn, ...columns]);
+  }
+
+  /**
+   * @param {string} label
+   * @param {Api.Container[]} rows The rows that it selects and deselects.
+   */
+  #checkbox(label, rows) {
+    const checked = rows.every((row) => this.#selectedIDs.has(row.id));
+    const onclick = () => {
+      for (const row of rows) {
+        if (checked) {
+          this.#selectedIDs.delete(row.id);
+        } else {
+          this.#selectedIDs.add(row.id);
+        }
+      }
+      this.#draw();
+    };
+    return h("input", { type: "checkbox", "aria-label": label, checked, onclick });
+  }
+
+  #emptyState() {
+    const isFiltered = Object.values(this.#filter).some(Boolean);
+    if (isFiltered || this.#cursors.length > 0) return emptyState("No container matches.");
+    return emptyState("There are no containers yet. Try ", h("code", {}, "berth run -- echo hello"));
+  }
+
+  #pager() {
+    const isFirstPage = this.#cursors.length === 0;
+    const isLastPage = !this.#nextCursor;
+    if (isFirstPage && isLastPage) return undefined;
+
+    // These are worked out now, and not at the click, so that a double click moves only one page.
+    const previousPage = this.#cursors.slice(0, -1);
+    const nextPage = [...this.#cursors, this.#nextCursor];
+    return h(
+      "div",
+      { class: "actions pager", "data-key": "pager" },
+      h("button", { disabled: isFirstPage, onclick: () => this.#goToPage(previousPage) }, "Previous"),
+      h("span", { class: "muted" }, `Page ${this.#cursors.length + 1}`),
+      h("button", { disabled: isLastPage, onclick: () => this.#goToPage(nextPage) }, "Next"),
+    );
+  }
 }
 
-/** Returns a filter as a change takes it, if it narrows anything and a change can say all of it. @param {Record<string, string>} filter */
-function matchOf({ state, owner, group, label, name_prefix, first }) {
-  if (name_prefix || first || state.includes(",") || !(state || owner || group || label)) return undefined;
-  const [key, ...value] = label.split("=");
-  return { ...(state && { state }), ...(owner && { owner }), ...(group && { group }), ...(label && { labels: { [key]: value.join("=") } }) };
+/** @param {Api.Container} container */
+function reasonOrFailure({ reason, state, outcome }) {
+  if (reason) return h("code", { title: reason.message }, reason.code);
+  return state === "failed" && outcome?.message;
 }
 
-/** @type {[string, (c: Api.Container) => Child, string?][]} */
-const columns = [
-  ["Id", (c) => h("a", { href: `#/containers/${c.id}` }, c.id)],
-  ["Name", (c) => c.name, "name"],
-  ["State", (c) => badge(c.cancelling ? "cancelling" : c.state)],
-  ["Why", (c) => (c.reason ? h("code", { title: c.reason.message }, c.reason.code) : c.state === "failed" && c.outcome?.message), "name"],
-  ["Owner", (c) => c.owner],
-  ["Needs", (c) => resources(c.resources)],
-  ["Node", (c) => c.node],
-  ["Submitted", (c) => time(c.submitted_at)],
-  ["Ran for", (c) => c.started_at && elapsed(c.started_at, c.ended_at), "number"],
-  ["Cost", (c) => c.cost > 0 && money(c.cost), "number"],
-];
+/** @param {Api.Container} container */
+function runTime(container) {
+  return container.started_at && format.elapsed(container.started_at, container.ended_at);
+}
+
+/**
+ * A Selector tells the hold, release and cancel routes which containers to change.
+ * @typedef {{ids?: string[], state?: string, owner?: string, group?: string, labels?: Record<string, string>}} Selector
+ */
+
+/**
+ * Converts the list's filter to a selector. It returns undefined if the filter is empty, or has a part
+ * that a selector cannot express. Leaving that part out would change containers that are not in the list.
+ * @param {Record<string, string>} filter
+ */
+function filterToSelector({ state, owner, group, label, name_prefix, first }) {
+  const isEmpty = !state && !owner && !group && !label;
+  const hasUnsupportedPart = name_prefix || first || state.includes(",");
+  if (isEmpty || hasUnsupportedPart) return undefined;
+
+  /** @type {Selector} */
+  const selector = {};
+  if (state) selector.state = state;
+  if (owner) selector.owner = owner;
+  if (group) selector.group = group;
+  if (label) {
+    const [key, ...valueParts] = label.split("=");
+    selector.labels = { [key]: valueParts.join("=") };
+  }
+  return selector;
+}
+
+/**
+ * Makes a button that changes the selected containers. It first counts them with a dry run, and asks the user.
+ * @param {PageContext} context
+ * @param {keyof typeof changes} verb
+ * @param {Selector | undefined} selector Without one, the button is disabled.
+ */
+export function changeButton(context, verb, selector) {
+  const { pastTense, consequence } = changes[verb];
+
+  /** @type {(options: {dryRun: boolean}) => Promise<number>} */
+  const sendChange = async ({ dryRun }) => {
+    const response = await api.post(`containers/${verb.toLowerCase()}`, { ...selector, dry_run: dryRun });
+    const reply = await response.json();
+    return reply.count;
+  };
+
+  const perform = async () => {
+    const matched = await sendChange({ dryRun: true });
+    if (matched === 0) return `There is nothing here to ${verb.toLowerCase()}.`;
+
+    const confirmed = await askToConfirm({
+      question: `${verb} ${format.count(matched, "container")}?`,
+      consequence,
+      confirmLabel: `${verb} ${matched === 1 ? "it" : "them"}`,
+    });
+    if (!confirmed) return "";
+
+    const changed = await sendChange({ dryRun: false });
+    return `${pastTense} ${format.count(changed, "container")}.`;
+  };
+  return actionButton(context, verb, perform, { disabled: !selector });
+}

@@ -1,77 +1,192 @@
 // @ts-check
-// The pool: each node, how full it is, and what an operator can do to it.
+// The Nodes page shows each node and how full it is, and lets an operator hold, drain or terminate it.
 
-import { get, may, post } from "../api.js";
+import * as api from "../api.js";
+import { hasRole } from "../auth.js";
+import { actionButton, askToConfirm, filterForm, filterValues } from "../controls.js";
 import { h, patch } from "../dom.js";
-import { bytes, count, elapsed, money, number, percent, size } from "../format.js";
-import { action, badge, card, confirmed, empty, figure, filters, gauge, table } from "../widgets.js";
+import * as format from "../format.js";
+import { nodeStates } from "../states.js";
+import { GiB, parseBytes, sumBy } from "../units.js";
+import { badge, card, emptyState, figure, gauge, table } from "../widgets.js";
 
-/** Bounds the rows, since a pool may have thousands of nodes. */
-const mostRows = 200;
-export const nodeStates = ["launching", "booting", "idle", "busy", "draining", "terminating"];
+/** A pool may have thousands of nodes, which is too many to redraw at every poll. */
+const maxRows = 200;
 
-/** @param {Visit} visit @returns {Page} */
-export function nodes(visit) {
-  const totals = h("div", { class: "figures" }), list = h("div");
-  return {
-    content: [totals, card("Nodes", [filters(visit, [["state", "State", nodeStates], ["find", "Find", "id, instance, type or zone"]]), list])],
-    async update() {
-      /** @type {Api.Node[]} */
-      const all = (await get("nodes")).nodes ?? [];
-      const state = visit.query.get("state"), find = visit.query.get("find") ?? "";
-      const found = all.filter((n) => (!state || n.state === state) && [n.id, n.instance_id, n.type, n.zone].join(" ").includes(find));
-      patch(totals, figures(all));
-      patch(list,
-        found.length > 0 ? rows(visit, found.slice(0, mostRows))
-          : empty(all.length > 0 ? "No node matches." : "There are no nodes. berth launches them when work needs them."),
-        found.length > mostRows && empty(`These are the first ${mostRows} of ${number(found.length)}. Filter to see the others.`));
-    },
-  };
+const filterFields = [
+  { name: "state", label: "State", choices: nodeStates },
+  { name: "find", label: "Find", placeholder: "id, instance, type or zone" },
+];
+
+/**
+ * @param {PageContext} context
+ * @returns {Page}
+ */
+export function nodesPage(context) {
+  const figuresBox = h("div", { class: "figures" });
+  const listBox = h("div");
+
+  async function update() {
+    const reply = await api.get("nodes");
+    const nodes = reply.nodes ?? [];
+    patch(figuresBox, figures(nodes));
+    patch(listBox, nodeList(context, nodes));
+  }
+
+  return { content: [figuresBox, card("Nodes", [filterForm(context, filterFields), listBox])], update };
 }
 
-/** @param {Api.Node[]} all */
-function figures(all) {
-  /** @param {(n: Api.Node) => number | undefined} of */
-  const total = (of) => all.reduce((sum, n) => sum + (of(n) ?? 0), 0);
-  /** @param {string} label @param {(r: Api.Resources) => number | undefined} of @param {(n: number) => string} write */
-  const fullness = (label, of, write) => {
-    const used = total((n) => of(n.used)), most = total((n) => of(n.size));
-    return figure(label, percent(used / (most || 1)), `${write(used)} of ${write(most)}`);
-  };
+/** @param {Api.Node[]} nodes */
+function figures(nodes) {
+  const spotCount = nodes.filter((node) => node.spot).length;
+  const heldCount = nodes.filter((node) => node.held).length;
+  const costPerHour = sumBy(nodes, (node) => node.cost_per_hour);
   return [
-    figure("Nodes", number(all.length), `${total((n) => Number(n.spot))} spot · ${total((n) => Number(n.held))} held`),
-    fullness("CPUs reserved", (r) => r.cpus, number),
-    fullness("Memory reserved", (r) => bytes(r.memory), size),
-    figure("Cost an hour", money(total((n) => n.cost_per_hour)), "with volumes"),
+    figure("Nodes", format.number(nodes.length), `${spotCount} spot · ${heldCount} held`),
+    reservedFigure("CPUs reserved", nodes, (resources) => resources.cpus, format.number),
+    reservedFigure("Memory reserved", nodes, (resources) => parseBytes(resources.memory), format.size),
+    figure("Cost per hour", format.money(costPerHour), "including volumes"),
   ];
 }
 
-/** @param {Visit} visit @param {Api.Node[]} shown */
-function rows(visit, shown) {
-  return table(shown, (n) => n.id, [
-    ["Node", (n) => [h("a", { href: `#/cloud?node=${n.id}`, title: "Its decisions" }, n.id), h("small", {}, n.instance_id)]],
-    ["State", (n) => [badge(n.state), n.held && badge("held"), h("small", {}, `for ${elapsed(n.since)}`, n.message && `: ${n.message}`)], "name"],
-    ["Type", (n) => [n.type, h("small", {}, [n.spot ? "spot" : "on demand", n.zone].filter(Boolean).join(", "))]],
-    ["CPUs", (n) => [gauge(n.used.cpus ?? 0, n.size.cpus ?? 0, `${number(n.used.cpus ?? 0)} of ${number(n.size.cpus ?? 0)}`),
-      !!n.size.gpus && h("small", {}, `${n.used.gpus ?? 0} of ${count(n.size.gpus, "GPU")}`)]],
-    ["Memory", (n) => gauge(bytes(n.used.memory), bytes(n.size.memory), `${number(bytes(n.used.memory) / 2 ** 30)} of ${size(bytes(n.size.memory))}`)],
-    ["Containers", (n) => n.containers, "number"],
-    ["Cost an hour", (n) => [money(n.cost_per_hour), h("small", {}, `${money(n.cost)} so far`)], "number"],
-    may(visit.caller, "operator") && [h("span", { class: "unseen" }, "Actions"), (n) => n.state !== "terminating" && buttons(visit, n)],
+/**
+ * Shows how much of one resource is reserved across the pool.
+ * @param {string} label
+ * @param {Api.Node[]} nodes
+ * @param {(resources: Api.Resources) => number | undefined} amountOf
+ * @param {(amount: number) => string} formatAmount
+ */
+function reservedFigure(label, nodes, amountOf, formatAmount) {
+  const reserved = sumBy(nodes, (node) => amountOf(node.used));
+  const capacity = sumBy(nodes, (node) => amountOf(node.size));
+  return figure(label, format.percent(reserved, capacity), `${formatAmount(reserved)} of ${formatAmount(capacity)}`);
+}
+
+/**
+ * @param {PageContext} context
+ * @param {Api.Node[]} nodes
+ */
+function nodeList(context, nodes) {
+  if (nodes.length === 0) return emptyState("There are no nodes. berth launches them when work needs them.");
+
+  const filter = filterValues(context, filterFields);
+  const matching = nodes.filter((node) => matches(node, filter));
+  if (matching.length === 0) return emptyState("No node matches.");
+
+  const note = `These are the first ${maxRows} of ${format.number(matching.length)}. Filter to see the others.`;
+  return [nodeTable(context, matching.slice(0, maxRows)), matching.length > maxRows && emptyState(note)];
+}
+
+/**
+ * @param {Api.Node} node
+ * @param {Record<string, string>} filter
+ */
+function matches(node, { state, find }) {
+  if (state && node.state !== state) return false;
+  const searchable = [node.id, node.instance_id, node.type, node.zone].join(" ");
+  return searchable.includes(find);
+}
+
+/**
+ * @param {PageContext} context
+ * @param {Api.Node[]} nodes
+ */
+function nodeTable(context, nodes) {
+  return table(nodes, (node) => node.id, [
+    { heading: "Node", cell: idCell },
+    { heading: "State", style: "name", cell: stateCell },
+    { heading: "Type", cell: typeCell },
+    { heading: "CPUs", cell: cpuCell },
+    { heading: "Memory", cell: memoryCell },
+    { heading: "Containers", style: "number", cell: (node) => node.containers },
+    { heading: "Cost per hour", style: "number", cell: costCell },
+    hasRole(context.caller, "operator") && {
+      heading: h("span", { class: "visually-hidden" }, "Actions"),
+      cell: (node) => node.state !== "terminating" && nodeButtons(context, node),
+    },
   ]);
 }
 
-/** @param {Visit} visit @param {Api.Node} n */
-function buttons(visit, n) {
-  /** @param {string} verb @param {string} done @param {string} [effect] to confirm first */
-  const button = (verb, done, effect) => action(visit, verb, async () => {
-    if (effect && !await confirmed(`${verb} ${n.id}?`, effect, verb)) return "";
-    await post(`nodes/${n.id}/${verb.toLowerCase()}`);
-    return `${n.id} ${done}.`;
+/** @param {Api.Node} node */
+function idCell(node) {
+  const link = h("a", { href: `#/cloud?node=${node.id}`, title: "Show the decisions about this node" }, node.id);
+  return [link, h("small", {}, node.instance_id)];
+}
+
+/** @param {Api.Node} node */
+function stateCell(node) {
+  const detail = h("small", {}, `for ${format.elapsed(node.since)}`, node.message && `: ${node.message}`);
+  return [badge(node.state), node.held && badge("held"), detail];
+}
+
+/** @param {Api.Node} node */
+function typeCell(node) {
+  const market = node.spot ? "spot" : "on demand";
+  return [node.type, h("small", {}, node.zone ? `${market}, ${node.zone}` : market)];
+}
+
+/** @param {Api.Node} node */
+function cpuCell({ used, size }) {
+  const usedCPUs = used.cpus ?? 0;
+  const totalCPUs = size.cpus ?? 0;
+  const cpuGauge = gauge(usedCPUs, totalCPUs, `${format.number(usedCPUs)} of ${format.number(totalCPUs)}`);
+  if (!size.gpus) return cpuGauge;
+  return [cpuGauge, h("small", {}, `${used.gpus ?? 0} of ${format.count(size.gpus, "GPU")}`)];
+}
+
+/** @param {Api.Node} node */
+function memoryCell({ used, size }) {
+  const usedBytes = parseBytes(used.memory);
+  const totalBytes = parseBytes(size.memory);
+  return gauge(usedBytes, totalBytes, `${format.number(usedBytes / GiB)} of ${format.size(totalBytes)}`);
+}
+
+/** @param {Api.Node} node */
+function costCell(node) {
+  return [format.money(node.cost_per_hour), h("small", {}, `${format.money(node.cost)} so far`)];
+}
+
+/**
+ * @param {PageContext} context
+ * @param {Api.Node} node
+ */
+function nodeButtons(context, node) {
+  const hold = { verb: "Hold", result: "is held" };
+  const resume = { verb: "Resume", result: "is back in use" };
+  const drain = {
+    verb: "Drain",
+    result: "is draining",
+    consequence: "The node takes no new work, and is terminated once its containers have finished.",
+  };
+  const containers = format.count(node.containers, "container");
+  const terminate = {
+    verb: "Terminate",
+    result: "is terminating",
+    consequence: `The node is terminated now, with ${containers} on it. Each container loses an attempt.`,
+  };
+
+  const isDraining = node.state === "draining";
+  return h(
+    "div",
+    { class: "actions" },
+    nodeButton(context, node, node.held || isDraining ? resume : hold),
+    !isDraining && nodeButton(context, node, drain),
+    nodeButton(context, node, terminate),
+  );
+}
+
+/**
+ * @param {PageContext} context
+ * @param {Api.Node} node
+ * @param {{verb: string, result: string, consequence?: string}} action One with a consequence must be confirmed first.
+ */
+function nodeButton(context, node, { verb, result, consequence }) {
+  return actionButton(context, verb, async () => {
+    if (consequence) {
+      const confirmed = await askToConfirm({ question: `${verb} ${node.id}?`, consequence, confirmLabel: verb });
+      if (!confirmed) return "";
+    }
+    await api.post(`nodes/${node.id}/${verb.toLowerCase()}`);
+    return `${node.id} ${result}.`;
   });
-  const draining = n.state === "draining";
-  return h("div", { class: "actions" },
-    n.held || draining ? button("Resume", "is back in use") : button("Hold", "is held"),
-    !draining && button("Drain", "is draining", "It takes no new work, and ends once its containers have finished."),
-    button("Terminate", "is ending", `It ends now, with ${count(n.containers, "container")} on it. Each loses an attempt.`));
 }

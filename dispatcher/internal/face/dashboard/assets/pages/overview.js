@@ -1,120 +1,282 @@
 // @ts-check
-// The overview: whether the cluster is healthy, and if not, why and what to do.
+// The Overview page says whether the cluster is healthy. If it is not, the page says why and what to do.
 
-import { cache, get } from "../api.js";
-import { Chart, historyReader, ranges, sampleOf } from "../chart.js";
+import * as api from "../api.js";
+import { Chart } from "../chart.js";
+import { rangePicker, setQuery } from "../controls.js";
 import { h, patch } from "../dom.js";
-import { count, elapsed, money, number, sum, time } from "../format.js";
-import { card, empty, figure, gauge, rangePicker, setQuery, timeline } from "../widgets.js";
-import { nodeStates } from "./nodes.js";
+import * as format from "../format.js";
+import { HistoryReader, historyRanges, toSeconds } from "../history.js";
+import { nodeStates } from "../states.js";
+import { sumBy, sumCounts } from "../units.js";
+import { card, emptyState, figure, gauge, hint, timeline } from "../widgets.js";
 
-/** Reasons that need nobody's attention until they become a stall. */
-const routine = ["held", "dependency", "starting", "launching", "node_booting", "reserved", "previous_attempt"];
+/** These reasons for waiting need nobody's attention unless they become a stall. */
+const routineReasons = ["held", "dependency", "starting", "launching", "node_booting", "reserved", "previous_attempt"];
 
-/** These limits count nodes that are yet to launch, so whatever holds launches back is the likelier root. */
-const ceilings = ["max_nodes", "max_cpus", "max_cost", "owner_limit"];
+/**
+ * These limits also count nodes that have not launched yet. If work is waiting both for one of them and
+ * for something that blocks launches, the blocked launches are more likely to be the root cause.
+ */
+const poolLimitReasons = ["max_nodes", "max_cpus", "max_cost", "owner_limit"];
 
-/** @param {Visit} visit @returns {Page} */
-export function overview(visit) {
-  const banner = h("div", { id: "health", class: "stack" }), figures = h("div", { class: "figures" }), why = h("div", { id: "why" });
-  const range = rangePicker(visit, ranges, "1h"), readHistory = historyReader(), presentWhy = cache(), pastWhy = cache();
+const maxCauseAgeMs = 5000;
+const maxTimelineEntries = 4;
+
+/**
+ * @param {PageContext} context
+ * @returns {Page}
+ */
+export function overviewPage(context) {
+  const healthBox = h("div", { id: "health", class: "stack" });
+  const figuresBox = h("div", { class: "figures" });
+  const whyBox = h("div", { id: "why" });
+  const range = rangePicker(context, historyRanges, "1h");
+  const charts = createCharts(context);
+  const historyReader = new HistoryReader();
+  const currentWhyCache = new api.ReplyCache();
+  const pastWhyCache = new api.ReplyCache();
+
+  /** @param {Api.Status} status */
+  async function update(status) {
+    const selectedAt = context.query.get("at") ?? "";
+    patch(figuresBox, figures(status));
+
+    // A stall is shown at once, because the calls below may be slow just when the cluster is in trouble.
+    if (status.stalls?.length > 0) patch(healthBox, healthBanners(status, []));
+    const causes = await currentCauses(status, currentWhyCache);
+    patch(healthBox, healthBanners(status, causes));
+
+    const chartData = await historyReader.read(range.selectedSeconds(), status);
+    for (const chart of Object.values(charts)) {
+      chart.show(chartData, selectedAt ? toSeconds(selectedAt) : undefined);
+    }
+
+    if (selectedAt) {
+      const explanation = await explainMoment(selectedAt, pastWhyCache);
+      const backButton = h("button", { onclick: () => selectMoment(context, undefined) }, "Back to now");
+      patch(whyBox, card(`At ${format.time(selectedAt)}`, explanation, backButton));
+    } else {
+      patch(whyBox, card("Waits by reason", causeList(causes, "Nothing is waiting.")));
+    }
+  }
+
+  const chartsHint = hint(
+    "Red is a stall. In a gap, no dispatcher was running. " +
+      "Click a moment, or use the arrow keys, to see why work waited.",
+  );
+  const chartsCard = card(
+    "Containers and nodes",
+    [charts.containers.element, charts.nodes.element, chartsHint],
+    range.element,
+  );
+  const sideColumn = h("div", { class: "side" }, whyBox, h("section", { class: "card" }, charts.cost.element));
+  return { content: [healthBox, figuresBox, h("div", { class: "split" }, chartsCard, sideColumn)], update };
+}
+
+/**
+ * @param {PageContext} context
+ * @param {number | undefined} at Unix seconds, or undefined for the present.
+ */
+function selectMoment(context, at) {
+  setQuery(context, { at: at ? new Date(at * 1000).toISOString() : "" });
+}
+
+/** @param {PageContext} context */
+function createCharts(context) {
   /** @param {number} [at] */
-  const pick = (at) => setQuery(visit, { at: at ? new Date(at * 1000).toISOString() : "" });
-  const queue = new Chart(visit, "Containers", [
-    { label: "Queued", color: "amber", value: (s) => sum(s.containers, "queued") },
-    { label: "Locked", color: "violet", value: (s) => sum(s.containers, "locked") },
-    { label: "Running", color: "blue", value: (s) => sum(s.containers, "running") },
-  ], { size: "tall", pick });
-  const pool = new Chart(visit, "Nodes", [
-    // One node passes through both states within a step, so adding their peaks would count it twice.
-    { label: "Booting", color: "violet", value: (s) => Math.max(sum(s.nodes, "launching"), sum(s.nodes, "booting")) },
-    { label: "Idle", color: "green", value: (s) => sum(s.nodes, "idle") },
-    { label: "Busy", color: "blue", value: (s) => sum(s.nodes, "busy", "draining") },
-  ], { size: "medium", pick });
-  const cost = new Chart(visit, "Cost an hour", [{ label: "All nodes", color: "grey", value: (s) => s.cost_per_hour }],
-    { format: money, whole: false, pick });
-  const hint = h("p", { class: "muted hint" },
-    "Red is a stall; in a gap no dispatcher ran. Pick a moment, by click or arrow keys, to see why work waited then.");
+  const onSelect = (at) => selectMoment(context, at);
 
   return {
-    content: [banner, figures, h("div", { class: "split" },
-      card("Queue against nodes", [queue.element, pool.element, hint], range.element),
-      h("div", { class: "side" }, why, h("section", { class: "card" }, cost.element)))],
-    async update(status) {
-      const at = visit.query.get("at") ?? "", reasons = Object.keys(status.reasons ?? {}).filter((code) => status.reasons[code] > 0);
-      patch(figures, figuresOf(status));
-      if (status.stalls?.length > 0) patch(banner, bannersOf(status, [])); // before any call that could be slow
-      /** @type {Api.ClusterWhy} */
-      const present = await presentWhy(reasons.join(), 5000, () => get("why"));
-      const causes = reasons.map((code) => ({ message: "", fix: "", ...present.causes?.find((c) => c.code === code), code, count: status.reasons[code] }));
-      causes.sort((a, b) => b.count - a.count);
-      patch(banner, bannersOf(status, causes));
-      const span = await readHistory(range.seconds(), status, sampleOf(status));
-      for (const chart of [queue, pool, cost]) chart.show(span, at ? Date.parse(at) / 1000 : undefined);
-      patch(why, at
-        ? card(`At ${time(at)}`, past(await pastWhy(at, Infinity, () => whyAt(at))), h("button", { onclick: () => pick() }, "Back to now"))
-        : card("Waits by reason", causeList(causes, "Nothing waits.")));
-    },
+    containers: new Chart(context, {
+      title: "Containers",
+      size: "tall",
+      onSelect,
+      series: [
+        { label: "Queued", color: "amber", value: (sample) => sumCounts(sample.containers, "queued") },
+        { label: "Locked", color: "violet", value: (sample) => sumCounts(sample.containers, "locked") },
+        { label: "Running", color: "blue", value: (sample) => sumCounts(sample.containers, "running") },
+      ],
+    }),
+    nodes: new Chart(context, {
+      title: "Nodes",
+      size: "medium",
+      onSelect,
+      series: [
+        { label: "Booting", color: "violet", value: peakBootingNodes },
+        { label: "Idle", color: "green", value: (sample) => sumCounts(sample.nodes, "idle") },
+        { label: "Busy", color: "blue", value: (sample) => sumCounts(sample.nodes, "busy", "draining") },
+      ],
+    }),
+    cost: new Chart(context, {
+      title: "Cost per hour",
+      formatValue: format.money,
+      fractional: true,
+      onSelect,
+      series: [{ label: "All nodes", color: "grey", value: (sample) => sample.cost_per_hour }],
+    }),
   };
 }
 
-/** @param {Api.Status} status @param {Api.Cause[]} causes */
-function bannersOf(status, causes) {
-  const stalls = (status.stalls ?? []).map((stall) => bannerOf("bad", "Stalled", `${stall.code} for ${elapsed(stall.since)}`, stall.message, stall.fix));
-  const warnings = (status.warnings ?? []).map((warning) => bannerOf("warn", "Warning", warning.code, warning.message));
-  if (stalls.length > 0) return [stalls, warnings];
-  const limits = causes.filter((cause) => !routine.includes(cause.code));
-  const limit = limits.find((cause) => !ceilings.includes(cause.code)) ?? limits[0];
-  if (limit) return [bannerOf("warn", "Waiting", `${count(limit.count, "container")}: ${limit.code}`, limit.message, limit.fix), warnings];
-  const running = sum(status.containers, "running"), waiting = sum(status.containers, "queued", "locked");
-  const doing = running + waiting === 0 ? "No work is running or in line."
-    : `${count(running, "container")} running, and ${waiting ? `${number(waiting)} about to start` : "none in line"}.`;
-  return [bannerOf("good", "Healthy", "", doing), warnings];
+/**
+ * A sample holds the peak of each state. A node usually passes through both of these states within
+ * one sample, so adding the two peaks would count it twice.
+ * @param {Api.Sample} sample
+ */
+function peakBootingNodes(sample) {
+  return Math.max(sumCounts(sample.nodes, "launching"), sumCounts(sample.nodes, "booting"));
 }
 
-/** @param {string} tone @param {string} verdict @param {string} note @param {string} cause @param {string} [fix] */
-function bannerOf(tone, verdict, note, cause, fix) {
-  return h("div", { class: "banner", "data-tone": tone },
-    h("div", {}, h("strong", { role: "status" }, verdict), note && h("small", {}, note)),
-    h("div", {}, h("p", {}, cause), fix && h("p", {}, h("b", {}, "Fix: "), fix)));
+/**
+ * Returns why work is waiting, with the most common cause first. The counts come from the status,
+ * which is fresh at every poll. The messages and fixes come from a slower route, so they are cached.
+ * @param {Api.Status} status
+ * @param {api.ReplyCache} cache
+ * @returns {Promise<Api.Cause[]>}
+ */
+async function currentCauses(status, cache) {
+  const codes = Object.keys(status.reasons ?? {}).filter((code) => status.reasons[code] > 0);
+  /** @type {Api.ClusterWhy} */
+  const why = await cache.get(codes.join(), maxCauseAgeMs, () => api.get("why"));
+
+  const causes = codes.map((code) => {
+    const explained = why.causes?.find((cause) => cause.code === code);
+    return {
+      code,
+      count: status.reasons[code],
+      message: explained?.message ?? "",
+      fix: explained?.fix ?? "",
+    };
+  });
+  return causes.sort((a, b) => b.count - a.count);
+}
+
+/**
+ * Returns a banner for each stall, or one for the overall state if there is no stall. Warnings follow.
+ * @param {Api.Status} status
+ * @param {Api.Cause[]} causes
+ */
+function healthBanners(status, causes) {
+  const stalls = (status.stalls ?? []).map(({ code, since, message, fix }) =>
+    banner({ tone: "bad", title: "Stalled", note: `${code} for ${format.elapsed(since)}`, message, fix }),
+  );
+  const warnings = (status.warnings ?? []).map(({ code, message }) =>
+    banner({ tone: "warn", title: "Warning", note: code, message }),
+  );
+  if (stalls.length > 0) return [stalls, warnings];
+
+  const notableCauses = causes.filter((cause) => !routineReasons.includes(cause.code));
+  const rootCause = notableCauses.find((cause) => !poolLimitReasons.includes(cause.code)) ?? notableCauses[0];
+  if (rootCause) {
+    const { code, count, message, fix } = rootCause;
+    const note = `${format.count(count, "container")}: ${code}`;
+    return [banner({ tone: "warn", title: "Waiting", note, message, fix }), warnings];
+  }
+
+  return [banner({ tone: "good", title: "Healthy", message: describeActivity(status) }), warnings];
 }
 
 /** @param {Api.Status} status */
-function figuresOf({ containers, nodes, cost_per_hour }) {
-  /** @param {Counts} counts @param {string[]} keys */
-  const listed = (counts, ...keys) => keys.map((key) => `${number(sum(counts, key))} ${key}`).join(" · ");
+function describeActivity(status) {
+  const running = sumCounts(status.containers, "running");
+  const waiting = sumCounts(status.containers, "queued", "locked");
+  if (running + waiting === 0) return "No work is running or queued.";
+
+  const queue = waiting > 0 ? `${format.number(waiting)} about to start` : "none queued";
+  return `${format.count(running, "container")} running, and ${queue}.`;
+}
+
+/** @param {{tone: "good" | "warn" | "bad", title: string, note?: string, message: string, fix?: string}} content */
+function banner({ tone, title, note, message, fix }) {
+  const heading = h("div", {}, h("strong", { role: "status" }, title), note && h("small", {}, note));
+  const body = h("div", {}, h("p", {}, message), fix && h("p", {}, h("b", {}, "Fix: "), fix));
+  return h("div", { class: "banner", "data-tone": tone }, heading, body);
+}
+
+/** @param {Api.Status} status */
+function figures(status) {
+  /** @param {string[]} states */
+  const containers = (...states) => format.number(sumCounts(status.containers, ...states));
+  /** @param {string[]} states */
+  const nodes = (...states) => format.number(sumCounts(status.nodes, ...states));
+
+  const nodesNote = [
+    `${nodes("launching", "booting")} booting`,
+    `${nodes("idle")} idle`,
+    `${nodes("busy", "draining")} busy`,
+  ];
+  const costPerDay = 24 * status.cost_per_hour;
   return [
-    figure("Waiting", number(sum(containers, "queued", "locked")), listed(containers, "queued", "locked")),
-    figure("Running", number(sum(containers, "running")), listed(containers, "complete", "failed")),
-    figure("Pending", number(sum(containers, "pending")), "held, or on a dependency"),
-    figure("Nodes", number(sum(nodes, ...nodeStates)),
-      `${number(sum(nodes, "launching", "booting"))} booting · ${listed(nodes, "idle")} · ${number(sum(nodes, "busy", "draining"))} busy`),
-    figure("Cost an hour", money(cost_per_hour), `${money(24 * cost_per_hour)} a day at this rate`),
+    figure(
+      "Waiting",
+      containers("queued", "locked"),
+      `${containers("queued")} queued · ${containers("locked")} locked`,
+    ),
+    figure("Running", containers("running"), `${containers("complete")} complete · ${containers("failed")} failed`),
+    figure("Pending", containers("pending"), "held, or waiting for a dependency"),
+    figure("Nodes", nodes(...nodeStates), nodesNote.join(" · ")),
+    figure("Cost per hour", format.money(status.cost_per_hour), `${format.money(costPerDay)} per day at this rate`),
   ];
 }
 
-/** @param {Api.Cause[]} causes @param {string} otherwise */
-function causeList(causes, otherwise) {
-  if (causes.length === 0) return empty(otherwise);
-  const total = causes.reduce((n, cause) => n + cause.count, 0);
-  return h("ul", { class: "causes" }, causes.map((cause) => h("li", { "data-key": cause.code, class: !routine.includes(cause.code) && "limit" },
-    h("code", {}, cause.code), gauge(cause.count, total, number(cause.count)),
-    h("p", {}, cause.message), cause.fix && h("p", { class: "muted" }, `Fix: ${cause.fix}`))));
+/**
+ * @param {Api.Cause[]} causes
+ * @param {string} emptyMessage
+ */
+function causeList(causes, emptyMessage) {
+  if (causes.length === 0) return emptyState(emptyMessage);
+
+  const total = sumBy(causes, (cause) => cause.count);
+  const items = causes.map(({ code, count, message, fix }) =>
+    h(
+      "li",
+      { "data-key": code, class: !routineReasons.includes(code) && "limit" },
+      h("code", {}, code),
+      gauge(count, total, format.number(count)),
+      h("p", {}, message),
+      fix && h("p", { class: "muted" }, `Fix: ${fix}`),
+    ),
+  );
+  return h("ul", { class: "causes" }, items);
 }
 
-/** Returns the cluster's story at a moment, or why there is none. @param {string} at @returns {Promise<Api.ClusterWhy | string>} */
-function whyAt(at) {
-  return get("why", { at }).catch((error) => (error.status === 400 ? error.message.replace(/^at: /, "") : Promise.reject(error)));
-}
+/**
+ * Shows why work was waiting at a past moment.
+ * @param {string} at
+ * @param {api.ReplyCache} cache
+ */
+async function explainMoment(at, cache) {
+  // The past does not change, so the reply never expires.
+  const why = await cache.get(at, Infinity, () => fetchWhyAt(at));
+  if (typeof why === "string") return emptyState(why);
 
-/** @param {Api.ClusterWhy | string} why */
-function past(why) {
-  if (typeof why === "string") return empty(why);
-  const waiting = sum(why.containers, "queued", "locked"), nodes = sum(why.nodes, ...nodeStates);
+  const waiting = format.number(sumCounts(why.containers, "queued", "locked"));
+  const running = format.number(sumCounts(why.containers, "running"));
+  const nodes = format.count(sumCounts(why.nodes, ...nodeStates), "node");
+  const stalls = why.stalls?.map((stall) =>
+    h("p", { class: "bad" }, h("b", {}, `Stalled since ${format.time(stall.since)}: `), stall.message),
+  );
   return [
-    h("p", { class: "muted" }, `${number(waiting)} waiting, ${number(sum(why.containers, "running"))} running, ${count(nodes, "node")}`),
-    why.stalls?.map((stall) => h("p", { class: "bad" }, h("b", {}, `Stalled since ${time(stall.since)}: `), stall.message)),
-    causeList(why.causes ?? [], "Nothing waited then."),
-    why.timeline?.length > 0 && timeline(why.timeline.slice(-4)),
+    h("p", { class: "muted" }, `${waiting} waiting, ${running} running, ${nodes}`),
+    stalls,
+    causeList(why.causes ?? [], "Nothing was waiting then."),
+    why.timeline?.length > 0 && timeline(why.timeline.slice(-maxTimelineEntries)),
   ];
+}
+
+/**
+ * Fetches the cluster's state at a moment. If the dispatcher has no history for that moment,
+ * it returns the dispatcher's message instead.
+ * @param {string} at
+ * @returns {Promise<Api.ClusterWhy | string>}
+ */
+async function fetchWhyAt(at) {
+  try {
+    return await api.get("why", { at });
+  } catch (error) {
+    const isBadMoment = error instanceof api.ApiError && error.status === 400;
+    if (!isBadMoment) throw error;
+    // The message begins with the name of the parameter, which means nothing to someone who clicked a chart.
+    return error.message.replace(/^at: /, "");
+  }
 }

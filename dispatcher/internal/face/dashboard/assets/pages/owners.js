@@ -1,30 +1,51 @@
 // @ts-check
-// Owners: the share that each is due, against what it uses.
+// The Owners page compares each owner's fair share with the CPUs that it uses.
 
-import { get } from "../api.js";
+import * as api from "../api.js";
 import { h, patch } from "../dom.js";
-import { number, percent } from "../format.js";
-import { card, containersLink, empty, gauge, table } from "../widgets.js";
+import * as format from "../format.js";
+import { sumBy } from "../units.js";
+import { card, containersLink, emptyState, gauge, hint, table } from "../widgets.js";
 
 /** @returns {Page} */
-export function owners() {
-  const list = h("div");
-  return {
-    content: card("Owners", [list, h("p", { class: "muted hint" },
-      "A share is an owner's weight among all who have work in line or on nodes. Recent use is a mean that fades with time.")]),
-    async update() {
-      /** @type {Api.Owner[]} */
-      const all = (await get("owners")).owners ?? [];
-      const cpus = all.reduce((n, o) => n + o.cpus, 0), recent = all.reduce((n, o) => n + o.recent_cpus, 0);
-      patch(list, all.length === 0 ? empty("Nobody has work, or has used a node of late.") : table(all, (o) => o.name, [
-        ["Owner", (o) => containersLink({ owner: o.name }, o.name)],
-        ["Weight", (o) => number(o.weight), "number"],
-        ["Share", (o) => gauge(o.share, 1, percent(o.share))],
-        ["CPUs now", (o) => gauge(o.cpus, cpus, number(o.cpus))],
-        ["Recent CPUs", (o) => gauge(o.recent_cpus, recent, number(Math.round(100 * o.recent_cpus) / 100))],
-        ["CPU limit", (o) => (o.max_cpus ? number(o.max_cpus) : "none"), "number"],
-        ["Waiting", (o) => number(o.waiting), "number"],
-      ]));
-    },
-  };
+export function ownersPage() {
+  const listBox = h("div");
+  const explanation = hint(
+    "An owner's share is its weight, divided by the weights of all owners with queued, locked or running work. " +
+      "Recent CPUs is an average in which older use counts less.",
+  );
+
+  async function update() {
+    const reply = await api.get("owners");
+    patch(listBox, ownerTable(reply.owners ?? []));
+  }
+
+  return { content: card("Owners", [listBox, explanation]), update };
+}
+
+/** @param {Api.Owner[]} owners */
+function ownerTable(owners) {
+  if (owners.length === 0) return emptyState("Nobody has work now, and nobody has used a node recently.");
+
+  const totalCPUs = sumBy(owners, (owner) => owner.cpus);
+  const totalRecentCPUs = sumBy(owners, (owner) => owner.recent_cpus);
+  return table(owners, (owner) => owner.name, [
+    { heading: "Owner", cell: ({ name }) => containersLink({ owner: name }, name) },
+    { heading: "Weight", style: "number", cell: ({ weight }) => format.number(weight) },
+    { heading: "Share", cell: ({ share }) => gauge(share, 1, format.percent(share, 1)) },
+    { heading: "CPUs now", cell: ({ cpus }) => gauge(cpus, totalCPUs, format.number(cpus)) },
+    { heading: "Recent CPUs", cell: (owner) => recentCPUsGauge(owner, totalRecentCPUs) },
+    { heading: "CPU limit", style: "number", cell: ({ max_cpus }) => (max_cpus ? format.number(max_cpus) : "none") },
+    { heading: "Waiting", style: "number", cell: ({ waiting }) => format.number(waiting) },
+  ]);
+}
+
+/**
+ * @param {Api.Owner} owner
+ * @param {number} total
+ */
+function recentCPUsGauge(owner, total) {
+  // The average decays without ever reaching zero. Rounding shows an idle owner as 0, and not as 0.0000031.
+  const rounded = Math.round(100 * owner.recent_cpus) / 100;
+  return gauge(owner.recent_cpus, total, format.number(rounded));
 }

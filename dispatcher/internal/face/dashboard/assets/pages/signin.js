@@ -1,24 +1,38 @@
 // @ts-check
+// The sign-in form replaces the page whenever the dispatcher wants a token.
 
-import { keepToken } from "../api.js";
+import { saveToken } from "../auth.js";
 import { h } from "../dom.js";
 
-/** Makes the form that asks for a token. @param {string} refusal of the last one @param {() => void} done */
-export function signIn(refusal, done) {
-  const secret = h("input", { id: "token", type: "password", required: true, autocomplete: "current-password" });
-  const lasting = h("input", { type: "checkbox" });
+/**
+ * @param {string} errorMessage Why the previous token was refused, or "".
+ * @param {() => void} onSignIn Is called after the new token has been saved.
+ */
+export function signInForm(errorMessage, onSignIn) {
+  const tokenInput = h("input", { id: "token", type: "password", required: true, autocomplete: "current-password" });
+  const staySignedIn = h("input", { type: "checkbox" });
+
   /** @param {Event} event */
   const onsubmit = (event) => {
     event.preventDefault();
-    keepToken(secret.value.trim(), lasting.checked);
-    done();
+    saveToken(tokenInput.value.trim(), { persistent: staySignedIn.checked });
+    onSignIn();
   };
-  return h("form", { class: "card sign-in", onsubmit },
+
+  return h(
+    "form",
+    { class: "card sign-in", onsubmit },
     h("h1", { class: "brand" }, h("img", { src: "assets/icon.svg", alt: "" }), "Sign in to berth"),
-    h("label", { for: "token" }, "Token"), secret,
-    refusal && h("p", { class: "bad", role: "alert" }, refusal),
-    h("label", {}, lasting, " Stay signed in on this browser"),
+    h("label", { for: "token" }, "Token"),
+    tokenInput,
+    errorMessage && h("p", { class: "bad", role: "alert" }, errorMessage),
+    h("label", {}, staySignedIn, " Stay signed in on this browser"),
     h("button", { class: "primary" }, "Sign in"),
-    h("p", { class: "muted" }, "The first token is in ", h("code", {}, "admin.token"), " in the state folder. ",
-      h("code", {}, "berth token create"), " makes others."));
+    h(
+      "p",
+      { class: "muted" },
+      ["The first token is in the file ", h("code", {}, "admin.token"), ", in the dispatcher's state directory. "],
+      ["Run ", h("code", {}, "berth token create"), " to make more."],
+    ),
+  );
 }

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/berth-dispatch/berth/lib/realpart"
+)
+
+// expectedConsoleErrors matches the failed requests that TestDashboard causes on purpose. It has no token
+// at first, it selects a moment from before the server started, and it stops the server.
+var expectedConsoleErrors = regexp.MustCompile(`status of 401|/why\?at=.*status of 400|net::ERR_(CONNECTION|EMPTY)`)
+
+// A browser is a tab of headless Chromium. Any unexpected message in its console fails the test.
+// That includes script errors and violations of the Content-Security-Policy.
+type browser struct {
+	t   *testing.T
+	ctx context.Context
+}
+
+func startBrowser(t *testing.T) *browser {
+	t.Helper()
+	// The default options turn background networking off, and the resolver rule blocks all but loopback.
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(realpart.Need(t, "chromium")),
+		chromedp.DisableGPU,
+		chromedp.WindowSize(1400, 1000),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // Chromium's sandbox refuses to run as root.
+		chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+	)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	ctx, closeBrowser := chromedp.NewExecAllocator(ctx, options...)
+	ctx, closeTab := chromedp.NewContext(ctx)
+
+	messages := chromedp.Console(ctx)
+	consoleClosed := make(chan struct{})
+	go func() {
+		defer close(consoleClosed)
+		for message, err := range messages {
+			if err != nil {
+				return
+			}
+			line := message.URL + " " + message.Text
+			if message.Type != "debug" && !expectedConsoleErrors.MatchString(line) {
+				t.Errorf("the console shows: %s", line)
+			}
+		}
+	}()
+
+	t.Cleanup(func() {
+		closeTab()
+		closeBrowser()
+		cancel()
+		<-consoleClosed
+	})
+	return &browser{t: t, ctx: ctx}
+}
+
+func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	must(b.t, chromedp.Do(b.ctx, steps...))
+}
+
+// await waits until a JavaScript expression is true.
+func (b *browser) await(expression string) {
+	b.t.Helper()
+	realpart.Eventually(b.t, func() error {
+		isTrue, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+expression+")"))
+		if isTrue {
+			return nil
+		}
+		text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("document.body.innerText"))
+		return errors.Join(err, fmt.Errorf("%s is not true; the page says:\n%s", expression, text))
+	})
+}
+
+// see waits until the first element that matches a CSS selector shows each of the texts.
+func (b *browser) see(selector string, texts ...string) {
+	b.t.Helper()
+	for _, text := range texts {
+		b.await(fmt.Sprintf("document.querySelector(%q)?.innerText.includes(%q)", selector, text))
+	}
+}
+
+// seeNo waits until no element matches a CSS selector.
+func (b *browser) seeNo(selector string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf("!document.querySelector(%q)", selector))
+}
+
+func (b *browser) click(selector string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf("document.querySelector(%q)", selector))
+	b.do(chromedp.Click(chromedp.CSS(selector)))
+}
+
+// press focuses an element and types the keys.
+func (b *browser) press(selector, keys string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf("document.querySelector(%q)", selector))
+	b.do(chromedp.Focus(chromedp.CSS(selector)), chromedp.KeyEvent(keys))
+}
+
+// open goes to a section through the navigation bar. The overview's section is "".
+func (b *browser) open(section string) {
+	b.t.Helper()
+	b.click(`nav a[href="#/` + section + `"]`)
+	b.await(`document.querySelector('nav a[href="#/` + section + `"][aria-current]')`)
+}
+
+// confirm clicks a button, checks the question that it asks, and agrees.
+func (b *browser) confirm(selector, question string) {
+	b.t.Helper()
+	b.click(selector)
+	b.see("dialog", question)
+	b.click("dialog .primary")
+}
