@@ -1,237 +1,145 @@
-// Package config holds berth's settings: their names, their defaults and what
-// makes them valid. It does no I/O; docs/settings.md describes each setting.
+// Package config defines the dispatcher's settings: their names, their defaults
+// and the rules that make them valid. docs/settings.md describes them for operators.
+//
+// [Parse] turns the contents of a settings file into a checked [Config]. The
+// package does no I/O, so the scheduler and the simulator can use it too.
+//
+// # Adding a setting
+//
+// Add a field with a json tag, which is its name in the file. Give it a default
+// in [Default] unless the zero value is right, validate it in the check method of
+// its section, and describe it in docs/settings.md. Package document defines the
+// form and check tags.
+//
+// The folder deploy holds files for operators: systemd units, alert rules, a
+// Grafana dashboard, an IAM policy and a CloudFormation template.
 package config
 
 import (
-	"cmp"
-	"time"
-
 	"github.com/berth-dispatch/berth/lib/container"
-	"github.com/berth-dispatch/berth/lib/document"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-// Config is the settings of one dispatcher.
+// Config holds all the settings of one dispatcher.
 type Config struct {
-	Cluster       string              `json:"cluster"`
-	Listen        string              `json:"listen"`
-	AdvertiseURL  string              `json:"advertise_url"`   // empty: from Listen
-	Hosts         []string            `json:"hosts,omitempty"` // further names that clients reach the dispatcher by
-	StateDir      string              `json:"state_dir"`       // empty: the user's state folder
-	Database      string              `json:"database"`        // empty: SQLite in StateDir
-	Auth          string              `json:"auth" form:"keyword"`
-	TLS           TLS                 `json:"tls,omitzero"`
-	Runtime       wire.Runtime        `json:"runtime" form:"keyword"`
-	StallAfter    container.Duration  `json:"stall_after"`
-	StallWebhook  string              `json:"stall_webhook,omitzero"` // is told when a stall begins and ends
-	Retention     container.Duration  `json:"retention"`              // from the end of a group until it is purged
-	FairShare     FairShare           `json:"fair_share"`
-	Dependencies  Dependencies        `json:"dependencies"`
-	Cloud         Cloud               `json:"cloud"`
-	Pool          Pool                `json:"pool"`
-	Containers    Containers          `json:"containers"`
-	Registries    map[string]Registry `json:"registries,omitempty"` // by host
+	// Cluster is the name that instances are tagged with.
+	Cluster string `json:"cluster"`
+	// Listen is the host and port on which the dispatcher serves clients and agents.
+	Listen string `json:"listen"`
+	// AdvertiseURL is where nodes reach the dispatcher. If empty, it is derived from Listen.
+	AdvertiseURL string `json:"advertise_url"`
+	// Hosts lists other names that clients use for the dispatcher, such as a proxy's.
+	Hosts []string `json:"hosts,omitempty"`
+	// StateDir is the dispatcher's own folder. If empty, it is in the user's XDG state folder.
+	StateDir string `json:"state_dir"`
+	// Database is a PostgreSQL URL. If empty, the dispatcher uses SQLite in StateDir.
+	Database string `json:"database"`
+	// Auth is [AuthToken] or [AuthNone].
+	Auth string `json:"auth" form:"keyword"`
+	TLS  TLS    `json:"tls,omitzero"`
+	// Runtime says whether nodes run work in a container engine or as plain processes.
+	Runtime wire.Runtime `json:"runtime" form:"keyword"`
+	// StallAfter is how long work may wait with no progress before berth reports a stall.
+	StallAfter container.Duration `json:"stall_after"`
+	// StallWebhook, if set, is a URL that is notified when a stall begins and ends.
+	StallWebhook string `json:"stall_webhook,omitzero"`
+	// Retention is how long a finished group of containers is kept before it is purged.
+	Retention    container.Duration `json:"retention"`
+	FairShare    FairShare          `json:"fair_share"`
+	Dependencies Dependencies       `json:"dependencies"`
+	Cloud        Cloud              `json:"cloud"`
+	Pool         Pool               `json:"pool"`
+	Containers   Containers         `json:"containers"`
+	// Registries holds credentials for image registries, by host name.
+	Registries    map[string]Registry `json:"registries,omitempty"`
 	InstanceTypes []InstanceType      `json:"instance_types"`
-	Defaults      Defaults            `json:"defaults"`
-	Owners        map[string]Owner    `json:"owners"`
-	Storage       Storage             `json:"storage,omitzero"`
+	// Defaults apply to requests after the defaults of their owner.
+	Defaults Defaults `json:"defaults"`
+	// Owners holds settings for particular owners, by name. An owner need not be listed.
+	Owners  map[string]Owner `json:"owners"`
+	Storage Storage          `json:"storage,omitzero"`
 }
 
 // The values of [Config.Auth].
 const (
+	// AuthToken requires clients to present a token.
 	AuthToken = "token"
-	AuthNone  = "none"
+	// AuthNone treats every client as an admin. It is allowed only on loopback.
+	AuthNone = "none"
 )
 
-// The values of [Cloud.Driver].
-const (
-	DriverLocal = "local"
-	DriverEC2   = "ec2"
-)
-
-// TLS says how connections from beyond loopback are encrypted. With nothing
-// set, the dispatcher makes a certificate of its own.
+// TLS says how connections from other machines are encrypted. If nothing is set,
+// the dispatcher generates its own certificate.
 type TLS struct {
+	// CertFile and KeyFile name PEM files. Set both or neither.
 	CertFile string `json:"cert_file,omitzero"`
 	KeyFile  string `json:"key_file,omitzero"`
-	Disabled bool   `json:"disabled,omitzero"` // a proxy does it
+	// Disabled serves plain HTTP, for use behind a proxy that terminates TLS.
+	Disabled bool `json:"disabled,omitzero"`
 }
 
-// A Registry is the credentials that nodes pull images with from one host.
+// A Registry holds the credentials that nodes use to pull images from one host.
+// Exactly one of Password and PasswordFile must be set.
 type Registry struct {
 	Username     string `json:"username"`
 	Password     string `json:"password,omitzero"`
 	PasswordFile string `json:"password_file,omitzero"`
 }
 
-// Cloud says where nodes come from, and how fast berth may ask for them.
-type Cloud struct {
-	Driver          string             `json:"driver" form:"keyword"`
-	MaxOpsPerSecond float64            `json:"max_ops_per_second"` // 0: no overall limit
-	RateLimits      RateLimits         `json:"rate_limits"`
-	MaxLaunchBatch  int                `json:"max_launch_batch"` // instances in one call; 0: no limit
-	CallTimeout     container.Duration `json:"call_timeout"`
-	SyncInterval    container.Duration `json:"sync_interval"`
-	EC2             EC2                `json:"ec2,omitzero"`
-}
-
-// FairShare says how the past use of owners counts in their rank.
+// FairShare says how an owner's past usage affects its place in the queue.
 type FairShare struct {
+	// HalfLife is the time after which past usage counts half as much.
 	HalfLife container.Duration `json:"half_life"`
 }
 
-// Dependencies says how the files and scripts that containers wait for are checked.
+// Dependencies says how berth checks the files and gates that containers wait for.
 type Dependencies struct {
-	CheckInterval container.Duration  `json:"check_interval"`
-	CheckTimeout  container.Duration  `json:"check_timeout"`
-	Gates         map[string][]string `json:"gates,omitempty" form:"command"` // the command of each, by the name that requests give
+	CheckInterval container.Duration `json:"check_interval"`
+	CheckTimeout  container.Duration `json:"check_timeout"`
+	// Gates maps the name of each gate to its command. A gate is a program, chosen
+	// by the operator, that says whether the containers that name it may start.
+	Gates map[string][]string `json:"gates,omitempty" form:"command"`
 }
 
-// Storage bounds the files and objects that requests may name.
+// Storage limits the files and objects that requests may name.
 type Storage struct {
-	Allow  []string `json:"allow,omitempty"`
+	// Allow lists the permitted folders and URL prefixes. In an entry, {owner}
+	// stands for the owner of the request.
+	Allow []string `json:"allow,omitempty"`
+	// Shared lists the allowed folders that nodes also mount, at the same paths.
+	// Files in other folders are relayed through the dispatcher.
 	Shared []string `json:"shared,omitempty"`
 }
 
-// RateLimits is the token buckets that cloud calls are paid from.
-type RateLimits struct {
-	Launch             Bucket `json:"launch"`
-	LaunchInstances    Bucket `json:"launch_instances"`
-	Terminate          Bucket `json:"terminate"`
-	TerminateInstances Bucket `json:"terminate_instances"`
-	List               Bucket `json:"list"`
-}
-
-// A Bucket holds up to Burst tokens, and gains Rate of them a second.
-type Bucket struct {
-	Rate  float64 `json:"rate"`
-	Burst int     `json:"burst"`
-}
-
-// Pool bounds the nodes, in number and in time.
-type Pool struct {
-	MaxNodes             int                `json:"max_nodes"` // 0 launches nothing
-	MinIdle              int                `json:"min_idle"`
-	MaxCPUs              container.CPUs     `json:"max_cpus"`                // 0: no limit
-	MaxCostPerHour       float64            `json:"max_cost_per_hour"`       // 0: no limit
-	MaxContainersPerNode int                `json:"max_containers_per_node"` // 0: no limit
-	MaxPriceFactor       float64            `json:"max_price_factor"`
-	MemoryOverhead       float64            `json:"memory_overhead"`
-	IdleTimeout          container.Duration `json:"idle_timeout"`
-	BootTimeout          container.Duration `json:"boot_timeout"`
-	LostTimeout          container.Duration `json:"lost_timeout"`
-}
-
-// Containers says how nodes run every container.
+// Containers holds the settings that nodes apply to every container.
 type Containers struct {
-	Network   string             `json:"network"` // empty: the engine's default
-	MaxOutput container.Bytes    `json:"max_output"`
+	// Network is the network that containers join. If empty, it is the engine's default.
+	Network string `json:"network"`
+	// MaxOutput is how much of the end of each attempt's output is kept.
+	MaxOutput container.Bytes `json:"max_output"`
+	// StopGrace is the time between SIGTERM and SIGKILL.
 	StopGrace container.Duration `json:"stop_grace"`
 }
 
-// An InstanceType is a kind of node that berth may launch. On EC2, a size or a
-// price that it leaves out is looked up.
-type InstanceType struct {
-	Name      string          `json:"name"`
-	Arch      container.Arch  `json:"arch,omitzero" form:"keyword"`
-	CPUs      container.CPUs  `json:"cpus,omitzero"`
-	Memory    container.Bytes `json:"memory,omitzero"`
-	Disk      container.Bytes `json:"disk,omitzero"`
-	GPUs      int             `json:"gpus,omitzero"`
-	Price     float64         `json:"price,omitzero"`      // an hour
-	SpotPrice float64         `json:"spot_price,omitzero"` // 0: the current one on EC2, and else not offered on spot
-	ImageID   string          `json:"image_id,omitzero"`   // instead of EC2.ImageID
-}
-
-// Defaults fill what a request leaves out.
+// Defaults holds values for the fields that a request leaves out; see
+// [Config.Fill]. A zero field supplies no default.
 type Defaults struct {
-	CPUs        container.CPUs     `json:"cpus,omitzero" check:"positive"`
-	Memory      container.Bytes    `json:"memory,omitzero" check:"positive"`
-	Disk        container.Bytes    `json:"disk,omitzero"`
+	CPUs   container.CPUs  `json:"cpus,omitzero" check:"positive"`
+	Memory container.Bytes `json:"memory,omitzero" check:"positive"`
+	Disk   container.Bytes `json:"disk,omitzero"`
+	// Spot is a pointer so that an owner's "false" can override the cluster's "true".
 	Spot        *bool              `json:"spot,omitzero"`
 	Timeout     container.Duration `json:"timeout,omitzero"`
 	MaxAttempts int                `json:"max_attempts,omitzero" check:"positive"`
 	Arch        container.Arch     `json:"arch,omitzero" form:"keyword"`
 }
 
-// An Owner is the settings for one owner's containers.
+// An Owner holds the settings for one owner's containers.
 type Owner struct {
-	Weight   float64        `json:"weight,omitzero"`   // 0: 1
-	MaxCPUs  container.CPUs `json:"max_cpus,omitzero"` // 0: no limit
-	Defaults Defaults       `json:"defaults,omitzero"`
-}
-
-// Default returns the settings that an empty file gives.
-func Default() Config {
-	return Config{
-		Cluster:      "berth",
-		Listen:       "127.0.0.1:9280",
-		Auth:         AuthToken,
-		Runtime:      wire.Auto,
-		StallAfter:   container.Duration(time.Minute),
-		Retention:    container.Duration(30 * 24 * time.Hour),
-		FairShare:    FairShare{HalfLife: container.Duration(time.Hour)},
-		Dependencies: Dependencies{CheckInterval: container.Duration(2 * time.Second), CheckTimeout: container.Duration(30 * time.Second)},
-		Cloud: Cloud{
-			Driver: DriverLocal,
-			RateLimits: RateLimits{
-				Launch:             Bucket{Rate: 20, Burst: 20},
-				LaunchInstances:    Bucket{Rate: 100, Burst: 1000},
-				Terminate:          Bucket{Rate: 20, Burst: 100},
-				TerminateInstances: Bucket{Rate: 100, Burst: 1000},
-				List:               Bucket{Rate: 20, Burst: 100},
-			},
-			CallTimeout:  container.Duration(30 * time.Second),
-			SyncInterval: container.Duration(time.Minute),
-		},
-		Pool: Pool{
-			MaxNodes:       100,
-			MaxPriceFactor: 8,
-			IdleTimeout:    container.Duration(5 * time.Minute),
-			BootTimeout:    container.Duration(10 * time.Minute),
-			LostTimeout:    container.Duration(2 * time.Minute),
-		},
-		Containers: Containers{MaxOutput: 16 * container.MiB, StopGrace: container.Duration(5 * time.Second)},
-		Defaults:   Defaults{CPUs: container.CPU, Memory: 512 * container.MiB, Spot: new(false), MaxAttempts: 3},
-	}
-}
-
-// Parse reads a settings file over the defaults of its driver, and checks the result.
-func Parse(yaml []byte) (Config, error) {
-	docs, err := document.ParseYAML(yaml)
-	switch {
-	case err != nil:
-		return Config{}, err
-	case len(docs) == 0:
-		return Default(), nil
-	case len(docs) > 1:
-		return Config{}, document.Errorf("", "there are %d YAML documents; remove the --- between them", len(docs))
-	}
-	c := Default()
-	if err := document.Decode(docs[0], &c); err != nil {
-		return Config{}, err
-	}
-	if c.Cloud.Driver == DriverEC2 {
-		c = DefaultEC2()
-		_ = document.Decode(docs[0], &c) // it has just been read without fault
-	}
-	if problem := c.check(); problem != nil {
-		problem.Line = docs[0].LineOf(problem.Field)
-		return Config{}, problem
-	}
-	return c, nil
-}
-
-// Fill completes a request from its owner's defaults, then from the cluster's.
-func (c *Config) Fill(r *container.Request) {
-	r.Count = cmp.Or(r.Count, 1)
-	for _, d := range [...]Defaults{c.Owners[r.Owner].Defaults, c.Defaults} {
-		r.Resources.CPUs = cmp.Or(r.Resources.CPUs, d.CPUs)
-		r.Resources.Memory = cmp.Or(r.Resources.Memory, d.Memory)
-		r.Resources.Disk = cmp.Or(r.Resources.Disk, d.Disk)
-		r.Spot = cmp.Or(r.Spot, d.Spot)
-		r.Timeout = cmp.Or(r.Timeout, d.Timeout)
-		r.MaxAttempts = cmp.Or(r.MaxAttempts, d.MaxAttempts)
-		r.Arch = cmp.Or(r.Arch, d.Arch)
-	}
+	// Weight is the owner's fair share relative to other owners. Zero means 1.
+	Weight float64 `json:"weight,omitzero"`
+	// MaxCPUs limits the CPUs that the owner's containers use at once. Zero means no limit.
+	MaxCPUs container.CPUs `json:"max_cpus,omitzero"`
+	// Defaults take precedence over [Config.Defaults].
+	Defaults Defaults `json:"defaults,omitzero"`
 }

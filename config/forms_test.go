@@ -24,26 +24,38 @@ instance_types: [{name: m6i.large, arch: amd64, memory: 8GiB}]
 owners: {Ann: {defaults: {arch: arm64, spot: true}}}
 `
 
-func TestSettingsAsPeopleSaveThem(t *testing.T) {
+// Settings mean the same however an editor or a person happened to write them.
+func TestEquivalentSpellingsGiveTheSameSettings(t *testing.T) {
 	want, err := config.Parse([]byte(cleanSettings))
-	if _, kept := want.Owners["Ann"]; err != nil || !kept || want.Dependencies.Gates["Ready"] == nil || want.Cloud.EC2.Agents["arm64"].File != "/Berth" {
-		t.Fatalf("got %+v, %v", want, err)
+	if err != nil {
+		t.Fatal(err)
 	}
-	for name, changes := range map[string][]string{
-		"a mark and CRLF":   {"auth", "\ufeffauth", "\n", "\r\n"},
-		"the case of keys":  {"cloud", "Cloud", "max_nodes", "MAX_NODES", "driver", "Driver"},
-		"the case of words": {"none", "None", "docker", "Docker", "ec2", "EC2", "gp2", "GP2", "amd64", "AMD64", "arm64", "ARM64", "true", "TRUE"},
-		"units":             {"24h", "1d", "40GB", "40 G", "8GiB", "8Gi"},
-		"numbers in quotes": {"nodes: 4", `nodes: "4"`},
-		"one string":        {"[/bin/ready, -q]", "/bin/ready -q"},
+	_, hasOwner := want.Owners["Ann"]
+	if !hasOwner || want.Dependencies.Gates["Ready"] == nil || want.Cloud.EC2.Agents["arm64"].File != "/Berth" {
+		t.Fatalf("names and paths should keep their case: got %+v", want)
+	}
+
+	// Each entry holds pairs of old and new text.
+	for name, replacements := range map[string][]string{
+		"byte order mark and CRLF": {"auth", "\ufeffauth", "\n", "\r\n"},
+		"case of keys":             {"cloud", "Cloud", "max_nodes", "MAX_NODES", "driver", "Driver"},
+		"case of keywords": {
+			"none", "None", "docker", "Docker", "ec2", "EC2", "gp2", "GP2",
+			"amd64", "AMD64", "arm64", "ARM64", "true", "TRUE",
+		},
+		"units":                 {"24h", "1d", "40GB", "40 G", "8GiB", "8Gi"},
+		"numbers in quotes":     {"nodes: 4", `nodes: "4"`},
+		"command as one string": {"[/bin/ready, -q]", "/bin/ready -q"},
 	} {
-		if got, err := config.Parse([]byte(strings.NewReplacer(changes...).Replace(cleanSettings))); err != nil || !cmp.Equal(got, want) {
+		text := strings.NewReplacer(replacements...).Replace(cleanSettings)
+		got, err := config.Parse([]byte(text))
+		if err != nil || !cmp.Equal(got, want) {
 			t.Errorf("%s: %v %s", name, err, cmp.Diff(want, got))
 		}
 	}
 }
 
-// Whatever is refused has a place in the file, and whatever is accepted can be shown and read again.
+// A rejected file gives a document.Error. Accepted settings survive a round trip through JSON.
 func FuzzParse(f *testing.F) {
 	f.Add(cleanSettings)
 	f.Add("defaults: &d {cpus: 2}\nowners:\n  a: {defaults: {<<: *d}}\nstorage:\n  allow:\n  - /data\n")
@@ -51,15 +63,25 @@ func FuzzParse(f *testing.F) {
 		c, err := config.Parse([]byte(text))
 		if err != nil {
 			if problem, ok := errors.AsType[*document.Error](err); !ok || problem.Problem == "" {
-				t.Errorf("the refusal is %#v", err)
+				t.Errorf("the error is %#v, want a document.Error with a problem", err)
 			}
 			return
 		}
-		shown, _ := json.Marshal(c) // a failure shows below
-		values, err := document.ParseJSON(shown)
-		var again config.Config
-		if err != nil || document.Decode(values[0], &again) != nil || again.Check() != nil || again.Pool != c.Pool {
-			t.Errorf("%s is read again as %+v (%v)", shown, again, err)
+
+		encoded, err := json.Marshal(c)
+		if err != nil {
+			t.Fatal(err)
+		}
+		values, err := document.ParseJSON(encoded)
+		if err != nil {
+			t.Fatalf("parsing %s: %v", encoded, err)
+		}
+		var decoded config.Config
+		if err := document.Decode(values[0], &decoded); err != nil {
+			t.Fatalf("decoding %s: %v", encoded, err)
+		}
+		if err := decoded.Check(); err != nil || decoded.Pool != c.Pool {
+			t.Errorf("%s is read back as %+v (%v)", encoded, decoded, err)
 		}
 	})
 }

@@ -1,4 +1,5 @@
-# Alert rules for Prometheus. Give each cluster one scrape job, with a name that begins with "berth".
+# Prometheus alert rules for berth. docs/runbook.md says what to do about each alert.
+# The rules expect one scrape job for each cluster, with a name that begins with "berth".
 groups:
   - name: berth
     rules:
@@ -10,7 +11,7 @@ groups:
           summary: "Work on {{ $labels.job }} is stalled. Run berth status for the cause and the fix."
           runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berthstalled
 
-      # The last line is for when Prometheus knows of no dispatcher to scrape.
+      # The absent() clause fires when Prometheus has no dispatcher to scrape at all.
       - alert: BerthNoLeader
         expr: |
           (group by (job) (up{job=~"berth.*"} or berth_leader) unless on (job) berth_leader == 1)
@@ -18,7 +19,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: 'No dispatcher of {{ or $labels.job "berth" }} leads, or none can be scraped.'
+          summary: 'No dispatcher of {{ or $labels.job "berth" }} is the leader, or none can be scraped.'
           runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berthnoleader
 
       - alert: BerthThrottled
@@ -29,7 +30,7 @@ groups:
           summary: "The cloud keeps throttling the {{ $labels.op }} calls of {{ $labels.job }}."
           runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berththrottled
 
-      # A large pool loses a few boots in the ordinary way, so their share counts too.
+      # A few failed boots are normal in a large pool, so more than 20% of all boots must have failed too.
       - alert: BerthBootsFailing
         expr: |
           sum by (job) (increase(berth_node_boots_total{outcome="failed"}[30m])) >= 3

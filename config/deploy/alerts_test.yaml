@@ -1,8 +1,8 @@
-# promtool test rules alerts_test.yaml
+# Unit tests of alerts.yaml. Run them with: promtool test rules alerts_test.yaml
 rule_files: [alerts.yaml]
 evaluation_interval: 1m
 tests:
-  - name: a stall comes and goes
+  - name: the alert fires during a stall and clears after it
     interval: 1m
     input_series:
       - {series: 'berth_stalled{job="berth",instance="a"}', values: 0 0 1 1 1 0}
@@ -18,7 +18,7 @@ tests:
               runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berthstalled
       - {eval_time: 5m, alertname: BerthStalled, exp_alerts: []}
 
-  - name: one leader is enough, and none is not
+  - name: the alert fires only when no dispatcher is the leader
     interval: 1m
     input_series:
       - {series: 'berth_leader{job="berth",instance="a"}', values: 1x4 0x5}
@@ -31,10 +31,10 @@ tests:
         exp_alerts:
           - exp_labels: {job: berth, severity: critical}
             exp_annotations:
-              summary: No dispatcher of berth leads, or none can be scraped.
+              summary: No dispatcher of berth is the leader, or none can be scraped.
               runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berthnoleader
 
-  - name: one cluster of two stops answering
+  - name: one of two clusters stops answering
     interval: 1m
     input_series:
       - {series: 'up{job="berth",instance="a"}', values: 1x10}
@@ -48,7 +48,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: berth-gpu, severity: critical}
             exp_annotations:
-              summary: No dispatcher of berth-gpu leads, or none can be scraped.
+              summary: No dispatcher of berth-gpu is the leader, or none can be scraped.
               runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berthnoleader
 
   - name: there is no dispatcher to scrape
@@ -60,10 +60,10 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: No dispatcher of berth leads, or none can be scraped.
+              summary: No dispatcher of berth is the leader, or none can be scraped.
               runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berthnoleader
 
-  - name: throttling that lasts, beside one throttled call
+  - name: lasting throttling fires the alert, and one throttled call does not
     interval: 1m
     input_series:
       - {series: 'berth_cloud_calls_total{job="berth",op="launch",result="throttled"}', values: 0+1x20}
@@ -79,7 +79,7 @@ tests:
               summary: The cloud keeps throttling the launch calls of berth.
               runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berththrottled
 
-  - name: all boots fail, beside a large pool that loses a few
+  - name: failure of all boots fires the alert, and a few failures in a large pool do not
     interval: 1m
     input_series:
       - {series: 'berth_node_boots_total{job="berth",outcome="failed"}', values: 0x30 1 2 3 4x40}
@@ -97,7 +97,7 @@ tests:
               runbook_url: https://github.com/berth-dispatch/berth/blob/main/docs/runbook.md#berthbootsfailing
       - {eval_time: 70m, alertname: BerthBootsFailing, exp_alerts: []}
 
-  - name: a node is slow to end
+  - name: a node takes too long to terminate
     interval: 1m
     input_series:
       - {series: 'berth_oldest_termination_seconds{job="berth"}', values: 0+60x17 0}

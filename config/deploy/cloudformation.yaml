@@ -1,23 +1,25 @@
 AWSTemplateFormatVersion: "2010-09-09"
-Description: The roles and security groups of one berth cluster. It launches nothing.
+Description: Creates the IAM roles and security groups for one berth cluster. It launches no instances.
 
 Parameters:
   Cluster:
     Type: String
     Default: berth
     AllowedPattern: "[A-Za-z0-9_-]+"
-    Description: The cluster setting. The dispatcher can launch and terminate only instances with this tag.
+    Description: The cluster's name. The dispatcher can launch and terminate only instances that are tagged with it.
   Vpc:
     Type: AWS::EC2::VPC::Id
+    Description: The VPC in which the dispatcher and its nodes run.
   Subnets:
     Type: List<AWS::EC2::Subnet::Id>
-    Description: Where nodes run. They need a way out to package mirrors and image registries.
+    Description: The subnets in which nodes run. They need outbound access to package mirrors and image registries.
   Image:
     Type: AWS::SSM::Parameter::Value<AWS::EC2::Image::Id>
     Default: /aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64
-    Description: The SSM parameter that names the nodes' image.
+    Description: The SSM parameter that holds the ID of the nodes' machine image.
 
 Resources:
+  # Nodes open all their connections themselves, so this group has no inbound rule.
   NodeGroup:
     Type: AWS::EC2::SecurityGroup
     Properties:
@@ -32,6 +34,7 @@ Resources:
       SecurityGroupIngress:
         - {IpProtocol: tcp, FromPort: 9280, ToPort: 9280, SourceSecurityGroupId: !Ref NodeGroup}
 
+  # Nodes need AWS access only to pull container images from ECR.
   NodeRole:
     Type: AWS::IAM::Role
     Properties:
@@ -53,6 +56,7 @@ Resources:
     Properties:
       Roles: [!Ref NodeRole]
 
+  # This role's policy is the same as iam-policy.json. Keep the two in step.
   DispatcherRole:
     Type: AWS::IAM::Role
     Properties:
@@ -121,10 +125,10 @@ Outputs:
     Description: The instance profile for the machine that runs berth serve
     Value: !Ref DispatcherProfile
   DispatcherGroup:
-    Description: A security group for that machine
+    Description: The security group for the machine that runs berth serve
     Value: !Ref DispatcherGroup
   Settings:
-    Description: A whole settings file
+    Description: A complete settings file for berth serve --config
     Value: !Sub
       - >-
         {cluster: ${Cluster}, listen: "0.0.0.0:9280", pool: {max_nodes: 10},

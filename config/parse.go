@@ -1,0 +1,42 @@
+package config
+
+import "github.com/berth-dispatch/berth/lib/document"
+
+// Parse reads the contents of a settings file and checks the result. Settings
+// that the file leaves out get the defaults of the driver that it selects.
+//
+// The error is a [*document.Error], with the line and the name of the setting if
+// they are known.
+func Parse(yaml []byte) (Config, error) {
+	docs, err := document.ParseYAML(yaml)
+	if err != nil {
+		return Config{}, err
+	}
+	if len(docs) == 0 {
+		return Default(), nil
+	}
+	if len(docs) > 1 {
+		return Config{}, document.Errorf("", "there are %d YAML documents; remove the --- between them", len(docs))
+	}
+	doc := docs[0]
+
+	c := Default()
+	if err := document.Decode(doc, &c); err != nil {
+		return Config{}, err
+	}
+
+	// The defaults depend on the driver, which is known only now. So the file is
+	// decoded a second time, on top of the right ones.
+	if c.Cloud.Driver == DriverEC2 {
+		c = DefaultEC2()
+		if err := document.Decode(doc, &c); err != nil {
+			return Config{}, err
+		}
+	}
+
+	if problem := c.check(); problem != nil {
+		problem.Line = doc.LineOf(problem.Field)
+		return Config{}, problem
+	}
+	return c, nil
+}
