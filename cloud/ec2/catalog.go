@@ -11,111 +11,133 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// hoursPerMonth is how AWS turns a volume's monthly price into an hourly one.
-const hoursPerMonth = 730
+// Offerings returns the offerings that the settings describe, with their volumes.
+// It sends no request to AWS, so it leaves out any type whose size or price is
+// not in the settings.
+func Offerings(c *config.Config) []cloud.Offering {
+	offline := &Driver{config: c}
+	return offline.buildCatalog().Offerings
+}
 
-// Provisional returns the catalog as far as the settings give it.
+// Provisional returns the catalogue to use until the first refresh has finished.
+// It sends no request to AWS.
 func (d *Driver) Provisional() cloud.Catalog {
-	d.survey.mu.Lock()
-	defer d.survey.mu.Unlock()
-	catalog := *d.catalog()
+	d.catalogMu.Lock()
+	defer d.catalogMu.Unlock()
+	catalog := *d.buildCatalog()
 	catalog.Provisional = true
 	return catalog
 }
 
-// catalog offers each type in each subnet. The caller holds the survey's lock.
-func (d *Driver) catalog() *cloud.Catalog {
+// buildCatalog combines the settings with the cached lookups. The caller holds catalogMu.
+func (d *Driver) buildCatalog() *cloud.Catalog {
 	var catalog cloud.Catalog
-	subnets := d.config.Cloud.EC2.Subnets
-	if len(subnets) == 0 {
-		subnets = []string{""}
-	}
-	for _, given := range d.config.InstanceTypes {
-		t, gap := d.complete(given)
-		if gap != nil {
-			catalog.Gaps = append(catalog.Gaps, *gap)
+	for _, configured := range d.config.InstanceTypes {
+		t := d.withLookedUpValues(configured)
+		if unavailable := d.whyUnavailable(t); unavailable != nil {
+			catalog.Gaps = append(catalog.Gaps, *unavailable)
 			continue
 		}
-		image := cloud.Image{ID: d.imageOf(t), RootDevice: aws.ToString(d.survey.images[d.imageOf(t)].RootDeviceName)}
-		offer := func(o cloud.Offering) {
-			catalog.Offerings = append(catalog.Offerings, o.WithVolume(d.volumeFor(t)))
-		}
-		for _, subnet := range subnets {
-			o := cloud.Offering{Type: t.Name, Subnet: subnet, Zone: aws.ToString(d.survey.subnets[subnet].AvailabilityZone),
-				Family: FamilyOf(t.Name), Arch: t.Arch, Price: t.Price, Image: image,
-				Size: container.Resources{CPUs: t.CPUs, Memory: t.Memory, GPUs: t.GPUs}}
-			offer(o)
-			if o.Spot, o.Price = true, cmp.Or(t.SpotPrice, d.spotPrice(t.Name, o.Zone)); o.Price > 0 {
-				offer(o)
-			}
-		}
+		catalog.Offerings = append(catalog.Offerings, d.offeringsOf(t)...)
 	}
 	return &catalog
 }
 
-// complete fills in what the settings leave out of a type, or says what is not known.
-func (d *Driver) complete(t config.InstanceType) (config.InstanceType, *cloud.UnavailableType) {
-	s := &d.survey
-	gap := func(failure error, what, fix string) *cloud.UnavailableType {
-		if failure != nil {
-			return &cloud.UnavailableType{Type: t.Name, Problem: fmt.Sprintf("the %s of %s cannot be looked up (%v); mend that, or %s", what, t.Name, failure, fix)}
-		}
-		return &cloud.UnavailableType{Type: t.Name, Final: true,
-			Problem: fmt.Sprintf("AWS gives no %s for %s in %s; check its name, or %s", what, t.Name, d.aws.Region, fix)}
+// withLookedUpValues fills in what the settings leave out of an instance type.
+// Values from the settings always win.
+func (d *Driver) withLookedUpValues(t config.InstanceType) config.InstanceType {
+	if !hasSize(t) {
+		found := d.cache.sizes[t.Name]
+		t.CPUs = cmp.Or(t.CPUs, found.CPUs)
+		t.Memory = cmp.Or(t.Memory, found.Memory)
+		t.GPUs = cmp.Or(t.GPUs, found.GPUs)
+		t.Arch = cmp.Or(t.Arch, found.Arch)
 	}
-	if found := s.sizes[t.Name]; !sized(t) {
-		t.CPUs, t.Memory, t.GPUs, t.Arch = cmp.Or(t.CPUs, found.CPUs), cmp.Or(t.Memory, found.Memory), cmp.Or(t.GPUs, found.GPUs), cmp.Or(t.Arch, found.Arch)
-	}
-	price, answered := s.prices[t.Name]
-	t.Arch, t.Price = cmp.Or(t.Arch, ArchOf(t.Name)), cmp.Or(t.Price, price)
-	switch {
-	case !sized(t):
-		return t, gap(s.sizesFailed, "size", "give its cpus and memory in instance_types")
-	case t.Price == 0 && answered:
-		return t, gap(nil, "price", "give its price in instance_types")
-	case t.Price == 0:
-		return t, gap(s.pricesFailed, "price", "give its price in instance_types")
-	}
-	return t, nil
+	t.Arch = cmp.Or(t.Arch, ArchOf(t.Name))
+	t.Price = cmp.Or(t.Price, d.cache.onDemandPrices[t.Name])
+	return t
 }
 
-// spotPrice returns 0 if there is none. Where the zone is not known, it assumes the dearest.
-func (d *Driver) spotPrice(name, zone string) (price float64) {
-	for in, there := range d.survey.spot[name] {
-		if in == zone || zone == "" {
-			price = max(price, there)
-		}
+// whyUnavailable explains why a type cannot be offered, or returns nil if it can.
+// A type with no price is not offered, because it would look free: the scheduler
+// would prefer it, and no cost limit would apply.
+func (d *Driver) whyUnavailable(t config.InstanceType) *cloud.UnavailableType {
+	if !hasSize(t) {
+		return d.unavailableType(t.Name, "size", "cpus and memory", d.cache.lastError[lookupSizes])
 	}
-	return price
+	if t.Price != 0 {
+		return nil
+	}
+
+	// If AWS answered for this type, a later error was about another one.
+	var lookupErr error
+	if _, answered := d.cache.onDemandPrices[t.Name]; !answered {
+		lookupErr = d.cache.lastError[lookupOnDemandPrices]
+	}
+	return d.unavailableType(t.Name, "price", "price", lookupErr)
 }
 
-// volumeFor returns the least root volume of a type: no smaller than its image,
-// and with room for the type's disk. Prices are those of us-east-1.
-func (d *Driver) volumeFor(t config.InstanceType) cloud.Volume {
-	v := d.config.Cloud.EC2.Volume
-	size, image := (v.Size+container.GiB-1)/container.GiB*container.GiB, d.survey.images[d.imageOf(t)]
-	for _, mapping := range image.BlockDeviceMappings {
-		if mapping.Ebs != nil && aws.ToString(mapping.DeviceName) == aws.ToString(image.RootDeviceName) {
-			size = max(size, container.Bytes(aws.ToInt32(mapping.Ebs.VolumeSize))*container.GiB)
-		}
+// unavailableType describes a type whose size or price is missing. settings names
+// the keys that could supply it. lookupErr is nil if the lookup did not fail.
+func (d *Driver) unavailableType(name, missing, settings string, lookupErr error) *cloud.UnavailableType {
+	workaround := fmt.Sprintf("give its %s in instance_types", settings)
+	if lookupErr != nil {
+		problem := fmt.Sprintf("the %s of %s cannot be looked up (%v); fix that error, or %s",
+			missing, name, lookupErr, workaround)
+		return &cloud.UnavailableType{Type: name, Problem: problem}
 	}
-	if t.Disk > 0 {
-		size = max(size, cloud.VolumeFor(t.Disk))
-	}
-	var perGiB, performance float64 // a month
-	switch v.Type {
-	case "gp3":
-		const freeIOPS, freeThroughput = 3000, 125
-		perGiB, performance = 0.08, 0.005*float64(max(0, v.IOPS-freeIOPS))+0.04*float64(max(0, v.Throughput-freeThroughput))
-	case "gp2":
-		perGiB = 0.10
-	default:
-		perGiB, performance = 0.125, 0.065*float64(v.IOPS)
-	}
-	perGiB = cmp.Or(v.Price, perGiB)
-	return cloud.Volume{Size: size, GiBPrice: perGiB / hoursPerMonth, Price: (float64(size/container.GiB)*perGiB + performance) / hoursPerMonth}
+	problem := fmt.Sprintf("AWS gives no %s for %s in %s; check its name, or %s", missing, name, d.aws.Region, workaround)
+	return &cloud.UnavailableType{Type: name, Problem: problem, Final: true}
 }
 
-// Offerings returns what the settings alone say is on offer, volumes included.
-// It asks AWS nothing, so it leaves out a type that lacks its size or its price.
-func Offerings(c *config.Config) []cloud.Offering { return (&Driver{config: c}).catalog().Offerings }
+// offeringsOf offers a type on demand in every subnet, and on spot wherever it has a spot price.
+func (d *Driver) offeringsOf(t config.InstanceType) []cloud.Offering {
+	subnets := d.config.Cloud.EC2.Subnets
+	if len(subnets) == 0 {
+		subnets = []string{""} // EC2 chooses a subnet of the default VPC.
+	}
+	imageID := d.imageID(t)
+	image := d.cache.images[imageID]
+	volume := minRootVolume(d.config.Cloud.EC2.Volume, image, t.Disk)
+
+	var offerings []cloud.Offering
+	for _, subnet := range subnets {
+		onDemand := cloud.Offering{
+			Type:   t.Name,
+			Zone:   aws.ToString(d.cache.subnets[subnet].AvailabilityZone),
+			Subnet: subnet,
+			Family: FamilyOf(t.Name),
+			Arch:   t.Arch,
+			Size:   container.Resources{CPUs: t.CPUs, Memory: t.Memory, GPUs: t.GPUs},
+			Price:  t.Price,
+			Image:  cloud.Image{ID: imageID, RootDevice: aws.ToString(image.RootDeviceName)},
+		}
+		offerings = append(offerings, onDemand.WithVolume(volume))
+
+		spot := onDemand
+		spot.Spot = true
+		spot.Price = cmp.Or(t.SpotPrice, d.spotPrice(t.Name, spot.Zone))
+		if spot.Price > 0 {
+			offerings = append(offerings, spot.WithVolume(volume))
+		}
+	}
+	return offerings
+}
+
+// spotPrice returns the spot price of a type in a zone, or 0 if there is none.
+// If the zone is not known, it assumes the most expensive one.
+func (d *Driver) spotPrice(typeName, zone string) float64 {
+	highest := 0.0
+	for priceZone, price := range d.cache.spotPrices[typeName] {
+		if priceZone == zone || zone == "" {
+			highest = max(highest, price)
+		}
+	}
+	return highest
+}
+
+func (d *Driver) imageID(t config.InstanceType) string {
+	return cmp.Or(t.ImageID, d.config.Cloud.EC2.ImageID)
+}
+
+func hasSize(t config.InstanceType) bool { return t.CPUs > 0 && t.Memory > 0 }

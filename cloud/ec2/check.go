@@ -1,13 +1,11 @@
 package ec2
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
-	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -18,204 +16,271 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-const (
-	dryRunPassed = "DryRunOperation"
-	// noInstance has the form of an id, for a dry run when there is no instance to name.
-	noInstance = "i-0123456789abcdef0"
-	policyFix  = "give the dispatcher the policy in config/deploy/iam-policy.json"
-)
+// placeholderInstanceID is a well-formed ID for a dry run, when the cluster has no instance.
+const placeholderInstanceID = "i-0123456789abcdef0"
 
-// A Payer makes one call when there is a token for it, under a deadline.
+// A Payer applies the rate limits to [Driver.Check]. It waits until there is a
+// token for op, runs call with a deadline, and returns its error.
 type Payer func(op cloud.Op, call func(context.Context) error) error
 
-// OnLoopback reports whether the driver has been pointed at something on this machine, and so not at AWS.
-func (d *Driver) OnLoopback() bool {
-	endpoint, err := url.Parse(aws.ToString(d.ec2.Options().BaseEndpoint))
-	return err == nil && config.IsLoopback(endpoint.Hostname())
+// Check tests the credentials, permissions, instance types, images and subnets,
+// for "berth cloud check". It returns its findings and the catalogue that it built.
+//
+// It makes only read-only calls and dry runs. Nothing else may use the driver
+// while Check runs.
+func (d *Driver) Check(pay Payer) ([]cloud.Finding, cloud.Catalog) {
+	c := &checker{Driver: d, pay: pay}
+
+	instances, ok := c.checkCredentials()
+	if !ok {
+		// Every other check would fail for the same reason.
+		return c.findings, d.Provisional()
+	}
+
+	catalog := c.refreshCatalog()
+	c.checkInstanceTypes(catalog)
+	c.checkSubnets()
+	c.dryRunLaunches(catalog.Offerings)
+	c.dryRunTermination(instances)
+	return c.findings, catalog
 }
 
-type check struct {
+// A checker collects the findings of one call of Check.
+type checker struct {
 	*Driver
 	pay      Payer
 	findings []cloud.Finding
 }
 
-func (c *check) note(verdict cloud.Verdict, subject, message, fix string) {
+func (c *checker) pass(subject, message string) { c.report(cloud.Passed, subject, message, "") }
+
+func (c *checker) warn(subject, message, fix string) { c.report(cloud.Warning, subject, message, fix) }
+
+func (c *checker) fail(subject, message, fix string) { c.report(cloud.Failed, subject, message, fix) }
+
+func (c *checker) report(verdict cloud.Verdict, subject, message, fix string) {
 	c.findings = append(c.findings, cloud.Finding{Verdict: verdict, Subject: subject, Message: message, Fix: fix})
 }
 
-// Check tries the credentials, the permissions, the types, the images and the
-// subnets. It launches nothing, and must be the only user of the driver.
-func (d *Driver) Check(pay Payer) ([]cloud.Finding, cloud.Catalog) {
-	c := &check{Driver: d, pay: pay}
-	var listed cloud.Page
-	err := pay(cloud.OpList, func(ctx context.Context) (err error) {
-		listed, err = d.List(ctx, cloud.ListRequest{Cluster: d.config.Cluster})
+// checkCredentials tests the credentials by listing the first page of the cluster's instances.
+func (c *checker) checkCredentials() (instances []cloud.Instance, ok bool) {
+	err := c.pay(cloud.OpList, func(ctx context.Context) error {
+		page, err := c.List(ctx, cloud.ListRequest{Cluster: c.config.Cluster})
+		instances = page.Instances
 		return err
 	})
 	if err != nil {
-		c.note(cloud.Failed, "credentials", "listing instances: "+err.Error(), fixFor(err))
-		return c.findings, d.Provisional()
+		c.fail("credentials", "listing instances: "+err.Error(), suggestFix(err))
+		return nil, false
 	}
-	c.note(cloud.Passed, "credentials", fmt.Sprintf("EC2 in %s accepts them, and lists instances", d.aws.Region), "")
-	d.survey.ended = true // nothing waits for this round, so its requests get their whole time
-	catalog := c.lookUpAll()
-	c.checkTypes(catalog)
-	c.checkSubnets()
-	c.tryLaunches(catalog.Offerings)
-	c.tryTermination(listed.Instances)
-	return c.findings, catalog
+	c.pass("credentials", fmt.Sprintf("EC2 in %s accepts them, and lists instances", c.aws.Region))
+	return instances, true
 }
 
-func (c *check) lookUpAll() cloud.Catalog {
-	for {
-		var catalog *cloud.Catalog
+// refreshCatalog runs a whole catalogue refresh and reports the lookups that fail.
+func (c *checker) refreshCatalog() cloud.Catalog {
+	c.refresh.useFullTimeout = true // No launch is waiting for this refresh.
+
+	var catalog *cloud.Catalog
+	for catalog == nil {
 		err := c.pay(cloud.OpList, func(ctx context.Context) (err error) {
 			catalog, err = c.LookUp(ctx)
 			return err
 		})
-		switch round := c.survey.round; {
-		case err == nil, len(round) > 0 && strings.HasPrefix(err.Error(), "looking up "+round[0].about+":"): // it is asked again
-		case strings.Contains(err.Error(), aboutSpot):
-			c.note(cloud.Warning, "spot", err.Error()+"; types with no spot_price are offered on demand only", fixFor(err))
-		default:
-			c.note(cloud.Failed, "look-up", err.Error(), fixFor(err))
-		}
-		if catalog != nil {
-			return *catalog
+		if err != nil {
+			c.reportLookupError(err)
 		}
 	}
+	return *catalog
 }
 
-func (c *check) checkTypes(catalog cloud.Catalog) {
-	for _, gap := range catalog.Gaps {
-		c.note(cloud.Failed, gap.Type, gap.Problem, "")
+func (c *checker) reportLookupError(err error) {
+	failure, ok := errors.AsType[*lookupError](err)
+	if ok && failure.willRetry {
+		return // Only the last try counts.
 	}
+	if ok && failure.kind == lookupSpotPrices {
+		c.warn("spot", err.Error()+"; types with no spot_price are offered on demand only", suggestFix(err))
+		return
+	}
+	c.fail("look-up", err.Error(), suggestFix(err))
+}
+
+func (c *checker) checkInstanceTypes(catalog cloud.Catalog) {
+	for _, unavailable := range catalog.Gaps {
+		c.fail(unavailable.Type, unavailable.Problem, "") // The problem includes its fix.
+	}
+
 	for _, t := range c.config.InstanceTypes {
+		// A type's first offering is always on demand.
 		i := slices.IndexFunc(catalog.Offerings, func(o cloud.Offering) bool { return o.Type == t.Name })
 		if i < 0 {
 			continue
 		}
 		o := catalog.Offerings[i]
-		c.note(cloud.Passed, t.Name, fmt.Sprintf("%s, %s; %.4g an hour on demand, with its %s volume", o.Arch, o.Size, o.Price, o.Volume.Size), "")
-		if image, known := c.survey.images[o.Image.ID]; known {
+		c.pass(t.Name, fmt.Sprintf("%s, %s; %.4g an hour on demand, with its %s volume",
+			o.Arch, o.Size, o.Price, o.Volume.Size))
+
+		if image, ok := c.cache.images[o.Image.ID]; ok {
 			c.checkImage(t, o, image)
 		}
 	}
 }
 
-func (c *check) checkImage(t config.InstanceType, o cloud.Offering, image types.Image) {
-	arch := container.AMD64
+// checkImage reports the first reason why a type's nodes could not boot from its image, if there is one.
+func (c *checker) checkImage(t config.InstanceType, o cloud.Offering, image types.Image) {
+	imageArch := container.AMD64
 	if image.Architecture == types.ArchitectureValuesArm64 {
-		arch = container.ARM64
+		imageArch = container.ARM64
 	}
-	switch id := o.Image.ID; {
-	case arch != o.Arch:
-		c.note(cloud.Failed, t.Name, fmt.Sprintf("it is %s, and its image %s is %s", o.Arch, id, arch), "give the type an image_id of its own")
+
+	id := o.Image.ID
+	switch {
+	case imageArch != o.Arch:
+		c.fail(t.Name, fmt.Sprintf("it is %s, and its image %s is %s", o.Arch, id, imageArch),
+			"give the type an image_id of its own")
 	case image.State != "" && image.State != types.ImageStateAvailable:
-		c.note(cloud.Failed, t.Name, fmt.Sprintf("its image %s is %s", id, image.State), "wait until it is available, or name another")
-	case image.Platform != "":
-		c.note(cloud.Failed, t.Name, fmt.Sprintf("its image %s is for %s", id, image.Platform), "name an Amazon Linux or Ubuntu image")
+		c.fail(t.Name, fmt.Sprintf("its image %s is %s", id, image.State),
+			"wait until the image is available, or set image_id to another one")
+	case image.Platform != "": // EC2 leaves the platform empty for Linux.
+		c.fail(t.Name, fmt.Sprintf("its image %s is for %s", id, image.Platform),
+			"set image_id to an Amazon Linux or Ubuntu image")
 	case o.Size.GPUs > 0 && t.ImageID == "":
-		c.note(cloud.Warning, t.Name, fmt.Sprintf("it has GPUs, and is never ready unless %s has their drivers", id),
+		c.warn(t.Name, fmt.Sprintf("it has GPUs, so its nodes become ready only if the image %s has GPU drivers", id),
 			"give the type an image_id with NVIDIA's drivers and container toolkit")
 	}
 }
 
-func (c *check) checkSubnets() {
-	free := 0
+// checkSubnets checks that the subnets have enough free addresses for the pool.
+func (c *checker) checkSubnets() {
+	totalFree := 0
 	for _, id := range c.config.Cloud.EC2.Subnets {
-		subnet, known := c.survey.subnets[id]
-		if !known {
+		subnet, ok := c.cache.subnets[id]
+		if !ok {
+			continue // The failed lookup has been reported.
+		}
+		free := int(aws.ToInt32(subnet.AvailableIpAddressCount))
+		totalFree += free
+
+		message := fmt.Sprintf("it is in %s, with %d free addresses", aws.ToString(subnet.AvailabilityZone), free)
+		if subnet.AvailableIpAddressCount != nil && free == 0 {
+			c.fail(id, message, "free some addresses, or name another subnet in cloud.ec2.subnets")
 			continue
 		}
-		addresses := int(aws.ToInt32(subnet.AvailableIpAddressCount))
-		message := fmt.Sprintf("it is in %s, with %d free addresses", aws.ToString(subnet.AvailabilityZone), addresses)
-		switch free += addresses; {
-		case subnet.AvailableIpAddressCount != nil && addresses == 0:
-			c.note(cloud.Failed, id, message, "free some, or name another subnet")
-		case !aws.ToBool(subnet.MapPublicIpOnLaunch):
-			c.note(cloud.Passed, id, message+"; it gives no public ones, so nodes need a NAT gateway or a proxy to reach packages and images", "")
-		default:
-			c.note(cloud.Passed, id, message, "")
+		if !aws.ToBool(subnet.MapPublicIpOnLaunch) {
+			message += "; it assigns no public addresses, so nodes need a NAT gateway or a proxy to reach packages and images"
 		}
+		c.pass(id, message)
 	}
-	if most := c.config.Pool.MaxNodes; free > 0 && free < most {
-		c.note(cloud.Warning, "subnets", fmt.Sprintf("they have %d free addresses, and pool.max_nodes is %d", free, most), "add subnets")
+
+	maxNodes := c.config.Pool.MaxNodes
+	if totalFree > 0 && totalFree < maxNodes {
+		c.warn("subnets", fmt.Sprintf("they have %d free addresses, and pool.max_nodes is %d", totalFree, maxNodes),
+			"add subnets to cloud.ec2.subnets")
 	}
 }
 
-// tryLaunches makes as few dry runs as name each type, each subnet and each market.
-func (c *check) tryLaunches(offerings []cloud.Offering) {
-	tried, before := map[string]bool{}, len(c.findings)
+// dryRunLaunches tries each instance type, each subnet and each market at least
+// once. Trying every combination would take too long under EC2's rate limits.
+func (c *checker) dryRunLaunches(offerings []cloud.Offering) {
+	triedType := map[string]bool{}
+	triedSubnet := map[string]bool{}
+	triedSpot := map[bool]bool{}
+	allPassed := true
 	for _, o := range offerings {
-		market := fmt.Sprint("spot: ", o.Spot)
-		if tried[o.Type] && tried[o.Subnet] && tried[market] {
+		if triedType[o.Type] && triedSubnet[o.Subnet] && triedSpot[o.Spot] {
 			continue
 		}
-		tried[o.Type], tried[o.Subnet], tried[market] = true, true, true
-		input := c.runInput(cloud.LaunchRequest{Token: rand.Text(), Offering: o, Count: 1, Tags: cloud.Tags{Cluster: c.config.Cluster, Identity: "check"}})
-		input.DryRun = aws.Bool(true)
-		err := c.pay(cloud.OpLaunch, func(ctx context.Context) error {
-			_, err := call(ctx, c.Driver, c.ec2.RunInstances, input)
-			return err
-		})
-		if err != nil && cloud.Classify(err).Code != dryRunPassed {
-			c.note(cloud.Failed, "launch", fmt.Sprintf("%s: %v", o, err), fixFor(err))
+		triedType[o.Type] = true
+		triedSubnet[o.Subnet] = true
+		triedSpot[o.Spot] = true
+
+		if err := c.dryRunLaunch(o); !dryRunPassed(err) {
+			c.fail("launch", fmt.Sprintf("%s: %v", o, err), suggestFix(err))
+			allPassed = false
 		}
 	}
-	if len(c.findings) == before && len(offerings) > 0 {
-		c.note(cloud.Passed, "launch", "dry runs pass; they show nothing of quota or capacity", "")
+
+	if allPassed && len(offerings) > 0 {
+		c.pass("launch", "dry runs pass; they do not test quota or capacity")
 	}
 }
 
-// tryTermination can prove little without an instance, since a good policy allows it only on those with berth's tag.
-func (c *check) tryTermination(instances []cloud.Instance) {
-	id, doubt := noInstance, cloud.Warning
-	if i := slices.IndexFunc(instances, func(i cloud.Instance) bool { return i.State == cloud.Alive }); i >= 0 {
-		id, doubt = instances[i].ID, cloud.Failed
+func (c *checker) dryRunLaunch(o cloud.Offering) error {
+	input := c.runInstancesInput(cloud.LaunchRequest{
+		Token:    rand.Text(),
+		Offering: o,
+		Count:    1,
+		Tags:     cloud.Tags{Cluster: c.config.Cluster, Identity: "check"},
+	})
+	input.DryRun = aws.Bool(true)
+	return c.pay(cloud.OpLaunch, func(ctx context.Context) error {
+		_, err := call(ctx, c.Driver, c.ec2.RunInstances, input)
+		return err
+	})
+}
+
+// dryRunTermination tests the permission to terminate. A good IAM policy grants
+// it only for instances with berth's tag. So if the cluster has no instance to
+// name, a refusal proves nothing and is only a warning.
+func (c *checker) dryRunTermination(instances []cloud.Instance) {
+	id := placeholderInstanceID
+	i := slices.IndexFunc(instances, func(instance cloud.Instance) bool { return instance.State == cloud.Alive })
+	hasInstance := i >= 0
+	if hasInstance {
+		id = instances[i].ID
 	}
+
+	input := &ec2.TerminateInstancesInput{InstanceIds: []string{id}, DryRun: aws.Bool(true)}
 	err := c.pay(cloud.OpTerminate, func(ctx context.Context) error {
-		_, err := call(ctx, c.Driver, c.ec2.TerminateInstances, &ec2.TerminateInstancesInput{InstanceIds: []string{id}, DryRun: aws.Bool(true)})
+		_, err := call(ctx, c.Driver, c.ec2.TerminateInstances, input)
 		return err
 	})
 	switch {
-	case err == nil || cloud.Classify(err).Code == dryRunPassed:
-		c.note(cloud.Passed, "terminate", "a dry run passes", "")
-	case doubt == cloud.Failed:
-		c.note(doubt, "terminate", fmt.Sprintf("TerminateInstances on %s: %v", id, err), fixFor(err))
+	case dryRunPassed(err):
+		c.pass("terminate", "a dry run passes")
+	case hasInstance:
+		c.fail("terminate", fmt.Sprintf("TerminateInstances on %s: %v", id, err), suggestFix(err))
 	default:
-		c.note(doubt, "terminate", fmt.Sprintf("TerminateInstances cannot be proven with no instance to name (%v)", err), "run this with --boot")
+		c.warn("terminate", fmt.Sprintf("TerminateInstances cannot be tested while the cluster has no instance (%v)", err),
+			"run this with --boot")
 	}
 }
 
-func fixFor(err error) string {
+func dryRunPassed(err error) bool {
+	return err == nil || cloud.Classify(err).Code == codeDryRunPassed
+}
+
+// suggestFix tells the operator what to do about a failed call. It tries the
+// specific causes first, and falls back to general advice.
+func suggestFix(err error) string {
 	refusal := cloud.Classify(err)
+
+	// This comes before the codes, because a forbidden image has the code of bad credentials.
 	if refusal.Scope == cloud.ScopeImage {
 		return "set image_id to an image of this region that this account may use"
 	}
+
 	switch refusal.Code {
-	case noCredentials, "AuthFailure", "InvalidClientTokenId", "SignatureDoesNotMatch", "ExpiredToken", "UnrecognizedClientException":
+	case codeNoCredentials, "AuthFailure", "InvalidClientTokenId", "SignatureDoesNotMatch",
+		"ExpiredToken", "UnrecognizedClientException":
 		return "give berth valid credentials: an instance role, AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
 	case "RequestExpired":
-		return "renew the credentials, or set this machine's clock"
+		return "renew the credentials, or correct this machine's clock"
 	case "UnauthorizedOperation", "AccessDeniedException":
-		return policyFix
-	case "AuthFailure.ServiceLinkedRoleCreationNotPermitted":
+		return "give the dispatcher the policy in config/deploy/iam-policy.json"
+	case codeNoSpotRole:
 		return "run aws iam create-service-linked-role --aws-service-name spot.amazonaws.com"
 	}
-	return cmp.Or(fixForScope(refusal), "correct what the message names under cloud.ec2 or instance_types")
-}
 
-func fixForScope(refusal *cloud.Error) string {
 	switch {
 	case refusal.Class == cloud.OutcomeUnknown:
 		return "check cloud.ec2.region, and that this machine can reach AWS"
 	case refusal.Class == cloud.Throttled:
-		return "try again; something else is using the account's API buckets"
+		return "try again; something else is using up the account's API rate limits"
 	case refusal.Scope == cloud.ScopeSubnet:
-		return "check cloud.ec2.subnets and security_groups, which must be of one VPC in this region"
+		return "check cloud.ec2.subnets and security_groups, which must belong to one VPC in this region"
 	default:
-		return ""
+		return "correct the setting under cloud.ec2 or instance_types that AWS rejected"
 	}
 }

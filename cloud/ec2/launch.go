@@ -18,93 +18,138 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// usualRoot is the root device of most images.
-const usualRoot = "/dev/sda1"
+// defaultRootDevice is the root device of most images.
+const defaultRootDevice = "/dev/sda1"
 
-// Launch implements [cloud.Driver].
+// Launch implements [cloud.Driver] with one RunInstances request.
 //
-// An image that EC2 would not describe is launched all the same, so that a
-// refusal comes in the launch's own words. Its root device is then a guess.
-// If the reply shows the guess wrong, the instances have a root volume that is
-// neither sized nor encrypted: they are defunct, and the next launch knows better.
+// If the image could not be looked up, Launch tries it anyway, so that users see
+// EC2's own error if there is one. It then has to guess the image's root device.
+// A wrong guess leaves the real root volume at its default size and unencrypted.
+// Launch reports such instances as [cloud.Defunct], and uses the right device next time.
 func (d *Driver) Launch(ctx context.Context, req cloud.LaunchRequest) ([]cloud.Instance, error) {
-	input := d.runInput(req)
+	input := d.runInstancesInput(req)
 	reply, err := call(ctx, d, d.ec2.RunInstances, input)
 	if err != nil {
 		return nil, err
 	}
-	image, mapped := req.Offering.Image, *input.BlockDeviceMappings[0].DeviceName
+
+	image := req.Offering.Image
+	requestedRoot := *input.BlockDeviceMappings[0].DeviceName
 	instances := make([]cloud.Instance, len(reply.Instances))
 	for i, launched := range reply.Instances {
-		instance := instanceOf(launched)
-		instance.Tags = req.Tags // the reply need not repeat them
-		if root := aws.ToString(launched.RootDeviceName); image.RootDevice == "" && root != "" && root != mapped && instance.State == cloud.Alive {
-			instance.State, instance.Note = cloud.Defunct, fmt.Sprintf("the root device of %s is %s, which berth could not look up", image.ID, root)
-			d.mu.Lock()
-			d.roots[image.ID] = root
-			d.mu.Unlock()
+		instance := convertInstance(launched)
+		instance.Tags = req.Tags // EC2's reply does not always include the tags.
+
+		actualRoot := aws.ToString(launched.RootDeviceName)
+		guessedWrong := image.RootDevice == "" && actualRoot != "" && actualRoot != requestedRoot
+		if guessedWrong && instance.State == cloud.Alive {
+			instance.State = cloud.Defunct
+			instance.Note = fmt.Sprintf("the root device of %s is %s, which berth could not look up", image.ID, actualRoot)
+			d.rememberRootDevice(image.ID, actualRoot)
 		}
 		instances[i] = instance
 	}
 	return instances, nil
 }
 
-// runInput is the same whenever req is, as its token requires.
-func (d *Driver) runInput(req cloud.LaunchRequest) *ec2.RunInstancesInput {
-	o, settings, tags := req.Offering, d.config.Cloud.EC2, d.tagsFor(req.Tags)
+// runInstancesInput builds the request for a launch. The same req must always
+// give the same parameters, because EC2 refuses a repeated client token whose
+// parameters differ.
+func (d *Driver) runInstancesInput(req cloud.LaunchRequest) *ec2.RunInstancesInput {
+	offering := req.Offering
+	settings := d.config.Cloud.EC2
+	tags := d.instanceTags(req.Tags)
+	userData := base64.StdEncoding.EncodeToString([]byte(d.userData(req)))
+
 	input := &ec2.RunInstancesInput{
 		ClientToken:         &req.Token,
 		MinCount:            aws.Int32(1),
 		MaxCount:            aws.Int32(int32(req.Count)),
-		InstanceType:        types.InstanceType(o.Type),
-		ImageId:             &o.Image.ID,
-		SubnetId:            optional(o.Subnet),
+		InstanceType:        types.InstanceType(offering.Type),
+		ImageId:             &offering.Image.ID,
+		SubnetId:            nilIfZero(offering.Subnet),
 		SecurityGroupIds:    settings.SecurityGroups,
-		IamInstanceProfile:  profile(settings.InstanceProfile),
-		UserData:            new(base64.StdEncoding.EncodeToString([]byte(d.userData(req)))),
-		BlockDeviceMappings: []types.BlockDeviceMapping{d.rootVolume(o)},
+		IamInstanceProfile:  instanceProfile(settings.InstanceProfile),
+		UserData:            &userData,
+		BlockDeviceMappings: []types.BlockDeviceMapping{d.rootVolumeMapping(offering)},
 		TagSpecifications: []types.TagSpecification{
-			{ResourceType: types.ResourceTypeInstance, Tags: tags}, {ResourceType: types.ResourceTypeVolume, Tags: tags}},
-		MetadataOptions: &types.InstanceMetadataOptionsRequest{HttpEndpoint: types.InstanceMetadataEndpointStateEnabled,
-			HttpTokens: types.HttpTokensStateRequired, HttpPutResponseHopLimit: aws.Int32(int32(settings.MetadataHopLimit))},
-		// A node that gives up powers itself off, and that must not leave it stopped.
+			{ResourceType: types.ResourceTypeInstance, Tags: tags},
+			{ResourceType: types.ResourceTypeVolume, Tags: tags},
+		},
+		MetadataOptions: &types.InstanceMetadataOptionsRequest{
+			HttpEndpoint:            types.InstanceMetadataEndpointStateEnabled,
+			HttpTokens:              types.HttpTokensStateRequired,
+			HttpPutResponseHopLimit: aws.Int32(int32(settings.MetadataHopLimit)),
+		},
+		// A node that cannot start powers itself off. That must terminate it, since
+		// a stopped instance would go on costing money.
 		InstanceInitiatedShutdownBehavior: types.ShutdownBehaviorTerminate,
 	}
-	if o.Spot {
-		input.InstanceMarketOptions = &types.InstanceMarketOptionsRequest{MarketType: types.MarketTypeSpot, SpotOptions: &types.SpotMarketOptions{
-			SpotInstanceType: types.SpotInstanceTypeOneTime, InstanceInterruptionBehavior: types.InstanceInterruptionBehaviorTerminate}}
+	if offering.Spot {
+		input.InstanceMarketOptions = &types.InstanceMarketOptionsRequest{
+			MarketType: types.MarketTypeSpot,
+			SpotOptions: &types.SpotMarketOptions{
+				SpotInstanceType:             types.SpotInstanceTypeOneTime,
+				InstanceInterruptionBehavior: types.InstanceInterruptionBehaviorTerminate,
+			},
+		}
 	}
 	return input
 }
 
-func (d *Driver) rootVolume(o cloud.Offering) types.BlockDeviceMapping {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	v := d.config.Cloud.EC2.Volume
-	return types.BlockDeviceMapping{DeviceName: new(cmp.Or(o.Image.RootDevice, d.roots[o.Image.ID], usualRoot)), Ebs: &types.EbsBlockDevice{
-		VolumeSize: aws.Int32(int32(o.Volume.Size / container.GiB)), VolumeType: types.VolumeType(v.Type),
-		Iops: optional(int32(v.IOPS)), Throughput: optional(int32(v.Throughput)),
-		Encrypted: aws.Bool(true), KmsKeyId: optional(v.KMSKey), DeleteOnTermination: aws.Bool(true)}}
+func (d *Driver) rootVolumeMapping(offering cloud.Offering) types.BlockDeviceMapping {
+	settings := d.config.Cloud.EC2.Volume
+	return types.BlockDeviceMapping{
+		DeviceName: new(d.rootDevice(offering.Image)),
+		Ebs: &types.EbsBlockDevice{
+			VolumeSize:          aws.Int32(int32(offering.Volume.Size / container.GiB)),
+			VolumeType:          types.VolumeType(settings.Type),
+			Iops:                nilIfZero(int32(settings.IOPS)),
+			Throughput:          nilIfZero(int32(settings.Throughput)),
+			Encrypted:           aws.Bool(true),
+			KmsKeyId:            nilIfZero(settings.KMSKey),
+			DeleteOnTermination: aws.Bool(true),
+		},
+	}
 }
 
-func (d *Driver) tagsFor(ours cloud.Tags) []types.Tag {
-	all := map[string]string{"Name": ours.Cluster}
-	maps.Copy(all, d.config.Cloud.EC2.Tags)
-	all[clusterTag], all[identityTag], all[launchTag] = ours.Cluster, ours.Identity, strconv.FormatInt(ours.Launch, 10)
+// rootDevice returns the image's root device if it is known, and otherwise a guess.
+func (d *Driver) rootDevice(image cloud.Image) string {
+	d.rootDevicesMu.Lock()
+	defer d.rootDevicesMu.Unlock()
+	return cmp.Or(image.RootDevice, d.rootDevices[image.ID], defaultRootDevice)
+}
+
+func (d *Driver) rememberRootDevice(imageID, device string) {
+	d.rootDevicesMu.Lock()
+	defer d.rootDevicesMu.Unlock()
+	d.rootDevices[imageID] = device
+}
+
+// instanceTags merges berth's tags with the operator's, who may override only
+// Name. They are sorted so that a repeated request is identical.
+func (d *Driver) instanceTags(berthTags cloud.Tags) []types.Tag {
+	values := map[string]string{"Name": berthTags.Cluster}
+	maps.Copy(values, d.config.Cloud.EC2.Tags)
+	values[clusterTag] = berthTags.Cluster
+	values[identityTag] = berthTags.Identity
+	values[launchTag] = strconv.FormatInt(berthTags.Launch, 10)
+
 	var tags []types.Tag
-	for _, key := range slices.Sorted(maps.Keys(all)) {
-		tags = append(tags, types.Tag{Key: &key, Value: new(all[key])})
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		tags = append(tags, types.Tag{Key: &key, Value: new(values[key])})
 	}
 	return tags
 }
 
-func profile(name string) *types.IamInstanceProfileSpecification {
+func instanceProfile(nameOrARN string) *types.IamInstanceProfileSpecification {
 	switch {
-	case name == "":
+	case nameOrARN == "":
 		return nil
-	case strings.HasPrefix(name, "arn:"):
-		return &types.IamInstanceProfileSpecification{Arn: &name}
+	case strings.HasPrefix(nameOrARN, "arn:"):
+		return &types.IamInstanceProfileSpecification{Arn: &nameOrARN}
 	default:
-		return &types.IamInstanceProfileSpecification{Name: &name}
+		return &types.IamInstanceProfileSpecification{Name: &nameOrARN}
 	}
 }

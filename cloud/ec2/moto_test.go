@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	sdk "github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/cloudtest"
@@ -17,56 +18,98 @@ import (
 	"github.com/berth-dispatch/berth/lib/realpart"
 )
 
+const motoSettings = `
+cloud: {driver: ec2, ec2: {image_id: %s, subnets: [%s], tags: {team: a}}}
+instance_types: [{name: m6i.xlarge, price: 0.192}, {name: g5g.16xlarge, price: 2.744}]`
+
+// moto is an independent emulator of AWS. It can catch a misreading of the wire
+// format that the driver and berth's own fake would share.
 func TestDriverOnMoto(t *testing.T) {
 	realpart.UseAWS(t, realpart.StartMoto(t))
 	ctx := t.Context()
-	account, err := awsconfig.LoadDefaultConfig(ctx)
+	awsConfig, err := awsconfig.LoadDefaultConfig(ctx)
 	must(t, err)
-	moto := sdk.NewFromConfig(account)
+	moto := sdk.NewFromConfig(awsConfig)
+
 	subnets, err := moto.DescribeSubnets(ctx, &sdk.DescribeSubnetsInput{})
 	must(t, err)
-	image, err := moto.RegisterImage(ctx, &sdk.RegisterImageInput{Name: new("stock")})
-	must(t, err)
 	subnet := subnets.Subnets[0]
-	settings := fmt.Sprintf("cloud: {driver: ec2, ec2: {image_id: %s, subnets: [%s], tags: {team: a}}}\n", *image.ImageId, *subnet.SubnetId) +
-		"instance_types: [{name: m6i.xlarge, price: 0.192}, {name: g5g.16xlarge, price: 2.744}]"
-	d := open(t, settings, nil)
-	catalog, err := survey(t, d)
+	image, err := moto.RegisterImage(ctx, &sdk.RegisterImageInput{Name: new("linux")})
 	must(t, err)
-	onDemand, spot, gpu := catalog.Offerings[0], catalog.Offerings[1], catalog.Offerings[len(catalog.Offerings)-1]
 
-	t.Run("look-ups", func(t *testing.T) {
-		if o := onDemand; o.Size.CPUs != 4*container.CPU || o.Size.Memory != 16*container.GiB || o.Arch != container.AMD64 ||
-			o.Zone != *subnet.AvailabilityZone || o.Image.RootDevice == "" || !spot.Spot || gpu.Size.GPUs != 2 || gpu.Arch != container.ARM64 {
-			t.Errorf("got %v", describe(catalog))
-		}
+	settings := fmt.Sprintf(motoSettings, *image.ImageId, *subnet.SubnetId)
+	d := newDriver(t, settings, nil)
+	catalog, err := refresh(t, d)
+	must(t, err)
+	onDemand := catalog.Offerings[0]
+	spot := catalog.Offerings[1]
+	gpu := catalog.Offerings[len(catalog.Offerings)-1]
+
+	t.Run("lookups", func(t *testing.T) {
+		expectEqual(t, "CPUs", onDemand.Size.CPUs, 4*container.CPU)
+		expectEqual(t, "memory", onDemand.Size.Memory, 16*container.GiB)
+		expectEqual(t, "architecture", onDemand.Arch, container.AMD64)
+		expectEqual(t, "zone", onDemand.Zone, *subnet.AvailabilityZone)
+		expectEqual(t, "root device is known", onDemand.Image.RootDevice != "", true)
+		expectEqual(t, "second offering is spot", spot.Spot, true)
+		expectEqual(t, "GPUs", gpu.Size.GPUs, 2)
+		expectEqual(t, "architecture of the GPU type", gpu.Arch, container.ARM64)
 	})
-	t.Run("suite", func(t *testing.T) {
+	t.Run("conformance suite", func(t *testing.T) {
 		cloudtest.RunBasics(t, func(t *testing.T) cloudtest.Subject {
-			return cloudtest.Subject{Open: func() cloud.Driver { return open(t, settings, nil) }, Offering: onDemand, Pass: time.Sleep}
+			return cloudtest.Subject{
+				Open:     func() cloud.Driver { return newDriver(t, settings, nil) },
+				Offering: onDemand,
+				Pass:     time.Sleep,
+			}
 		})
 	})
-	t.Run("it reads a launch as it is meant", func(t *testing.T) {
-		launched, err := d.Launch(ctx, cloud.LaunchRequest{Token: "t", Offering: spot.WithDisk(200 * container.GiB), Count: 1, Join: "berth1.abc", Tags: cloud.Tags{Cluster: "z"}})
+	t.Run("launch parameters take effect", func(t *testing.T) {
+		launched, err := d.Launch(ctx, cloud.LaunchRequest{
+			Token:    "t",
+			Offering: spot.WithDisk(200 * container.GiB),
+			Count:    1,
+			Tags:     cloud.Tags{Cluster: "z"},
+			Join:     "berth1.abc",
+		})
 		must(t, err)
-		described, err := moto.DescribeInstances(ctx, &sdk.DescribeInstancesInput{InstanceIds: []string{launched[0].ID}})
-		must(t, err)
-		instance := described.Reservations[0].Instances[0]
-		volumes, err := moto.DescribeVolumes(ctx, &sdk.DescribeVolumesInput{VolumeIds: []string{*instance.BlockDeviceMappings[0].Ebs.VolumeId}})
-		must(t, err)
-		attribute, err := moto.DescribeInstanceAttribute(ctx, &sdk.DescribeInstanceAttributeInput{InstanceId: instance.InstanceId, Attribute: "userData"})
-		must(t, err)
-		script, _ := base64.StdEncoding.DecodeString(aws.ToString(attribute.UserData.Value))
-		volume := volumes.Volumes[0]
-		got := fmt.Sprintln(instance.InstanceLifecycle, *instance.SubnetId, instance.MetadataOptions.HttpTokens, *instance.MetadataOptions.HttpPutResponseHopLimit,
-			len(instance.Tags), *volume.Size, *volume.Encrypted, len(volume.Tags), strings.Contains(string(script), "\nBERTH_JOIN=berth1.abc\n"))
-		if want := fmt.Sprintln("spot", *subnet.SubnetId, "required 1 5 234 true 5 true"); got != want {
-			t.Errorf("got %swant %s", got, want)
-		}
+		checkLaunchedInstance(t, moto, launched[0].ID, *subnet.SubnetId)
 	})
-	t.Run("an unknown id is named", func(t *testing.T) {
-		if got := cloud.Classify(d.Terminate(ctx, []string{"i-0123456789abcdef0"})); got.Code != "InvalidInstanceID.NotFound" || len(got.Culprits) != 1 {
-			t.Errorf("got %+v", got)
-		}
+	t.Run("an unknown ID is named as the culprit", func(t *testing.T) {
+		got := cloud.Classify(d.Terminate(ctx, []string{"i-0123456789abcdef0"}))
+		expectEqual(t, "code", got.Code, "InvalidInstanceID.NotFound")
+		expectEqual(t, "culprits", len(got.Culprits), 1)
 	})
+}
+
+// checkLaunchedInstance reads an instance, its volume and its user data back from moto.
+func checkLaunchedInstance(t *testing.T, moto *sdk.Client, id, subnetID string) {
+	ctx := t.Context()
+	described, err := moto.DescribeInstances(ctx, &sdk.DescribeInstancesInput{InstanceIds: []string{id}})
+	must(t, err)
+	instance := described.Reservations[0].Instances[0]
+	expectEqual(t, "market", instance.InstanceLifecycle, types.InstanceLifecycleTypeSpot)
+	expectEqual(t, "subnet", *instance.SubnetId, subnetID)
+	expectEqual(t, "metadata tokens", instance.MetadataOptions.HttpTokens, types.HttpTokensStateRequired)
+	expectEqual(t, "metadata hop limit", *instance.MetadataOptions.HttpPutResponseHopLimit, 1)
+	expectEqual(t, "instance tags", len(instance.Tags), 5)
+
+	volumeID := *instance.BlockDeviceMappings[0].Ebs.VolumeId
+	volumes, err := moto.DescribeVolumes(ctx, &sdk.DescribeVolumesInput{VolumeIds: []string{volumeID}})
+	must(t, err)
+	volume := volumes.Volumes[0]
+	expectEqual(t, "volume size", *volume.Size, 234)
+	expectEqual(t, "volume is encrypted", *volume.Encrypted, true)
+	expectEqual(t, "volume tags", len(volume.Tags), 5)
+
+	attribute, err := moto.DescribeInstanceAttribute(ctx, &sdk.DescribeInstanceAttributeInput{
+		InstanceId: &id,
+		Attribute:  "userData",
+	})
+	must(t, err)
+	script, err := base64.StdEncoding.DecodeString(aws.ToString(attribute.UserData.Value))
+	must(t, err)
+	if !strings.Contains(string(script), "\nBERTH_JOIN=berth1.abc\n") {
+		t.Errorf("the user data lacks the join value:\n%s", script)
+	}
 }

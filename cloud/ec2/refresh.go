@@ -1,0 +1,174 @@
+package ec2
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/berth-dispatch/berth/cloud"
+)
+
+const (
+	// firstRefreshTimeout limits each request of the first refresh. Launches wait
+	// for that refresh, so one unresponsive service must not delay it for long.
+	firstRefreshTimeout = 5 * time.Second
+
+	// importantLookupRetries is the number of retries for the lookups of sizes and
+	// images. A type cannot be offered without its size, and without its image a
+	// launch has to guess the root device.
+	importantLookupRetries = 2
+)
+
+// refreshState is the progress of the catalogue refresh.
+type refreshState struct {
+	// pending holds the unfinished lookups of the current refresh, in order. It is
+	// empty between refreshes.
+	pending []*lookup
+	// useFullTimeout turns off firstRefreshTimeout. It is set when the first refresh ends.
+	useFullTimeout bool
+}
+
+// A lookupKind is a kind of information that the driver asks AWS for.
+type lookupKind int
+
+const (
+	lookupSizes lookupKind = iota
+	lookupImage
+	lookupSubnets
+	lookupSpotPrices
+	lookupOnDemandPrices
+)
+
+// A lookup is one step of a refresh. It takes one request for each page of results.
+type lookup struct {
+	kind lookupKind
+	// description completes the phrase "looking up ..." in errors.
+	description string
+	fetch       fetchFunc
+	// nextPage is the token for the next request, or empty for the first.
+	nextPage string
+	// retriesLeft is how many more transient failures are retried within this refresh.
+	retriesLeft int
+}
+
+// A fetchFunc requests one page and stores the results in the driver's cache. It
+// returns the token of the next page, or "" after the last page. The caller holds
+// catalogMu.
+type fetchFunc func(ctx context.Context, page string) (nextPage string, err error)
+
+// A lookupError is the failure of one request of a refresh.
+type lookupError struct {
+	kind        lookupKind
+	description string
+	// willRetry is true if the next call of LookUp repeats the request.
+	willRetry bool
+	cause     error
+}
+
+func (e *lookupError) Error() string { return fmt.Sprintf("looking up %s: %v", e.description, e.cause) }
+
+func (e *lookupError) Unwrap() error { return e.cause }
+
+// LookUp implements [cloud.CatalogRefresher]. A failed lookup does not stop the
+// refresh. The catalogue is built from what is known, and the next refresh tries again.
+func (d *Driver) LookUp(ctx context.Context) (*cloud.Catalog, error) {
+	d.catalogMu.Lock()
+	defer d.catalogMu.Unlock()
+
+	if len(d.refresh.pending) == 0 {
+		d.refresh.pending = d.planRefresh()
+	}
+	if len(d.refresh.pending) == 0 {
+		return d.buildCatalog(), nil
+	}
+
+	if !d.refresh.useFullTimeout {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, firstRefreshTimeout)
+		defer cancel()
+	}
+	finished, err := d.advance(ctx, d.refresh.pending[0])
+	if finished {
+		d.refresh.pending = d.refresh.pending[1:]
+	}
+	if len(d.refresh.pending) > 0 {
+		return nil, err
+	}
+
+	d.refresh.useFullTimeout = true
+	return d.buildCatalog(), err
+}
+
+// advance sends the next request of a lookup. It reports whether the lookup has
+// finished, by reading its last page or by failing with no retry to come.
+func (d *Driver) advance(ctx context.Context, l *lookup) (finished bool, err error) {
+	nextPage, err := l.fetch(ctx, l.nextPage)
+	d.cache.lastError[l.kind] = err
+	if err == nil {
+		l.nextPage = nextPage
+		return nextPage == "", nil
+	}
+
+	willRetry := isTransient(err) && l.retriesLeft > 0
+	if willRetry {
+		l.retriesLeft--
+	}
+	return !willRetry, &lookupError{kind: l.kind, description: l.description, willRetry: willRetry, cause: err}
+}
+
+// planRefresh returns the lookups of a new refresh: everything that neither the
+// settings nor the cache supply, and the spot prices, which keep changing.
+func (d *Driver) planRefresh() []*lookup {
+	missing := d.findMissing()
+	var lookups []*lookup
+	if len(missing.sizes) > 0 {
+		lookups = append(lookups, d.newSizesLookup(missing.sizes))
+	}
+	for _, id := range missing.images {
+		lookups = append(lookups, d.newImageLookup(id))
+	}
+	if len(d.cache.subnets) < len(d.config.Cloud.EC2.Subnets) {
+		lookups = append(lookups, d.newSubnetsLookup())
+	}
+	if len(missing.spotPrices) > 0 {
+		lookups = append(lookups, d.newSpotPricesLookup(missing.spotPrices))
+	}
+	if len(missing.onDemandPrices) > 0 {
+		lookups = append(lookups, d.newOnDemandPricesLookup(missing.onDemandPrices))
+	}
+	return lookups
+}
+
+// missingData lists what must be looked up for the configured instance types.
+// images holds image IDs, and the other fields hold names of instance types.
+type missingData struct {
+	images         []string
+	sizes          []string
+	spotPrices     []string
+	onDemandPrices []string
+}
+
+func (d *Driver) findMissing() missingData {
+	var missing missingData
+	for _, t := range d.config.InstanceTypes {
+		imageID := d.imageID(t)
+		_, imageCached := d.cache.images[imageID]
+		if !imageCached && !slices.Contains(missing.images, imageID) {
+			missing.images = append(missing.images, imageID)
+		}
+
+		_, sizeCached := d.cache.sizes[t.Name]
+		if !hasSize(t) && !sizeCached {
+			missing.sizes = append(missing.sizes, t.Name)
+		}
+		if t.SpotPrice == 0 {
+			missing.spotPrices = append(missing.spotPrices, t.Name)
+		}
+		if cmp.Or(t.Price, d.cache.onDemandPrices[t.Name]) == 0 {
+			missing.onDemandPrices = append(missing.onDemandPrices, t.Name)
+		}
+	}
+	return missing
+}
