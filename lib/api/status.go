@@ -91,7 +91,7 @@ type Cloud struct {
 	// Buckets has the state of each of berth's own rate limits.
 	Buckets []Bucket `json:"buckets"`
 
-	// Bars has the current backoffs.
+	// Bars has the current backoffs, each of which bars some offerings from being launched.
 	Bars []Backoff `json:"bars"`
 }
 

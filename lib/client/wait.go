@@ -160,7 +160,8 @@ func (c *Client) checkNotPurged(ctx context.Context, unfinished map[container.ID
 
 	_, err := c.Container(ctx, id)
 	if problem, ok := errors.AsType[*api.Problem](err); ok && problem.Status == http.StatusNotFound {
-		return fmt.Errorf("%s ended and was purged before its end was read; raise retention in the dispatcher's settings", id)
+		return fmt.Errorf(
+			"%s ended and was purged before its end was read; raise retention in the dispatcher's settings", id)
 	}
 	return nil
 }

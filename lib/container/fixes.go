@@ -48,7 +48,7 @@ func (code ReasonCode) Fix() string {
 		return "wait for the owner's other containers to finish, or raise that owner's max_cpus under owners"
 	case Reserved:
 		return "wait for the larger container at the front of the queue to start, or let the pool grow by raising " +
-			"whichever of pool.max_nodes, pool.max_cpus and pool.max_cost_per_hour it has reached"
+			"the limit that it has reached: pool.max_nodes, pool.max_cpus, pool.max_cost_per_hour or the cloud's quota"
 
 	case DispatcherDown:
 		return "start a dispatcher with berth serve"

@@ -104,9 +104,9 @@ const (
 	// OwnerLimit means that the owner's other containers take up that owner's max_cpus.
 	OwnerLimit ReasonCode = "owner_limit"
 
-	// Reserved means that the pool may not grow, and the only room for the container
-	// is kept for a larger one that is ahead of it in the queue. Without this, a
-	// stream of small containers could keep the large one waiting for ever.
+	// Reserved means that the pool is at or near a limit or a quota, and the only room
+	// for the container is kept for a larger one that is ahead of it in the queue. Without
+	// this, a stream of small containers could keep the large one waiting for ever.
 	Reserved ReasonCode = "reserved"
 )
 

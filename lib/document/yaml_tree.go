@@ -94,7 +94,8 @@ func (b *treeBuilder) resolveAlias(name string, line int) (*Value, error) {
 
 	b.expandedBytes += target.expandedBytes
 	if b.expandedBytes > maxExpandedBytes {
-		return nil, errorAt(line, "", "aliases expand this to over %dMB; use fewer, or split it", maxExpandedBytes/1_000_000)
+		const maxMB = maxExpandedBytes / 1_000_000
+		return nil, errorAt(line, "", "aliases expand this to over %dMB; use fewer, or split it", maxMB)
 	}
 	return target.value, nil
 }
