@@ -1,55 +1,78 @@
 package core
 
 import (
+	"fmt"
 	"time"
 
-	. "github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 )
 
-// searchTime is how long an agent may take to find the leader among several dispatchers.
-const searchTime = 3 * time.Second
+// leaderSearchTime is how long an agent may take to find the leader among several dispatchers.
+const leaderSearchTime = 3 * time.Second
 
-func (c *Core) applyPeersChanged(e PeersChanged) Answer {
-	if c.join.Peers = e; len(e) > 1 {
-		c.pool.Listen(c.now.Add(searchTime))
+// apply hands an event to the parts that it concerns.
+func (c *Core) apply(event model.Event) model.Answer {
+	switch e := event.(type) {
+	// From users and operators.
+	case model.Submit:
+		return c.submit(e)
+	case model.Change:
+		return model.Answer{Count: c.work.Change(e)}
+	case model.NodeCommand:
+		return model.Answer{Err: c.commandNode(e)}
+
+	// From agents.
+	case model.Hello:
+		return c.acceptAgent(e)
+	case model.Report:
+		c.handleReport(e)
+	case model.RequestUnreadable:
+		c.work.Attempts.Quarantine(e)
+	case model.Disconnected:
+		c.handleDisconnect(e)
+
+	// From the cloud.
+	case model.Launched:
+		c.calls.HandleLaunched(e)
+	case model.Terminated:
+		c.calls.HandleTerminated(e)
+	case model.Listed:
+		c.calls.HandleListed(e)
+	case model.LookedUp:
+		c.calls.HandleLookedUp(e)
+
+	// From the dispatcher's own background work.
+	case model.DependenciesChecked:
+		c.work.HandleChecked(e)
+	case model.EventLogWritten:
+		c.work.HandleEventLogWritten(e)
+	case model.Purge:
+		c.work.Purge(e)
+	case model.Resumed:
+		c.pool.RestartDeadlines(c.step.Now)
+	case model.PeersChanged:
+		c.setPeers(e)
+
+	default:
+		return model.Answer{Err: fmt.Errorf("the core does not handle events of type %T", event)}
 	}
-	return Answer{}
+	return model.Answer{}
 }
 
-func (c *Core) apply(event Event) Answer {
-	switch e := event.(type) {
-	case Submit:
-		return c.applySubmit(e)
-	case Change:
-		return c.applyChange(e)
-	case NodeCommand:
-		return c.applyNodeCommand(e)
-	case Hello:
-		return c.applyHello(e)
-	case Report:
-		return c.applyReport(e)
-	case RequestUnreadable:
-		return c.applyRequestUnreadable(e)
-	case Disconnected:
-		return c.applyDisconnected(e)
-	case Resumed:
-		return c.applyResumed(e)
-	case PeersChanged:
-		return c.applyPeersChanged(e)
-	case Launched:
-		return c.applyLaunched(e)
-	case Terminated:
-		return c.applyTerminated(e)
-	case Listed:
-		return c.applyListed(e)
-	case LookedUp:
-		return c.applyLookedUp(e)
-	case DependenciesChecked:
-		return c.applyDependenciesChecked(e)
-	case EventLogWritten:
-		return c.applyEventLogWritten(e)
-	case Purge:
-		return c.applyPurge(e)
+// submit refuses work that could never run, rather than let it wait.
+func (c *Core) submit(e model.Submit) model.Answer {
+	for i := range e.Requests {
+		if problem := c.catalog.CheckRequest(&e.Requests[i]); problem != nil {
+			return model.Answer{Err: problem.Under(fmt.Sprintf("containers[%d]", i))}
+		}
 	}
-	return Answer{}
+	groups, err := c.work.Submit(e)
+	return model.Answer{Groups: groups, Err: err}
+}
+
+func (c *Core) setPeers(peers model.PeersChanged) {
+	c.calls.SetPeers(peers)
+	if len(peers) > 1 {
+		c.pool.RestartDeadlines(c.step.Now.Add(leaderSearchTime))
+	}
 }

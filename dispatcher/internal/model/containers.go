@@ -125,3 +125,23 @@ type WaitingPeriod struct {
 	First, Last container.ID
 	Since       time.Time
 }
+
+// StateFor returns the state of a container that waits in its class's queue for
+// the given reason. It is locked if berth has committed to finding it a node,
+// and queued if a limit in the settings stands in the way.
+func StateFor(code container.ReasonCode) container.State {
+	switch code {
+	case container.MaxNodes, container.MaxCPUs, container.MaxCost, container.OwnerLimit, container.Reserved, container.Unsatisfiable:
+		return container.Queued
+	default:
+		return container.Locked
+	}
+}
+
+// A StartingContainer is on a node, but its process has not started yet.
+type StartingContainer struct {
+	ID   container.ID
+	Node container.NodeID
+	// LastProgress is when it was placed, or when its downloads last moved any bytes.
+	LastProgress time.Time
+}

@@ -51,3 +51,13 @@ type OwnerUsage struct {
 	Mean float64
 	At   time.Time // when Mean was computed
 }
+
+// An EndedAttempt is what accounting needs to know about an attempt that is over.
+type EndedAttempt struct {
+	Kind  ChargeKind // [ChargeWork] or [ChargeLost]
+	Owner string
+	Group container.GroupID
+	CPUs  container.CPUs
+	Bill  Bill
+	Ended time.Time
+}

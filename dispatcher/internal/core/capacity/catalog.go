@@ -1,0 +1,217 @@
+// Package capacity is the core's dealings with the cloud.
+//
+// A [Catalog] knows what can be launched and how large each node will be.
+// [Backoffs] remembers what has failed recently, and keeps launches away from
+// it. [Calls] decides which cloud call goes next, pays for it from the rate
+// limiter, and handles its reply.
+package capacity
+
+import (
+	"math"
+	"slices"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/core/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/internal/fit"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/document"
+	"github.com/berth-dispatch/berth/scheduler"
+	"github.com/berth-dispatch/berth/worker"
+)
+
+// A Catalog is the cloud's offerings, with the sizes that real nodes have reported.
+type Catalog struct {
+	step   *step.State
+	config *config.Config
+
+	current     cloud.Catalog
+	zonesByType map[string]container.Zones
+	refresh     refresh
+
+	reported    map[string]model.ReportedSize // by type
+	storedSizes []model.UsableSize            // the last that were stored
+	sizesBuffer []model.UsableSize            // reused by every pass, to avoid allocating
+}
+
+// NewCatalog returns a catalog of the given offerings. If they are provisional,
+// [Calls] looks up the real ones, and refreshes them from then on.
+func NewCatalog(s *step.State, c *config.Config, initial cloud.Catalog) *Catalog {
+	catalog := &Catalog{
+		step:     s,
+		config:   c,
+		refresh:  refresh{enabled: initial.Provisional, logged: map[string]bool{}},
+		reported: map[string]model.ReportedSize{},
+	}
+	catalog.replace(initial)
+	return catalog
+}
+
+// Load replaces the sizes with the stored ones. The offerings stay as they are.
+func (c *Catalog) Load(stored *model.Stored) {
+	c.reported = map[string]model.ReportedSize{}
+	for _, size := range stored.ReportedSizes {
+		c.reported[size.Type] = size
+	}
+	c.storedSizes = stored.UsableSizes
+	c.refresh.restart(c.step.Now)
+}
+
+func (c *Catalog) replace(catalog cloud.Catalog) {
+	c.current = catalog
+
+	zones := map[string][]string{}
+	for _, o := range catalog.Offerings {
+		zones[o.Type] = append(zones[o.Type], o.Zone)
+	}
+	c.zonesByType = map[string]container.Zones{}
+	for _, o := range catalog.Offerings {
+		// A type with an offering in an unknown zone can run work for any zone.
+		if _, done := c.zonesByType[o.Type]; !done && !slices.Contains(zones[o.Type], "") {
+			c.zonesByType[o.Type] = container.ZonesOf(zones[o.Type])
+		}
+	}
+}
+
+// Offerings returns what can be launched. The caller must not change the slice.
+func (c *Catalog) Offerings() []cloud.Offering { return c.current.Offerings }
+
+// WhyIncomplete returns the reason why some configured type is missing from the
+// offerings, or the zero reason if none is. Work that no offering can hold waits
+// with this reason, since the missing type might hold it.
+func (c *Catalog) WhyIncomplete() container.Reason {
+	missing := c.current.Gaps
+	switch {
+	case len(missing) == 0:
+		return container.Reason{}
+	case c.current.Provisional:
+		return explain.AwaitingCatalog(c.refresh.failure)
+	default:
+		return container.Reason{Code: container.CloudError, Message: missing[0].Problem}
+	}
+}
+
+// LearnSize remembers the size that a node has reported, as the prediction for
+// later nodes of its type.
+func (c *Catalog) LearnSize(n *worker.Node) {
+	size := model.ReportedSize{Type: n.Offering.Type, Nominal: nominalSize(n.Offering), Real: n.Size}
+	if size.Nominal != n.Offering.Size {
+		size.Real.Disk = 0 // the disk was this node's volume, and says nothing about the type
+	}
+	if c.reported[size.Type] != size {
+		c.reported[size.Type] = size
+		c.step.Out.Changes.ReportedSizes = append(c.step.Out.Changes.ReportedSizes, size)
+	}
+}
+
+// nominalSize returns the advertised size of an offering's type. A volume is
+// chosen for each launch, and is not part of that.
+func nominalSize(o cloud.Offering) container.Resources {
+	if o.Volume.Size > 0 {
+		o.Size.Disk = 0
+	}
+	return o.Size
+}
+
+// UsableSize predicts what containers can reserve on a new node of an offering.
+// Until a node of the type has reported, it assumes pool.memory_overhead.
+func (c *Catalog) UsableSize(o cloud.Offering) container.Resources {
+	size := o.Size
+	size.Memory -= container.Bytes(float64(size.Memory) * c.config.Pool.MemoryOverhead)
+	if reported, ok := c.reported[o.Type]; ok && reported.Nominal == nominalSize(o) {
+		size = reported.Real
+	}
+	if o.Volume.Size > 0 {
+		size.Disk = o.Size.Disk
+	}
+	return size
+}
+
+// maxUsableSize is UsableSize with the largest volume that can be bought.
+func (c *Catalog) maxUsableSize(o cloud.Offering) container.Resources {
+	return c.UsableSize(o.WithDisk(o.MostDisk(math.Inf(1))))
+}
+
+// largestNode describes the largest node that can be launched from an offering.
+func (c *Catalog) largestNode(o *cloud.Offering) fit.Node {
+	return fit.Node{Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: c.maxUsableSize(*o)}
+}
+
+// CheckRequest says why no node could ever run a request, or returns nil.
+func (c *Catalog) CheckRequest(r *container.Request) *document.Error {
+	needs := r.Needs()
+	if limit := c.config.Owners[r.Owner].MaxCPUs; limit > 0 && needs.CPUs > limit {
+		return explain.OverOwnerLimit(r, limit)
+	}
+	if len(c.current.Gaps) > 0 {
+		return nil // a type that is not known yet may hold it
+	}
+
+	var (
+		anyInZone, anyOfRightKind bool
+		maxSize                   container.Resources                           // over the offerings of the right kind
+		tooSmall                  = fit.CPUs | fit.Memory | fit.Disk | fit.GPUs // what all of those lack
+	)
+	for i := range c.current.Offerings {
+		node := c.largestNode(&c.current.Offerings[i])
+		mismatch := fit.Check(&needs, &node)
+		if mismatch == fit.None {
+			return nil
+		}
+		if !mismatch.Has(fit.Zone) {
+			anyInZone = true
+		}
+		if !mismatch.Has(fit.Arch | fit.Market | fit.Zone) {
+			anyOfRightKind = true
+			maxSize = maxSize.Max(node.Room)
+			tooSmall &= mismatch
+		}
+	}
+	switch {
+	case !anyInZone:
+		return explain.NoSubnetInZones(needs.Zones)
+	case !anyOfRightKind:
+		return explain.NoTypeWithArch(needs.Arch)
+	default:
+		return explain.NoTypeLargeEnough(r, tooSmall, maxSize)
+	}
+}
+
+// WithMoreDisk returns the needs for the next attempt of a container that filled
+// a disk after using the given amount. It asks for twice as much if any node can
+// have that, otherwise for the amount used, and otherwise for no more than before.
+func (c *Catalog) WithMoreDisk(needs container.Needs, used container.Bytes) container.Needs {
+	for _, factor := range []container.Bytes{2, 1} {
+		more := needs
+		more.Disk = factor * max(needs.Disk, used)
+		holds := func(o cloud.Offering) bool { return fit.Check(&more, new(c.largestNode(&o))) == fit.None }
+		if slices.ContainsFunc(c.current.Offerings, holds) {
+			return more
+		}
+	}
+	return needs
+}
+
+// RecordUsableSizes stores what each type can hold, if that has changed.
+// "berth why" reads it later, to say which types were ruled out at the time.
+func (c *Catalog) RecordUsableSizes(offers []scheduler.Offer) {
+	sizes := c.sizesBuffer[:0]
+	for i := range offers {
+		offer := &offers[i]
+		at := slices.IndexFunc(sizes, func(s model.UsableSize) bool { return s.Type == offer.Type })
+		if at < 0 {
+			at = len(sizes)
+			sizes = append(sizes, model.UsableSize{Type: offer.Type, Arch: offer.Arch, Zones: c.zonesByType[offer.Type]})
+		}
+		sizes[at].Size = sizes[at].Size.Max(offer.Usable)
+		sizes[at].OnDemand = sizes[at].OnDemand || !offer.Spot
+	}
+	c.sizesBuffer = sizes
+
+	if !slices.Equal(sizes, c.storedSizes) {
+		c.storedSizes = slices.Clone(sizes)
+		c.step.Out.Changes.UsableSizes = c.storedSizes
+	}
+}

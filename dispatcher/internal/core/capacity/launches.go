@@ -1,0 +1,116 @@
+package capacity
+
+import (
+	"encoding/hex"
+	"time"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/dispatcher/internal/core/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/scheduler"
+	"github.com/berth-dispatch/berth/worker"
+)
+
+// LaunchBudget tells the scheduler which launches can be paid for now.
+func (c *Calls) LaunchBudget() scheduler.Budget {
+	batch := c.tokens.limiter.Batch(cloud.OpLaunch)
+	if limit := c.config.Cloud.MaxLaunchBatch; limit > 0 {
+		batch = min(batch, limit)
+	}
+	calls, instances := c.tokens.limiter.Room(c.step.Now, cloud.OpLaunch)
+	return scheduler.Budget{Calls: calls, Instances: instances, Batch: batch, Exceeded: c.whyOverBudget}
+}
+
+// whyOverBudget returns the reason for work whose launch cannot be paid for yet.
+func (c *Calls) whyOverBudget(calls, instances int) container.Reason {
+	// Throttling slows berth's own buckets, and raising the settings would not help then.
+	if c.launchThrottled != nil {
+		return explain.Throttled(c.launchThrottled)
+	}
+	return explain.RateLimited(c.tokens.limiter.Binding(c.step.Now, cloud.OpLaunch, calls, instances))
+}
+
+// SetLaunchesWaiting says whether the latest plan wanted more launches than the
+// budget allowed. If so, there will be another step when the next token arrives.
+func (c *Calls) SetLaunchesWaiting(waiting bool) {
+	if !waiting {
+		c.tokens.stopWaiting(cloud.OpLaunch)
+		return
+	}
+	c.tokens.startWaiting(cloud.OpLaunch)
+	nextToken := c.tokens.limiter.Next(c.step.Now, cloud.OpLaunch)
+	c.step.WakeAt(step.Later(nextToken, c.step.Now.Add(time.Microsecond))) // a wake-up must be in the future
+}
+
+// Launch makes a call that the scheduler has planned within [Calls.LaunchBudget].
+func (c *Calls) Launch(planned scheduler.Launch) {
+	join := c.join
+	join.Secret = c.randomHex()
+	request := cloud.LaunchRequest{
+		Token:    c.randomHex(),
+		Offering: planned.Offering,
+		Count:    planned.Count,
+		Join:     join.Encode(),
+	}
+	c.payForLaunch(planned.Count)
+	launch := c.pool.Launch(c.step.Now, request, join.Secret)
+	c.backoffs.startProbe(launch, time.Duration(c.config.Cloud.CallTimeout+c.config.Pool.BootTimeout))
+
+	c.step.Out.Effects.Launches = append(c.step.Out.Effects.Launches, launch.Request)
+	c.step.Record(explain.Launch(planned, c.config.Pool.MinIdle))
+}
+
+// repeatUnansweredLaunches sends again the launches whose outcome is unknown.
+// They keep their idempotency tokens, so the cloud launches nothing twice.
+func (c *Calls) repeatUnansweredLaunches() {
+	repeats, next := c.pool.Repeats(c.step.Now, c.payForLaunch)
+	c.step.Out.Effects.Launches = append(c.step.Out.Effects.Launches, repeats...)
+	c.step.WakeAt(next)
+}
+
+func (c *Calls) payForLaunch(instances int) bool {
+	paid := c.tokens.take(cloud.OpLaunch, instances)
+	if paid {
+		c.consecutiveLaunches++
+	}
+	return paid
+}
+
+func (c *Calls) randomHex() string {
+	var bytes [16]byte
+	_, _ = c.random.Read(bytes[:]) // ChaCha8 never returns an error
+	return hex.EncodeToString(bytes[:])
+}
+
+// HandleLaunched applies the reply to a launch. The pool decides whether an
+// error is final, and if so gives the notice that leads to [Calls.HandleLaunchFailed].
+func (c *Calls) HandleLaunched(reply model.Launched) {
+	err := c.tokens.observe(cloud.OpLaunch, reply.Request.Count, reply.Err)
+	c.launchThrottled = nil
+	if err != nil && err.Class == cloud.Throttled {
+		c.launchThrottled = err
+	}
+	if len(reply.Instances) > 0 {
+		c.step.Record(explain.Launched(reply))
+	}
+	c.pool.Launched(c.step.Now, reply.Request.Tags.Launch, reply.Instances, err)
+}
+
+// HandleLaunchFailed logs a launch that has ended with no instances, and backs off from it.
+func (c *Calls) HandleLaunchFailed(launch *worker.Launch, err *cloud.Error) {
+	c.backoffs.launchFailed(launch, err, c.cpusUnderQuota(launch.Request.Offering))
+	c.step.Record(explain.LaunchFailed(launch.Request, err))
+}
+
+// cpusUnderQuota adds up the pool's instances that count against the same quota as an offering.
+func (c *Calls) cpusUnderQuota(o cloud.Offering) container.CPUs {
+	var cpus container.CPUs
+	for _, node := range c.pool.Nodes() {
+		if node.Instance != "" && o.SharesQuota(node.Offering) {
+			cpus += node.Offering.Size.CPUs
+		}
+	}
+	return cpus
+}

@@ -1,0 +1,167 @@
+// Package core is the dispatcher's decision making, as one pure function. A
+// step takes the time and the events that have arrived, and returns what must
+// be stored, what must then be done, and when to step again.
+//
+// The core reads no clock, starts no goroutine, does no I/O and never depends on
+// map order, so the same seed and events always give the same result. Package
+// loop drives it in a server, and package sim drives it on virtual time.
+//
+// This package only connects the parts below. Each owns its state, and none
+// imports another:
+//
+//	workload    containers, their queues, dependencies and attempts
+//	capacity    the catalog, backoffs after failures, and rate-limited cloud calls
+//	placement   the call to the scheduler, and the record of what it chose
+//	diagnosis   stalls, and the summary that operators see
+//	accounting  fair share and cost
+//	takeover    the wait after a backup has replaced a live database
+//
+// The nodes themselves are in a [worker.Pool], which the parts share.
+package core
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/core/accounting"
+	"github.com/berth-dispatch/berth/dispatcher/internal/core/capacity"
+	"github.com/berth-dispatch/berth/dispatcher/internal/core/diagnosis"
+	"github.com/berth-dispatch/berth/dispatcher/internal/core/placement"
+	"github.com/berth-dispatch/berth/dispatcher/internal/core/step"
+	"github.com/berth-dispatch/berth/dispatcher/internal/core/takeover"
+	"github.com/berth-dispatch/berth/dispatcher/internal/core/workload"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/worker"
+)
+
+// A Core is the live state of a dispatcher. One goroutine owns it.
+type Core struct {
+	config *config.Config
+	step   *step.State
+
+	// These know things about the cloud that are not stored, so they outlive a
+	// Load. Otherwise a failing database would also reset the rate limits.
+	catalog  *capacity.Catalog
+	backoffs *capacity.Backoffs
+	calls    *capacity.Calls
+
+	// Load builds these again from what is stored.
+	term     int64
+	pool     *worker.Pool
+	work     *workload.Workload
+	planner  *placement.Planner
+	monitor  *diagnosis.Monitor
+	ledger   *accounting.Ledger
+	takeOver *takeover.TakeOver // nil unless one is under way
+}
+
+// New returns a Core, which must be loaded before its first step. If the catalog
+// is provisional, the core asks for lookups until it has a real one. Nodes'
+// secrets are drawn from the seed, so it must be secret too.
+func New(c *config.Config, catalog cloud.Catalog, join wire.Join, seed [32]byte) *Core {
+	random := rand.NewChaCha8(seed)
+	core := &Core{config: c, step: &step.State{}}
+	core.catalog = capacity.NewCatalog(core.step, c, catalog)
+	core.backoffs = capacity.NewBackoffs(core.step, random)
+	core.calls = capacity.NewCalls(core.step, c, core.catalog, core.backoffs, join, random)
+	return core
+}
+
+// InheritFrom carries over the backoffs and spent tokens of the core that ran
+// before the settings were reloaded, so that a reload causes no burst of cloud
+// calls. It does nothing if previous is nil.
+func (c *Core) InheritFrom(now time.Time, previous *Core) {
+	if previous == nil {
+		return
+	}
+	c.calls.InheritFrom(now, previous.calls)
+	c.backoffs.InheritFrom(previous.backoffs)
+}
+
+// Load replaces the state with what is stored. No agent is connected afterwards.
+// Anything that loading itself changes is part of the next step's output.
+func (c *Core) Load(now time.Time, stored model.Stored) {
+	*c.step = step.State{Now: step.Later(now, stored.LastStep)}
+	c.term = stored.Term
+	c.pool = worker.NewPool(c.step.Now, c.config, stored.Pool)
+
+	c.catalog.Load(&stored)
+	c.backoffs.ForgetProbes()
+	c.calls.UsePool(c.pool)
+	c.ledger = accounting.Load(c.step, c.config, stored.OwnerUsage)
+	c.planner = placement.Load(c.step, c.config, c.pool, c.catalog.UsableSize, stored.TakingOver)
+	c.work = workload.Load(&stored, workload.Env{
+		Step:     c.step,
+		Config:   c.config,
+		Pool:     c.pool,
+		Accounts: c.ledger,
+		MoreDisk: c.catalog.WithMoreDisk,
+	})
+
+	// This comes after the containers are back on their nodes, so that a damaged
+	// node finishes its work before it is terminated.
+	c.pool.Quarantine(c.step.Now, stored.Pool.Damaged)
+	c.monitor = diagnosis.Load(c.step, c.config, c.pool, c.work, stored.Summary)
+
+	c.takeOver = nil
+	if stored.TakingOver {
+		c.takeOver = takeover.New(c.step, c.pool)
+	}
+}
+
+// Step applies the events in order, and then makes one scheduling pass.
+//
+// The caller commits the output's Changes, and only then delivers its Answers
+// and carries out its Effects. If the commit fails, memory is ahead of the
+// database, and the caller must Load before the next Step.
+func (c *Core) Step(now time.Time, events []model.Event) model.Output {
+	c.step.Now = c.Now(now)
+
+	answers := make([]model.Answer, len(events))
+	for i, event := range events {
+		answers[i] = c.apply(event)
+		c.handlePoolNotices()
+		c.work.PropagateEndings()
+	}
+	c.handleDeadlines()
+
+	c.calls.SendUrgent()
+	c.schedule()
+	c.calls.SendRemaining()
+
+	c.step.WakeAt(c.pool.NextDeadline())
+	c.work.Summarize()
+	c.monitor.Summarize()
+	c.work.EndStep()
+	c.ledger.EndStep()
+
+	out := c.step.Take()
+	out.Answers = answers
+	out.Changes.Changes = c.pool.Flush()
+	return out
+}
+
+// handleDeadlines does what the passing of time alone calls for.
+func (c *Core) handleDeadlines() {
+	c.pool.Expire(c.step.Now)
+	c.handlePoolNotices()
+	c.work.Queues.FailUnsatisfiable()
+	c.work.PropagateEndings()
+	c.work.RequestChecks()
+
+	if c.takeOver != nil && c.takeOver.TryFinish() {
+		c.takeOver = nil
+		c.work.Attempts.EndTakeOver()
+		c.planner.EndTakeOver()
+	}
+}
+
+// Now returns the time that a step would have if the clock read now. It is
+// always after the previous step, so history stays in order even if the
+// machine's clock goes back.
+func (c *Core) Now(now time.Time) time.Time {
+	return step.Later(now, c.step.Now.Add(time.Nanosecond))
+}

@@ -1,0 +1,38 @@
+package core
+
+import "github.com/berth-dispatch/berth/scheduler"
+
+// schedule makes one pass: it asks the scheduler for a plan, and carries it out.
+func (c *Core) schedule() {
+	waiting := c.work.Queues.Snapshot()
+	offers := c.backoffs.Offers(c.catalog)
+	c.catalog.RecordUsableSizes(offers)
+	if len(waiting) == 0 && c.planner.SkipIdlePass() {
+		return
+	}
+
+	plan := c.planner.Plan(scheduler.Snapshot{
+		Classes:  waiting,
+		Use:      c.ledger.CurrentUsage(),
+		Recent:   c.ledger.RecentUsage,
+		Offers:   offers,
+		Unlisted: c.catalog.WhyIncomplete(),
+		Budget:   c.calls.LaunchBudget(),
+	})
+
+	c.planner.RecordStarts(plan.Starts)
+	for _, start := range plan.Starts {
+		c.work.Attempts.Begin(start.Container, c.pool.Node(start.Node))
+	}
+	for _, launch := range plan.Launches {
+		c.calls.Launch(launch)
+	}
+	for _, termination := range plan.Ends {
+		c.calls.TerminateIdle(termination)
+	}
+	c.calls.SetLaunchesWaiting(plan.Starved)
+	c.handlePoolNotices()
+
+	c.planner.RecordExceptions(&plan)
+	c.work.Queues.SetReasons(plan.Waits, c.backoffs.SplitNextTry)
+}

@@ -1,0 +1,318 @@
+package workload
+
+import (
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// maxNamedParents limits how many containers are told exactly which parent
+// failed, when many fail at once. The rest are told only the parent's group.
+// Their messages are then equal, so they can share rows in the store.
+const maxNamedParents = 256
+
+// dependencies keeps containers pending until what they wait for has happened.
+//
+// A container passes its dependencies in the order of [model.Awaits]: its
+// parents, then its files, then its gate. Each parent knows its dependants, so
+// the end of a container costs time only for those that wait for it.
+type dependencies struct {
+	table        *table
+	namedParents int // counted against maxNamedParents
+
+	checksDue       []*group   // groups whose files or gate are to be checked in this step
+	scheduledChecks checkQueue // groups that are to be checked later
+}
+
+// groupWaits is how far a group has got with its dependencies.
+type groupWaits struct {
+	parentsLeft  int  // how many of Dependencies.After have not completed
+	parentFailed bool // one of those failed, and the group has been cancelled
+	// eachGroup is the group of Dependencies.Each. It is nil if all of that had
+	// completed, and left memory, before this group was linked.
+	eachGroup *group
+
+	// reasons caches the reason for each kind of dependency.
+	reasons [model.AwaitsGate + 1]*container.Reason
+	checks  groupChecks
+}
+
+// dependants lists the groups that wait for a group, or for part of it.
+type dependants struct {
+	onAll  []*group                  // these wait for all its containers
+	onOne  map[container.ID][]*group // these wait for a single one
+	onEach []*group                  // in these, each container waits for the one with its own index
+}
+
+func (g *group) ensureDependants() *dependants {
+	if g.dependants == nil {
+		g.dependants = &dependants{onOne: map[container.ID][]*group{}}
+	}
+	return g.dependants
+}
+
+// dependencyReason returns the same reason for every container of the group, so
+// that neighbours share their stored rows. Readers fill in {index}.
+func (g *group) dependencyReason(awaits model.Awaits) *container.Reason {
+	if g.waits.reasons[awaits] == nil {
+		checkError := g.waits.checks.errors[awaits].message
+		g.waits.reasons[awaits] = new(explain.WaitingForDependency(g.Dependencies, awaits, checkError))
+	}
+	return g.waits.reasons[awaits]
+}
+
+// firstDependency returns what a new container waits for first.
+func firstDependency(d *model.Dependencies) model.Awaits {
+	switch {
+	case d == nil:
+		return model.AwaitsNothing
+	case len(d.After) > 0:
+		return model.AwaitsParents
+	case d.Each != nil:
+		return model.AwaitsOwnParent
+	case len(d.Files) > 0:
+		return model.AwaitsFiles
+	default:
+		return model.AwaitsGate
+	}
+}
+
+// nextDependency returns the first dependency, from the given one on, that a container has not met.
+func nextDependency(c *liveContainer, from model.Awaits) model.Awaits {
+	g := c.group
+	switch {
+	case from <= model.AwaitsParents && (g.waits.parentsLeft > 0 || g.waits.parentFailed):
+		return model.AwaitsParents
+	case from <= model.AwaitsOwnParent && !ownParentCompleted(c):
+		return model.AwaitsOwnParent
+	case from <= model.AwaitsFiles && len(g.Dependencies.Files) > 0:
+		return model.AwaitsFiles
+	case from <= model.AwaitsGate && g.Dependencies.Gate != "":
+		return model.AwaitsGate
+	default:
+		return model.AwaitsNothing
+	}
+}
+
+// ownParentCompleted is also true for a container that has no after_each parent.
+func ownParentCompleted(c *liveContainer) bool {
+	g := c.group
+	if g.waits.eachGroup == nil {
+		return true
+	}
+	offset := c.id - g.First
+	parent := g.waits.eachGroup.container(g.Dependencies.Each.First + offset)
+	return parent.ended() && !parent.unsuccessful()
+}
+
+// rebuildFailedParents returns stand-ins for the parent groups that had failures
+// and have left memory. A parent that is in neither place has completed.
+func (d *dependencies) rebuildFailedParents(parents []model.ParentGroup) (map[container.GroupID]*group, error) {
+	failed := map[container.GroupID]*group{}
+	for _, parent := range parents {
+		if d.table.group(parent.Group) != nil {
+			continue
+		}
+		if !parent.Ended {
+			return nil, model.ErrStaleParents // it has ended since it was read, and nobody here knows how
+		}
+		if len(parent.Failures) == 0 {
+			continue
+		}
+		g := newGroup(model.StoredGroup{Span: parent.Span})
+		for _, failure := range parent.Failures {
+			for id := failure.First; id <= failure.Last; id++ {
+				g.recordFailure(id, failure.State)
+			}
+		}
+		failed[parent.Group] = g
+	}
+	return failed, nil
+}
+
+// link registers a group with its parents, and acts on those that have already ended.
+func (d *dependencies) link(g *group, failedParents map[container.GroupID]*group) {
+	find := func(id container.GroupID) *group {
+		if live := d.table.group(id); live != nil {
+			return live
+		}
+		return failedParents[id]
+	}
+
+	for _, p := range g.Dependencies.After {
+		parent := find(p.Group)
+		switch {
+		case parent == nil:
+			// It has completed.
+		case p.First == p.Last:
+			d.linkToContainer(g, parent, p.First)
+		default:
+			d.linkToGroup(g, parent)
+		}
+	}
+	if each := g.Dependencies.Each; each != nil {
+		if parent := find(each.Group); parent != nil {
+			d.linkToEach(g, parent)
+		}
+	}
+	d.advanceAll(g)
+}
+
+func (d *dependencies) linkToContainer(g, parentGroup *group, id container.ID) {
+	parent := parentGroup.container(id)
+	switch {
+	case parent.unsuccessful():
+		d.cancelAll(g, parent)
+	case !parent.ended():
+		g.waits.parentsLeft++
+		dependants := parentGroup.ensureDependants()
+		dependants.onOne[id] = append(dependants.onOne[id], g)
+	}
+}
+
+func (d *dependencies) linkToGroup(g, parent *group) {
+	switch {
+	case parent.firstFailure != nil:
+		d.cancelAll(g, parent.firstFailure)
+	case parent.unfinished > 0:
+		g.waits.parentsLeft++
+		dependants := parent.ensureDependants()
+		dependants.onAll = append(dependants.onAll, g)
+	}
+}
+
+func (d *dependencies) linkToEach(g, parent *group) {
+	g.waits.eachGroup = parent
+	dependants := parent.ensureDependants()
+	dependants.onEach = append(dependants.onEach, g)
+
+	each := g.Dependencies.Each
+	for id := each.First; id <= each.Last; id++ {
+		if c := parent.container(id); c.unsuccessful() {
+			d.ownParentEnded(g, c)
+		}
+	}
+}
+
+// propagateEndings tells dependants about the containers that have ended.
+func (d *dependencies) propagateEndings() {
+	// Cancelling a dependant can add to the list, so its length is read each time.
+	t := d.table
+	for i := 0; i < len(t.endedParents); i++ {
+		d.notifyDependants(t.endedParents[i])
+	}
+	t.endedParents = nil
+	d.namedParents = 0
+}
+
+func (d *dependencies) notifyDependants(ended *liveContainer) {
+	parent := ended.group
+	dependants := parent.dependants
+
+	d.parentEnded(dependants.onOne[ended.id], ended)
+	delete(dependants.onOne, ended.id)
+
+	for _, g := range dependants.onEach {
+		d.ownParentEnded(g, ended)
+	}
+
+	// One failure decides the matter for those that wait for the whole group.
+	switch {
+	case parent.firstFailure != nil:
+		d.parentEnded(dependants.onAll, parent.firstFailure)
+		dependants.onAll = nil
+	case parent.unfinished == 0:
+		d.parentEnded(dependants.onAll, ended)
+		dependants.onAll = nil
+	}
+}
+
+// parentEnded tells groups that one entry of their Dependencies.After has ended, as the given container did.
+func (d *dependencies) parentEnded(groups []*group, parent *liveContainer) {
+	for _, g := range groups {
+		if parent.unsuccessful() {
+			d.cancelAll(g, parent)
+			continue
+		}
+		g.waits.parentsLeft--
+		if g.waits.parentsLeft == 0 && !g.waits.parentFailed {
+			d.advanceAll(g)
+		}
+	}
+}
+
+// ownParentEnded moves on, or cancels, the one container of g that waits for this parent.
+func (d *dependencies) ownParentEnded(g *group, parent *liveContainer) {
+	each := g.Dependencies.Each
+	if parent.id < each.First || parent.id > each.Last {
+		return // g covers only some of the parent's indexes
+	}
+	c := &g.containers[parent.id-each.First]
+	switch {
+	case c.awaits == model.AwaitsNothing:
+		// It has been released or cancelled.
+	case !parent.unsuccessful():
+		d.advance(c)
+	case d.namedParents < maxNamedParents:
+		d.namedParents++
+		d.cancel(c, explain.ParentFailed(parent.id, each.Name, parent.state))
+	default:
+		d.cancel(c, explain.OwnParentFailed(*each, parent.state))
+	}
+}
+
+// cancelAll cancels the containers of a group that still wait, because a parent did not complete.
+func (d *dependencies) cancelAll(g *group, parent *liveContainer) {
+	if g.waits.parentFailed {
+		return
+	}
+	g.waits.parentFailed = true
+
+	var parentName string
+	for _, p := range g.Dependencies.After {
+		if p.First <= parent.id && parent.id <= p.Last {
+			parentName = p.Name
+		}
+	}
+	outcome := explain.ParentFailed(parent.id, parentName, parent.state)
+	for i := range g.containers {
+		if c := &g.containers[i]; c.awaits != model.AwaitsNothing {
+			d.cancel(c, outcome)
+		}
+	}
+}
+
+func (d *dependencies) cancel(c *liveContainer, outcome container.Outcome) {
+	d.table.finish(c, model.Status{State: container.Cancelled, Outcome: outcome})
+}
+
+func (d *dependencies) advanceAll(g *group) {
+	for i := range g.containers {
+		d.advance(&g.containers[i])
+	}
+}
+
+// advance moves a container past the parents that have completed.
+func (d *dependencies) advance(c *liveContainer) {
+	if c.awaits != model.AwaitsNothing {
+		d.advanceFrom(c, c.awaits)
+	}
+}
+
+// advanceFrom moves a container to its first unmet dependency from the given one
+// on, or to the queue if there is none. A held container stays held.
+func (d *dependencies) advanceFrom(c *liveContainer, from model.Awaits) {
+	next := nextDependency(c, from)
+	if next == model.AwaitsFiles || next == model.AwaitsGate {
+		d.startChecking(c.group)
+	}
+	if next == c.awaits {
+		return
+	}
+	d.table.update(c, "", func() {
+		c.awaits = next
+		if !c.held() {
+			c.resume()
+		}
+	})
+}

@@ -1,0 +1,145 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/document"
+)
+
+// A resolver turns the names in one submission's after and after_each fields into ids.
+type resolver struct {
+	model.Submit
+	spans   []model.Span     // the ids that each request will get
+	byName  map[string][]int // the positions of the requests with each name
+	parents [][]int          // for each request, the positions of the requests that it depends on
+}
+
+// resolveDependencies returns the dependencies of each request, or nil for one
+// that has none. The submission's ids will follow lastGroup and lastContainer.
+func resolveDependencies(e model.Submit, lastGroup container.GroupID, lastContainer container.ID) ([]*model.Dependencies, *document.Error) {
+	resolved := make([]*model.Dependencies, len(e.Requests))
+	if !slices.ContainsFunc(e.Requests, func(r container.Request) bool { return r.Depends() }) {
+		return resolved, nil
+	}
+
+	r := resolver{Submit: e, byName: map[string][]int{}, parents: make([][]int, len(e.Requests))}
+	for i := range e.Requests {
+		request := &e.Requests[i]
+		span := model.Span{Group: lastGroup + 1, First: lastContainer + 1, Count: request.Count}
+		r.spans = append(r.spans, span)
+		r.byName[request.Name] = append(r.byName[request.Name], i)
+		lastGroup = span.Group
+		lastContainer = span.Last()
+	}
+
+	for i := range e.Requests {
+		dependencies, problem := r.resolveRequest(i)
+		if problem != nil {
+			return nil, problem.Under(fmt.Sprintf("containers[%d]", i))
+		}
+		resolved[i] = dependencies
+	}
+	if cycle := FindCycle(r.parents); cycle != nil {
+		return nil, explain.DependencyCycle(e.Requests, cycle).Under(fmt.Sprintf("containers[%d]", cycle[0]))
+	}
+	return resolved, nil
+}
+
+func (r *resolver) resolveRequest(i int) (*model.Dependencies, *document.Error) {
+	request := &r.Requests[i]
+	if !request.Depends() {
+		return nil, nil
+	}
+
+	d := &model.Dependencies{Files: request.WaitFor, Gate: request.Gate, Owner: request.Owner, FirstIndex: request.FirstIndex}
+	for j, name := range request.After {
+		parent, _, problem := r.findParent(i, name)
+		if problem != nil {
+			return nil, problem.Under(fmt.Sprintf("after[%d]", j))
+		}
+		d.After = append(d.After, parent)
+	}
+	if request.AfterEach == "" {
+		return d, nil
+	}
+
+	each, problem := r.findOwnParents(i)
+	if problem != nil {
+		return nil, problem.Under("after_each")
+	}
+	if request.Count == 1 {
+		// For one container the two mean the same, and After is cheaper: the
+		// parent finds it by id, without looking through all its dependants.
+		d.After = append(d.After, each)
+	} else {
+		d.Each = &each
+	}
+	return d, nil
+}
+
+// findOwnParents returns the part of a request's after_each parent that has the request's own indexes.
+func (r *resolver) findOwnParents(i int) (model.Parent, *document.Error) {
+	request := &r.Requests[i]
+	parent, firstIndex, problem := r.findParent(i, request.AfterEach)
+	if problem != nil {
+		return model.Parent{}, problem
+	}
+	lastIndex := firstIndex + int(parent.Last-parent.First)
+	if request.FirstIndex < firstIndex || request.FirstIndex+request.Count-1 > lastIndex {
+		return model.Parent{}, explain.ParentLacksIndexes(request, firstIndex, lastIndex)
+	}
+	parent.First += container.ID(request.FirstIndex - firstIndex)
+	parent.Last = parent.First + container.ID(request.Count-1)
+	return parent, nil
+}
+
+// findParent returns the containers that request i means by a name, and the index
+// of the first. The name of a request in the submission comes before an id.
+func (r *resolver) findParent(i int, name string) (model.Parent, int, *document.Error) {
+	named := r.byName[name]
+	switch len(named) {
+	case 0:
+		return r.findEarlierParent(r.Requests[i].Owner, name)
+	case 1:
+		position := named[0]
+		r.parents[i] = append(r.parents[i], position)
+		span := r.spans[position]
+		parent := model.Parent{Group: span.Group, First: span.First, Last: span.Last(), Name: name}
+		return parent, r.Requests[position].FirstIndex, nil
+	default:
+		return model.Parent{}, 0, explain.AmbiguousParent(name, len(named))
+	}
+}
+
+// findEarlierParent is findParent for the id of a container or group of an earlier submission.
+func (r *resolver) findEarlierParent(owner, name string) (model.Parent, int, *document.Error) {
+	id, groupID := parseID(name)
+	if id == 0 && groupID == 0 {
+		return model.Parent{}, 0, explain.UnknownParentName(name)
+	}
+
+	at, found := slices.BinarySearchFunc(r.ParentGroups, id, func(g model.ParentGroup, id container.ID) int {
+		if groupID != 0 {
+			return cmp.Compare(g.Group, groupID)
+		}
+		nearest := min(max(id, g.First), g.Last()) // id itself, if the group contains it
+		return cmp.Compare(nearest, id)
+	})
+	// Another owner's work gets the same answer as none, so that its existence is not revealed.
+	if !found || r.ParentGroups[at].Owner != owner {
+		return model.Parent{}, 0, explain.UnknownParentID(owner, name)
+	}
+
+	g := r.ParentGroups[at]
+	parent := model.Parent{Group: g.Group, First: g.First, Last: g.Last(), Name: g.Name}
+	if id != 0 {
+		parent.First = id
+		parent.Last = id
+	}
+	return parent, g.FirstIndex + int(parent.First-g.First), nil
+}

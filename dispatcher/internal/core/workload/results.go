@@ -1,0 +1,124 @@
+package workload
+
+import (
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/worker"
+)
+
+// maxSpotInterruptions is how many interruptions a container suffers before it
+// runs on demand. Without a limit, long work might never finish on spot nodes.
+const maxSpotInterruptions = 2
+
+// handleResult ends a container whose attempt is over, or queues it again if the node was to blame.
+func (a *Attempts) handleResult(c *liveContainer, result *wire.Result) {
+	node := c.placement.node
+	a.drainIfAtFault(node, c.id, result)
+
+	ending, final := endingOf(result)
+	if c.cancelling {
+		ending = cancelledStatus()
+		final = true
+	}
+	if !final {
+		needs := c.class.Needs
+		if result.Ending == wire.DiskFull {
+			needs = a.table.MoreDisk(needs, result.Disk)
+		}
+		a.lose(c, explain.NodeReports(node.ID, result), needs)
+		return
+	}
+
+	ending.ExitCode = result.ExitCode
+	ending.Started = a.clampNodeTime(c, result.Started)
+	ending.Ended = a.clampNodeTime(c, result.Ended)
+	a.table.finish(c, ending)
+}
+
+// endingOf returns the final state and outcome for a result. It returns false if
+// the attempt ended through no fault of the container, and so may be tried again.
+func endingOf(result *wire.Result) (model.Status, bool) {
+	ending := model.Status{State: container.Failed, Outcome: container.Outcome{Message: result.Message}}
+	switch result.Ending {
+	case wire.Exited:
+		ending.Outcome.Code = container.OutcomeExit
+		if result.ExitCode != nil && *result.ExitCode == 0 {
+			ending.State = container.Complete
+		}
+	case wire.OutOfMemory:
+		ending.Outcome.Code = container.OutcomeOutOfMemory
+	case wire.TimedOut:
+		ending.Outcome.Code = container.OutcomeTimeout
+	case wire.BadImage:
+		ending.Outcome.Code = container.OutcomeImageError
+	case wire.BadInput:
+		ending.Outcome.Code = container.OutcomeInputError
+	case wire.BadOutput:
+		ending.Outcome.Code = container.OutcomeOutputError
+	default:
+		return model.Status{}, false
+	}
+	return ending, true
+}
+
+// drainIfAtFault keeps new work off a node whose result shows that it cannot run any.
+func (a *Attempts) drainIfAtFault(node *worker.Node, id container.ID, result *wire.Result) {
+	pool := a.table.Pool
+	now := a.table.Step.Now
+	switch result.Ending {
+	case wire.DiskFull:
+		pool.Drain(now, node, explain.DiskFull(id))
+	case wire.NodeFailed:
+		pool.Drain(now, node, explain.NodeFailed(id, result.Message))
+	case wire.ShutDown:
+		pool.ShuttingDown(now, node)
+	default:
+	}
+}
+
+// LoseAll gives up the attempts of a node that is gone.
+func (a *Attempts) LoseAll(node *worker.Node) {
+	for _, c := range a.onNode(node) {
+		a.lose(c, explain.LostWithNode(node), c.class.Needs)
+	}
+}
+
+// lose gives up an attempt that is known to be over through its node's fault. If
+// the container has attempts left, it returns to the queue with the given needs.
+// Queues are in order of id, so it gets its old place back.
+func (a *Attempts) lose(c *liveContainer, why string, needs container.Needs) {
+	t := a.table
+	node := c.placement.node
+
+	note := explain.NoteAttemptLost(c.attempt(), why)
+	switch {
+	case a.takingOver:
+		// The attempt may have succeeded after the backup was made, so it is not counted.
+	case node.Reclaimed():
+		c.interruptions++
+		onDemand := c.interruptions >= maxSpotInterruptions
+		if onDemand {
+			needs.Spot = false
+		}
+		note = explain.NoteAttemptInterrupted(c.attempt(), node, onDemand)
+	default:
+		c.faults++
+	}
+
+	switch {
+	case c.cancelling:
+		t.finish(c, cancelledStatus())
+	case int(c.faults) >= c.group.MaxAttempts:
+		t.finish(c, model.Status{State: container.Failed, Outcome: explain.AttemptsExhausted(c.group.MaxAttempts, why)})
+	default:
+		key := c.class.ClassKey
+		key.Needs = needs
+		t.update(c, note, func() {
+			t.leaveNode(c, model.ChargeLost, t.Step.Now)
+			c.class = t.ensureClass(key)
+			c.setState(container.Queued, nil)
+		})
+	}
+}

@@ -1,0 +1,79 @@
+package workload
+
+import (
+	"slices"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// Submit adds one group for each request, and returns their ids. If it returns
+// an error, it has added nothing.
+func (w *Workload) Submit(e model.Submit) ([]model.Span, error) {
+	t := w.table
+	resolved, problem := resolveDependencies(e, t.lastGroup, t.lastContainer)
+	if problem != nil {
+		return nil, problem
+	}
+	failedParents, err := w.dependencies.rebuildFailedParents(e.ParentGroups)
+	if err != nil {
+		return nil, err
+	}
+
+	changes := &t.Step.Out.Changes
+	changes.Groups = slices.Grow(changes.Groups, len(e.Requests))
+	spans := make([]model.Span, len(e.Requests))
+	for i := range e.Requests {
+		spans[i] = w.createGroup(&e.Requests[i], resolved[i])
+	}
+
+	// A request can depend on a later one, so linking waits until all exist.
+	for _, g := range t.groups[len(t.groups)-len(spans):] {
+		if g.waits != nil {
+			w.dependencies.link(g, failedParents)
+		}
+	}
+
+	if e.Receipt != nil {
+		receipt := *e.Receipt
+		receipt.FirstGroup = spans[0].Group
+		receipt.Groups = len(spans)
+		changes.Receipts = append(changes.Receipts, receipt)
+	}
+	return spans, nil
+}
+
+func (w *Workload) createGroup(r *container.Request, dependencies *model.Dependencies) model.Span {
+	t := w.table
+	t.lastGroup++
+	g := t.addGroup(model.StoredGroup{
+		Span:         model.Span{Group: t.lastGroup, First: t.lastContainer + 1, Count: r.Count},
+		MaxAttempts:  r.MaxAttempts,
+		EventLog:     model.EventLogOf(r.Owner, r.EventLog),
+		Dependencies: dependencies,
+	})
+
+	template := liveContainer{
+		group:         g,
+		class:         t.ensureClass(model.ClassKey{Owner: r.Owner, Priority: r.Priority, Needs: r.Needs()}),
+		waitingPeriod: t.waitingPeriods.startingAt(t.Step.Now),
+		awaits:        firstDependency(dependencies),
+	}
+	template.resume()
+	if r.Hold {
+		template.setState(container.Pending, new(explain.Held()))
+	}
+	for i := range g.containers {
+		t.lastContainer++
+		c := &g.containers[i]
+		*c = template
+		c.id = t.lastContainer
+		t.count(c)
+	}
+
+	changes := &t.Step.Out.Changes
+	changes.Groups = append(changes.Groups, model.Group{StoredGroup: g.StoredGroup, Request: r, Status: template.status()})
+	t.markEventLogBehind(g)
+	return g.Span
+}

@@ -1,0 +1,106 @@
+package explain
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/document"
+)
+
+// How many things a message lists before it counts the rest.
+const (
+	maxDependenciesNamed = 5
+	maxCycleStepsNamed   = 20
+)
+
+// WaitingForDependency is the reason of the containers of a group that wait for
+// one kind of dependency. It keeps {index} as it is, for readers to fill in.
+// checkError is why the last check of the files or the gate failed, if it did.
+func WaitingForDependency(d *model.Dependencies, awaits model.Awaits, checkError string) container.Reason {
+	var what string
+	switch awaits {
+	case model.AwaitsParents:
+		what = allOf(d.After, describeParent) + " to complete"
+	case model.AwaitsOwnParent:
+		what = "index {index} of " + withName(d.Each.Group, d.Each.Name) + " to complete"
+	case model.AwaitsFiles:
+		what = allOf(d.Files, func(file string) string { return file }) + " to exist"
+	default:
+		what = fmt.Sprintf("the gate %q to let index {index} start", d.Gate)
+	}
+	if checkError != "" {
+		what += ", and the last check failed: " + checkError
+	}
+	return reasonf(container.Dependency, "it waits for %s; run berth release to start it anyway", what)
+}
+
+// allOf lists every dependency, including any that is already met, so that the message stays the same.
+func allOf[T any](items []T, name func(T) string) string {
+	if len(items) == 1 {
+		return name(items[0])
+	}
+	return "all of " + shortList(items, maxDependenciesNamed, ", ", name)
+}
+
+func describeParent(p model.Parent) string {
+	if p.First == p.Last {
+		return withName(p.First, p.Name)
+	}
+	return withName(p.Group, p.Name)
+}
+
+// withName returns "g-3 (align)", or "g-3" if there is no name.
+func withName(id fmt.Stringer, name string) string {
+	if name == "" {
+		return id.String()
+	}
+	return fmt.Sprintf("%s (%s)", id, name)
+}
+
+// ParentFailed is the outcome of a container whose parent ended in the given state.
+func ParentFailed(parent container.ID, name string, state container.State) container.Outcome {
+	return dependencyFailed(withName(parent, name), state)
+}
+
+// OwnParentFailed is [ParentFailed] for an after_each parent, in words that suit every container of the group.
+func OwnParentFailed(parents model.Parent, state container.State) container.Outcome {
+	return dependencyFailed("its own index of "+withName(parents.Group, parents.Name), state)
+}
+
+func dependencyFailed(parent string, state container.State) container.Outcome {
+	how := "failed"
+	if state == container.Cancelled {
+		how = "was cancelled"
+	}
+	return container.Outcome{Code: container.OutcomeDependencyFailed, Message: fmt.Sprintf("it waited for %s, which %s", parent, how)}
+}
+
+// AmbiguousParent refuses a dependency on a name that several requests have.
+func AmbiguousParent(name string, requests int) *document.Error {
+	return document.Errorf("", "%q is the name of %d requests in this submission; give each a name of its own", name, requests)
+}
+
+// UnknownParentName refuses a dependency that is neither a request's name nor an id.
+func UnknownParentName(name string) *document.Error {
+	return document.Errorf("", "%q is not the name of a request in this submission; for earlier work give its id, such as c-12 or g-3", name)
+}
+
+// UnknownParentID refuses a dependency on an id that the owner does not have.
+func UnknownParentID(owner, id string) *document.Error {
+	return document.Errorf("", "%s has no %s; it may be another owner's, or have been purged", owner, id)
+}
+
+// ParentLacksIndexes refuses an after_each parent whose indexes do not cover the request's.
+func ParentLacksIndexes(r *container.Request, parentFirst, parentLast int) *document.Error {
+	return document.Errorf("",
+		"%q has the indexes %d to %d, and this request has %d to %d; each container needs a parent with its own index",
+		r.AfterEach, parentFirst, parentLast, r.FirstIndex, r.FirstIndex+r.Count-1)
+}
+
+// DependencyCycle refuses requests that wait for one another. cycle holds their positions.
+func DependencyCycle(requests []container.Request, cycle []int) *document.Error {
+	names := shortList(cycle, maxCycleStepsNamed, " → ", func(i int) string { return strconv.Quote(requests[i].Name) })
+	return document.Errorf("", "its dependencies form a cycle, so none of them could start: %s; remove one", names)
+}

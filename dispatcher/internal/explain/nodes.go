@@ -1,0 +1,67 @@
+package explain
+
+import (
+	"fmt"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/worker"
+)
+
+// This file words what happens to a node. The codes appear in the decision log,
+// where users filter by them, so they must not change.
+
+func causef(code, format string, args ...any) worker.Cause {
+	return worker.Cause{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// OperatorCommand says who held, drained, resumed or terminated a node.
+func OperatorCommand(command model.NodeCommand) worker.Cause {
+	return causef("operator", "%s asked to %s it", command.By, command.Verb)
+}
+
+// NodeAdopted is for an instance that berth first saw in a listing.
+func NodeAdopted(n *worker.Node) worker.Cause {
+	return causef("listed", "a listing showed %s before any reply to its launch did", n.Instance)
+}
+
+// NodeJoined is for a node whose agent has connected, and reported the given size.
+func NodeJoined(n *worker.Node, size string) worker.Cause {
+	return causef("joined", "%s reports %s", n.Instance, size)
+}
+
+// TooExpensive is for a node that had room for waiting work, and was not used.
+func TooExpensive(n *worker.Node, maxPriceFactor float64) worker.Cause {
+	return causef("max_price_factor",
+		"it was not used, because at %.4g an hour it costs more than pool.max_price_factor (%g) times the cheapest way to run the waiting work",
+		n.Offering.Price, maxPriceFactor)
+}
+
+// IdleTooLong is for a node that is terminated because there is no work for it.
+func IdleTooLong(idleTimeout container.Duration) worker.Cause {
+	return causef("idle", "it was idle for pool.idle_timeout (%s)", idleTimeout)
+}
+
+// IdleAndInTheWay is for an idle node that is terminated early, for the sake of work that waits with the given reason.
+func IdleAndInTheWay(waitingFor container.ReasonCode) worker.Cause {
+	return causef(string(waitingFor), "it was idle, and terminating it makes room for a node of the type that waiting work needs")
+}
+
+// DiskFull is for a node that is drained because a container filled its disk.
+func DiskFull(id container.ID) worker.Cause {
+	return causef("disk_full", "its disk filled up while it was running %s", id)
+}
+
+// NodeFailed is for a node that is drained because it could not run a container.
+func NodeFailed(id container.ID, message string) worker.Cause {
+	return causef("node_failed", "it could not run %s: %s", id, message)
+}
+
+// NodeGone repeats why a node was terminated, and adds what it cost.
+func NodeGone(n *worker.Node, cost float64) worker.Cause {
+	cause := n.Cause
+	if cost > 0 {
+		cause.Message += fmt.Sprintf("; it cost %.4f in all", cost)
+	}
+	return cause
+}
