@@ -1,4 +1,4 @@
-# A pool of local nodes. Their sizes and prices are made up: all share this machine.
+# Settings for a pool of local nodes. The sizes and prices are made up, since all the nodes share this machine.
 pool:
   max_nodes: 4
   idle_timeout: 30s

@@ -1,4 +1,4 @@
-# A pool on EC2. Replace the ids, then: berth cloud check --config docs/examples/ec2.yaml
+# Settings for a pool on EC2. Replace the ids with your own, then run: berth cloud check --config docs/examples/ec2.yaml
 listen: 0.0.0.0:9280
 cloud:
   driver: ec2

@@ -1,4 +1,4 @@
-# The settings behind the figures in docs/simulation.md: EC2's defaults, and room to grow.
+# The settings for the figures in docs/simulation.md. They are EC2's defaults, with a high limit on nodes.
 # The prices are on-demand prices in us-east-1.
 cloud:
   driver: ec2

@@ -1,4 +1,4 @@
-# Twenty containers. With no image, each runs as a plain process.
+# A request for twenty containers. It names no image, so each one runs as a plain process.
 name: count
 command: [sh, -c, 'echo "this is number $BERTH_INDEX"; sleep 1']
 count: 20

@@ -1,6 +1,7 @@
-# A cancelled run has left 75 nodes idle. A minute later come 100 smaller
-# containers, with the cloud limited to one operation a second.
-# All start on the idle nodes, and nothing is launched.
+# Idle nodes are reused, even for work of a different size.
+#
+# A cancelled run leaves 75 nodes idle. A minute later, 100 smaller containers arrive, and berth may make only
+# one cloud call a second. All of them start on the idle nodes, and nothing is launched.
 settings:
   cloud: {max_ops_per_second: 1}
   pool: {max_nodes: 100, memory_overhead: 0.075}

@@ -1,5 +1,7 @@
-# One owner has 17,500 jobs for 900 two-CPU nodes. Another's one job comes
-# after 15 minutes, and takes the next slot that falls free, at 21.
+# One owner's long queue does not hold up another owner.
+#
+# ann submits 17,500 containers to a pool of 900 two-CPU nodes. After 15 minutes, bob submits one container.
+# It takes the next slot that becomes free, 21 minutes into the run.
 settings:
   pool: {max_nodes: 900}
   instance_types: [{name: m6i.large, cpus: 2, memory: 8GiB, price: 0.096}]

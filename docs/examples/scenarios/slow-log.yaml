@@ -1,5 +1,7 @@
-# Two owners submit 99 jobs each, one by one, and one of them asks for an event log.
-# No simulated log is ever written, so it is as slow as a log can be. Neither owner waits.
+# A slow event log delays nobody's work.
+#
+# Two owners submit 99 containers each, one by one, and one of them asks for an event log. The simulator never
+# writes that log, so it is as slow as a log can be. Neither owner has to wait.
 settings:
   instance_types: [{name: m6i.4xlarge, cpus: 16, memory: 64GiB, price: 0.768}]
 pool:

@@ -1,5 +1,7 @@
-# 198 tasks wait for a job, 198 more each wait for one frame, and 31 are held.
-# Each starts within milliseconds of the event that frees it.
+# Waiting work starts within milliseconds of the event that releases it.
+#
+# 198 "render" containers wait for "scene". 198 "composite" containers each wait for one of those,
+# and 31 more containers are on hold.
 settings:
   pool: {idle_timeout: 30m}
   instance_types: [{name: m6i.4xlarge, cpus: 16, memory: 64GiB, price: 0.768}]
