@@ -24,7 +24,7 @@ func newBackupCommand() *cobra.Command {
 		Short:   "Back up the dispatcher's database to a file",
 		Long:    backupHelp,
 		Example: examples("berth backup --config berth.yaml monday.backup"),
-		Args:    cobra.ExactArgs(1),
+		Args:    expectArgs(cobra.ExactArgs(1), "the name of one file to write"),
 		RunE:    withOutput(options.run),
 	}
 	command.Flags().StringVarP(&options.settingsFile, "config", "c", "", "the dispatcher's settings `FILE`")

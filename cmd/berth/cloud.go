@@ -41,7 +41,7 @@ func newCloudCheckCommand() *cobra.Command {
 			"berth cloud check --config berth.yaml",
 			"berth cloud check --config berth.yaml --boot --type m7g.large",
 		),
-		Args: cobra.MaximumNArgs(1),
+		Args: expectArgs(cobra.MaximumNArgs(1), "at most one settings file"),
 		RunE: withOutput(options.run),
 	}
 

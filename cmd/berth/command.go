@@ -66,6 +66,17 @@ func runWithoutSubcommand(parent *cobra.Command, args []string) error {
 	return usageErrorf("there is no command %q", args[0])
 }
 
+// expectArgs wraps one of cobra's checks of the number of arguments. Its error
+// says what the command takes, where cobra's would give only the numbers.
+func expectArgs(check cobra.PositionalArgs, description string) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if err := check(command, args); err != nil {
+			return usageErrorf("expected %s, but got %s", description, plural(len(args), "argument"))
+		}
+		return nil
+	}
+}
+
 // examples formats command lines for a command's help. A test checks that the
 // command accepts each of them.
 func examples(lines ...string) string {

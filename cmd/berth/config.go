@@ -11,7 +11,8 @@ import (
 	"github.com/berth-dispatch/berth/lib/storage"
 )
 
-const configCheckHelp = `Check a settings file, and say what is wrong with it if anything is.
+const configCheckHelp = `Check a settings file, and say what is wrong with it if anything is. With no
+file, check the default settings.
 
 This does not test the settings against the cloud; berth cloud check does that.`
 
@@ -29,7 +30,7 @@ func newConfigCommand() *cobra.Command {
 		Short:   "Check a settings file for mistakes",
 		Long:    configCheckHelp,
 		Example: examples("berth config check berth.yaml"),
-		Args:    cobra.MaximumNArgs(1),
+		Args:    expectArgs(cobra.MaximumNArgs(1), "at most one settings file"),
 		RunE:    withOutput(options.check),
 	}
 	show := &cobra.Command{
@@ -37,7 +38,7 @@ func newConfigCommand() *cobra.Command {
 		Short:   "Print a settings file with the defaults filled in",
 		Long:    configShowHelp,
 		Example: examples("berth config show berth.yaml", "berth config show"),
-		Args:    cobra.MaximumNArgs(1),
+		Args:    expectArgs(cobra.MaximumNArgs(1), "at most one settings file"),
 		RunE:    withOutput(options.show),
 	}
 	for _, command := range []*cobra.Command{check, show} {

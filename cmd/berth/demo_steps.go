@@ -26,7 +26,7 @@ const demoProgram = `BEGIN {
 const (
 	// demoPollInterval is short, so that the demo sees node states that last only a moment.
 	demoPollInterval = 5 * time.Millisecond
-	// demoPrintInterval is the least time between two status lines that differ
+	// demoPrintInterval is the minimum time between two status lines that differ
 	// only in their counts of containers.
 	demoPrintInterval = 500 * time.Millisecond
 )
@@ -225,13 +225,4 @@ func (d *demo) printDecisions(ctx context.Context, since time.Time) error {
 
 func poolIsEmpty(status api.Status) bool {
 	return formatNodeCounts(status) == noCounts
-}
-
-// sleep waits for the duration, or returns an error as soon as ctx is cancelled.
-func sleep(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
-	}
-	return ctx.Err()
 }

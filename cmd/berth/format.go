@@ -1,11 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/berth-dispatch/berth/lib/container"
 )
 
 // printable quotes text that contains control characters. Names and messages
@@ -84,4 +89,12 @@ func formatCounts[Key, Name ~string](counts map[Key]int, order []Name) string {
 		return noCounts
 	}
 	return strings.Join(parts, ", ")
+}
+
+// longestWaitFirst sorts reasons by the time that was spent waiting for them,
+// and by their codes where that is equal.
+func longestWaitFirst(seconds map[container.ReasonCode]float64) []container.ReasonCode {
+	return slices.SortedFunc(maps.Keys(seconds), func(a, b container.ReasonCode) int {
+		return cmp.Or(cmp.Compare(seconds[b], seconds[a]), cmp.Compare(a, b))
+	})
 }

@@ -28,7 +28,7 @@ func newLogsCommand() *cobra.Command {
 		Short:   "Print a container's output",
 		Long:    logsHelp,
 		Example: examples("berth logs c-12", "berth logs --follow c-12"),
-		Args:    cobra.ExactArgs(1),
+		Args:    expectArgs(cobra.ExactArgs(1), "one container ID"),
 		RunE:    withClient(options.run),
 	}
 

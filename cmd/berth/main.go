@@ -42,8 +42,8 @@ func execute(ctx context.Context) int {
 
 	exit, ok := errors.AsType[*exitError](err)
 	if !ok {
-		// Every error from an action has a status. This one therefore comes from
-		// cobra, which has rejected a flag or an argument.
+		// Every error from this package has a status. This one therefore comes
+		// from cobra, which has rejected a flag or an argument.
 		exit = &exitError{status: statusUsage, err: err}
 	}
 	if exit.err == nil {

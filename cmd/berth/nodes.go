@@ -81,7 +81,7 @@ func newNodeVerbCommand(verb, summary, details string) *cobra.Command {
 		Short:   summary,
 		Long:    summary + ".\n\n" + details,
 		Example: examples("berth nodes " + verb + " n-7"),
-		Args:    cobra.MinimumNArgs(1),
+		Args:    expectArgs(cobra.MinimumNArgs(1), "one or more node IDs"),
 		RunE: withClient(func(ctx context.Context, berth *client.Client, out *output, args []string) error {
 			return commandNodes(ctx, berth, out, verb, args)
 		}),

@@ -143,16 +143,3 @@ func (p *progress) finish() error {
 func describeWait(c api.Container) string {
 	return fmt.Sprintf("%s is waiting (%s): %s", c.ID, c.Reason.Code, c.Reason.Message)
 }
-
-// runInBackground runs task in a goroutine. The function that it returns cancels
-// the task and waits for it, so that the task prints nothing afterwards.
-func runInBackground(ctx context.Context, task func(context.Context)) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	running.Go(func() { task(ctx) })
-
-	return func() {
-		cancel()
-		running.Wait()
-	}
-}

@@ -32,7 +32,7 @@ func newRestoreCommand() *cobra.Command {
 			"berth restore --config drill.yaml monday.backup",
 			"berth restore --config berth.yaml --take-over monday.backup",
 		),
-		Args: cobra.ExactArgs(1),
+		Args: expectArgs(cobra.ExactArgs(1), "the name of one backup file"),
 		RunE: withOutput(options.run),
 	}
 

@@ -54,7 +54,7 @@ func newRunCommand() *cobra.Command {
 			"berth run -- echo hello",
 			"berth run --image ubuntu:24.04 --cpus 2 --memory 4GiB -- sh -c 'nproc; free -h'",
 		),
-		Args: cobra.MinimumNArgs(1),
+		Args: expectArgs(cobra.MinimumNArgs(1), "a command to run"),
 		RunE: withClient(options.run),
 	}
 
@@ -160,7 +160,7 @@ func exitErrorFor(c api.Container) error {
 		}
 	}
 
-	// The container's process exited by itself, so berth has nothing to add.
+	// The container's own process exited, so berth has nothing to add.
 	if c.State == container.Complete {
 		return nil
 	}

@@ -35,7 +35,7 @@ func addRequestFlags(flags *pflag.FlagSet, request *container.Request) {
 	// These say when it starts and when berth gives up on it.
 	flags.IntVar(&request.Priority, "priority", 0, "set the priority to `N`; a higher priority starts first")
 	flags.StringSliceVar(&request.After, "after", nil,
-		"start once the containers or groups with these `IDS` are complete")
+		"start once the container or group with this `ID` is complete (repeatable)")
 	flags.StringArrayVar(&request.WaitFor, "wait-for", nil,
 		"start once the file or S3 object at this `URL` exists (repeatable)")
 	flags.StringVar(&request.Gate, "gate", "",

@@ -55,7 +55,7 @@ func newScenarioCommand(name, summary, description string, run scenarioAction) *
 			"berth "+name+" --trace montage.json --config berth.yaml --boot-time 90s",
 			"berth "+name+" --since '2h ago'",
 		),
-		Args: cobra.MaximumNArgs(1),
+		Args: expectArgs(cobra.MaximumNArgs(1), "at most one scenario file"),
 	}
 
 	flags := command.Flags()

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -81,13 +80,5 @@ func printWaitsByName(out *output, report *replay.Report) {
 	printTable(out, "NAME COMPLETED LONGEST_WAIT", names, func(name string) []string {
 		named := report.Named[name]
 		return []string{name, strconv.Itoa(named.Completed), formatSeconds(named.MaxWait)}
-	})
-}
-
-// longestWaitFirst sorts reasons by the time that was spent waiting for them,
-// and by their codes where that is equal.
-func longestWaitFirst(seconds map[container.ReasonCode]float64) []container.ReasonCode {
-	return slices.SortedFunc(maps.Keys(seconds), func(a, b container.ReasonCode) int {
-		return cmp.Or(cmp.Compare(seconds[b], seconds[a]), cmp.Compare(a, b))
 	})
 }

@@ -38,7 +38,7 @@ func newStatusCommand() *cobra.Command {
 	var options statusOptions
 	command := &cobra.Command{
 		Use:     "status",
-		Short:   "Summarize the containers and nodes, and report any stall",
+		Short:   "Summarise the containers and nodes, and report any stall",
 		Long:    statusHelp,
 		Example: examples("berth status", "berth status --watch"),
 		Args:    cobra.NoArgs,

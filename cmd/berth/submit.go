@@ -45,7 +45,7 @@ func newSubmitCommand() *cobra.Command {
 			"berth submit work.yaml --wait",
 			`echo '{"command": ["echo", "hello"], "count": 10}' | berth submit -`,
 		),
-		Args: cobra.ExactArgs(1),
+		Args: expectArgs(cobra.ExactArgs(1), "one file of requests"),
 		RunE: withClient(options.run),
 	}
 

@@ -32,7 +32,7 @@ func newTokenCommand() *cobra.Command {
 		Short:   "Revoke a token",
 		Long:    "Revoke a token, so that it stops working at once. Find its ID with berth token list.",
 		Example: examples("berth token revoke TOKEN_ID"),
-		Args:    cobra.ExactArgs(1),
+		Args:    expectArgs(cobra.ExactArgs(1), "one token ID"),
 		RunE:    withClient(revokeToken),
 	}
 	return newParentCommand("token", "Create, list and revoke API tokens", newTokenCreateCommand(), list, revoke)

@@ -36,7 +36,7 @@ func newWhyCommand() *cobra.Command {
 			"berth why c-12 --at '40m ago'",
 			"berth why --at 09:30",
 		),
-		Args: cobra.MaximumNArgs(1),
+		Args: expectArgs(cobra.MaximumNArgs(1), "at most one container ID"),
 		RunE: withClient(options.run),
 	}
 	command.Flags().Var(timeFlag(&options.at), "at", "explain how things stood at this time (default now)")
