@@ -6,80 +6,149 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// FilesPath is where a node reaches, through its dispatcher, the files of an
-// attempt that it is running: FilesPath + "c-12.1/" + a [Verb]. The node's key
-// is its bearer token. The parameter "url" is a URL of the job, and "name" a
-// file within it, if it is a folder.
+// FilesPath is the route through which a node reaches the inputs and outputs of
+// an attempt that it is running. A request is a POST to FilesPath, followed by the
+// attempt and a [Verb], with the node's key as its bearer token:
+//
+//	POST /api/v1/agent/files/c-12.1/read?url=/data/in&name=a.txt
+//
+// The query parameter "url" is one of the job's URLs. If that URL is a folder,
+// "name" selects a file inside it.
+//
+// The body of an error response is a message for users. Its status tells the node
+// what to do: retry a few times after 502, wait for the dispatcher after 503 or
+// 504, and give up after any other.
 const FilesPath = Path + "/files/"
 
-// A Verb is something that a node asks of its dispatcher's storage.
+// ErrorCodeHeader is an optional header of an error response from [FilesPath]. If
+// S3 rejected the request, the header holds S3's error code, such as "NoSuchUpload".
+//
+// Older dispatchers do not send it and older agents do not read it. Both rely on
+// the body, which must therefore keep the form "s3://bucket: code: message".
+const ErrorCodeHeader = "Berth-Error-Code"
+
+// A Verb is an operation that a node can request at [FilesPath].
 type Verb string
 
-// The verbs. The dispatcher carries the bytes of a file. For an S3 object it
-// only signs requests, so nodes need no credentials and the bytes go straight.
+// List works on both file systems and S3. It returns a JSON array of [Entry]. The
+// first entry describes the URL itself, and the rest describe a folder's contents.
+const List Verb = "list"
+
+// These verbs work on the dispatcher's file system. The data passes through the dispatcher.
 const (
-	List       Verb = "list"   // → a list of [Entry]
-	Read       Verb = "read"   // → the file, or the Range of it that is asked for
-	Write      Verb = "write"  // the body is the file; "executable" if it is
-	MakeFolder Verb = "folder" // of a file system
-	SignRead   Verb = "sign-read"
-	SignWrite  Verb = "sign-write" // → a URL to PUT the object to, or "part" of an "upload"
-	Begin      Verb = "begin"      // → the id of an upload in parts
-	Finish     Verb = "finish"     // an "upload"; the body lists the ETag of each part
-	Abort      Verb = "abort"      // an "upload"
+	// Read returns a file, or the part of it that the Range header selects.
+	Read Verb = "read"
+
+	// Write stores the request's body as a file. The file is executable if the
+	// query parameter "executable" is present.
+	Write Verb = "write"
+
+	// MakeFolder creates a folder and its parents.
+	MakeFolder Verb = "folder"
 )
 
-// An Entry is a file or a folder that a URL stands for, or holds.
+// These verbs work on S3. The dispatcher only signs requests, so the data travels
+// directly between the node and S3, and the node needs no credentials.
+const (
+	// SignRead returns a presigned URL from which to GET the object.
+	SignRead Verb = "sign-read"
+
+	// SignWrite returns a presigned URL to which to PUT the object. With the query
+	// parameters "upload" and "part", the URL is for one part of a multipart upload.
+	SignWrite Verb = "sign-write"
+
+	// Begin starts a multipart upload and returns its ID.
+	Begin Verb = "begin"
+
+	// Finish completes the multipart upload that the query parameter "upload"
+	// names. The request's body is a JSON array of the parts' ETags, in order.
+	Finish Verb = "finish"
+
+	// Abort discards the multipart upload that the query parameter "upload" names.
+	Abort Verb = "abort"
+)
+
+// An Entry describes one file or folder in the response to [List].
 type Entry struct {
-	Name    string `json:"name,omitzero"` // within the URL; empty for the URL itself
-	Folder  bool   `json:"folder,omitzero"`
-	Size    int64  `json:"size,omitzero"`
-	Version string `json:"version,omitzero"` // an ETag
+	// Name is relative to the URL that was listed. It is empty for the URL itself.
+	Name string `json:"name,omitzero"`
+
+	Folder bool `json:"folder,omitzero"`
+
+	// Size is in bytes.
+	Size int64 `json:"size,omitzero"`
+
+	// Version is an ETag, which changes whenever the file does.
+	Version string `json:"version,omitzero"`
 }
 
-// Files is the part of a [Job] that staging needs.
+// Files is the part of a [Job] that the node needs to fetch inputs and store outputs.
 type Files struct {
 	Inputs  []container.Input  `json:"inputs,omitempty"`
 	Outputs []container.Output `json:"outputs,omitempty"`
 	Volumes []string           `json:"volumes,omitempty"`
 
-	// The node holds the owner to these where it reaches storage by itself.
-	Owner   string   `json:"owner"`
-	Allow   []string `json:"allow,omitempty"`
-	Shared  []string `json:"shared,omitempty"`
-	Private string   `json:"private"` // the dispatcher's state folder
+	// A node reaches web URLs and shared file systems without the dispatcher's
+	// help. The remaining fields let it enforce the dispatcher's access rules there.
+
+	// Owner is the user who submitted the container.
+	Owner string `json:"owner"`
+
+	// Allow is the setting storage.allow: the locations that jobs may name.
+	Allow []string `json:"allow,omitempty"`
+
+	// Shared is the setting storage.shared: the folders that nodes may have mounted.
+	Shared []string `json:"shared,omitempty"`
+
+	// Private is the dispatcher's state folder, which no job may read or write.
+	Private string `json:"private"`
 }
 
-// A Record is the detail of an attempt that has [Files].
+// A Record holds the details of an attempt whose job has [Files].
 type Record struct {
-	Executors []ExecutorRecord `json:"executors,omitempty"` // those that were tried
-	Inputs    []Kind           `json:"inputs,omitempty"`    // what each turned out to be
-	Outputs   []Kind           `json:"outputs,omitempty"`
-	Stored    []StoredFile     `json:"stored,omitempty"`
-	Warnings  []string         `json:"warnings,omitempty"`
+	// Executors has one entry for each executor that ended with an exit status, in order.
+	Executors []ExecutorRecord `json:"executors,omitempty"`
+
+	// Inputs and Outputs say whether each of the job's inputs and outputs turned
+	// out to be a file or a folder. They are in the same order as in [Files].
+	Inputs  []Kind `json:"inputs,omitempty"`
+	Outputs []Kind `json:"outputs,omitempty"`
+
+	// Stored lists the output files that were stored, sorted by URL.
+	Stored []StoredFile `json:"stored,omitempty"`
+
+	// Warnings describes problems that did not fail the attempt, such as a skipped output.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
-// A Kind is what an input or an output is. It is empty if that is not known.
+// A Kind says whether an input or output is a file or a folder. It is empty if that is unknown.
 type Kind string
 
-// The kinds.
+// The kinds of input and output.
 const (
 	File   Kind = "file"
 	Folder Kind = "folder"
 )
 
-// An ExecutorRecord is how one executor went.
+// An ExecutorRecord describes how one executor ran.
 type ExecutorRecord struct {
 	Started  time.Time `json:"started,omitzero"`
 	Ended    time.Time `json:"ended"`
 	ExitCode int       `json:"exit_code"`
-	Stdout   string    `json:"stdout,omitzero"` // the end of it
-	Stderr   string    `json:"stderr,omitzero"`
+
+	// Stdout and Stderr hold only the end of each stream.
+	Stdout string `json:"stdout,omitzero"`
+	Stderr string `json:"stderr,omitzero"`
 }
 
-// A StoredFile is one file of an output.
+// A StoredFile describes one output file that was stored.
 type StoredFile struct {
+	// Path is where the container saw the file.
 	Path string `json:"path"`
-	URL  string `json:"url"`
-	Size int64  `json:"size"`
+
+	// URL is where the file was stored.
+	URL string `json:"url"`
+
+	// Size is in bytes.
+	Size int64 `json:"size"`
 }

@@ -7,26 +7,38 @@ import (
 	"strings"
 )
 
-// JoinVariable is the environment variable that gives an agent its [Join].
+// JoinVariable is the environment variable that gives an agent its encoded [Join].
 const JoinVariable = "BERTH_JOIN"
 
+// joinPrefix marks an encoded [Join] and the version of its format.
 const joinPrefix = "berth1."
 
-// A Join tells the instances of one launch how to reach their dispatcher.
+var errInvalidJoin = errors.New(JoinVariable +
+	" does not hold a join value; the dispatcher gives one to each node that it launches")
+
+// A Join tells the instances of one launch how to reach their dispatcher and how to register with it.
 type Join struct {
-	URL    string `json:"url"`
+	// URL is the address of the dispatcher that made the launch.
+	URL string `json:"url"`
+
+	// Secret is the launch's secret, which the agent sends as [Hello.Secret].
 	Secret string `json:"secret"`
-	// Pin, if set, is the key that the dispatcher must show: the SHA-256 of its
-	// SubjectPublicKeyInfo, in base64.
+
+	// Pin, if set, identifies the public key that the dispatcher's TLS certificate
+	// must have. It is the SHA-256 of the SubjectPublicKeyInfo, in base64.
 	Pin string `json:"pin,omitzero"`
-	// OrAuthority also accepts a certificate for the URL's host from an authority
-	// that the node trusts, so that the operator can renew one under running nodes.
+
+	// OrAuthority also accepts a certificate that does not match Pin, if it is valid
+	// for the URL's host and comes from a certificate authority that the node trusts.
+	// This lets an operator renew the certificate while nodes are running.
 	OrAuthority bool `json:"or_authority,omitzero"`
-	// Peers is all the dispatchers that share the database, if any do. Each will serve.
+
+	// Peers lists all the dispatchers, if several share the database. The agent
+	// may connect to any of them.
 	Peers []Peer `json:"peers,omitempty"`
 }
 
-// A Peer is how to reach one dispatcher. Its fields are those of a [Join].
+// A Peer says how to reach one dispatcher. Its fields mean the same as those of [Join].
 type Peer struct {
 	URL         string `json:"url"`
 	Pin         string `json:"pin,omitzero"`
@@ -34,21 +46,31 @@ type Peer struct {
 }
 
 // Peer returns the dispatcher that made the launch.
-func (j Join) Peer() Peer { return Peer{j.URL, j.Pin, j.OrAuthority} }
+func (j Join) Peer() Peer {
+	return Peer{URL: j.URL, Pin: j.Pin, OrAuthority: j.OrAuthority}
+}
 
-// Encode returns the join as one word that needs no quotes in a shell.
+// Encode returns the join as a single word that needs no quoting in a shell script.
 func (j Join) Encode() string {
-	data, _ := json.Marshal(j) // strings and a flag always encode
+	data, _ := json.Marshal(j) // Strings and booleans cannot fail to encode.
 	return joinPrefix + base64.RawURLEncoding.EncodeToString(data)
 }
 
-// ParseJoin reads what [Join.Encode] wrote.
+// ParseJoin parses the format of [Join.Encode]. It ignores surrounding white space.
 func ParseJoin(value string) (Join, error) {
-	var j Join
 	encoded, ok := strings.CutPrefix(strings.TrimSpace(value), joinPrefix)
-	data, err := base64.RawURLEncoding.DecodeString(encoded)
-	if !ok || err != nil || json.Unmarshal(data, &j) != nil || j.URL == "" {
-		return Join{}, errors.New(JoinVariable + " does not hold a join value; the dispatcher gives one to each node that it launches")
+	if !ok {
+		return Join{}, errInvalidJoin
 	}
-	return j, nil
+
+	data, err := base64.RawURLEncoding.DecodeString(encoded)
+	if err != nil {
+		return Join{}, errInvalidJoin
+	}
+
+	var join Join
+	if err := json.Unmarshal(data, &join); err != nil || join.URL == "" {
+		return Join{}, errInvalidJoin
+	}
+	return join, nil
 }

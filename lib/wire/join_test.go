@@ -7,8 +7,11 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-// A join goes unquoted into a script, so it must stay one plain word whatever it holds.
+// An encoded join is pasted into a shell script without quotes, so it must be one
+// plain word whatever it contains.
 func FuzzJoin(f *testing.F) {
+	const shellSyntax = " \n'\"$`\\;&|="
+
 	f.Add(wire.Join{URL: "https://10.0.0.5:9280", Secret: "it's $a secret", Pin: "a+b/c="}.Encode())
 	f.Add(" berth1.e30\n")
 	f.Fuzz(func(t *testing.T, text string) {
@@ -16,9 +19,18 @@ func FuzzJoin(f *testing.F) {
 		if err != nil {
 			return
 		}
-		word := join.Encode()
-		if again, err := wire.ParseJoin(word); err != nil || again.Encode() != word || join.URL == "" || strings.ContainsAny(word, " \n'\"$`\\;&|=") {
-			t.Errorf("%+v is written %s, and read as %+v (%v)", join, word, again, err)
+		if join.URL == "" {
+			t.Errorf("%q was accepted without a URL", text)
+		}
+
+		encoded := join.Encode()
+		if strings.ContainsAny(encoded, shellSyntax) {
+			t.Errorf("%+v is encoded as %q, which needs quoting", join, encoded)
+		}
+
+		parsed, err := wire.ParseJoin(encoded)
+		if err != nil || parsed.Encode() != encoded {
+			t.Errorf("%+v is encoded as %s, but parsed as %+v (%v)", join, encoded, parsed, err)
 		}
 	})
 }

@@ -1,6 +1,7 @@
 package socket_test
 
 import (
+	"crypto/x509"
 	"encoding/pem"
 	"io"
 	"log"
@@ -16,7 +17,7 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
 
-func TestAnAgentTalksOnlyToTheKeyThatItWasLaunchedWith(t *testing.T) {
+func TestDialChecksThePinnedKey(t *testing.T) {
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if conn, err := socket.Accept(w, r); err == nil {
 			conn.Close()
@@ -25,24 +26,50 @@ func TestAnAgentTalksOnlyToTheKeyThatItWasLaunchedWith(t *testing.T) {
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()
-	authority := filepath.Join(t.TempDir(), "ca.pem") // the node's system trusts the server's certificate
-	if err := os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600); err != nil {
+
+	trustAsAuthority(t, server.Certificate())
+	wrongHostURL := strings.Replace(server.URL, "127.0.0.1", "localhost", 1)
+
+	tests := map[string]struct {
+		peer         wire.Peer
+		wantAccepted bool
+	}{
+		"the pinned key is accepted under any host name": {
+			peer:         wire.Peer{URL: wrongHostURL, Pin: socket.Pin(server.Certificate())},
+			wantAccepted: true,
+		},
+		"another key is rejected": {
+			peer: wire.Peer{URL: server.URL, Pin: "another"},
+		},
+		"OrAuthority accepts a trusted certificate": {
+			peer:         wire.Peer{URL: server.URL, Pin: "another", OrAuthority: true},
+			wantAccepted: runtime.GOOS == "linux", // macOS ignores SSL_CERT_FILE.
+		},
+		"OrAuthority rejects a certificate for another host": {
+			peer: wire.Peer{URL: wrongHostURL, Pin: "another", OrAuthority: true},
+		},
+	}
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			conn, err := socket.Dial(t.Context(), test.peer)
+			accepted := err == nil
+			if accepted {
+				conn.Close()
+			}
+			if accepted != test.wantAccepted {
+				t.Errorf("accepted is %t (%v), want %t", accepted, err, test.wantAccepted)
+			}
+		})
+	}
+}
+
+// trustAsAuthority makes the certificate one of the system's trusted roots.
+func trustAsAuthority(t *testing.T, certificate *x509.Certificate) {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "ca.pem")
+	encoded := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})
+	if err := os.WriteFile(file, encoded, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	t.Setenv("SSL_CERT_FILE", authority)
-	otherName := strings.Replace(server.URL, "127.0.0.1", "localhost", 1)
-	for join, want := range map[wire.Peer]bool{
-		{URL: otherName, Pin: socket.Pin(server.Certificate())}: true,
-		{URL: server.URL, Pin: "another"}:                       false,
-		{URL: server.URL, Pin: "another", OrAuthority: true}:    runtime.GOOS == "linux", // macOS reads no such file
-		{URL: otherName, Pin: "another", OrAuthority: true}:     false,
-	} {
-		conn, err := socket.Dial(t.Context(), join)
-		if err == nil {
-			conn.Close()
-		}
-		if (err == nil) != want {
-			t.Errorf("%+v gave %v", join, err)
-		}
-	}
+	t.Setenv("SSL_CERT_FILE", file)
 }

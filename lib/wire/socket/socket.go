@@ -1,4 +1,8 @@
-// Package socket carries the messages of package wire over a WebSocket.
+// Package socket carries the messages of package wire over a WebSocket. The agent
+// calls [Dial] and the dispatcher calls [Accept]. Both then use [Read] and [Write].
+//
+// It is separate from package wire so that the dispatcher's pure core can use the
+// message types without importing any I/O.
 package socket
 
 import (
@@ -16,86 +20,115 @@ import (
 )
 
 const (
-	// Before a Welcome a peer is a stranger, and may send only a little. After
-	// it, a message may be as large as the largest request.
-	strangerLimit = 1 << 20
-	messageLimit  = 256 << 20
+	// maxUntrustedMessageBytes limits messages until the handshake is complete, so
+	// that an unauthenticated peer cannot use up much memory.
+	maxUntrustedMessageBytes = 1 << 20
 
-	leastPatience = 2 * time.Second
+	// maxMessageBytes limits messages after [Conn.Trust]. It has room for the largest request.
+	maxMessageBytes = 256 << 20
+
+	// minPingTimeout keeps a very short heartbeat interval from dropping a healthy connection.
+	minPingTimeout = 2 * time.Second
 )
 
-// A Conn is one end of a connection. One goroutine may read while others write.
+// A Conn is one end of a connection. Only one goroutine may call [Read] at a
+// time. Everything else is safe for concurrent use.
 type Conn struct {
-	ws    *websocket.Conn
-	heard atomic.Int64
+	ws *websocket.Conn
+
+	// lastHeardUnixNano is when the last message, or reply to a ping, arrived.
+	lastHeardUnixNano atomic.Int64
 }
 
-// Dial connects an agent to its dispatcher.
+// Dial connects an agent to a dispatcher.
 func Dial(ctx context.Context, to wire.Peer) (*Conn, error) {
 	client, err := Client(to)
 	if err != nil {
 		return nil, err
 	}
 	defer client.CloseIdleConnections()
-	ws, _, err := websocket.Dial(ctx, strings.TrimSuffix(to.URL, "/")+wire.Path, &websocket.DialOptions{HTTPClient: client}) //nolint:bodyclose // Dial closes it
-	return open(ws, err)
-}
 
-// Accept takes an agent's connection. If it fails, it has answered the request.
-func Accept(w http.ResponseWriter, r *http.Request) (*Conn, error) {
-	return open(websocket.Accept(w, r, nil))
-}
-
-func open(ws *websocket.Conn, err error) (*Conn, error) {
+	url := strings.TrimSuffix(to.URL, "/") + wire.Path
+	options := &websocket.DialOptions{HTTPClient: client}
+	ws, _, err := websocket.Dial(ctx, url, options) //nolint:bodyclose // websocket.Dial closes the body.
 	if err != nil {
 		return nil, err
 	}
-	ws.SetReadLimit(strangerLimit)
-	return &Conn{ws: ws}, nil
+	return newConn(ws), nil
 }
 
-// Trust lifts the limit on the size of messages, once the peer is known.
-func (c *Conn) Trust() { c.ws.SetReadLimit(messageLimit) }
+// Accept upgrades an agent's HTTP request to a connection. If it fails, it has
+// already written the error response.
+func Accept(w http.ResponseWriter, r *http.Request) (*Conn, error) {
+	ws, err := websocket.Accept(w, r, nil)
+	if err != nil {
+		return nil, err
+	}
+	return newConn(ws), nil
+}
 
-// A Message is what travels on a [Conn].
+func newConn(ws *websocket.Conn) *Conn {
+	ws.SetReadLimit(maxUntrustedMessageBytes)
+	return &Conn{ws: ws}
+}
+
+// Trust raises the limit on the size of incoming messages. Call it once the handshake has succeeded.
+func (c *Conn) Trust() {
+	c.ws.SetReadLimit(maxMessageBytes)
+}
+
+// Message is the set of types that can be sent on a [Conn].
 type Message interface {
 	wire.Hello | wire.Report | wire.Order
 }
 
-// Read returns the next message. If ctx ends, so does the connection.
+// Read waits for the next message. Cancelling ctx closes the connection.
 func Read[M Message](ctx context.Context, c *Conn) (M, error) {
-	var m M
-	err := wsjson.Read(ctx, c.ws, &m)
-	if err == nil {
-		c.heard.Store(time.Now().UnixNano())
+	var message M
+	if err := wsjson.Read(ctx, c.ws, &message); err != nil {
+		return message, err
 	}
-	return m, err
+	c.markHeard()
+	return message, nil
 }
 
-// Write sends a message. If ctx ends, so does the connection.
-func Write[M Message](ctx context.Context, c *Conn, m M) error { return wsjson.Write(ctx, c.ws, m) }
+// Write sends a message. Cancelling ctx closes the connection.
+func Write[M Message](ctx context.Context, c *Conn, message M) error {
+	return wsjson.Write(ctx, c.ws, message)
+}
 
-// KeepAlive pings the peer until it fails to answer, or ctx ends. Another
-// goroutine must be reading.
+// KeepAlive pings the peer at the given interval, until the peer fails to answer
+// or ctx is cancelled. It always returns an error. Another goroutine must be
+// calling [Read], because replies to pings are only processed during a read.
 func (c *Conn) KeepAlive(ctx context.Context, interval time.Duration) error {
+	timeout := max(2*interval, minPingTimeout)
 	for {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(interval):
 		}
-		ping, cancel := context.WithTimeout(ctx, max(2*interval, leastPatience))
-		err := c.ws.Ping(ping)
+
+		pingCtx, cancel := context.WithTimeout(ctx, timeout)
+		err := c.ws.Ping(pingCtx)
 		cancel()
 		if err != nil {
 			return fmt.Errorf("no heartbeat: %w", err)
 		}
-		c.heard.Store(time.Now().UnixNano())
+		c.markHeard()
 	}
 }
 
-// Heard returns when the peer last gave a sign of life.
-func (c *Conn) Heard() time.Time { return time.Unix(0, c.heard.Load()) }
+// Heard returns when the peer last sent a message or answered a ping.
+func (c *Conn) Heard() time.Time {
+	return time.Unix(0, c.lastHeardUnixNano.Load())
+}
 
-// Close ends the connection at once.
-func (c *Conn) Close() { _ = c.ws.CloseNow() }
+func (c *Conn) markHeard() {
+	c.lastHeardUnixNano.Store(time.Now().UnixNano())
+}
+
+// Close closes the connection immediately, without waiting for the peer to agree.
+func (c *Conn) Close() {
+	_ = c.ws.CloseNow()
+}
