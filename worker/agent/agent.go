@@ -1,75 +1,109 @@
-// Package agent is what runs on a node. It dials the dispatcher, runs the
-// attempts that it is given, and keeps each one's output and result until the
-// dispatcher has stored them; so containers run on while no dispatcher does.
 package agent
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"math/rand/v2"
-	"os"
 	"sync"
 	"time"
+
+	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/host"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-// ErrOrphaned is why an agent gives up that no dispatcher accepts.
+// ErrOrphaned is the error that [Run] returns when nothing is running and no
+// dispatcher has accepted the agent for [Options.OrphanTimeout].
 var ErrOrphaned = errors.New("no dispatcher has accepted this agent for a long time, and nothing is running")
 
 const (
-	// An agent that holds results waits this many times longer for a dispatcher.
-	patienceWithResults = 48
-
-	firstRedial   = 10 * time.Millisecond
-	slowestRedial = time.Second
-
-	// lastWords is how long a stopping agent goes on reporting, once its containers have ended.
-	lastWords = time.Second
+	// finalReportTimeout is how long a stopping agent waits for the dispatcher to store its last results.
+	finalReportTimeout      = time.Second
+	finalReportPollInterval = 10 * time.Millisecond
 )
 
-// Options is what an agent is started with. The dispatcher gives it the rest.
+// Options configures an agent. Its other settings come from the dispatcher, in a [wire.Welcome].
 type Options struct {
-	InstanceID    string
-	StateDir      string
-	Join          wire.Join
-	Size          container.Resources
-	OrphanTimeout time.Duration
-	Log           *slog.Logger
+	// InstanceID is the cloud's ID for this node.
+	InstanceID string
 
-	// CountGPUs, if set, is asked before each hello until one is accepted, since drivers may load late.
+	// StateDir is the folder for the agent's key and its attempts. Only one agent can use it at a time.
+	StateDir string
+
+	// Join says how to reach the dispatcher and register with it.
+	Join wire.Join
+
+	// Size is the capacity that the agent reports to the dispatcher.
+	Size container.Resources
+
+	// OrphanTimeout is how long an idle agent waits for a dispatcher before [Run]
+	// returns [ErrOrphaned]. An agent that holds results waits 48 times as long.
+	OrphanTimeout time.Duration
+
+	// Log receives the agent's own messages. It must not be nil.
+	Log *slog.Logger
+
+	// CountGPUs, if set, replaces Size.GPUs. It is called before each connection
+	// until one is accepted, because GPU drivers can load after the agent has started.
 	CountGPUs func(context.Context) int
-	// MetadataURL, if set, is EC2's metadata service, for the spot notice and for the node's role.
+
+	// MetadataURL, if set, is the address of EC2's instance metadata service. The
+	// agent uses it to watch for a spot interruption notice and to log in to ECR.
 	MetadataURL string
-	// PruneImages removes the images that this agent pulled, as the disk fills. No other agent may share its engine.
+
+	// PruneImages removes unused images that this agent pulled, when the disk is
+	// nearly full. Set it only if no other agent uses the same container engine.
 	PruneImages bool
 }
 
+// An agent holds the state of one call to [Run].
 type agent struct {
-	Options
-	state    stateDir
-	key      string
-	docker   *dockerRuntime
-	peers    *peers
-	life     context.Context // of all attempts; it ends when the agent must stop
-	giveUp   context.CancelCauseFunc
-	running  sync.WaitGroup
-	news     chan struct{} // holds a signal while there may be something to report
-	accepted time.Time     // when a dispatcher last had it; only stayConnected uses this
+	options Options
+	log     *slog.Logger
+	state   stateDir
+	key     string
+	docker  *dockerRuntime
+	peers   *peers
 
-	mu       sync.Mutex
+	// metadata is nil unless Options.MetadataURL is set.
+	metadata *imds.Client
+
+	// ctx is the parent of every attempt's context. Calling exit cancels it, which
+	// stops the attempts and makes Run return the cause.
+	ctx  context.Context
+	exit context.CancelCauseFunc
+
+	attemptGoroutines sync.WaitGroup
+
+	// reportWakeup holds a signal whenever there may be something new to report.
+	reportWakeup chan struct{}
+
+	// lastAccepted is when the last accepted connection ended, or else when the
+	// agent started. Only the connection loop uses it.
+	lastAccepted time.Time
+
+	// mu guards the fields below, and the fields of each attempt that say so.
+	mu sync.Mutex
+
+	// settings comes from the latest accepted connection.
 	settings wire.Welcome
+
 	attempts map[wire.Attempt]*attempt
-	gpuTaken []bool
-	reclaim  time.Time // when the cloud will take this node back, once it has said
-	warned   bool      // the present connection has been told that
+
+	// gpuInUse has an element for each GPU. It is nil until the first connection is accepted.
+	gpuInUse []bool
+
+	// reclaimAt is when the cloud will terminate this node. It is zero until a spot notice arrives.
+	reclaimAt time.Time
+
+	// reclaimReported is set once reclaimAt has been sent on the current connection.
+	reclaimReported bool
 }
 
-// Run serves until ctx ends, which ends its containers too.
+// Run runs an agent until ctx is cancelled, then stops its containers and returns
+// nil. It returns an error if the agent cannot start or has to exit by itself.
 func Run(ctx context.Context, options Options) error {
 	state, err := openStateDir(options.StateDir)
 	if err != nil {
@@ -80,136 +114,160 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	defer lock.Close()
-	if state.shutDown() {
+
+	if state.isShutDown() {
 		return errors.New("this node has been shut down")
 	}
-	a := &agent{Options: options, state: state, news: make(chan struct{}, 1), accepted: time.Now(),
-		attempts: map[wire.Attempt]*attempt{}}
-	a.life, a.giveUp = context.WithCancelCause(ctx)
-	defer a.giveUp(nil)
-	metadata := newMetadata(options.MetadataURL)
-	a.docker = newDockerRuntime(a.life)
-	if a.docker.pulls.logins.metadata = metadata; options.PruneImages {
-		a.docker.pulls.pruner = newPruner(a.Log)
-	}
-	if a.key, err = state.key(); err != nil {
-		return err
-	}
-	a.peers = newPeers(a.Join, state.peersFile())
-	if err := a.recoverAttempts(ctx); err != nil {
-		return err
-	}
 
-	// The connection outlasts the attempts a little, to tell how they ended.
-	talk, hush := context.WithCancel(context.WithoutCancel(ctx))
-	var background sync.WaitGroup
-	background.Go(func() { a.stayConnected(talk) })
-	if metadata != nil {
-		background.Go(func() { a.watchForReclaim(talk, metadata) })
-	}
-	if options.PruneImages {
-		background.Go(func() { a.docker.keepTidy(talk) })
-	}
-	<-a.life.Done()
-	a.awaitAttempts()
-	hush()
-	background.Wait()
-	if ctx.Err() != nil {
-		return nil
-	}
-	return context.Cause(a.life)
-}
-
-// recoverAttempts takes over from an earlier agent. What that one left running
-// has lost its output and its limit on time, so it is ended and reported lost.
-func (a *agent) recoverAttempts(ctx context.Context) error {
-	dirs, err := a.state.attempts()
+	a, err := newAgent(ctx, options, state)
 	if err != nil {
 		return err
 	}
-	if err := sweep(ctx, a.state, a.docker); err != nil {
+	defer a.exit(nil)
+
+	if err := a.recoverAttempts(ctx); err != nil {
 		return err
 	}
+	a.serve()
+
+	if ctx.Err() != nil {
+		return nil
+	}
+	return context.Cause(a.ctx)
+}
+
+func newAgent(ctx context.Context, options Options, state stateDir) (*agent, error) {
+	key, err := state.loadOrCreateKey()
+	if err != nil {
+		return nil, err
+	}
+
+	ctx, exit := context.WithCancelCause(ctx)
+	metadata := newMetadataClient(options.MetadataURL)
+
+	docker := newDockerRuntime(ctx)
+	docker.puller.logins.metadata = metadata
+	if options.PruneImages {
+		docker.puller.pruner = newPruner(options.Log)
+	}
+
+	return &agent{
+		options:      options,
+		log:          options.Log,
+		state:        state,
+		key:          key,
+		docker:       docker,
+		peers:        newPeers(options.Join, state.peersFile()),
+		metadata:     metadata,
+		ctx:          ctx,
+		exit:         exit,
+		reportWakeup: make(chan struct{}, 1),
+		lastAccepted: time.Now(),
+		attempts:     map[wire.Attempt]*attempt{},
+	}, nil
+}
+
+// recoverAttempts loads the attempts of an earlier agent, so that they can be reported.
+//
+// An attempt that is still running cannot be adopted: nothing has been reading its
+// output or enforcing its timeout. It is killed, and reported as interrupted.
+func (a *agent) recoverAttempts(ctx context.Context) error {
+	dirs, err := a.state.listAttempts()
+	if err != nil {
+		return err
+	}
+	if err := removeLeftovers(ctx, a.state, a.docker); err != nil {
+		return err
+	}
+
 	for id, dir := range dirs {
 		result, output := dir.readResult()
-		a.attempts[id] = &attempt{id: id, dir: dir, output: output, result: &result, stop: func(error) {}}
+		a.attempts[id] = &attempt{
+			id:     id,
+			dir:    dir,
+			output: output,
+			stop:   func(error) {},
+			result: &result,
+		}
 	}
 	return nil
 }
 
-// awaitAttempts returns when all have ended, and are reported or have had their chance to be.
-func (a *agent) awaitAttempts() {
-	a.change(func() {}) // start checks life under the lock, so none begins after this
-	a.running.Wait()
-	for deadline := time.Now().Add(lastWords); time.Now().Before(deadline); time.Sleep(firstRedial) {
-		if _, held := a.load(); held == 0 {
+// serve runs the background goroutines until a.ctx is cancelled and every attempt has ended.
+func (a *agent) serve() {
+	// The connection must outlive a.ctx, so that it can report how the attempts ended.
+	ctx, stopBackground := context.WithCancel(context.WithoutCancel(a.ctx))
+
+	var background sync.WaitGroup
+	background.Go(func() { a.stayConnected(ctx) })
+	if a.metadata != nil {
+		background.Go(func() { a.watchSpotNotice(ctx) })
+	}
+	if a.options.PruneImages {
+		background.Go(func() { a.docker.prunePeriodically(ctx) })
+	}
+
+	<-a.ctx.Done()
+	a.waitForAttempts()
+	a.waitForFinalReports()
+
+	stopBackground()
+	background.Wait()
+}
+
+// waitForAttempts waits for the goroutine of every attempt. a.ctx must already be cancelled.
+func (a *agent) waitForAttempts() {
+	// startAttempt checks a.ctx and starts its goroutine while it holds a.mu. Taking
+	// the lock once therefore ensures that no attempt starts after Wait has begun.
+	a.update(func() {})
+	a.attemptGoroutines.Wait()
+}
+
+// waitForFinalReports gives the dispatcher a short time to store the remaining results.
+func (a *agent) waitForFinalReports() {
+	deadline := time.Now().Add(finalReportTimeout)
+	for time.Now().Before(deadline) {
+		if _, finished := a.countAttempts(); finished == 0 {
 			return
 		}
+		time.Sleep(finalReportPollInterval)
 	}
 }
 
-// load counts the attempts that are under way, and those that hold a result.
-func (a *agent) load() (running, held int) {
+// countAttempts counts the attempts in progress, and those whose result the dispatcher has not yet acknowledged.
+func (a *agent) countAttempts() (running, finished int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+
 	for _, at := range a.attempts {
 		if at.result == nil {
 			running++
+		} else {
+			finished++
 		}
 	}
-	return running, len(a.attempts) - running
+	return running, finished
 }
 
-func (a *agent) stayConnected(ctx context.Context) {
-	pause, lastErr := firstRedial, ""
-	for ctx.Err() == nil {
-		dialled := time.Now()
-		welcomed, err := a.converse(ctx)
-		if welcomed {
-			a.accepted, lastErr = time.Now(), ""
-		}
-		if a.accepted.Sub(dialled) > slowestRedial { // one that breaks at once is no recovery
-			pause = firstRedial
-		}
-		if ctx.Err() == nil && err.Error() != lastErr {
-			lastErr = err.Error()
-			a.Log.Warn("no connection to the dispatcher; trying on", "error", err)
-		}
-		a.peers.next()
-		if err := a.reasonToStay(); err != nil {
-			a.giveUp(err)
-		}
-		_ = sleep(ctx, pause/2+rand.N(pause/2)) // the loop's condition sees the same error
-		pause = min(2*pause, slowestRedial, max(a.heartbeat(), firstRedial))
-	}
-}
-
-// heartbeat is short if the dispatcher is quick to call a node lost.
-func (a *agent) heartbeat() time.Duration {
+// update calls change while holding a.mu, and then wakes the goroutine that sends reports.
+func (a *agent) update(change func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.settings.Heartbeat == 0 {
-		return slowestRedial
-	}
-	return time.Duration(a.settings.Heartbeat)
+
+	change()
+	a.wakeReporter()
 }
 
-// reasonToStay returns an error if an agent with no dispatcher has none.
-func (a *agent) reasonToStay() error {
-	if _, err := os.Stat(string(a.state)); errors.Is(err, os.ErrNotExist) {
-		return fmt.Errorf("its state folder is gone: %w", err)
+// wakeReporter tells sendReports to look for something to send. It never blocks and
+// takes no lock, so it is safe to call while holding any lock.
+func (a *agent) wakeReporter() {
+	select {
+	case a.reportWakeup <- struct{}{}:
+	default:
 	}
-	running, held := a.load()
-	alone := time.Since(a.accepted)
-	if held > 0 {
-		alone /= patienceWithResults
-	}
-	if running == 0 && alone > a.OrphanTimeout {
-		return ErrOrphaned
-	}
-	return nil
 }
 
+// sleep waits for the given time. It returns an error if ctx is cancelled first.
 func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():

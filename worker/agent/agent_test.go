@@ -17,61 +17,86 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
 
-// A peer plays the dispatcher's side of the protocol, message by message.
-type peer struct {
-	*testing.T
-	url, dir string
-	dialled  chan *socket.Conn
-	conn     *socket.Conn
-}
-
-func newPeer(t *testing.T) *peer {
-	p := &peer{T: t, dir: t.TempDir(), dialled: make(chan *socket.Conn, 100)}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if conn, err := socket.Accept(w, r); err == nil {
-			p.dialled <- conn
-		}
-	}))
-	t.Cleanup(server.Close)
-	p.url = server.URL
-	return p
-}
-
-func (p *peer) must(err error) {
-	p.Helper()
+func must(t *testing.T, err error) {
+	t.Helper()
 	if err != nil {
-		p.Fatal(err)
+		t.Fatal(err)
 	}
 }
 
-func (p *peer) startAgent() (stop func()) {
-	ctx, cancel := context.WithCancel(p.Context())
-	stopped := make(chan error)
-	go func() {
-		stopped <- Run(ctx, Options{InstanceID: "i", StateDir: p.dir, Join: wire.Join{URL: p.url}, OrphanTimeout: time.Hour, Log: slog.New(slog.DiscardHandler)})
-	}()
-	return func() { cancel(); p.must(<-stopped) }
+// A fakeDispatcher lets a test play the dispatcher's side of the protocol, one message at a time.
+type fakeDispatcher struct {
+	t        *testing.T
+	url      string
+	agentDir string
+
+	// incoming receives each connection that the agent opens. conn is the one that was accepted last.
+	incoming chan *socket.Conn
+	conn     *socket.Conn
 }
 
-// welcome takes the agent's next connection.
-func (p *peer) welcome(term int64) wire.Hello {
-	p.conn = <-p.dialled
-	hello, err := socket.Read[wire.Hello](p.Context(), p.conn)
-	p.must(err)
-	p.order(wire.Order{Welcome: &wire.Welcome{Node: 1, Term: term, Heartbeat: container.Duration(time.Minute), Runtime: wire.Process, MaxOutput: container.KiB}})
+func newFakeDispatcher(t *testing.T) *fakeDispatcher {
+	d := &fakeDispatcher{t: t, agentDir: t.TempDir(), incoming: make(chan *socket.Conn, 100)}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if conn, err := socket.Accept(w, r); err == nil {
+			d.incoming <- conn
+		}
+	}))
+	t.Cleanup(server.Close)
+	d.url = server.URL
+	return d
+}
+
+// startAgent runs a real agent until stop is called. Each agent uses the same state folder.
+func (d *fakeDispatcher) startAgent() (stop func()) {
+	options := Options{
+		InstanceID:    "i",
+		StateDir:      d.agentDir,
+		Join:          wire.Join{URL: d.url},
+		OrphanTimeout: time.Hour,
+		Log:           slog.New(slog.DiscardHandler),
+	}
+
+	ctx, cancel := context.WithCancel(d.t.Context())
+	stopped := make(chan error)
+	go func() { stopped <- Run(ctx, options) }()
+
+	return func() {
+		cancel()
+		must(d.t, <-stopped)
+	}
+}
+
+// accept welcomes the agent's next connection, and returns its hello.
+func (d *fakeDispatcher) accept(term int64) wire.Hello {
+	d.conn = <-d.incoming
+	hello, err := socket.Read[wire.Hello](d.t.Context(), d.conn)
+	must(d.t, err)
+
+	d.send(wire.Order{Welcome: &wire.Welcome{
+		Node:      1,
+		Term:      term,
+		Heartbeat: container.Duration(time.Minute),
+		Runtime:   wire.Process,
+		MaxOutput: container.KiB,
+	}})
 	return hello
 }
 
-func (p *peer) order(o wire.Order) { p.must(socket.Write(p.Context(), p.conn, o)) }
+func (d *fakeDispatcher) send(order wire.Order) {
+	must(d.t, socket.Write(d.t.Context(), d.conn, order))
+}
 
-// results stores output as it comes, and returns once it has so many results.
-func (p *peer) results(n int) (endings map[wire.Attempt]wire.Ending, output string) {
-	for endings = map[wire.Attempt]wire.Ending{}; len(endings) < n; {
-		report, err := socket.Read[wire.Report](p.Context(), p.conn)
-		p.must(err)
+// waitForResults acknowledges output as it arrives, until count attempts have reported a result.
+func (d *fakeDispatcher) waitForResults(count int) (endings map[wire.Attempt]wire.Ending, output string) {
+	endings = map[wire.Attempt]wire.Ending{}
+	for len(endings) < count {
+		report, err := socket.Read[wire.Report](d.t.Context(), d.conn)
+		must(d.t, err)
+
 		if report.Output != nil {
 			output += string(report.Output.Data)
-			p.order(wire.Order{Attempt: report.Attempt, Stored: report.Output.End()})
+			d.send(wire.Order{Attempt: report.Attempt, Stored: report.Output.End()})
 		}
 		if report.Result != nil {
 			endings[report.Attempt] = report.Result.Ending
@@ -80,44 +105,72 @@ func (p *peer) results(n int) (endings map[wire.Attempt]wire.Ending, output stri
 	return endings, output
 }
 
-func TestARestartedAgentReportsAllThatItHasAndStartsNothingTwice(t *testing.T) {
-	p, starts := newPeer(t), filepath.Join(t.TempDir(), "starts")
-	done, cutShort := wire.Attempt{Container: 1, Number: 1}, wire.Attempt{Container: 2, Number: 1}
-	job := &wire.Job{Command: []string{"sh", "-c", `echo started >> "$0"; echo said`, starts}}
-	stop := p.startAgent()
-	first := p.welcome(1)
-	p.order(wire.Order{Attempt: done, Start: job})
-	p.results(1) // and it is not told to forget
-	stop()
-	p.must(stateDir(p.dir).attempt(cutShort).record()) // as a power cut would leave it
+func TestRestartedAgentReportsEveryAttemptAndStartsNoneTwice(t *testing.T) {
+	d := newFakeDispatcher(t)
+	finished := wire.Attempt{Container: 1, Number: 1}
+	interrupted := wire.Attempt{Container: 2, Number: 1}
+	startLog := filepath.Join(t.TempDir(), "starts")
+	job := &wire.Job{Command: []string{"sh", "-c", `echo started >> "$0"; echo hello`, startLog}}
 
-	defer p.startAgent()()
-	if hello := p.welcome(2); hello.Key != first.Key || len(hello.Attempts) != 2 || !slices.Contains(hello.Attempts, cutShort) {
-		t.Errorf("it said %+v, and before %+v", hello, first)
+	// The first agent finishes one attempt, and is never told to forget it.
+	stopFirst := d.startAgent()
+	firstHello := d.accept(1)
+	d.send(wire.Order{Attempt: finished, Start: job})
+	d.waitForResults(1)
+	stopFirst()
+
+	// The other attempt is recorded but has no result, as it would be after a power failure.
+	must(t, stateDir(d.agentDir).attemptDir(interrupted).create())
+
+	stopSecond := d.startAgent()
+	defer stopSecond()
+	hello := d.accept(2)
+	if hello.Key != firstHello.Key {
+		t.Errorf("the key changed from %q to %q", firstHello.Key, hello.Key)
 	}
-	p.order(wire.Order{Attempt: done, Start: job})
-	p.order(wire.Order{Attempt: cutShort, Start: job})
-	if endings, output := p.results(2); endings[done] != wire.Exited || endings[cutShort] != wire.Interrupted || output != "said\n" {
-		t.Errorf("it reported %v and %q", endings, output)
+	if len(hello.Attempts) != 2 || !slices.Contains(hello.Attempts, interrupted) {
+		t.Errorf("the hello lists %v, want both attempts", hello.Attempts)
 	}
-	p.order(wire.Order{Attempt: done, Forget: true})
-	p.order(wire.Order{Attempt: cutShort, Forget: true})
-	if text, err := os.ReadFile(starts); string(text) != "started\n" {
-		t.Errorf("the starts are %q (%v)", text, err)
+
+	d.send(wire.Order{Attempt: finished, Start: job})
+	d.send(wire.Order{Attempt: interrupted, Start: job})
+	endings, output := d.waitForResults(2)
+	if endings[finished] != wire.Exited || endings[interrupted] != wire.Interrupted || output != "hello\n" {
+		t.Errorf("got endings %v and output %q", endings, output)
+	}
+
+	d.send(wire.Order{Attempt: finished, Forget: true})
+	d.send(wire.Order{Attempt: interrupted, Forget: true})
+	if starts, err := os.ReadFile(startLog); string(starts) != "started\n" {
+		t.Errorf("the start log is %q (%v), want one start", starts, err)
 	}
 }
 
-func TestAnAgentRefusesAnOlderTerm(t *testing.T) {
-	p := newPeer(t)
-	defer p.startAgent()()
-	job := wire.Order{Attempt: wire.Attempt{Container: 1, Number: 1}, Start: &wire.Job{Command: []string{"true"}}}
-	p.welcome(5)
-	p.order(job)
-	p.results(1)
-	p.conn.Close()
+// The agent holds a result, which it would report again to any dispatcher that it accepted.
+func TestAgentRefusesAnOlderTerm(t *testing.T) {
+	d := newFakeDispatcher(t)
+	stop := d.startAgent()
+	defer stop()
 
-	p.welcome(4)
-	if report, err := socket.Read[wire.Report](t.Context(), p.conn); err == nil || errors.Is(err, context.Canceled) {
-		t.Errorf("it went on to report %+v (%v)", report, err)
+	d.accept(5)
+	d.send(wire.Order{Attempt: wire.Attempt{Container: 1, Number: 1}, Start: &wire.Job{Command: []string{"true"}}})
+	d.waitForResults(1)
+	d.conn.Close()
+
+	d.accept(4)
+	report, err := socket.Read[wire.Report](t.Context(), d.conn)
+	if err == nil || errors.Is(err, context.Canceled) {
+		t.Errorf("got report %+v (%v), want the agent to hang up", report, err)
+	}
+}
+
+func TestGPUsAreNeverAllocatedTwice(t *testing.T) {
+	a := &agent{gpuInUse: []bool{false, true, false, false}}
+
+	first := a.allocateGPUs(2)
+	second := a.allocateGPUs(2)
+
+	if !slices.Equal(first, []int{0, 2}) || !slices.Equal(second, []int{3}) {
+		t.Errorf("got %v and then %v, want [0 2] and then [3]", first, second)
 	}
 }

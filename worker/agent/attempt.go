@@ -2,123 +2,149 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"os"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/worker/agent/internal/stage"
 )
 
-// The causes for which an attempt is stopped, besides the end of the agent.
-var (
-	errStopped  = errors.New("it was told to stop")
-	errTimedOut = errors.New("its time is up")
-)
-
-// An attempt is one that the dispatcher has not yet said to forget.
+// An attempt is the agent's view of one attempt, from the order to start it until
+// the order to forget it. The attempt's goroutine and the connection share it.
 type attempt struct {
 	id     wire.Attempt
 	dir    attemptDir
 	output *spool
 	stop   context.CancelCauseFunc
 
-	// agent.mu guards the rest.
+	// agent.mu guards the fields below. The attempt's goroutine writes these three.
 	phase   phase
 	started time.Time
 	result  *wire.Result
-	stored  int64 // how much output the dispatcher has
-	told    told
+
+	// The connection's goroutines write these two. storedOffset is how much of the
+	// output the dispatcher has acknowledged. Unlike reported, it survives a reconnection.
+	storedOffset int64
+	reported     reportState
 }
 
-// start begins an attempt in the background. The caller holds a.mu.
-func (a *agent) start(id wire.Attempt, job *wire.Job) {
-	if a.life.Err() != nil {
-		return // the dispatcher learns that the node is gone
+// startAttempt starts the goroutine that runs an attempt. The caller must hold a.mu.
+func (a *agent) startAttempt(id wire.Attempt, job *wire.Job) {
+	if a.ctx.Err() != nil {
+		// The agent is exiting. The dispatcher will run the container elsewhere once the node is gone.
+		return
 	}
-	ctx, stop := context.WithCancelCause(a.life)
-	dir := a.state.attempt(id)
-	at := &attempt{id: id, dir: dir, stop: stop, output: dir.newSpool(a.settings.MaxOutput, a.nudge)}
+
+	ctx, stop := context.WithCancelCause(a.ctx)
+	settings := a.settings
+	dir := a.state.attemptDir(id)
+
+	at := &attempt{
+		id:     id,
+		dir:    dir,
+		output: dir.newSpool(settings.MaxOutput, a.wakeReporter),
+		stop:   stop,
+	}
 	a.attempts[id] = at
 
-	t := &task{Job: job, id: id, name: fmt.Sprintf("berth-%s-%s", a.InstanceID, id), dir: dir, output: at.output,
-		network: a.settings.Network, gpus: a.takeGPUs(job.Resources.GPUs),
-		phase: func(now phase) { a.change(func() { at.phase = now }) }}
-	settings := a.settings
-	a.running.Go(func() {
+	t := &task{
+		Job:     job,
+		id:      id,
+		name:    fmt.Sprintf("berth-%s-%s", a.options.InstanceID, id),
+		dir:     dir,
+		gpus:    a.allocateGPUs(job.Resources.GPUs),
+		network: settings.Network,
+		output:  at.output,
+		setPhase: func(p phase) {
+			a.update(func() { at.phase = p })
+		},
+	}
+	onStart := func(started time.Time) {
+		a.update(func() { at.started = started })
+	}
+
+	a.attemptGoroutines.Go(func() {
 		defer stop(nil)
-		result, err := a.perform(ctx, t, settings, func(started time.Time) { a.change(func() { at.started = started }) })
-		if err != nil { // it may still be running, so it must not be reported over
-			a.giveUp(fmt.Errorf("%s cannot be shown to have ended: %w", id, err))
+
+		result, err := a.runAttempt(ctx, t, settings, onStart)
+		if err != nil {
+			// The container may still be running. Reporting a result could make the dispatcher
+			// run it twice at once, so the agent exits and the whole node is terminated.
+			a.exit(fmt.Errorf("attempt %s may still be running: %w", id, err))
 			return
 		}
-		a.finish(at, t, result)
+		a.finishAttempt(at, t.gpus, result)
 	})
 }
 
-func (a *agent) perform(ctx context.Context, t *task, settings wire.Welcome, onStart func(time.Time)) (wire.Result, error) {
-	grace := time.Duration(settings.StopGrace)
+// runAttempt runs a task to its end. Its only error is errRemovalUnconfirmed.
+func (a *agent) runAttempt(
+	ctx context.Context, t *task, settings wire.Welcome, onStart func(time.Time),
+) (wire.Result, error) {
+	stopGrace := time.Duration(settings.StopGrace)
 	runtimeFor := func(image string) runtime {
 		if settings.Runtime.UsesEngine(image) {
 			return a.docker
 		}
 		return processRuntime{}
 	}
+
 	if t.Files == nil {
-		return run(ctx, runtimeFor(t.Image), t, grace, onStart)
+		return run(ctx, runtimeFor(t.Image), t, stopGrace, onStart)
 	}
-	s := sequence{task: t, runtimeFor: runtimeFor, grace: grace, onStart: onStart}
-	return s.run(ctx, string(a.state), stage.Dispatcher{Reach: a.peers.client, Tenure: a.peers.tenure, Key: a.key, Attempt: t.id,
-		Patience: patienceWithResults * a.OrphanTimeout})
+
+	dispatcher := stage.Dispatcher{
+		Client:        a.peers.client,
+		Connection:    a.peers.connectionContext,
+		Key:           a.key,
+		Attempt:       t.id,
+		OutageTimeout: resultTimeoutFactor * a.options.OrphanTimeout,
+	}
+	s := sequence{task: t, runtimeFor: runtimeFor, stopGrace: stopGrace, onStart: onStart}
+	return s.run(ctx, a.state, dispatcher)
 }
 
-// env returns the job's variables, then berth's own.
-func (t *task) env() []string {
-	var env []string
-	for _, name := range slices.Sorted(maps.Keys(t.Env)) {
-		env = append(env, name+"="+t.Env[name])
-	}
-	return append(env, "BERTH_CONTAINER_ID="+t.id.Container.String(), "BERTH_INDEX="+strconv.Itoa(t.Index), "BERTH_ATTEMPT="+strconv.Itoa(t.id.Number))
-}
-
-// takeGPUs returns the indexes of up to n that are free. The caller holds a.mu.
-func (a *agent) takeGPUs(n int) []int {
-	var taken []int
-	for i := range a.gpuTaken {
-		if len(taken) < n && !a.gpuTaken[i] {
-			a.gpuTaken[i], taken = true, append(taken, i)
+// allocateGPUs reserves up to count free GPUs, and returns their indexes. The caller must hold a.mu.
+func (a *agent) allocateGPUs(count int) []int {
+	var allocated []int
+	for index, inUse := range a.gpuInUse {
+		if !inUse && len(allocated) < count {
+			a.gpuInUse[index] = true
+			allocated = append(allocated, index)
 		}
 	}
-	return taken
+	return allocated
 }
 
-func (a *agent) finish(at *attempt, t *task, result wire.Result) {
-	if err := at.output.failure(); err != nil {
-		a.Log.Error("some output could not be kept", "attempt", at.id.String(), "error", err)
+// finishAttempt saves an attempt's result, offers it for reporting, and releases its GPUs.
+func (a *agent) finishAttempt(at *attempt, gpus []int, result wire.Result) {
+	if err := at.output.firstError(); err != nil {
+		a.log.Error("some output could not be kept", "attempt", at.id.String(), "error", err)
 	}
 	if err := at.dir.writeResult(result, at.output); err != nil {
-		a.Log.Error("a result is held in memory only", "attempt", at.id.String(), "error", err)
+		a.log.Error("a result could not be saved to disk, and will be lost if the agent restarts",
+			"attempt", at.id.String(), "error", err)
 	}
-	a.change(func() {
+
+	a.update(func() {
 		at.result = &result
-		for _, i := range t.gpus {
-			a.gpuTaken[i] = false
+		for _, index := range gpus {
+			a.gpuInUse[index] = false
 		}
 	})
 }
 
-// forget drops an attempt whose result is stored. The caller holds a.mu.
-func (a *agent) forget(at *attempt) {
+// forgetAttempt drops an attempt whose result the dispatcher has stored. The caller must hold a.mu.
+func (a *agent) forgetAttempt(at *attempt) {
 	delete(a.attempts, at.id)
+
+	// Deleting a large folder is slow, so it must not be done while holding a.mu.
 	go func() {
 		at.output.close()
-		removeScratch(at.dir)
+		at.dir.removeScratch()
 		if err := os.RemoveAll(string(at.dir)); err != nil {
-			a.Log.Warn("an attempt's folder is left behind", "attempt", at.id.String(), "error", err)
+			a.log.Warn("an attempt's folder could not be removed", "attempt", at.id.String(), "error", err)
 		}
 	}()
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
+	"os"
 	"slices"
 	"time"
 
@@ -15,170 +17,215 @@ import (
 )
 
 const (
-	greetingTimeout = 30 * time.Second
-	// peerPatience is how long one of several dispatchers has to answer, since it may be frozen or its machine gone.
-	peerPatience = 1500 * time.Millisecond
-	// outputPause lets a trickle of output gather into fewer pieces.
-	outputPause = 25 * time.Millisecond
+	// The delay between connections doubles from the first value up to the second.
+	minReconnectDelay = 10 * time.Millisecond
+	maxReconnectDelay = time.Second
+
+	// handshakeTimeout covers the dial, the hello and the dispatcher's answer.
+	handshakeTimeout = 30 * time.Second
+
+	// failoverDialTimeout limits the dial when there are other dispatchers to try. It
+	// is short so that a frozen or vanished dispatcher does not delay a failover.
+	failoverDialTimeout = 1500 * time.Millisecond
+
+	// resultTimeoutFactor multiplies Options.OrphanTimeout when giving up would lose
+	// finished work. With the default of 30 minutes, the agent then waits for a day.
+	resultTimeoutFactor = 48
 )
 
-// told is what the present connection has been told of an attempt.
-type told struct {
-	phase    phase
-	started  bool
-	inFlight bool // a chunk awaits its acknowledgement
-	chunkAt  time.Time
-	result   bool
+// stayConnected keeps the agent connected to a dispatcher until ctx is cancelled.
+// It makes the agent exit if it has been orphaned.
+func (a *agent) stayConnected(ctx context.Context) {
+	delay := minReconnectDelay
+	lastLogged := ""
+
+	for ctx.Err() == nil {
+		dialled := time.Now()
+		accepted, err := a.runConnection(ctx)
+		if accepted {
+			a.lastAccepted = time.Now()
+			lastLogged = ""
+		}
+
+		// Only a connection that lasted resets the backoff. Otherwise a dispatcher that
+		// accepts the agent and then hangs up would be dialled in a tight loop.
+		if a.lastAccepted.Sub(dialled) > maxReconnectDelay {
+			delay = minReconnectDelay
+		}
+
+		// An outage repeats the same error every second, so log it only when it changes.
+		if ctx.Err() == nil && err.Error() != lastLogged {
+			lastLogged = err.Error()
+			a.log.Warn("no connection to the dispatcher; retrying", "error", err)
+		}
+
+		a.peers.rotate()
+		if err := a.checkOrphaned(); err != nil {
+			a.exit(err)
+		}
+
+		// The jitter keeps a pool's agents from all reconnecting at the same moment.
+		_ = sleep(ctx, delay/2+rand.N(delay/2))
+
+		// A short heartbeat means that the dispatcher is quick to declare a node lost,
+		// so the agent must also be quick to come back.
+		heartbeat := max(a.heartbeatInterval(), minReconnectDelay)
+		delay = min(2*delay, maxReconnectDelay, heartbeat)
+	}
 }
 
-// converse makes one connection, and returns the error that ends it.
-func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
-	if a.gpuTaken == nil && a.CountGPUs != nil { // only this goroutine sets it
-		a.Size.GPUs = a.CountGPUs(ctx)
+// heartbeatInterval returns the dispatcher's setting, or a default until there is one.
+func (a *agent) heartbeatInterval() time.Duration {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+
+	if a.settings.Heartbeat == 0 {
+		return maxReconnectDelay
 	}
-	greeting, cancel := context.WithTimeout(ctx, greetingTimeout)
+	return time.Duration(a.settings.Heartbeat)
+}
+
+// checkOrphaned returns an error if a disconnected agent should stop waiting for a dispatcher.
+func (a *agent) checkOrphaned() error {
+	if _, err := os.Stat(string(a.state)); errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("the agent's state folder no longer exists: %w", err)
+	}
+
+	running, finished := a.countAttempts()
+	if running > 0 {
+		return nil
+	}
+
+	waited := time.Since(a.lastAccepted)
+	if finished > 0 {
+		waited /= resultTimeoutFactor
+	}
+	if waited > a.options.OrphanTimeout {
+		return ErrOrphaned
+	}
+	return nil
+}
+
+// runConnection opens one connection and serves it until it fails. It reports
+// whether the dispatcher accepted the agent, and always returns an error.
+func (a *agent) runConnection(ctx context.Context) (accepted bool, err error) {
+	// Reading the slice without a.mu is safe here, because only this goroutine assigns it.
+	neverAccepted := a.gpuInUse == nil
+	if neverAccepted && a.options.CountGPUs != nil {
+		a.options.Size.GPUs = a.options.CountGPUs(ctx)
+	}
+
+	handshakeCtx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	conn, err := a.dial(greeting)
+
+	conn, err := a.dial(handshakeCtx)
 	if err != nil {
 		return false, err
 	}
 	defer conn.Close()
-	if err := a.greet(greeting, conn); err != nil {
+
+	if err := a.handshake(handshakeCtx, conn); err != nil {
 		return false, err
 	}
 	conn.Trust()
-	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return conn.KeepAlive(ctx, a.heartbeat()) })
-	tasks.Go(func() error { return a.obey(ctx, conn) })
-	tasks.Go(func() error { return a.report(ctx, conn) })
-	return true, tasks.Wait()
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return conn.KeepAlive(ctx, a.heartbeatInterval()) })
+	group.Go(func() error { return a.receiveOrders(ctx, conn) })
+	group.Go(func() error { return a.sendReports(ctx, conn) })
+	return true, group.Wait()
 }
 
 func (a *agent) dial(ctx context.Context) (*socket.Conn, error) {
-	peer, count := a.peers.current()
-	if count > 1 {
+	peer, hasAlternatives := a.peers.current()
+	if hasAlternatives {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, peerPatience)
+		ctx, cancel = context.WithTimeout(ctx, failoverDialTimeout)
 		defer cancel()
 	}
 	return socket.Dial(ctx, peer)
 }
 
-func (a *agent) greet(ctx context.Context, conn *socket.Conn) error {
-	a.mu.Lock()
-	hello := wire.Hello{Version: wire.Version, Instance: a.InstanceID, Secret: a.Join.Secret, Key: a.key,
-		Size: a.Size, Term: a.settings.Term, Attempts: slices.Collect(maps.Keys(a.attempts))}
-	for _, at := range a.attempts {
-		at.told = told{}
-	}
-	a.warned = false
-	a.mu.Unlock()
+// handshake sends the hello, and applies the settings in the dispatcher's welcome.
+func (a *agent) handshake(ctx context.Context, conn *socket.Conn) error {
+	a.resetReported()
+
+	hello := a.hello()
 	if err := socket.Write(ctx, conn, hello); err != nil {
 		return err
 	}
 	answer, err := socket.Read[wire.Order](ctx, conn)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case answer.Welcome == nil:
-		return errors.New("refused: " + answer.Refusal)
-	case answer.Welcome.Term < hello.Term:
-		return fmt.Errorf("the dispatcher is in term %d, and this agent has served term %d", answer.Welcome.Term, hello.Term)
 	}
-	a.docker.pulls.logins.configure(answer.Welcome.Logins)
-	a.change(func() {
-		if a.settings = *answer.Welcome; a.gpuTaken == nil {
-			a.gpuTaken = make([]bool, a.Size.GPUs)
+
+	welcome := answer.Welcome
+	if welcome == nil {
+		return errors.New("refused: " + answer.Refusal)
+	}
+	// A dispatcher with an older term has been replaced as leader, and its orders are out of date.
+	if welcome.Term < hello.Term {
+		return fmt.Errorf("the dispatcher is no longer the leader: its term is %d, and this agent has seen term %d",
+			welcome.Term, hello.Term)
+	}
+
+	a.docker.puller.logins.configure(welcome.Logins)
+	a.update(func() {
+		a.settings = *welcome
+		if a.gpuInUse == nil {
+			a.gpuInUse = make([]bool, hello.Size.GPUs)
 		}
 	})
-	a.Log.Info("connected", "node", answer.Welcome.Node.String(), "term", answer.Welcome.Term)
+	a.log.Info("connected", "node", welcome.Node.String(), "term", welcome.Term)
 	return nil
 }
 
-// change makes a change that the dispatcher may have to hear of.
-func (a *agent) change(f func()) {
+func (a *agent) hello() wire.Hello {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	f()
-	a.nudge()
-}
 
-func (a *agent) nudge() {
-	select {
-	case a.news <- struct{}{}:
-	default:
+	return wire.Hello{
+		Version:  wire.Version,
+		Instance: a.options.InstanceID,
+		Secret:   a.options.Join.Secret,
+		Key:      a.key,
+		Size:     a.options.Size,
+		Term:     a.settings.Term,
+		Attempts: slices.Collect(maps.Keys(a.attempts)),
 	}
 }
 
-func (a *agent) obey(ctx context.Context, conn *socket.Conn) error {
+// receiveOrders applies the dispatcher's orders until the connection fails.
+func (a *agent) receiveOrders(ctx context.Context, conn *socket.Conn) error {
 	for {
 		order, err := socket.Read[wire.Order](ctx, conn)
 		if err != nil {
 			return err
 		}
-		a.peers.meet(order.Peers)
-		a.change(func() {
-			switch at := a.attempts[order.Attempt]; {
-			case at == nil && order.Start != nil:
-				a.start(order.Attempt, order.Start)
-			case at == nil:
-			case order.Stop:
-				at.stop(errStopped)
-			case order.Stored > 0:
-				at.stored, at.told.inFlight = order.Stored, false
-			case order.Forget && at.result != nil:
-				a.forget(at)
-			}
-		})
+		a.peers.update(order.Peers)
+		a.update(func() { a.applyOrder(order) })
 	}
 }
 
-// report tells the dispatcher whatever this connection has not yet been told.
-func (a *agent) report(ctx context.Context, conn *socket.Conn) error {
-	for {
-		reports, withheld := a.gatherNews(time.Now())
-		for _, r := range reports {
-			if err := socket.Write(ctx, conn, r); err != nil {
-				return err
-			}
+// applyOrder applies an order about an attempt. Orders can be repeated, so it ignores
+// a start for an attempt that it has, and any other order for one that it does not.
+// The caller must hold a.mu.
+func (a *agent) applyOrder(order wire.Order) {
+	at, known := a.attempts[order.Attempt]
+	if !known {
+		if order.Start != nil {
+			a.startAttempt(order.Attempt, order.Start)
 		}
-		var later <-chan time.Time
-		if withheld {
-			later = time.After(outputPause)
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-a.news:
-		case <-later:
-		}
+		return
 	}
-}
 
-// gatherNews also reports whether output is being held back for a moment.
-func (a *agent) gatherNews(now time.Time) (reports []wire.Report, withheld bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if !a.reclaim.IsZero() && !a.warned { // before any result, which it explains
-		a.warned, reports = true, append(reports, wire.Report{Reclaim: a.reclaim})
+	switch {
+	case order.Stop:
+		at.stop(errStopped)
+	case order.Stored > 0:
+		at.storedOffset = order.Stored
+		at.reported.chunkInFlight = false
+	case order.Forget && at.result != nil:
+		a.forgetAttempt(at)
 	}
-	for id, at := range a.attempts {
-		switch {
-		case !at.started.IsZero() && !at.told.started:
-			at.told.started, reports = true, append(reports, wire.Report{Attempt: id, Started: at.started})
-		case at.started.IsZero() && at.phase != at.told.phase:
-			at.told.phase, reports = at.phase, append(reports, wire.Report{Attempt: id, Phase: at.phase.words, Moved: at.phase.moved})
-		}
-		switch unsent := at.output.size() - at.stored; {
-		case at.told.inFlight:
-		case unsent > 0 && unsent < wire.MaxChunk && at.result == nil && now.Sub(at.told.chunkAt) < outputPause:
-			withheld = true
-		case unsent > 0:
-			at.told.inFlight, at.told.chunkAt = true, now
-			reports = append(reports, wire.Report{Attempt: id, Output: at.output.chunk(at.stored)})
-		case at.result != nil && !at.told.result:
-			at.told.result, reports = true, append(reports, wire.Report{Attempt: id, Result: at.result})
-		}
-	}
-	return reports, withheld
 }

@@ -23,90 +23,135 @@ import (
 )
 
 const (
-	// loginMargin is how long a token must still be good for, to begin a pull with it.
-	loginMargin  = time.Hour
-	loginTimeout = 30 * time.Second
+	// minTokenLifetime is how long a cached ECR token must still be valid to be used
+	// for a new pull. It keeps the token from expiring in the middle of a long pull.
+	minTokenLifetime = time.Hour
+
+	ecrTimeout = 30 * time.Second
 )
 
-// ecrHost matches the private registries of ECR, and captures the region.
-var ecrHost = regexp.MustCompile(`^\d{12}\.(?:dkr\.ecr(?:-fips)?\.([a-z0-9-]+)\.amazonaws\.com(?:\.cn)?|dkr-ecr(?:-fips)?\.([a-z0-9-]+)\.on\.aws)$`)
+// ecrHost matches the host of a private ECR registry. The two forms of the name each have a group for the region.
+var ecrHost = regexp.MustCompile(`^\d{12}\.(?:` +
+	`dkr\.ecr(?:-fips)?\.([a-z0-9-]+)\.amazonaws\.com(?:\.cn)?` +
+	`|` +
+	`dkr-ecr(?:-fips)?\.([a-z0-9-]+)\.on\.aws` +
+	`)$`)
 
-// logins knows what to show each registry. Credentials go only to the host that they are for.
+// logins provides the credentials for image registries. A login from the dispatcher's
+// settings takes precedence. For ECR, the fallback is a token for the node's IAM role.
+// Credentials are only ever given for the host that they belong to.
+//
+// The connection loop configures the logins while the goroutines of pulls read them.
 type logins struct {
-	metadata *imds.Client // gives the node's role; nil if there is none
+	// metadata provides the node's role. It is nil if there is no metadata service,
+	// and does not change once the agent has started.
+	metadata *imds.Client
 
-	mu         sync.Mutex
-	configured map[string]wire.Login // by host
-	tokens     map[string]ecrToken   // by region
+	// mu guards the two maps. It is not held while ECR is called.
+	mu            sync.Mutex
+	loginByHost   map[string]wire.Login
+	tokenByRegion map[string]ecrToken
 }
 
 type ecrToken struct {
-	wire.Login
+	login   wire.Login
 	expires time.Time
 }
 
-func (l *logins) configure(byHost map[string]wire.Login) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.configured = byHost
+func newLogins() *logins {
+	return &logins{tokenByRegion: map[string]ecrToken{}}
 }
 
-// header returns the credentials for an image as the engine takes them, or "" if there are none.
-func (l *logins) header(ctx context.Context, image string) (string, error) {
+// configure replaces the logins that come from the dispatcher's settings.
+func (l *logins) configure(loginByHost map[string]wire.Login) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.loginByHost = loginByHost
+}
+
+// authHeader returns the credentials for an image in the form that the engine expects, or "" if there are none.
+func (l *logins) authHeader(ctx context.Context, image string) (string, error) {
 	name, err := reference.ParseNormalizedNamed(image)
 	if err != nil {
-		return "", nil //nolint:nilerr // it names no registry, and the engine says what is wrong with it
+		return "", nil //nolint:nilerr // An invalid name has no registry, and the engine will say what is wrong with it.
 	}
+
 	host := strings.ToLower(reference.Domain(name))
-	login, err := l.find(ctx, host)
+	login, err := l.loginFor(ctx, host)
 	if err != nil || login.Username == "" {
 		return "", err
 	}
-	return authconfig.Encode(registry.AuthConfig{Username: login.Username, Password: login.Password, ServerAddress: host})
+	return authconfig.Encode(registry.AuthConfig{
+		Username:      login.Username,
+		Password:      login.Password,
+		ServerAddress: host,
+	})
 }
 
-func (l *logins) find(ctx context.Context, host string) (wire.Login, error) {
+// loginFor returns the login for a registry, or the zero value if there is none.
+func (l *logins) loginFor(ctx context.Context, host string) (wire.Login, error) {
 	l.mu.Lock()
-	login, configured := l.configured[host]
+	login, configured := l.loginByHost[host]
 	l.mu.Unlock()
-	match := ecrHost.FindStringSubmatch(host)
-	if configured || match == nil || l.metadata == nil {
+	if configured {
 		return login, nil
 	}
-	region := match[1] + match[2]
-	l.mu.Lock()
-	token := l.tokens[region]
-	l.mu.Unlock()
-	if time.Until(token.expires) > loginMargin {
-		return token.Login, nil
+
+	match := ecrHost.FindStringSubmatch(host)
+	if match == nil || l.metadata == nil {
+		return wire.Login{}, nil
 	}
-	token, err := l.askECR(ctx, region)
-	if err != nil {
-		return wire.Login{}, fmt.Errorf("the node's role (cloud.ec2.instance_profile) gets no token from ECR: %w", err)
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.tokens[region] = token
-	return token.Login, nil
+	region := match[1] + match[2] // One of the two groups is empty.
+	return l.ecrLogin(ctx, region)
 }
 
-func (l *logins) askECR(ctx context.Context, region string) (ecrToken, error) {
-	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
+// ecrLogin returns the login for ECR in a region, and caches it.
+func (l *logins) ecrLogin(ctx context.Context, region string) (wire.Login, error) {
+	l.mu.Lock()
+	cached := l.tokenByRegion[region]
+	l.mu.Unlock()
+	if time.Until(cached.expires) > minTokenLifetime {
+		return cached.login, nil
+	}
+
+	token, err := l.requestECRToken(ctx, region)
+	if err != nil {
+		return wire.Login{}, fmt.Errorf("logging in to ECR with the node's role (cloud.ec2.instance_profile): %w", err)
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.tokenByRegion[region] = token
+	return token.login, nil
+}
+
+func (l *logins) requestECRToken(ctx context.Context, region string) (ecrToken, error) {
+	ctx, cancel := context.WithTimeout(ctx, ecrTimeout)
 	defer cancel()
-	role := ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = l.metadata })
-	settings, err := config.LoadDefaultConfig(ctx, config.WithRegion(region), config.WithCredentialsProvider(role))
+
+	role := ec2rolecreds.New(func(options *ec2rolecreds.Options) { options.Client = l.metadata })
+	awsConfig, err := config.LoadDefaultConfig(ctx, config.WithRegion(region), config.WithCredentialsProvider(role))
 	if err != nil {
 		return ecrToken{}, err
 	}
-	reply, err := ecr.NewFromConfig(settings).GetAuthorizationToken(ctx, &ecr.GetAuthorizationTokenInput{})
+
+	response, err := ecr.NewFromConfig(awsConfig).GetAuthorizationToken(ctx, &ecr.GetAuthorizationTokenInput{})
 	if err != nil {
 		return ecrToken{}, err
 	}
-	if len(reply.AuthorizationData) == 0 {
-		return ecrToken{}, errors.New("the reply is empty")
+	if len(response.AuthorizationData) == 0 {
+		return ecrToken{}, errors.New("ECR returned no token")
 	}
-	data := reply.AuthorizationData[0]
-	pair, err := base64.StdEncoding.DecodeString(aws.ToString(data.AuthorizationToken))
-	username, password, _ := strings.Cut(string(pair), ":")
-	return ecrToken{wire.Login{Username: username, Password: password}, aws.ToTime(data.ExpiresAt)}, err
+	data := response.AuthorizationData[0]
+
+	// The token is "username:password" in base64.
+	decoded, err := base64.StdEncoding.DecodeString(aws.ToString(data.AuthorizationToken))
+	if err != nil {
+		return ecrToken{}, err
+	}
+	username, password, _ := strings.Cut(string(decoded), ":")
+	return ecrToken{
+		login:   wire.Login{Username: username, Password: password},
+		expires: aws.ToTime(data.ExpiresAt),
+	}, nil
 }

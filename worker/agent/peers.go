@@ -13,77 +13,101 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
 
-// peers is the dispatchers that an agent knows of. Any of them will do, since each passes it on to the leader.
+// peers is the list of dispatchers that an agent knows. The agent can use any of
+// them, because a follower forwards its connection to the leader.
+//
+// The connection's goroutines change the list, and file transfers read it.
 type peers struct {
-	file string // they are kept there for the next agent
+	// file is where the list is saved, so that a restarted agent can find
+	// dispatchers that were added after the node was launched.
+	file string
 
-	mu      sync.Mutex
-	all     []wire.Peer // the first is the one in use
+	// mu guards the fields below, and writes to the file.
+	mu sync.Mutex
+
+	// list is never empty. Its first element is the dispatcher in use.
+	list    []wire.Peer
 	clients map[wire.Peer]*http.Client
-	inUse   context.Context // ends when that one is left
-	leave   context.CancelFunc
+
+	// connectionCtx is cancelled, and replaced, each time that a connection ends.
+	connectionCtx    context.Context
+	cancelConnection context.CancelFunc
 }
 
+// newPeers starts with the dispatcher that launched the node. The others come from
+// the file and from the join. A missing or damaged file is ignored.
 func newPeers(join wire.Join, file string) *peers {
 	var saved []wire.Peer
-	if text, err := os.ReadFile(file); err == nil {
-		_ = json.Unmarshal(text, &saved) // else those of its launch must do
+	if data, err := os.ReadFile(file); err == nil {
+		_ = json.Unmarshal(data, &saved)
 	}
-	p := &peers{file: file, all: []wire.Peer{join.Peer()}, clients: map[wire.Peer]*http.Client{}}
-	p.inUse, p.leave = context.WithCancel(context.Background())
-	p.add(append(saved, join.Peers...))
+
+	p := &peers{
+		file:    file,
+		list:    []wire.Peer{join.Peer()},
+		clients: map[wire.Peer]*http.Client{},
+	}
+	p.connectionCtx, p.cancelConnection = context.WithCancel(context.Background())
+	p.list = appendMissing(p.list, saved)
+	p.list = appendMissing(p.list, join.Peers)
 	return p
 }
 
-func (p *peers) add(more []wire.Peer) {
+func appendMissing(list, more []wire.Peer) []wire.Peer {
 	for _, peer := range more {
-		if !slices.Contains(p.all, peer) {
-			p.all = append(p.all, peer)
+		if !slices.Contains(list, peer) {
+			list = append(list, peer)
 		}
 	}
+	return list
 }
 
-// meet replaces all but the one in use.
-func (p *peers) meet(everyone []wire.Peer) {
-	if len(everyone) == 0 {
+// update replaces the list with one from the dispatcher, but keeps the dispatcher
+// in use at the front. It does nothing if the new list is empty.
+func (p *peers) update(latest []wire.Peer) {
+	if len(latest) == 0 {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.all = p.all[:1]
-	p.add(everyone)
-	text, _ := json.Marshal(p.all)   // strings and flags always encode
-	_ = host.WriteFile(p.file, text) // else the next agent has those of its launch
+
+	p.list = appendMissing(p.list[:1], latest)
+
+	// If the list cannot be saved, a restarted agent still has the dispatchers in its join.
+	data, _ := json.Marshal(p.list)
+	_ = host.WriteFile(p.file, data)
 }
 
-// current also returns how many there are.
-func (p *peers) current() (wire.Peer, int) {
+// current returns the dispatcher in use, and reports whether there are others to try.
+func (p *peers) current() (peer wire.Peer, hasAlternatives bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.all[0], len(p.all)
+	return p.list[0], len(p.list) > 1
 }
 
-// next turns to another, if there is one.
-func (p *peers) next() {
+// rotate moves on to the next dispatcher, if there is one, after a connection has ended.
+func (p *peers) rotate() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.all = append(p.all[1:], p.all[0])
-	p.leave()
-	p.inUse, p.leave = context.WithCancel(context.Background())
+
+	p.list = append(p.list[1:], p.list[0])
+	p.cancelConnection()
+	p.connectionCtx, p.cancelConnection = context.WithCancel(context.Background())
 }
 
-// tenure returns a context that ends at the next turn.
-func (p *peers) tenure() context.Context {
+// connectionContext returns a context that is cancelled by the next call to rotate.
+func (p *peers) connectionContext() context.Context {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.inUse
+	return p.connectionCtx
 }
 
-// client returns the one in use, as plain requests reach it.
-func (p *peers) client() (client *http.Client, url string, err error) {
+// client returns an HTTP client for the dispatcher in use, and that dispatcher's URL.
+func (p *peers) client() (client *http.Client, baseURL string, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	peer := p.all[0]
+
+	peer := p.list[0]
 	if p.clients[peer] == nil {
 		p.clients[peer], err = socket.Client(peer)
 	}

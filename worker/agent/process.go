@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,107 +20,105 @@ import (
 )
 
 const (
-	// scratchVariable names an attempt's scratch folder. Descendants inherit it,
-	// so it also marks those that have left the process group.
+	// scratchVariable is the environment variable that names an attempt's scratch
+	// folder. Child processes inherit it, so the agent also uses it to find a child
+	// that has left the attempt's process group.
 	scratchVariable = "BERTH_SCRATCH"
 
-	// If the output is still open this long after the group has ended, something has left the group.
-	straySuspicion = 100 * time.Millisecond
-	drainPatience  = 2 * time.Second
+	// pipeCloseTimeout is how long the output pipes may stay open after the process group
+	// is killed. If they stay open for longer, a process outside the group is holding them.
+	pipeCloseTimeout = 100 * time.Millisecond
+
+	// pipeDrainTimeout limits the final read of the pipes, in case that process cannot be found.
+	pipeDrainTimeout = 2 * time.Second
 )
 
-// processRuntime runs each task as a plain process, in a group of its own. It
-// isolates nothing and enforces no limit but time.
+// processRuntime runs each task as a plain process, in its own process group. It
+// provides no isolation, and enforces no limits on CPU or memory.
 type processRuntime struct{}
-
-type processGroup struct {
-	cmd     *exec.Cmd
-	dir     attemptDir
-	pipes   []*os.File
-	drained chan struct{}
-	stopped atomic.Bool
-}
 
 func (processRuntime) start(_ context.Context, t *task) (process, error) {
 	if err := os.MkdirAll(t.dir.scratch(), 0o700); err != nil {
 		return nil, err
 	}
-	cmd := &exec.Cmd{Args: t.Command, Dir: processWorkdir(t), Env: processEnv(t),
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
-	if info, err := os.Stat(cmd.Dir); err != nil || !info.IsDir() {
-		return nil, cannotRun(statusCannotRun, fmt.Errorf("its workdir %s is not a folder on this node", cmd.Dir))
+
+	workdir := processWorkdir(t)
+	if info, err := os.Stat(workdir); err != nil || !info.IsDir() {
+		return nil, newCommandError(statusCannotExecute, fmt.Errorf("its workdir %s is not a folder on this node", workdir))
 	}
-	var err error
-	if cmd.Path, err = lookPath(t.Command[0], cmp.Or(t.Env["PATH"], os.Getenv("PATH")), cmd.Dir); err != nil {
-		return nil, cannotRun(statusNotFound, err)
+
+	searchPath := cmp.Or(t.Env["PATH"], os.Getenv("PATH"))
+	program, err := lookPath(t.Command[0], searchPath, workdir)
+	if err != nil {
+		return nil, newCommandError(statusNotFound, err)
+	}
+
+	cmd := &exec.Cmd{
+		Path:        program,
+		Args:        t.Command,
+		Dir:         workdir,
+		Env:         processEnv(t),
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	if stdin := t.stdin(); stdin != nil {
 		cmd.Stdin = stdin
 	}
-	p := &processGroup{cmd: cmd, dir: t.dir, drained: make(chan struct{})}
-	return p, p.begin(t.outputs())
+
+	group := &processGroup{cmd: cmd, dir: t.dir, outputDone: make(chan struct{})}
+	if err := group.start(t.outputs()); err != nil {
+		return nil, err
+	}
+	return group, nil
 }
 
-// processWorkdir is among the task's files if it has any, or if the node has no such folder.
+// processWorkdir returns the folder on the node in which a task starts.
 func processWorkdir(t *task) string {
-	if t.area != nil {
-		if _, err := os.Stat(t.Workdir); err != nil || len(t.Files.Inputs)+len(t.Files.Outputs)+len(t.Files.Volumes) > 0 {
-			return t.area.Outside(t.Workdir)
-		}
+	if !t.hasStagedFiles() {
+		return cmp.Or(t.Workdir, t.dir.scratch())
 	}
-	return cmp.Or(t.Workdir, t.dir.scratch())
+
+	// A plain process has no mounts, so an executor starts among its staged files.
+	// The exception is a job that stages nothing and names a real folder on the node.
+	stagesNothing := len(t.Files.Inputs)+len(t.Files.Outputs)+len(t.Files.Volumes) == 0
+	if _, err := os.Stat(t.Workdir); err == nil && stagesNothing {
+		return t.Workdir
+	}
+	return t.area.HostPath(t.Workdir)
 }
 
-// begin starts the process, with one pipe for both streams if they go to one place, which keeps their order.
-func (p *processGroup) begin(stdout, stderr io.Writer) error {
-	var copying sync.WaitGroup
-	for _, to := range slices.Compact([]io.Writer{stdout, stderr}) {
-		reader, writer, err := os.Pipe()
-		if err != nil {
-			p.closePipes()
-			return err
-		}
-		defer writer.Close()
-		p.pipes, p.cmd.Stdout, p.cmd.Stderr = append(p.pipes, reader), cmp.Or[io.Writer](p.cmd.Stdout, writer), writer
-		copying.Go(func() { _, _ = io.Copy(to, reader) }) // it ends at the end of the output, or at the deadline that cleanUp sets
-	}
-	go func() { copying.Wait(); close(p.drained) }()
-	if err := p.cmd.Start(); err != nil {
-		p.closePipes()
-		return blame(err)
-	}
-	return nil
-}
-
-func (p *processGroup) closePipes() {
-	for _, pipe := range p.pipes {
-		_ = pipe.Close() // it was only read
-	}
-}
-
-// processEnv passes on only what a program needs to work, and so none of the agent's secrets.
+// processEnv returns the whole environment of a task's process.
 func processEnv(t *task) []string {
-	env := slices.DeleteFunc(os.Environ(), func(pair string) bool {
-		name, _, _ := strings.Cut(pair, "=")
-		return !slices.Contains([]string{"PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR"}, name) && !strings.HasPrefix(name, "LC_")
+	inherited := slices.DeleteFunc(os.Environ(), func(pair string) bool { return !isInherited(envName(pair)) })
+	return slices.Concat(inherited, t.env(), []string{
+		scratchVariable + "=" + t.dir.scratch(),
+		"CUDA_VISIBLE_DEVICES=" + strings.Join(t.gpuIDs(), ","),
 	})
-	return append(slices.Concat(env, t.env()), scratchVariable+"="+t.dir.scratch(), "CUDA_VISIBLE_DEVICES="+strings.Join(t.gpuIDs(), ","))
 }
 
-func (t *task) gpuIDs() []string {
-	ids := make([]string, len(t.gpus))
-	for i, index := range t.gpus {
-		ids[i] = strconv.Itoa(index)
+// isInherited reports whether a task gets one of the agent's environment variables.
+// It allows only the few that programs need, because the others can hold secrets.
+func isInherited(name string) bool {
+	switch name {
+	case "PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR":
+		return true
+	default:
+		return strings.HasPrefix(name, "LC_")
 	}
-	return ids
 }
 
-// lookPath is exec.LookPath with the task's PATH and folder, not the agent's.
-func lookPath(name, path, workdir string) (string, error) {
+// envName returns the name in a NAME=value pair.
+func envName(pair string) string {
+	name, _, _ := strings.Cut(pair, "=")
+	return name
+}
+
+// lookPath is like [exec.LookPath], but uses the task's PATH and working folder instead of the agent's.
+func lookPath(name, searchPath, workdir string) (string, error) {
 	if strings.Contains(name, "/") {
 		return name, nil
 	}
-	for _, dir := range filepath.SplitList(path) {
+
+	for _, dir := range filepath.SplitList(searchPath) {
 		if !filepath.IsAbs(dir) {
 			dir = filepath.Join(workdir, dir)
 		}
@@ -132,52 +129,121 @@ func lookPath(name, path, workdir string) (string, error) {
 	return "", fmt.Errorf("%q: command not found in PATH", name)
 }
 
-// blame tells a node that is out of resources from a command that cannot run.
-func blame(err error) error {
+// A processGroup is a task that runs as a plain process, together with its children.
+type processGroup struct {
+	cmd *exec.Cmd
+	dir attemptDir
+
+	// pipes holds the reading end of each output pipe. A goroutine copies from each
+	// one, and outputDone is closed when they have all finished.
+	pipes      []*os.File
+	outputDone chan struct{}
+
+	// signalled is atomic because signal is called from another goroutine.
+	signalled atomic.Bool
+}
+
+// start starts the process. It makes its own pipes because, with those of os/exec,
+// Wait would not return while a background child was keeping the output open.
+func (p *processGroup) start(stdout, stderr io.Writer) error {
+	// Streams with the same destination share one pipe, which keeps their writes in order.
+	destinations := slices.Compact([]io.Writer{stdout, stderr})
+
+	var writers []*os.File
+	var copiers sync.WaitGroup
+	for _, destination := range destinations {
+		reader, writer, err := os.Pipe()
+		if err != nil {
+			p.closePipes()
+			return err
+		}
+		// The child has its own copy of the writing end once it has started.
+		defer writer.Close()
+
+		p.pipes = append(p.pipes, reader)
+		writers = append(writers, writer)
+		copiers.Go(func() { _, _ = io.Copy(destination, reader) })
+	}
+	go func() {
+		copiers.Wait()
+		close(p.outputDone)
+	}()
+
+	p.cmd.Stdout = writers[0]
+	p.cmd.Stderr = writers[len(writers)-1]
+	if err := p.cmd.Start(); err != nil {
+		p.closePipes()
+		return processStartError(err)
+	}
+	return nil
+}
+
+// processStartError blames the node if it has run out of resources, and otherwise blames the command.
+func processStartError(err error) error {
 	errno, _ := errors.AsType[syscall.Errno](err)
 	switch errno {
 	case syscall.EAGAIN, syscall.ENOMEM, syscall.EMFILE, syscall.ENFILE, syscall.EIO:
 		return fmt.Errorf("starting a process: %w", errno)
 	case syscall.ENOENT:
-		return cannotRun(statusNotFound, err)
+		return newCommandError(statusNotFound, err)
 	default:
-		return cannotRun(statusCannotRun, err)
+		return newCommandError(statusCannotExecute, err)
 	}
 }
 
 func (p *processGroup) signal(sig syscall.Signal) {
-	p.stopped.Store(true)
-	_ = syscall.Kill(-p.cmd.Process.Pid, sig) // it may have ended already
+	p.signalled.Store(true)
+
+	// A negative ID addresses the whole group. The call fails if the group has already exited.
+	_ = syscall.Kill(-p.cmd.Process.Pid, sig)
 }
 
 func (p *processGroup) wait() wire.Result {
-	p.dir.noteProcess(p.cmd.Process.Pid)
-	_ = p.cmd.Wait() // the state says how it went
+	p.dir.savePID(p.cmd.Process.Pid)
+	_ = p.cmd.Wait() // ProcessState says more than the error does.
+
 	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
 	if !status.Signaled() {
-		return exited(status.ExitStatus())
+		return exitResult(status.ExitStatus())
 	}
-	result := exited(statusKilledBase + int(status.Signal()))
-	result.Message = fmt.Sprintf("it was ended by signal %d (%s)", int(status.Signal()), status.Signal())
+
+	sig := status.Signal()
+	result := exitResult(statusSignalBase + int(sig))
+	result.Message = fmt.Sprintf("it was ended by signal %d (%s)", int(sig), sig)
 	return result
 }
 
-// cleanUp looks through all processes only if it has cause to, since that is slow.
+// cleanUp kills whatever is left of the process group.
+//
+// A child can escape by starting a group of its own. Finding it means scanning every
+// process on the node, which is slow. The scan is therefore done only if the task
+// was stopped, or if something is still holding its output open.
 func (p *processGroup) cleanUp() error {
 	defer p.closePipes()
-	suspect := p.stopped.Load()
+
+	needsScan := p.signalled.Load()
 	p.signal(syscall.SIGKILL)
 	select {
-	case <-p.drained:
-	case <-time.After(straySuspicion):
-		suspect = true
+	case <-p.outputDone:
+	case <-time.After(pipeCloseTimeout):
+		needsScan = true
 	}
-	if suspect {
-		_ = killStrays(context.Background(), p.dir.scratch(), nil) // the node's shutdown looks again
-		for _, pipe := range p.pipes {
-			_ = pipe.SetReadDeadline(time.Now().Add(drainPatience))
-		}
-		<-p.drained
+	if !needsScan {
+		return nil
 	}
+
+	// If this fails, the scan is repeated when the node shuts down.
+	_ = killProcesses(context.Background(), p.dir.scratch(), nil)
+
+	for _, pipe := range p.pipes {
+		_ = pipe.SetReadDeadline(time.Now().Add(pipeDrainTimeout))
+	}
+	<-p.outputDone
 	return nil
+}
+
+func (p *processGroup) closePipes() {
+	for _, pipe := range p.pipes {
+		_ = pipe.Close()
+	}
 }

@@ -8,100 +8,140 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
-	"github.com/shirou/gopsutil/v4/disk"
 )
 
 const (
-	// Pruning begins when the engine's disk is this full, and goes on down to the second figure.
-	pruneAbove = 0.80
-	pruneUntil = 0.60
-	prunePause = 15 * time.Second
+	// Pruning starts when the engine's disk is fuller than the high watermark, and
+	// continues until it is down to the low watermark.
+	pruneHighWatermark = 0.80
+	pruneLowWatermark  = 0.60
+
+	pruneInterval = 15 * time.Second
 )
 
-// A pruner removes, as the disk fills, the images that this agent pulled and no
-// task is using, the longest unused first. Those that came with the node stay,
-// since they may be nowhere to pull from. A nil pruner removes nothing.
+// A pruner frees disk space by removing images, the least recently used first.
+//
+// It removes only images that this agent pulled and that no task is using. An image
+// that came with the node is kept, because there may be no registry to pull it from.
+//
+// A pruner is safe for concurrent use. A nil pruner removes nothing.
 type pruner struct {
-	fullness func(ctx context.Context, dir string) (float64, error)
-	log      *slog.Logger
+	log *slog.Logger
 
-	// removal is held while an image is being removed, so that no task begins to rely on it.
-	removal sync.Mutex
-	mu      sync.Mutex
-	users   map[string]int       // by image
-	pulled  map[string]time.Time // when each was last in use
+	// diskUsage is replaced by tests.
+	diskUsage func(ctx context.Context, dir string) (float64, error)
+
+	// removalMu is held from when an image is chosen until the engine has removed it.
+	// hold takes it too, so that a task cannot find an image present and then lose it.
+	// It must be taken before mu.
+	removalMu sync.Mutex
+
+	// mu guards the two maps, whose keys are image names.
+	mu sync.Mutex
+
+	// holds counts the tasks that are using each image.
+	holds map[string]int
+
+	// lastUsed has an entry for each image that this agent pulled and has not tried to remove.
+	lastUsed map[string]time.Time
 }
 
 func newPruner(log *slog.Logger) *pruner {
-	return &pruner{fullness: diskFullness, log: log, users: map[string]int{}, pulled: map[string]time.Time{}}
-}
-
-func diskFullness(ctx context.Context, dir string) (float64, error) {
-	use, err := disk.UsageWithContext(ctx, dir)
-	if err != nil {
-		return 0, err
+	return &pruner{
+		log:       log,
+		diskUsage: diskUsage,
+		holds:     map[string]int{},
+		lastUsed:  map[string]time.Time{},
 	}
-	return use.UsedPercent / 100, nil
 }
 
-// use keeps an image from being removed until release is called.
-func (p *pruner) use(image string) (release func()) {
+// hold protects an image from removal until release is called.
+func (p *pruner) hold(image string) (release func()) {
 	if p == nil {
 		return func() {}
 	}
-	p.removal.Lock()
-	defer p.removal.Unlock()
-	p.count(image, 1)
-	return func() { p.count(image, -1) }
+	p.removalMu.Lock()
+	defer p.removalMu.Unlock()
+
+	p.addHolds(image, 1)
+	return func() { p.addHolds(image, -1) }
 }
 
-func (p *pruner) count(image string, users int) {
+func (p *pruner) addHolds(image string, delta int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.users[image] += users; p.users[image] == 0 {
-		delete(p.users, image)
+
+	p.holds[image] += delta
+	if p.holds[image] == 0 {
+		delete(p.holds, image)
 	}
-	if _, ours := p.pulled[image]; ours {
-		p.pulled[image] = time.Now()
+	if _, pulled := p.lastUsed[image]; pulled {
+		p.lastUsed[image] = time.Now()
 	}
 }
 
-func (p *pruner) notePull(image string) {
-	if p != nil {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.pulled[image] = time.Now()
+// recordPull notes that this agent pulled an image, which allows it to be pruned.
+func (p *pruner) recordPull(image string) {
+	if p == nil {
+		return
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.lastUsed[image] = time.Now()
 }
 
-// tidy prunes if the disk is filling.
-func (p *pruner) tidy(ctx context.Context, e *engine) {
-	for limit := pruneAbove; p != nil; limit = pruneUntil {
-		if full, err := p.fullness(ctx, e.root); err != nil || full <= limit || !p.removeOldest(ctx, e) {
+// pruneIfNeeded removes images if the disk is above the high watermark.
+func (p *pruner) pruneIfNeeded(ctx context.Context, e *engine) {
+	if p == nil {
+		return
+	}
+
+	limit := pruneHighWatermark
+	for p.isDiskAbove(ctx, e, limit) {
+		found := p.removeOldest(ctx, e)
+		if !found {
 			return
 		}
+		limit = pruneLowWatermark
 	}
 }
 
-// clear removes all that it may, and reports whether that was anything.
-func (p *pruner) clear(ctx context.Context, e *engine) (removed bool) {
-	for p != nil && p.removeOldest(ctx, e) {
-		removed = true
-	}
-	return removed
+func (p *pruner) isDiskAbove(ctx context.Context, e *engine, limit float64) bool {
+	usage, err := p.diskUsage(ctx, e.rootDir)
+	return err == nil && usage > limit
 }
 
-// removeOldest reports whether there was an image to try. One that will not go is not tried again.
-func (p *pruner) removeOldest(ctx context.Context, e *engine) bool {
-	p.removal.Lock()
-	defer p.removal.Unlock()
+// pruneAll removes every image that it may, and reports whether there were any.
+func (p *pruner) pruneAll(ctx context.Context, e *engine) (foundAny bool) {
+	if p == nil {
+		return false
+	}
+
+	for {
+		found := p.removeOldest(ctx, e)
+		if !found {
+			return foundAny
+		}
+		foundAny = true
+	}
+}
+
+// removeOldest tries to remove the least recently used image, and reports whether
+// there was one to try. An image that the engine refuses to remove is not tried again.
+func (p *pruner) removeOldest(ctx context.Context, e *engine) (found bool) {
+	p.removalMu.Lock()
+	defer p.removalMu.Unlock()
+
 	image := p.takeOldest()
 	if image == "" {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, enginePatience)
+
+	ctx, cancel := context.WithTimeout(ctx, engineCallTimeout)
 	defer cancel()
-	if _, err := e.ImageRemove(ctx, image, client.ImageRemoveOptions{PruneChildren: true}); err != nil && !errdefs.IsNotFound(err) {
+
+	_, err := e.client.ImageRemove(ctx, image, client.ImageRemoveOptions{PruneChildren: true})
+	if err != nil && !errdefs.IsNotFound(err) {
 		p.log.Warn("an old image could not be removed", "image", image, "error", err)
 	} else {
 		p.log.Info("removed an old image, since the disk is filling", "image", image)
@@ -109,26 +149,34 @@ func (p *pruner) removeOldest(ctx context.Context, e *engine) bool {
 	return true
 }
 
-func (p *pruner) takeOldest() (oldest string) {
+// takeOldest returns the least recently used image that no task holds, and stops
+// tracking it. It returns "" if there is none.
+func (p *pruner) takeOldest() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for image, used := range p.pulled {
-		if p.users[image] == 0 && (oldest == "" || used.Before(p.pulled[oldest])) {
+
+	oldest := ""
+	for image, lastUsed := range p.lastUsed {
+		if p.holds[image] > 0 {
+			continue
+		}
+		if oldest == "" || lastUsed.Before(p.lastUsed[oldest]) {
 			oldest = image
 		}
 	}
-	delete(p.pulled, oldest)
+	delete(p.lastUsed, oldest)
 	return oldest
 }
 
-// keepTidy prunes now and then, since containers fill the disk as well as pulls.
-func (d *dockerRuntime) keepTidy(ctx context.Context) {
-	for sleep(ctx, prunePause) == nil {
-		d.mu.Lock()
-		e := d.engine
-		d.mu.Unlock()
-		if e != nil {
-			d.pulls.pruner.tidy(ctx, e)
+// prunePeriodically checks the disk until ctx is cancelled. Checking before each
+// pull is not enough, because running containers fill the disk too.
+func (d *dockerRuntime) prunePeriodically(ctx context.Context) {
+	for {
+		if err := sleep(ctx, pruneInterval); err != nil {
+			return
+		}
+		if e := d.connectedEngine(); e != nil {
+			d.puller.pruner.pruneIfNeeded(ctx, e)
 		}
 	}
 }

@@ -7,169 +7,244 @@ import (
 	"sync"
 	"time"
 
-	"github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
 
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 const (
-	// A registry that answers "later" is tried for about ten minutes. One that
-	// does not answer may be a typing error, and is tried for half a minute.
-	triesIfBusy        = 25
-	triesIfUnreachable = 6
-	longestPullPause   = 30 // times the first
+	// The delay between tries doubles, from the first delay up to a multiple of it.
+	firstPullRetryDelay     = time.Second
+	maxPullRetryDelayFactor = 30
 
-	// pullSilence is how long an engine may say nothing of a pull before it is begun again.
-	pullSilence = 15 * time.Minute
+	// A busy registry is tried for about ten minutes.
+	maxPullTriesIfBusy = 25
 
-	diskFull = "no space left on device"
+	// Other errors are tried for about half a minute. A registry that does not answer
+	// may be briefly down, but its name may just as well be misspelled.
+	maxPullTriesIfUnknown = 6
+
+	// pullIdleTimeout is how long the engine may report nothing before the pull is started again.
+	pullIdleTimeout = 15 * time.Minute
 )
 
-// A puller pulls each image once, however many tasks want it at a time.
+// A puller pulls images. Tasks that need the same image at the same time share one pull.
 type puller struct {
-	life       context.Context
-	firstPause time.Duration
-	logins     logins
-	pruner     *pruner
+	// ctx is the parent of every pull's context. A pull does not use the context of
+	// the task that started it, because other tasks may still need it when that one stops.
+	ctx context.Context
 
-	mu       sync.Mutex
-	underWay map[string]*pull
+	// firstRetryDelay is lowered by tests.
+	firstRetryDelay time.Duration
+
+	logins *logins
+
+	// pruner is nil unless Options.PruneImages is set.
+	pruner *pruner
+
+	// mu guards pulls, and the fields of every pull.
+	mu    sync.Mutex
+	pulls map[string]*pull // The key is the image's name.
 }
 
-// A pull goes on for as long as any task waits for it. puller.mu guards its fields.
+// A pull is one image's download. It has its own goroutine, and is cancelled when no task is waiting for it.
 type pull struct {
 	cancel  context.CancelFunc
 	waiters int
-	phase   phase
-	over    bool
-	err     error
-	changed chan struct{} // closed, and replaced, at each change
+
+	phase phase
+	done  bool
+	err   error
+
+	// changed is closed, and then replaced, whenever phase or done changes. That wakes all the waiters.
+	changed chan struct{}
 }
 
-// ensure returns once the engine has the image.
-func (p *puller) ensure(ctx context.Context, e *engine, image string, tell func(phase)) error {
-	pl := p.join(e, image)
-	defer p.leave(image, pl)
+func newPuller(ctx context.Context) *puller {
+	return &puller{
+		ctx:             ctx,
+		firstRetryDelay: firstPullRetryDelay,
+		logins:          newLogins(),
+		pulls:           map[string]*pull{},
+	}
+}
+
+// ensureImage returns once the engine has the image. Meanwhile it passes the pull's progress to setPhase.
+func (p *puller) ensureImage(ctx context.Context, e *engine, image string, setPhase func(phase)) error {
+	shared := p.join(e, image)
+	defer p.leave(image, shared)
+
 	for {
-		p.mu.Lock()
-		now := *pl
-		p.mu.Unlock()
-		if now.over {
-			return now.err
+		status := p.snapshot(shared)
+		if status.done {
+			return status.err
 		}
-		if now.phase.words != "" {
-			tell(now.phase)
+		if status.phase.message != "" {
+			setPhase(status.phase)
 		}
+
 		select {
-		case <-now.changed:
+		case <-status.changed:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 }
 
+// join adds a waiter to an image's pull, and starts the pull if none is in progress.
 func (p *puller) join(e *engine, image string) *pull {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	pl := p.underWay[image]
-	if pl == nil || pl.over {
-		ctx, cancel := context.WithCancel(p.life)
-		pl = &pull{cancel: cancel, changed: make(chan struct{})}
-		p.underWay[image] = pl
-		go func() {
-			err := p.fetch(ctx, e, image, func(now phase) { p.update(pl, func() { pl.phase = now }) })
-			p.update(pl, func() { pl.over, pl.err = true, err })
-		}()
+
+	shared := p.pulls[image]
+	if shared == nil || shared.done {
+		shared = p.startPull(e, image)
+		p.pulls[image] = shared
 	}
-	pl.waiters++
-	return pl
+	shared.waiters++
+	return shared
 }
 
-func (p *puller) leave(image string, pl *pull) {
+func (p *puller) startPull(e *engine, image string) *pull {
+	ctx, cancel := context.WithCancel(p.ctx)
+	shared := &pull{cancel: cancel, changed: make(chan struct{})}
+
+	setPhase := func(latest phase) {
+		p.update(shared, func() { shared.phase = latest })
+	}
+	go func() {
+		err := p.pullIfMissing(ctx, e, image, setPhase)
+		p.update(shared, func() {
+			shared.done = true
+			shared.err = err
+		})
+	}()
+	return shared
+}
+
+// leave removes a waiter from a pull, and cancels the pull if that was the last one.
+func (p *puller) leave(image string, shared *pull) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if pl.waiters--; pl.waiters == 0 {
-		if pl.cancel(); p.underWay[image] == pl {
-			delete(p.underWay, image)
-		}
+
+	shared.waiters--
+	if shared.waiters > 0 {
+		return
+	}
+	shared.cancel()
+
+	// A newer pull of the same image may have replaced this one.
+	if p.pulls[image] == shared {
+		delete(p.pulls, image)
 	}
 }
 
-func (p *puller) update(pl *pull, change func()) {
+func (p *puller) snapshot(shared *pull) pull {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	return *shared
+}
+
+// update calls change while holding p.mu, and then wakes the pull's waiters.
+func (p *puller) update(shared *pull, change func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
 	change()
-	close(pl.changed)
-	pl.changed = make(chan struct{})
+	close(shared.changed)
+	shared.changed = make(chan struct{})
 }
 
-// fetch pulls an image that the engine lacks, and retries what may pass.
-func (p *puller) fetch(ctx context.Context, e *engine, image string, tell func(phase)) error {
-	if _, err := e.ImageInspect(ctx, image); err == nil || client.IsErrConnectionFailed(err) {
+// pullIfMissing pulls an image unless the engine already has it, and retries failures that may be temporary.
+func (p *puller) pullIfMissing(ctx context.Context, e *engine, image string, setPhase func(phase)) error {
+	_, err := e.client.ImageInspect(ctx, image)
+	if err == nil || client.IsErrConnectionFailed(err) {
 		return err
 	}
-	tell(phase{words: "pulling " + image})
-	p.pruner.tidy(ctx, e)
-	for try, pause := 1, p.firstPause; ; try, pause = try+1, min(2*pause, longestPullPause*p.firstPause) {
-		err := p.pullOnce(ctx, e, image, tell)
-		switch {
-		case err == nil:
-			p.pruner.notePull(image)
+
+	setPhase(phase{message: "pulling " + image})
+	p.pruner.pruneIfNeeded(ctx, e)
+
+	delay := p.firstRetryDelay
+	for tries := 1; ; tries++ {
+		pullErr := p.pullOnce(ctx, e, image, setPhase)
+		if pullErr == nil {
+			p.pruner.recordPull(image)
 			return nil
-		case mentions(err, diskFull) && p.pruner.clear(ctx, e):
-		case client.IsErrConnectionFailed(err), mentions(err, diskFull):
-			return fmt.Errorf("pulling %s: %w", image, err) // the node's fault
-		case try >= triesFor(err):
-			return &refusal{wire.Result{Ending: wire.BadImage, Message: fmt.Sprintf("%s could not be pulled: %v", image, err)}}
 		}
-		tell(phase{words: fmt.Sprintf("pulling %s again after an error: %v", image, err)})
-		if err := sleep(ctx, pause); err != nil {
+		if err := p.handleFailure(ctx, e, image, pullErr, tries); err != nil {
 			return err
 		}
+
+		setPhase(phase{message: fmt.Sprintf("pulling %s again after an error: %v", image, pullErr)})
+		if err := sleep(ctx, delay); err != nil {
+			return err
+		}
+		delay = min(2*delay, maxPullRetryDelayFactor*p.firstRetryDelay)
 	}
 }
 
-func (p *puller) pullOnce(ctx context.Context, e *engine, image string, tell func(phase)) error {
-	login, err := p.logins.header(ctx, image)
+// handleFailure returns nil if a failed pull should be tried again, after freeing
+// disk space if that was the problem. Otherwise it returns the pull's final error,
+// which is a [taskError] if the image is at fault rather than the node.
+func (p *puller) handleFailure(ctx context.Context, e *engine, image string, pullErr error, tries int) error {
+	failure := classifyEngineError(pullingImage, pullErr)
+
+	if failure == engineDiskFull {
+		pruned := p.pruner.pruneAll(ctx, e)
+		if pruned {
+			return nil
+		}
+	}
+	if failure == engineDiskFull || failure == engineUnreachable {
+		return fmt.Errorf("pulling %s: %w", image, pullErr)
+	}
+	if tries >= maxPullTries(failure) {
+		return newTaskError(wire.BadImage, fmt.Sprintf("%s could not be pulled: %v", image, pullErr))
+	}
+	return nil
+}
+
+func maxPullTries(failure engineFailure) int {
+	switch failure {
+	case imageUnavailable:
+		return 1
+	case registryBusy:
+		return maxPullTriesIfBusy
+	default:
+		return maxPullTriesIfUnknown
+	}
+}
+
+func (p *puller) pullOnce(ctx context.Context, e *engine, image string, setPhase func(phase)) error {
+	auth, err := p.logins.authHeader(ctx, image)
 	if err != nil {
 		return err
 	}
+
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	watchdog := time.AfterFunc(pullSilence, cancel)
+	watchdog := time.AfterFunc(pullIdleTimeout, cancel)
 	defer watchdog.Stop()
-	progress, err := e.ImagePull(ctx, image, client.ImagePullOptions{RegistryAuth: login})
+
+	response, err := e.client.ImagePull(ctx, image, client.ImagePullOptions{RegistryAuth: auth})
 	if err != nil {
 		return err
 	}
-	meter := meter{image: image, tell: tell}
-	for message, err := range progress.JSONMessages(ctx) {
+
+	progress := newPullProgress(image, setPhase)
+	for message, err := range response.JSONMessages(ctx) {
 		if err != nil {
 			return err
 		}
 		if message.Error != nil {
 			return errors.New(message.Error.Message)
 		}
-		watchdog.Reset(pullSilence)
-		meter.read(time.Now(), message)
+		watchdog.Reset(pullIdleTimeout)
+		progress.add(time.Now(), message)
 	}
-	_, err = e.ImageInspect(ctx, image) // a stream may end early and say nothing
-	return err
-}
 
-// triesFor returns how many pulls may fail in this way. Engines pass on a
-// registry's errors as text, so the words are all there is to go by.
-func triesFor(err error) int {
-	switch {
-	case mentions(err, "toomanyrequests", "throttlingexception", "too many requests", "service unavailable", "bad gateway", "gateway timeout",
-		"internal server error", "unexpected http status: 5", "unexpected eof", "connection reset"):
-		return triesIfBusy
-	case errdefs.IsNotFound(err), errdefs.IsUnauthorized(err), errdefs.IsPermissionDenied(err), errdefs.IsInvalidArgument(err),
-		mentions(err, "manifest unknown", "name unknown", "not found", "denied", "unauthorized", "authentication required",
-			"no matching manifest", "no image found", "invalid reference", "invalid repository"):
-		return 1
-	default:
-		return triesIfUnreachable
-	}
+	// The stream can end early without an error, so check that the image has arrived.
+	_, err = e.client.ImageInspect(ctx, image)
+	return err
 }

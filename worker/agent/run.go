@@ -4,101 +4,97 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"syscall"
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/wire"
-	"github.com/berth-dispatch/berth/worker/agent/internal/stage"
 )
 
-// The exit statuses of a command that never ran, as shells and docker give them.
+// These exit statuses follow the conventions of shells and of "docker run".
 const (
-	statusRefused    = 125
-	statusCannotRun  = 126
-	statusNotFound   = 127
-	statusKilledBase = 128 // plus the signal
+	statusEngineRejected = 125
+	statusCannotExecute  = 126
+	statusNotFound       = 127
+
+	// A process that was ended by a signal has this status plus the signal's number.
+	statusSignalBase = 128
+	statusKilled     = statusSignalBase + int(syscall.SIGKILL)
 )
 
-// A task is one attempt as a runtime sees it.
-type task struct {
-	*wire.Job
-	name    string // unique among all that share an engine
-	dir     attemptDir
-	id      wire.Attempt
-	gpus    []int
-	network string
-	output  io.Writer
-	phase   func(phase) // tells what the start is waiting for
+// These are the causes with which a task's context is cancelled. Any other cause
+// means that the agent is exiting.
+var (
+	errStopped  = errors.New("it was told to stop")
+	errTimedOut = errors.New("its timeout expired")
+)
 
-	// These are set only for an executor of a [sequence].
-	area        *stage.Area
-	streams     *streams
-	mounts      []string // in its container
-	uncollected error    // why its outputs could not be had from its container
-}
+// errRemovalUnconfirmed means that a task may still be running, so no result may be reported for it.
+var errRemovalUnconfirmed = errors.New("the container engine did not confirm that the container was removed")
 
-// outputs returns where the task's standard output and standard error go.
-func (t *task) outputs() (stdout, stderr io.Writer) {
-	if t.streams == nil {
-		return t.output, t.output
-	}
-	return &t.streams.stdout, &t.streams.stderr
-}
-
-// stdin returns nil if the task has none.
-func (t *task) stdin() *os.File {
-	if t.streams == nil {
-		return nil
-	}
-	return t.streams.stdin
-}
-
-// A runtime starts tasks.
+// A runtime starts tasks. It is implemented by [processRuntime] and [dockerRuntime].
 type runtime interface {
-	// start returns once the process has started. After an error nothing of the
-	// task runs, unless that error is errUnconfirmed.
+	// start returns once the task's command has started. After an error, nothing of
+	// the task is running, unless the error is errRemovalUnconfirmed. The error is a
+	// [taskError] if the task is at fault. Any other error is blamed on the node.
 	start(ctx context.Context, t *task) (process, error)
 }
 
-// A process is a task that has started.
+// A process is a task that has started. The attempt's goroutine calls wait and then
+// cleanUp. Another goroutine may call signal at any time.
 type process interface {
 	signal(sig syscall.Signal)
-	// wait returns when its first process has ended.
+
+	// wait returns when the task's main process has ended.
 	wait() wire.Result
-	// cleanUp returns when all of the task has ended and its output is written,
-	// or else fails with errUnconfirmed.
+
+	// cleanUp returns when all of the task's processes have ended and its output has
+	// been written. Its only error is errRemovalUnconfirmed.
 	cleanUp() error
 }
 
-// errUnconfirmed means that a runtime cannot tell whether something still runs.
-var errUnconfirmed = errors.New("the container engine does not confirm its removal")
-
-// A refusal is a failure to start that is the task's own, not the node's.
-type refusal struct{ wire.Result }
-
-func (r *refusal) Error() string { return r.Message }
-
-func cannotRun(status int, err error) *refusal {
-	return &refusal{wire.Result{Ending: wire.Exited, ExitCode: &status, Message: "it could not be started: " + err.Error()}}
+// A taskError is a failure to start that is the task's own fault, such as a
+// misspelled command. Running the task on another node would not help.
+type taskError struct {
+	result wire.Result
 }
 
-func exited(status int) wire.Result {
-	return wire.Result{Ending: wire.Exited, ExitCode: &status, Message: fmt.Sprintf("it exited with status %d", status)}
+func (e *taskError) Error() string { return e.result.Message }
+
+func newTaskError(ending wire.Ending, message string) error {
+	return &taskError{result: wire.Result{Ending: ending, Message: message}}
 }
 
-// run takes a task from its record on disk to its result. When ctx ends or its
-// time is up, the task gets SIGTERM, and SIGKILL after the grace. It fails only
-// with errUnconfirmed.
-func run(ctx context.Context, r runtime, t *task, grace time.Duration, onStart func(time.Time)) (wire.Result, error) {
-	p, err := begin(ctx, r, t)
-	if errors.Is(err, errUnconfirmed) {
+// newCommandError returns a [taskError] that looks as if the command had exited with the given status.
+func newCommandError(status int, cause error) error {
+	return &taskError{result: wire.Result{
+		Ending:   wire.Exited,
+		ExitCode: &status,
+		Message:  "it could not be started: " + cause.Error(),
+	}}
+}
+
+func exitResult(status int) wire.Result {
+	return wire.Result{
+		Ending:   wire.Exited,
+		ExitCode: &status,
+		Message:  fmt.Sprintf("it exited with status %d", status),
+	}
+}
+
+// run starts a task, waits for it to end, and cleans up after it. If ctx is
+// cancelled or the task's timeout expires, the task gets SIGTERM, and SIGKILL after
+// stopGrace. Every failure is returned as a result, except for errRemovalUnconfirmed.
+func run(
+	ctx context.Context, r runtime, t *task, stopGrace time.Duration, onStart func(time.Time),
+) (wire.Result, error) {
+	p, err := startTask(ctx, r, t)
+	if errors.Is(err, errRemovalUnconfirmed) {
 		return wire.Result{}, err
 	}
 	if err != nil {
-		return notStarted(ctx, t, err), nil
+		return handleStartFailure(ctx, t, err), nil
 	}
+
 	started := time.Now()
 	onStart(started)
 	if t.Timeout > 0 {
@@ -106,54 +102,72 @@ func run(ctx context.Context, r runtime, t *task, grace time.Duration, onStart f
 		ctx, cancel = context.WithTimeoutCause(ctx, time.Duration(t.Timeout), errTimedOut)
 		defer cancel()
 	}
-	over, markOver := context.WithCancel(context.WithoutCancel(ctx))
-	defer markOver()
-	spare := context.AfterFunc(ctx, func() {
-		if p.signal(syscall.SIGTERM); sleep(over, grace) == nil {
+
+	// graceCtx ends when run returns, so no SIGKILL is sent to a task that is already gone.
+	graceCtx, endGrace := context.WithCancel(context.WithoutCancel(ctx))
+	defer endGrace()
+	disarmStop := context.AfterFunc(ctx, func() {
+		p.signal(syscall.SIGTERM)
+		if err := sleep(graceCtx, stopGrace); err == nil {
 			p.signal(syscall.SIGKILL)
 		}
 	})
+
 	result := p.wait()
-	if !spare() {
-		result.Ending, result.Message = stoppedBy(context.Cause(ctx), t)
+
+	// Disarm before cleaning up, so that a late stop cannot change the result of a task that ended by itself.
+	endedByItself := disarmStop()
+	if !endedByItself {
+		result.Ending, result.Message = describeStop(context.Cause(ctx), t)
 	}
-	result.Started, result.Ended = started, time.Now()
+	result.Started = started
+	result.Ended = time.Now()
 	return result, p.cleanUp()
 }
 
-func begin(ctx context.Context, r runtime, t *task) (process, error) {
+// startTask records the attempt on disk, and then starts the task.
+func startTask(ctx context.Context, r runtime, t *task) (process, error) {
 	if len(t.gpus) < t.Resources.GPUs {
 		return nil, fmt.Errorf("it needs %d GPUs, and %d are free", t.Resources.GPUs, len(t.gpus))
 	}
-	if t.area == nil { // else its sequence has
-		if err := t.dir.record(); err != nil {
+
+	// A sequence has already recorded the attempt, before it fetched the inputs.
+	if !t.hasStagedFiles() {
+		if err := t.dir.create(); err != nil {
 			return nil, fmt.Errorf("recording the attempt: %w", err)
 		}
 	}
+
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	return r.start(ctx, t)
 }
 
-func notStarted(ctx context.Context, t *task, err error) wire.Result {
+// handleStartFailure returns the result of a task that did not start. If the command
+// was at fault, it also writes the reason to the task's standard error.
+func handleStartFailure(ctx context.Context, t *task, err error) wire.Result {
 	result := wire.Result{Ending: wire.NodeFailed, Message: err.Error()}
-	if own, ok := errors.AsType[*refusal](err); ctx.Err() != nil {
-		result.Ending, result.Message = stoppedBy(context.Cause(ctx), t)
-	} else if ok {
-		result = own.Result
+	if ctx.Err() != nil {
+		result.Ending, result.Message = describeStop(context.Cause(ctx), t)
+	} else if taskErr, ok := errors.AsType[*taskError](err); ok {
+		result = taskErr.result
 	}
+
+	// The reason can quote the command, which is private. More people can see a
+	// result's message than can read the output, so the reason goes in the output.
 	if result.Ending == wire.Exited {
-		// The words name the command, which only those who may read the output may see.
 		_, stderr := t.outputs()
-		_, _ = fmt.Fprintf(stderr, "berth: %s\n", result.Message) // a spool takes everything
+		fmt.Fprintf(stderr, "berth: %s\n", result.Message)
 		result.Message = fmt.Sprintf("its command could not be started (status %d); its output says why", *result.ExitCode)
 	}
+
 	result.Ended = time.Now()
 	return result
 }
 
-func stoppedBy(cause error, t *task) (wire.Ending, string) {
+// describeStop returns the ending and message for a task whose context was cancelled with the given cause.
+func describeStop(cause error, t *task) (wire.Ending, string) {
 	switch {
 	case errors.Is(cause, errStopped):
 		return wire.Stopped, cause.Error()

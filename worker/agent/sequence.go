@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,165 +13,291 @@ import (
 	"github.com/berth-dispatch/berth/worker/agent/internal/stage"
 )
 
-// leastFree is the room below which a disk counts as full.
-const leastFree = 1 << 20
-
-// A sequence is an attempt that has files: its inputs are fetched, its executors
-// run in turn, and its outputs are stored, even after a failure.
+// A sequence runs an attempt whose job has files. It fetches the inputs, runs the
+// executors one after another, and stores the outputs. It belongs to the attempt's goroutine.
 type sequence struct {
-	*task
-	runtimeFor func(image string) runtime
-	grace      time.Duration
-	onStart    func(time.Time)
+	// task describes the whole attempt. Each executor runs as a modified copy of it.
+	task *task
 
+	runtimeFor func(image string) runtime
+	stopGrace  time.Duration
+
+	// onStart is called once, when the first executor starts.
+	onStart func(time.Time)
+
+	area     *stage.Area
 	progress stage.Progress
-	started  time.Time
+
+	// started is when the first executor started. It is zero until then.
+	started time.Time
 }
 
-// run fails only with errUnconfirmed. Otherwise it has freed the attempt's scratch space.
-func (s *sequence) run(ctx context.Context, stateDir string, dispatcher stage.Dispatcher) (result wire.Result, err error) {
-	if err = s.dir.record(); err == nil {
-		s.area, err = stage.New(s.dir.scratch(), stateDir, s.Files, dispatcher)
-	}
-	if err != nil {
-		return notStarted(ctx, s.task, fmt.Errorf("recording the attempt: %w", err)), nil
+// run runs the whole sequence, and deletes its staged files. Its only error is
+// errRemovalUnconfirmed. The files are then kept, since a container may be using them.
+func (s *sequence) run(ctx context.Context, state stateDir, dispatcher stage.Dispatcher) (wire.Result, error) {
+	if err := s.createArea(state, dispatcher); err != nil {
+		return handleStartFailure(ctx, s.task, fmt.Errorf("recording the attempt: %w", err)), nil
 	}
 	defer s.area.Close()
-	if err := s.fetch(ctx); err != nil {
-		result = s.blame(ctx, err, wire.BadInput)
-	} else if result, err = s.execute(ctx); err != nil {
+
+	result, err := s.fetchAndExecute(ctx)
+	if err != nil {
 		return result, err
 	}
-	if ranItsCourse(result) || !s.started.IsZero() && (result.Ending == wire.BadImage || result.Ending == wire.BadInput) {
-		result = s.deliver(ctx, result)
+	if s.shouldStoreOutputs(result) {
+		result = s.storeOutputs(ctx, result)
 	}
-	removeScratch(s.dir)
-	result.Started, result.Ended, result.Record = s.started, time.Now(), s.area.Record()
+	s.task.dir.removeScratch()
+
+	result.Started = s.started
+	result.Ended = time.Now()
+	result.Record = s.area.Record()
 	return result, nil
 }
 
-func ranItsCourse(r wire.Result) bool {
-	return r.Ending == wire.Exited || r.Ending == wire.OutOfMemory || r.Ending == wire.TimedOut
+// createArea records the attempt on disk, and creates the folder for its files.
+func (s *sequence) createArea(state stateDir, dispatcher stage.Dispatcher) (err error) {
+	if err := s.task.dir.create(); err != nil {
+		return err
+	}
+	s.area, err = stage.New(s.task.dir.scratch(), string(state), s.task.Files, dispatcher)
+	return err
 }
 
-func (s *sequence) fetch(ctx context.Context) error {
-	telling, done := context.WithCancel(ctx)
-	var teller sync.WaitGroup
-	teller.Go(func() {
-		for sleep(telling, meterPause) == nil {
-			moved, total := s.progress.Moved.Load(), s.progress.Total.Load()
-			s.phase(phase{fmt.Sprintf("fetching inputs: %s of %s", container.Bytes(moved).Rounded(), container.Bytes(max(moved, total)).Rounded()), moved})
+func (s *sequence) fetchAndExecute(ctx context.Context) (wire.Result, error) {
+	if err := s.fetchInputs(ctx); err != nil {
+		return s.stagingFailure(ctx, err, wire.BadInput), nil
+	}
+	return s.runExecutors(ctx)
+}
+
+// fetchInputs fetches the inputs, while a second goroutine reports the progress.
+func (s *sequence) fetchInputs(ctx context.Context) error {
+	reportCtx, stopReporting := context.WithCancel(ctx)
+	var reporter sync.WaitGroup
+	reporter.Go(func() { s.reportFetchProgress(reportCtx) })
+
+	err := s.area.FetchInputs(ctx, &s.progress)
+
+	// Wait for the reporter, so that it cannot overwrite the phase that comes next.
+	stopReporting()
+	reporter.Wait()
+	return err
+}
+
+func (s *sequence) reportFetchProgress(ctx context.Context) {
+	for {
+		if err := sleep(ctx, progressInterval); err != nil {
+			return
 		}
-	})
-	defer teller.Wait()
-	defer done()
-	return s.area.Fetch(ctx, &s.progress)
-}
 
-func (s *sequence) deliver(ctx context.Context, ran wire.Result) wire.Result {
-	failed := ran.Ending != wire.Exited || *ran.ExitCode != 0
-	err := s.area.Deliver(ctx, failed)
-	switch {
-	case err == nil:
-		return ran
-	case ctx.Err() != nil || errors.Is(err, stage.ErrAway):
-		return s.blame(ctx, err, wire.BadOutput)
-	case failed: // that is the news
-		s.area.Warn("%v", err)
-		return ran
-	default: // a disk that is full now is the destination's
-		return wire.Result{Ending: wire.BadOutput, Message: err.Error(), ExitCode: ran.ExitCode}
+		fetched := container.Bytes(s.progress.FetchedBytes.Load())
+		total := max(fetched, container.Bytes(s.progress.TotalBytes.Load()))
+		s.task.setPhase(phase{
+			message:    fmt.Sprintf("fetching inputs: %s of %s", fetched.Rounded(), total.Rounded()),
+			movedBytes: int64(fetched),
+		})
 	}
 }
 
-// blame returns the result of a failure to stage, which is otherwise the container's own.
-func (s *sequence) blame(ctx context.Context, err error, otherwise wire.Ending) wire.Result {
-	result := wire.Result{Ending: otherwise, Message: err.Error()}
-	switch {
-	case ctx.Err() != nil:
-		result.Ending, result.Message = stoppedBy(context.Cause(ctx), s.task)
-	case errors.Is(err, stage.ErrAway):
-		result.Ending = wire.Interrupted
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		if result.Ending, result.Disk = wire.DiskFull, container.Bytes(s.progress.Total.Load()); !s.started.IsZero() { // nothing tells how much it wrote, or where
-			result.Disk = max(result.Disk, sizeOfDisk(s.dir.scratch()))
-		}
-		result.Message = "its disk is full (" + result.Message + "); ask for more in resources.disk"
-	}
-	return result
-}
-
-// execute runs the executors until one fails. The timeout is for all of them together.
-func (s *sequence) execute(ctx context.Context) (wire.Result, error) {
+// runExecutors runs the executors in order, until one fails.
+func (s *sequence) runExecutors(ctx context.Context) (wire.Result, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
+
+	// The job's timeout covers all the executors together, from when the first one starts.
 	onStart := func(started time.Time) {
 		if !s.started.IsZero() {
 			return
 		}
 		s.started = started
-		if s.onStart(started); s.Timeout > 0 {
-			timer := time.AfterFunc(time.Duration(s.Timeout), func() { stop(errTimedOut) })
+		s.onStart(started)
+
+		if s.task.Timeout > 0 {
+			timer := time.AfterFunc(time.Duration(s.task.Timeout), func() { stop(errTimedOut) })
 			context.AfterFunc(ctx, func() { timer.Stop() })
 		}
 	}
-	executors := (&container.Request{Executors: s.Executors, Image: s.Image, Command: s.Command, Env: s.Env, Workdir: s.Workdir}).Commands()
-	for i, e := range executors {
-		result, err := s.executeOne(ctx, i, e, onStart)
-		ignorable := result.Ending == wire.Exited || result.Ending == wire.OutOfMemory
-		if err != nil || !ignorable || *result.ExitCode != 0 && !e.IgnoreError {
+
+	executors := executorsOf(s.task.Job)
+	for i, executor := range executors {
+		result, err := s.runExecutor(ctx, i, executor, onStart)
+		if err != nil || !canContinueAfter(executor, result) {
 			if len(executors) > 1 {
 				result.Message = fmt.Sprintf("executors[%d]: %s", i, result.Message)
 			}
 			return result, err
 		}
 		if *result.ExitCode != 0 {
-			s.area.Warn("executors[%d]: %s; ignore_error is set", i, result.Message)
+			s.area.Warnf("executors[%d]: %s; ignore_error is set", i, result.Message)
 		}
 	}
-	return exited(0), nil
+	return exitResult(0), nil
 }
 
-func (s *sequence) executeOne(ctx context.Context, i int, e container.Executor, onStart func(time.Time)) (wire.Result, error) {
-	t, job := *s.task, *s.Job
-	job.Image, job.Command, job.Env, job.Workdir = e.Image, e.Command, e.Env, e.Workdir
-	if t.Job = &job; i > 0 {
-		t.name += fmt.Sprintf("-%d", i)
+// executorsOf returns a job's executors. A job that has none has its command returned as a single executor.
+func executorsOf(job *wire.Job) []container.Executor {
+	request := container.Request{
+		Executors: job.Executors,
+		Image:     job.Image,
+		Command:   job.Command,
+		Env:       job.Env,
+		Workdir:   job.Workdir,
 	}
-	streams, err := openStreams(s.area, e, s.output)
+	return request.Commands()
+}
+
+// canContinueAfter reports whether the next executor may run. ignore_error excuses
+// an exit status, but not other failures such as a timeout or a missing image.
+func canContinueAfter(executor container.Executor, result wire.Result) bool {
+	if result.Ending != wire.Exited && result.Ending != wire.OutOfMemory {
+		return false
+	}
+	return *result.ExitCode == 0 || executor.IgnoreError
+}
+
+// runExecutor runs the executor with the given index, and adds it to the attempt's record.
+func (s *sequence) runExecutor(
+	ctx context.Context, index int, executor container.Executor, onStart func(time.Time),
+) (wire.Result, error) {
+	streams := newStreams(s.task.output)
 	defer streams.close()
-	if err == nil && container.CanStage(e.Workdir) {
-		err = s.area.MakeFolder(e.Workdir)
+	if err := s.prepareFiles(executor, streams); err != nil {
+		return s.stagingFailure(ctx, err, wire.BadInput), nil
 	}
-	if err != nil {
-		return s.blame(ctx, err, wire.BadInput), nil
-	}
-	t.streams = streams
-	result, err := run(ctx, s.runtimeFor(e.Image), &t, s.grace, onStart)
-	if result.Ending == wire.OutOfMemory { // engines know it by this status, whatever a shell in the container made of it
-		result.ExitCode = new(statusKilledBase + int(syscall.SIGKILL))
+
+	t := s.executorTask(index, executor, streams)
+	result, err := run(ctx, s.runtimeFor(executor.Image), t, s.stopGrace, onStart)
+
+	// Workflow engines recognise a lack of memory by this status. A shell in the
+	// container may have turned it into another.
+	if result.Ending == wire.OutOfMemory {
+		result.ExitCode = new(statusKilled)
 	}
 	if result.ExitCode != nil {
 		record := s.area.Record()
 		record.Executors = append(record.Executors, streams.record(result))
 	}
-	switch failure := cmp.Or(streams.failure(), t.uncollected); {
-	case err != nil || !ranItsCourse(result):
-	case result.Ending == wire.Exited && *result.ExitCode != 0 && isFull(s.dir.scratch()):
-		result = s.blame(context.WithoutCancel(ctx), fmt.Errorf("%s: %w", result.Message, syscall.ENOSPC), wire.DiskFull)
-	case failure != nil:
-		result = s.blame(context.WithoutCancel(ctx), failure, wire.BadOutput)
+
+	if err != nil || !commandEnded(result) {
+		return result, err
 	}
-	return result, err
+	return s.checkWrites(ctx, t, result), nil
 }
 
-func sizeOfDisk(dir string) container.Bytes {
-	var disk syscall.Statfs_t
-	_ = syscall.Statfs(dir, &disk) // else it is 0
-	return container.Bytes(disk.Blocks * uint64(disk.Bsize))
+// prepareFiles opens an executor's redirected streams, and creates its working folder.
+func (s *sequence) prepareFiles(executor container.Executor, streams *streams) error {
+	if err := streams.redirect(s.area, executor); err != nil {
+		return err
+	}
+	if container.CanStage(executor.Workdir) {
+		return s.area.MakeFolder(executor.Workdir)
+	}
+	return nil
 }
 
-func isFull(dir string) bool {
-	var disk syscall.Statfs_t
-	return syscall.Statfs(dir, &disk) == nil && (disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < leastFree || disk.Files > 0 && disk.Ffree == 0)
+// executorTask returns a copy of the attempt's task that runs one executor.
+func (s *sequence) executorTask(index int, executor container.Executor, streams *streams) *task {
+	job := *s.task.Job
+	job.Image = executor.Image
+	job.Command = executor.Command
+	job.Env = executor.Env
+	job.Workdir = executor.Workdir
+
+	t := *s.task
+	t.Job = &job
+	t.area = s.area
+	t.streams = streams
+	if index > 0 {
+		t.name += fmt.Sprintf("-%d", index)
+	}
+	return &t
+}
+
+// checkWrites replaces an executor's result if what it wrote could not be saved.
+func (s *sequence) checkWrites(ctx context.Context, t *task, result wire.Result) wire.Result {
+	// The command has already ended, so a stop or a timeout must not be given the blame.
+	ctx = context.WithoutCancel(ctx)
+
+	exitedWithError := result.Ending == wire.Exited && *result.ExitCode != 0
+	if exitedWithError && isDiskFull(t.dir.scratch()) {
+		return s.stagingFailure(ctx, fmt.Errorf("%s: %w", result.Message, syscall.ENOSPC), wire.DiskFull)
+	}
+	if err := t.streams.writeError(); err != nil {
+		return s.stagingFailure(ctx, err, wire.BadOutput)
+	}
+	if t.collectErr != nil {
+		return s.stagingFailure(ctx, t.collectErr, wire.BadOutput)
+	}
+	return result
+}
+
+// commandEnded reports whether a command exited or hit one of its own limits, as
+// opposed to being stopped from outside or lost by the node.
+func commandEnded(result wire.Result) bool {
+	return result.Ending == wire.Exited || result.Ending == wire.OutOfMemory || result.Ending == wire.TimedOut
+}
+
+// shouldStoreOutputs reports whether an attempt's outputs are worth storing. They
+// are stored after a failure too, since they help to explain it. They are not
+// stored if the attempt was cancelled or will be run again.
+func (s *sequence) shouldStoreOutputs(result wire.Result) bool {
+	if commandEnded(result) {
+		return true
+	}
+
+	// A later executor could not start, but an earlier one may have left outputs.
+	couldNotStart := result.Ending == wire.BadImage || result.Ending == wire.BadInput
+	return couldNotStart && !s.started.IsZero()
+}
+
+// storeOutputs stores the outputs, and returns the attempt's final result, given the executors' result.
+func (s *sequence) storeOutputs(ctx context.Context, result wire.Result) wire.Result {
+	commandFailed := result.Ending != wire.Exited || *result.ExitCode != 0
+	err := s.area.StoreOutputs(ctx, commandFailed)
+
+	switch {
+	case err == nil:
+		return result
+	case ctx.Err() != nil || errors.Is(err, stage.ErrDispatcherUnreachable):
+		return s.stagingFailure(ctx, err, wire.BadOutput)
+	case commandFailed:
+		// The command's own failure matters more to the user, so it stays the result.
+		s.area.Warnf("%v", err)
+		return result
+	default:
+		// stagingFailure would blame a full disk on the node, but here the full disk is the destination's.
+		return wire.Result{Ending: wire.BadOutput, Message: err.Error(), ExitCode: result.ExitCode}
+	}
+}
+
+// stagingFailure returns the result for an error with the attempt's files. The result
+// has the given ending, unless the real cause is a stop, an outage or a full disk.
+func (s *sequence) stagingFailure(ctx context.Context, err error, ending wire.Ending) wire.Result {
+	switch {
+	case ctx.Err() != nil:
+		ending, message := describeStop(context.Cause(ctx), s.task)
+		return wire.Result{Ending: ending, Message: message}
+	case errors.Is(err, stage.ErrDispatcherUnreachable):
+		return wire.Result{Ending: wire.Interrupted, Message: err.Error()}
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return wire.Result{
+			Ending:  wire.DiskFull,
+			Message: fmt.Sprintf("its disk is full (%v); ask for more in resources.disk", err),
+			Disk:    s.minDiskNeeded(),
+		}
+	default:
+		return wire.Result{Ending: ending, Message: err.Error()}
+	}
+}
+
+// minDiskNeeded estimates how much disk space an attempt needs, after it has run out.
+func (s *sequence) minDiskNeeded() container.Bytes {
+	inputs := container.Bytes(s.progress.TotalBytes.Load())
+	if s.started.IsZero() {
+		return inputs
+	}
+
+	// There is no way to tell how much a command wrote, so assume that it filled the disk by itself.
+	return max(inputs, diskSize(s.task.dir.scratch()))
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -13,118 +14,161 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-// A stateDir is an agent's folder:
+// A stateDir is the absolute path of the folder in which an agent keeps its state:
 //
-//	key                    its credential
-//	peers.json             the dispatchers that it has been told of
-//	shut-down              no agent may start here again
-//	attempts/c-12.1/       the record that this attempt was taken on
-//	  process, container   what runs for it
-//	  scratch/             its staged files, and a plain process's working folder
-//	  output               a spool
-//	  result.json          it is over
+//	key                the agent's credential
+//	peers.json         the dispatchers that the agent knows
+//	shut-down          if present, no agent may start here again
+//	attempts/c-12.1/   one attempt; the folder's existence records that it was accepted
+//	  process          the ID of its main process, if it runs as a plain process
+//	  container        the name of its container, if it runs in an engine
+//	  scratch/         its staged files, and the working folder of a plain process
+//	  output           its output, as a [spool]
+//	  result.json      its result, once it has ended
+//
+// A newer berth must be able to read what an older agent left, so these names and formats must not change.
 type stateDir string
 
-// An attemptDir is the folder of one attempt.
-type attemptDir string
-
+// openStateDir creates the state folder if it does not exist.
 func openStateDir(path string) (stateDir, error) {
-	path, err := filepath.Abs(path)
+	absolute, err := filepath.Abs(path)
 	if err != nil {
 		return "", err
 	}
-	s := stateDir(path)
-	return s, os.MkdirAll(s.attemptsDir(), 0o700)
+	state := stateDir(absolute)
+	return state, os.MkdirAll(state.attemptsDir(), 0o700)
 }
 
-func (s stateDir) attemptsDir() string { return filepath.Join(string(s), "attempts") }
-
-func (s stateDir) peersFile() string { return filepath.Join(string(s), "peers.json") }
-
+func (s stateDir) keyFile() string      { return filepath.Join(string(s), "key") }
+func (s stateDir) peersFile() string    { return filepath.Join(string(s), "peers.json") }
 func (s stateDir) shutDownFile() string { return filepath.Join(string(s), "shut-down") }
+func (s stateDir) attemptsDir() string  { return filepath.Join(string(s), "attempts") }
 
-func (s stateDir) shutDown() bool {
+func (s stateDir) isShutDown() bool {
 	_, err := os.Stat(s.shutDownFile())
 	return err == nil
 }
 
-// key returns the agent's key. It is saved before it is ever sent.
-func (s stateDir) key() (string, error) {
-	path := filepath.Join(string(s), "key")
-	key, err := os.ReadFile(path)
-	if errors.Is(err, os.ErrNotExist) {
-		key = []byte(rand.Text())
-		err = host.WriteFile(path, key)
+// loadOrCreateKey returns the agent's key. A new key is saved before it is ever
+// sent, because the dispatcher terminates a node that presents a second key.
+func (s stateDir) loadOrCreateKey() (string, error) {
+	saved, err := os.ReadFile(s.keyFile())
+	if !errors.Is(err, os.ErrNotExist) {
+		return string(saved), err
 	}
-	return string(key), err
+
+	key := rand.Text()
+	return key, host.WriteFile(s.keyFile(), []byte(key))
 }
 
-func (s stateDir) attempt(id wire.Attempt) attemptDir {
+func (s stateDir) attemptDir(id wire.Attempt) attemptDir {
 	return attemptDir(filepath.Join(s.attemptsDir(), id.String()))
 }
 
-func (s stateDir) attempts() (map[wire.Attempt]attemptDir, error) {
+// listAttempts returns the folder of every attempt that has been recorded and not yet forgotten.
+func (s stateDir) listAttempts() (map[wire.Attempt]attemptDir, error) {
 	entries, err := os.ReadDir(s.attemptsDir())
-	found := map[wire.Attempt]attemptDir{}
+	if err != nil {
+		return nil, err
+	}
+
+	dirs := map[wire.Attempt]attemptDir{}
 	for _, entry := range entries {
 		if id, ok := wire.ParseAttempt(entry.Name()); ok {
-			found[id] = s.attempt(id)
+			dirs[id] = s.attemptDir(id)
 		}
 	}
-	return found, err
+	return dirs, nil
 }
 
-func (d attemptDir) path(name string) string { return filepath.Join(string(d), name) }
+// An attemptDir is the absolute path of one attempt's folder in a [stateDir].
+type attemptDir string
 
-func (d attemptDir) scratch() string { return d.path("scratch") }
+func (d attemptDir) processFile() string   { return filepath.Join(string(d), "process") }
+func (d attemptDir) containerFile() string { return filepath.Join(string(d), "container") }
+func (d attemptDir) scratch() string       { return filepath.Join(string(d), "scratch") }
+func (d attemptDir) outputFile() string    { return filepath.Join(string(d), "output") }
+func (d attemptDir) resultFile() string    { return filepath.Join(string(d), "result.json") }
 
-// record makes the attempt known to any later agent, even after a power cut.
-// It fails for one that was recorded before.
-func (d attemptDir) record() error {
+// create records the attempt, durably enough to survive a power failure. It fails
+// if the attempt was recorded before. This is what keeps an attempt from starting twice.
+func (d attemptDir) create() error {
 	if err := os.Mkdir(string(d), 0o700); err != nil {
 		return err
 	}
 	return host.SyncDir(filepath.Dir(string(d)))
 }
 
-// noteProcess may fail unnoticed, since a sweep also finds processes by their environment.
-func (d attemptDir) noteProcess(pid int) {
-	_ = os.WriteFile(d.path("process"), []byte(strconv.Itoa(pid)), 0o600)
+// savePID records the attempt's main process, so that a later agent can kill it. A
+// failure is ignored, because a later agent also finds processes by their environment.
+func (d attemptDir) savePID(pid int) {
+	_ = os.WriteFile(d.processFile(), []byte(strconv.Itoa(pid)), 0o600)
 }
 
-func (d attemptDir) noteContainer(name string) error {
-	return host.WriteFile(d.path("container"), []byte(name))
+// saveContainerName records the attempt's container, so that a later agent can
+// remove it. It must be called before the container is created.
+func (d attemptDir) saveContainerName(name string) error {
+	return host.WriteFile(d.containerFile(), []byte(name))
 }
 
-func (d attemptDir) newSpool(capacity container.Bytes, notify func()) *spool {
-	return &spool{path: d.path("output"), notify: notify, extent: extent{Capacity: int64(capacity)}}
+// newSpool returns an empty spool for the attempt's output, which calls onWrite after each write.
+func (d attemptDir) newSpool(capacity container.Bytes, onWrite func()) *spool {
+	return &spool{
+		path:    d.outputFile(),
+		onWrite: onWrite,
+		offsets: spoolOffsets{Capacity: int64(capacity)},
+	}
 }
 
-type storedResult struct {
-	Result wire.Result `json:"result"`
-	Output extent      `json:"output"`
+// A savedResult is the content of result.json.
+type savedResult struct {
+	Result wire.Result  `json:"result"`
+	Output spoolOffsets `json:"output"`
 }
 
-// writeResult is not synced: a result lost to a power cut is an attempt lost with its node.
+// writeResult saves a result, so that it survives a restart of the agent. The file is
+// not synced: after a power failure, the attempt can safely be treated as lost.
 func (d attemptDir) writeResult(result wire.Result, output *spool) error {
-	data, err := json.Marshal(storedResult{result, output.snapshot()})
+	data, err := json.Marshal(savedResult{Result: result, Output: output.snapshot()})
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(d.path("result.json"), data, 0o600)
+	return os.WriteFile(d.resultFile(), data, 0o600)
 }
 
-// readResult returns what an earlier agent left. If that one did not see the
-// attempt end, it was interrupted, and only the output already sent survives.
+// readResult returns the result and the output that an earlier agent saved. If there
+// is no valid result, the attempt was interrupted. Any output that had not been sent
+// is then lost, because the spool's offsets are saved only with the result.
 func (d attemptDir) readResult() (wire.Result, *spool) {
-	var stored storedResult
-	if data, err := os.ReadFile(d.path("result.json")); err != nil || json.Unmarshal(data, &stored) != nil {
-		stored = storedResult{Result: wire.Result{Ending: wire.Interrupted, Message: "the agent was restarted"}}
+	var saved savedResult
+	data, err := os.ReadFile(d.resultFile())
+	if err == nil {
+		err = json.Unmarshal(data, &saved)
 	}
-	return stored.Result, &spool{path: d.path("output"), extent: stored.Output}
+	if err != nil {
+		saved = savedResult{Result: wire.Result{Ending: wire.Interrupted, Message: "the agent was restarted"}}
+	}
+	return saved.Result, &spool{path: d.outputFile(), offsets: saved.Output}
 }
 
 func (d attemptDir) hasResult() bool {
-	_, err := os.Stat(d.path("result.json"))
+	_, err := os.Stat(d.resultFile())
 	return err == nil
+}
+
+// removeScratch deletes as much of the attempt's scratch folder as it can. Anything
+// that remains is deleted with the node.
+func (d attemptDir) removeScratch() {
+	if err := os.RemoveAll(d.scratch()); err == nil {
+		return
+	}
+
+	// A task can leave read-only folders, as Go's module cache does. Make them writable and try again.
+	_ = filepath.WalkDir(d.scratch(), func(path string, entry fs.DirEntry, _ error) error {
+		if entry != nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	_ = os.RemoveAll(d.scratch())
 }

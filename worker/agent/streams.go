@@ -13,85 +13,154 @@ import (
 	"github.com/berth-dispatch/berth/worker/agent/internal/stage"
 )
 
-// tailSize is how much of the end of each stream an executor's record keeps.
-const tailSize = 10 << 10
+const (
+	// tailBytes is how much of the end of each stream is kept for an executor's record.
+	tailBytes = 10 << 10
 
-// streams is the standard input, output and error of one executor.
+	// maxRecentBytes is how far a stream's buffer grows before it is cut back to
+	// tailBytes. The extra room avoids moving the tail on every write.
+	maxRecentBytes = 4 * tailBytes
+)
+
+// streams holds the standard input, output and error of one executor.
 type streams struct {
-	stdin          *os.File // nil if it has none
-	stdout, stderr stream
-	output         io.Writer // the attempt's
+	// stdin is nil if the executor has no standard input.
+	stdin  *os.File
+	stdout stream
+	stderr stream
+
+	attemptOutput io.Writer
 }
 
-// A stream goes to a file, or else to the attempt's output.
-type stream struct {
-	file *os.File
-	to   io.Writer
-	tail []byte
-	err  error
+// newStreams returns streams that write to the attempt's output.
+func newStreams(attemptOutput io.Writer) *streams {
+	return &streams{
+		stdout:        stream{destination: attemptOutput},
+		stderr:        stream{destination: attemptOutput},
+		attemptOutput: attemptOutput,
+	}
 }
 
-func openStreams(area *stage.Area, e container.Executor, output io.Writer) (s *streams, err error) {
-	s = &streams{stdout: stream{to: output}, stderr: stream{to: output}, output: output}
-	if e.Stdin != "" {
-		if s.stdin, err = area.Open(e.Stdin); err != nil {
-			return s, fmt.Errorf("stdin: %s is not a file among the inputs, or one that an executor has left in a volume or an output", e.Stdin)
+// redirect opens the files that an executor names for its streams. The caller must
+// call close afterwards, even if redirect fails.
+func (s *streams) redirect(area *stage.Area, executor container.Executor) error {
+	if executor.Stdin != "" {
+		file, err := area.Open(executor.Stdin)
+		if err != nil {
+			return fmt.Errorf("stdin: %s is not a file among the inputs, "+
+				"or one that an executor has left in a volume or an output", executor.Stdin)
 		}
+		s.stdin = file
 	}
-	if err := s.stdout.redirect(area, e.Stdout); err != nil {
-		return s, fmt.Errorf("stdout: %w", err)
-	}
-	if e.Stderr != "" && path.Clean(e.Stderr) == path.Clean(e.Stdout) {
-		s.stderr.file, s.stderr.to = s.stdout.file, s.stdout.file
-	} else if err := s.stderr.redirect(area, e.Stderr); err != nil {
-		return s, fmt.Errorf("stderr: %w", err)
-	}
-	return s, nil
-}
 
-func (s *stream) redirect(area *stage.Area, name string) (err error) {
-	if name == "" {
+	if err := s.stdout.redirect(area, executor.Stdout); err != nil {
+		return fmt.Errorf("stdout: %w", err)
+	}
+
+	// Two streams that go to one file must share its offset, or they would overwrite each other.
+	if executor.Stderr != "" && path.Clean(executor.Stderr) == path.Clean(executor.Stdout) {
+		s.stderr.file = s.stdout.file
+		s.stderr.destination = s.stdout.file
 		return nil
 	}
-	if s.file, err = area.Create(name); err == nil {
-		s.to, err = s.file, s.file.Chmod(0o666)
+	if err := s.stderr.redirect(area, executor.Stderr); err != nil {
+		return fmt.Errorf("stderr: %w", err)
 	}
-	return err
+	return nil
 }
 
-// Write never fails, so that the executor is not left with a broken pipe.
-func (s *stream) Write(data []byte) (int, error) {
-	if s.tail = append(s.tail, data[max(0, len(data)-tailSize):]...); len(s.tail) > 4*tailSize {
-		s.tail = append(s.tail[:0], s.end()...)
-	}
-	if s.err == nil {
-		_, s.err = s.to.Write(data)
-	}
-	return len(data), nil
+// usesFiles reports whether any of the streams is redirected.
+func (s *streams) usesFiles() bool {
+	return s.stdin != nil || s.stdout.file != nil || s.stderr.file != nil
 }
 
-func (s *stream) end() []byte { return s.tail[max(0, len(s.tail)-tailSize):] }
-
-func (s *streams) failure() error {
+// writeError returns an error if some of the executor's output could not be written.
+func (s *streams) writeError() error {
 	if err := cmp.Or(s.stdout.err, s.stderr.err); err != nil {
 		return fmt.Errorf("its stdout or stderr could not be written: %w", err)
 	}
 	return nil
 }
 
+// record describes the executor's run. The result must have an exit code.
 func (s *streams) record(result wire.Result) wire.ExecutorRecord {
-	text := func(s *stream) string { return strings.ToValidUTF8(string(s.end()), "\ufffd") }
-	return wire.ExecutorRecord{Started: cmp.Or(result.Started, result.Ended), Ended: result.Ended, ExitCode: *result.ExitCode, Stdout: text(&s.stdout), Stderr: text(&s.stderr)}
+	return wire.ExecutorRecord{
+		Started:  cmp.Or(result.Started, result.Ended), // A command that could not start has only an end time.
+		Ended:    result.Ended,
+		ExitCode: *result.ExitCode,
+		Stdout:   s.stdout.tailText(),
+		Stderr:   s.stderr.tailText(),
+	}
 }
 
-// close also gives the attempt's output the end of what went to files, which may have been data in bulk.
+// close closes the files, and copies the tail of each redirected stream to the
+// attempt's output. It copies only the tail because such a file often holds bulk data.
 func (s *streams) close() {
-	for _, each := range []*stream{&s.stdout, &s.stderr} {
-		if each.file != nil {
-			_, _ = s.output.Write(each.end()) // a spool takes everything
+	for _, output := range []*stream{&s.stdout, &s.stderr} {
+		if output.file != nil {
+			_, _ = s.attemptOutput.Write(output.tail())
 		}
 	}
+
+	// Closing a nil file, or the same file twice, only returns an error.
 	for _, file := range []*os.File{s.stdin, s.stdout.file, s.stderr.file} {
-		_ = file.Close() // it may be nil, or the other stream's too
+		_ = file.Close()
 	}
+}
+
+// A stream is an executor's standard output or standard error.
+//
+// It needs no lock. One goroutine of the runtime writes to it, and the attempt's
+// goroutine reads it only after cleanUp has waited for that goroutine.
+type stream struct {
+	// destination is file if the stream is redirected, and otherwise the attempt's output.
+	destination io.Writer
+	file        *os.File
+
+	// recent holds at least the last tailBytes that were written.
+	recent []byte
+
+	// err is the first error from destination. Nothing more is written after it.
+	err error
+}
+
+// redirect sends the stream to a new file in the area. It does nothing if name is empty.
+func (s *stream) redirect(area *stage.Area, name string) error {
+	if name == "" {
+		return nil
+	}
+
+	file, err := area.Create(name)
+	if err != nil {
+		return err
+	}
+	s.file = file
+	s.destination = file
+	return file.Chmod(0o666) // Create makes the file executable, which captured output should not be.
+}
+
+// Write never returns an error, so that the executor does not get a broken pipe.
+func (s *stream) Write(data []byte) (int, error) {
+	s.recent = append(s.recent, lastBytes(data, tailBytes)...)
+	if len(s.recent) > maxRecentBytes {
+		s.recent = append(s.recent[:0], s.tail()...)
+	}
+
+	if s.err == nil {
+		_, s.err = s.destination.Write(data)
+	}
+	return len(data), nil
+}
+
+func (s *stream) tail() []byte {
+	return lastBytes(s.recent, tailBytes)
+}
+
+// tailText returns the tail as valid UTF-8. The tail can be binary, or begin in the middle of a character.
+func (s *stream) tailText() string {
+	return strings.ToValidUTF8(string(s.tail()), "\ufffd")
+}
+
+func lastBytes(data []byte, n int) []byte {
+	return data[max(0, len(data)-n):]
 }

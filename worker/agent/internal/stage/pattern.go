@@ -1,42 +1,34 @@
 package stage
 
 import (
-	"cmp"
 	"io/fs"
 	"path"
 
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// files is an [Area] as an [fs.FS].
-type files struct{ *Area }
+// areaFS presents an [Area] as an [fs.FS], so that globbing follows the area's rules for symbolic links.
+type areaFS struct{ area *Area }
 
-func (f files) Open(name string) (fs.File, error) { return f.Area.Open(name) }
+func (f areaFS) Open(name string) (fs.File, error)          { return f.area.Open(name) }
+func (f areaFS) Stat(name string) (fs.FileInfo, error)      { return f.area.stat(name) }
+func (f areaFS) ReadDir(name string) ([]fs.DirEntry, error) { return f.area.readDir(name) }
 
-func (f files) Stat(name string) (fs.FileInfo, error) { return f.stat(name) }
-
-func (f files) ReadDir(name string) ([]fs.DirEntry, error) {
-	if info, err := f.stat(name); err != nil || !info.IsDir() { // to open a pipe would be to wait for ever
-		return nil, cmp.Or(err, fs.ErrNotExist)
-	}
-	inside, err := f.resolve(name)
-	if err != nil {
-		return nil, err
-	}
-	return fs.ReadDir(f.root.FS(), inside)
-}
-
-// glob returns the paths that match. As in a shell, no wildcard matches the dot at the start of a name.
+// glob returns the container paths that match an absolute pattern. As in a shell,
+// a wildcard does not match the dot at the start of a name.
 func (a *Area) glob(pattern string) ([]string, error) {
-	matches, err := doublestar.Glob(files{a}, pattern[1:], doublestar.WithNoHidden(), doublestar.WithNoFollow(), doublestar.WithFailOnIOErrors())
-	for i := range matches {
-		matches[i] = path.Join("/", matches[i])
+	relativePattern := pattern[1:] // Paths in an fs.FS have no leading slash.
+	matches, err := doublestar.Glob(areaFS{area: a}, relativePattern,
+		doublestar.WithNoHidden(), doublestar.WithNoFollow(), doublestar.WithFailOnIOErrors())
+
+	for i, match := range matches {
+		matches[i] = path.Join("/", match)
 	}
 	return matches, err
 }
 
-// covers reports whether a path matches, or is within something that does.
-func covers(pattern, name string) bool {
+// matchesSelfOrParent reports whether an absolute path, or any folder above it, matches a pattern.
+func matchesSelfOrParent(pattern, name string) bool {
 	for ; name != "/"; name = path.Dir(name) {
 		if doublestar.MatchUnvalidated(pattern, name) {
 			return true
@@ -45,8 +37,9 @@ func covers(pattern, name string) bool {
 	return false
 }
 
-// baseOf returns the folder that holds all the matches.
-func baseOf(pattern string) string {
+// patternBase returns the folder that contains every possible match: the part of
+// the pattern before its first wildcard.
+func patternBase(pattern string) string {
 	base, _ := doublestar.SplitPattern(pattern)
 	return base
 }

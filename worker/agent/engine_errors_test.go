@@ -1,0 +1,131 @@
+package agent
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/client"
+)
+
+// The messages in these tests are modelled on those of Docker, Podman, runc, crun and
+// common registries. TestDockerRuntime checks the most common ones against a real engine.
+
+func TestClassifyPullError(t *testing.T) {
+	expectFailures(t, pullingImage, map[engineFailure][]string{
+		engineDiskFull: {
+			"write /var/lib/docker/tmp/GetImageBlob1: no space left on device",
+			"500 Internal Server Error: writing blob: No space left on device",
+		},
+		registryBusy: {
+			"toomanyrequests: You have reached your pull rate limit",
+			"unexpected status code 429 Too Many Requests",
+			"api error ThrottlingException: Rate exceeded",
+			"reading manifest 1: 503 Service Unavailable",
+			"reading manifest 1: 502 Bad Gateway",
+			"reading manifest 1: 504 Gateway Timeout",
+			"reading manifest 1: 500 Internal Server Error",
+			"received unexpected HTTP status: 520",
+			"reading blob: unexpected EOF",
+			"read tcp: connection reset by peer",
+			"denied: too many requests", // A busy registry takes precedence over "denied".
+		},
+		imageUnavailable: {
+			"reading manifest absent: manifest unknown",
+			"name unknown: The repository does not exist in the registry",
+			"failed to resolve reference: tools:absent: not found",
+			"no matching manifest for linux/arm64 in the manifest list entries",
+			"no image found in manifest list for architecture arm64",
+			"pull access denied for tools",
+			"unauthorized: incorrect username or password",
+			"reading manifest 1: authentication required",
+			"invalid reference format",
+			"invalid repository name",
+		},
+		unknownFailure: {
+			"dial tcp: lookup registry.example: no such host",
+			"pinging container registry: connection refused",
+		},
+	})
+}
+
+func TestClassifyStartError(t *testing.T) {
+	expectFailures(t, startingContainer, map[engineFailure][]string{
+		commandNotFound: {
+			`exec: "tool": executable file not found in $PATH`,
+			"crun: executable file `tool` not found in $PATH",
+			"exec /bin/tool: no such file or directory",
+			"stat /scratch/tool: no such file or directory", // The command takes precedence over a mount.
+		},
+		commandCannotExecute: {
+			`exec: "/etc/passwd": permission denied`,
+			`exec: "/dev": is a directory`,
+			"exec /bin/tool: exec format error",
+			"exec /bin/tool: the file is not executable",
+			`chdir to "/work" failed: permission denied`,
+			`workdir "/work" does not exist on container`,
+			"Cwd must be an absolute path",
+			"mkdir /etc/passwd: not a directory",
+			"unable to find user ann: no matching entries in passwd file",
+			"unable to find group staff: no matching entries in group file",
+			"exec /bin/sh: argument list too long",
+		},
+		containerRejected: {
+			`error mounting "/var/lib/berth/attempts/c-1.1/scratch/proc/x" to rootfs`,
+		},
+		memoryLimitTooLow: {
+			"container init was OOM-killed",
+			"cannot start the container (memory limit too low?)",
+			"unable to set memory limit to 6291456",
+		},
+		unknownFailure: {
+			"mkdir /var/lib/berth/attempts/c-1.1/scratch/out: no space left on device",
+			"network berth not found",
+			"open /run/runc/state.json: no such file or directory",
+			"open /sys/fs/cgroup/cpu.max: permission denied",
+		},
+	})
+}
+
+// expectFailures checks that each message is classified as the failure that it is listed under.
+func expectFailures(t *testing.T, operation engineOperation, messagesByFailure map[engineFailure][]string) {
+	t.Helper()
+	for want, messages := range messagesByFailure {
+		for _, message := range messages {
+			if got := classifyEngineError(operation, errors.New(message)); got != want {
+				t.Errorf("%q is classified as %q, want %q", message, got, want)
+			}
+		}
+	}
+}
+
+func TestClassifyEngineErrorByType(t *testing.T) {
+	// This error's text says "no such file", which must not be blamed on the task.
+	absent, err := client.New(client.WithHost("unix://" + t.TempDir() + "/absent"))
+	must(t, err)
+	defer absent.Close()
+	_, connectionErr := absent.Info(t.Context(), client.InfoOptions{})
+
+	const message = "these words mean nothing"
+	tests := map[string]struct {
+		operation engineOperation
+		err       error
+		want      engineFailure
+	}{
+		"pull, no engine":    {pullingImage, connectionErr, engineUnreachable},
+		"pull, not found":    {pullingImage, errdefs.ErrNotFound.WithMessage(message), imageUnavailable},
+		"pull, invalid":      {pullingImage, errdefs.ErrInvalidArgument.WithMessage(message), imageUnavailable},
+		"pull, unauthorized": {pullingImage, errdefs.ErrUnauthenticated.WithMessage(message), imageUnavailable},
+		"pull, forbidden":    {pullingImage, errdefs.ErrPermissionDenied.WithMessage(message), imageUnavailable},
+		"start, no engine":   {startingContainer, connectionErr, engineUnreachable},
+		"start, invalid":     {startingContainer, errdefs.ErrInvalidArgument.WithMessage(message), containerRejected},
+		"start, not found":   {startingContainer, errdefs.ErrNotFound.WithMessage(message), unknownFailure},
+	}
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			if got := classifyEngineError(test.operation, test.err); got != test.want {
+				t.Errorf("%q is classified as %q, want %q", test.err, got, test.want)
+			}
+		})
+	}
+}
