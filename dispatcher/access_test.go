@@ -20,7 +20,8 @@ import (
 
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher"
-	routes "github.com/berth-dispatch/berth/dispatcher/internal/face/native"
+	"github.com/berth-dispatch/berth/dispatcher/internal/face"
+	"github.com/berth-dispatch/berth/dispatcher/internal/face/httpapi"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/client"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -90,8 +91,8 @@ func tesPrefixes() []string { return []string{"/ga4gh/tes/v1", "/v1"} }
 
 // patterns returns the routes that the server itself has.
 func patterns() []string {
-	parts := routes.Parts{Config: new(config.Default()), Relay: http.NotFoundHandler(), Programs: http.NotFoundHandler()}
-	return slices.Sorted(slices.Values(routes.NewHandler(parts).Patterns()))
+	parts := httpapi.Parts{Config: new(config.Default()), Relay: http.NotFoundHandler(), Programs: http.NotFoundHandler()}
+	return slices.Sorted(slices.Values(face.NewHandler(parts, http.NotFoundHandler()).Patterns()))
 }
 
 // requestFor asks a route about c-1, in as much detail as it gives. A stream is asked so that it ends at once.

@@ -8,53 +8,90 @@ import (
 	"strings"
 	"time"
 
-	"github.com/berth-dispatch/berth/dispatcher/internal/face/native"
+	"github.com/berth-dispatch/berth/dispatcher/internal/face/httpapi"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
+// The limits of the HTTP server. docs/api.md states them.
 const (
-	// When a dispatcher stops, requests have so long to finish before streams are ended, and so long in all.
-	streamPatience   = 500 * time.Millisecond
-	shutdownPatience = 10 * time.Second
-
-	maxHeaderBytes = 64 << 10
+	maxHeaderBytes    = 64 << 10
+	readHeaderTimeout = 10 * time.Second
+	idleConnTimeout   = 2 * time.Minute
 )
 
-// serveHTTP serves until ctx ends. It then answers every request that it has accepted, since
-// some engines fail on one that is lost; [http.Server.Shutdown] would drop those that it has yet to read.
+// These are measured from the moment when a dispatcher begins to stop.
+const (
+	// streamGracePeriod is how long streams may continue before they are ended.
+	streamGracePeriod = 500 * time.Millisecond
+
+	// shutdownTimeout is how long any request may continue.
+	shutdownTimeout = 10 * time.Second
+)
+
+// serveHTTP serves until ctx ends, and then answers every request that it has accepted.
+//
+// It does not use [http.Server.Shutdown], which drops the requests that have
+// arrived but have not been read yet. Some workflow engines fail a whole run when one is lost.
 func serveHTTP(ctx context.Context, handler http.Handler, listener net.Listener, log *slog.Logger) error {
-	requests, endRequests := context.WithCancel(context.WithoutCancel(ctx))
+	requestsCtx, endRequests := context.WithCancel(context.WithoutCancel(ctx))
 	defer endRequests()
-	streams, endStreams := context.WithCancel(requests)
+	streamsCtx, endStreams := context.WithCancel(requestsCtx)
 	defer endStreams()
-	connections := native.NewConnections()
-	server := &http.Server{Handler: connections.Guard(endingStreams(streams, handler)), MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
-		BaseContext: func(net.Listener) context.Context { return requests },
-		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-		ConnContext: connections.Mark, ConnState: connections.Count}
+
+	server := &http.Server{
+		Handler:           endStreamsWith(streamsCtx, handler),
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: readHeaderTimeout,
+		IdleTimeout:       idleConnTimeout,
+		BaseContext:       func(net.Listener) context.Context { return requestsCtx },
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
 	defer server.Close()
-	defer context.AfterFunc(ctx, func() { _ = listener.Close() })() // Serve then says so
-	if err := server.Serve(listener); ctx.Err() == nil {
+	connections := httpapi.NewConnectionLimiter()
+	connections.Install(server)
+
+	// Closing the listener makes Serve return, and leaves the open connections alone.
+	stopWatching := context.AfterFunc(ctx, func() { _ = listener.Close() })
+	defer stopWatching()
+	err := server.Serve(listener)
+	if ctx.Err() == nil {
 		return err
 	}
+
 	server.SetKeepAlivesEnabled(false)
-	for began := time.Now(); connections.Open() > 0 && time.Since(began) < shutdownPatience; time.Sleep(time.Millisecond) {
-		if time.Since(began) > streamPatience {
-			endStreams()
-		}
-	}
+	waitForConnections(connections, endStreams)
 	return nil
 }
 
-// endingStreams has the requests that may go on for ever end with ctx. Their clients ask again.
-func endingStreams(ctx context.Context, handler http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if path := r.URL.Path; strings.HasPrefix(path, wire.Path) || strings.HasSuffix(path, "/events") || strings.HasSuffix(path, "/logs") && r.URL.Query().Has("follow") {
-			stream, end := context.WithCancel(r.Context())
-			defer end()
-			defer context.AfterFunc(ctx, end)()
-			r = r.WithContext(stream)
+// waitForConnections returns when every connection has closed, or after shutdownTimeout.
+func waitForConnections(connections *httpapi.ConnectionLimiter, endStreams func()) {
+	began := time.Now()
+	for connections.Open() > 0 && time.Since(began) < shutdownTimeout {
+		if time.Since(began) > streamGracePeriod {
+			endStreams()
 		}
-		handler.ServeHTTP(w, r)
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// endStreamsWith cancels streams when ctx ends. They would otherwise hold up a
+// shutdown until its timeout, and their clients know how to reconnect.
+func endStreamsWith(ctx context.Context, handler http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if isStream(req) {
+			streamCtx, cancel := context.WithCancel(req.Context())
+			defer cancel()
+			stopWatching := context.AfterFunc(ctx, cancel)
+			defer stopWatching()
+			req = req.WithContext(streamCtx)
+		}
+		handler.ServeHTTP(w, req)
 	})
+}
+
+// isStream reports whether a request may last indefinitely: it comes from an agent, or it follows events or output.
+func isStream(req *http.Request) bool {
+	path := req.URL.Path
+	followsOutput := strings.HasSuffix(path, "/logs") && req.URL.Query().Has("follow")
+	return strings.HasPrefix(path, wire.Path) || strings.HasSuffix(path, "/events") || followsOutput
 }

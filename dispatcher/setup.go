@@ -12,72 +12,121 @@ import (
 
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
-	"github.com/berth-dispatch/berth/dispatcher/internal/face/native"
+	"github.com/berth-dispatch/berth/dispatcher/internal/face"
+	"github.com/berth-dispatch/berth/dispatcher/internal/face/httpapi"
 	"github.com/berth-dispatch/berth/dispatcher/internal/nodes"
+	"github.com/berth-dispatch/berth/dispatcher/internal/service"
 	"github.com/berth-dispatch/berth/lib/host"
 	"github.com/berth-dispatch/berth/lib/storage"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
+// reloadRefused is logged whenever new settings are rejected.
 const reloadRefused = "the new settings are wrong; the old ones stay"
 
-// A setup is all that follows from the settings, until they are read again.
+// A setup is everything that is built from one version of the settings. A
+// reload builds a whole new setup and swaps it in, so a request never sees a
+// mixture of old and new settings.
 type setup struct {
 	config   *config.Config
-	fallback *config.Config // the last settings that are known to be good, or else the first; nil for those
-	proven   atomic.Bool    // the cloud knows their types
 	provider *provider
-	logins   map[string]wire.Login
+	logins   map[string]wire.Login // by the registry's host
 	storage  *storage.Access
 	routes   http.Handler
 
-	current context.Context // ends when it is replaced
-	replace context.CancelFunc
+	// proven is set once the cloud has confirmed that it has the configured
+	// instance types. That takes calls to the cloud, so it happens only after the
+	// settings are already in force.
+	proven atomic.Bool
+
+	// fallback is what to go back to if the cloud does not have those types: the
+	// last settings that were proven, or else the first. It is nil if there is nothing to go back to.
+	fallback *config.Config
+
+	// current is cancelled, by markReplaced, when another setup takes this one's place.
+	current      context.Context
+	markReplaced context.CancelFunc
 }
 
-func (u *setup) retire() {
-	u.replace()
-	u.provider.close()
+// retire stops whatever is still using a setup, and releases its driver.
+func (s *setup) retire() {
+	s.markReplaced()
+	s.provider.close()
 }
 
-// adopt puts resolved settings in force, or fails and changes nothing.
-func (s *server) adopt(ctx context.Context, c config.Config, fallback *config.Config) (err error) {
-	next := &setup{config: &c, fallback: fallback, storage: storage.New(c.Storage.Allow, c.Cloud.EC2.Region, c.StateDir)}
-	if next.logins, err = readLogins(&c); err != nil {
+// adopt puts resolved settings in force. If it fails, the old ones stay in force.
+func (s *server) adopt(ctx context.Context, settings config.Config, fallback *config.Config) error {
+	logins, err := readLogins(&settings)
+	if err != nil {
 		return err
 	}
-	if next.provider, err = openProvider(ctx, &c, s.join, s.Options, s.nodeFolders); err != nil {
+	provider, err := openProvider(ctx, &settings, s.join, s.Options, s.nodeFolders)
+	if err != nil {
 		return err
 	}
-	next.routes = native.NewHandler(native.Parts{Config: &c, Driver: drivers.Named(c.Cloud.Driver).Capabilities, Seat: s.seat, Store: s.store, Relay: &nodes.Relay{Store: s.store, Storage: next.storage},
-		Programs: next.provider.programs, Metrics: s.metrics, Storage: next.storage, AdminToken: s.AdminToken, Version: host.Version(),
-		Log: s.Log, CheckEngine: next.provider.checkEngine})
-	next.current, next.replace = context.WithCancel(context.Background())
-	if last := s.setup.Swap(next); last != nil {
-		last.retire()
+
+	next := &setup{
+		config:   &settings,
+		provider: provider,
+		logins:   logins,
+		storage:  storage.New(settings.Storage.Allow, settings.Cloud.EC2.Region, settings.StateDir),
+		fallback: fallback,
+	}
+	next.routes = s.newRoutes(next)
+	next.current, next.markReplaced = context.WithCancel(context.Background())
+
+	previous := s.setup.Swap(next)
+	if previous != nil {
+		previous.retire()
 	}
 	return nil
 }
 
-// nodeFolders returns where the local nodes are that other dispatchers have launched, or one that this has taken over from.
+// newRoutes builds the service for a setup, and the protocols that serve it over HTTP.
+func (s *server) newRoutes(next *setup) http.Handler {
+	svc := service.New(service.Parts{
+		Config:      next.config,
+		Driver:      drivers.Named(next.config.Cloud.Driver).Capabilities,
+		Store:       s.store,
+		Storage:     next.storage,
+		Seat:        s.seat,
+		AdminToken:  s.AdminToken,
+		Version:     host.Version(),
+		CheckEngine: next.provider.checkEngine,
+	})
+	return face.NewHandler(httpapi.Parts{
+		Service:  svc,
+		Config:   next.config,
+		Version:  host.Version(),
+		Log:      s.Log,
+		Seat:     s.seat,
+		Relay:    &nodes.Relay{Store: s.store, Storage: next.storage},
+		Programs: next.provider.programs,
+	}, s.metrics)
+}
+
+// nodeFolders returns the folders of local nodes that this dispatcher did not
+// launch, but must manage when it leads. They belong to the other dispatchers
+// of the cluster, or to the one whose backup was restored with --take-over.
 func (s *server) nodeFolders() []string {
 	folders := slices.Clone(s.inherited)
-	for _, d := range s.seat.Dispatchers() {
-		if d.Nodes != "" && d.Nodes != s.self.Nodes && !slices.Contains(folders, d.Nodes) {
-			folders = append(folders, d.Nodes)
+	for _, peer := range s.seat.Dispatchers() {
+		if peer.Nodes != "" && peer.Nodes != s.self.Nodes && !slices.Contains(folders, peer.Nodes) {
+			folders = append(folders, peer.Nodes)
 		}
 	}
 	return folders
 }
 
-// heedReloads takes new settings until ctx ends. given is the first, as they were before they were resolved.
-func (s *server) heedReloads(ctx context.Context, given config.Config) {
+// heedReloads reloads the settings each time that it is asked to, until ctx
+// ends. initial is the settings that the dispatcher was started with, before [Resolve].
+func (s *server) heedReloads(ctx context.Context, initial config.Config) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case read := <-s.Reloads:
-			if err := s.reload(ctx, given, read); err != nil {
+			if err := s.reload(ctx, initial, read); err != nil {
 				s.Log.Error(reloadRefused, "error", err)
 			} else {
 				s.Log.Info("the settings are reloaded")
@@ -86,48 +135,68 @@ func (s *server) heedReloads(ctx context.Context, given config.Config) {
 	}
 }
 
-func (s *server) reload(ctx context.Context, given config.Config, read func() (config.Config, error)) error {
-	next, err := read()
+func (s *server) reload(ctx context.Context, initial config.Config, read func() (config.Config, error)) error {
+	settings, err := read()
 	if err != nil {
 		return err
 	}
+
+	// Settings that have not been proven must not become the fallback, or two bad
+	// reloads in a row would leave nothing good to go back to.
 	current := s.setup.Load()
-	inForce, fallback := current.config, current.fallback
+	fallback := current.fallback
 	if fallback == nil || current.proven.Load() {
-		fallback = inForce
+		fallback = current.config
 	}
-	if !reflect.DeepEqual(withFixed(next, &given), next) {
+
+	// Compare with the unresolved settings, because Resolve fills in some of these when they are empty.
+	changesRestartOnly := !reflect.DeepEqual(keepRestartOnly(settings, &initial), settings)
+	if changesRestartOnly {
 		s.Log.Warn("cluster, listen, advertise_url, state_dir, database, auth, tls and cloud.driver change only at a restart")
 	}
-	if next, err = Resolve(ctx, withFixed(next, inForce)); err != nil {
+
+	resolved, err := Resolve(ctx, keepRestartOnly(settings, current.config))
+	if err != nil {
 		return err
 	}
-	return s.adopt(ctx, next, fallback)
+	return s.adopt(ctx, resolved, fallback)
 }
 
-// withFixed returns c with the settings of from that a reload does not change.
-func withFixed(c config.Config, from *config.Config) config.Config {
-	c.Cluster, c.Listen, c.AdvertiseURL, c.StateDir, c.Database = from.Cluster, from.Listen, from.AdvertiseURL, from.StateDir, from.Database
-	c.Auth, c.TLS, c.Cloud.Driver = from.Auth, from.TLS, from.Cloud.Driver
-	return c
+// keepRestartOnly returns the new settings, with the old values of those that cannot change without a restart.
+func keepRestartOnly(settings config.Config, old *config.Config) config.Config {
+	settings.Cluster = old.Cluster
+	settings.Listen = old.Listen
+	settings.AdvertiseURL = old.AdvertiseURL
+	settings.StateDir = old.StateDir
+	settings.Database = old.Database
+	settings.Auth = old.Auth
+	settings.TLS = old.TLS
+	settings.Cloud.Driver = old.Cloud.Driver
+	return settings
 }
 
-// readLogins returns the registries' credentials as nodes are given them.
-func readLogins(c *config.Config) (map[string]wire.Login, error) {
+// readLogins returns the credentials that nodes pull images with, by the registry's host.
+func readLogins(settings *config.Config) (map[string]wire.Login, error) {
 	logins := map[string]wire.Login{}
-	for name, r := range c.Registries {
-		if r.PasswordFile != "" {
-			text, err := os.ReadFile(r.PasswordFile)
+	for name, registry := range settings.Registries {
+		password := registry.Password
+		if registry.PasswordFile != "" {
+			text, err := os.ReadFile(registry.PasswordFile)
 			if err != nil {
 				return nil, fmt.Errorf("registries.%s.password_file: %w", name, err)
 			}
-			r.Password = strings.TrimRight(string(text), "\r\n")
+			password = strings.TrimRight(string(text), "\r\n")
 		}
-		host := strings.ToLower(name)
-		if host == "index.docker.io" || host == "registry-1.docker.io" {
-			host = "docker.io"
-		}
-		logins[host] = wire.Login{Username: r.Username, Password: r.Password}
+		logins[registryHost(name)] = wire.Login{Username: registry.Username, Password: password}
 	}
 	return logins, nil
+}
+
+// registryHost returns a registry's host as it appears in the names of images. Docker Hub has three names.
+func registryHost(name string) string {
+	name = strings.ToLower(name)
+	if name == "index.docker.io" || name == "registry-1.docker.io" {
+		return "docker.io"
+	}
+	return name
 }

@@ -8,80 +8,65 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/berth-dispatch/berth/dispatcher/internal/store"
+	"github.com/berth-dispatch/berth/dispatcher/internal/face/httpapi"
 	"github.com/berth-dispatch/berth/lib/api"
-	"github.com/berth-dispatch/berth/lib/document"
 )
 
-const (
-	// quietPause is how often a stream with no events says that it lives.
-	quietPause = 15 * time.Second
-	// readerPatience is how long a reader may take nothing. One that is cut off resumes from its cursor.
-	readerPatience = 5 * time.Minute
-)
+// eventWriteTimeout is how long a client may read nothing before it is
+// disconnected. It loses no events, because it can resume from its cursor.
+const eventWriteTimeout = 5 * time.Minute
 
-// events streams state changes from SQL, so a slow reader holds up nobody and misses nothing.
-func (s *server) events(c call) error {
-	q := c.query()
-	filter, err := c.filter(q)
-	if err := cmp.Or(err, q.err()); err != nil {
+// events streams changes of state as server-sent events.
+func (h *handlers) events(call httpapi.Call) error {
+	filter := readFilter(call)
+	// A browser that reconnects repeats the original URL, and gives its newer position in the header.
+	cursor := cmp.Or(call.Header.Get("Last-Event-ID"), eventCursorParam.Read(call.Query))
+	if err := call.Query.Err(); err != nil {
 		return err
 	}
-	from, err := s.Store.Latest(c.Context())
+
+	stream, err := h.service.OpenEvents(call.Context(), call.Caller, filter, cursor)
 	if err != nil {
 		return err
 	}
-	if text := cmp.Or(c.Header.Get("Last-Event-ID"), q.Get("cursor")); text != "" {
-		latest := from
-		if from, err = store.ParseCursor(text); err != nil || from.Transition > latest.Transition {
-			return document.Errorf("cursor", "%q is not the id of an event here; give one that this route sent, or 0 for the beginning", text)
-		}
-	}
-	setType(c.w, "text/event-stream")
-	c.w.Header().Set("Cache-Control", "no-store")
-	s.streamEvents(c, from, filter)
+	httpapi.SetContentType(call.Writer, "text/event-stream")
+	call.Writer.Header().Set("Cache-Control", "no-store")
+
+	// The error need not be sent: the stream has no normal end, so the client takes any end as a failure.
+	_ = stream.Follow(call.Context(), eventSink{response: call.Writer})
 	return nil
 }
 
-// streamEvents returns when anything fails. The reader can tell, since a stream has no other end.
-func (s *server) streamEvents(c call, from store.Cursor, filter api.Filter) {
-	response, quiet := http.NewResponseController(c.w), time.NewTicker(quietPause)
-	defer quiet.Stop()
-	send := func(text []byte) error {
-		_ = response.SetWriteDeadline(time.Now().Add(readerPatience)) // without one it only waits longer
-		_, err := c.w.Write(text)
-		return cmp.Or(err, response.Flush())
-	}
-	for err := send(place(from)); err == nil; {
-		changed := s.Store.Changed()
-		events, next, more, readErr := s.Store.Events(c.Context(), from, filter)
-		_, revoked := s.authenticate(c.Request) // after the read, so that nothing newer than a revocation is sent
-		if err, from = cmp.Or(readErr, revoked), next; err == nil && len(events) > 0 {
-			err = send(encodeEvents(events))
-		}
-		if more || err != nil {
-			continue
-		}
-		time.Sleep(followPause)
-		select {
-		case <-changed:
-		case <-c.Context().Done():
-			return
-		case <-quiet.C:
-			err = send(place(from))
-		}
-	}
+// An eventSink is a [service.EventSink] that writes server-sent events.
+type eventSink struct {
+	response http.ResponseWriter
 }
 
-// place tells a reader where it is, and is no event.
-func place(at store.Cursor) []byte { return fmt.Appendf(nil, "id: %s\n\n", at) }
-
-func encodeEvents(events []api.Event) []byte {
-	var text bytes.Buffer
-	for _, e := range events {
-		fmt.Fprintf(&text, "id: %s\ndata: ", e.Cursor)
-		_ = json.NewEncoder(&text).Encode(e) // an event always encodes, on one line
-		text.WriteByte('\n')
+func (s eventSink) SendEvents(events []api.Event) error {
+	var messages bytes.Buffer
+	for _, event := range events {
+		// The encoder ends the line of data, and an empty line then ends the message.
+		fmt.Fprintf(&messages, "id: %s\ndata: ", event.Cursor)
+		if err := json.NewEncoder(&messages).Encode(event); err != nil {
+			return err
+		}
+		messages.WriteByte('\n')
 	}
-	return text.Bytes()
+	return s.send(messages.Bytes())
+}
+
+// SendPosition writes a message with an id and no data. That moves the client's cursor without delivering an event.
+func (s eventSink) SendPosition(cursor string) error {
+	return s.send(fmt.Appendf(nil, "id: %s\n\n", cursor))
+}
+
+func (s eventSink) send(messages []byte) error {
+	controller := http.NewResponseController(s.response)
+	// If the deadline cannot be set, the only harm is that a stuck client is kept for longer.
+	_ = controller.SetWriteDeadline(time.Now().Add(eventWriteTimeout))
+
+	if _, err := s.response.Write(messages); err != nil {
+		return err
+	}
+	return controller.Flush()
 }

@@ -2,67 +2,89 @@ package tes
 
 import (
 	"errors"
-	"slices"
 	"strings"
 
-	"github.com/berth-dispatch/berth/dispatcher/internal/store"
+	"github.com/berth-dispatch/berth/dispatcher/internal/service"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// A State is a tesState.
-type State string
+// A state is a tesState.
+type state string
 
-// The states that a task is shown in. Clients fail on the others, or poll for ever.
+// The states that berth reports.
 const (
-	queued        State = "QUEUED"
-	initializing  State = "INITIALIZING"
-	running       State = "RUNNING"
-	complete      State = "COMPLETE"
-	executorError State = "EXECUTOR_ERROR"
-	systemError   State = "SYSTEM_ERROR"
-	canceled      State = "CANCELED"
+	queued        state = "QUEUED"
+	initializing  state = "INITIALIZING"
+	running       state = "RUNNING"
+	complete      state = "COMPLETE"
+	executorError state = "EXECUTOR_ERROR"
+	systemError   state = "SYSTEM_ERROR"
+	canceled      state = "CANCELED"
 )
 
-var errUnknown = errors.New("not known")
+// The other states of the specification. berth never reports them, because some
+// clients fail on them or poll for ever. A listing may still ask for them.
+const (
+	unknown   state = "UNKNOWN"
+	paused    state = "PAUSED"
+	preempted state = "PREEMPTED"
+	canceling state = "CANCELING"
+)
 
-// ParseState reads any state that TES has.
-func ParseState(text string) (State, error) {
-	state := State(strings.ToUpper(text))
-	if len(state.Within()) == 0 && !slices.Contains([]State{"UNKNOWN", "PAUSED", "PREEMPTED", "CANCELING"}, state) {
-		return "", errUnknown
+// parseState reads the name of any state in the specification, in either case.
+func parseState(text string) (state, error) {
+	parsed := state(strings.ToUpper(text))
+	switch parsed {
+	case queued, initializing, running, complete, executorError, systemError, canceled,
+		unknown, paused, preempted, canceling:
+		return parsed, nil
+	default:
+		return "", errors.New("unknown state")
 	}
-	return state, nil
 }
 
-// Within returns the states that a container is in when its task is in s.
-func (s State) Within() []container.State {
-	return map[State][]container.State{
-		queued:        {container.Pending, container.Queued, container.Locked},
-		initializing:  {container.Locked},
-		running:       {container.Running},
-		complete:      {container.Complete},
-		executorError: {container.Failed},
-		systemError:   {container.Failed},
-		canceled:      {container.Cancelled},
-	}[s]
-}
-
-// StateOf returns the state of a container's task.
-func StateOf(c store.Glance) State {
+// stateOf returns the state of a container's task.
+func stateOf(status service.ContainerStatus) state {
 	switch {
-	case c.State == container.Running:
+	case status.State == container.Running:
 		return running
-	case c.State == container.Complete:
+	case status.State == container.Complete:
 		return complete
-	case c.State == container.Cancelled:
+	case status.State == container.Cancelled:
 		return canceled
-	case c.Outcome == container.OutcomeExit, c.Outcome == container.OutcomeOutOfMemory, c.Outcome == container.OutcomeTimeout:
+	case isCommandsFault(status.Outcome):
 		return executorError
-	case c.State == container.Failed:
+	case status.State == container.Failed:
 		return systemError
-	case c.Reason == container.Starting:
+	case status.Reason == container.Starting:
 		return initializing
 	default:
 		return queued
+	}
+}
+
+// isCommandsFault reports whether a container failed because of its own command, and not because of berth or the node.
+func isCommandsFault(outcome container.OutcomeCode) bool {
+	return outcome == container.OutcomeExit || outcome == container.OutcomeOutOfMemory ||
+		outcome == container.OutcomeTimeout
+}
+
+// containerStates returns the states that a container can be in while its task is in s. It is the reverse of [stateOf].
+func (s state) containerStates() []container.State {
+	switch s {
+	case queued:
+		return []container.State{container.Pending, container.Queued, container.Locked}
+	case initializing:
+		return []container.State{container.Locked}
+	case running:
+		return []container.State{container.Running}
+	case complete:
+		return []container.State{container.Complete}
+	case executorError, systemError:
+		return []container.State{container.Failed}
+	case canceled:
+		return []container.State{container.Cancelled}
+	default:
+		return nil
 	}
 }

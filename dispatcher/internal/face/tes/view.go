@@ -3,6 +3,7 @@ package tes
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -10,132 +11,192 @@ import (
 	"strings"
 	"time"
 
-	"github.com/berth-dispatch/berth/dispatcher/internal/store"
+	"github.com/berth-dispatch/berth/dispatcher/internal/service"
 	"github.com/berth-dispatch/berth/lib/container"
-	"github.com/berth-dispatch/berth/lib/storage"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-// A View is how much of a task is shown.
-type View int
+// A view is how much of a task is shown.
+type view int
 
-// The views.
 const (
-	Minimal View = iota // its id and its state
-	basic
-	full
+	minimalView view = iota // only the id and the state; the default
+	basicView               // everything except what only the full view has
+	fullView                // also the content of inputs, the executors' output, and system_logs
 )
 
-// ParseView reads the name of a view.
-func ParseView(text string) (View, error) {
-	if i := slices.Index([]string{"MINIMAL", "BASIC", "FULL"}, strings.ToUpper(text)); i >= 0 {
-		return View(i), nil
+// parseView reads the name of a view, in either case.
+func parseView(text string) (view, error) {
+	switch strings.ToUpper(text) {
+	case "MINIMAL":
+		return minimalView, nil
+	case "BASIC":
+		return basicView, nil
+	case "FULL":
+		return fullView, nil
+	default:
+		return minimalView, errors.New("unknown view")
 	}
-	return Minimal, errUnknown
 }
 
-// A Viewer is someone who asks for tasks.
-type Viewer struct {
-	View     View
-	Agent    string // its User-Agent
-	Redacted bool   // it may not read commands, environments, content or output
-}
-
-// Show returns a container as a task, in the basic or the full view.
-func (v Viewer) Show(c *store.Detail) Task {
-	var t submitted
-	if json.Unmarshal([]byte(c.Task), &t) != nil {
-		t.Task = native(c)
+// showTask returns a container as a task, in the basic or the full view. The
+// service has already removed whatever the caller may not read.
+func showTask(c *service.ContainerDetails, view view, userAgent string) task {
+	var stored storedTask
+	if err := json.Unmarshal([]byte(c.Task), &stored); err != nil {
+		stored.task = taskFromContainer(c)
 	}
-	t.ID, t.CreationTime = c.ID.String(), c.SubmittedAt.Format(time.RFC3339Nano)
-	t.State = StateOf(store.Glance{State: c.State, Reason: c.Reason.Code, Outcome: c.Outcome.Code})
-	for i := range min(len(t.Inputs), len(c.Inputs)) {
-		in := &t.Inputs[i]
-		if in.Type = cmp.Or(typeAt(c.Record.Inputs, i), in.Type); v.Redacted {
-			in.URL = storage.Redacted(in.URL)
-		} else if v.View == full {
+
+	shown := stored.task
+	shown.ID = c.ID.String()
+	shown.CreationTime = c.SubmittedAt.Format(time.RFC3339Nano)
+	shown.State = stateOf(service.ContainerStatus{State: c.State, Reason: c.Reason.Code, Outcome: c.Outcome.Code})
+
+	for i := range min(len(shown.Inputs), len(c.Inputs)) {
+		in := &shown.Inputs[i]
+		in.Type = cmp.Or(recordedType(c.Record.Inputs, i), in.Type)
+		if view == fullView {
 			in.Content = c.Inputs[i].Content
 		}
 	}
-	for i := range t.Outputs {
-		t.Outputs[i].Type = cmp.Or(typeAt(c.Record.Outputs, i), t.Outputs[i].Type)
+	for i := range shown.Outputs {
+		out := &shown.Outputs[i]
+		out.Type = cmp.Or(recordedType(c.Record.Outputs, i), out.Type)
 	}
-	for i := range t.Executors {
-		if v.Redacted {
-			t.Executors[i].Command, t.Executors[i].Env = []string{}, nil
+	for i, e := range shown.Executors {
+		// A command is required, so one that was redacted is shown as empty and not as null.
+		if e.Command == nil {
+			shown.Executors[i].Command = []string{}
 		}
 	}
-	t.Logs = []taskLog{{Logs: v.executorLogs(c), Outputs: v.fileLogs(c), Metadata: metadata(c), StartTime: c.StartedAt, EndTime: c.EndedAt}}
-	if v.View == full {
-		t.Logs[0].SystemLogs = slices.Concat(standing(c), t.Warnings, c.Record.Warnings)
+
+	log := taskLog{
+		Logs:      executorLogs(c, view),
+		Outputs:   fileLogs(c, userAgent),
+		Metadata:  metadata(c),
+		StartTime: c.StartedAt,
+		EndTime:   c.EndedAt,
 	}
-	return t.Task
+	if view == fullView {
+		log.SystemLogs = slices.Concat(statusLines(c), stored.Warnings, c.Record.Warnings)
+	}
+	shown.Logs = []taskLog{log}
+	return shown
 }
 
-// native describes a container that was not submitted as a task.
-func native(c *store.Detail) Task {
-	gigabytes := func(size container.Bytes) float64 { return float64(size) / float64(container.GiB) }
-	t := Task{Name: c.Name, Tags: c.Labels, Volumes: c.Volumes, Resources: &resources{Preemptible: &c.Spot, Zones: c.Zones,
-		CPUCores: math.Ceil(float64(c.Resources.CPUs) / float64(container.CPU)), RAMGB: gigabytes(c.Resources.Memory), DiskGB: gigabytes(c.Resources.Disk)}}
-	request := container.Request{Image: c.Image, Command: c.Command, Env: c.Env, Workdir: c.Workdir, Executors: c.Executors, Inputs: c.Inputs, Outputs: c.Outputs}
-	for _, e := range request.Commands() {
-		t.Executors = append(t.Executors, executor(e))
+// taskFromContainer describes a container that was not submitted through TES, and so has no stored task.
+func taskFromContainer(c *service.ContainerDetails) task {
+	described := task{
+		Name:    c.Name,
+		Tags:    c.Labels,
+		Volumes: c.Volumes,
+		Resources: &resources{
+			CPUCores:    math.Ceil(float64(c.Resources.CPUs) / float64(container.CPU)),
+			RAMGB:       toGigabytes(c.Resources.Memory),
+			DiskGB:      toGigabytes(c.Resources.Disk),
+			Preemptible: &c.Spot,
+			Zones:       c.Zones,
+		},
+	}
+
+	request := container.Request{
+		Image:     c.Image,
+		Command:   c.Command,
+		Env:       c.Env,
+		Workdir:   c.Workdir,
+		Executors: c.Executors,
+		Inputs:    c.Inputs,
+		Outputs:   c.Outputs,
+	}
+	for _, command := range request.Commands() {
+		described.Executors = append(described.Executors, executor(command))
 	}
 	inputs, outputs := request.FilesAt(c.Index)
 	for _, in := range inputs {
-		t.Inputs = append(t.Inputs, input{URL: in.URL, Path: in.Path})
+		described.Inputs = append(described.Inputs, input{URL: in.URL, Path: in.Path})
 	}
 	for _, out := range outputs {
-		t.Outputs = append(t.Outputs, output{URL: out.URL, Path: out.Path})
+		described.Outputs = append(described.Outputs, output{URL: out.URL, Path: out.Path})
 	}
-	return t
+	return described
 }
 
-func typeAt(kinds []wire.Kind, i int) string {
+// recordedType returns what the node found the i-th input or output to be, or "" if that is not known.
+func recordedType(kinds []wire.Kind, i int) string {
 	if i >= len(kinds) {
 		return ""
 	}
-	return map[wire.Kind]string{wire.File: file, wire.Folder: directory}[kinds[i]]
+	switch kinds[i] {
+	case wire.File:
+		return fileType
+	case wire.Folder:
+		return directoryType
+	default:
+		return ""
+	}
 }
 
-func (v Viewer) executorLogs(c *store.Detail) []executorLog {
+func executorLogs(c *service.ContainerDetails, view view) []executorLog {
 	logs := []executorLog{}
-	for _, e := range c.Record.Executors {
-		if v.View != full || v.Redacted {
-			e.Stdout, e.Stderr = "", ""
+	for _, record := range c.Record.Executors {
+		log := executorLog{StartTime: record.Started.UTC(), EndTime: record.Ended.UTC(), ExitCode: record.ExitCode}
+		if view == fullView {
+			log.Stdout = record.Stdout
+			log.Stderr = record.Stderr
 		}
-		logs = append(logs, executorLog{StartTime: e.Started.UTC(), EndTime: e.Ended.UTC(), Stdout: e.Stdout, Stderr: e.Stderr, ExitCode: e.ExitCode})
+		logs = append(logs, log)
 	}
-	if len(logs) == 0 && c.ExitCode != nil { // a plain container leaves no record
+
+	// A container with a single plain command leaves no record, so its log is made from the container itself.
+	if len(logs) == 0 && c.ExitCode != nil {
 		logs = append(logs, executorLog{StartTime: c.StartedAt, EndTime: c.EndedAt, ExitCode: *c.ExitCode})
 	}
 	return logs
 }
 
-func (v Viewer) fileLogs(c *store.Detail) []fileLog {
-	logs, cromwell := make([]fileLog, len(c.Record.Stored)), strings.HasPrefix(v.Agent, "akka-http")
-	for i, f := range c.Record.Stored {
-		if logs[i] = (fileLog{URL: f.URL, Path: f.Path}); !cromwell || f.Size <= math.MaxInt32 { // it fails on a larger one, and does without
-			logs[i].SizeBytes = strconv.FormatInt(f.Size, 10)
+func fileLogs(c *service.ContainerDetails, userAgent string) []fileLog {
+	// Cromwell fails on a size that does not fit in 32 bits, but accepts a log with no size.
+	isCromwell := strings.HasPrefix(userAgent, "akka-http")
+
+	logs := make([]fileLog, len(c.Record.Stored))
+	for i, file := range c.Record.Stored {
+		logs[i] = fileLog{URL: file.URL, Path: file.Path}
+		if !isCromwell || file.Size <= math.MaxInt32 {
+			logs[i].SizeBytes = strconv.FormatInt(file.Size, 10)
 		}
 	}
 	return logs
 }
 
-func metadata(c *store.Detail) map[string]string {
+// metadata says where a container ran and what it cost. It is nil until the container has a node.
+func metadata(c *service.ContainerDetails) map[string]string {
 	if c.Node == 0 {
 		return nil
 	}
-	price := c.CostPerHour
-	if c.State.Ended() && c.EndedAt.After(c.StartedAt) && !c.StartedAt.IsZero() { // so that price times length is what it cost
-		price = c.Cost / c.EndedAt.Sub(c.StartedAt).Hours()
+
+	// Engines multiply the price by the running time. Once the container has
+	// ended, report the price that makes that product equal to its real cost.
+	pricePerHour := c.CostPerHour
+	hasRun := !c.StartedAt.IsZero() && c.EndedAt.After(c.StartedAt)
+	if c.State.Ended() && hasRun {
+		pricePerHour = c.Cost / c.EndedAt.Sub(c.StartedAt).Hours()
 	}
-	amount := func(x float64) string { return strconv.FormatFloat(x, 'f', 6, 64) }
-	return map[string]string{"node": c.Node.String(), "attempt": strconv.Itoa(c.Attempts), "cost": amount(c.Cost), "vm_price_per_hour_usd": amount(price)}
+
+	return map[string]string{
+		"node":                  c.Node.String(),
+		"attempt":               strconv.Itoa(c.Attempts),
+		"cost":                  formatMoney(c.Cost),
+		"vm_price_per_hour_usd": formatMoney(pricePerHour),
+	}
 }
 
-// standing says why a container waits, or how it ended.
-func standing(c *store.Detail) []string {
+func formatMoney(amount float64) string {
+	const decimals = 6
+	return strconv.FormatFloat(amount, 'f', decimals, 64)
+}
+
+// statusLines says why a container is waiting, or why it did not complete. Otherwise it is empty.
+func statusLines(c *service.ContainerDetails) []string {
 	switch {
 	case c.Reason.Code != "":
 		return []string{fmt.Sprintf("waiting (%s): %s", c.Reason.Code, c.Reason.Message)}

@@ -1,17 +1,16 @@
-// Package tes translates between GA4GH TES 1.1 and berth's own model: a task is
-// a request for one container, and has that container's id.
-//
-// Clients are stricter than the specification. Some fail on any field that they
-// do not know, so a task is shown with no field that was not submitted or is not
-// required, and what berth adds goes in metadata and system_logs.
 package tes
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
-// A Task is a tesTask.
-type Task struct {
+// The types in this file are those of the TES specification. Each comment gives the name that it has there.
+
+// A task is a tesTask.
+type task struct {
 	ID           string            `json:"id,omitzero"`
-	State        State             `json:"state,omitzero"`
+	State        state             `json:"state,omitzero"`
 	Name         string            `json:"name,omitzero"`
 	Description  string            `json:"description,omitzero"`
 	Inputs       []input           `json:"inputs,omitzero"`
@@ -24,18 +23,19 @@ type Task struct {
 	CreationTime string            `json:"creation_time,omitzero"`
 }
 
-// A Page is a tesListTasksResponse.
-type Page struct {
-	Tasks         []Task `json:"tasks"`
+// A taskPage is a tesListTasksResponse.
+type taskPage struct {
+	Tasks         []task `json:"tasks"`
 	NextPageToken string `json:"next_page_token,omitzero"`
 }
 
 // The values of a tesFileType.
 const (
-	file      = "FILE"
-	directory = "DIRECTORY"
+	fileType      = "FILE"
+	directoryType = "DIRECTORY"
 )
 
+// An input is a tesInput.
 type input struct {
 	Name        string  `json:"name,omitzero"`
 	Description string  `json:"description,omitzero"`
@@ -46,6 +46,7 @@ type input struct {
 	Streamable  bool    `json:"streamable,omitzero"`
 }
 
+// An output is a tesOutput.
 type output struct {
 	Name        string `json:"name,omitzero"`
 	Description string `json:"description,omitzero"`
@@ -55,16 +56,18 @@ type output struct {
 	Type        string `json:"type,omitzero"`
 }
 
+// resources is a tesResources.
 type resources struct {
-	CPUCores    float64           `json:"cpu_cores,omitzero"`
-	Preemptible *bool             `json:"preemptible,omitzero"`
-	RAMGB       float64           `json:"ram_gb,omitzero"`
-	DiskGB      float64           `json:"disk_gb,omitzero"`
-	Zones       []string          `json:"zones,omitzero"`
-	Parameters  map[string]scalar `json:"backend_parameters,omitempty"`
-	Strict      bool              `json:"backend_parameters_strict,omitzero"`
+	CPUCores    float64                  `json:"cpu_cores,omitzero"`
+	Preemptible *bool                    `json:"preemptible,omitzero"`
+	RAMGB       float64                  `json:"ram_gb,omitzero"`
+	DiskGB      float64                  `json:"disk_gb,omitzero"`
+	Zones       []string                 `json:"zones,omitzero"`
+	Parameters  map[string]lenientString `json:"backend_parameters,omitempty"`
+	Strict      bool                     `json:"backend_parameters_strict,omitzero"`
 }
 
+// An executor is a tesExecutor. It has the same fields as a [container.Executor], so one converts to the other.
 type executor struct {
 	Image       string            `json:"image"`
 	Command     []string          `json:"command"`
@@ -76,6 +79,7 @@ type executor struct {
 	IgnoreError bool              `json:"ignore_error,omitzero"`
 }
 
+// A taskLog is a tesTaskLog.
 type taskLog struct {
 	Logs       []executorLog     `json:"logs"`
 	Metadata   map[string]string `json:"metadata,omitempty"`
@@ -85,6 +89,7 @@ type taskLog struct {
 	SystemLogs []string          `json:"system_logs,omitempty"`
 }
 
+// An executorLog is a tesExecutorLog.
 type executorLog struct {
 	StartTime time.Time `json:"start_time,omitzero"`
 	EndTime   time.Time `json:"end_time,omitzero"`
@@ -93,14 +98,34 @@ type executorLog struct {
 	ExitCode  int       `json:"exit_code"`
 }
 
+// A fileLog is a tesOutputFileLog.
 type fileLog struct {
 	URL       string `json:"url"`
 	Path      string `json:"path"`
 	SizeBytes string `json:"size_bytes,omitzero"`
 }
 
-// A submitted is a task as it is stored. The content of its inputs is in its request alone.
-type submitted struct {
-	Task
+// A storedTask is a task in the form that is kept with its request, so that it
+// can be shown as it was submitted. The content of its inputs is left out,
+// because the request already holds it.
+type storedTask struct {
+	task
+
+	// Warnings lists what was ignored in the task. It is shown in system_logs.
 	Warnings []string `json:"warnings,omitempty"`
+}
+
+// A lenientString is a string that a client may have written as a number or a boolean.
+type lenientString string
+
+func (s *lenientString) UnmarshalJSON(data []byte) error {
+	// Strings and null decode as usual, and objects and arrays fail as usual.
+	// What is left is a number or a boolean, which is kept as it was written.
+	switch data[0] {
+	case '"', 'n', '{', '[':
+		return json.Unmarshal(data, (*string)(s))
+	default:
+		*s = lenientString(data)
+		return nil
+	}
 }

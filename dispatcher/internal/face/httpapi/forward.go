@@ -1,0 +1,53 @@
+package httpapi
+
+// Several dispatchers can share one PostgreSQL database, and a client may reach
+// any of them. Only the leader runs the loop, so the others forward the requests
+// that need it. The dispatcher that receives a request authenticates it, and
+// sends the leader the caller's identity together with the secret of the
+// leader's lease, which only dispatchers know.
+
+import (
+	"net/http"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/loop/leader"
+	"github.com/berth-dispatch/berth/dispatcher/internal/service"
+	"github.com/berth-dispatch/berth/lib/api"
+)
+
+// forwardUnlessLeading returns false and no error if this dispatcher leads, and
+// so must serve the request itself. Otherwise it has the leader answer the
+// request. During a failover it waits for there to be a leader.
+func (h *Handler) forwardUnlessLeading(
+	w http.ResponseWriter, req *http.Request, caller service.Caller,
+) (forwarded bool, err error) {
+	term, err := h.parts.Seat.Pass(w, req, caller.Grant())
+	if err != nil {
+		return false, err
+	}
+	return term == nil, nil
+}
+
+// forwardedCaller reports whether a request claims to have been forwarded by
+// another dispatcher, and if so returns its caller. It fails if the lease's
+// secret is wrong, which usually means that the leader has changed since the
+// request was sent.
+func (h *Handler) forwardedCaller(req *http.Request) (caller service.Caller, forwarded bool, err error) {
+	grant, forwarded, verified := h.parts.Seat.Caller(req)
+	if !forwarded {
+		return service.Caller{}, false, nil
+	}
+	if !verified {
+		return service.Caller{}, true, leader.ErrNoLeader
+	}
+	return service.ForwardedCaller(grant), true, nil
+}
+
+// serveAgent connects an agent's WebSocket to the leader. There is no caller to
+// pass on, because an agent proves who it is in its first message.
+func (h *Handler) serveAgent(w http.ResponseWriter, req *http.Request) error {
+	term, err := h.parts.Seat.Pass(w, req, api.Grant{})
+	if term != nil {
+		term.Agents.ServeHTTP(w, req)
+	}
+	return err
+}

@@ -1,0 +1,208 @@
+package httpapi
+
+import (
+	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/loop/leader"
+	"github.com/berth-dispatch/berth/dispatcher/internal/service"
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/wire"
+)
+
+// The paths of the health checks.
+const (
+	healthPath = "/healthz"
+	readyPath  = "/readyz"
+)
+
+// Parts is what a [Handler] is made of.
+type Parts struct {
+	Service *service.Service
+	Config  *config.Config
+	Version string
+	Log     *slog.Logger
+
+	// Seat says which dispatcher leads, and forwards requests to it.
+	Seat *leader.Seat
+
+	// Relay serves the files of attempts to nodes, under [wire.FilesPath].
+	Relay http.Handler
+
+	// Programs serves the berth program to new nodes, under [wire.ProgramPath]. It is nil if they need none.
+	Programs http.Handler
+}
+
+// A Handler serves the routes of some protocols, and the routes that belong to none.
+type Handler struct {
+	parts    Parts
+	mux      http.ServeMux
+	patterns []string
+	hosts    []string // the names that this dispatcher answers to
+	limiter  *bodyLimiter
+}
+
+// NewHandler returns a handler for the given protocols.
+func NewHandler(parts Parts, protocols ...Protocol) *Handler {
+	h := &Handler{parts: parts, hosts: hostNames(parts.Config), limiter: newBodyLimiter()}
+
+	var routes []Route
+	for _, protocol := range protocols {
+		for _, route := range protocol.Routes {
+			h.handle(route.Pattern, protocol.WriteError, func(w http.ResponseWriter, req *http.Request) error {
+				return h.serveRoute(&protocol, &route, w, req)
+			})
+		}
+		routes = append(routes, protocol.Routes...)
+	}
+
+	h.addAgentRoutes()
+	h.addPublicRoutes(routes)
+	h.mux.HandleFunc("/", h.serveUnknownRoute)
+	return h
+}
+
+// addAgentRoutes adds the routes that nodes use. They take no token: an agent
+// proves who it is with its own key, which these handlers check.
+func (h *Handler) addAgentRoutes() {
+	h.handle("GET "+wire.Path, WriteProblem, h.serveAgent)
+	h.HandleFunc("POST "+wire.FilesPath+"{attempt}/{verb}", h.parts.Relay.ServeHTTP)
+	if h.parts.Programs != nil {
+		h.HandleFunc("GET "+wire.ProgramPath+"{sha256}", h.parts.Programs.ServeHTTP)
+	}
+}
+
+// addPublicRoutes adds the routes that anyone may read.
+func (h *Handler) addPublicRoutes(documented []Route) {
+	openAPI := sync.OnceValue(func() openAPIDocument { return describe(documented, h.parts.Version) })
+	h.HandleFunc("GET /openapi.json", func(w http.ResponseWriter, _ *http.Request) {
+		writeJSON(w, http.StatusOK, jsonType, openAPI())
+	})
+
+	h.HandleFunc("GET "+healthPath, func(w http.ResponseWriter, _ *http.Request) {
+		writeText(w, "ok\n")
+	})
+	h.handle("GET "+readyPath, WriteProblem, func(w http.ResponseWriter, req *http.Request) error {
+		if err := h.parts.Service.Ready(req.Context()); err != nil {
+			return err
+		}
+		writeText(w, "ok\n")
+		return nil
+	})
+}
+
+// HandleFunc adds a route that needs no token, such as one for the dashboard's files.
+func (h *Handler) HandleFunc(pattern string, serve func(http.ResponseWriter, *http.Request)) {
+	h.patterns = append(h.patterns, pattern)
+	h.mux.HandleFunc(pattern, serve)
+}
+
+// handle adds a route whose function may fail before it replies.
+func (h *Handler) handle(
+	pattern string,
+	writeError func(http.ResponseWriter, error),
+	serve func(http.ResponseWriter, *http.Request) error,
+) {
+	h.HandleFunc(pattern, func(w http.ResponseWriter, req *http.Request) {
+		if err := serve(w, req); err != nil {
+			h.logIfUnexpected(req, err)
+			writeError(w, err)
+		}
+	})
+}
+
+// Patterns returns the method and path of every route, so that tests can
+// compare them with the manual and with the table of who may use each.
+func (h *Handler) Patterns() []string { return slices.Clone(h.patterns) }
+
+// ServeHTTP makes the checks that apply to every request, and then serves its route.
+func (h *Handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	admitted := h.limiter.admit(w, req)
+	if !admitted {
+		return
+	}
+	if err := h.checkSite(req); err != nil {
+		WriteProblem(w, err)
+		return
+	}
+	h.mux.ServeHTTP(w, req)
+}
+
+func (h *Handler) serveRoute(protocol *Protocol, route *Route, w http.ResponseWriter, req *http.Request) error {
+	caller, err := h.authenticate(protocol, req)
+	if err != nil {
+		return err
+	}
+	if err := caller.Authorize(route.Permission); err != nil {
+		return err
+	}
+	query, err := parseQuery(req, route)
+	if err != nil {
+		return err
+	}
+
+	if route.NeedsLeader {
+		forwarded, err := h.forwardUnlessLeading(w, req, caller)
+		if forwarded || err != nil {
+			return err
+		}
+	}
+
+	body := &body{limiter: h.limiter, w: w, req: req}
+	defer body.release()
+	return route.Serve(Call{Request: req, Writer: w, Caller: caller, Query: query, body: body})
+}
+
+func (h *Handler) authenticate(protocol *Protocol, req *http.Request) (service.Caller, error) {
+	caller, forwarded, err := h.forwardedCaller(req)
+	if forwarded {
+		return caller, err
+	}
+	return protocol.Authenticate(h.parts.Service, req)
+}
+
+// logIfUnexpected logs the cause of a failure, which the reply leaves out.
+func (h *Handler) logIfUnexpected(req *http.Request, err error) {
+	if req.Context().Err() != nil {
+		return // The client has gone, which is probably what caused the failure.
+	}
+	if _, isRefusal := errors.AsType[*api.Problem](err); isRefusal {
+		return
+	}
+	if failure := service.AsError(err); failure.Unexpected() {
+		h.parts.Log.Error("a request failed", "route", req.Pattern, "error", failure.Unwrap())
+	}
+}
+
+// serveUnknownRoute replies 405 if the path has a route for another method, and otherwise 404.
+func (h *Handler) serveUnknownRoute(w http.ResponseWriter, req *http.Request) {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
+		if _, pattern := h.mux.Handler(&http.Request{Method: method, URL: req.URL}); pattern != "/" {
+			allowed = append(allowed, method)
+		}
+	}
+
+	if len(allowed) == 0 {
+		WriteProblem(w, Problemf(http.StatusNotFound,
+			"there is no route %q; the API is under /api/v1, and TES at /v1/tasks", req.URL.Path))
+		return
+	}
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	WriteProblem(w, Problemf(http.StatusMethodNotAllowed, "%q takes %s", req.URL.Path, strings.Join(allowed, " or ")))
+}
+
+// isHealthCheck reports whether a request is for /healthz or /readyz.
+func isHealthCheck(req *http.Request) bool {
+	return req.URL.Path == healthPath || req.URL.Path == readyPath
+}
+
+// isFromNode reports whether a request is for one of the agents' routes.
+func isFromNode(req *http.Request) bool {
+	return req.URL.Path == wire.Path || strings.HasPrefix(req.URL.Path, wire.Path+"/")
+}

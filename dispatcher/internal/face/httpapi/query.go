@@ -1,0 +1,54 @@
+package httpapi
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/berth-dispatch/berth/lib/document"
+)
+
+// A Query holds the query parameters of a request, which are read with [Param.Read].
+//
+// It remembers the first error, so that a route can read all its parameters and
+// then check [Query.Err] once.
+type Query struct {
+	values url.Values
+	err    error
+}
+
+// Err returns the first error that was found in the query, or nil.
+func (q *Query) Err() error { return q.err }
+
+// AddError records an error, unless it is nil or an earlier one has been recorded.
+func (q *Query) AddError(err error) {
+	if q.err == nil {
+		q.err = err
+	}
+}
+
+// parseQuery parses the query of a request, and refuses the parameters that its route does not take.
+func parseQuery(req *http.Request, route *Route) (*Query, error) {
+	values, err := url.ParseQuery(req.URL.RawQuery)
+	if err != nil {
+		return nil, Problemf(http.StatusBadRequest, "the query is malformed: %v", err)
+	}
+	if !route.IgnoreUnknownQuery {
+		for name := range values {
+			if !slices.ContainsFunc(route.Query, func(p Parameter) bool { return p.describe().Name == name }) {
+				return nil, unknownParameter(name, route.Query)
+			}
+		}
+	}
+	return &Query{values: values}, nil
+}
+
+func unknownParameter(name string, known []Parameter) error {
+	names := make([]string, len(known))
+	for i, parameter := range known {
+		names[i] = parameter.describe().Name
+	}
+	return document.Errorf(name, "unknown parameter; this route takes %s", cmp.Or(strings.Join(names, ", "), "none"))
+}

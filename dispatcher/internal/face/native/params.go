@@ -1,0 +1,136 @@
+package native
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/invopop/jsonschema"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/face/httpapi"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/dispatcher/internal/service"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/document"
+)
+
+// The parameters that select containers. Like all those below, they never change.
+var (
+	stateParam = httpapi.ListParam("state",
+		"Only containers in any of these states. Repeat the parameter, or separate the states with commas.",
+		httpapi.Enum(container.States()), parseStates)
+	labelParam = httpapi.ListParam("label",
+		"Only containers with all of these labels, each written as KEY=VALUE.",
+		jsonschema.Schema{Type: "string", Pattern: "^[^=]+="}, parseLabels)
+	hasLabelParam = httpapi.StringsParam("has_label",
+		"Only containers that have a label with each of these keys, whatever its value.")
+	ownerParam = httpapi.NewParam("owner",
+		"Only this owner's containers. A user may name only itself.", httpapi.String())
+	groupParam = httpapi.NewParam("group",
+		"Only the containers of this group.", httpapi.GroupID())
+	namePrefixParam = httpapi.NewParam("name_prefix",
+		"Only containers whose names begin with this text.", httpapi.String())
+	firstParam = httpapi.NewParam("first",
+		"Only containers with this id or a higher one.", httpapi.ContainerID())
+	lastParam = httpapi.NewParam("last",
+		"Only containers with this id or a lower one.", httpapi.ContainerID())
+	endedSinceParam = httpapi.NewParam("ended_since",
+		"Leave out the containers that ended before this time.", httpapi.Time())
+)
+
+// The parameters that select a page of a listing.
+var (
+	limitParam = httpapi.NewParam("limit",
+		fmt.Sprintf("The size of the page. 0 means the default, which is %d. A size over %d is treated as %[2]d.",
+			service.DefaultPageSize, service.MaxPageSize),
+		httpapi.WholeNumber())
+	cursorParam = httpapi.NewParam("cursor",
+		"Where the page begins: a cursor from the previous page.", httpapi.PageCursor())
+)
+
+// The parameters of streams.
+var (
+	followParam = httpapi.NewParam("follow",
+		"Keep reading, into later attempts too, until the container has ended.", httpapi.Bool())
+	attemptParam = httpapi.NewParam("attempt",
+		"The attempt to read, counting from 1. The default, and 0, mean the latest.", httpapi.WholeNumber())
+	offsetParam = httpapi.NewParam("offset",
+		"Where to begin, in bytes from the start of the attempt's output.", httpapi.WholeNumber())
+	eventCursorParam = httpapi.NewParam("cursor",
+		"Begin after the event with this id, or at the beginning if it is 0. The default is to begin now. "+
+			"A Last-Event-ID header takes its place.",
+		httpapi.StringCheckedByService(jsonschema.Schema{Type: "string", Pattern: "^(0|[0-9]+-[0-9]+)$"}))
+)
+
+// The parameters of reports about the past.
+var (
+	atParam = httpapi.NewParam("at",
+		"The time to explain. The default, and any time in the future, mean now.", httpapi.Time())
+	sinceParam = httpapi.NewParam("since",
+		"The start of the period. It must not be after until.", httpapi.Time())
+	untilParam = httpapi.NewParam("until",
+		"The end of the period. The default is now.", httpapi.Time())
+	usageByParam = httpapi.NewParam("by",
+		"Give one line for each owner, or with label:KEY, for each value of that label.",
+		httpapi.StringCheckedByService(jsonschema.Schema{
+			Type:    "string",
+			Pattern: "^(" + service.UsageByOwner + "|" + service.UsageByLabelPrefix + ".+)$",
+			Default: service.UsageByOwner,
+		}))
+)
+
+// The parameters that select decisions.
+var (
+	actionParam = httpapi.NewParam("action",
+		"Only decisions with this action.", httpapi.StringCheckedByService(httpapi.Enum(model.Actions())))
+	typeParam = httpapi.NewParam("type",
+		"Only decisions about this instance type, or with this action.", httpapi.String())
+	reasonParam = httpapi.NewParam("reason",
+		"Only decisions with this reason code.", httpapi.String())
+	containerParam = httpapi.NewParam("container",
+		"Only decisions that concern this container.", httpapi.ContainerID())
+	nodeParam = httpapi.NewParam("node",
+		"Only decisions about this node.", httpapi.NodeID())
+	latestParam = httpapi.NewParam("latest",
+		"Begin this many decisions before the end. It is ignored if there is a cursor.", httpapi.WholeNumber())
+)
+
+var allSettingsParam = httpapi.NewParam("all",
+	"Also show the settings that were added after the first release, which older clients cannot parse. "+
+		"Secrets are never shown.",
+	httpapi.Bool())
+
+// parseStates splits lists of states at their commas, and drops repeats. The service checks the names.
+func parseStates(lists []string) ([]container.State, error) {
+	var states []container.State
+	for name := range strings.SplitSeq(strings.Join(lists, ","), ",") {
+		state := container.State(name)
+		if state != "" && !slices.Contains(states, state) {
+			states = append(states, state)
+		}
+	}
+	return states, nil
+}
+
+// parseLabels reads pairs of the form KEY=VALUE.
+func parseLabels(pairs []string) (map[string]string, error) {
+	labels := map[string]string{}
+	for _, pair := range pairs {
+		if pair == "" {
+			continue
+		}
+		key, value, ok := strings.Cut(pair, "=")
+		if !ok {
+			return nil, document.Errorf("label", "%q has no value; write label=KEY=VALUE", pair)
+		}
+		if earlier, repeated := labels[key]; repeated && earlier != value {
+			return nil, document.Errorf("label", "%q is given two values, and a container has only one", key)
+		}
+		labels[key] = value
+	}
+
+	if problem := container.CheckLabels(labels); problem != nil {
+		return nil, problem
+	}
+	return labels, nil
+}

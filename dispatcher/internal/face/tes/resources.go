@@ -1,0 +1,125 @@
+package tes
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/document"
+)
+
+// maxAmount limits CPUs and gigabytes. It is far more than any machine has, and
+// keeps the conversion to an integer from overflowing.
+const maxAmount = 1e6
+
+func (t *storedTask) addResources(request *container.Request) error {
+	given := t.Resources
+	if given == nil {
+		return nil
+	}
+	if err := checkAmount("resources.cpu_cores", given.CPUCores); err != nil {
+		return err
+	}
+	if err := checkAmount("resources.ram_gb", given.RAMGB); err != nil {
+		return err
+	}
+	if err := checkAmount("resources.disk_gb", given.DiskGB); err != nil {
+		return err
+	}
+
+	request.Resources = container.Resources{
+		CPUs:   container.CPUs(math.Ceil(given.CPUCores * float64(container.CPU))),
+		Memory: fromGigabytes(given.RAMGB),
+		Disk:   fromGigabytes(given.DiskGB),
+	}
+	request.Spot = given.Preemptible
+	request.Zones = given.Zones
+	return t.addBackendParameters(request)
+}
+
+func checkAmount(field string, amount float64) error {
+	if amount < 0 || amount > maxAmount {
+		return document.Errorf(field, "%g is out of range", amount)
+	}
+	return nil
+}
+
+// fromGigabytes converts a size from TES, rounding up to a whole MiB. The
+// specification says gigabytes, but engines send GiB, so that is how it is read.
+func fromGigabytes(gigabytes float64) container.Bytes {
+	const mibPerGiB = 1024
+	return container.Bytes(math.Ceil(gigabytes*mibPerGiB)) * container.MiB
+}
+
+// toGigabytes is the reverse of [fromGigabytes].
+func toGigabytes(size container.Bytes) float64 { return float64(size) / float64(container.GiB) }
+
+// addBackendParameters applies the task's backend parameters to a request. One
+// that berth does not support is dropped with a warning, unless the task asks for strictness.
+func (t *storedTask) addBackendParameters(request *container.Request) error {
+	given := t.Resources.Parameters
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		field := "resources.backend_parameters." + name
+		apply, supported := backendParameters()[strings.ToLower(name)]
+		if !supported && t.Resources.Strict {
+			return document.Errorf(field, "not supported; berth takes %s", strings.Join(backendParameterNames(), ", "))
+		}
+		if !supported {
+			t.Warnings = append(t.Warnings, fmt.Sprintf("the backend parameter %q is not supported, and was ignored", name))
+			delete(given, name)
+			continue
+		}
+
+		if err := apply(request, strings.TrimSpace(string(given[name]))); err != nil {
+			return document.Errorf(field, "%v", err)
+		}
+	}
+	return nil
+}
+
+// A backendParameter applies the value of one parameter to a request.
+type backendParameter func(request *container.Request, value string) error
+
+// backendParameters returns the supported parameters, by name in lower case.
+func backendParameters() map[string]backendParameter {
+	return map[string]backendParameter{
+		"gpus": func(request *container.Request, value string) error {
+			return setInteger(&request.Resources.GPUs, value, 0)
+		},
+		"priority": func(request *container.Request, value string) error {
+			return setInteger(&request.Priority, value, math.MinInt32)
+		},
+		"max_attempts": func(request *container.Request, value string) error {
+			return setInteger(&request.MaxAttempts, value, 1)
+		},
+		"arch": func(request *container.Request, value string) error {
+			request.Arch = container.Arch(strings.ToLower(value))
+			return nil
+		},
+		"timeout":    setTimeout,
+		"time_limit": setTimeout,
+	}
+}
+
+func backendParameterNames() []string { return slices.Sorted(maps.Keys(backendParameters())) }
+
+func setInteger(field *int, value string, minimum int64) error {
+	number, err := strconv.ParseInt(value, 10, 32)
+	if err != nil || number < minimum {
+		return fmt.Errorf("%q is not a whole number from %d", value, minimum)
+	}
+	*field = int(number)
+	return nil
+}
+
+// setTimeout reads a duration, or a plain number of seconds.
+func setTimeout(request *container.Request, value string) error {
+	if _, err := strconv.ParseUint(value, 10, 32); err == nil {
+		value += "s"
+	}
+	return request.Timeout.UnmarshalText([]byte(value))
+}

@@ -1,0 +1,140 @@
+package service
+
+import (
+	"context"
+	"crypto/subtle"
+	"errors"
+
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
+	"github.com/berth-dispatch/berth/lib/api"
+)
+
+// adminOwner is the owner of whatever is submitted with the admin token.
+const adminOwner = "admin"
+
+// A Caller is someone whose identity has been checked. It comes from
+// [Service.Authenticate] or [ForwardedCaller]. The zero value may do nothing.
+type Caller struct {
+	grant api.Grant
+
+	// token is kept if it can be revoked, so that a long stream can check it again.
+	token string
+}
+
+// Authenticate returns the caller to whom a token belongs. If the settings turn
+// authentication off, every caller is an admin.
+func (s *Service) Authenticate(ctx context.Context, token string) (Caller, error) {
+	admin := Caller{grant: api.Grant{Owner: adminOwner, Role: api.Admin}}
+	if s.parts.Config.Auth == config.AuthNone {
+		return admin, nil
+	}
+	if token == "" {
+		return Caller{}, errorf(Unauthenticated, `a token is required; send "Authorization: Bearer TOKEN", `+
+			"or set BERTH_TOKEN (the first is in admin.token in state_dir)")
+	}
+	if subtle.ConstantTimeCompare([]byte(token), []byte(s.parts.AdminToken)) == 1 {
+		return admin, nil
+	}
+
+	grant, err := s.parts.Store.Grant(ctx, token)
+	if errors.Is(err, store.ErrNotFound) {
+		return Caller{}, errorf(Unauthenticated, "this token is not known, or has been revoked; ask an admin for another")
+	}
+	if err != nil {
+		return Caller{}, AsError(err)
+	}
+	return Caller{grant: grant, token: token}, nil
+}
+
+// ForwardedCaller returns a caller whom another dispatcher has authenticated.
+// Use it only after checking that the request really came from that dispatcher.
+func ForwardedCaller(grant api.Grant) Caller {
+	return Caller{grant: grant}
+}
+
+// checkNotRevoked returns an error if the caller's token has been revoked since it was authenticated.
+func (s *Service) checkNotRevoked(ctx context.Context, caller Caller) error {
+	if caller.token == "" {
+		return nil
+	}
+	_, err := s.Authenticate(ctx, caller.token)
+	return err
+}
+
+// Grant returns the caller's owner and role.
+func (c Caller) Grant() api.Grant { return c.grant }
+
+// A Permission is a set of operations that a role may or may not use. An admin has every permission.
+type Permission int
+
+// The permissions. The zero value is the strictest, so a route that names none is open only to admins.
+const (
+	// ManageTokens allows creating, listing and revoking tokens.
+	ManageTokens Permission = iota
+	// ManageNodes allows holding, draining, resuming and terminating nodes.
+	ManageNodes
+	// ReadCluster allows reading nodes, decisions, settings, metrics and the state of calls to the cloud.
+	ReadCluster
+	// ReadWork allows reading containers, their events and usage, and the status of the queue.
+	ReadWork
+	// ReadContent allows reading commands, environments, inline inputs and output, all of which may hold secrets.
+	ReadContent
+	// WriteWork allows submitting and changing containers.
+	WriteWork
+)
+
+// can reports whether the caller's role has a permission.
+func (c Caller) can(permission Permission) bool {
+	switch c.grant.Role {
+	case api.Admin:
+		return true
+	case api.User:
+		return permission == ReadWork || permission == ReadContent || permission == WriteWork
+	case api.Viewer:
+		return permission == ReadWork || permission == ReadCluster
+	case api.Operator:
+		return permission == ReadWork || permission == ReadCluster || permission == ManageNodes
+	default:
+		return false
+	}
+}
+
+// Authorize returns a [Forbidden] error unless the caller has a permission.
+// Every method of [Service] calls it. A protocol may also call it earlier, to
+// refuse a request without reading its body.
+func (c Caller) Authorize(permission Permission) error {
+	if !c.can(permission) {
+		return errorf(Forbidden, "a token with the role %s may not do this; ask an admin for another", c.grant.Role)
+	}
+	return nil
+}
+
+// limitedToOwner reports whether the caller may see and change only its own containers.
+func (c Caller) limitedToOwner() bool { return c.grant.Role == api.User }
+
+// canSee reports whether the caller may know about the work of an owner.
+func (c Caller) canSee(owner string) bool {
+	return !c.limitedToOwner() || owner == c.grant.Owner
+}
+
+// ownerScope returns the only owner whose containers the caller may see, or "" if it may see everyone's.
+func (c Caller) ownerScope() string {
+	if c.limitedToOwner() {
+		return c.grant.Owner
+	}
+	return ""
+}
+
+// resolveOwner returns the owner to whom a call applies, given the one that the
+// caller named, if any. It returns "" if the call is not limited to one owner.
+func (c Caller) resolveOwner(named string) (string, error) {
+	if named == "" {
+		return c.ownerScope(), nil
+	}
+	if !c.canSee(named) {
+		return "", errorf(Forbidden,
+			"owner: this token is for %q, and only an admin may name another; leave owner out", c.grant.Owner)
+	}
+	return named, nil
+}

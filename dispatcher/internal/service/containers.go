@@ -1,0 +1,154 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// ContainerStatus is a container's id and state, with the codes of its own
+// reason and its outcome. It is much cheaper to read than an [api.Container],
+// which matters because workflow engines poll for it.
+type ContainerStatus = store.Glance
+
+// ContainerDetails is an [api.Container], the TES task that it was made from,
+// if any, and the record of its last attempt.
+type ContainerDetails = store.Detail
+
+// Container returns one container, without the parts that the caller's role may not read.
+func (s *Service) Container(ctx context.Context, caller Caller, id container.ID) (api.Container, error) {
+	if err := caller.Authorize(ReadWork); err != nil {
+		return api.Container{}, err
+	}
+
+	found, err := s.findContainer(ctx, caller, id)
+	if err != nil {
+		return api.Container{}, err
+	}
+	if !caller.can(ReadContent) {
+		redactContainer(&found)
+	}
+	return found, nil
+}
+
+// findContainer reads a container that the caller may see. One that belongs to
+// another owner gives the same error as one that does not exist, so that a user
+// learns nothing by trying ids.
+func (s *Service) findContainer(ctx context.Context, caller Caller, id container.ID) (api.Container, error) {
+	found, err := s.parts.Store.Container(ctx, id)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return api.Container{}, noSuchContainer(id)
+	case err != nil:
+		return api.Container{}, AsError(err)
+	case !caller.canSee(found.Owner):
+		return api.Container{}, noSuchContainer(id)
+	default:
+		return found, nil
+	}
+}
+
+func noSuchContainer(id container.ID) error {
+	return errorf(NotFound, "there is no container %s", id)
+}
+
+// ListContainers returns one page of the containers that match a filter. It
+// leaves out the inline content of inputs, which could make a page very large.
+func (s *Service) ListContainers(
+	ctx context.Context, caller Caller, filter api.Filter, page Page,
+) (api.Containers, error) {
+	if err := caller.Authorize(ReadWork); err != nil {
+		return api.Containers{}, err
+	}
+	filter, err := caller.scopeFilter(filter)
+	if err != nil {
+		return api.Containers{}, err
+	}
+
+	// Reading one more than fits shows whether there is another page.
+	size := pageSize(page.Limit)
+	found, err := s.parts.Store.Containers(ctx, filter, page.After, size+1)
+	if err != nil {
+		return api.Containers{}, AsError(err)
+	}
+	listing := api.Containers{Containers: found}
+	if len(found) > size {
+		listing.Containers = found[:size]
+		listing.NextCursor = strconv.FormatInt(int64(found[size-1].ID), 10)
+	}
+
+	for i := range listing.Containers {
+		listed := &listing.Containers[i]
+		listed.Inputs = withoutContent(listed.Inputs)
+		if !caller.can(ReadContent) {
+			redactContainer(listed)
+		}
+	}
+	return listing, nil
+}
+
+// ContainerStatus returns the status of one container.
+func (s *Service) ContainerStatus(ctx context.Context, caller Caller, id container.ID) (ContainerStatus, error) {
+	if err := caller.Authorize(ReadWork); err != nil {
+		return ContainerStatus{}, err
+	}
+
+	status, err := s.parts.Store.Glance(ctx, id, caller.ownerScope())
+	if errors.Is(err, store.ErrNotFound) {
+		return ContainerStatus{}, noSuchContainer(id)
+	}
+	if err != nil {
+		return ContainerStatus{}, AsError(err)
+	}
+	return status, nil
+}
+
+// ListContainerStatuses returns the statuses of one page of the containers that
+// match a filter. A page that is not full is the last.
+func (s *Service) ListContainerStatuses(
+	ctx context.Context, caller Caller, filter api.Filter, page Page,
+) ([]ContainerStatus, error) {
+	if err := caller.Authorize(ReadWork); err != nil {
+		return nil, err
+	}
+	filter, err := caller.scopeFilter(filter)
+	if err != nil {
+		return nil, err
+	}
+
+	statuses, err := s.parts.Store.Glances(ctx, filter, page.After, pageSize(page.Limit))
+	if err != nil {
+		return nil, AsError(err)
+	}
+	return statuses, nil
+}
+
+// ContainerDetails returns the details of the containers with the given
+// statuses, without the parts that the caller's role may not read. It skips
+// containers that have been purged, and those that the caller may not see.
+func (s *Service) ContainerDetails(
+	ctx context.Context, caller Caller, statuses []ContainerStatus,
+) ([]ContainerDetails, error) {
+	if err := caller.Authorize(ReadWork); err != nil {
+		return nil, err
+	}
+
+	details, err := s.parts.Store.Details(ctx, statuses)
+	if err != nil {
+		return nil, AsError(err)
+	}
+	if caller.limitedToOwner() {
+		details = slices.DeleteFunc(details, func(d ContainerDetails) bool { return !caller.canSee(d.Owner) })
+	}
+	if !caller.can(ReadContent) {
+		for i := range details {
+			redactDetails(&details[i])
+		}
+	}
+	return details, nil
+}

@@ -1,0 +1,69 @@
+package service
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/api"
+)
+
+// A DecisionQuery asks for one page of the decision log.
+type DecisionQuery struct {
+	Filter api.DecisionFilter
+
+	// Cursor is where the page begins, from an earlier page. 0 is the beginning of the log.
+	Cursor int64
+
+	// Latest, if set, makes the page begin that many decisions before the end. It is ignored if there is a cursor.
+	Latest int64
+
+	// Limit is the size of the page. 0 means the default.
+	Limit int
+}
+
+// ListDecisions returns one page of the decision log, oldest first.
+func (s *Service) ListDecisions(ctx context.Context, caller Caller, query DecisionQuery) (api.Decisions, error) {
+	if err := caller.Authorize(ReadCluster); err != nil {
+		return api.Decisions{}, err
+	}
+	if err := checkDecisionFilter(query.Filter); err != nil {
+		return api.Decisions{}, err
+	}
+
+	cursor := query.Cursor
+	if cursor == 0 && query.Latest > 0 {
+		var err error
+		cursor, err = s.parts.Store.BeforeLatest(ctx, query.Filter, query.Latest)
+		if err != nil {
+			return api.Decisions{}, AsError(err)
+		}
+	}
+
+	size := pageSize(query.Limit)
+	page := explain.NewDecisionPage(query.Filter, size)
+	next, more, err := s.parts.Store.ScanDecisions(ctx, query.Filter, cursor, size, page.Add)
+	if err != nil {
+		return api.Decisions{}, AsError(err)
+	}
+
+	decisions := api.Decisions{Decisions: page.Entries(), TailCursor: strconv.FormatInt(next, 10)}
+	if more {
+		decisions.NextCursor = decisions.TailCursor
+	}
+	return decisions, nil
+}
+
+func checkDecisionFilter(filter api.DecisionFilter) error {
+	actions := model.Actions()
+	if filter.Action != "" && !slices.Contains(actions, filter.Action) {
+		return invalidf("action", "%q is not an action; write one of %s", filter.Action, strings.Join(actions, ", "))
+	}
+	if !filter.Until.IsZero() && filter.Until.Before(filter.Since) {
+		return invalidf("until", "is before since; swap them")
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package service
+
+import (
+	"context"
+	"time"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
+	"github.com/berth-dispatch/berth/lib/api"
+)
+
+// keepAliveInterval is how often an idle stream of events reports its position, to show that it still works.
+const keepAliveInterval = 15 * time.Second
+
+// An EventSink is where a protocol receives changes of state.
+type EventSink interface {
+	// SendEvents takes one or more events, in order.
+	SendEvents(events []api.Event) error
+	// SendPosition takes the cursor from which the reader could resume. It is
+	// called when the stream begins, and regularly while the stream is idle.
+	SendPosition(cursor string) error
+}
+
+// An EventStream is one reader's position in the changes of containers' states.
+//
+// It reads them from the database and not from the loop, so a slow reader
+// delays nobody else and misses nothing.
+type EventStream struct {
+	service  *Service
+	caller   Caller
+	filter   api.Filter
+	position store.Cursor
+}
+
+// OpenEvents returns a stream of the events that match a filter and follow a
+// cursor. An empty cursor means from now on, and "0" means from the beginning.
+// Opening is a separate step so that a protocol can still send an error before it begins its reply.
+func (s *Service) OpenEvents(ctx context.Context, caller Caller, filter api.Filter, cursor string) (*EventStream, error) {
+	if err := caller.Authorize(ReadWork); err != nil {
+		return nil, err
+	}
+	filter, err := caller.scopeFilter(filter)
+	if err != nil {
+		return nil, err
+	}
+
+	latest, err := s.parts.Store.Latest(ctx)
+	if err != nil {
+		return nil, AsError(err)
+	}
+	position := latest
+	if cursor != "" {
+		position, err = store.ParseCursor(cursor)
+		if err != nil || position.Transition > latest.Transition {
+			return nil, invalidf("cursor",
+				"%q is not the id of an event here; give one that this route sent, or 0 for the beginning", cursor)
+		}
+	}
+	return &EventStream{service: s, caller: caller, filter: filter, position: position}, nil
+}
+
+// Follow sends events to a sink until ctx ends or something fails, and returns
+// the reason. It never returns nil, because the stream has no end.
+func (e *EventStream) Follow(ctx context.Context, sink EventSink) error {
+	keepAlive := time.NewTicker(keepAliveInterval)
+	defer keepAlive.Stop()
+
+	if err := sink.SendPosition(e.position.String()); err != nil {
+		return AsError(err)
+	}
+	for {
+		// Subscribe before reading, or a change between the read and the wait would be missed.
+		changed := e.service.parts.Store.Changed()
+
+		more, err := e.sendBatch(ctx, sink)
+		if err != nil {
+			return AsError(err)
+		}
+		if more {
+			continue
+		}
+
+		time.Sleep(minReadInterval)
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return AsError(ctx.Err())
+		case <-keepAlive.C:
+			if err := sink.SendPosition(e.position.String()); err != nil {
+				return AsError(err)
+			}
+		}
+	}
+}
+
+// sendBatch sends the next events, if there are any, and reports whether more are already stored.
+func (e *EventStream) sendBatch(ctx context.Context, sink EventSink) (more bool, err error) {
+	events, next, more, err := e.service.parts.Store.Events(ctx, e.position, e.filter)
+	if err != nil {
+		return false, err
+	}
+	// Checking after the read ensures that nothing that happened after a revocation is sent.
+	if err := e.service.checkNotRevoked(ctx, e.caller); err != nil {
+		return false, err
+	}
+
+	e.position = next
+	if len(events) == 0 {
+		return more, nil
+	}
+	return more, sink.SendEvents(events)
+}

@@ -1,0 +1,93 @@
+package service
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// The sizes of a page of a listing.
+const (
+	// DefaultPageSize applies when the caller gives no limit.
+	DefaultPageSize = 256
+	// MaxPageSize applies when the caller asks for more. The rest is on later pages.
+	MaxPageSize = 10_000
+)
+
+// A Page selects part of a listing of containers, which is in order of id.
+// The zero value is the first page, of the default size.
+type Page struct {
+	After container.ID // the last id of the previous page
+	Limit int
+}
+
+// pageSize returns how many items a page has, given the limit that the caller asked for.
+func pageSize(limit int) int {
+	if limit <= 0 {
+		return DefaultPageSize
+	}
+	return min(limit, MaxPageSize)
+}
+
+// CheckFilter returns the error that a listing would give for a filter, if any.
+//
+// Every method that takes a filter makes this check. A protocol may also make
+// it while it decodes, to report errors in the order of its own parameters.
+func (c Caller) CheckFilter(filter api.Filter) error {
+	_, err := c.scopeFilter(filter)
+	return err
+}
+
+// scopeFilter validates a filter, and limits it to the containers that the caller may see.
+func (c Caller) scopeFilter(filter api.Filter) (api.Filter, error) {
+	owner, err := c.resolveOwner(filter.Owner)
+	if err != nil {
+		return api.Filter{}, err
+	}
+	filter.Owner = owner
+
+	if problem := container.CheckName("owner", filter.Owner); problem != nil {
+		return api.Filter{}, AsError(problem)
+	}
+	if err := CheckFilterText(filter.LabelNames...); err != nil {
+		return api.Filter{}, err
+	}
+	if err := CheckFilterText(filter.NamePrefix); err != nil {
+		return api.Filter{}, err
+	}
+	for _, state := range filter.States {
+		if err := checkState(state); err != nil {
+			return api.Filter{}, err
+		}
+	}
+	for name, value := range filter.Labels {
+		if err := CheckFilterText(name, value); err != nil {
+			return api.Filter{}, err
+		}
+	}
+	return filter, nil
+}
+
+// CheckFilterText refuses text that the database cannot search for. It is the
+// part of [Caller.CheckFilter] that applies to labels and name prefixes.
+func CheckFilterText(texts ...string) error {
+	for _, text := range texts {
+		if problem := container.CheckName("a filter", text); problem != nil {
+			return AsError(problem)
+		}
+	}
+	return nil
+}
+
+func checkState(state container.State) error {
+	if slices.Contains(container.States(), state) {
+		return nil
+	}
+	var names []string
+	for _, known := range container.States() {
+		names = append(names, string(known))
+	}
+	return invalidf("state", "%q is not a state; write one of %s", state, strings.Join(names, " "))
+}

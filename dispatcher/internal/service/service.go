@@ -1,0 +1,120 @@
+// Package service implements everything that a caller of berth can do: submit
+// and change containers, query them, manage nodes and tokens, and follow events
+// and output.
+//
+// Every protocol under face/ calls this package and nothing below it.
+// Authentication, authorisation, validation and defaults are therefore written
+// once, here, and a protocol cannot skip them. Each method takes a [Caller],
+// and begins by checking that the caller has the [Permission] that it needs. A
+// caller with the user role is also limited to its own containers.
+//
+// The package knows nothing of HTTP. Every error that it returns is an [*Error],
+// whose [Kind] each protocol maps to a status of its own.
+//
+// Writes are sent to the loop, so they work only on the dispatcher that leads;
+// a protocol forwards such requests to the leader first. Reads go to the
+// database or to what the loop last published, and never wait for the loop.
+package service
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/loop"
+	"github.com/berth-dispatch/berth/dispatcher/internal/loop/leader"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
+	"github.com/berth-dispatch/berth/lib/storage"
+)
+
+// commitTimeout is how long a write waits for the loop before it fails as [Unavailable].
+const commitTimeout = time.Minute
+
+// Parts is what a [Service] is made of.
+type Parts struct {
+	Config  *config.Config
+	Driver  cloud.Capabilities
+	Store   *store.Store
+	Storage *storage.Access
+
+	// Seat says whether this dispatcher leads, and gives its loop if it does.
+	Seat *leader.Seat
+
+	// AdminToken is the one token that is not in the database.
+	AdminToken string
+
+	// Version is the version of this program.
+	Version string
+
+	// CheckEngine, if set, returns an error when nodes have no container engine to run images with.
+	CheckEngine func(ctx context.Context) error
+}
+
+// A Service serves callers under one set of settings. Reloading the settings
+// makes a new one. It is safe for concurrent use.
+type Service struct {
+	parts Parts
+
+	// keysInUse maps each [ownedKey] that a submission is using to a channel,
+	// which is closed when that submission finishes.
+	keysInUse sync.Map
+}
+
+// New returns a service that is made of the given parts.
+func New(parts Parts) *Service {
+	return &Service{parts: parts}
+}
+
+// Ready returns nil if this dispatcher can serve requests: it leads or knows
+// the leader, and its database works and has room. Anyone may ask.
+func (s *Service) Ready(ctx context.Context) error {
+	diskFull := !s.parts.Store.DiskFullSince().IsZero()
+	if !s.parts.Seat.Led() || diskFull {
+		return AsError(loop.ErrUnavailable)
+	}
+	if err := s.parts.Store.Ping(ctx); err != nil {
+		return AsError(err)
+	}
+	return nil
+}
+
+// currentTerm returns the running loop of this dispatcher, or nil if it does
+// not lead. While the settings are being reloaded, it waits for the new loop.
+func (s *Service) currentTerm(ctx context.Context) *leader.Term {
+	if term := s.parts.Seat.Term(); term != nil {
+		return term
+	}
+	return s.parts.Seat.Next(ctx, nil)
+}
+
+// commit sends an event to the loop, and returns the answer once the event is stored.
+func (s *Service) commit(ctx context.Context, event model.Event) (model.Answer, error) {
+	// The loop applies the event even if the caller hangs up. Keep waiting in that
+	// case, so that an idempotency key stays locked until the outcome is known.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
+	defer cancel()
+
+	term := s.currentTerm(ctx)
+	for term != nil {
+		answer, err := term.Loop.Ask(ctx, event)
+		if !errors.Is(err, loop.ErrStopped) {
+			return answer, err
+		}
+		// A loop that has stopped never took the event, so it is safe to send it to the next one.
+		term = s.parts.Seat.Next(ctx, term)
+	}
+	return model.Answer{}, leader.ErrNoLeader
+}
+
+// inspect returns the state that the loop last published.
+func (s *Service) inspect(ctx context.Context) (*model.Inspection, error) {
+	term := s.currentTerm(ctx)
+	if term == nil {
+		return nil, leader.ErrNoLeader
+	}
+	return term.Loop.Inspection(), nil
+}

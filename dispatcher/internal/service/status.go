@@ -1,0 +1,138 @@
+package service
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
+	"github.com/berth-dispatch/berth/dispatcher/internal/loop/leader"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// Status counts containers and nodes by state, and lists the current stalls and
+// warnings. A user gets the counts of the whole cluster, but only its own warnings.
+func (s *Service) Status(ctx context.Context, caller Caller) (api.Status, error) {
+	if err := caller.Authorize(ReadWork); err != nil {
+		return api.Status{}, err
+	}
+
+	term := s.parts.Seat.Term()
+	summary, err := s.currentSummary(ctx, term)
+	if err != nil {
+		return api.Status{}, AsError(err)
+	}
+
+	leading := s.parts.Seat.Leading()
+	status := api.Status{
+		Containers:  summary.Containers,
+		Reasons:     summary.Reasons,
+		Nodes:       explain.NodeCounts(summary),
+		Stalls:      explain.CurrentStalls(summary),
+		CostPerHour: summary.CostPerHour,
+		Leader:      leading,
+		Following:   !leading && s.parts.Seat.Led(),
+	}
+	if term != nil {
+		status.Warnings = visibleWarnings(caller, term.Warners)
+	}
+	return status, nil
+}
+
+// currentSummary returns the loop's own summary on the leader. On any other
+// dispatcher term is nil, and it returns the one that the leader last stored.
+func (s *Service) currentSummary(ctx context.Context, term *leader.Term) (*model.Summary, error) {
+	if term != nil {
+		return term.Loop.Summary(), nil
+	}
+
+	stored, err := s.parts.Store.Summary(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if stored.Reasons == nil {
+		// No leader has stored a summary yet. Clients expect empty maps, not null.
+		stored.Containers = map[container.State]int{}
+		stored.Reasons = map[container.ReasonCode]int{}
+	}
+	return &stored, nil
+}
+
+func visibleWarnings(caller Caller, warners []leader.Warner) []api.Warning {
+	var visible []api.Warning
+	for _, warner := range warners {
+		for _, warning := range warner.Warnings() {
+			if caller.canSee(warning.Owner) {
+				visible = append(visible, warning)
+			}
+		}
+	}
+	return visible
+}
+
+// Cloud returns what is holding back calls to the cloud: the levels of the rate
+// limits, and the offerings that are backed off. Only the leader knows these.
+func (s *Service) Cloud(ctx context.Context, caller Caller) (api.Cloud, error) {
+	if err := caller.Authorize(ReadCluster); err != nil {
+		return api.Cloud{}, err
+	}
+	inspection, err := s.inspect(ctx)
+	if err != nil {
+		return api.Cloud{}, AsError(err)
+	}
+
+	// Empty lists are made explicitly, so that they are encoded as [] and not as null.
+	shown := api.Cloud{Bars: []api.Backoff{}}
+	for _, bucket := range inspection.Buckets {
+		shown.Buckets = append(shown.Buckets, api.Bucket(bucket))
+	}
+	for _, backoff := range inspection.Backoffs {
+		backoff.Offerings = append([]string{}, backoff.Offerings...)
+		shown.Bars = append(shown.Bars, api.Backoff(backoff))
+	}
+	return shown, nil
+}
+
+// Owners returns each owner's fair share and current use. A user gets only its
+// own entry. Only the leader knows these.
+func (s *Service) Owners(ctx context.Context, caller Caller) (api.Owners, error) {
+	if err := caller.Authorize(ReadWork); err != nil {
+		return api.Owners{}, err
+	}
+	inspection, err := s.inspect(ctx)
+	if err != nil {
+		return api.Owners{}, AsError(err)
+	}
+
+	// Shares are divided among the active owners, including those that the caller cannot see.
+	owners := []api.Owner{}
+	activeWeight := 0.0
+	for _, use := range inspection.Owners {
+		settings := s.parts.Config.Owners[use.Name]
+		owner := api.Owner{
+			Name:       use.Name,
+			Weight:     cmp.Or(settings.Weight, 1),
+			MaxCPUs:    settings.MaxCPUs,
+			CPUs:       use.CPUs,
+			RecentCPUs: use.Recent / float64(container.CPU),
+			Waiting:    use.Waiting,
+		}
+		if isActive(owner) {
+			activeWeight += owner.Weight
+		}
+		if caller.canSee(owner.Name) {
+			owners = append(owners, owner)
+		}
+	}
+
+	for i, owner := range owners {
+		if isActive(owner) {
+			owners[i].Share = owner.Weight / activeWeight
+		}
+	}
+	return api.Owners{Owners: owners}, nil
+}
+
+// isActive reports whether an owner has containers on nodes or in the queue.
+func isActive(owner api.Owner) bool { return owner.CPUs > 0 || owner.Waiting > 0 }

@@ -1,0 +1,78 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// WhoAmI returns the caller's owner and role, and says which cluster it has reached.
+func (s *Service) WhoAmI(caller Caller) (api.Caller, error) {
+	if err := caller.Authorize(ReadWork); err != nil {
+		return api.Caller{}, err
+	}
+	return api.Caller{Grant: caller.grant, Cluster: s.parts.Config.Cluster, Version: s.parts.Version}, nil
+}
+
+// CreateToken makes a token. The result holds its secret, which cannot be read again later.
+func (s *Service) CreateToken(ctx context.Context, caller Caller, grant api.Grant) (api.Token, error) {
+	if err := caller.Authorize(ManageTokens); err != nil {
+		return api.Token{}, err
+	}
+	if err := checkGrant(grant); err != nil {
+		return api.Token{}, err
+	}
+
+	token, err := s.parts.Store.CreateToken(ctx, time.Now(), grant)
+	if err != nil {
+		return api.Token{}, AsError(err)
+	}
+	return token, nil
+}
+
+func checkGrant(grant api.Grant) error {
+	if grant.Owner == "" {
+		return invalidf("owner", "required; name whom the token is for")
+	}
+	if problem := container.CheckName("owner", grant.Owner); problem != nil {
+		return AsError(problem)
+	}
+	if !slices.Contains([]api.Role{api.Admin, api.User, api.Viewer, api.Operator}, grant.Role) {
+		return invalidf("role", "%q is not a role; write admin, user, viewer or operator", grant.Role)
+	}
+	return nil
+}
+
+// ListTokens returns the tokens that have not been revoked, without their secrets.
+func (s *Service) ListTokens(ctx context.Context, caller Caller) (api.Tokens, error) {
+	if err := caller.Authorize(ManageTokens); err != nil {
+		return api.Tokens{}, err
+	}
+
+	tokens, err := s.parts.Store.Tokens(ctx)
+	if err != nil {
+		return api.Tokens{}, AsError(err)
+	}
+	return api.Tokens{Tokens: tokens}, nil
+}
+
+// RevokeToken makes a token stop working at once. Streams that were opened with it send nothing more.
+func (s *Service) RevokeToken(ctx context.Context, caller Caller, id string) error {
+	if err := caller.Authorize(ManageTokens); err != nil {
+		return err
+	}
+
+	err := s.parts.Store.RevokeToken(ctx, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return errorf(NotFound, "there is no token with that id; berth token list shows them")
+	}
+	if err != nil {
+		return AsError(err)
+	}
+	return nil
+}

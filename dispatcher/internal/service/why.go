@@ -1,0 +1,77 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// rfc3339Milli is RFC 3339 with milliseconds.
+const rfc3339Milli = "2006-01-02T15:04:05.000Z07:00"
+
+// ExplainContainer says what state a container was in at some time, why it was
+// waiting, and what led up to that. A zero time, or one in the future, means now.
+func (s *Service) ExplainContainer(ctx context.Context, caller Caller, id container.ID, at time.Time) (api.Why, error) {
+	if err := caller.Authorize(ReadWork); err != nil {
+		return api.Why{}, err
+	}
+	found, err := s.findContainer(ctx, caller, id)
+	if err != nil {
+		return api.Why{}, err
+	}
+
+	if !at.Before(time.Now()) {
+		at = time.Time{} // The store takes the zero time to mean the latest that it knows.
+	}
+	history, err := s.parts.Store.ContainerHistory(ctx, id, at)
+	if errors.Is(err, store.ErrNotFound) {
+		return api.Why{}, invalidf("at",
+			"%s did not exist yet; it was submitted at %s", id, found.SubmittedAt.Format(rfc3339Milli))
+	}
+	if err != nil {
+		return api.Why{}, AsError(err)
+	}
+	return explain.Container(history, &found, time.Now()), nil
+}
+
+// ExplainCluster says what was waiting in the whole cluster at some time, why,
+// and what led up to that. A zero time, or one in the future, means now.
+func (s *Service) ExplainCluster(ctx context.Context, caller Caller, at time.Time) (api.ClusterWhy, error) {
+	if err := caller.Authorize(ReadWork); err != nil {
+		return api.ClusterWhy{}, err
+	}
+
+	now := time.Now().UTC()
+	if at.IsZero() || !at.Before(now) {
+		at = now
+	}
+	history, err := s.parts.Store.ClusterHistory(ctx, at)
+	if errors.Is(err, store.ErrNotFound) {
+		return api.ClusterWhy{}, invalidf("at", "history does not go back so far; it begins with the database, "+
+			"and is kept for the retention setting (%s)", s.parts.Config.Retention)
+	}
+	if err != nil {
+		return api.ClusterWhy{}, AsError(err)
+	}
+
+	why := explain.Cluster(history)
+	if caller.limitedToOwner() {
+		hideOtherOwnersMessages(why.Causes)
+	}
+	return why, nil
+}
+
+// hideOtherOwnersMessages removes the messages that can name another owner or
+// describe its work. The codes and counts stay, as they do in the status.
+func hideOtherOwnersMessages(causes []api.Cause) {
+	for i, cause := range causes {
+		if cause.Code == container.OwnerLimit || cause.Code == container.Unsatisfiable {
+			causes[i].Message = ""
+		}
+	}
+}
