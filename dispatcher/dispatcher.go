@@ -145,7 +145,7 @@ func (s *server) run(stopping context.Context, given config.Config) error {
 		}
 		return nil
 	})
-	tasks.Go(func() error { s.heedReloads(ctx, given); return nil })
+	tasks.Go(func() error { s.handleReloads(ctx, given); return nil })
 	tasks.Go(func() error {
 		defer resign()
 		select {

@@ -118,9 +118,9 @@ func (s *server) nodeFolders() []string {
 	return folders
 }
 
-// heedReloads reloads the settings each time that it is asked to, until ctx
+// handleReloads reloads the settings each time that it is asked to, until ctx
 // ends. initial is the settings that the dispatcher was started with, before [Resolve].
-func (s *server) heedReloads(ctx context.Context, initial config.Config) {
+func (s *server) handleReloads(ctx context.Context, initial config.Config) {
 	for {
 		select {
 		case <-ctx.Done():
