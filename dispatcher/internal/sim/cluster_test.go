@@ -17,6 +17,7 @@ import (
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/fake"
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
@@ -187,4 +188,22 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 	if got != want {
 		t.Errorf("%s: got %v, want %v", what, got, want)
 	}
+}
+
+// timeline returns what stored history says of a container at a time, or at its end if at is zero.
+func (c *cluster) timeline(id container.ID, at time.Time) (api.Why, error) {
+	history, err := c.store.ContainerHistory(c.t.Context(), id, at)
+	if err != nil {
+		return api.Why{}, err
+	}
+	return explain.Timeline(history), nil
+}
+
+// why returns what "berth why" would say of a container at a time.
+func (c *cluster) why(found api.Container, at time.Time) (api.Why, error) {
+	history, err := c.store.ContainerHistory(c.t.Context(), found.ID, at)
+	if err != nil {
+		return api.Why{}, err
+	}
+	return explain.Container(history, &found, c.Now()), nil
 }

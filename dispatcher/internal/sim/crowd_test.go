@@ -33,7 +33,7 @@ func TestLostInTheCrowdGetsTheNextFreeSlot(t *testing.T) {
 	c.expect(id, container.Locked, container.Starting) // and not running, until its node says so
 	c.RunFor(time.Second)
 	equal(t, "the next to start", c.Runs[1800].Container, id)
-	why, err := c.store.Why(t.Context(), id, time.Time{})
+	why, err := c.timeline(id, time.Time{})
 	must(t, err)
 	var story []string
 	for _, m := range why.Timeline {
@@ -124,13 +124,13 @@ func TestFinishedGroupsArePurgedInLargeBatches(t *testing.T) {
 		var left []string
 		for _, found := range c.sight().containers {
 			output, err := c.store.Output(t.Context(), wire.Attempt{Container: found.ID}, 0)
-			why, whyErr := c.store.Why(t.Context(), found.ID, time.Time{})
+			why, whyErr := c.timeline(found.ID, time.Time{})
 			left = append(left, fmt.Sprint(found.Name, " ", len(output), " ", why.State, err, whyErr))
 		}
 		equal(t, "left", fmt.Sprintf("%d %q", batches, left), `3 ["partly 1 cancelled<nil> <nil>" "partly 0 queued<nil> <nil>" "late 0 cancelled<nil> <nil>" "unlogged 0 cancelled<nil> <nil>"]`)
 		output, _ := c.store.Output(t.Context(), wire.Attempt{Container: 7000}, 0)
 		groups, _ := c.store.Labelled(t.Context(), labelled.Labels)
-		_, whyErr := c.store.Why(t.Context(), 7000, time.Time{})
+		_, whyErr := c.timeline(7000, time.Time{})
 		listed, _ := c.store.Containers(t.Context(), api.Filter{Owner: "ann"}, 0, 10)
 		equal(t, "what is left of the first", fmt.Sprint(len(output), groups, whyErr, len(listed)), "0 [] not found 4")
 		equal(t, "the next id", c.submit(work(1, 1, time.Hour)).First, 12_006)

@@ -130,7 +130,7 @@ func TestHistoryTellsWhatWasTrueAtEveryMoment(t *testing.T) {
 		for i, s := range sightings {
 			for j := i % 5; j < len(s.containers); j += 5 {
 				then := s.containers[j]
-				why, err := c.store.Why(t.Context(), then.ID, s.at)
+				why, err := c.timeline(then.ID, s.at)
 				must(t, err)
 				if codes[then.Reason.Code] = true; why.Reason.Code == container.DispatcherDown {
 					continue // the last commit before a crash is all that history has
@@ -177,7 +177,7 @@ func TestALongStallOfManyContainersWritesFewRows(t *testing.T) {
 		t.Errorf("an hour's stall wrote %d rows of history", rows)
 	}
 	for id, want := range map[container.ID]container.ReasonCode{40: container.CloudCapacity, 41: container.MaxNodes, 20_000: container.MaxNodes} {
-		why, err := c.store.Why(t.Context(), id, began.Add(30*time.Minute))
+		why, err := c.timeline(id, began.Add(30*time.Minute))
 		must(t, err)
 		equal(t, fmt.Sprint("the reason of ", id), why.Reason.Code, want)
 	}
@@ -193,7 +193,7 @@ func TestHistoryShowsWhenNoDispatcherRan(t *testing.T) {
 	c.Start()
 	c.awaitEmpty(time.Hour)
 
-	why, err := c.store.Why(t.Context(), 1, time.Time{})
+	why, err := c.timeline(1, time.Time{})
 	must(t, err)
 	var story []string
 	for _, m := range why.Timeline {

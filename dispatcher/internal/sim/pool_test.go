@@ -83,7 +83,7 @@ func TestAttemptsRunOut(t *testing.T) {
 		c.Kill(c.Runs[attempt].Machine)
 		c.await(0, container.Running, 5*time.Second)
 	}
-	c.expect(1, container.Failed, "", "max_attempts (3)")
+	c.expect(1, container.Failed, "", "max_attempts is 3")
 	equal(t, "outcome", c.container(1).Outcome.Code, container.OutcomeAttemptsExhausted)
 }
 

@@ -353,7 +353,7 @@ func (r *trial) requireDrained() {
 
 // requireExplained requires that history gives a reason for every second that a container waited.
 func (r *trial) requireExplained(found api.Container) {
-	why, err := r.store.Explain(r.t.Context(), found, r.Now().Add(time.Second))
+	why, err := r.why(found, r.Now().Add(time.Second))
 	must(r.t, err)
 	unexplained := r.ledger.entry(found.ID).waited
 	for _, seconds := range why.Waited {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/fake"
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop/purge"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
@@ -65,7 +66,7 @@ func TestAStallExplainsItselfAfterwards(t *testing.T) {
 		equal(t, "what was announced, through a restart", fmt.Sprint(notices), "[+cloud_capacity -cloud_capacity]")
 
 		found := c.container(1)
-		why, err := c.store.Explain(t.Context(), found, c.Now())
+		why, err := c.why(found, c.Now())
 		must(t, err)
 		total, actions := 0.0, ""
 		for _, seconds := range why.Waited {
@@ -81,24 +82,26 @@ func TestAStallExplainsItselfAfterwards(t *testing.T) {
 		equal(t, "launches", actions, strings.Repeat("launch launch_failed ", c.launches()-1)+"launch launched")
 		equal(t, "in order", slices.IsSortedFunc(why.Timeline, func(a, b api.Moment) int { return a.At.Compare(b.At) }), true)
 
-		then, err := c.store.Explain(t.Context(), found, began.Add(5*time.Minute))
+		then, err := c.why(found, began.Add(5*time.Minute))
 		must(t, err)
 		equal(t, "the fix then", then.Fix, container.CloudCapacity.Remedy())
 		for minutes, want := range map[time.Duration]string{5: "1 true 1", 15: "1 false 1", 25: "1 true 1", 35: "0 true 0"} {
-			past, err := c.store.Cluster(t.Context(), began.Add(minutes*time.Minute))
+			past, err := c.store.ClusterHistory(t.Context(), began.Add(minutes*time.Minute))
 			must(t, err)
-			equal(t, fmt.Sprint("locked, running and stalls at ", minutes), fmt.Sprint(past.Containers[container.Locked], past.Down.IsZero(), len(past.Stalls)), want)
+			running := !slices.ContainsFunc(past.Outages, func(o model.ClusterOutage) bool { return o.Ended.After(began.Add(minutes * time.Minute)) })
+			equal(t, fmt.Sprint("locked, running and stalls at ", minutes), fmt.Sprint(past.Summary.Containers[container.Locked], running, len(past.Summary.Stalls)), want)
 		}
-		_, err = c.store.Cluster(t.Context(), began.Add(-time.Hour))
+		_, err = c.store.ClusterHistory(t.Context(), began.Add(-time.Hour))
 		equal(t, "before history", errors.Is(err, store.ErrNotFound), true)
 	})
 }
 
 func (c *cluster) logged(f api.DecisionFilter, page int) (all []api.Decision) {
 	for cursor, more := int64(0), true; more; {
-		found, next, again, err := c.store.Decisions(c.t.Context(), f, cursor, page)
+		entries := explain.NewDecisionPage(f, page)
+		next, again, err := c.store.ScanDecisions(c.t.Context(), f, cursor, page, entries.Add)
 		must(c.t, err)
-		all, cursor, more = append(all, found...), next, again
+		all, cursor, more = append(all, entries.Entries()...), next, again
 	}
 	return all
 }
@@ -140,14 +143,14 @@ func TestPruningLeavesWhatExplainsTheContainersThatAreKept(t *testing.T) {
 		}
 		found := c.container(1)
 		story := func() string {
-			why, err := c.store.Explain(t.Context(), found, c.Now())
+			why, err := c.why(found, c.Now())
 			return fmt.Sprint(why, err)
 		}
 		before := story()
 		c.RunFor(found.EndedAt.Add(59 * time.Minute).Sub(c.Now()))
 		tidy()
 		equal(t, "its story, which began before the cutoff", story(), before)
-		_, err := c.store.Cluster(t.Context(), began)
+		_, err := c.store.ClusterHistory(t.Context(), began)
 		equal(t, "the cluster before the cutoff", errors.Is(err, store.ErrNotFound), true)
 
 		c.RunFor(2 * time.Hour)
