@@ -15,7 +15,7 @@
 // rate limiting and bookkeeping. The local driver is the shortest example, and
 // ec2 is the complete one.
 //
-// A driver must do four things:
+// A driver must do five things:
 //
 //  1. Implement the three methods of [Driver]. Turn off the retries of the
 //     cloud's SDK, because they would bypass the rate limits.
@@ -27,6 +27,8 @@
 //     the call may have taken effect, as after a timeout.
 //  4. Provide a [Catalog]. If the settings give the size and price of every
 //     instance type, [Offerings] builds the list from them.
+//  5. Declare its [Capabilities] in a function of that name. The zero value
+//     describes an ordinary cloud of virtual machines.
 //
 // The rest is optional:
 //

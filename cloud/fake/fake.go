@@ -1,6 +1,10 @@
-// Package fake is a cloud in memory, on a clock that its user supplies. It has
-// a real cloud's awkward habits: a quota, rate limits, late and paged listings,
-// instances that take time to end, and replies that get lost.
+// Package fake is an in-memory cloud, for tests and for the simulator. It runs on
+// a clock that its user supplies.
+//
+// [Options] turn on the behaviour that makes real clouds hard to work with: a
+// quota, rate limits, delayed and paged listings, slow shutdowns and lost
+// replies. Besides the methods of [cloud.Driver], a [Cloud] has methods that let a
+// test inspect it and interfere with its instances.
 package fake
 
 import (
@@ -16,59 +20,68 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// listedAfterEnd is how long a terminated instance stays in listings.
-const listedAfterEnd = time.Hour
+// terminatedRetention is how long a terminated instance stays in listings.
+const terminatedRetention = time.Hour
 
-// Options shape a [Cloud]. With none set but Now, it does as it is asked, at once.
+// Options configure a [Cloud]. With only Now set, every call succeeds and takes effect at once.
 type Options struct {
-	Now          func() time.Time
-	Quota        container.CPUs // for each family and market; 0 is no limit
-	Limits       *cloud.Limiter // the cloud's own buckets; a call that finds them empty is throttled
-	ListDelay    time.Duration  // before a new instance is listed
-	ShutdownTime time.Duration  // from Terminate to terminated
-	PageSize     int            // 0 lists everything on one page
+	// Now is the cloud's clock. It is required.
+	Now func() time.Time
+	// Quota limits the CPUs of each family on each market. Zero means no limit.
+	Quota container.CPUs
+	// Limits, if set, holds the cloud's own rate limits. A call that exceeds them is throttled.
+	Limits *cloud.Limiter
+	// ListDelay is how long a new instance is missing from listings.
+	ListDelay time.Duration
+	// ShutdownTime is how long an instance takes to terminate.
+	ShutdownTime time.Duration
+	// PageSize is the number of instances on each page of a listing. Zero means a single page.
+	PageSize int
 
-	// EC2 does not say which way it goes in these.
-	TrimToQuota  bool // a launch that is over the quota gets what is left of it, and is not refused
-	EndingIsFree bool // an instance stops counting against the quota as soon as it begins to end
+	// EC2 does not document how it behaves in the next two respects, so berth must work either way.
 
-	// Fault, if set, is asked about each call, and may make it fail. With an
-	// error whose outcome is unknown the call takes effect, and its reply is lost.
+	// TrimToQuota makes a launch that exceeds the quota return the instances that
+	// fit. Otherwise the whole launch is refused.
+	TrimToQuota bool
+	// EndingIsFree releases an instance's quota when it starts to shut down.
+	// Otherwise that happens when it has terminated.
+	EndingIsFree bool
+
+	// Fault, if set, sees each call that is not throttled, and can return an error
+	// for it. An error of class [cloud.OutcomeUnknown], which includes any plain
+	// error, simulates a lost reply: the call still takes effect.
 	Fault func(Call) error
 }
 
-// A Call is one request that the cloud received.
+// A Call is a record of one request that the cloud received.
 type Call struct {
-	At       time.Time
-	Op       cloud.Op
-	Offering cloud.Offering // of a launch
-	Count    int            // of instances asked for, or named
-	Only     int            // of a listing: how many instances it is limited to
-	Err      error          // the refusal by the cloud's buckets, or the injected fault
+	At time.Time
+	Op cloud.Op
+	// Offering is set for a launch.
+	Offering cloud.Offering
+	// Count is the number of instances in a launch or a termination.
+	Count int
+	// Only is the number of IDs in [cloud.ListRequest.Only].
+	Only int
+	// Err is set if the call was throttled, or if [Options.Fault] made it fail.
+	Err error
 }
 
-// A Machine is an instance as its inhabitant knows it.
-type Machine struct {
-	ID       string
-	Request  cloud.LaunchRequest
-	Launched time.Time
-	Ends     time.Time // when it is terminated; zero while nobody has ended it
-	Stopped  bool      // it is switched off, and not ended
-	Note     string    // why it ended unasked
-
-	number int // its place in the order of launch, from 1
-}
-
-// A Cloud is a [cloud.Driver].
+// A Cloud is an in-memory [cloud.Driver]. It is safe for concurrent use.
 type Cloud struct {
-	mu       sync.Mutex
-	options  Options
-	machines []*Machine // in order of launch
-	recent   []*Machine // those of them that the last listing did not find too old
-	news     []*Machine // those launched or ended since the last call of News
-	byID     map[string]*Machine
-	byToken  map[string][]*Machine
-	calls    []Call
+	mu      sync.Mutex
+	options Options
+	calls   []Call
+
+	// machines holds every machine ever launched, in order of launch.
+	machines []*Machine
+	// recent is machines without those that have dropped out of listings. It keeps
+	// listings and quota checks fast in a long simulation.
+	recent []*Machine
+	// changed holds the machines that the next call of News returns, possibly more than once.
+	changed []*Machine
+	byID    map[string]*Machine
+	byToken map[string][]*Machine
 }
 
 // New returns a cloud with no instances.
@@ -76,18 +89,57 @@ func New(options Options) *Cloud {
 	return &Cloud{options: options, byID: map[string]*Machine{}, byToken: map[string][]*Machine{}}
 }
 
+// serve handles what all calls have in common. It applies the rate limits and any
+// injected fault, records the call, and runs effect unless the call was refused.
+func (c *Cloud) serve(ctx context.Context, call Call, effect func(now time.Time) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+
+	call.At = c.options.Now()
+	call.Err = c.admit(call)
+	c.calls = append(c.calls, call)
+
+	if call.Err == nil {
+		return effect(call.At)
+	}
+	if cloud.Classify(call.Err).Class == cloud.OutcomeUnknown {
+		_ = effect(call.At) // The reply is lost, so the caller never learns the result.
+	}
+	return call.Err
+}
+
+// admit takes the call's rate-limit tokens, and returns the error that the call is to fail with, if any.
+func (c *Cloud) admit(call Call) error {
+	if c.options.Limits != nil {
+		allowed := c.options.Limits.Take(call.At, call.Op, call.Count)
+		if !allowed {
+			return &cloud.Error{Class: cloud.Throttled, Code: "RequestLimitExceeded", Message: "too many requests"}
+		}
+	}
+	if c.options.Fault != nil {
+		return c.options.Fault(call)
+	}
+	return nil
+}
+
 // Launch implements [cloud.Driver].
 func (c *Cloud) Launch(ctx context.Context, req cloud.LaunchRequest) ([]cloud.Instance, error) {
 	var instances []cloud.Instance
-	err := c.serve(ctx, Call{Op: cloud.OpLaunch, Offering: req.Offering, Count: req.Count}, func(now time.Time) error {
-		if c.byToken[req.Token] == nil {
-			if err := c.create(now, req); err != nil {
+	call := Call{Op: cloud.OpLaunch, Offering: req.Offering, Count: req.Count}
+	err := c.serve(ctx, call, func(now time.Time) error {
+		isRepeat := c.byToken[req.Token] != nil
+		if !isRepeat {
+			count, err := c.countWithinQuota(now, req)
+			if err != nil {
 				return err
 			}
+			req.Count = count
+			c.addMachines(now, req)
 		}
-		for _, m := range c.byToken[req.Token] {
-			instances = append(instances, m.instance(now))
-		}
+		instances = c.instancesOf(now, req.Token)
 		return nil
 	})
 	if err != nil {
@@ -96,52 +148,71 @@ func (c *Cloud) Launch(ctx context.Context, req cloud.LaunchRequest) ([]cloud.In
 	return instances, nil
 }
 
-func (c *Cloud) create(now time.Time, req cloud.LaunchRequest) error {
-	if quota := c.options.Quota; quota > 0 {
-		left := quota
-		for _, m := range c.recent {
-			if counts := m.Ends.IsZero() || m.state(now) == cloud.Ending && !c.options.EndingIsFree; counts && m.Request.Offering.SharesQuota(req.Offering) {
-				left -= m.Request.Offering.Size.CPUs
-			}
-		}
-		room := int(left / req.Offering.Size.CPUs)
-		if room < 1 || room < req.Count && !c.options.TrimToQuota {
-			return &cloud.Error{Class: cloud.Quota, Scope: cloud.ScopeFamily, Message: fmt.Sprintf("the limit is %s vCPUs", quota),
-				Code: map[bool]string{false: "VcpuLimitExceeded", true: "MaxSpotInstanceCountExceeded"}[req.Offering.Spot]}
-		}
-		req.Count = min(req.Count, room)
+// countWithinQuota returns how many instances the quota allows req to launch, or the error that refuses it.
+func (c *Cloud) countWithinQuota(now time.Time, req cloud.LaunchRequest) (int, error) {
+	quota := c.options.Quota
+	if quota <= 0 {
+		return req.Count, nil
 	}
-	c.add(now, req)
-	return nil
+
+	free := quota
+	for _, m := range c.recent {
+		if c.usesQuota(now, m) && m.Request.Offering.SharesQuota(req.Offering) {
+			free -= m.Request.Offering.Size.CPUs
+		}
+	}
+	room := int(free / req.Offering.Size.CPUs)
+	if room > 0 && (room >= req.Count || c.options.TrimToQuota) {
+		return min(req.Count, room), nil
+	}
+
+	code := "VcpuLimitExceeded"
+	if req.Offering.Spot {
+		code = "MaxSpotInstanceCountExceeded"
+	}
+	return 0, &cloud.Error{
+		Class:   cloud.Quota,
+		Scope:   cloud.ScopeFamily,
+		Code:    code,
+		Message: fmt.Sprintf("the limit is %s vCPUs", quota),
+	}
 }
 
-func (c *Cloud) add(now time.Time, req cloud.LaunchRequest) {
+func (c *Cloud) usesQuota(now time.Time, m *Machine) bool {
+	if m.Ends.IsZero() {
+		return true
+	}
+	return m.state(now) == cloud.Ending && !c.options.EndingIsFree
+}
+
+func (c *Cloud) addMachines(now time.Time, req cloud.LaunchRequest) {
 	for range req.Count {
 		number := len(c.machines) + 1
 		m := &Machine{ID: fmt.Sprintf("fake-%06d", number), Request: req, Launched: now, number: number}
-		c.machines, c.recent, c.news = append(c.machines, m), append(c.recent, m), append(c.news, m)
-		c.byID[m.ID], c.byToken[req.Token] = m, append(c.byToken[req.Token], m)
+		c.machines = append(c.machines, m)
+		c.recent = append(c.recent, m)
+		c.changed = append(c.changed, m)
+		c.byID[m.ID] = m
+		c.byToken[req.Token] = append(c.byToken[req.Token], m)
 	}
 }
 
-// Grant gives the instances of req with no call, and whatever the quota.
-func (c *Cloud) Grant(req cloud.LaunchRequest) (instances []cloud.Instance) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	now := c.options.Now()
-	c.add(now, req)
-	for _, m := range c.byToken[req.Token] {
+// instancesOf returns the instances that were launched with a token.
+func (c *Cloud) instancesOf(now time.Time, token string) []cloud.Instance {
+	var instances []cloud.Instance
+	for _, m := range c.byToken[token] {
 		instances = append(instances, m.instance(now))
 	}
 	return instances
 }
 
-// Terminate implements [cloud.Driver].
+// Terminate implements [cloud.Driver]. It ignores unknown IDs.
 func (c *Cloud) Terminate(ctx context.Context, ids []string) error {
 	return c.serve(ctx, Call{Op: cloud.OpTerminate, Count: len(ids)}, func(now time.Time) error {
 		for _, id := range ids {
 			if m := c.byID[id]; m != nil && m.Ends.IsZero() {
-				m.Ends, c.news = now.Add(c.options.ShutdownTime), append(c.news, m)
+				m.Ends = now.Add(c.options.ShutdownTime)
+				c.changed = append(c.changed, m)
 			}
 		}
 		return nil
@@ -152,18 +223,7 @@ func (c *Cloud) Terminate(ctx context.Context, ids []string) error {
 func (c *Cloud) List(ctx context.Context, req cloud.ListRequest) (cloud.Page, error) {
 	var page cloud.Page
 	err := c.serve(ctx, Call{Op: cloud.OpList, Only: len(req.Only)}, func(now time.Time) error {
-		first, _ := strconv.Atoi(req.Page) // the first page has no number
-		machines, newest := c.listed(now, req.Only), now.Add(-c.options.ListDelay)
-		page.Instances = slices.Grow(page.Instances, cmp.Or(c.options.PageSize, len(machines)))
-		for _, m := range machines {
-			if m.number <= first || m.Request.Tags.Cluster != req.Cluster || m.Launched.After(newest) {
-				continue
-			}
-			if page.Instances = append(page.Instances, m.instance(now)); len(page.Instances) == c.options.PageSize {
-				page.Next = strconv.Itoa(m.number)
-				break
-			}
-		}
+		page = c.listPage(now, req)
 		return nil
 	})
 	if err != nil {
@@ -172,123 +232,51 @@ func (c *Cloud) List(ctx context.Context, req cloud.ListRequest) (cloud.Page, er
 	return page, nil
 }
 
-// listed returns the machines that are not too old to list, in order of launch: the named ones, or else all.
-func (c *Cloud) listed(now time.Time, only []string) (machines []*Machine) {
-	oldest := now.Add(-listedAfterEnd)
-	tooOld := func(m *Machine) bool { return !m.Ends.IsZero() && m.Ends.Before(oldest) }
-	if len(only) == 0 {
-		c.recent = slices.DeleteFunc(c.recent, tooOld)
+// listPage builds one page. A page token is the number of the last machine on the
+// previous page, so it stays valid while machines come and go.
+func (c *Cloud) listPage(now time.Time, req cloud.ListRequest) cloud.Page {
+	after, _ := strconv.Atoi(req.Page) // The first page has no token, which gives 0.
+	latestVisibleLaunch := now.Add(-c.options.ListDelay)
+	machines := c.listable(now, req.Only)
+
+	var page cloud.Page
+	page.Instances = slices.Grow(page.Instances, cmp.Or(c.options.PageSize, len(machines)))
+	for _, m := range machines {
+		if m.number <= after || m.Request.Tags.Cluster != req.Cluster || m.Launched.After(latestVisibleLaunch) {
+			continue
+		}
+		page.Instances = append(page.Instances, m.instance(now))
+		if len(page.Instances) == c.options.PageSize {
+			page.Next = strconv.Itoa(m.number)
+			break
+		}
+	}
+	return page
+}
+
+// listable returns the machines that have not yet dropped out of listings, in
+// order of launch. If ids is not empty, it returns only those machines. Otherwise
+// it also removes the expired ones from c.recent.
+func (c *Cloud) listable(now time.Time, ids []string) []*Machine {
+	cutoff := now.Add(-terminatedRetention)
+	expired := func(m *Machine) bool { return !m.Ends.IsZero() && m.Ends.Before(cutoff) }
+	if len(ids) == 0 {
+		c.recent = slices.DeleteFunc(c.recent, expired)
 		return c.recent
 	}
-	for _, id := range only {
-		if m := c.byID[id]; m != nil && !tooOld(m) {
+
+	var machines []*Machine
+	for _, id := range ids {
+		if m := c.byID[id]; m != nil && !expired(m) {
 			machines = append(machines, m)
 		}
 	}
-	slices.SortFunc(machines, byNumber)
+	slices.SortFunc(machines, byLaunchOrder)
 	return machines
 }
 
-func byNumber(a, b *Machine) int { return a.number - b.number }
-
-// Describe stands for a call that asks about something other than instances. It shares the bucket of listings.
+// Describe simulates a catalogue lookup. It returns no data, but it can be
+// throttled or fail like any call, and counts against the rate limit for listings.
 func (c *Cloud) Describe(ctx context.Context) error {
 	return c.serve(ctx, Call{Op: cloud.OpList}, func(time.Time) error { return nil })
-}
-
-// serve records a call, and applies its effect unless the call is refused.
-func (c *Cloud) serve(ctx context.Context, call Call, effect func(now time.Time) error) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	call.At = c.options.Now()
-	if limits := c.options.Limits; limits != nil && !limits.Take(call.At, call.Op, call.Count) {
-		call.Err = &cloud.Error{Class: cloud.Throttled, Code: "RequestLimitExceeded", Message: "too many requests"}
-	} else if c.options.Fault != nil {
-		call.Err = c.options.Fault(call)
-	}
-	c.calls = append(c.calls, call)
-	if call.Err != nil && cloud.Classify(call.Err).Class != cloud.OutcomeUnknown {
-		return call.Err
-	}
-	if err := effect(call.At); call.Err == nil {
-		return err
-	}
-	return call.Err
-}
-
-func (m *Machine) state(now time.Time) cloud.InstanceState {
-	switch {
-	case m.Ends.IsZero() && m.Stopped:
-		return cloud.Defunct
-	case m.Ends.IsZero():
-		return cloud.Alive
-	case now.Before(m.Ends):
-		return cloud.Ending
-	default:
-		return cloud.Terminated
-	}
-}
-
-func (m *Machine) instance(now time.Time) cloud.Instance {
-	return cloud.Instance{ID: m.ID, Type: m.Request.Offering.Type, State: m.state(now), Tags: m.Request.Tags, Note: m.Note}
-}
-
-// Kill terminates an instance at once, as a hardware fault would. Listings give the note as the reason.
-func (c *Cloud) Kill(id, note string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if m, now := c.byID[id], c.options.Now(); m != nil && m.state(now) != cloud.Terminated {
-		m.Ends, m.Note, c.news = now, note, append(c.news, m)
-	}
-}
-
-// Stop switches an instance off without ending it.
-func (c *Cloud) Stop(id string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if m := c.byID[id]; m != nil {
-		m.Stopped = true
-	}
-}
-
-// SetQuota changes [Options.Quota].
-func (c *Cloud) SetQuota(quota container.CPUs) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.options.Quota = quota
-}
-
-// Machines returns every instance ever launched, in order.
-func (c *Cloud) Machines() []Machine {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return copies(c.machines)
-}
-
-// News returns the instances that have been launched or ended since it was last called, in order of launch.
-func (c *Cloud) News() []Machine {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	slices.SortFunc(c.news, byNumber)
-	news := copies(slices.Compact(c.news))
-	c.news = nil
-	return news
-}
-
-func copies(originals []*Machine) []Machine {
-	machines := make([]Machine, len(originals))
-	for i, m := range originals {
-		machines[i] = *m
-	}
-	return machines
-}
-
-// Calls returns every call of op so far, in order.
-func (c *Cloud) Calls(op cloud.Op) []Call {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(c.calls), func(call Call) bool { return call.Op != op })
 }

@@ -1,8 +1,10 @@
-// Package local is the driver whose instances are processes on this machine:
-// each is a real "berth agent", in a session of its own, that outlives the dispatcher.
+// Package local is the [cloud.Driver] whose instances are processes on this
+// machine. It lets berth run with no cloud account.
 //
-// All that the driver knows is in one folder for each instance, so a new driver
-// finds what an earlier one launched.
+// Each instance is a real "berth agent" process. It runs in its own session, so
+// it survives a restart of the dispatcher, as a virtual machine would. The driver
+// keeps all its state on disk, in one folder for each instance, so a new driver
+// finds the instances that an earlier one launched.
 package local
 
 import (
@@ -19,48 +21,192 @@ import (
 	"github.com/berth-dispatch/berth/cloud"
 )
 
-// listedAfterEnd is how long an ended instance, and its log, are kept.
-const listedAfterEnd = 10 * time.Minute
+// terminatedRetention is how long a terminated instance stays in listings, and its log on disk.
+const terminatedRetention = 10 * time.Minute
 
-// A Driver is a [cloud.Driver].
+// A Driver runs nodes as local processes. It implements [cloud.Driver].
 type Driver struct {
-	// Others, if set, returns the folders of other dispatchers on this machine, whose instances are this one's to list and end too.
+	// Others, if set, returns the instance folders of the cluster's other
+	// dispatchers on this machine. The driver lists and terminates their instances
+	// too, which lets a new leader manage them after a failover.
 	Others func() []string
 
 	dir        string
 	executable string
 	log        *slog.Logger
 
-	ctx       context.Context // ends at Close
+	// ctx is the context of the background shutdowns. Close cancels it.
+	ctx       context.Context
 	cancel    context.CancelFunc
 	shutdowns sync.WaitGroup
 
-	mu   sync.Mutex
-	busy map[string]bool // the instances that a goroutine is starting or shutting down
+	mu sync.Mutex
+	// busy holds the IDs of the instances that are being started or shut down.
+	// Only one goroutine at a time may do either to an instance.
+	busy map[string]bool
 }
 
-// New returns a driver that keeps its instances in dir, and runs them from the
-// berth program at executable.
+// New returns a driver that keeps its instances' folders in dir. executable is
+// the path of the berth program, which the instances run.
 func New(dir, executable string, log *slog.Logger) *Driver {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Driver{dir: dir, executable: executable, log: log, ctx: ctx, cancel: cancel, busy: map[string]bool{}}
+	return &Driver{
+		dir:        dir,
+		executable: executable,
+		log:        log,
+		ctx:        ctx,
+		cancel:     cancel,
+		busy:       map[string]bool{},
+	}
 }
 
-// Close leaves the instances as they are. A later driver finishes any shutdown that it cuts short.
+// Close stops the driver's background work and leaves the instances running. If
+// it interrupts a shutdown, the next driver finishes that.
 func (d *Driver) Close() {
+	// Cancelling under the lock ensures that no shutdown starts after Wait has begun.
 	d.mu.Lock()
 	d.cancel()
 	d.mu.Unlock()
 	d.shutdowns.Wait()
 }
 
-// claim gives the caller sole charge of an instance, if nobody has it.
-func (d *Driver) claim(id string) bool {
+// Launch implements [cloud.Driver] by starting an agent for each instance.
+func (d *Driver) Launch(ctx context.Context, req cloud.LaunchRequest) ([]cloud.Instance, error) {
+	var launched []cloud.Instance
+	for index := range req.Count {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+
+		in := d.locate(instanceID(req.Token, index))
+		if err := d.startOnce(in, req); err != nil {
+			if len(launched) > 0 {
+				// An error would tell the dispatcher that nothing was launched.
+				return launched, nil
+			}
+			return nil, &cloud.Error{
+				Class:   cloud.Misconfigured,
+				Scope:   cloud.ScopeAll,
+				Message: "starting an agent: " + err.Error(),
+			}
+		}
+		launched = append(launched, cloud.Instance{ID: in.id, Type: req.Offering.Type, State: in.state(), Tags: req.Tags})
+	}
+	return launched, nil
+}
+
+// instanceID derives an ID from the launch's token. This makes Launch idempotent:
+// a repeated request arrives at the same folders, and finds them started.
+func instanceID(token string, index int) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%d", token, index))
+	return fmt.Sprintf("local-%x", sum[:6])
+}
+
+// startOnce starts an instance, unless an earlier or concurrent call has done so.
+func (d *Driver) startOnce(in instance, req cloud.LaunchRequest) error {
+	claimed := d.tryClaim(in.id)
+	if !claimed {
+		return nil
+	}
+	defer d.release(in.id)
+
+	if in.has(startedFile) || in.has(endingFile) {
+		return nil
+	}
+	if err := in.start(d.executable, req); err != nil {
+		// A refused launch must leave nothing that a listing could find.
+		return errors.Join(err, os.RemoveAll(in.dir))
+	}
+	return nil
+}
+
+// Terminate implements [cloud.Driver]. It records the request on disk, and shuts
+// the instances down in the background. It ignores unknown IDs.
+func (d *Driver) Terminate(ctx context.Context, ids []string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+
+	var errs []error
+	for _, id := range ids {
+		if !filepath.IsLocal(id) {
+			continue // An ID such as "../x" would lead outside the driver's folders.
+		}
+		in := d.locate(id)
+		if in.has(recordFile) {
+			errs = append(errs, in.mark(endingFile))
+			d.startShutdown(in)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// List implements [cloud.Driver], with all instances on one page.
+//
+// It also does the housekeeping that a real cloud would do. It deletes instances
+// that terminated long ago. And it shuts down those whose agent has died, since
+// they are not terminated until everything that the agent ran has stopped.
+func (d *Driver) List(ctx context.Context, req cloud.ListRequest) (cloud.Page, error) {
+	if err := ctx.Err(); err != nil {
+		return cloud.Page{}, err
+	}
+	ids, err := d.allIDs()
+	if err != nil {
+		return cloud.Page{}, err
+	}
+
+	var page cloud.Page
+	for _, id := range ids {
+		in := d.locate(id)
+		if in.terminatedBefore(time.Now().Add(-terminatedRetention)) {
+			_ = os.RemoveAll(in.dir) // If this fails, the next listing tries again.
+			continue
+		}
+
+		described, err := in.describe()
+		if err != nil {
+			continue // The folder is still being created, or is not an instance.
+		}
+		if described.Tags.Cluster != req.Cluster {
+			continue
+		}
+		if described.State == cloud.Ending {
+			d.startShutdown(in)
+		}
+		page.Instances = append(page.Instances, described)
+	}
+	return page, nil
+}
+
+// startShutdown shuts an instance down in the background. If that fails, or the
+// instance is busy, the next listing tries again.
+func (d *Driver) startShutdown(in instance) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	free := !d.busy[id]
+	closed := d.ctx.Err() != nil
+	if closed || d.busy[in.id] {
+		return
+	}
+
+	d.busy[in.id] = true
+	d.shutdowns.Go(func() {
+		defer d.release(in.id)
+		err := in.shutDown(d.ctx, d.executable)
+		if err != nil && d.ctx.Err() == nil {
+			d.log.Warn("shutting down a local node failed, and will be retried", "instance", in.id, "error", err)
+		}
+	})
+}
+
+// tryClaim marks an instance as busy. It returns false if it was busy already.
+func (d *Driver) tryClaim(id string) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.busy[id] {
+		return false
+	}
 	d.busy[id] = true
-	return free
+	return true
 }
 
 func (d *Driver) release(id string) {
@@ -69,118 +215,36 @@ func (d *Driver) release(id string) {
 	delete(d.busy, id)
 }
 
-func (d *Driver) folders() []string {
+// parentDirs returns every folder that may contain instances.
+func (d *Driver) parentDirs() []string {
 	if d.Others == nil {
 		return []string{d.dir}
 	}
 	return append(d.Others(), d.dir)
 }
 
-// instance returns one that exists in any folder, or else its place in this driver's own.
-func (d *Driver) instance(id string) (in instance) {
-	for _, folder := range d.folders() {
-		if in = (instance{id: id, dir: filepath.Join(folder, id)}); in.has(".") {
-			break
-		}
-	}
-	return in
-}
-
-// Launch implements [cloud.Driver]. Ids follow from the token, which is what
-// makes a repeated request find its instances.
-func (d *Driver) Launch(ctx context.Context, req cloud.LaunchRequest) ([]cloud.Instance, error) {
-	var launched []cloud.Instance
-	for n := range req.Count {
-		if err := ctx.Err(); err != nil {
+// allIDs returns the names of all instance folders.
+func (d *Driver) allIDs() ([]string, error) {
+	var ids []string
+	for _, parent := range d.parentDirs() {
+		entries, err := os.ReadDir(parent)
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
 			return nil, err
 		}
-		sum := sha256.Sum256(fmt.Appendf(nil, "%s/%d", req.Token, n))
-		in := d.instance(fmt.Sprintf("local-%x", sum[:6]))
-		if err := d.start(in, req); err != nil {
-			if len(launched) > 0 {
-				break // fewer is a success
-			}
-			return nil, &cloud.Error{Class: cloud.Misconfigured, Scope: cloud.ScopeAll, Message: "starting an agent: " + err.Error()}
+		for _, entry := range entries {
+			ids = append(ids, entry.Name())
 		}
-		launched = append(launched, cloud.Instance{ID: in.id, Type: req.Offering.Type, State: in.state(), Tags: req.Tags})
 	}
-	return launched, nil
+	return ids, nil
 }
 
-func (d *Driver) start(in instance, req cloud.LaunchRequest) error {
-	if !d.claim(in.id) {
-		return nil
-	}
-	defer d.release(in.id)
-	if in.has(startedFile) || in.has(endingFile) {
-		return nil
-	}
-	err := in.start(d.executable, req)
-	if err != nil {
-		return errors.Join(err, os.RemoveAll(in.dir))
-	}
-	return nil
-}
-
-// Terminate implements [cloud.Driver].
-func (d *Driver) Terminate(ctx context.Context, ids []string) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	var errs []error
-	for _, id := range ids {
-		if in := d.instance(id); filepath.IsLocal(id) && in.has(recordFile) {
-			errs = append(errs, in.mark(endingFile))
-			d.shutDown(in)
+// locate finds an instance's folder. If it has none yet, the result points into this driver's own dir.
+func (d *Driver) locate(id string) instance {
+	for _, parent := range d.parentDirs() {
+		in := instance{id: id, dir: filepath.Join(parent, id)}
+		if in.exists() {
+			return in
 		}
 	}
-	return errors.Join(errs...)
-}
-
-// List implements [cloud.Driver]. An instance whose agent has died is ending:
-// it is terminated only once all that it ran has been ended too.
-func (d *Driver) List(ctx context.Context, req cloud.ListRequest) (cloud.Page, error) {
-	if err := ctx.Err(); err != nil {
-		return cloud.Page{}, err
-	}
-	var entries []os.DirEntry
-	for _, folder := range d.folders() {
-		more, err := os.ReadDir(folder)
-		if entries = append(entries, more...); err != nil && !errors.Is(err, os.ErrNotExist) {
-			return cloud.Page{}, err
-		}
-	}
-	var page cloud.Page
-	for _, entry := range entries {
-		in := d.instance(entry.Name())
-		if in.endedBefore(time.Now().Add(-listedAfterEnd)) {
-			_ = os.RemoveAll(in.dir) // the next listing tries again
-			continue
-		}
-		found, err := in.describe()
-		if err != nil || found.Tags.Cluster != req.Cluster {
-			continue // it is still being made, or is not an instance of this cluster
-		}
-		if found.State == cloud.Ending {
-			d.shutDown(in)
-		}
-		page.Instances = append(page.Instances, found)
-	}
-	return page, nil
-}
-
-// shutDown ends an instance in the background. If that fails, the next listing tries again.
-func (d *Driver) shutDown(in instance) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.busy[in.id] || d.ctx.Err() != nil {
-		return
-	}
-	d.busy[in.id] = true
-	d.shutdowns.Go(func() {
-		defer d.release(in.id)
-		if err := in.shutDown(d.ctx, d.executable); err != nil && d.ctx.Err() == nil {
-			d.log.Warn("a local node has not ended yet", "instance", in.id, "error", err)
-		}
-	})
+	return instance{id: id, dir: filepath.Join(d.dir, id)}
 }

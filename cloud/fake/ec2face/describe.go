@@ -1,124 +1,120 @@
 package ec2face
 
 import (
+	"context"
 	"encoding/json"
-	"encoding/xml"
 	"fmt"
-	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 )
 
-// priceAction is the one action of the price list, which speaks JSON.
-const priceAction = "GetProducts"
+// describe handles the EC2 actions that read the account's types, images, subnets and spot prices.
+func (f *Face) describe(ctx context.Context, request url.Values) (reply, error) {
+	if err := f.Cloud.Describe(ctx); err != nil {
+		return reply{}, err
+	}
 
-// A reply has the fields of every action's reply.
-type reply struct {
-	XMLName      xml.Name
-	Instances    []instanceXML    `xml:"instancesSet>item"`
-	Reservations []reservationXML `xml:"reservationSet>item"`
-	Types        []typeXML        `xml:"instanceTypeSet>item"`
-	Images       []imageXML       `xml:"imagesSet>item"`
-	Subnets      []subnetXML      `xml:"subnetSet>item"`
-	SpotPrices   []spotPriceXML   `xml:"spotPriceHistorySet>item"`
-	NextToken    string           `xml:"nextToken,omitempty"`
-}
-
-type typeXML struct {
-	Name   string `xml:"instanceType"`
-	CPUs   int    `xml:"vCpuInfo>defaultVCpus"`
-	Memory int    `xml:"memoryInfo>sizeInMiB"`
-	Arch   string `xml:"processorInfo>supportedArchitectures>item"`
-	GPUs   int    `xml:"gpuInfo>gpus>item>count,omitempty"`
-}
-
-type imageXML struct {
-	ID         string `xml:"imageId"`
-	Arch       string `xml:"architecture"`
-	RootDevice string `xml:"rootDeviceName"`
-	Device     string `xml:"blockDeviceMapping>item>deviceName"`
-	GiB        int    `xml:"blockDeviceMapping>item>ebs>volumeSize"`
-}
-
-type subnetXML struct {
-	ID   string `xml:"subnetId"`
-	Zone string `xml:"availabilityZone"`
-	Free int    `xml:"availableIpAddressCount"`
-}
-
-type spotPriceXML struct {
-	Type  string  `xml:"instanceType"`
-	Zone  string  `xml:"availabilityZone"`
-	Price float64 `xml:"spotPrice"`
-}
-
-func (f *Face) describe(request url.Values, body *reply) error {
-	switch action := request.Get("Action"); action {
-	case "DescribeInstanceTypes": // one to a page, as EC2 may when it filters
-		names := filter(request, "instance-type")
-		i, _ := strconv.Atoi(request.Get("NextToken"))
-		if t, ok := f.account.Types[names[i]]; ok {
-			body.Types = []typeXML{{names[i], t.CPUs, t.MemoryMiB, t.Arch, t.GPUs}}
-		}
-		if i+1 < len(names) {
-			body.NextToken = strconv.Itoa(i + 1)
-		}
+	action := request.Get("Action")
+	switch action {
+	case "DescribeInstanceTypes":
+		return f.describeInstanceTypes(request), nil
 	case "DescribeImages":
-		for _, id := range items(request, "ImageId", "") {
-			image, ok := f.account.Images[id]
-			if !ok {
-				return noImage(id)
-			}
-			body.Images = append(body.Images, imageXML{id, image.Arch, image.RootDevice, image.RootDevice, image.GiB})
-		}
+		return f.describeImages(request)
 	case "DescribeSubnets":
-		for _, id := range filter(request, "subnet-id") {
-			if subnet, ok := f.account.Subnets[id]; ok {
-				body.Subnets = append(body.Subnets, subnetXML{id, subnet.Zone, subnet.Addresses - f.using(id)})
-			}
-		}
+		return f.describeSubnets(request), nil
 	case "DescribeSpotPriceHistory":
-		for _, name := range items(request, "InstanceType", "") {
-			for zone, price := range f.account.Types[name].SpotPrices {
-				body.SpotPrices = append(body.SpotPrices, spotPriceXML{name, zone, price})
-			}
-		}
+		return f.describeSpotPriceHistory(request), nil
 	default:
-		return Refusal("InvalidAction", "The action %s is not valid for this web service.", action)
+		return reply{}, Refusal("InvalidAction", "The action %s is not valid for this web service.", action)
 	}
-	return nil
 }
 
-// readRequest gives a request to the price list the form of one to EC2, with its filters as parameters.
-func readRequest(r *http.Request) (url.Values, error) {
-	if !strings.HasSuffix(r.Header.Get("X-Amz-Target"), priceAction) {
-		err := r.ParseForm()
-		return r.PostForm, err
+// describeInstanceTypes returns at most one type on each page. EC2 too may return
+// short or empty pages when it applies a filter, and the driver must read them all.
+func (f *Face) describeInstanceTypes(request url.Values) reply {
+	names := filterValues(request, "instance-type")
+	i, _ := strconv.Atoi(request.Get("NextToken")) // The first page has no token, which gives 0.
+
+	var body reply
+	if t, ok := f.account.Types[names[i]]; ok {
+		body.Types = []typeXML{{Name: names[i], CPUs: t.CPUs, MemoryMiB: t.MemoryMiB, Arch: t.Arch, GPUs: t.GPUs}}
 	}
-	var body struct {
-		Filters []struct{ Field, Value string }
+	if i+1 < len(names) {
+		body.NextToken = strconv.Itoa(i + 1)
 	}
-	err := json.NewDecoder(r.Body).Decode(&body)
-	request := url.Values{"Action": {priceAction}}
-	for _, f := range body.Filters {
-		request.Set(f.Field, f.Value)
-	}
-	return request, err
+	return body
 }
 
-// products lists a dearer product too, unless the filters rule it out.
-func (f *Face) products(request url.Values) ([]byte, error) {
-	name, list := request.Get("instanceType"), []string{}
-	product := func(price float64) string {
-		return fmt.Sprintf(`{"product": {"attributes": {"instanceType": %q}}, "terms": {
-			"OnDemand": {"A.B": {"priceDimensions": {"A.B.C": {"unit": "Hrs", "pricePerUnit": {"USD": "%.10f"}}}}},
-			"Reserved": {"A.D": {"priceDimensions": {"A.D.E": {"unit": "Quantity", "pricePerUnit": {"USD": "999"}}}}}}}`, name, price)
+func (f *Face) describeImages(request url.Values) (reply, error) {
+	var body reply
+	for _, id := range listValues(request, "ImageId", "") {
+		image, ok := f.account.Images[id]
+		if !ok {
+			return reply{}, imageNotFound(id)
+		}
+		body.Images = append(body.Images, imageXML{
+			ID:         id,
+			Arch:       image.Arch,
+			RootDevice: image.RootDevice,
+			Device:     image.RootDevice,
+			GiB:        image.GiB,
+		})
 	}
-	if t := f.account.Types[name]; t.Price > 0 {
-		if list = append(list, product(t.Price)); request.Get("operatingSystem") != "Linux" || request.Get("tenancy") != "Shared" {
-			list = append(list, product(2*t.Price))
+	return body, nil
+}
+
+func imageNotFound(id string) error {
+	return Refusal("InvalidAMIID.NotFound", "The image id '[%s]' does not exist", id)
+}
+
+func (f *Face) describeSubnets(request url.Values) reply {
+	var body reply
+	for _, id := range filterValues(request, "subnet-id") {
+		if subnet, ok := f.account.Subnets[id]; ok {
+			body.Subnets = append(body.Subnets, subnetXML{ID: id, Zone: subnet.Zone, FreeAddresses: f.freeAddresses(id)})
 		}
 	}
-	return json.Marshal(struct{ PriceList []string }{list})
+	return body
+}
+
+// freeAddresses counts an address as free as soon as its instance is told to terminate.
+func (f *Face) freeAddresses(subnetID string) int {
+	free := f.account.Subnets[subnetID].Addresses
+	for _, m := range f.Cloud.Machines() {
+		if m.Ends.IsZero() && m.Request.Offering.Subnet == subnetID {
+			free--
+		}
+	}
+	return free
+}
+
+func (f *Face) describeSpotPriceHistory(request url.Values) reply {
+	var body reply
+	for _, name := range listValues(request, "InstanceType", "") {
+		for zone, price := range f.account.Types[name].SpotPrices {
+			body.SpotPrices = append(body.SpotPrices, spotPriceXML{Type: name, Zone: zone, Price: price})
+		}
+	}
+	return body
+}
+
+// productTemplate is a Price List document, given an instance type and its hourly
+// price. It also has a reserved price, which the driver must ignore.
+const productTemplate = `{"product": {"attributes": {"instanceType": %q}}, "terms": {
+	"OnDemand": {"A.B": {"priceDimensions": {"A.B.C": {"unit": "Hrs", "pricePerUnit": {"USD": "%.10f"}}}}},
+	"Reserved": {"A.D": {"priceDimensions": {"A.D.E": {"unit": "Quantity", "pricePerUnit": {"USD": "999"}}}}}}}`
+
+// getProducts answers the Price List API. Unless the request asks for Linux on
+// shared hardware, it adds a more expensive product, so a missing filter shows up
+// as a wrong price.
+func (f *Face) getProducts(request url.Values) ([]byte, error) {
+	name := request.Get("instanceType")
+	products := []string{}
+	if price := f.account.Types[name].Price; price > 0 {
+		products = append(products, fmt.Sprintf(productTemplate, name, price))
+		if request.Get("operatingSystem") != "Linux" || request.Get("tenancy") != "Shared" {
+			products = append(products, fmt.Sprintf(productTemplate, name, 2*price))
+		}
+	}
+	return json.Marshal(struct{ PriceList []string }{PriceList: products})
 }
