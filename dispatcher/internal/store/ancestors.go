@@ -17,22 +17,22 @@ func (s *Store) Ancestors(ctx context.Context, named model.Selector) (ancestors 
 		return nil, nil
 	}
 	err = s.state.read(ctx, func(t tx) error {
-		owning, err := allOf[container.GroupID](t, `SELECT DISTINCT group_id FROM containers WHERE id %s`, named.IDs)
+		owning, err := queryByIDs[container.GroupID](t, `SELECT DISTINCT group_id FROM containers WHERE id %s`, named.IDs)
 		if err != nil {
 			return err
 		}
-		rows, err := allOf[struct {
+		rows, err := queryByIDs[struct {
 			spanRow
 			Owner, Request string
 			Unfinished     bool
 		}](t, `SELECT id, first_id, last_id, owner, request,
-			EXISTS (SELECT 1 FROM containers c WHERE c.state IN `+unfinished+` AND c.id BETWEEN g.first_id AND g.last_id) AS unfinished
+			EXISTS (SELECT 1 FROM containers c WHERE c.state IN `+unfinishedStates+` AND c.id BETWEEN g.first_id AND g.last_id) AS unfinished
 			FROM container_groups g WHERE id %s AND EXISTS (SELECT 1 FROM containers c WHERE c.id = g.first_id) ORDER BY id`, append(owning, named.Groups...))
 		for _, row := range rows {
 			r, _ := parseRequest(row.Request) // a damaged one has no name
 			a := model.ParentGroup{Span: row.span(), Owner: row.Owner, Name: r.Name, FirstIndex: r.FirstIndex, Ended: !row.Unfinished}
 			if a.Ended && err == nil {
-				a.Failures, err = failuresIn(t, run{row.First, row.Last})
+				a.Failures, err = readFailures(t, idRange{row.First, row.Last})
 			}
 			ancestors = append(ancestors, a)
 		}
@@ -41,11 +41,11 @@ func (s *Store) Ancestors(ctx context.Context, named model.Selector) (ancestors 
 	return ancestors, err
 }
 
-// failuresIn returns the containers of a run that failed or were cancelled.
-func failuresIn(t tx, within run) (failures []model.Transition, err error) {
+// readFailures returns the containers of a run that failed or were cancelled.
+func readFailures(t tx, within idRange) (failures []model.Transition, err error) {
 	byFirst := map[container.ID]model.Transition{}
 	for _, state := range []container.State{container.Failed, container.Cancelled} {
-		ids, err := queryAll[int64](t.ctx, t, `SELECT id FROM containers WHERE state = ? AND id BETWEEN ? AND ? ORDER BY id`, state, within.First, within.Last)
+		ids, err := queryAll[int64](t.ctx, t, `SELECT id FROM containers WHERE state = ? AND id BETWEEN ? AND ? ORDER BY id`, state, within.first, within.last)
 		if err != nil {
 			return nil, err
 		}

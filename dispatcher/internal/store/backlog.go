@@ -45,5 +45,5 @@ func (b *Backlog) leap(t tx) (int64, error) {
 	// The sum keeps a planner to the index by container.
 	return queryOne[int64](t.ctx, t, `SELECT COALESCE(MIN(id + 0), ?) FROM transitions
 		WHERE first_id BETWEEN ? AND ? AND last_id >= ? AND id + 0 BETWEEN ? AND ?`,
-		b.Last+1, b.Lowest-b.Lowest%block, b.Highest, b.Lowest, b.Next, b.Last)
+		b.Last+1, b.Lowest-b.Lowest%blockSize, b.Highest, b.Lowest, b.Next, b.Last)
 }

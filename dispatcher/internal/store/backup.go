@@ -74,11 +74,7 @@ func Backup(ctx context.Context, postgresURL, dir, file string, kept Keepsakes) 
 
 // openScratch opens a file that is thrown away after any failure, and so needs no journal.
 func openScratch(path string) (*sqlx.DB, error) {
-	source, err := fileSource(path, "_pragma=journal_mode(MEMORY)&_pragma=synchronous(OFF)")
-	if err != nil {
-		return nil, err
-	}
-	return sqlx.Open(sqlite, source)
+	return openSQLite(path, sqliteScratchOptions)
 }
 
 // openLive opens a database that must exist, only to read it.
@@ -89,15 +85,11 @@ func openLive(postgresURL, path string) (*sqlx.DB, error) {
 	if _, err := os.Stat(path); err != nil {
 		return nil, fmt.Errorf("there is no database to back up (%w); give --config settings whose state_dir is the dispatcher's", err)
 	}
-	source, err := fileSource(path, "_pragma=busy_timeout(5000)&_pragma=query_only(1)")
-	if err != nil {
-		return nil, err
-	}
-	return sqlx.Open(sqlite, source)
+	return openSQLite(path, "_pragma=busy_timeout(5000)&_pragma=query_only(1)")
 }
 
 func backUpSchema(ctx context.Context, postgresURL, dir, schema string, backup *sqlx.DB) error {
-	live, err := openLive(postgresURL, fileOf(dir, schema))
+	live, err := openLive(postgresURL, sqlitePath(dir, schema))
 	if err != nil {
 		return err
 	}

@@ -42,29 +42,29 @@ func view(t tx, ids []container.ID) ([]api.Container, error) {
 		exitCode                                                                sql.NullInt64
 		bill                                                                    model.Bill
 	)
-	err := eachOf(t, `SELECT id, group_id, class_id, node_id, attempts, interruptions, started_at, ended_at, placed_at,
+	err := scanByIDs(t, `SELECT id, group_id, class_id, node_id, attempts, interruptions, started_at, ended_at, placed_at,
 		state, reason, message, outcome, outcome_message, cancelling, exit_code, cost, cost_per_hour FROM containers WHERE id %s ORDER BY id`, ids,
 		[]any{&id, &group, &class, &node, &attempts, &interruptions, &started, &ended, &placed,
 			&state, &reason, &message, &outcome, &outcomeMessage, &cancelling, &exitCode, &bill.Cost, &bill.Rate}, func() {
 			bill.Placed = nanos(placed).time()
 			c := api.Container{ID: container.ID(id), Group: container.GroupID(group), Node: container.NodeID(node), State: container.State(state),
-				Cancelling: cancelling, Attempts: int(attempts), Interruptions: int(interruptions), Cost: money(bill.Total(time.Now())), CostPerHour: money(bill.Rate),
+				Cancelling: cancelling, Attempts: int(attempts), Interruptions: int(interruptions), Cost: roundAmount(bill.Total(time.Now())), CostPerHour: roundAmount(bill.Rate),
 				Reason: container.Reason{Code: container.ReasonCode(reason), Message: message}, StartedAt: nanos(started).time(),
 				Outcome: container.Outcome{Code: container.OutcomeCode(outcome), Message: outcomeMessage}, EndedAt: nanos(ended).time()}
 			if exitCode.Valid {
 				c.ExitCode = new(int(exitCode.Int64))
 			}
-			if inLine(c.State, c.Reason.Code) {
+			if model.InQueue(c.State, c.Reason.Code) {
 				lined = append(lined, model.ClassID(class))
 			}
 			found, classIDs, groupIDs = append(found, c), append(classIDs, model.ClassID(class)), append(groupIDs, c.Group)
 		})
 	groups, groupsErr := groupsOf(t, groupIDs)
-	classes, classesErr := classesOf(t, classIDs)
-	waits, waitsErr := latestWaits(t, lined)
+	classes, classesErr := readClasses(t, classIDs)
+	waits, waitsErr := readLatestWaits(t, lined)
 	for i := range found {
 		c, k := &found[i], classes[classIDs[i]]
-		if inLine(c.State, c.Reason.Code) {
+		if model.InQueue(c.State, c.Reason.Code) {
 			c.Reason = waits[classIDs[i]].ReasonFor(c.ID)
 		}
 		c.Owner, c.Priority, c.Resources, c.Arch, c.Spot = k.Owner, k.Priority, k.Needs.Resources, k.Needs.Arch, k.Needs.Spot
@@ -73,14 +73,11 @@ func view(t tx, ids []container.ID) ([]api.Container, error) {
 	return found, cmp.Or(err, groupsErr, classesErr, waitsErr)
 }
 
-func classesOf(t tx, ids []model.ClassID) (map[model.ClassID]model.ClassKey, error) {
-	rows, err := allOf[struct {
-		ID model.ClassID
-		classRow
-	}](t, `SELECT * FROM classes WHERE id %s`, ids)
+func readClasses(t tx, ids []model.ClassID) (map[model.ClassID]model.ClassKey, error) {
+	rows, err := queryByIDs[classRow](t, `SELECT * FROM classes WHERE id %s`, ids)
 	classes := make(map[model.ClassID]model.ClassKey, len(rows))
 	for _, k := range rows {
-		classes[k.ID] = model.ClassKey{Owner: k.Owner, Priority: k.Priority, Needs: container.Needs{Resources: k.resources(), Arch: k.Arch, Spot: k.Spot, Zones: k.Zones}}
+		classes[k.ID] = k.key()
 	}
 	return classes, err
 }
@@ -99,7 +96,7 @@ func groupsOf(t tx, ids []container.GroupID) (map[container.GroupID]group, error
 		text                 string
 	)
 	groups, parsed := map[container.GroupID]group{}, map[string]*container.Request{}
-	return groups, eachOf(t, `SELECT id, first_id, submitted_at, request FROM container_groups WHERE id %s`, ids, []any{&id, &first, &submitted, &text}, func() {
+	return groups, scanByIDs(t, `SELECT id, first_id, submitted_at, request FROM container_groups WHERE id %s`, ids, []any{&id, &first, &submitted, &text}, func() {
 		if parsed[text] == nil {
 			r, _ := parseRequest(text)
 			parsed[text] = &r
@@ -178,4 +175,13 @@ func (s *Store) Receipt(ctx context.Context, owner, key string) (digest string, 
 func (s *Store) OwnerOf(ctx context.Context, a wire.Attempt, key string) (string, error) {
 	return queryOne[string](ctx, s.state.reader, `SELECT k.owner FROM containers c JOIN classes k ON k.id = c.class_id JOIN nodes n ON n.id = c.node_id
 		WHERE c.id = ? AND c.attempts = ? AND c.state || '' IN ('locked', 'running') AND n.key_hash = ?`, a.Container, a.Number, hashOf(key))
+}
+func readLatestWaits(t tx, classes []model.ClassID) (map[model.ClassID]model.Waits, error) {
+	rows, err := queryByIDs[waitRow](t, `SELECT w.* FROM classes k CROSS JOIN waits w
+		WHERE k.id %s AND w.class_id = k.id AND w.at = (SELECT MAX(at) FROM waits WHERE class_id = k.id) ORDER BY w.class_id, w.from_id`, classes)
+	waits := map[model.ClassID]model.Waits{}
+	for _, row := range rows {
+		waits[row.Class] = model.Waits{Class: row.Class, At: row.At.time(), Ranges: append(waits[row.Class].Ranges, model.ReasonRange{From: row.From, Reason: row.reason()})}
+	}
+	return waits, err
 }

@@ -1,61 +1,67 @@
 package store
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 )
 
-// copyFrom adds rows to a table of PostgreSQL, given as "name (columns)". next returns nil after the last.
-func copyFrom(t tx, table string, next func() ([]any, error)) error {
-	statement, err := t.PrepareContext(t.ctx, "COPY "+table+" FROM STDIN")
-	if err != nil {
-		return err
-	}
-	defer statement.Close()
-	for {
-		row, err := next()
-		if err == nil {
-			_, err = statement.ExecContext(t.ctx, row...) // with none, it ends the copy
-		}
-		if err != nil || row == nil {
-			return err
-		}
-	}
-}
+// A nextRow returns one row each time that it is called, and nil after the last.
+type nextRow func() ([]any, error)
 
-// copyValues is [copyFrom] for rows that lie end to end.
-func copyValues(t tx, table string, width int, values []any) error {
-	return copyFrom(t, table, func() (row []any, _ error) {
-		if len(values) > 0 {
-			row, values = values[:width], values[width:]
+// rowsIn returns the rows that lie one after another in values.
+func rowsIn(values []any, width int) nextRow {
+	return func() ([]any, error) {
+		if len(values) == 0 {
+			return nil, nil
 		}
+		row := values[:width]
+		values = values[width:]
 		return row, nil
-	})
+	}
 }
 
-// insertFrom is [copyFrom] for either database.
-func insertFrom(t tx, table string, next func() ([]any, error)) error {
-	if t.DriverName() == postgres {
-		return copyFrom(t, table, next)
-	}
-	statement, err := t.PrepareContext(t.ctx, "INSERT INTO "+table+" VALUES "+placeholders(strings.Count(table, ",")+1))
+// copyIn adds rows with PostgreSQL's COPY. The target is "table (columns)".
+func copyIn(t tx, target string, next nextRow) error {
+	statement, err := t.PrepareContext(t.ctx, "COPY "+target+" FROM STDIN")
 	if err != nil {
 		return err
 	}
 	defer statement.Close()
 	for {
 		row, err := next()
-		if row != nil && err == nil {
-			_, err = statement.ExecContext(t.ctx, row...)
+		if err != nil {
+			return err
 		}
-		if err != nil || row == nil {
+		if row == nil {
+			_, err := statement.ExecContext(t.ctx) // a call with no values ends the COPY
+			return err
+		}
+		if _, err := statement.ExecContext(t.ctx, row...); err != nil {
 			return err
 		}
 	}
 }
 
-// copyTables copies whole tables between databases of one schema and of any kind.
+// insertEach is [copyIn] for SQLite, which has no COPY.
+func insertEach(t tx, target string, width int, next nextRow) error {
+	statement, err := t.PrepareContext(t.ctx, "INSERT INTO "+target+" VALUES "+placeholders(width))
+	if err != nil {
+		return err
+	}
+	defer statement.Close()
+	for {
+		row, err := next()
+		if err != nil || row == nil {
+			return err
+		}
+		if _, err := statement.ExecContext(t.ctx, row...); err != nil {
+			return err
+		}
+	}
+}
+
+// copyTables copies whole tables. The two databases must have the same version
+// of the schema, but either can be SQLite or PostgreSQL.
 func copyTables(from, to tx, tables []string) error {
 	for _, table := range tables {
 		if err := copyTable(from, to, table); err != nil {
@@ -72,7 +78,11 @@ func copyTable(from, to tx, table string) error {
 	}
 	defer rows.Close()
 	columns, err := rows.Columns()
-	return cmp.Or(err, insertFrom(to, table+" ("+strings.Join(columns, ", ")+")", func() ([]any, error) {
+	if err != nil {
+		return err
+	}
+
+	next := func() ([]any, error) {
 		if !rows.Next() {
 			return nil, rows.Err()
 		}
@@ -83,5 +93,10 @@ func copyTable(from, to tx, table string) error {
 			}
 		}
 		return row, err
-	}))
+	}
+	target := table + " (" + strings.Join(columns, ", ") + ")"
+	if to.DriverName() == postgres {
+		return copyIn(to, target, next)
+	}
+	return insertEach(to, target, len(columns), next)
 }

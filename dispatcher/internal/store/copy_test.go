@@ -35,7 +35,7 @@ func largeCommit(rows int) (all model.Changes) {
 
 // rowsOf returns a table in the order of its first column, with SQLite's numbers for booleans.
 func (f *fixture) rowsOf(t table) (all [][]any) {
-	name, columns, _ := strings.Cut(strings.TrimSuffix(t.columns(), ")"), " (")
+	name, columns, _ := strings.Cut(strings.TrimSuffix(t.target(), ")"), " (")
 	order := map[table]string{labelRows: "group_id", chargeRows: "ended_at", receiptRows: "first_group"}[t]
 	if order == "" {
 		order = "1"
@@ -60,16 +60,16 @@ func (f *fixture) rowsOf(t table) (all [][]any) {
 // PostgreSQL takes a few rows as arrays, and many by COPY.
 func TestACommitOfAnySizeReadsBackTheSameOnBothDatabases(t *testing.T) {
 	server := realpart.StartPostgres(t)
-	for _, rows := range []int{1, 7, 3*fewestCopied + 1} {
+	for _, rows := range []int{1, 7, 3*minRowsToCopy + 1} {
 		onSQLite, onPostgres := &fixture{T: t, dir: t.TempDir()}, &fixture{T: t, url: server.NewDatabase(t)}
 		for _, f := range []*fixture{onSQLite, onPostgres} {
 			f.reopen()
 			f.commit(largeCommit(rows))
 		}
-		for table := range tables {
+		for table := range tableCount {
 			got := onPostgres.rowsOf(table)
 			if same(onPostgres, got, onSQLite.rowsOf(table)); table != summaryRows && (len(got) != rows || !strings.Contains(fmt.Sprint(got[rows-1]), awkward)) {
-				t.Errorf("%s has %d rows of %d, or has lost the text of the last", table.columns(), len(got), rows)
+				t.Errorf("%s has %d rows of %d, or has lost the text of the last", table.target(), len(got), rows)
 			}
 		}
 	}

@@ -58,13 +58,12 @@ func (f *fixture) install(file string) {
 				f.Errorf("the fixture has no row in %s: %v", table, err)
 			}
 		}
-		driver, source := postgres, f.url
+		var db *sqlx.DB
 		if f.url == "" {
-			driver = sqlite
-			source, err = sqliteSource(fileOf(f.dir, schema))
-			f.must(err)
+			db, err = createOrOpenSQLite(sqlitePath(f.dir, schema), sqliteWriterOptions)
+		} else {
+			db, err = sqlx.Open(postgres, f.url)
 		}
-		db, err := sqlx.Open(driver, source)
 		f.must(err)
 		version, err := queryOne[int64](ctx, backup, `SELECT MAX(version_id) FROM `+schema+`_version`)
 		f.must(err)

@@ -120,8 +120,8 @@ func sift(t tx, f api.Filter, ids []container.ID) (matches []run, err error) {
 		id    int64
 		state string
 	)
-	for query := range withIDs(`SELECT c.id, state FROM containers c CROSS JOIN container_groups g`+c.clause()+` ORDER BY c.id`, ids) {
-		err = cmp.Or(err, each(t, query, c.args, []any{&id, &state}, func() {
+	for query := range queriesForIDs(`SELECT c.id, state FROM containers c CROSS JOIN container_groups g`+c.clause()+` ORDER BY c.id`, ids) {
+		err = cmp.Or(err, scanEach(t.ctx, t, query, c.args, []any{&id, &state}, func() {
 			if len(f.States) == 0 || slices.Contains(f.States, container.State(state)) {
 				matches = append(matches, run{container.ID(id), container.ID(id)})
 			}
@@ -202,7 +202,7 @@ func query(text string, args ...any) source {
 			runs        []run
 			first, last int64
 		)
-		err := each(t, text, append(slices.Clip(args), from, stride), []any{&first, &last}, func() { runs = append(runs, run{container.ID(first), container.ID(last)}) })
+		err := scanEach(t.ctx, t, text, append(slices.Clip(args), from, stride), []any{&first, &last}, func() { runs = append(runs, run{container.ID(first), container.ID(last)}) })
 		if len(runs) < stride {
 			return runs, noID - 1, err
 		}

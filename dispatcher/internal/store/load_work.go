@@ -1,8 +1,6 @@
 package store
 
 import (
-	"cmp"
-	"encoding/json"
 	"maps"
 	"slices"
 	"time"
@@ -11,167 +9,247 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// loadWork reads the unfinished containers, and the groups and classes that they are in.
-func loadWork(t tx, s *model.Stored) error {
-	groups, err := loadContainers(t, s)
-	if err != nil {
-		return err
-	}
-	return cmp.Or(loadClasses(t, s), loadGroups(t, s, groups), loadSpells(t, s))
-}
-
-// loadSpells reads history from the submission of the first container that waits. It takes neighbours that began within a second for one spell.
-func loadSpells(t tx, s *model.Stored) error {
-	i := slices.IndexFunc(s.Containers, func(run model.Transition) bool { return run.State == container.Queued || run.State == container.Locked })
-	if i < 0 {
-		return nil
-	}
-	var first, last, at int64
-	id := s.Containers[i].First
-	return each(t, `SELECT first_id, last_id, at FROM transitions
-		WHERE id >= (SELECT MIN(id + 0) FROM transitions WHERE first_id BETWEEN ? AND ? AND last_id >= ?)
-			AND state IN ('queued', 'locked') AND was NOT IN ('queued', 'locked') ORDER BY id`, []any{id - id%block, id, id}, []any{&first, &last, &at}, func() {
-		spell := model.WaitingPeriod{First: container.ID(first), Last: container.ID(last), Since: nanos(at).time()}
-		if n := len(s.WaitingPeriods); n > 0 && s.WaitingPeriods[n-1].Last+1 == spell.First && spell.Since.Sub(s.WaitingPeriods[n-1].Since) < time.Second {
-			s.WaitingPeriods[n-1].Last = spell.Last
-		} else {
-			s.WaitingPeriods = append(s.WaitingPeriods, spell)
-		}
-	})
-}
-
-// loadContainers folds neighbours of one status into runs as it reads, and returns how many each group has.
-// It scans into plain types, since others take several times as long.
-func loadContainers(t tx, s *model.Stored) (groups []groupCount, err error) {
-	var (
-		id, group, class, awaits, attempts int64
-		state, reason, message             string
-		tried                              []container.ID
-	)
-	err = each(t, `SELECT id, group_id, class_id, state, reason, message, awaits, attempts FROM containers
-		WHERE id >= (SELECT MIN(id + 0) FROM containers WHERE state IN `+unfinished+`) AND state || '' IN `+unfinished+` ORDER BY id`,
-		nil, []any{&id, &group, &class, &state, &reason, &message, &awaits, &attempts}, func() {
-			run := model.Transition{First: container.ID(id), Last: container.ID(id), Status: model.Status{State: container.State(state), Class: model.ClassID(class),
-				Awaits: model.Awaits(awaits), Attempts: int(attempts), Reason: container.Reason{Code: container.ReasonCode(reason), Message: message}}}
-			if attempts > 0 {
-				s.Containers, tried = append(s.Containers, run), append(tried, run.First)
-			} else {
-				s.Containers = model.AppendTransition(s.Containers, &run)
-			}
-			if n := len(groups); n == 0 || groups[n-1].id != container.GroupID(group) {
-				groups = append(groups, groupCount{id: container.GroupID(group)})
-			}
-			groups[len(groups)-1].unfinished++
-		})
-	if err != nil {
-		return nil, err
-	}
-	return groups, loadAttempts(t, s, tried)
-}
-
-type groupCount struct {
+// A liveGroup is a group that has unfinished containers.
+type liveGroup struct {
 	id         container.GroupID
 	unfinished int
 }
 
+// loadWork reads the unfinished containers, and the groups and classes that they are in.
+func loadWork(t tx, stored *model.Stored) error {
+	groups, err := loadContainers(t, stored)
+	if err != nil {
+		return err
+	}
+	if err := loadAttempts(t, stored); err != nil {
+		return err
+	}
+	if err := loadClasses(t, stored); err != nil {
+		return err
+	}
+	if err := loadGroups(t, stored, groups); err != nil {
+		return err
+	}
+	return loadWaitingPeriods(t, stored)
+}
+
+// loadContainers reads the unfinished containers, and returns their groups in order.
+//
+// There may be millions, and most have never been on a node. So it reads only
+// the columns that those need, and merges neighbours that have the same status.
+// A container that has had an attempt is never merged, and [loadAttempts] completes it.
+func loadContainers(t tx, stored *model.Stored) ([]liveGroup, error) {
+	// The index by state finds the first container. From there the table is read in order of id, with no sort.
+	const query = `
+		SELECT id, group_id, class_id, state, reason, message, awaits, attempts
+		FROM containers
+		WHERE id >= (SELECT MIN(id + 0) FROM containers WHERE state IN ` + unfinishedStates + `)
+			AND state || '' IN ` + unfinishedStates + `
+		ORDER BY id`
+	var (
+		id, group, class, awaits, attempts int64
+		state, reason, message             string
+	)
+	into := []any{&id, &group, &class, &state, &reason, &message, &awaits, &attempts}
+
+	var groups []liveGroup
+	err := scanEach(t.ctx, t, query, nil, into, func() {
+		loaded := model.Transition{
+			First: container.ID(id),
+			Last:  container.ID(id),
+			Status: model.Status{
+				State:    container.State(state),
+				Class:    model.ClassID(class),
+				Reason:   container.Reason{Code: container.ReasonCode(reason), Message: message},
+				Awaits:   model.Awaits(awaits),
+				Attempts: int(attempts),
+			},
+		}
+		if attempts > 0 {
+			stored.Containers = append(stored.Containers, loaded)
+		} else {
+			stored.Containers = model.AppendTransition(stored.Containers, &loaded)
+		}
+
+		groupID := container.GroupID(group)
+		if len(groups) == 0 || groups[len(groups)-1].id != groupID {
+			groups = append(groups, liveGroup{id: groupID})
+		}
+		groups[len(groups)-1].unfinished++
+	})
+	return groups, err
+}
+
 // loadAttempts completes the status of the containers that have been on a node.
-func loadAttempts(t tx, s *model.Stored, tried []container.ID) error {
-	rows, err := allOf[struct {
-		Node                  container.NodeID `db:"node_id"`
-		Faults, Interruptions int
-		Cancelling            bool
-		Cost                  float64
-		Started               nanos `db:"started_at"`
-		Placed                nanos `db:"placed_at"`
-	}](t, `SELECT node_id, faults, interruptions, cancelling, cost, started_at, placed_at FROM containers WHERE id %s ORDER BY id`, tried)
-	for i := 0; len(rows) > 0; i++ {
-		if status, row := &s.Containers[i].Status, rows[0]; status.Attempts > 0 {
-			status.Node, status.Faults, status.Interruptions, status.Cancelling = row.Node, row.Faults, row.Interruptions, row.Cancelling
-			status.Cost, status.Started, status.Placed, rows = row.Cost, row.Started.time(), row.Placed.time(), rows[1:]
+func loadAttempts(t tx, stored *model.Stored) error {
+	var ids []container.ID
+	var statuses []*model.Status
+	for i := range stored.Containers {
+		if loaded := &stored.Containers[i]; loaded.Attempts > 0 {
+			ids = append(ids, loaded.First)
+			statuses = append(statuses, &loaded.Status)
 		}
 	}
-	return err
+
+	type attemptRow struct {
+		Node          container.NodeID `db:"node_id"`
+		Faults        int              `db:"faults"`
+		Interruptions int              `db:"interruptions"`
+		Cancelling    bool             `db:"cancelling"`
+		Cost          float64          `db:"cost"`
+		Started       nanos            `db:"started_at"`
+		Placed        nanos            `db:"placed_at"`
+	}
+	rows, err := queryByIDs[attemptRow](t, `
+		SELECT node_id, faults, interruptions, cancelling, cost, started_at, placed_at
+		FROM containers
+		WHERE id %s
+		ORDER BY id`,
+		ids)
+	if err != nil {
+		return err
+	}
+	for i, row := range rows {
+		status := statuses[i] // both are in order of id
+		status.Node = row.Node
+		status.Faults = row.Faults
+		status.Interruptions = row.Interruptions
+		status.Cancelling = row.Cancelling
+		status.Cost = row.Cost
+		status.Started = row.Started.time()
+		status.Placed = row.Placed.time()
+	}
+	return nil
 }
 
-func loadClasses(t tx, s *model.Stored) error {
-	ids := make([]model.ClassID, len(s.Containers))
-	for i, run := range s.Containers {
-		ids[i] = run.Class
+// loadClasses reads the classes of the loaded containers, and the latest reasons of their queues.
+func loadClasses(t tx, stored *model.Stored) error {
+	ids := make([]model.ClassID, len(stored.Containers))
+	for i := range stored.Containers {
+		ids[i] = stored.Containers[i].Class
 	}
-	classes, err := classesOf(t, ids)
-	waits, waitsErr := latestWaits(t, ids)
+	classes, err := readClasses(t, ids)
+	if err != nil {
+		return err
+	}
+	waitsByClass, err := readLatestWaits(t, ids)
+	if err != nil {
+		return err
+	}
 	for _, id := range slices.Sorted(maps.Keys(classes)) {
-		s.Classes = append(s.Classes, model.Class{ID: id, ClassKey: classes[id]})
-		if w, waited := waits[id]; waited {
-			s.Waits = append(s.Waits, w)
-		}
-	}
-	return cmp.Or(err, waitsErr)
-}
-
-func latestWaits(t tx, classes []model.ClassID) (map[model.ClassID]model.Waits, error) {
-	rows, err := allOf[waitRow](t, `SELECT w.* FROM classes k CROSS JOIN waits w
-		WHERE k.id %s AND w.class_id = k.id AND w.at = (SELECT MAX(at) FROM waits WHERE class_id = k.id) ORDER BY w.class_id, w.from_id`, classes)
-	waits := map[model.ClassID]model.Waits{}
-	for _, row := range rows {
-		waits[row.Class] = model.Waits{Class: row.Class, At: row.At.time(), Ranges: append(waits[row.Class].Ranges, model.ReasonRange{From: row.From, Reason: row.reason()})}
-	}
-	return waits, err
-}
-
-type spanRow struct {
-	Group container.GroupID `db:"id"`
-	First container.ID      `db:"first_id"`
-	Last  container.ID      `db:"last_id"`
-}
-
-func (r spanRow) span() model.Span {
-	return model.Span{Group: r.Group, First: r.First, Count: int(r.Last-r.First) + 1}
-}
-
-// loadGroups reads each stretch of consecutive groups in one query.
-func loadGroups(t tx, s *model.Stored, groups []groupCount) error {
-	const longestGap = 64 // of finished groups, that is cheaper to read than to skip
-	s.Groups = make([]model.StoredGroup, 0, len(groups))
-	for len(groups) > 0 {
-		n := 1
-		for n < len(groups) && groups[n].id-groups[n-1].id <= longestGap {
-			n++
-		}
-		partial, err := loadStretch(t, s, groups[:n])
-		for i := 0; i < len(partial) && err == nil; i++ {
-			var failures []model.Transition
-			failures, err = failuresIn(t, partial[i])
-			s.Failures = append(s.Failures, failures...)
-		}
-		if groups = groups[n:]; err != nil {
-			return err
+		stored.Classes = append(stored.Classes, model.Class{ID: id, ClassKey: classes[id]})
+		if waits, ok := waitsByClass[id]; ok {
+			stored.Waits = append(stored.Waits, waits)
 		}
 	}
 	return nil
 }
 
-// loadStretch returns the ids of those groups of which some have ended.
-func loadStretch(t tx, s *model.Stored, groups []groupCount) (partial []run, err error) {
+// loadGroups reads the groups, and which of their containers have failed. Groups
+// whose ids are close together are read in one query.
+func loadGroups(t tx, stored *model.Stored, groups []liveGroup) error {
+	// Reading this many finished groups and ignoring them is cheaper than another query.
+	const maxGap = 64
+
+	stored.Groups = make([]model.StoredGroup, 0, len(groups))
+	for len(groups) > 0 {
+		n := 1
+		for n < len(groups) && groups[n].id-groups[n-1].id <= maxGap {
+			n++
+		}
+		partlyEnded, err := loadNearbyGroups(t, stored, groups[:n])
+		if err != nil {
+			return err
+		}
+		for _, containers := range partlyEnded {
+			failures, err := readFailures(t, containers)
+			if err != nil {
+				return err
+			}
+			stored.Failures = append(stored.Failures, failures...)
+		}
+		groups = groups[n:]
+	}
+	return nil
+}
+
+// loadNearbyGroups reads some groups in one query. It returns the containers of
+// each group in which some have ended.
+func loadNearbyGroups(t tx, stored *model.Stored, wanted []liveGroup) (partlyEnded []idRange, err error) {
+	const query = `
+		SELECT id, first_id, last_id, max_attempts, owner, event_log, dependencies
+		FROM container_groups
+		WHERE id BETWEEN ? AND ?
+		ORDER BY id`
 	var (
-		id, first, last, maxAttempts int64
-		owner, log, dependencies     string
+		id, first, last, maxAttempts  int64
+		owner, eventLog, dependencies string
 	)
-	err = each(t, `SELECT id, first_id, last_id, max_attempts, owner, event_log, dependencies FROM container_groups WHERE id BETWEEN ? AND ? ORDER BY id`,
-		[]any{groups[0].id, groups[len(groups)-1].id}, []any{&id, &first, &last, &maxAttempts, &owner, &log, &dependencies}, func() {
-			for groups[0].id < container.GroupID(id) {
-				groups = groups[1:]
-			}
-			if groups[0].id != container.GroupID(id) {
-				return
-			}
-			g := model.StoredGroup{Span: spanRow{groups[0].id, container.ID(first), container.ID(last)}.span(), MaxAttempts: int(maxAttempts), EventLog: model.EventLogOf(owner, log)}
-			if dependencies != "" && json.Unmarshal([]byte(dependencies), &g.Dependencies) != nil {
-				g.Dependencies = nil // the core sets aside those that wait for them
-			}
-			if s.Groups = append(s.Groups, g); groups[0].unfinished < g.Count {
-				partial = append(partial, run{g.First, container.ID(last)})
-			}
-		})
-	return partial, err
+	args := []any{wanted[0].id, wanted[len(wanted)-1].id}
+	into := []any{&id, &first, &last, &maxAttempts, &owner, &eventLog, &dependencies}
+
+	err = scanEach(t.ctx, t, query, args, into, func() {
+		row := spanRow{Group: container.GroupID(id), First: container.ID(first), Last: container.ID(last)}
+		for wanted[0].id < row.Group {
+			wanted = wanted[1:]
+		}
+		if wanted[0].id != row.Group {
+			return // a finished group that lies between two live ones
+		}
+
+		group := model.StoredGroup{
+			Span:        row.span(),
+			MaxAttempts: int(maxAttempts),
+			EventLog:    model.EventLogOf(owner, eventLog),
+		}
+		if dependencies != "" {
+			// This is nil if they are damaged. The core then quarantines the containers that wait for them.
+			group.Dependencies = decodeJSON[*model.Dependencies](dependencies)
+		}
+		stored.Groups = append(stored.Groups, group)
+		if wanted[0].unfinished < group.Count {
+			partlyEnded = append(partlyEnded, idRange{row.First, row.Last})
+		}
+	})
+	return partlyEnded, err
+}
+
+// loadWaitingPeriods reads when containers began to wait, so that a restart does
+// not reset how long they have waited. It reads history only from the
+// submission of the first container that is waiting now.
+func loadWaitingPeriods(t tx, stored *model.Stored) error {
+	i := slices.IndexFunc(stored.Containers, func(loaded model.Transition) bool {
+		return loaded.State == container.Queued || loaded.State == container.Locked
+	})
+	if i < 0 {
+		return nil
+	}
+	firstWaiting := stored.Containers[i].First
+
+	const query = `
+		SELECT first_id, last_id, at
+		FROM transitions
+		WHERE id >= (SELECT MIN(id + 0) FROM transitions WHERE first_id BETWEEN ? AND ? AND last_id >= ?)
+			AND state IN ('queued', 'locked')
+			AND was NOT IN ('queued', 'locked')
+		ORDER BY id`
+	var first, last, at int64
+	args := []any{blockStart(firstWaiting), firstWaiting, firstWaiting}
+	return scanEach(t.ctx, t, query, args, []any{&first, &last, &at}, func() {
+		period := model.WaitingPeriod{First: container.ID(first), Last: container.ID(last), Since: nanos(at).time()}
+		stored.WaitingPeriods = appendWaitingPeriod(stored.WaitingPeriods, period)
+	})
+}
+
+// appendWaitingPeriod merges neighbours that began to wait within a second, so
+// that a stream of single submissions does not make a period for each.
+func appendWaitingPeriod(periods []model.WaitingPeriod, next model.WaitingPeriod) []model.WaitingPeriod {
+	if len(periods) > 0 {
+		previous := &periods[len(periods)-1]
+		if previous.Last+1 == next.First && next.Since.Sub(previous.Since) < time.Second {
+			previous.Last = next.Last
+			return periods
+		}
+	}
+	return append(periods, next)
 }

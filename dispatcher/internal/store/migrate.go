@@ -13,59 +13,82 @@ import (
 	"github.com/pressly/goose/v3"
 )
 
-// A migration is written once for both databases. Once released, it never changes.
+// migrations has a folder for each schema. A migration is written once for both
+// databases, with KEY_COLUMN and BYTES in place of the two types that differ.
+// Once released, it never changes.
 //
 //go:embed migrations
 var migrations embed.FS
 
-// migrate applies what a database lacks of one folder of migrations.
+// latestVersion asks [migrateTo] for every migration.
+const latestVersion = 0
+
+// migrate brings one schema up to date.
 func migrate(ctx context.Context, db *sqlx.DB, schema string) error {
 	if db.DriverName() == sqlite {
-		return migrateTo(ctx, db, schema, 0)
+		return migrateTo(ctx, db, schema, latestVersion)
 	}
 	if err := checkEncoding(ctx, db); err != nil {
 		return err
 	}
-	const lock = `(hashtext('berth migrations'))` // dispatchers that start together take turns
-	turn, err := db.Connx(ctx)
+
+	// Dispatchers that start together must migrate one at a time. An advisory
+	// lock belongs to a connection, so one is set apart to hold it.
+	const (
+		lock   = `SELECT pg_advisory_lock(hashtext('berth migrations'))`
+		unlock = `SELECT pg_advisory_unlock(hashtext('berth migrations'))`
+	)
+	conn, err := db.Connx(ctx)
 	if err != nil {
 		return err
 	}
-	defer turn.Close()
-	if _, err := turn.ExecContext(ctx, `SELECT pg_advisory_lock`+lock); err != nil {
+	defer conn.Close()
+	if _, err := conn.ExecContext(ctx, lock); err != nil {
 		return err
 	}
-	defer func() { _, _ = turn.ExecContext(context.WithoutCancel(ctx), `SELECT pg_advisory_unlock`+lock) }() // else the connection is gone, and the lock with it
-	return withRemedy(migrateTo(ctx, db, schema, 0))
+	defer func() {
+		// If this fails the connection is gone, and that has released the lock.
+		_, _ = conn.ExecContext(context.WithoutCancel(ctx), unlock)
+	}()
+	return withPermissionFix(migrateTo(ctx, db, schema, latestVersion))
 }
 
-// migrateTo stops at a version, unless that is 0.
+// migrateTo brings one schema up to a version. It fails if that version, or the
+// one that the database has, is newer than this program knows.
 func migrateTo(ctx context.Context, db *sqlx.DB, schema string, version int64) error {
-	dialect, words := goose.DialectSQLite3, strings.NewReplacer("KEY_COLUMN", "INTEGER PRIMARY KEY", "BYTES", "BLOB")
+	dialect := goose.DialectSQLite3
+	types := strings.NewReplacer("KEY_COLUMN", "INTEGER PRIMARY KEY", "BYTES", "BLOB")
 	if db.DriverName() == postgres {
-		dialect, words = goose.DialectPostgres, strings.NewReplacer("KEY_COLUMN", "BIGINT PRIMARY KEY", "BYTES", "BYTEA")
+		dialect = goose.DialectPostgres
+		types = strings.NewReplacer("KEY_COLUMN", "BIGINT PRIMARY KEY", "BYTES", "BYTEA")
 	}
-	steps, err := readMigrations(path.Join("migrations", schema), words)
+	steps, err := readMigrations(path.Join("migrations", schema), types)
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(dialect, db.DB, nil, goose.WithGoMigrations(steps...),
-		goose.WithTableName(schema+"_version"), goose.WithDisableGlobalRegistry(true))
+	provider, err := goose.NewProvider(dialect, db.DB, nil,
+		goose.WithGoMigrations(steps...),
+		goose.WithTableName(schema+"_version"),
+		goose.WithDisableGlobalRegistry(true))
 	if err != nil {
 		return err
 	}
-	has, knows, err := provider.GetVersions(ctx)
+
+	current, known, err := provider.GetVersions(ctx)
 	if err != nil {
 		return err
 	}
-	if has = max(has, version); has > knows {
-		return fmt.Errorf("it was written by a newer berth (%s schema %d; this one knows %d); run that version or a later one", schema, has, knows)
+	needed := max(current, version)
+	if needed > known {
+		return fmt.Errorf("it was written by a newer berth (%s schema %d; this one knows %d); "+
+			"run that version or a later one", schema, needed, known)
 	}
-	_, err = provider.UpTo(ctx, cmp.Or(version, knows))
+	_, err = provider.UpTo(ctx, cmp.Or(version, known))
 	return err
 }
 
-func readMigrations(dir string, words *strings.Replacer) ([]*goose.Migration, error) {
+// readMigrations returns the migrations of one folder. Each runs in a transaction of its own.
+func readMigrations(dir string, types *strings.Replacer) ([]*goose.Migration, error) {
 	files, err := migrations.ReadDir(dir)
 	if err != nil {
 		return nil, err
@@ -81,7 +104,7 @@ func readMigrations(dir string, words *strings.Replacer) ([]*goose.Migration, er
 			return nil, err
 		}
 		up := func(ctx context.Context, tx *sql.Tx) error {
-			_, err := tx.ExecContext(ctx, words.Replace(string(text)))
+			_, err := tx.ExecContext(ctx, types.Replace(string(text)))
 			return err
 		}
 		steps = append(steps, goose.NewGoMigration(version, &goose.GoFunc{RunTx: up}, nil))

@@ -40,14 +40,6 @@ func (s *Store) AppendOutput(ctx context.Context, a wire.Attempt, chunk wire.Chu
 	return nil
 }
 
-// notNull keeps a driver from taking no bytes for NULL.
-func notNull(data []byte) []byte {
-	if data == nil {
-		return []byte{}
-	}
-	return data
-}
-
 // Output returns some of what a container wrote after an offset of one
 // attempt, going on into later attempts. It returns nothing at the end.
 func (s *Store) Output(ctx context.Context, from wire.Attempt, offset int64) ([]api.Output, error) {

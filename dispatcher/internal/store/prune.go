@@ -11,7 +11,7 @@ const keysPerPrune = 1000
 // A pruning removes some rows of one table. Both queries take args.
 type pruning struct {
 	find   string // the keys of rows to remove
-	remove string // those of some keys, as [withIDs] takes it
+	remove string // those of some keys, as [queriesForIDs] takes it
 	args   []any
 }
 
@@ -57,7 +57,7 @@ func (s *Store) carryOut(ctx context.Context, p pruning) error {
 		if err != nil || len(keys) == 0 {
 			return err
 		}
-		for query := range withIDs(p.remove, keys) {
+		for query := range queriesForIDs(p.remove, keys) {
 			if err := s.state.write(ctx, func(t tx) error { return t.exec(query, p.args...) }); err != nil {
 				return err
 			}

@@ -24,7 +24,7 @@ func (s *Store) Expired(ctx context.Context, cutoff time.Time, after container.G
 		Verdict string
 	}](ctx, s.state.reader, `SELECT id, first_id, last_id, CASE
 			WHEN submitted_at >= ? THEN 'young'
-			WHEN EXISTS (SELECT 1 FROM containers c WHERE c.state IN `+unfinished+` AND c.id BETWEEN g.first_id AND g.last_id)
+			WHEN EXISTS (SELECT 1 FROM containers c WHERE c.state IN `+unfinishedStates+` AND c.id BETWEEN g.first_id AND g.last_id)
 				OR EXISTS (SELECT 1 FROM event_logs l WHERE l.owner = g.owner AND l.path = g.event_log)
 				OR EXISTS (SELECT 1 FROM containers c WHERE c.id BETWEEN g.first_id AND g.last_id AND c.ended_at >= ?) THEN 'kept'
 			ELSE 'expired' END AS verdict
@@ -80,7 +80,7 @@ const (
 func (c *commit) purge(runs []model.PurgeRun) {
 	for _, r := range runs {
 		c.run(purgeContainers, r.First, r.Last)
-		c.run(purgeTransitions, r.First-r.First%block, r.Last, r.First)
+		c.run(purgeTransitions, r.First-r.First%blockSize, r.Last, r.First)
 		for _, query := range []string{purgeGroups, purgeLabels, purgeReceipts} {
 			c.run(query, r.FirstGroup, r.LastGroup)
 		}

@@ -120,7 +120,7 @@ func chargeForNodes(t tx) error {
 	nodes, nodesErr := queryAll[nodeRow](t.ctx, t, `SELECT * FROM nodes WHERE state <> 'terminated' AND instance_id <> ''`)
 	for _, n := range nodes {
 		for _, c := range accounting.NodeCharges(new(n.record()), then.time()) {
-			err = cmp.Or(err, t.exec(`INSERT INTO `+chargeRows.columns()+` VALUES (?, '', 0, ?, ?, ?, ?)`, c.Kind, nanosOf(c.Began), nanosOf(c.Ended), c.Cost, c.CPUSeconds))
+			err = cmp.Or(err, t.exec(`INSERT INTO `+chargeRows.target()+` VALUES (?, '', 0, ?, ?, ?, ?)`, c.Kind, nanosOf(c.Began), nanosOf(c.Ended), c.Cost, c.CPUSeconds))
 		}
 	}
 	return cmp.Or(err, nodesErr)

@@ -88,7 +88,7 @@ func labelsOf(t tx, charges []chargeRow) (map[container.GroupID]string, error) {
 	for i := range charges {
 		groups[i] = charges[i].Group
 	}
-	rows, err := allOf[struct {
+	rows, err := queryByIDs[struct {
 		Group       container.GroupID `db:"group_id"`
 		Name, Value string
 	}](t, `SELECT group_id, name, value FROM labels WHERE group_id %s`, groups)

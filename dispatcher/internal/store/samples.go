@@ -16,11 +16,10 @@ func (s *Store) AddSample(ctx context.Context, sample api.Sample, scales []Scale
 	return s.output.write(ctx, func(t tx) error {
 		for _, scale := range scales {
 			at := sample.At.Truncate(scale.Width)
-			rows, err := queryAll[string](ctx, t, `SELECT sample FROM samples WHERE width = ? AND at = ?`, scale.Width, nanosOf(at))
+			merged, err := queryJSON[api.Sample](t, `SELECT sample FROM samples WHERE width = ? AND at = ?`, scale.Width, nanosOf(at))
 			if err != nil {
 				return err
 			}
-			merged := firstOf[api.Sample](rows)
 			merge(&merged, sample)
 			merged.At = at
 			if err := cmp.Or(t.exec(`INSERT INTO samples (width, at, sample) VALUES (?, ?, ?) ON CONFLICT (width, at) DO UPDATE SET sample = excluded.sample`,

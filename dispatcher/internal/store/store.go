@@ -1,60 +1,65 @@
-// Package store is all of berth's SQL, on SQLite and on PostgreSQL.
-//
-// Only the leader calls Lead, Load and Commit, and one at a time. Everything
-// else may be called from anywhere: reads have connections of their own, and
-// never wait for the loop.
 package store
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
-	"os"
-	"path/filepath"
 	"sync"
 
 	"github.com/jmoiron/sqlx"
-	_ "modernc.org/sqlite" // the "sqlite" driver
 )
 
 var (
-	// ErrNotFound is the error for an id that names nothing.
+	// ErrNotFound means that there is no such record.
 	ErrNotFound = errors.New("not found")
-	// ErrDeposed means that another dispatcher has begun a later term.
+	// ErrDeposed means that another dispatcher has begun a later term, or has taken the lease.
 	ErrDeposed = errors.New("another dispatcher has taken over this database")
-	// ErrDamaged marks a stored record that cannot be read.
+	// ErrDamaged means that a group's stored request cannot be read.
 	ErrDamaged = errors.New("its stored request cannot be read")
 )
 
+// The names of the database/sql drivers, which also tell the two dialects of SQL apart.
 const (
 	sqlite   = "sqlite"
 	postgres = "postgres"
+)
 
+// The schemas. Each has a folder of migrations with the same name.
+const (
 	stateSchema  = "state"
 	outputSchema = "output"
-
-	readConnections = 8
 )
+
+// readConnections is how many queries can run at once on each schema.
+const readConnections = 8
 
 // A Store is an open database.
 type Store struct {
 	state, output database
-	id            string                // of this dispatcher
-	leases        *sqlx.DB              // on PostgreSQL: a connection that no commit or query holds up
-	secret        string                // of the lease that it last took
-	statements    map[string]*sqlx.Stmt // those of a commit, by their text
-	unprepared    []string              // those that are yet to join them
-	head          head                  // the cluster row, as last loaded or committed
 
-	mu      sync.Mutex
+	dispatcherID string
+	// leases has connections of its own, so that no commit or query can delay
+	// the renewal of a lease. It is nil on SQLite.
+	leases *sqlx.DB
+	// leaseSecret identifies the lease that this dispatcher last took. It is empty if it has taken none.
+	leaseSecret string
+
+	// Only the leader uses these fields, so they need no lock.
+	cluster    clusterRow            // as last loaded or committed
+	prepared   map[string]*sqlx.Stmt // the statements of commits, by their text
+	unprepared []string              // the statements that the last commit did not find in prepared
+
+	mu      sync.Mutex // guards changed
 	changed chan struct{}
 }
 
-// A database has one connection that writes, so its writers never collide.
+// A database is the connections to one schema.
 type database struct {
-	writer, reader *sqlx.DB
-	disk           *diskMonitor // nil for a backup
+	// writer has a single connection, so this process's writes queue for it
+	// and never conflict with one another.
+	writer *sqlx.DB
+	reader *sqlx.DB
+	disk   *diskMonitor // nil for a backup
 }
 
 // Open opens the PostgreSQL database at the URL or, if that is empty, SQLite in
@@ -63,70 +68,59 @@ func Open(ctx context.Context, postgresURL, dir string) (*Store, error) {
 	return OpenAs(ctx, postgresURL, dir, "")
 }
 
-// OpenAs is [Open] for a dispatcher, which others that share the database know by its id.
-func OpenAs(ctx context.Context, postgresURL, dir, id string) (*Store, error) {
-	s := &Store{id: id, changed: make(chan struct{}), statements: map[string]*sqlx.Stmt{}}
-	name := applicationName(id)
-	err := s.state.open(ctx, postgresURL, name, dir, stateSchema)
-	if err == nil {
-		err = s.output.open(ctx, postgresURL, name, dir, outputSchema)
+// OpenAs is [Open] for a dispatcher. Others that share the database know it by its id.
+func OpenAs(ctx context.Context, postgresURL, dir, dispatcherID string) (*Store, error) {
+	s := &Store{
+		dispatcherID: dispatcherID,
+		prepared:     map[string]*sqlx.Stmt{},
+		changed:      make(chan struct{}),
 	}
-	if err == nil && postgresURL != "" {
-		s.leases, err = openPostgres(postgresURL, name)
-	}
-	if err != nil {
+	if err := s.open(ctx, postgresURL, dir); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening the database: %w", err), s.Close())
 	}
 	return s, nil
 }
 
-func (d *database) open(ctx context.Context, postgresURL, name, dir, schema string) (err error) {
+func (s *Store) open(ctx context.Context, postgresURL, dir string) (err error) {
+	appName := applicationName(s.dispatcherID)
+	if err := s.state.open(ctx, postgresURL, appName, dir, stateSchema); err != nil {
+		return err
+	}
+	if err := s.output.open(ctx, postgresURL, appName, dir, outputSchema); err != nil {
+		return err
+	}
+	if postgresURL != "" {
+		s.leases, err = openPostgres(postgresURL, appName)
+	}
+	return err
+}
+
+func (d *database) open(ctx context.Context, postgresURL, appName, dir, schema string) (err error) {
 	connect := func(sqliteOptions string) (*sqlx.DB, error) {
 		if postgresURL != "" {
-			return openPostgres(postgresURL, name)
+			return openPostgres(postgresURL, appName)
 		}
-		source, err := sqliteSource(fileOf(dir, schema))
-		if err != nil {
-			return nil, err
-		}
-		return sqlx.Open(sqlite, source+sqliteOptions)
+		return createOrOpenSQLite(sqlitePath(dir, schema), sqliteOptions)
 	}
+
 	d.disk = new(diskMonitor)
-	if d.writer, err = connect("&_txlock=immediate"); err != nil {
+	d.writer, err = connect(sqliteWriterOptions)
+	if err != nil {
 		return err
 	}
 	if err := migrate(ctx, d.writer, schema); err != nil {
 		return err
 	}
+	// The limit is set only now, because migrating PostgreSQL needs a second connection to hold a lock.
 	d.writer.SetMaxOpenConns(1)
-	if d.reader, err = connect("&_pragma=query_only(1)"); err != nil {
+
+	d.reader, err = connect(sqliteReaderOptions)
+	if err != nil {
 		return err
 	}
 	d.reader.SetMaxOpenConns(readConnections)
 	d.reader.SetMaxIdleConns(readConnections)
 	return nil
-}
-
-// fileOf gives output a file of its own on SQLite, so that it never holds the loop's write lock.
-func fileOf(dir, schema string) string {
-	return filepath.Join(dir, map[string]string{stateSchema: "berth.db", outputSchema: "output.db"}[schema])
-}
-
-func fileSource(path, options string) (string, error) {
-	path, err := filepath.Abs(path)
-	return (&url.URL{Scheme: "file", Path: path, RawQuery: options}).String(), err
-}
-
-// sqliteSource creates the file, so that it and its journals are private.
-func sqliteSource(path string) (string, error) {
-	// Closing any descriptor of a file drops this process's locks on it, so
-	// one that exists is not opened here.
-	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
-		_ = file.Close() // nothing was written
-	} else if !errors.Is(err, os.ErrExist) {
-		return "", err
-	}
-	return fileSource(path, "_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)")
 }
 
 // Close closes every connection.
@@ -140,17 +134,20 @@ func (s *Store) Close() error {
 	return errors.Join(errs...)
 }
 
-// Ping reports whether the database answers.
-func (s *Store) Ping(ctx context.Context) error { return s.state.reader.PingContext(ctx) }
+// Ping returns an error unless the database answers.
+func (s *Store) Ping(ctx context.Context) error {
+	return s.state.reader.PingContext(ctx)
+}
 
 // Changed returns a channel that is closed by the next commit or new output.
+// To miss no change, get the channel first, then read, and then wait on it.
 func (s *Store) Changed() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.changed
 }
 
-// Announce closes the channel of [Store.Changed].
+// Announce wakes everyone who waits on [Store.Changed].
 func (s *Store) Announce() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -80,7 +80,7 @@ func (f *fixture) reopen() {
 
 func (f *fixture) commit(changes model.Changes) {
 	f.Helper()
-	changes.At = f.head.LastStep.time().Add(time.Hour)
+	changes.At = f.cluster.LastStep.time().Add(time.Hour)
 	if changes.At.Before(epoch) {
 		changes.At = epoch
 	}
@@ -119,7 +119,7 @@ func committedIsLoaded(f *fixture) {
 	f.commit(changes)
 	f.commit(model.Changes{Changes: worker.Changes{Dropped: []container.NodeID{3}}})
 
-	identity := f.head.Identity
+	identity := f.cluster.Identity
 	f.reopen()
 	got, err := f.Load(f.Context())
 	f.must(err)

@@ -35,12 +35,12 @@ func (s *Store) Glances(ctx context.Context, f api.Filter, after container.ID, l
 	}
 	found = make([]Glance, 0, limit)
 	if len(sourcesOf(f)) == 0 && f.First+f.Last == 0 {
-		err = scan(ctx, s.state.reader, glances+`id > ? ORDER BY id LIMIT ?`, []any{after, limit}, into, visit)
+		err = scanEach(ctx, s.state.reader, glances+`id > ? ORDER BY id LIMIT ?`, []any{after, limit}, into, visit)
 		return found, err
 	}
 	err = s.state.read(ctx, func(t tx) error {
 		ids, err := matching(t, f, after, limit)
-		return cmp.Or(err, eachOf(t, glances+`id %s ORDER BY id`, ids, into, visit))
+		return cmp.Or(err, scanByIDs(t, glances+`id %s ORDER BY id`, ids, into, visit))
 	})
 	return found, err
 }
@@ -69,7 +69,7 @@ func (s *Store) Details(ctx context.Context, of []Glance) (details []Detail, err
 			id   int64
 			task string
 		)
-		return cmp.Or(err, eachOf(t, `SELECT c.id, g.task FROM containers c JOIN container_groups g ON g.id = c.group_id WHERE c.id %s`, ids,
+		return cmp.Or(err, scanByIDs(t, `SELECT c.id, g.task FROM containers c JOIN container_groups g ON g.id = c.group_id WHERE c.id %s`, ids,
 			[]any{&id, &task}, func() { cmp.Or(byID[container.ID(id)], &Detail{}).Task = task }))
 	})
 	if err != nil {
@@ -81,9 +81,9 @@ func (s *Store) Details(ctx context.Context, of []Glance) (details []Detail, err
 			id, attempt int64
 			record      string
 		)
-		return eachOf(t, `SELECT container_id, attempt, record FROM records WHERE container_id %s`, ids, []any{&id, &attempt, &record}, func() {
+		return scanByIDs(t, `SELECT container_id, attempt, record FROM records WHERE container_id %s`, ids, []any{&id, &attempt, &record}, func() {
 			if d := byID[container.ID(id)]; d != nil && d.State.Ended() && d.Attempts == int(attempt) {
-				d.Record = firstOf[wire.Record]([]string{record})
+				d.Record = decodeJSON[wire.Record](record)
 			}
 		})
 	})

@@ -51,7 +51,7 @@ func (s *Store) Usage(ctx context.Context, q UsageQuery, now time.Time) (lines [
 }
 
 func plus(a, b api.Amount) api.Amount {
-	return api.Amount{Cost: money(a.Cost + b.Cost), CPUSeconds: money(a.CPUSeconds + b.CPUSeconds)}
+	return api.Amount{Cost: roundAmount(a.Cost + b.Cost), CPUSeconds: roundAmount(a.CPUSeconds + b.CPUSeconds)}
 }
 
 func sumOf(lines []api.UsageLine) (sum api.Amount) {
@@ -82,7 +82,7 @@ func (l *ledger) addAll(t tx, query string, args []any, label func(string) strin
 		began, ended      int64
 		cost, seconds     float64
 	)
-	return each(t, query, args, []any{&kind, &owner, &began, &ended, &cost, &seconds, &last}, func() {
+	return scanEach(t.ctx, t, query, args, []any{&kind, &owner, &began, &ended, &cost, &seconds, &last}, func() {
 		l.add(chargeRow{Kind: model.ChargeKind(kind), Owner: owner, Began: nanos(began), Ended: nanos(ended), Cost: cost, CPUSeconds: seconds}, label(last))
 	})
 }
@@ -93,7 +93,7 @@ func (l *ledger) addRollups(t tx) error {
 			if l.Label == "" {
 				return ""
 			}
-			return firstOf[map[string]string]([]string{labels})[l.Label]
+			return decodeJSON[map[string]string](labels)[l.Label]
 		})
 }
 
