@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/internal/fit"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -81,7 +82,9 @@ func (o Offering) String() string {
 // Suits reports whether a container with these needs accepts the offering's
 // architecture, market and zone. It does not compare sizes.
 func (o *Offering) Suits(needs container.Needs) bool {
-	return o.Arch == needs.Arch && (needs.Spot || !o.Spot) && needs.Zones.Allow(o.Zone)
+	// A node with exactly the room that is needed can be ruled out only by the other rules.
+	node := fit.Node{Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: needs.Resources}
+	return fit.Check(&needs, &node) == fit.None
 }
 
 // SharesQuota reports whether the two offerings count against the same quota.
