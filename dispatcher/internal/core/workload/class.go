@@ -53,7 +53,8 @@ func (s *queueSet) mergeAll() {
 			anyEmpty = true
 		}
 	}
-	s.changed = nil
+	// markChanged adds a class only if it has no changed containers, so one that still has some must stay.
+	s.changed = slices.DeleteFunc(s.changed, func(k *class) bool { return len(k.changed) == 0 })
 	if anyEmpty {
 		s.active = slices.DeleteFunc(s.active, func(k *class) bool { return !k.active })
 	}
