@@ -13,96 +13,153 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-// freed is how many slots come free before each step, and how many nodes there is room to launch.
-const freed = 50
+// churn is how many containers finish before each step. It is also how many
+// nodes the pool has room to launch in each step.
+const churn = 50
 
-// BenchmarkStep measures one step, without its commit: it takes the ends of
-// containers and of nodes, builds the snapshot, decides, and applies the plan.
+// BenchmarkStep measures one step in a full pool, without its commit. The step
+// learns that some containers have finished and some nodes are gone. It then
+// builds the snapshot, runs the scheduler, and applies the plan.
 func BenchmarkStep(b *testing.B) {
-	for _, size := range []struct{ waiting, classes, nodes int }{{100_000, 50, 1000}, {1_000_000, 50, 10_000}, {100_000, 100_000, 1000}} {
+	for _, size := range []clusterSize{
+		{waiting: 100_000, classes: 50, nodes: 1000},
+		{waiting: 1_000_000, classes: 50, nodes: 10_000},
+		{waiting: 100_000, classes: 100_000, nodes: 1000},
+	} {
 		b.Run(fmt.Sprintf("waiting=%d/classes=%d/nodes=%d", size.waiting, size.classes, size.nodes), func(b *testing.B) {
-			p := newPool(b, size.waiting, size.classes, size.nodes)
+			c := newBusyCluster(b, size)
 			for b.Loop() {
-				p.now = p.now.Add(time.Second)
-				out := p.core.Step(p.now, append(p.running[:freed:freed], p.gone))
+				c.now = c.now.Add(time.Second)
+				finished := c.exits[:churn:churn] // the capacity makes append copy, and leave the rest alone
+				out := c.core.Step(c.now, append(finished, c.nodesGone))
+
 				b.StopTimer()
-				if p.running = append(p.running[freed:], endsOf(out)...); len(p.running) != size.nodes {
-					b.Fatalf("%d containers are on %d nodes", len(p.running), size.nodes)
+				c.exits = append(c.exits[churn:], exitsOfStarted(out)...)
+				if len(c.exits) != size.nodes {
+					b.Fatalf("%d containers are on %d nodes", len(c.exits), size.nodes)
 				}
-				p.discard(out)
+				c.terminateNewNodes(out)
 				b.StartTimer()
 			}
 		})
 	}
 }
 
-// A pool is full, but for some nodes that are about to be gone.
-type pool struct {
-	*testing.B
-	core    *core.Core
-	now     time.Time
-	running []model.Event // the ends of its containers
-	gone    model.Launched
+type clusterSize struct{ waiting, classes, nodes int }
+
+// A busyCluster has one container on each of its nodes, and many more waiting.
+// It also has churn terminating nodes, which bring it up to pool.max_nodes.
+type busyCluster struct {
+	b    *testing.B
+	core *core.Core
+	now  time.Time
+
+	// exits has, for each container on a node, the report that it has finished.
+	exits []model.Event
+	// nodesGone is the reply in which the cloud says that the terminating nodes are gone.
+	nodesGone model.Launched
 }
 
-func newPool(b *testing.B, waiting, classes, nodes int) *pool {
-	c, err := config.Parse(fmt.Appendf(nil, `{cloud: {rate_limits: {launch_instances: {burst: 100000}}}, pool: {max_nodes: %d},
-		instance_types: [{name: a, cpus: 4, memory: 1TiB, price: 1}]}`, nodes+freed))
+func newBusyCluster(b *testing.B, size clusterSize) *busyCluster {
+	settings, err := config.Parse(fmt.Appendf(nil, `{
+		cloud: {rate_limits: {launch_instances: {burst: 100000}}},
+		pool: {max_nodes: %d},
+		instance_types: [{name: a, cpus: 4, memory: 1TiB, price: 1}]}`, size.nodes+churn))
 	if err != nil {
 		b.Fatal(err)
 	}
-	p := &pool{B: b, now: time.Unix(1e9, 0), core: core.New(&c, cloud.Catalog{Offerings: cloud.Offerings(c.InstanceTypes)}, wire.Join{URL: "http://x"}, [32]byte{})}
-	p.core.Load(p.now, model.Stored{})
-	var submit model.Submit
-	for i := range classes {
-		submit.Requests = append(submit.Requests, container.Request{Count: waiting / classes, MaxAttempts: 1,
-			Resources: container.Resources{CPUs: 3 * container.CPU, Memory: container.GiB + container.Bytes(i)}})
+	catalog := cloud.Catalog{Offerings: cloud.Offerings(settings.InstanceTypes)}
+	c := &busyCluster{
+		b:    b,
+		core: core.New(&settings, catalog, wire.Join{URL: "http://x"}, [32]byte{}),
+		now:  time.Unix(1e9, 0),
 	}
-	launched := deliver(p.core.Step(p.now, []model.Event{submit}).Effects.Launches[0], nodes)
-	join, _ := wire.ParseJoin(launched.Request.Join)
-	events := []model.Event{launched}
-	for i, instance := range launched.Instances {
-		events = append(events, model.Hello{Session: int64(i + 1), Hello: wire.Hello{Instance: instance.ID, Secret: join.Secret, Key: "k", Size: launched.Request.Offering.Size}})
-	}
-	out := p.core.Step(p.now, events)
-	p.running = endsOf(out)
-	p.discard(out)
-	return p
+	c.core.Load(c.now, model.Stored{})
+
+	// The submission causes a launch of pool.max_nodes. The cloud delivers churn
+	// fewer, so the step in which their agents join launches the rest.
+	out := c.core.Step(c.now, []model.Event{submission(size)})
+	launched := deliver(out.Effects.Launches[0], size.nodes)
+	out = c.core.Step(c.now, append([]model.Event{launched}, hellos(b, launched)...))
+
+	c.exits = exitsOfStarted(out)
+	c.terminateNewNodes(out)
+	return c
 }
 
+// submission returns containers that each need a node to themselves. One more
+// byte of memory is enough to put a request in a class of its own.
+func submission(size clusterSize) model.Submit {
+	var submit model.Submit
+	for i := range size.classes {
+		submit.Requests = append(submit.Requests, container.Request{
+			Count:       size.waiting / size.classes,
+			MaxAttempts: 1,
+			Resources:   container.Resources{CPUs: 3 * container.CPU, Memory: container.GiB + container.Bytes(i)},
+		})
+	}
+	return submit
+}
+
+// deliver returns a reply to a launch, with the given number of instances.
 func deliver(launch cloud.LaunchRequest, count int) model.Launched {
 	launched := model.Launched{Request: launch}
 	for i := range count {
-		launched.Instances = append(launched.Instances, cloud.Instance{ID: fmt.Sprint(launch.Token, i), State: cloud.Alive, Tags: launch.Tags})
+		instance := cloud.Instance{ID: fmt.Sprint(launch.Token, i), State: cloud.Alive, Tags: launch.Tags}
+		launched.Instances = append(launched.Instances, instance)
 	}
 	return launched
 }
 
-// discard has the nodes of a step's launch ended, so that the next step has room for as many.
-func (p *pool) discard(out model.Output) {
-	if launches := out.Effects.Launches; len(launches) != 1 || launches[0].Count != freed {
-		p.Fatalf("the step made the launches %+v", launches)
+// hellos connects the agents of the first launch. Each session has the number of its node.
+func hellos(b *testing.B, launched model.Launched) []model.Event {
+	join, err := wire.ParseJoin(launched.Request.Join)
+	if err != nil {
+		b.Fatal(err)
 	}
-	p.gone = deliver(out.Effects.Launches[0], freed)
-	events := []model.Event{p.gone}
-	for _, n := range out.Changes.Nodes {
-		if n.Instance == "" {
-			events = append(events, model.NodeCommand{Node: n.ID, Verb: model.TerminateNode})
-		}
+	var events []model.Event
+	for i, instance := range launched.Instances {
+		hello := wire.Hello{Instance: instance.ID, Secret: join.Secret, Key: "k", Size: launched.Request.Offering.Size}
+		events = append(events, model.Hello{Session: int64(i + 1), Hello: hello})
 	}
-	p.core.Step(p.now, events)
-	for i := range p.gone.Instances {
-		p.gone.Instances[i].State = cloud.Terminated
-	}
+	return events
 }
 
-// endsOf relies on each node having the number of its session.
-func endsOf(out model.Output) (ends []model.Event) {
-	for _, order := range out.Effects.Orders {
-		if order.Kind == model.OrderStart {
-			ends = append(ends, model.Report{Node: container.NodeID(order.Session),
-				Report: wire.Report{Attempt: order.Attempt, Result: &wire.Result{Ending: wire.Exited, ExitCode: new(0)}}})
+// terminateNewNodes delivers the launch that a step made, and terminates its
+// nodes. The next step learns that they are gone, and so launches as many again.
+func (c *busyCluster) terminateNewNodes(out model.Output) {
+	launches := out.Effects.Launches
+	if len(launches) != 1 || launches[0].Count != churn {
+		c.b.Fatalf("the step made the launches %+v, want one of %d nodes", launches, churn)
+	}
+
+	launched := deliver(launches[0], churn)
+	events := []model.Event{launched}
+	for _, node := range out.Changes.Nodes {
+		if node.Instance == "" {
+			events = append(events, model.NodeCommand{Node: node.ID, Verb: model.TerminateNode})
 		}
 	}
-	return ends
+	c.core.Step(c.now, events)
+
+	for i := range launched.Instances {
+		launched.Instances[i].State = cloud.Terminated
+	}
+	c.nodesGone = launched
+}
+
+// exitsOfStarted returns a report of success for each container that a step started.
+func exitsOfStarted(out model.Output) []model.Event {
+	var exits []model.Event
+	for _, order := range out.Effects.Orders {
+		if order.Kind != model.OrderStart {
+			continue
+		}
+		result := &wire.Result{Ending: wire.Exited, ExitCode: new(0)}
+		exits = append(exits, model.Report{
+			Node:   container.NodeID(order.Session), // see hellos
+			Report: wire.Report{Attempt: order.Attempt, Result: result},
+		})
+	}
+	return exits
 }
