@@ -140,8 +140,8 @@ func (r *run) worldOptions(ctx context.Context, seed uint64) (sim.Options, error
 	}, nil
 }
 
-func (r *run) initialPool() ([]sim.Standing, error) {
-	var pool []sim.Standing
+func (r *run) initialPool() ([]sim.InitialNodes, error) {
+	var pool []sim.InitialNodes
 	for i, nodes := range r.pool {
 		found := slices.IndexFunc(r.offerings, func(o cloud.Offering) bool {
 			return o.Type == nodes.Type && o.Spot == nodes.Spot
@@ -150,7 +150,7 @@ func (r *run) initialPool() ([]sim.Standing, error) {
 			return nil, fmt.Errorf("pool[%d]: %s is not on offer; it must be in instance_types, with a spot_price for spot",
 				i, nodes.Type)
 		}
-		pool = append(pool, sim.Standing{Offering: r.offerings[found], Count: cmp.Or(nodes.Count, 1)})
+		pool = append(pool, sim.InitialNodes{Offering: r.offerings[found], Count: cmp.Or(nodes.Count, 1)})
 	}
 	return pool, nil
 }

@@ -11,194 +11,198 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-const redialTime = time.Second
+const (
+	// networkDelay is how long a message takes between the dispatcher and an agent.
+	networkDelay = time.Millisecond
+	// reconnectDelay is how long an agent waits before it tries to connect again.
+	reconnectDelay = time.Second
+)
 
-// A Run is one start of a container's process, as its machine saw it.
+// A Run is one start of a container's process, as its machine saw it. Tests
+// compare runs with what the dispatcher believes.
 type Run struct {
 	wire.Attempt
 	Machine string
 	Started time.Time
 	Ended   time.Time // zero while it runs
 
-	result *wire.Result
+	result *wire.Result // nil while it runs, and if the machine was powered off under it
 }
 
-// An agent speaks for one machine as the real one would.
+// An agent behaves towards the dispatcher as the real agent on one machine would.
 type agent struct {
-	w       *World
+	world   *World
 	machine fake.Machine
-	size    container.Resources
-	node    container.NodeID
-	session int64 // 0 while it has no connection
-	runs    []*Run
-	reclaim time.Time // when the cloud has said it will take the machine back
-	cutOff  bool
-	off     bool
-}
+	size    container.Resources // what it reports in its hello
 
-// followCloud gives new machines their agents, and powers off those that are ending.
-func (w *World) followCloud() {
-	for _, m := range w.Cloud.News() {
-		if w.agentOf[m.ID] == nil {
-			w.boot(m, w.options.BootTime(m))
-		}
-		if a := w.agentOf[m.ID]; !m.Ends.Equal(a.machine.Ends) {
-			a.machine = m
-			w.after(m.Ends.Sub(w.now), a.powerOff)
-		}
-	}
-}
+	session int64            // 0 while it has no connection
+	node    container.NodeID // 0 from each hello until the dispatcher has accepted it
+	runs    []*Run           // those that the dispatcher has not told it to forget
 
-func (w *World) boot(m fake.Machine, bootTime time.Duration) {
-	a := &agent{w: w, machine: m, size: m.Request.Offering.Size}
-	a.size.Memory -= container.Bytes(float64(a.size.Memory) * w.options.Config.Pool.MemoryOverhead)
-	w.agents, w.agentOf[m.ID] = append(w.agents, a), a
-	w.after(bootTime, a.dial)
-}
-
-// Kill makes a machine vanish.
-func (w *World) Kill(machine string) {
-	w.Cloud.Kill(machine, "")
-	w.followCloud()
-}
-
-// Reclaim gives a machine its notice, and makes it vanish after so long.
-func (w *World) Reclaim(machine string, notice time.Duration) {
-	for _, a := range w.agents {
-		if a.machine.ID == machine {
-			a.reclaim = w.now.Add(notice)
-			a.warn()
-			w.after(notice, func() { w.Kill(machine) })
-		}
-	}
-}
-
-// CutOff takes a machine off the network for a while. Its containers run on.
-func (w *World) CutOff(machine string, d time.Duration) {
-	for _, a := range w.agents {
-		if a.machine.ID == machine && !a.cutOff {
-			a.cutOff = true
-			a.hangUp()
-			w.after(d, func() { a.cutOff = false })
-		}
-	}
+	reclaimAt  time.Time // when the cloud will take the machine back; zero without a notice
+	cutOff     bool
+	poweredOff bool
 }
 
 func (a *agent) powerOff() {
-	a.off = true
-	a.hangUp()
+	a.poweredOff = true
+	a.disconnect()
 	for _, run := range a.runs {
 		if run.Ended.IsZero() {
-			run.Ended = a.w.now
+			run.Ended = a.world.now
 		}
 	}
 }
 
-func (a *agent) dial() {
-	w := a.w
-	if a.off {
+// connect opens a session and sends a hello. It keeps trying while the dispatcher cannot be reached.
+func (a *agent) connect() {
+	w := a.world
+	if a.poweredOff {
 		return
 	}
 	if a.cutOff || w.core == nil {
-		w.after(redialTime, a.dial)
+		w.after(reconnectDelay, a.connect)
 		return
 	}
-	join, err := wire.ParseJoin(a.machine.Request.Join)
-	w.fail(err)
+
 	w.lastSession++
 	session := w.lastSession
-	a.session, w.sessions[session] = session, a
-	hello := wire.Hello{Version: wire.Version, Instance: a.machine.ID, Secret: join.Secret, Key: "key of " + a.machine.ID, Size: a.size}
+	w.agentBySession[session] = a
+	a.session = session
+	a.node = 0
+	w.deliverAfter(networkDelay, model.Hello{Session: session, Hello: a.hello()}, func(answer model.Answer) {
+		a.handleHelloAnswer(session, answer)
+	})
+}
+
+func (a *agent) hello() wire.Hello {
+	join, err := wire.ParseJoin(a.machine.Request.Join)
+	a.world.stopIfError(err)
+	hello := wire.Hello{
+		Version:  wire.Version,
+		Instance: a.machine.ID,
+		Secret:   join.Secret,
+		Key:      "key of " + a.machine.ID,
+		Size:     a.size,
+	}
 	for _, run := range a.runs {
 		hello.Attempts = append(hello.Attempts, run.Attempt)
 	}
-	a.node = 0
-	w.post(messageTime, model.Hello{Session: session, Hello: hello}, func(answer model.Answer) { a.greeted(session, answer) })
+	return hello
 }
 
-func (a *agent) greeted(session int64, answer model.Answer) {
+func (a *agent) handleHelloAnswer(session int64, answer model.Answer) {
 	switch {
-	case a.session != session: // it broke meanwhile
-		a.w.post(messageTime, model.Disconnected{Node: answer.Node, Session: session, Heard: a.w.now}, nil)
+	case a.session != session:
+		// The connection broke while the hello was on its way. Only now is it
+		// known which node the dispatcher has to be told about.
+		a.send(model.Disconnected{Node: answer.Node, Session: session, Heard: a.world.now})
 	case answer.Err != nil:
-		a.hangUp()
+		a.disconnect()
 	default:
+		// Earlier reports may have been lost, so everything is reported again.
 		a.node = answer.Node
-		a.warn()
+		a.reportReclaim()
 		for _, run := range a.runs {
-			a.report(run)
+			a.reportRun(run)
 		}
 	}
 }
 
-func (a *agent) hangUp() {
+// disconnect breaks the connection, if there is one, and schedules the next try.
+func (a *agent) disconnect() {
 	if a.session == 0 {
 		return
 	}
-	a.w.post(messageTime, model.Disconnected{Node: a.node, Session: a.session, Heard: a.w.now}, nil)
-	delete(a.w.sessions, a.session)
+	a.send(model.Disconnected{Node: a.node, Session: a.session, Heard: a.world.now})
+	delete(a.world.agentBySession, a.session)
 	a.session = 0
-	a.w.after(redialTime, a.dial)
+	a.world.after(reconnectDelay, a.connect)
 }
 
-func (a *agent) warn() {
-	if a.session != 0 && a.node != 0 && !a.reclaim.IsZero() {
-		a.w.post(messageTime, model.Report{Node: a.node, Report: wire.Report{Reclaim: a.reclaim}}, nil)
-	}
-}
+func (a *agent) send(event model.Event) { a.world.deliverAfter(networkDelay, event, nil) }
 
-func (a *agent) report(run *Run) {
+// report drops the report unless the dispatcher has accepted the current connection.
+func (a *agent) report(report wire.Report) {
 	if a.session != 0 && a.node != 0 {
-		a.w.post(messageTime, model.Report{Node: a.node, Report: wire.Report{Attempt: run.Attempt, Started: run.Started, Result: run.result}}, nil)
+		a.send(model.Report{Node: a.node, Report: report})
 	}
 }
 
-func (a *agent) obey(order model.Order) {
+func (a *agent) reportReclaim() {
+	if !a.reclaimAt.IsZero() {
+		a.report(wire.Report{Reclaim: a.reclaimAt})
+	}
+}
+
+func (a *agent) reportRun(run *Run) {
+	a.report(wire.Report{Attempt: run.Attempt, Started: run.Started, Result: run.result})
+}
+
+// handleOrder ignores an order that is already carried out, because the dispatcher may repeat one.
+func (a *agent) handleOrder(order model.Order) {
 	i := slices.IndexFunc(a.runs, func(run *Run) bool { return run.Attempt == order.Attempt })
+	known := i >= 0
 	switch {
 	case order.Kind == model.OrderHangUp:
-		a.hangUp()
-	case order.Kind == model.OrderStart && i < 0:
-		a.start(order)
-	case order.Kind == model.OrderStop && i >= 0:
-		a.end(a.runs[i], wire.Result{Ending: wire.Stopped})
-	case order.Kind == model.OrderForget && i >= 0:
+		a.disconnect()
+	case order.Kind == model.OrderStart && !known:
+		a.startRun(order)
+	case order.Kind == model.OrderStop && known:
+		a.finishRun(a.runs[i], wire.Result{Ending: wire.Stopped})
+	case order.Kind == model.OrderForget && known:
 		a.runs = slices.Delete(a.runs, i, i+1)
 	}
 }
 
-func (a *agent) start(order model.Order) {
-	w, run := a.w, &Run{Attempt: order.Attempt, Machine: a.machine.ID}
+func (a *agent) startRun(order model.Order) {
+	w := a.world
+	run := &Run{Attempt: order.Attempt, Machine: a.machine.ID}
 	a.runs = append(a.runs, run)
 	if w.options.Broken != nil && w.options.Broken(a.machine) {
-		a.end(run, wire.Result{Ending: wire.NodeFailed, Message: "the machine is broken"})
+		a.finishRun(run, wire.Result{Ending: wire.NodeFailed, Message: "the machine is broken"})
 		return
 	}
-	for _, other := range w.runsOf[run.Container] {
-		if other.Attempt == run.Attempt || other.Ended.IsZero() {
-			w.fail(fmt.Errorf("%s starts on %s, and %s has started on %s", run.Attempt, run.Machine, other.Attempt, other.Machine))
-		}
-	}
-	length, err := w.lengthOf(order.Group)
-	w.fail(err)
-	run.Started, w.Runs = w.now, append(w.Runs, run)
-	w.runsOf[run.Container] = append(w.runsOf[run.Container], run)
-	a.report(run)
-	w.after(length, func() { a.end(run, wire.Result{Ending: wire.Exited, ExitCode: new(0)}) })
+	w.stopIfError(w.checkNotDuplicate(run))
+	duration, err := w.runDuration(order.Group)
+	w.stopIfError(err)
+
+	run.Started = w.now
+	w.Runs = append(w.Runs, run)
+	w.runsByContainer[run.Container] = append(w.runsByContainer[run.Container], run)
+	a.reportRun(run)
+	w.after(duration, func() { a.finishRun(run, wire.Result{Ending: wire.Exited, ExitCode: new(0)}) })
 }
 
-func (w *World) lengthOf(group container.GroupID) (time.Duration, error) {
+func (a *agent) finishRun(run *Run, result wire.Result) {
+	if !run.Ended.IsZero() {
+		return
+	}
+	run.Ended = a.world.now
+	result.Started = run.Started
+	result.Ended = run.Ended
+	run.result = &result
+	a.reportRun(run)
+}
+
+// checkNotDuplicate checks two of berth's promises at every start: an attempt
+// starts at most once, and two attempts of a container never run together.
+func (w *World) checkNotDuplicate(run *Run) error {
+	for _, earlier := range w.runsByContainer[run.Container] {
+		if earlier.Attempt == run.Attempt || earlier.Ended.IsZero() {
+			return fmt.Errorf("%s is starting on %s, but %s has already started on %s",
+				run.Attempt, run.Machine, earlier.Attempt, earlier.Machine)
+		}
+	}
+	return nil
+}
+
+// runDuration reads the seconds from a group's command, "sleep SECONDS".
+func (w *World) runDuration(group container.GroupID) (time.Duration, error) {
 	request, err := w.store.Request(w.ctx, group)
 	if err != nil {
 		return 0, err
 	}
-	return time.ParseDuration(request.Command[len(request.Command)-1] + "s")
-}
-
-func (a *agent) end(run *Run, result wire.Result) {
-	if run.Ended.IsZero() {
-		result.Started, result.Ended = run.Started, a.w.now
-		run.Ended, run.result = a.w.now, &result
-		a.report(run)
-	}
+	seconds := request.Command[len(request.Command)-1]
+	return time.ParseDuration(seconds + "s")
 }

@@ -1,5 +1,10 @@
 package sim_test
 
+// The "dead zone" incident: a cancelled run leaves 75 nodes idle. A minute
+// later 100 smaller containers arrive, and the cloud allows one call a second.
+// A dispatcher that wants the cheapest type for each container would spend
+// minutes replacing nodes that could have run the work at once.
+
 import (
 	"testing"
 	"time"
@@ -10,10 +15,8 @@ import (
 	"github.com/berth-dispatch/berth/worker"
 )
 
-// The dead zone: a cancelled run leaves 75 nodes idle, and a minute later come
-// 100 smaller containers, with the cloud limited to one operation a second.
 // The prices are EC2's on-demand prices in us-east-1.
-const deadZone = `
+const deadZoneSettings = `
 cloud: {max_ops_per_second: 1}
 pool: {max_nodes: 100, memory_overhead: 0.075}
 instance_types:
@@ -32,69 +35,67 @@ instance_types:
   - {name: t3.2xlarge,  arch: amd64, cpus: 8,  memory: 32GiB, price: 0.3328}
 `
 
-func twoCores(count int) container.Request {
-	r := work(count, 2, time.Hour)
-	r.Resources.Memory = 3 * container.GiB
-	return r
-}
+func smallerWork(count int) container.Request { return work(count, 2, time.Hour, memoryGiB(3)) }
 
-// idlePool leaves 75 m6i.xlarge idle for a minute, with every type on offer.
-func idlePool(t *testing.T) *cluster {
-	c := newCluster(t, deadZone)
-	all := c.config.InstanceTypes
-	restartWith := func(n int) {
-		c.Crash()
-		c.config.InstanceTypes = all[:n]
-		c.Start()
-	}
-	restartWith(1)
+// newIdleCluster returns a cluster with every type on offer, in which 75 m6i.xlarge have been idle for a minute.
+func newIdleCluster(t *testing.T) *cluster {
+	c := newCluster(t, deadZoneSettings)
+	allTypes := c.config.InstanceTypes
+
+	// With only the first type on offer, the cancelled run gets m6i.xlarge.
+	c.config.InstanceTypes = allTypes[:1]
+	c.restart()
 	c.config.Pool.MaxNodes = 75
 	c.submit(work(100, 4, time.Hour))
 	c.await(75, container.Running, 2*bootTime)
-	c.Do(model.Change{Verb: model.Cancel})
+	c.change(model.Cancel)
+
 	c.config.Pool.MaxNodes = 100
-	restartWith(len(all))
+	c.config.InstanceTypes = allTypes
+	c.restart()
 	c.RunFor(time.Minute)
-	equal(t, "idle nodes", c.nodes(worker.Idle), 75)
+	equal(t, "idle nodes", c.nodeCount(worker.Idle), 75)
 	return c
 }
 
 func TestDeadZoneStartsOnTheIdleNodes(t *testing.T) {
-	for name, submit := range map[string]func(*cluster){
-		"together": func(c *cluster) { c.submit(twoCores(100)) },
+	arrivals := map[string]func(*cluster){
+		"together": func(c *cluster) { c.submit(smallerWork(100)) },
 		"one by one": func(c *cluster) {
 			for i := range 100 {
-				c.submit(twoCores(1))
+				c.submit(smallerWork(1))
 				c.await(i+1, container.Running, 10*time.Millisecond)
 				c.RunFor(time.Second)
 			}
 		},
-	} {
+	}
+	for name, submit := range arrivals {
 		t.Run(name, func(t *testing.T) {
-			c := idlePool(t)
-			launches := c.launches()
+			c := newIdleCluster(t)
+			callsBefore := c.launchCalls()
 			submit(c)
 			c.await(100, container.Running, 10*time.Millisecond)
-			equal(t, "launch calls", c.launches()-launches, 0)
-			equal(t, "terminate calls", len(c.Cloud.Calls(cloud.OpTerminate)), 0)
-			equal(t, "busy nodes", c.nodes(worker.Busy), 50)
+			equal(t, "new launch calls", c.launchCalls()-callsBefore, 0)
+			equal(t, "terminate calls", c.terminateCalls(), 0)
+			equal(t, "busy nodes", c.nodeCount(worker.Busy), 50)
+
 			c.awaitEmpty(2 * time.Hour)
-			equal(t, "complete", c.in(container.Complete), 100)
-			equal(t, "launch calls, by the end", c.launches()-launches, 0)
+			equal(t, "complete", c.count(container.Complete), 100)
+			equal(t, "new launch calls, by the end", c.launchCalls()-callsBefore, 0)
 		})
 	}
 }
 
 func TestDeadZoneFromAColdPool(t *testing.T) {
 	for _, maxNodes := range []int{100, 30, 13} {
-		c := newCluster(t, deadZone)
+		c := newCluster(t, deadZoneSettings)
 		c.config.Pool.MaxNodes = maxNodes
 		began := c.Now()
-		c.submit(twoCores(100))
+		c.submit(smallerWork(100))
 		c.await(100, container.Running, bootTime+5*time.Second)
-		t.Logf("max_nodes %d: all run after %s, with %d launch calls", maxNodes, c.Now().Sub(began), c.launches())
-		if c.launches() > 3 {
-			t.Errorf("max_nodes %d: %d launch calls, want at most 3", maxNodes, c.launches())
+		t.Logf("max_nodes %d: all run after %s, with %d launch calls", maxNodes, c.Now().Sub(began), c.launchCalls())
+		if c.launchCalls() > 3 {
+			t.Errorf("max_nodes %d: %d launch calls, want at most 3", maxNodes, c.launchCalls())
 		}
 		if maxNodes == 100 {
 			equal(t, "the type launched", c.Cloud.Calls(cloud.OpLaunch)[0].Offering.Type, "t3.medium")
@@ -102,19 +103,19 @@ func TestDeadZoneFromAColdPool(t *testing.T) {
 	}
 }
 
-func TestASlowBucketMakesBiggerBatches(t *testing.T) {
-	c := newCluster(t, deadZone)
+func TestALowRateLimitMakesBiggerBatches(t *testing.T) {
+	c := newCluster(t, deadZoneSettings)
 	for range 100 {
-		c.submit(twoCores(1))
+		c.submit(smallerWork(1))
 		c.RunFor(50 * time.Millisecond)
 	}
 	c.expect(100, container.Locked, container.RateLimited, "cloud.max_ops_per_second")
 	c.await(100, container.Running, bootTime+5*time.Second)
-	if c.launches() > 6 {
-		t.Errorf("%d launch calls for work that came in 5s", c.launches())
+	if c.launchCalls() > 6 {
+		t.Errorf("%d launch calls for work that arrived within 5s", c.launchCalls())
 	}
 	c.awaitEmpty(2 * time.Hour)
-	if calls := len(c.Cloud.Calls(cloud.OpTerminate)); calls > 10 {
-		t.Errorf("%d terminate calls for 100 nodes that fell idle in 5s", calls)
+	if c.terminateCalls() > 10 {
+		t.Errorf("%d terminate calls for 100 nodes that became idle within 5s", c.terminateCalls())
 	}
 }

@@ -13,32 +13,35 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// BenchmarkLongStall counts the decisions that are stored in an hour in which 100,000 like containers wait for a sold-out type.
+// BenchmarkLongStall counts the decisions that are stored while 100,000
+// identical containers wait an hour for a type that is sold out.
 func BenchmarkLongStall(b *testing.B) {
 	settings, err := config.Parse([]byte("defaults: {arch: amd64}\n" + oneType))
 	if err != nil {
 		b.Fatal(err)
 	}
-	store, err := store.Open(b.Context(), "", b.TempDir())
+	db, err := store.Open(b.Context(), sqlite, b.TempDir())
 	if err != nil {
 		b.Fatal(err)
 	}
-	defer store.Close()
+	defer db.Close()
+
 	rows := 0
-	w := sim.New(b.Context(), sim.Options{Config: &settings, Store: store, CallTime: 300 * time.Millisecond,
-		Cloud: fake.Options{Fault: func(call fake.Call) error {
-			if call.Op == cloud.OpLaunch {
-				return soldOut()
-			}
-			return nil
-		}},
+	shortage := &outage{op: cloud.OpLaunch, err: soldOut()}
+	w := sim.New(b.Context(), sim.Options{
+		Config:   &settings,
+		Store:    db,
+		CallTime: 300 * time.Millisecond,
+		Cloud:    fake.Options{Fault: shortage.fault},
 		AfterStep: func(out *model.Output) error {
 			rows += len(out.Changes.Decisions)
 			return nil
-		}})
+		},
+	})
 	w.Submit(work(100_000, 1, time.Minute))
-	if w.RunFor(time.Hour); w.Err() != nil || w.Summary().Reasons[container.CloudCapacity] == 0 {
-		b.Fatalf("%v, with %+v", w.Err(), w.Summary())
+	w.RunFor(time.Hour)
+	if w.Err() != nil || w.Summary().Reasons[container.CloudCapacity] == 0 {
+		b.Fatalf("want a stall for capacity; have %+v (%v)", w.Summary(), w.Err())
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(rows), "decision-rows")

@@ -1,6 +1,9 @@
 package sim_test
 
+// These tests check that the stored history is true, repeatable and small.
+
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -18,169 +21,178 @@ import (
 	"github.com/berth-dispatch/berth/lib/realpart"
 )
 
-const storm = twoTypes + `
+// The limits are tight, so that containers wait for many different reasons.
+const stormSettings = twoTypes + `
 cloud: {max_ops_per_second: 2, call_timeout: 5s}
 pool: {max_nodes: 6, max_cpus: 30, min_idle: 0, idle_timeout: 1m, boot_timeout: 2m, lost_timeout: 30s}
 owners: {bob: {max_cpus: 10}}
 `
 
-// A sighting is what the database said of every container at one moment.
-type sighting struct {
+// A snapshot is what the database said about every container at one moment.
+type snapshot struct {
 	at         time.Time
 	containers []api.Container
 }
 
-// playStorm mixes work, changes and faults at random, then heals the cloud and
-// requires that everything ends.
-func playStorm(t *testing.T, database string, seed uint64) (*cluster, []sighting) {
-	random, stormy := rand.New(rand.NewPCG(seed, 0)), true
-	c := newClusterOn(t, database, storm, quota(24), func(o *sim.Options) { o.Seed, o.Cloud.PageSize = seed, 4 }, faults(func(fake.Call) error {
-		if !stormy || random.IntN(5) > 0 {
+func (c *cluster) snapshot() snapshot {
+	c.t.Helper()
+	// The extra microsecond makes a query of the history include what was committed at this very moment.
+	return snapshot{at: c.Now().Add(time.Microsecond), containers: c.storedContainers()}
+}
+
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+// playStorm mixes work, changes and faults at random, and takes a snapshot
+// after each. It then stops the faults and requires that everything ends.
+func playStorm(t *testing.T, database string, seed uint64) (*cluster, []snapshot) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	faultsOn := true
+	failOneCallInFive := func(fake.Call) error {
+		if !faultsOn || random.IntN(5) > 0 {
 			return nil
 		}
-		return []error{soldOut(), fmt.Errorf("connection reset"), &cloud.Error{Class: cloud.Throttled}}[random.IntN(3)]
-	}))
-	var sightings []sighting
+		return pick[error](random, soldOut(), errors.New("connection reset"), &cloud.Error{Class: cloud.Throttled})
+	}
+	c := newClusterOn(t, database, stormSettings, withQuota(24), withFaults(failOneCallInFive), func(o *sim.Options) {
+		o.Seed = seed
+		o.Cloud.PageSize = 4
+	})
+
+	var snapshots []snapshot
 	for range 60 {
-		c.disturb(random)
+		c.doSomethingRandom(random)
 		c.RunFor(time.Duration(1+random.IntN(20000)) * time.Millisecond)
-		sightings = append(sightings, c.sight())
-		c.RunFor(time.Millisecond)
+		snapshots = append(snapshots, c.snapshot())
+		c.RunFor(time.Millisecond) // The next action must come after the snapshot's time.
 	}
-	stormy = false
-	c.Do(model.Change{Verb: model.Release})
+
+	faultsOn = false
+	c.change(model.Release)
 	c.awaitEmpty(5 * time.Hour)
-	return c, append(sightings, c.sight())
+	return c, append(snapshots, c.snapshot())
 }
 
-func (c *cluster) disturb(random *rand.Rand) {
-	some := model.Selector{IDs: []container.ID{container.ID(1 + random.IntN(60)), container.ID(1 + random.IntN(60))}}
-	if random.IntN(2) == 0 {
-		some = model.Selector{Groups: []container.GroupID{container.GroupID(1 + random.IntN(20))}}
-	}
-	switch machines := c.Cloud.Machines(); random.IntN(12) {
+func (c *cluster) doSomethingRandom(random *rand.Rand) {
+	selector := randomSelector(random)
+	switch random.IntN(12) {
 	case 0, 1, 2:
-		verb := []model.Verb{model.Cancel, model.Hold, model.Release, model.Prioritize}[random.IntN(4)]
-		c.Do(model.Change{Verb: verb, Match: some, Priority: random.IntN(3)})
+		verb := pick(random, model.Cancel, model.Hold, model.Release, model.Prioritize)
+		c.Do(model.Change{Verb: verb, Match: selector, Priority: random.IntN(3)})
 	case 3:
-		c.Crash()
-		c.Start()
+		c.restart()
 	case 4, 5:
-		if len(machines) > 0 {
-			if victim := machines[len(machines)-1-random.IntN(min(4, len(machines)))].ID; random.IntN(2) == 0 {
-				c.Kill(victim)
-			} else {
-				c.CutOff(victim, time.Duration(random.IntN(90))*time.Second)
-			}
-		}
+		c.breakRecentMachine(random)
 	default:
-		r := work(1+random.IntN(5), 1<<random.IntN(4), time.Duration(1+random.IntN(90))*time.Second)
-		r.Owner, r.Priority = []string{"ann", "bob"}[random.IntN(2)], random.IntN(2)
-		c.submit(r)
+		count := 1 + random.IntN(5)
+		cpus := pick(random, 1, 2, 4, 8)
+		duration := time.Duration(1+random.IntN(90)) * time.Second
+		owner := pick(random, "ann", "bob")
+		c.submit(work(count, cpus, duration, ownedBy(owner), priority(random.IntN(2))))
 	}
 }
 
-// sight also holds the database to what the core has in memory.
-func (c *cluster) sight() sighting {
-	c.t.Helper()
-	all, err := c.store.Containers(c.t.Context(), api.Filter{}, 0, 1000)
-	must(c.t, err)
-	stored := model.Summary{Containers: map[container.State]int{}, Reasons: map[container.ReasonCode]int{}}
-	for _, state := range container.States() {
-		stored.Containers[state] = 0
+// randomSelector selects two containers or one group, which need not exist.
+func randomSelector(random *rand.Rand) model.Selector {
+	ids := []container.ID{container.ID(1 + random.IntN(60)), container.ID(1 + random.IntN(60))}
+	if random.IntN(2) == 0 {
+		return model.Selector{Groups: []container.GroupID{container.GroupID(1 + random.IntN(20))}}
 	}
-	for _, found := range all {
-		if stored.Containers[found.State]++; found.State != container.Running && !found.State.Ended() {
-			stored.Reasons[found.Reason.Code]++
-		}
+	return model.Selector{IDs: ids}
+}
+
+// breakRecentMachine kills or cuts off one of the last four machines to be launched.
+func (c *cluster) breakRecentMachine(random *rand.Rand) {
+	machines := c.Cloud.Machines()
+	if len(machines) == 0 {
+		return
 	}
-	if diff := cmp.Diff(stored, model.Summary{Containers: c.Summary().Containers, Reasons: c.Summary().Reasons}); diff != "" {
-		c.t.Fatalf("the database (-) and the core (+) differ:\n%s", diff)
+	fromEnd := random.IntN(min(4, len(machines)))
+	id := machines[len(machines)-1-fromEnd].ID
+	if random.IntN(2) == 0 {
+		c.Kill(id)
+	} else {
+		c.CutOff(id, time.Duration(random.IntN(90))*time.Second)
 	}
-	nodes, err := c.store.Nodes(c.t.Context())
-	must(c.t, err)
-	for _, n := range nodes {
-		if !n.Size.Holds(n.Used) {
-			c.t.Fatalf("%s has %s on it, and only %s", n.ID, n.Used, n.Size)
-		}
+}
+
+// findRun returns the run of a container's attempt, or nil if no machine started it.
+func findRun(runs []*sim.Run, id container.ID, attempt int) *sim.Run {
+	i := slices.IndexFunc(runs, func(r *sim.Run) bool { return r.Container == id && r.Number == attempt })
+	if i < 0 {
+		return nil
 	}
-	return sighting{c.Now().Add(time.Microsecond), all}
+	return runs[i]
 }
 
 func TestStormsEndWithNothingLostAndNoMachineLeft(t *testing.T) {
-	for seed := range uint64(seeds) {
+	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			c, sightings := playStorm(t, "", seed)
-			for _, found := range sightings[len(sightings)-1].containers {
-				ran := slices.ContainsFunc(c.Runs, func(r *sim.Run) bool { return r.Container == found.ID && r.Number == found.Attempts })
-				if found.State == container.Complete && !ran {
-					t.Errorf("%s is complete, and its last attempt never ran", found.ID)
+			c, snapshots := playStorm(t, sqlite, seed)
+			for _, found := range snapshots[len(snapshots)-1].containers {
+				if found.State == container.Complete && findRun(c.Runs, found.ID, found.Attempts) == nil {
+					t.Errorf("%s is complete, but its last attempt never ran", found.ID)
 				}
 			}
 		})
 	}
 }
 
-const seeds = 12
-
 func TestHistoryTellsWhatWasTrueAtEveryMoment(t *testing.T) {
 	realpart.OnEachDatabase(t, func(t *testing.T, newDatabase func(testing.TB) string) {
-		c, sightings := playStorm(t, newDatabase(t), 1)
-		codes := map[container.ReasonCode]bool{}
-		for i, s := range sightings {
+		c, snapshots := playStorm(t, newDatabase(t), 1)
+		reasonsSeen := map[container.ReasonCode]bool{}
+		for i, s := range snapshots {
+			// To save time, each snapshot has a different fifth of its containers checked.
 			for j := i % 5; j < len(s.containers); j += 5 {
 				then := s.containers[j]
-				why, err := c.timeline(then.ID, s.at)
-				must(t, err)
-				if codes[then.Reason.Code] = true; why.Reason.Code == container.DispatcherDown {
-					continue // the last commit before a crash is all that history has
+				reasonsSeen[then.Reason.Code] = true
+				history := c.timeline(then.ID, s.at)
+				if history.Reason.Code == container.DispatcherDown {
+					continue // History takes a dispatcher to be down from its last commit, not from its crash.
 				}
-				if why.State != then.State || why.Reason.Reason != then.Reason {
-					t.Fatalf("%s at %s was %s, %+v; history says %s, %+v", then.ID, s.at, then.State, then.Reason, why.State, why.Reason)
+				if history.State != then.State || history.Reason.Reason != then.Reason {
+					t.Fatalf("%s at %s was %s, %+v; history says %s, %+v",
+						then.ID, s.at, then.State, then.Reason, history.State, history.Reason)
 				}
 			}
 		}
-		if len(codes) < 7 {
-			t.Errorf("the storm met only the reasons %v", codes)
+		if len(reasonsSeen) < 7 {
+			t.Errorf("the storm is too mild: it met only the reasons %v", reasonsSeen)
 		}
 	})
 }
 
 func TestTheSameSeedGivesTheSameHistory(t *testing.T) {
-	first, _ := playStorm(t, "", 7)
-	second, _ := playStorm(t, "", 7)
-	if diff := cmp.Diff(first.decisions, second.decisions); diff != "" || len(first.decisions) < 100 {
-		t.Errorf("of %d decisions, these differ:\n%s", len(first.decisions), diff)
+	first, _ := playStorm(t, sqlite, 7)
+	second, _ := playStorm(t, sqlite, 7)
+	if len(first.decisions) < 100 {
+		t.Errorf("the storm is too mild: it led to only %d decisions", len(first.decisions))
+	}
+	if diff := cmp.Diff(first.decisions, second.decisions); diff != "" {
+		t.Errorf("these decisions differ:\n%s", diff)
 	}
 }
 
 func TestALongStallOfManyContainersWritesFewRows(t *testing.T) {
 	rows := 0
-	c := newCluster(t, oneType+"pool: {max_nodes: 10}", faults(func(call fake.Call) error {
-		if call.Op == cloud.OpLaunch {
-			return soldOut()
+	countRows := func(out *model.Output) {
+		rows += len(out.Changes.Decisions) + len(out.Changes.Transitions)
+		for _, waits := range out.Changes.Waits {
+			rows += len(waits.Ranges)
 		}
-		return nil
-	}), func(o *sim.Options) {
-		o.AfterStep = func(out *model.Output) error {
-			rows += len(out.Changes.Decisions) + len(out.Changes.Transitions)
-			for _, w := range out.Changes.Waits {
-				rows += len(w.Ranges)
-			}
-			return nil
-		}
-	})
-	began := c.Now()
+	}
+	c := newCluster(t, oneType+"pool: {max_nodes: 10}", failingAlways(cloud.OpLaunch, soldOut()), observingSteps(countRows))
+	halfway := c.Now().Add(30 * time.Minute)
 	c.submit(work(20_000, 1, time.Minute))
 	c.RunFor(time.Hour)
 	if rows > 1000 {
 		t.Errorf("an hour's stall wrote %d rows of history", rows)
 	}
-	for id, want := range map[container.ID]container.ReasonCode{40: container.CloudCapacity, 41: container.MaxNodes, 20_000: container.MaxNodes} {
-		why, err := c.timeline(id, began.Add(30*time.Minute))
-		must(t, err)
-		equal(t, fmt.Sprint("the reason of ", id), why.Reason.Code, want)
-	}
+
+	// Ten nodes would hold the first 40 containers.
+	equal(t, "the reason of c-40", c.timeline(40, halfway).Reason.Code, container.CloudCapacity)
+	equal(t, "the reason of c-41", c.timeline(41, halfway).Reason.Code, container.MaxNodes)
+	equal(t, "the reason of c-20000", c.timeline(20_000, halfway).Reason.Code, container.MaxNodes)
 }
 
 func TestHistoryShowsWhenNoDispatcherRan(t *testing.T) {
@@ -193,15 +205,22 @@ func TestHistoryShowsWhenNoDispatcherRan(t *testing.T) {
 	c.Start()
 	c.awaitEmpty(time.Hour)
 
-	why, err := c.timeline(1, time.Time{})
-	must(t, err)
-	var story []string
-	for _, m := range why.Timeline {
-		story = append(story, fmt.Sprintf("%s %s %s", m.At.Sub(began).Round(time.Second), m.State, m.Reason))
+	var timeline []string
+	for _, m := range c.timeline(1, time.Time{}).Timeline {
+		timeline = append(timeline, fmt.Sprintf("%s %s %s", m.At.Sub(began).Round(time.Second), m.State, m.Reason))
 	}
-	want := []string{"0s queued ", "0s locked launching", "0s locked node_booting", "0s locked dispatcher_down",
-		"1h0m10s locked ", "1h0m10s locked node_booting", "1h0m11s locked starting", "1h0m11s running ", "1h0m12s complete "}
-	if diff := cmp.Diff(want, story); diff != "" {
+	want := []string{
+		"0s queued ",
+		"0s locked launching",
+		"0s locked node_booting",
+		"0s locked dispatcher_down",
+		"1h0m10s locked ",
+		"1h0m10s locked node_booting",
+		"1h0m11s locked starting",
+		"1h0m11s running ",
+		"1h0m12s complete ",
+	}
+	if diff := cmp.Diff(want, timeline); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -1,7 +1,6 @@
 package sim_test
 
 import (
-	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -11,20 +10,8 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-func onSpot(r container.Request) container.Request {
-	r.Spot, r.MaxAttempts = new(true), 1
-	return r
-}
-
-func (c *cluster) markets() (spot []bool) {
-	for _, m := range c.Cloud.Machines() {
-		spot = append(spot, m.Request.Offering.Spot)
-	}
-	return spot
-}
-
 func TestAnInterruptionUsesNoAttemptAndAfterTwoTheWorkRunsOnDemand(t *testing.T) {
-	for name, interrupt := range map[string]func(c *cluster, machine string){
+	interruptions := map[string]func(c *cluster, machine string){
 		"a notice":  func(c *cluster, machine string) { c.Reclaim(machine, 2*time.Minute) },
 		"no notice": func(c *cluster, machine string) { c.Kill(machine) },
 		"a notice while no dispatcher runs": func(c *cluster, machine string) {
@@ -32,60 +19,72 @@ func TestAnInterruptionUsesNoAttemptAndAfterTwoTheWorkRunsOnDemand(t *testing.T)
 			c.Reclaim(machine, 2*time.Minute)
 			c.Start()
 		},
-	} {
+	}
+	for name, interrupt := range interruptions {
 		t.Run(name, func(t *testing.T) {
-			c := newCluster(t, onEC2, selling(c4("a", 0.2, false), c4("a", 0.1, true)))
-			c.submit(onSpot(work(1, 4, time.Hour)))
+			c := newCluster(t, onEC2, withOfferings(onDemandC4("a", 0.2), spotC4("a", 0.1)))
+			c.submit(work(1, 4, time.Hour, onSpot))
 			for attempt := 1; attempt <= 2; attempt++ {
-				c.RunFor(bootTime + 5*time.Second) // well within the two minutes
+				// This is shorter than a notice, so berth must not wait for the old machine to vanish.
+				c.RunFor(bootTime + 5*time.Second)
 				equal(t, "attempts", c.container(1).Attempts, attempt)
 				interrupt(c, fmt.Sprintf("fake-%06d", attempt))
 			}
 			c.awaitEmpty(2 * time.Hour)
+
 			got := c.container(1)
-			equal(t, "the end", fmt.Sprint(got.State, got.Attempts, got.Interruptions, c.markets()), "complete3 2 [true true false]")
+			equal(t, "state", got.State, container.Complete)
+			equal(t, "attempts", got.Attempts, 3)
+			equal(t, "interruptions", got.Interruptions, 2)
+			var spot []bool
+			for _, m := range c.Cloud.Machines() {
+				spot = append(spot, m.Request.Offering.Spot)
+			}
+			equalSlices(t, "which machines were spot", spot, true, true, false)
 		})
 	}
 }
 
 func TestANodeUnderNoticeCannotBeResumed(t *testing.T) {
-	c := newCluster(t, onEC2, selling(c4("a", 0.1, true)))
-	c.submit(onSpot(work(1, 4, time.Hour)))
+	c := newCluster(t, onEC2, withOfferings(spotC4("a", 0.1)))
+	c.submit(work(1, 4, time.Hour, onSpot))
 	c.await(1, container.Running, 2*bootTime)
-	must(t, c.Do(model.NodeCommand{Node: 1, Verb: model.HoldNode}).Err)
+	must(t, c.commandNode(1, model.HoldNode))
 	c.Reclaim("fake-000001", 2*time.Minute)
 	c.RunFor(time.Second)
-	if err := c.Do(model.NodeCommand{Node: 1, Verb: model.ResumeNode}).Err; !errors.Is(err, model.ErrNodeState) {
-		t.Errorf("got %v", err)
-	}
+	errorIs(t, "resuming the node", c.commandNode(1, model.ResumeNode), model.ErrNodeState)
 }
 
-func TestAnOperatorWhoEndsASpotNodeCostsAnAttempt(t *testing.T) {
-	c := newCluster(t, onEC2, selling(c4("a", 0.1, true)))
-	c.submit(onSpot(work(1, 4, time.Hour)))
+// That is not an interruption, so it uses the container's only attempt.
+func TestAnOperatorWhoTerminatesASpotNodeCostsAnAttempt(t *testing.T) {
+	c := newCluster(t, onEC2, withOfferings(spotC4("a", 0.1)))
+	c.submit(work(1, 4, time.Hour, onSpot))
 	c.await(1, container.Running, 2*bootTime)
-	must(t, c.Do(model.NodeCommand{Node: 1, Verb: model.TerminateNode}).Err)
+	must(t, c.commandNode(1, model.TerminateNode))
 	c.await(1, container.Failed, time.Minute)
 }
 
 func TestSpotFallsBackToOtherOfferingsAndThenOnDemand(t *testing.T) {
-	c := newCluster(t, onEC2, selling(c4("a", 0.2, false), c4("a", 0.1, true), c4("b", 0.11, true)),
-		refusing(&cloud.Error{Class: cloud.NoCapacity, Scope: cloud.ScopeStock}, func(o cloud.Offering) bool { return o.Spot }))
-	c.submit(onSpot(work(20, 4, time.Hour)))
+	noCapacity := &cloud.Error{Class: cloud.NoCapacity, Scope: cloud.ScopeTypeInZoneAndMarket}
+	c := newCluster(t, onEC2,
+		withOfferings(onDemandC4("a", 0.2), spotC4("a", 0.1), spotC4("b", 0.11)),
+		refusingLaunches(noCapacity, func(o cloud.Offering) bool { return o.Spot }))
+	c.submit(work(20, 4, time.Hour, onSpot))
 	c.await(20, container.Running, bootTime+2*time.Second)
+
 	var tried []string
 	for _, call := range c.Cloud.Calls(cloud.OpLaunch) {
 		tried = append(tried, call.Offering.String())
 	}
-	equal(t, "launches", fmt.Sprint(tried), "[c4 (spot) in a c4 (spot) in b c4 in a]")
+	equalSlices(t, "launches", tried, "c4 (spot) in a", "c4 (spot) in b", "c4 in a")
 }
 
 func TestLaunchesFollowSpotPrices(t *testing.T) {
-	m := &market{Catalog: cloud.Catalog{Offerings: []cloud.Offering{c4("a", 0.1, true), c4("b", 0.11, true)}}}
-	c := newCluster(t, onEC2, m.serve)
+	catalog := &fakeCatalog{offerings: []cloud.Offering{spotC4("a", 0.1), spotC4("b", 0.11)}}
+	c := newCluster(t, onEC2, withCatalog(catalog))
 	c.RunFor(time.Second)
-	m.Offerings[0] = c4("a", 0.15, true)
-	c.RunFor(6 * time.Minute)
-	c.submit(onSpot(work(1, 4, time.Hour)))
+	catalog.offerings[0] = spotC4("a", 0.15)
+	c.RunFor(6 * time.Minute) // The catalog is refreshed in this time.
+	c.submit(work(1, 4, time.Hour, onSpot))
 	equal(t, "the subnet", c.Cloud.Machines()[0].Request.Offering.Subnet, "b")
 }

@@ -1,0 +1,234 @@
+package sim_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/berth-dispatch/berth/cloud/fake"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/worker"
+)
+
+// foreignIdentity tags an instance that has this cluster's name, but that another database launched.
+const foreignIdentity = "another database"
+
+func isForeign(m fake.Machine) bool { return m.Request.Tags.Identity == foreignIdentity }
+
+// An audit compares what the dispatcher has committed, up to and including one
+// step, with what the cloud and the agents saw. It never looks inside the dispatcher.
+type audit struct {
+	*mirror
+	step     *model.Output
+	machines []fake.Machine
+	runs     []*sim.Run
+	rateErr  error // from the [rateMonitor]
+}
+
+// checkPromises checks every promise in docs/architecture.md that a single step can break.
+func (a audit) checkPromises() error {
+	return errors.Join(
+		promise("every waiting container has a reason", a.checkReasons()),
+		promise("every boot decision is recorded", a.checkLaunchesRecorded()),
+		promise("free capacity is used first", a.checkFreeCapacityUsed()),
+		promise("every request to the cloud takes a token", a.rateErr),
+		promise("an acknowledged request is never lost", a.checkRequestsKept()),
+		promise("two attempts never run at once", a.checkRunsTracked()),
+		promise("no VM is leaked, and no other is touched", a.checkMachines()),
+		promise("states tell the truth", a.checkStates()),
+		promise("no node is given more than it holds", a.checkRunsFit()),
+		promise("a container runs after its parents", a.checkParentsFirst()),
+	)
+}
+
+// promise adds to an error the promise that it breaks.
+func promise(text string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("broken promise, %q: %w", text, err)
+}
+
+func (a audit) machine(id string) fake.Machine {
+	return a.machines[slices.IndexFunc(a.machines, func(m fake.Machine) bool { return m.ID == id })]
+}
+
+func (a audit) checkReasons() error {
+	counts := map[container.ReasonCode]int{}
+	for _, c := range a.containers {
+		if !isWaiting(c.State) {
+			continue
+		}
+		reason := a.reasonOf(c)
+		if reason.Code == "" || reason.Message == "" {
+			return fmt.Errorf("%s is %s, but its stored reason is %+v", c.id, c.State, reason)
+		}
+		counts[reason.Code]++
+	}
+	for code, stored := range counts {
+		if shown := a.step.Summary.Reasons[code]; shown != stored {
+			return fmt.Errorf("the summary has %d waiting for %s, but the database has %d", shown, code, stored)
+		}
+	}
+	return checkEveryWaitHasAReason(a.step.Summary)
+}
+
+func (a audit) checkLaunchesRecorded() error {
+	launched := map[string]int{}
+	for _, m := range a.machines {
+		token := m.Request.Token
+		launched[token]++
+		if !isForeign(m) && launched[token] > a.launchCounts[token] {
+			return fmt.Errorf("no stored launch accounts for %s", m.ID)
+		}
+	}
+
+	requested := 0
+	for _, launch := range a.step.Changes.Launches {
+		requested += launch.Request.Count
+	}
+	decided := 0
+	for _, d := range a.step.Changes.Decisions {
+		if d.Action == model.ActionLaunch {
+			decided += d.Count
+		}
+	}
+	if requested != decided {
+		return fmt.Errorf("the step launches %d nodes, but its decisions record %d", requested, decided)
+	}
+	return nil
+}
+
+func (a audit) checkFreeCapacityUsed() error {
+	used := map[container.NodeID]container.Resources{}
+	for _, c := range a.containers {
+		if !c.State.Ended() {
+			used[c.Node] = used[c.Node].Plus(1, c.needs.Resources)
+		}
+	}
+	for _, n := range a.nodes {
+		if !a.mustTakeWork(n) {
+			continue
+		}
+		for _, c := range a.containers {
+			reason := a.reasonOf(c).Code
+			mayStart := c.inQueue() && reason != container.OwnerLimit && reason != container.Reserved
+			marketAllowed := c.needs.Spot || !n.Offering.Spot
+			fits := n.Size.Holds(used[n.ID].Plus(1, c.needs.Resources))
+			if mayStart && marketAllowed && fits {
+				return fmt.Errorf("%s waits for %s, but %s has room for it", c.id, reason, n.ID)
+			}
+		}
+	}
+	return nil
+}
+
+// mustTakeWork reports whether a node is surely ready, and no decision excuses it from taking work.
+func (a audit) mustTakeWork(n worker.Record) bool {
+	ready := (n.State == worker.Idle || n.State == worker.Busy) && !n.Held
+	excused := n.ID == a.reservedNode || a.passedOver[n.ID]
+	return ready && !excused && a.isSurelyConnected(n) && !wasTerminated(a.machine(n.Instance))
+}
+
+func (a audit) checkRequestsKept() error {
+	for _, answer := range a.step.Answers {
+		for _, span := range answer.Groups {
+			if !slices.ContainsFunc(a.step.Changes.Groups, func(g model.Group) bool { return g.Span == span }) {
+				return fmt.Errorf("%s is acknowledged, but the commit does not have all of it", span.Group)
+			}
+		}
+	}
+
+	counts := map[container.State]int{}
+	for _, c := range a.containers {
+		if c.cancelled && c.State != container.Cancelled && !c.Cancelling {
+			return fmt.Errorf("%s was cancelled, but is %s", c.id, c.State)
+		}
+		counts[c.State]++
+	}
+	for _, state := range container.States() {
+		if known := a.step.Summary.Containers[state]; known != counts[state] {
+			return fmt.Errorf("%d %s containers were committed, but the dispatcher knows of %d", counts[state], state, known)
+		}
+	}
+	return nil
+}
+
+// checkRunsTracked requires that a container stays on its node and attempt for as long
+// as its process lives. That is stricter than the agents, which object only to a second start.
+func (a audit) checkRunsTracked() error {
+	for _, run := range a.runs {
+		c := a.container(run.Container)
+		tracked := !c.State.Ended() && c.Node != 0 && c.Attempts == run.Number
+		if run.Ended.IsZero() && !tracked {
+			return fmt.Errorf("%s still runs on %s, but its container is %s after %d attempts",
+				run.Attempt, run.Machine, c.State, c.Attempts)
+		}
+	}
+	return nil
+}
+
+func (a audit) checkMachines() error {
+	for _, m := range a.machines {
+		if isForeign(m) && wasTerminated(m) {
+			return fmt.Errorf("%s is not ours, but was terminated", m.ID)
+		}
+	}
+	for _, n := range a.step.Changes.Nodes {
+		if n.State == worker.Terminated && !wasTerminated(a.machine(n.Instance)) {
+			return fmt.Errorf("%s is recorded as terminated, but its instance %s still runs", n.ID, n.Instance)
+		}
+	}
+	return nil
+}
+
+func (a audit) checkStates() error {
+	for _, c := range a.containers {
+		if c.State != container.Running && c.State != container.Complete {
+			continue
+		}
+		run := findRun(a.runs, c.id, c.Attempts)
+		if run == nil {
+			return fmt.Errorf("%s is %s, but no machine has started attempt %d", c.id, c.State, c.Attempts)
+		}
+		if c.State == container.Complete && run.Ended.Sub(run.Started) != c.duration {
+			return fmt.Errorf("%s is complete, but has not run for its %s", c.id, c.duration)
+		}
+	}
+	return nil
+}
+
+func (a audit) checkRunsFit() error {
+	used := map[string]container.Resources{}
+	for _, run := range a.runs {
+		if !run.Ended.IsZero() {
+			continue
+		}
+		needs := a.container(run.Container).needs
+		offering := a.machine(run.Machine).Request.Offering
+		used[run.Machine] = used[run.Machine].Plus(1, needs.Resources)
+		if !offering.Size.Holds(used[run.Machine]) {
+			return fmt.Errorf("%s runs %s, but has only %s", run.Machine, used[run.Machine], offering.Size)
+		}
+		if offering.Spot && !needs.Spot {
+			return fmt.Errorf("%s may not use spot, but runs on %s", run.Container, offering)
+		}
+	}
+	return nil
+}
+
+func (a audit) checkParentsFirst() error {
+	for _, c := range a.containers {
+		if c.Attempts == 0 || c.released {
+			continue
+		}
+		for _, id := range c.parents {
+			if parent := a.container(id); parent.State != container.Complete {
+				return fmt.Errorf("%s was placed, but its parent %s is %s", c.id, id, parent.State)
+			}
+		}
+	}
+	return nil
+}
