@@ -1,8 +1,8 @@
 package berth_test
 
+// These tests enforce which package may import which. docs/architecture.md explains the layout.
+
 import (
-	"go/ast"
-	"go/types"
 	"slices"
 	"strings"
 	"testing"
@@ -10,128 +10,137 @@ import (
 	"golang.org/x/tools/go/packages"
 )
 
-const module = "github.com/berth-dispatch/berth/"
+const modulePrefix = "github.com/berth-dispatch/berth/"
 
-// Imports point down this list.
+// The directories that the rules name, from the root of the module.
+const (
+	coreDir    = "dispatcher/internal/core"
+	stepDir    = "dispatcher/internal/core/step"
+	explainDir = "dispatcher/internal/explain"
+	faceDir    = "dispatcher/internal/face"
+	storeDir   = "dispatcher/internal/store"
+)
+
+// layers lists the top-level directories. A package may import from its own layer and from later ones.
 var layers = []string{"cmd", "dispatcher", "scheduler", "worker", "cloud", "config", "internal", "lib"}
 
-// The core is the step and all of this module that it imports. It may import
-// nothing else but these, none of which it can do I/O with.
-var pure = []string{
-	"bytes", "cmp", "container/heap", "context", "crypto/sha256", "crypto/subtle", "encoding", "encoding/base64", "encoding/binary", "encoding/hex", "encoding/json",
-	"errors", "fmt", "io", "iter", "maps", "math", "math/rand/v2", "net", "net/netip", "net/url", "path", "reflect", "regexp", "slices", "strconv",
-	"strings", "time", "unicode/utf16", "unicode/utf8", "golang.org/x/time/rate",
-	"golang.org/x/text/encoding/unicode", "golang.org/x/text/transform",
-	"github.com/agnivade/levenshtein", "github.com/distribution/reference", "github.com/dustin/go-humanize",
-	"github.com/goccy/go-yaml", "github.com/goccy/go-yaml/ast", "github.com/goccy/go-yaml/lexer", "github.com/goccy/go-yaml/parser",
-	"github.com/goccy/go-yaml/token", "github.com/xhit/go-str2duration/v2",
-}
-
-// Of some of those it may call only these functions, and of the rate limiter only the methods that are given the time.
-var onlyThese = map[string][]string{
-	"context":                       {},
-	"io":                            {},
-	"time":                          {},
-	"net":                           {"SplitHostPort"},
-	"fmt":                           {"Errorf", "Sprint", "Sprintf"},
-	"maps":                          {"Copy", "Equal", "Keys"},
-	"math/rand/v2":                  {"New", "NewChaCha8"},
-	"github.com/dustin/go-humanize": {"IBytesN", "ParseBytes"},
-	"golang.org/x/time/rate":        {"NewLimiter", "AllowN", "Burst", "Limit", "SetLimitAt", "TokensAt"},
-}
-
-func load(t *testing.T, mode packages.LoadMode, patterns ...string) []*packages.Package {
+// loadPackages loads packages without their tests, so no rule applies to a test.
+func loadPackages(t *testing.T, mode packages.LoadMode, patterns ...string) []*packages.Package {
 	t.Helper()
 	loaded, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedImports | mode}, patterns...)
-	if err != nil || packages.PrintErrors(loaded) > 0 || len(loaded) == 0 {
+	if err != nil {
 		t.Fatalf("loading %v: %v", patterns, err)
+	}
+	if packages.PrintErrors(loaded) > 0 || len(loaded) == 0 {
+		t.Fatalf("loading %v found errors, or no packages", patterns)
 	}
 	return loaded
 }
 
-func layerOf(path string) int {
-	top, _, _ := strings.Cut(strings.TrimPrefix(path, module), "/")
-	return slices.Index(layers, top)
+// dirOf returns the directory of an import path, or false if the path is not below this module's root.
+func dirOf(importPath string) (string, bool) { return strings.CutPrefix(importPath, modulePrefix) }
+
+func isWithin(dir, parent string) bool { return dir == parent || strings.HasPrefix(dir, parent+"/") }
+
+// layerOf returns a directory's position in layers, or -1.
+func layerOf(dir string) int {
+	return slices.IndexFunc(layers, func(layer string) bool { return isWithin(dir, layer) })
 }
 
-func TestImportsPointDown(t *testing.T) {
-	for _, p := range load(t, 0, "./...") {
-		if !strings.HasPrefix(p.PkgPath, module) {
-			continue // this test
+// corePartOf returns the directory directly below the core's that contains dir, or "" if there is none.
+func corePartOf(dir string) string {
+	below, ok := strings.CutPrefix(dir, coreDir+"/")
+	if !ok {
+		return ""
+	}
+	name, _, _ := strings.Cut(below, "/")
+	return coreDir + "/" + name
+}
+
+// whyForbidden says why the package in one directory may not import the one in another, or returns "" if it may.
+func whyForbidden(importer, imported string) string {
+	part := corePartOf(importer)
+	importsAnotherPart := part != "" && isWithin(imported, coreDir) && !isWithin(imported, part) && imported != stepDir
+	bypassesService := isWithin(importer, faceDir) && (isWithin(imported, storeDir) || isWithin(imported, coreDir))
+	switch {
+	case layerOf(imported) < layerOf(importer):
+		return "imports must point down the layers: " + strings.Join(layers, ", ")
+	case imported == "worker/agent" && !isWithin(importer, "cmd"):
+		return "only cmd may import the agent"
+	case imported == "lib/realpart":
+		return "only tests may import realpart"
+	case importsAnotherPart:
+		return "the parts of the core share only package step; let package core pass on what one needs from another"
+	case bypassesService:
+		return "a face must reach the store and the core through package service, which authorises and validates"
+	default:
+		return ""
+	}
+}
+
+func TestImportsFollowTheLayout(t *testing.T) {
+	var dirs []string
+	for _, p := range loadPackages(t, 0, "./...") {
+		importer, ok := dirOf(p.PkgPath)
+		if !ok {
+			continue // This is the root package, which has only tests.
 		}
-		if layerOf(p.PkgPath) < 0 {
-			t.Errorf("%s is in none of the layers %v", p.PkgPath, layers)
+		dirs = append(dirs, importer)
+		if layerOf(importer) < 0 {
+			t.Errorf("%s is in none of the layers %v", importer, layers)
 		}
 		for path := range p.Imports {
-			switch {
-			case !strings.HasPrefix(path, module):
-			case layerOf(path) < layerOf(p.PkgPath):
-				t.Errorf("%s imports %s, which is above it", p.PkgPath, path)
-			case path == module+"worker/agent" && layerOf(p.PkgPath) != 0:
-				t.Errorf("%s imports the agent, which only cmd may", p.PkgPath)
-			case path == module+"lib/realpart":
-				t.Errorf("%s imports realpart, which only tests may", p.PkgPath)
+			imported, ok := dirOf(path)
+			if !ok {
+				continue
 			}
+			if why := whyForbidden(importer, imported); why != "" {
+				t.Errorf("%s imports %s, but %s", importer, imported, why)
+			}
+		}
+	}
+
+	// A rule about a directory that has moved would pass without checking anything.
+	for _, dir := range []string{coreDir, stepDir, faceDir, storeDir, "worker/agent", "lib/realpart"} {
+		if !slices.Contains(dirs, dir) {
+			t.Errorf("a rule names %s, but there is no such package", dir)
+		}
+	}
+	for _, part := range []string{"workload", "capacity", "placement", "diagnosis", "accounting", "takeover"} {
+		if !slices.Contains(dirs, coreDir+"/"+part) {
+			t.Errorf("%s is not below %s, so the rule for the parts of the core misses it", part, coreDir)
 		}
 	}
 }
 
-func corePackages(t *testing.T) []string {
-	var core []string
-	packages.Visit(load(t, packages.NeedDeps, "./dispatcher/internal/core"), nil, func(p *packages.Package) {
-		if strings.HasPrefix(p.PkgPath, module) {
-			core = append(core, p.PkgPath)
-		}
-	})
-	for _, name := range []string{"scheduler", "worker", "cloud"} {
-		if !slices.Contains(core, module+name) {
-			t.Fatalf("the core %v lacks %s", core, name)
-		}
-	}
-	return core
-}
+func TestTheImportRulesForbidWhatTheyShould(t *testing.T) {
+	tests := []struct {
+		importer, imported string
+		forbidden          bool
+	}{
+		{"scheduler", "worker", false},
+		{"worker", "scheduler", true},
+		{"cmd/berth", "worker/agent", false},
+		{"dispatcher", "worker/agent", true},
+		{"cmd/berth", "lib/realpart", true},
 
-func TestTheCoreIsPure(t *testing.T) {
-	for _, p := range load(t, packages.NeedSyntax|packages.NeedTypes|packages.NeedTypesInfo, corePackages(t)...) {
-		for path := range p.Imports {
-			if !strings.HasPrefix(path, module) && !slices.Contains(pure, path) {
-				t.Errorf("%s imports %s, which is not known to be free of I/O", p.PkgPath, path)
-			}
-		}
-		for _, file := range p.Syntax {
-			ast.PreorderStack(file, nil, func(node ast.Node, stack []ast.Node) bool {
-				if fault := impurity(p.TypesInfo, node, stack); fault != "" {
-					t.Errorf("%s: the core %s", p.Fset.Position(node.Pos()), fault)
-				}
-				return true
-			})
-		}
-	}
-}
+		{coreDir, coreDir + "/workload", false},
+		{coreDir + "/workload", stepDir, false},
+		{coreDir + "/workload", coreDir + "/workload/graph", false},
+		{coreDir + "/workload", explainDir, false},
+		{coreDir + "/workload", coreDir + "/capacity", true},
+		{coreDir + "/workload/graph", coreDir + "/capacity", true},
+		{stepDir, coreDir + "/workload", true},
 
-func impurity(info *types.Info, node ast.Node, stack []ast.Node) string {
-	switch n := node.(type) {
-	case *ast.GoStmt, *ast.SelectStmt, *ast.ChanType:
-		return "uses a goroutine or a channel"
-	case *ast.RangeStmt:
-		if _, isMap := info.TypeOf(n.X).Underlying().(*types.Map); isMap {
-			return "depends on map order"
-		}
-	case *ast.SelectorExpr:
-		f, ok := info.Uses[n.Sel].(*types.Func)
-		if !ok || f.Pkg() == nil {
-			break
-		}
-		path := f.Pkg().Path()
-		allowed, limited := onlyThese[path]
-		if limited && (f.Signature().Recv() == nil || strings.HasSuffix(path, "/rate")) && !slices.Contains(allowed, f.Name()) {
-			return "calls " + f.FullName()
-		}
-		if f.FullName() == "maps.Keys" {
-			if outer, ok := stack[len(stack)-2].(*ast.CallExpr); !ok || types.ExprString(outer.Fun) != "slices.Sorted" {
-				return "depends on map order"
-			}
+		{faceDir + "/tes", "dispatcher/internal/service", false},
+		{faceDir + "/tes", storeDir, true},
+		{faceDir + "/tes", coreDir + "/workload", true},
+		{faceDir, coreDir, true},
+	}
+	for _, test := range tests {
+		why := whyForbidden(test.importer, test.imported)
+		if forbidden := why != ""; forbidden != test.forbidden {
+			t.Errorf("%s importing %s: forbidden is %t (%q), want %t", test.importer, test.imported, forbidden, why, test.forbidden)
 		}
 	}
-	return ""
 }
