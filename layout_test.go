@@ -24,6 +24,9 @@ const (
 // layers lists the top-level directories. A package may import from its own layer and from later ones.
 var layers = []string{"cmd", "dispatcher", "scheduler", "worker", "cloud", "config", "internal", "lib"}
 
+// testHelpers lists the packages that only tests may import. They are no part of the program.
+var testHelpers = []string{"lib/realpart", coreDir + "/coretest"}
+
 // loadPackages loads packages without their tests, so no rule applies to a test.
 func loadPackages(t *testing.T, mode packages.LoadMode, patterns ...string) []*packages.Package {
 	t.Helper()
@@ -67,8 +70,8 @@ func whyForbidden(importer, imported string) string {
 		return "imports must point down the layers: " + strings.Join(layers, ", ")
 	case imported == "worker/agent" && !isWithin(importer, "cmd"):
 		return "only cmd may import the agent"
-	case imported == "lib/realpart":
-		return "only tests may import realpart"
+	case slices.Contains(testHelpers, imported):
+		return "only tests may import a package of test helpers"
 	case importsAnotherPart:
 		return "the parts of the core share only package step; let package core pass on what one needs from another"
 	case bypassesService:
@@ -101,7 +104,7 @@ func TestImportsFollowTheLayout(t *testing.T) {
 	}
 
 	// A rule about a directory that has moved would pass without checking anything.
-	for _, dir := range []string{coreDir, stepDir, faceDir, storeDir, "worker/agent", "lib/realpart"} {
+	for _, dir := range append([]string{coreDir, stepDir, faceDir, storeDir, "worker/agent"}, testHelpers...) {
 		if !slices.Contains(dirs, dir) {
 			t.Errorf("a rule names %s, but there is no such package", dir)
 		}
@@ -123,6 +126,7 @@ func TestTheImportRulesForbidWhatTheyShould(t *testing.T) {
 		{"cmd/berth", "worker/agent", false},
 		{"dispatcher", "worker/agent", true},
 		{"cmd/berth", "lib/realpart", true},
+		{coreDir, coreDir + "/coretest", true},
 
 		{coreDir, coreDir + "/workload", false},
 		{coreDir + "/workload", stepDir, false},

@@ -58,7 +58,8 @@ func purePackages(t *testing.T) []string {
 	roots := loadPackages(t, packages.NeedDeps, "./"+coreDir+"/...", "./"+explainDir+"/...")
 	var paths []string
 	packages.Visit(roots, nil, func(p *packages.Package) {
-		if _, ours := dirOf(p.PkgPath); ours {
+		dir, ours := dirOf(p.PkgPath)
+		if ours && !slices.Contains(testHelpers, dir) {
 			paths = append(paths, p.PkgPath)
 		}
 	})

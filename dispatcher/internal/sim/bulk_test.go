@@ -18,6 +18,7 @@ import (
 )
 
 // Each commit waits for the disk, so one for each container would make a large request take minutes.
+// docs/examples/scenarios/fsync-a-job.yaml describes the incident.
 func TestARequestIsOneCommitWhateverItsSize(t *testing.T) {
 	realpart.OnEachDatabase(t, func(t *testing.T, newDatabase func(testing.TB) string) {
 		c := newClusterOn(t, newDatabase(t), oneType+"pool: {max_nodes: 0}")

@@ -42,6 +42,7 @@ func indexes(first, last int) []int {
 }
 
 // 198 frames wait for one scene. They must be released together, in the commit that records its exit.
+// docs/examples/scenarios/slow-release.yaml describes the incident.
 func TestAParentReleasesItsChildrenInTheCommitOfItsExit(t *testing.T) {
 	var releases []int
 	c := newCluster(t, oneType, recordingReleases(&releases))
