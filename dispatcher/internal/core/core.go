@@ -16,7 +16,8 @@
 //	accounting  fair share and cost
 //	takeover    the wait after a backup has replaced a live database
 //
-// The nodes themselves are in a [worker.Pool], which the parts share.
+// The nodes themselves are in a [worker.Pool], which the parts share. Each part
+// is tested alone, with the fixtures in package coretest.
 package core
 
 import (

@@ -75,7 +75,7 @@ type backoff struct {
 	reason   container.Reason // what waiting work is told: failure, with nextTry
 	failures int
 	failedAt time.Time
-	until    time.Time
+	until    time.Time // when a probe may be made; before nextTry if a node has freed some quota
 	// quotaCPUs is, for a quota, the most CPUs that the pool has had under it.
 	quotaCPUs container.CPUs
 

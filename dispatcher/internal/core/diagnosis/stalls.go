@@ -82,13 +82,13 @@ func rootCause(reasons []model.ReasonRange, poolIsBusy bool) container.Reason {
 }
 
 // isRetrying reports whether a blocked queue is only waiting for a retry, given
-// its earlier cause, its cause now, and the reason of its first container.
+// its earlier cause, its current cause, and the reason of its first container.
 //
 // While launches are failing, berth retries with one instance at a time. That
 // retry must not clear the stall: otherwise an instance that launches and then
 // dies would page "stalled" and "recovered" once a minute.
-func (m *Monitor) isRetrying(earlier, now, front container.ReasonCode) bool {
-	switch now {
+func (m *Monitor) isRetrying(earlier, current, front container.ReasonCode) bool {
+	switch current {
 	case container.Launching:
 		return true
 	case container.RateLimited:
