@@ -37,7 +37,8 @@ func TestADependencyNamesFiveParentsAndCountsTheRest(t *testing.T) {
 
 func TestALaunchSaysWhatItBuysAndWhatFor(t *testing.T) {
 	offering := coretest.Spot("m.4", "a")
-	coretest.Equal(t, "for work", explain.Launch(scheduler.Launch{Offering: offering, Count: 2, Containers: 7}, 0), model.Decision{
+	forWork := scheduler.Launch{Offering: offering, Count: 2, Containers: 7}
+	coretest.Equal(t, "for work", explain.Launch(forWork, 0), model.Decision{
 		Action:  model.ActionLaunch,
 		Reason:  "demand",
 		Type:    "m.4",

@@ -60,8 +60,10 @@ func TestATypeIsRuledOutIfItIsInNoneOfTheContainersZones(t *testing.T) {
 	coretest.Equal(t, "gpu.8", messages["gpu.8"], "it is offered only in a, b, and the container must run in c or d")
 	coretest.Equal(t, "types ruled out: six for arm64, and two for the zone", len(messages), 8)
 
-	messages = ruledOut(usableSizes(), api.Container{Zones: []string{"b", "c"}})
-	coretest.Equal(t, "gpu.8, with one zone in common", messages["gpu.8"], "")
+	for _, common := range []string{"a", "b"} {
+		messages = ruledOut(usableSizes(), api.Container{Zones: []string{common, "c"}})
+		coretest.Equal(t, "gpu.8, with zone "+common+" in common", messages["gpu.8"], "")
+	}
 }
 
 func TestATypeWhoseZonesAreUnknownIsNotRuledOutByZone(t *testing.T) {

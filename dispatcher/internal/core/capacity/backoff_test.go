@@ -238,3 +238,12 @@ func TestAReloadDropsOnlyTheBackoffsThatNewSettingsMayHaveFixed(t *testing.T) {
 	after.backoffs.InheritFrom(before.backoffs)
 	coretest.Equal(t, "backed off", after.onlyBackoff().Offerings, []string{"m.4 in subnet-a"})
 }
+
+func TestAnInstanceThatTheCloudWithdrawsBacksOffFromTheScopeOfItsError(t *testing.T) {
+	f := newFixture(t)
+	f.backoffs.BootFailed(f.BootingNode(usual()), &cloud.Error{Class: cloud.NoCapacity, Scope: cloud.ScopeTypeInZone})
+
+	backoff := f.onlyBackoff()
+	coretest.Equal(t, "reason", backoff.Code, container.CloudCapacity)
+	coretest.Equal(t, "backed off", backoff.Offerings, []string{"m.4 in subnet-a", "m.4 (spot) in subnet-a"})
+}

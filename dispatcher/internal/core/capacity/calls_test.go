@@ -163,3 +163,20 @@ func TestATerminationGoesAheadOfLaunchesOnlyIfWorkNeedsTheRoom(t *testing.T) {
 	f.calls.TerminateIdle(scheduler.Termination{Node: f.ReadyNode(usual()).ID, For: container.MaxNodes})
 	coretest.Equal(t, "to make room", f.stepWithDemand(time.Second), []string{"terminate"})
 }
+
+func TestFailedTerminationsAndListingsAreLoggedAndRetried(t *testing.T) {
+	f := newFixture(t)
+	f.addTerminatingNodes(1)
+	f.calls.SendRemaining()
+	sent := f.Step.Take().Effects
+
+	err := forbidden()
+	f.calls.HandleTerminated(model.Terminated{IDs: sent.Terminates[0], Err: err})
+	f.calls.HandleListed(model.Listed{Request: sent.Lists[0], Err: err})
+	want := []model.Decision{explain.TerminationFailed(1, err), explain.ListingFailed(err)}
+	coretest.Equal(t, "decisions", f.Step.Out.Changes.Decisions, want)
+
+	f.StepAt(time.Second)
+	f.calls.SendRemaining()
+	coretest.Equal(t, "the calls a second later", f.Step.Out.Effects, sent)
+}

@@ -270,3 +270,15 @@ func TestAContainerWithAnUnreadableRequestLeavesItsNodeAndItsQueue(t *testing.T)
 	f.wantQueues(queue(2))
 	coretest.Equal(t, "the node's state", node.State, worker.Idle)
 }
+
+func TestStoppingANodesContainersChangesNothingUntilItReports(t *testing.T) {
+	f, node := runningFixture(t, container.Request{Count: 2})
+	f.run(2, node)
+
+	f.work.Attempts.StopAll(node)
+	want := []model.Order{order(model.OrderStop, attempt(1, 1)), order(model.OrderStop, attempt(2, 1))}
+	coretest.Equal(t, "orders", f.wantChanges().Effects.Orders, want)
+
+	f.report(node, attempt(1, 1), wire.Result{Ending: wire.Stopped})
+	f.wantChanges("c-1 queued")
+}

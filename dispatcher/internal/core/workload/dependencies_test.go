@@ -271,3 +271,16 @@ func TestACheckErrorShowsInTheReasonAndIsReplacedAtMostOnceAMinute(t *testing.T)
 	coretest.Equal(t, "another, later", reasonAfter(time.Minute, errors.New("timeout")), failed+"timeout"+fix)
 	coretest.Equal(t, "no error", reasonAfter(61*time.Second, nil), "it waits for /in to exist"+fix)
 }
+
+func TestEachGroupIsCheckedOnItsOwnSchedule(t *testing.T) {
+	f := newFixture(t)
+	f.submit(container.Request{Gate: "slow"}, container.Request{Gate: "quick"})
+	f.wantChecksAt(0, "g-1: files [], gate [0]", "g-2: files [], gate [0]")
+
+	f.work.HandleChecked(model.DependenciesChecked{Group: 2})
+	f.StepAt(time.Second)
+	f.work.HandleChecked(model.DependenciesChecked{Group: 1})
+
+	f.wantChecksAt(2*time.Second, "g-2: files [], gate [0]")
+	f.wantChecksAt(3*time.Second, "g-1: files [], gate [0]")
+}

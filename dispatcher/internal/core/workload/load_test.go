@@ -1,6 +1,7 @@
 package workload_test
 
 import (
+	"maps"
 	"testing"
 	"time"
 
@@ -36,6 +37,9 @@ func TestLoadedWorkKeepsItsQueueItsReasonsAndItsWaitingTime(t *testing.T) {
 	f.load(stored)
 
 	coretest.Equal(t, "oldest wait", f.work.OldestWait(), coretest.At(-time.Hour))
+	reasons := map[model.ClassID][]model.ReasonRange{1: stored.Waits[0].Ranges}
+	coretest.Equal(t, "reasons", maps.Collect(f.work.QueueReasons()), reasons)
+
 	f.pass(wait(2, container.MaxNodes))
 	coretest.Equal(t, "there is nothing new to store", f.Step.Out.Changes.Empty(), true)
 
