@@ -1,108 +1,155 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/berth-dispatch/berth/lib/host"
 )
 
-// A backup is one SQLite file with both schemas, at the versions that they had, and a table of its own.
-const createBackupTable = `CREATE TABLE backup (tls_key BLOB)`
+// A backup is one SQLite file, whichever database it was made from. It has both
+// schemas, at the versions that they had then, and one more table called backup.
 
-// Keepsakes is what a take-over needs besides the database, so that the nodes can be kept.
+// Keepsakes is what a backup holds besides the database. A restore needs it to take over the running nodes.
 type Keepsakes struct {
-	TLSKey []byte   // that they have pinned
-	Nodes  []string // the folders of local ones
+	TLSKey []byte   // the dispatcher's key, which the nodes have pinned
+	Nodes  []string // the folders of local nodes
 }
 
-// tablesOf returns those of a backup that hold what berth has stored, by schema.
-func tablesOf(ctx context.Context, backup *sqlx.DB) (map[string][]string, error) {
-	names, err := queryAll[string](ctx, backup, `SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'
-		AND name NOT IN ('state_version', 'output_version', 'backup', 'lease') ORDER BY name`)
-	tables := map[string][]string{}
-	for _, name := range names {
-		schema := stateSchema
-		if slices.Contains([]string{"output", "records", "samples"}, name) {
-			schema = outputSchema
-		}
-		tables[schema] = append(tables[schema], name)
-	}
-	return tables, err
-}
-
-// Backup copies a database as it is at one moment, without changing it or holding up its dispatcher. The file must not exist.
-func Backup(ctx context.Context, postgresURL, dir, file string, kept Keepsakes) error {
+// Backup copies a database as it is at one moment, without changing it or
+// delaying its dispatcher. The file must not exist.
+func Backup(ctx context.Context, postgresURL, dir, file string, extras Keepsakes) error {
 	if _, err := os.Lstat(file); err == nil {
 		return fmt.Errorf("%s exists; name a new file", file)
 	}
-	draft, err := os.CreateTemp(filepath.Dir(file), ".berth-backup-*")
+
+	// The file gets its real name only when it is complete and on disk.
+	temp, err := os.CreateTemp(filepath.Dir(file), ".berth-backup-*")
 	if err != nil {
 		return err
 	}
-	defer func() { _, _ = draft.Close(), os.Remove(draft.Name()) }() // it has another name by then, or is of no use
-	backup, err := openScratch(draft.Name())
+	defer func() {
+		_ = temp.Close()
+		_ = os.Remove(temp.Name()) // after a success, no file has this name
+	}()
+	if err := writeBackup(ctx, postgresURL, dir, temp.Name(), extras); err != nil {
+		return err
+	}
+	if err := temp.Sync(); err != nil {
+		return err
+	}
+	if err := os.Rename(temp.Name(), file); err != nil {
+		return err
+	}
+	return host.SyncDir(filepath.Dir(file))
+}
+
+func writeBackup(ctx context.Context, postgresURL, dir, path string, extras Keepsakes) error {
+	backup, err := openSQLite(path, sqliteScratchOptions)
 	if err != nil {
 		return err
 	}
 	defer backup.Close()
-	// Output comes second, so that each container which has ended has all of its own.
+
+	// The two schemas have separate snapshots. Output is copied second, so that
+	// every container that has ended has all of its output.
 	for _, schema := range []string{stateSchema, outputSchema} {
 		if err := backUpSchema(ctx, postgresURL, dir, schema, backup); err != nil {
 			return err
 		}
 	}
-	err = database{writer: backup}.write(ctx, func(t tx) error {
-		err := cmp.Or(t.exec(createBackupTable), t.exec(`INSERT INTO backup VALUES (?)`, kept.TLSKey))
-		for _, folder := range kept.Nodes {
-			err = cmp.Or(err, t.exec(`INSERT INTO dispatchers (id, peer, seen_at) VALUES (?, ?, 0)`, folder, asJSON[Dispatcher]{Dispatcher{Nodes: folder}}))
-		}
-		return err
-	})
-	if err := errors.Join(err, backup.Close(), draft.Sync()); err != nil {
-		return err
-	}
-	return cmp.Or(os.Rename(draft.Name(), file), host.SyncDir(filepath.Dir(file)))
+	err = database{writer: backup}.write(ctx, func(t tx) error { return writeExtras(t, extras) })
+	return errors.Join(err, backup.Close())
 }
 
-// openScratch opens a file that is thrown away after any failure, and so needs no journal.
-func openScratch(path string) (*sqlx.DB, error) {
-	return openSQLite(path, sqliteScratchOptions)
-}
-
-// openLive opens a database that must exist, only to read it.
-func openLive(postgresURL, path string) (*sqlx.DB, error) {
-	if postgresURL != "" {
-		return openPostgres(postgresURL, "backup of berth")
-	}
-	if _, err := os.Stat(path); err != nil {
-		return nil, fmt.Errorf("there is no database to back up (%w); give --config settings whose state_dir is the dispatcher's", err)
-	}
-	return openSQLite(path, "_pragma=busy_timeout(5000)&_pragma=query_only(1)")
-}
-
+// backUpSchema gives the backup the live database's version of a schema, and copies its rows.
 func backUpSchema(ctx context.Context, postgresURL, dir, schema string, backup *sqlx.DB) error {
 	live, err := openLive(postgresURL, sqlitePath(dir, schema))
 	if err != nil {
 		return err
 	}
 	defer live.Close()
+
 	return database{reader: live}.read(ctx, func(from tx) error {
-		version, err := queryOne[int64](ctx, from, `SELECT MAX(version_id) FROM `+schema+`_version`)
-		if err == nil {
-			err = migrateTo(ctx, backup, schema, version)
-		}
-		if err != nil {
+		if err := matchSchema(from, schema, backup); err != nil {
 			return fmt.Errorf("the database cannot be backed up: %w", err)
 		}
-		tables, err := tablesOf(ctx, backup)
-		return cmp.Or(err, database{writer: backup}.write(ctx, func(to tx) error { return copyTables(from, to, tables[schema]) }))
+		tables, err := tablesBySchema(ctx, backup)
+		if err != nil {
+			return err
+		}
+		return database{writer: backup}.write(ctx, func(to tx) error { return copyTables(from, to, tables[schema]) })
 	})
+}
+
+// matchSchema migrates a new database to the version of a schema that another has.
+func matchSchema(from tx, schema string, to *sqlx.DB) error {
+	version, err := queryOne[int64](from.ctx, from, `SELECT MAX(version_id) FROM `+schema+`_version`)
+	if err != nil {
+		return err
+	}
+	return migrateTo(from.ctx, to, schema, version)
+}
+
+// openLive opens the database to back up. Unlike [Open], it creates nothing and
+// migrates nothing, because an older dispatcher may be using the database.
+func openLive(postgresURL, path string) (*sqlx.DB, error) {
+	if postgresURL != "" {
+		// The name must not begin with "berth ", or a new leader could abort the backup as a stale transaction.
+		return openPostgres(postgresURL, "backup of berth")
+	}
+	if _, err := os.Stat(path); err != nil {
+		return nil, fmt.Errorf("there is no database to back up (%w); "+
+			"give --config settings whose state_dir is the dispatcher's", err)
+	}
+	return openSQLite(path, waitForLocks+"&"+readOnly)
+}
+
+// tablesBySchema returns the tables of a backup whose rows are copied. The lease
+// is left out, because it belongs to the dispatchers of one particular database.
+func tablesBySchema(ctx context.Context, backup *sqlx.DB) (map[string][]string, error) {
+	names, err := queryAll[string](ctx, backup, `
+		SELECT name
+		FROM sqlite_schema
+		WHERE type = 'table'
+			AND name NOT LIKE 'sqlite%'
+			AND name NOT IN ('state_version', 'output_version', 'backup', 'lease')
+		ORDER BY name`)
+	if err != nil {
+		return nil, err
+	}
+	tables := map[string][]string{}
+	for _, name := range names {
+		switch name {
+		case "output", "records", "samples":
+			tables[outputSchema] = append(tables[outputSchema], name)
+		default:
+			tables[stateSchema] = append(tables[stateSchema], name)
+		}
+	}
+	return tables, nil
+}
+
+func writeExtras(t tx, extras Keepsakes) error {
+	if err := t.exec(`CREATE TABLE backup (tls_key BLOB)`); err != nil {
+		return err
+	}
+	if err := t.exec(`INSERT INTO backup VALUES (?)`, extras.TLSKey); err != nil {
+		return err
+	}
+	// Dispatchers that share a database record their folders of local nodes in
+	// this table. These are stored likewise, so that a restore finds them all together.
+	for _, folder := range extras.Nodes {
+		err := t.exec(`INSERT INTO dispatchers (id, peer, seen_at) VALUES (?, ?, 0)`,
+			folder, asJSON[Dispatcher]{Dispatcher{Nodes: folder}})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
 )
@@ -44,7 +45,12 @@ func (c *commit) storeGroups(groups []model.Group) {
 		group := &groups[i]
 		c.storeGroup(group)
 		c.storeNewContainers(group)
-		submission := model.Transition{First: group.First, Last: group.Last(), Status: group.Status, Note: "submitted"}
+		submission := model.Transition{
+			First:  group.First,
+			Last:   group.Last(),
+			Status: group.Status,
+			Note:   explain.NoteSubmitted,
+		}
 		submissions = model.AppendTransition(submissions, &submission)
 		c.cluster.LastGroup = group.Group
 		c.cluster.LastContainer = group.Last()

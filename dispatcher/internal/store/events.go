@@ -11,138 +11,210 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// One reading of events looks at so many transitions, and stops once they cover so many containers.
+// An event is one container changing its state. Events have no table of their
+// own: they are read from transitions, where one row can stand for many.
+
+// These bound the work and the memory of one read of events.
 const (
 	transitionsPerRead = 1024
-	containersPerRead  = 4096
+	containersPerRead  = 4096 // beyond the first container of each transition
 )
 
-// A Cursor is a place among events: after one container of one transition.
+// A Cursor is a position in the stream of events: just after one container of one transition.
 type Cursor struct {
 	Transition int64
-	Container  container.ID // 0 is before the first
+	Container  container.ID // 0 is before the transition's first container
 }
 
-func (c Cursor) String() string { return fmt.Sprintf("%d-%d", c.Transition, int64(c.Container)) }
+// String returns the cursor as clients see it.
+func (c Cursor) String() string {
+	return fmt.Sprintf("%d-%d", c.Transition, int64(c.Container))
+}
 
-// ParseCursor reads what [Cursor.String] wrote, and "0" for the beginning.
-func ParseCursor(text string) (c Cursor, err error) {
-	if _, err = fmt.Sscanf(text, "%d-%d", &c.Transition, (*int64)(&c.Container)); text == "0" {
+// ParseCursor reads what [Cursor.String] wrote, or "0" for the beginning.
+func ParseCursor(text string) (Cursor, error) {
+	if text == "0" {
 		return Cursor{}, nil
 	}
-	if err == nil && (c.String() != text || c.Transition < 0 || c.Container < 0) {
-		err = errors.New("it is not a cursor")
+	var c Cursor
+	if _, err := fmt.Sscanf(text, "%d-%d", &c.Transition, (*int64)(&c.Container)); err != nil {
+		return Cursor{}, err
 	}
-	return c, err
+	// Sscanf also accepts signs, leading zeros and trailing text.
+	if c.String() != text || c.Transition < 0 || c.Container < 0 {
+		return Cursor{}, errors.New("it is not a cursor")
+	}
+	return c, nil
 }
+
+const selectLastTransition = `SELECT last_transition FROM cluster`
 
 // Latest returns the cursor that follows every event so far.
 func (s *Store) Latest(ctx context.Context) (Cursor, error) {
-	last, err := queryOne[int64](ctx, s.state.reader, `SELECT last_transition FROM cluster`)
+	last, err := queryOne[int64](ctx, s.state.reader, selectLastTransition)
 	return Cursor{Transition: last + 1}, err
 }
 
-// Events returns some of the events that follow a cursor, perhaps none, and the
-// cursor to go on from. If more is false, that one follows every event so far.
-// Of the filter, States, LabelNames, NamePrefix and EndedSince do not apply.
-func (s *Store) Events(ctx context.Context, from Cursor, f api.Filter) (events []api.Event, next Cursor, more bool, err error) {
+// Events returns some of the events that follow a cursor, and the cursor to go
+// on from. There may be none even though more is true. If more is false, the
+// cursor follows every event so far.
+//
+// It ignores the filter's States, LabelNames, NamePrefix and EndedSince.
+func (s *Store) Events(
+	ctx context.Context, from Cursor, filter api.Filter,
+) (events []api.Event, next Cursor, more bool, err error) {
+	next = from
 	err = s.state.read(ctx, func(t tx) error {
-		last, err := queryOne[int64](ctx, t, `SELECT last_transition FROM cluster`)
-		if next = from; err != nil || from.Transition > last {
+		last, err := queryOne[int64](ctx, t, selectLastTransition)
+		if err != nil || from.Transition > last {
 			return err
 		}
-		until, err := window(t, from.Transition, last)
+		until, err := lastTransitionToRead(t, from.Transition, last)
 		if err != nil {
 			return err
 		}
-		next, more = Cursor{Transition: until + 1}, until < last
-		events, err = eventsIn(t, from, until, f, "")
+		next = Cursor{Transition: until + 1}
+		more = until < last
+		events, err = readEvents(t, eventQuery{from: from, until: until, filter: filter})
 		return err
 	})
 	return events, next, more, err
 }
 
-// window returns the last transition that one reading takes.
-func window(t tx, first, last int64) (int64, error) {
+// lastTransitionToRead returns how far one read can go from first towards last, within the bounds above.
+func lastTransitionToRead(t tx, first, last int64) (int64, error) {
 	last = min(last, first+transitionsPerRead)
-	wide, err := queryAll[struct{ ID, Count int64 }](t.ctx, t, `SELECT id, last_id - first_id AS count FROM transitions
-		WHERE id BETWEEN ? AND ? AND last_id - first_id > 0 ORDER BY id`, first, last)
-	covered := int64(0)
-	for _, row := range wide {
-		if covered += row.Count; covered >= containersPerRead {
+
+	type wideRow struct {
+		ID    int64 `db:"id"`
+		Extra int64 `db:"count"` // its containers after the first
+	}
+	rows, err := queryAll[wideRow](t.ctx, t, `
+		SELECT id, last_id - first_id AS count
+		FROM transitions
+		WHERE id BETWEEN ? AND ? AND last_id - first_id > 0
+		ORDER BY id`,
+		first, last)
+	if err != nil {
+		return 0, err
+	}
+	var containers int64
+	for _, row := range rows {
+		containers += row.Extra
+		if containers >= containersPerRead {
 			return row.ID, nil
 		}
 	}
-	return last, err
+	return last, nil
 }
 
-type eventRow struct {
-	Transition int64                 `db:"transition"`
-	At         nanos                 `db:"at"`
-	State      container.State       `db:"state"`
-	Node       container.NodeID      `db:"node_id"`
-	Attempts   int                   `db:"attempts"`
-	ID         container.ID          `db:"id"`
-	Group      container.GroupID     `db:"group_id"`
-	First      container.ID          `db:"first_id"`
-	Owner      string                `db:"owner"`
-	ExitCode   *int                  `db:"exit_code"`
-	Outcome    container.OutcomeCode `db:"outcome"`
-	reasonColumns
+// An eventQuery says which events to read.
+type eventQuery struct {
+	from     Cursor
+	until    int64 // the last transition
+	filter   api.Filter
+	eventLog string // if set, only the events of requests with this event_log
 }
 
-// eventsIn also narrows them to the requests with an event_log, if it is given one.
-func eventsIn(t tx, from Cursor, until int64, f api.Filter, log string) ([]api.Event, error) {
-	var c conditions
-	c.add("t.id BETWEEN ? AND ? AND t.was <> t.state AND (t.id > ? OR c.id > ?)", from.Transition, until, from.Transition, from.Container)
-	c.add("c.id BETWEEN t.first_id AND t.last_id AND g.id = c.group_id")
-	// The sums keep a planner from starting at any index but that of transitions by id.
-	if f.Last != 0 {
-		c.add("t.first_id + 0 <= ? AND c.id + 0 <= ?", f.Last, f.Last)
+// conditions joins the transitions t to their containers c and groups g. The
+// hints keep a planner from starting at any index but that of transitions by id.
+func (q eventQuery) conditions() conditions {
+	var where conditions
+	where.add("t.id BETWEEN ? AND ?", q.from.Transition, q.until)
+	where.add("t.was <> t.state")
+	where.add("(t.id > ? OR c.id > ?)", q.from.Transition, q.from.Container)
+	where.add("c.id BETWEEN t.first_id AND t.last_id")
+	where.add("g.id = c.group_id")
+
+	filter := q.filter
+	if filter.Last != 0 {
+		where.add("t.first_id + 0 <= ? AND c.id + 0 <= ?", filter.Last, filter.Last)
 	}
-	if f.First != 0 {
-		c.add("t.last_id + 0 >= ? AND c.id + 0 >= ?", f.First, f.First)
+	if filter.First != 0 {
+		where.add("t.last_id + 0 >= ? AND c.id + 0 >= ?", filter.First, filter.First)
 	}
-	if f.Group != 0 {
-		c.add("c.group_id + 0 = ?", f.Group)
+	if filter.Group != 0 {
+		where.add("c.group_id + 0 = ?", filter.Group)
 	}
-	if f.Owner != "" {
-		c.add("g.owner || '' = ?", f.Owner)
+	if filter.Owner != "" {
+		where.add("g.owner || '' = ?", filter.Owner)
 	}
-	if log != "" {
-		c.add("g.event_log = ?", log)
+	if q.eventLog != "" {
+		where.add("g.event_log = ?", q.eventLog)
 	}
-	for _, name := range slices.Sorted(maps.Keys(f.Labels)) {
-		c.add("EXISTS (SELECT 1 FROM labels WHERE name = ? AND value = ? AND group_id = g.id)", name, f.Labels[name])
+	for _, name := range slices.Sorted(maps.Keys(filter.Labels)) {
+		where.add("EXISTS (SELECT 1 FROM labels WHERE name = ? AND value = ? AND group_id = g.id)",
+			name, filter.Labels[name])
 	}
-	rows, err := queryAll[eventRow](t.ctx, t, `SELECT t.id AS transition, t.at, t.state, t.reason, t.message, t.node_id, t.attempts,
-		c.id, c.group_id, c.exit_code, c.outcome, g.first_id, g.owner
-		FROM transitions t CROSS JOIN containers c CROSS JOIN container_groups g`+c.clause()+` ORDER BY t.id, c.id`, c.args...)
+	return where
+}
+
+func readEvents(t tx, q eventQuery) ([]api.Event, error) {
+	where := q.conditions()
+	rows, err := queryAll[eventRow](t.ctx, t, `
+		SELECT t.id AS transition, t.at, t.state, t.reason, t.message, t.node_id, t.attempts,
+			c.id, c.group_id, c.exit_code, c.outcome,
+			g.first_id, g.owner
+		FROM transitions t CROSS JOIN containers c CROSS JOIN container_groups g`+where.clause()+`
+		ORDER BY t.id, c.id`,
+		where.args...)
 	if err != nil {
 		return nil, err
 	}
-	ids := make([]container.GroupID, len(rows))
-	for i, row := range rows {
-		ids[i] = row.Group
+
+	groupIDs := make([]container.GroupID, len(rows))
+	for i := range rows {
+		groupIDs[i] = rows[i].Group
 	}
-	groups, err := groupsOf(t, ids)
+	groups, err := readGroups(t, groupIDs)
 	if err != nil {
 		return nil, err
 	}
 	events := make([]api.Event, len(rows))
-	for i, row := range rows {
-		events[i] = row.event(groups[row.Group].request)
+	for i := range rows {
+		events[i] = rows[i].event(groups[rows[i].Group].request)
 	}
 	return events, nil
 }
 
-func (row *eventRow) event(r *container.Request) api.Event {
-	e := api.Event{Cursor: Cursor{row.Transition, row.ID}.String(), At: row.At.time(), ID: row.ID, Name: r.Name, Owner: row.Owner,
-		Group: row.Group, Index: r.FirstIndex + int(row.ID-row.First), State: row.State, Node: row.Node, Attempts: row.Attempts}
-	if row.State.Ended() {
-		e.ExitCode, e.Outcome = row.ExitCode, container.Outcome{Code: row.Outcome, Message: row.Message}
-	} else {
-		e.Reason = row.reason().For(e.Index)
+type eventRow struct {
+	// These are from the transition.
+	Transition int64            `db:"transition"`
+	At         nanos            `db:"at"`
+	State      container.State  `db:"state"`
+	Node       container.NodeID `db:"node_id"`
+	Attempts   int              `db:"attempts"`
+	reasonColumns
+
+	// These are from the container as it is now. So the exit code and the outcome apply only to its last event.
+	ID       container.ID          `db:"id"`
+	Group    container.GroupID     `db:"group_id"`
+	ExitCode *int                  `db:"exit_code"`
+	Outcome  container.OutcomeCode `db:"outcome"`
+
+	// These are from the group.
+	First container.ID `db:"first_id"`
+	Owner string       `db:"owner"`
+}
+
+func (r *eventRow) event(request *container.Request) api.Event {
+	event := api.Event{
+		Cursor:   Cursor{Transition: r.Transition, Container: r.ID}.String(),
+		At:       r.At.time(),
+		ID:       r.ID,
+		Name:     request.Name,
+		Owner:    r.Owner,
+		Group:    r.Group,
+		Index:    request.FirstIndex + int(r.ID-r.First),
+		State:    r.State,
+		Node:     r.Node,
+		Attempts: r.Attempts,
 	}
-	return e
+	if r.State.Ended() {
+		event.ExitCode = r.ExitCode
+		event.Outcome = container.Outcome{Code: r.Outcome, Message: r.Message}
+	} else {
+		event.Reason = r.reason().For(event.Index)
+	}
+	return event
 }

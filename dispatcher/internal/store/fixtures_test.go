@@ -15,14 +15,19 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/jmoiron/sqlx"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/realpart"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
+// A fixture is a backup that a released version wrote, and a JSON file of the
+// answers that its store gave to a set of queries. Neither file ever changes.
+
 var recordAnswers = flag.Bool("record-answers", false, "write the answers of each fixture database that has none")
 
-func TestEveryFixtureDatabaseOpensWhole(t *testing.T) {
+func TestEveryFixtureGivesItsRecordedAnswers(t *testing.T) {
 	files, err := filepath.Glob("testdata/*.backup")
 	if err != nil || len(files) == 0 {
 		t.Fatalf("there are no fixtures (%v)", err)
@@ -30,120 +35,190 @@ func TestEveryFixtureDatabaseOpensWhole(t *testing.T) {
 	realpart.OnEachDatabase(t, func(t *testing.T, newDatabase func(testing.TB) string) {
 		for _, file := range files {
 			t.Run(filepath.Base(file), func(t *testing.T) {
-				f := &fixture{T: t, url: newDatabase(t), dir: t.TempDir()}
-				f.install(file)
-				store, err := Open(t.Context(), f.url, f.dir)
-				f.must(err)
-				defer store.Close()
-				f.Store = store
-				f.expectRecorded(strings.TrimSuffix(file, ".backup")+".json", f.answers())
+				db := newTestDB(t, newDatabase(t))
+				db.installFixture(file)
+				db.open()
+				db.expectRecorded(strings.TrimSuffix(file, ".backup")+".json", db.answers())
 			})
 		}
 	})
 }
 
-// install makes the database what the berth that wrote a backup would have left, at the versions that it knew.
-func (f *fixture) install(file string) {
-	ctx := f.Context()
-	scratch, err := scratchCopy(file, f.TempDir())
-	f.must(err)
-	backup, err := openScratch(scratch)
-	f.must(err)
+// installFixture makes the database as the version that wrote a backup would
+// have left it. Unlike [Restore], it does not migrate, so the next [Open] has to.
+func (db *testDB) installFixture(file string) {
+	ctx := db.Context()
+	scratchPath, err := copyToScratch(file, db.TempDir())
+	db.must(err)
+	backup, err := openSQLite(scratchPath, sqliteScratchOptions)
+	db.must(err)
 	defer backup.Close()
-	tables, err := tablesOf(ctx, backup)
-	f.must(err)
+	tables, err := tablesBySchema(ctx, backup)
+	db.must(err)
+
 	for _, schema := range []string{stateSchema, outputSchema} {
 		for _, table := range tables[schema] {
 			if _, err := queryOne[int](ctx, backup, `SELECT 1 FROM `+table); err != nil {
-				f.Errorf("the fixture has no row in %s: %v", table, err)
+				db.Errorf("the fixture has no row in %s: %v", table, err)
 			}
 		}
-		var db *sqlx.DB
-		if f.url == "" {
-			db, err = createOrOpenSQLite(sqlitePath(f.dir, schema), sqliteWriterOptions)
-		} else {
-			db, err = sqlx.Open(postgres, f.url)
-		}
-		f.must(err)
-		version, err := queryOne[int64](ctx, backup, `SELECT MAX(version_id) FROM `+schema+`_version`)
-		f.must(err)
-		f.must(migrateTo(ctx, db, schema, version))
-		f.must(database{reader: backup}.read(ctx, func(from tx) error {
-			return database{writer: db}.write(ctx, func(to tx) error { return copyTables(from, to, tables[schema]) })
+		target := db.openWithoutMigrating(schema)
+		db.must(database{reader: backup}.read(ctx, func(from tx) error {
+			db.must(matchSchema(from, schema, target))
+			return database{writer: target}.write(ctx, func(to tx) error { return copyTables(from, to, tables[schema]) })
 		}))
-		f.must(db.Close())
+		db.must(target.Close())
 	}
 }
 
-// answers returns what the store says, as of its last step, by question.
-func (f *fixture) answers() map[string]any {
-	ctx, answers := f.Context(), map[string]any{}
-	note := func(question string, answer any, err error) {
-		if answers[question] = answer; err != nil {
-			f.Errorf("%s: %v", question, err)
-		}
+func (db *testDB) openWithoutMigrating(schema string) (connections *sqlx.DB) {
+	var err error
+	if db.url == "" {
+		connections, err = createOrOpenSQLite(sqlitePath(db.dir, schema), sqliteWriterOptions)
+	} else {
+		connections, err = sqlx.Open(postgres, db.url)
 	}
-	last, err := queryOne[nanos](ctx, f.state.reader, `SELECT last_step FROM cluster`)
-	f.must(err)
-	then := last.time()
-	f.must(f.Lead(ctx, then.Add(time.Minute)))
-	stored, err := f.Load(ctx)
-	note("loaded", map[string]any{"identity": stored.Pool.Identity, "term": stored.Term, "at": stored.LastStep, "last container": stored.LastContainer,
-		"nodes": stored.Pool.Nodes, "launches": stored.Pool.Launches, "sizes": stored.ReportedSizes, "uses": stored.OwnerUsage, "menu": stored.UsableSizes,
-		"groups": stored.Groups, "containers": stored.Containers, "waits": stored.Waits, "ended": stored.Ended}, err)
-	since, until := then.Add(-24*time.Hour), then.Add(time.Hour)
+	db.must(err)
+	return connections
+}
 
-	glances, err := f.Glances(ctx, api.Filter{}, 0, 100)
-	f.must(err)
-	details, err := f.Details(ctx, glances)
-	f.must(err)
-	for _, d := range details {
-		if !d.State.Ended() {
-			d.Cost = 0 // it grows with the clock
-		}
-		note(d.ID.String(), d, nil)
-		why, err := f.Why(ctx, d.ID, then)
-		note(d.ID.String()+" why", why, err)
-		output, err := f.Output(ctx, wire.Attempt{Container: d.ID}, 0)
-		note(d.ID.String()+" output", output, err)
-	}
-	labelled, err := f.Labelled(ctx, map[string]string{"run": "tes"})
-	note("labelled", labelled, err)
-	digest, groups, err := f.Receipt(ctx, "admin", "once")
-	note("receipt", []any{digest, groups}, err)
-	events, _, _, err := f.Events(ctx, Cursor{}, api.Filter{})
-	note("events", events, err)
-	backlogs, err := f.Backlogs(ctx)
-	note("event logs", backlogs, err)
-	decisions, _, _, err := f.Decisions(ctx, api.DecisionFilter{}, 0, 1000)
-	note("decisions", decisions, err)
-	past, err := f.Cluster(ctx, then)
-	note("cluster", past, err)
-	stalls, err := f.Stalls(ctx, since, until)
-	note("stalls", stalls, err)
-	samples, err := f.Samples(ctx, time.Minute, since, until)
-	note("samples", samples, err)
-	tokens, err := f.Tokens(ctx)
-	note("tokens", tokens, err)
-	for _, label := range []string{"", "run"} {
-		lines, total, err := f.Usage(ctx, UsageQuery{Since: since, Until: until, Label: label}, then)
-		note(fmt.Sprintf("usage by %q", label), []any{lines, total}, err)
-	}
+// answers returns what the store says as of its last step. The keys are those of the recorded files.
+func (db *testDB) answers() map[string]any {
+	lastStep, err := queryOne[nanos](db.Context(), db.state.reader, `SELECT last_step FROM cluster`)
+	db.must(err)
+	at := lastStep.time()
+	db.must(db.Lead(db.Context(), at.Add(time.Minute)))
+
+	answers := map[string]any{"loaded": db.loadedAnswer()}
+	db.addContainerAnswers(answers, at)
+	db.addClusterAnswers(answers, at)
 	return answers
 }
 
-// expectRecorded allows fields that are new, and no other difference.
-func (f *fixture) expectRecorded(file string, answers map[string]any) {
+func (db *testDB) loadedAnswer() map[string]any {
+	stored, err := db.Load(db.Context())
+	db.must(err)
+
+	// The recorded files call a group's event log its target.
+	type recordedGroup struct {
+		model.StoredGroup
+		Target *model.EventLog
+	}
+	var groups []recordedGroup
+	for _, group := range stored.Groups {
+		groups = append(groups, recordedGroup{StoredGroup: group, Target: group.EventLog})
+	}
+	return map[string]any{
+		"identity":       stored.Pool.Identity,
+		"term":           stored.Term,
+		"at":             stored.LastStep,
+		"last container": stored.LastContainer,
+		"nodes":          stored.Pool.Nodes,
+		"launches":       stored.Pool.Launches,
+		"sizes":          stored.ReportedSizes,
+		"uses":           stored.OwnerUsage,
+		"menu":           stored.UsableSizes,
+		"groups":         groups,
+		"containers":     stored.Containers,
+		"waits":          stored.Waits,
+		"ended":          stored.Ended,
+	}
+}
+
+func (db *testDB) addContainerAnswers(answers map[string]any, at time.Time) {
+	ctx := db.Context()
+	containers, err := db.Glances(ctx, api.Filter{}, 0, 100)
+	db.must(err)
+	details, err := db.Details(ctx, containers)
+	db.must(err)
+	for _, detail := range details {
+		id := detail.ID.String()
+		if !detail.State.Ended() {
+			detail.Cost = 0 // it grows with the real clock
+		}
+		answers[id] = detail
+
+		history, err := db.ContainerHistory(ctx, detail.ID, at)
+		db.must(err)
+		answers[id+" why"] = explain.Timeline(history)
+
+		answers[id+" output"], err = db.Output(ctx, wire.Attempt{Container: detail.ID}, 0)
+		db.must(err)
+	}
+
+	answers["labelled"], err = db.Labelled(ctx, map[string]string{"run": "tes"})
+	db.must(err)
+
+	digest, groups, err := db.Receipt(ctx, "admin", "once")
+	db.must(err)
+	answers["receipt"] = []any{digest, groups}
+
+	answers["events"], _, _, err = db.Events(ctx, Cursor{}, api.Filter{})
+	db.must(err)
+
+	answers["event logs"], err = db.Backlogs(ctx)
+	db.must(err)
+}
+
+func (db *testDB) addClusterAnswers(answers map[string]any, at time.Time) {
+	ctx := db.Context()
+	since := at.Add(-24 * time.Hour)
+	until := at.Add(time.Hour)
+
+	answers["decisions"], _, _ = db.decisionPage(api.DecisionFilter{}, 0, 1000)
+
+	history, err := db.ClusterHistory(ctx, at)
+	db.must(err)
+	answers["cluster"] = recordedClusterOf(history)
+
+	answers["stalls"], err = db.Stalls(ctx, since, until)
+	db.must(err)
+
+	answers["samples"], err = db.Samples(ctx, time.Minute, since, until)
+	db.must(err)
+
+	answers["tokens"], err = db.Tokens(ctx)
+	db.must(err)
+
+	for _, label := range []string{"", "run"} {
+		lines, total, err := db.Usage(ctx, UsageQuery{Since: since, Until: until, Label: label}, at)
+		db.must(err)
+		answers[fmt.Sprintf("usage by %q", label)] = []any{lines, total}
+	}
+}
+
+// A recordedCluster is a cluster's history in the form that the recorded files have.
+type recordedCluster struct {
+	model.Summary
+	Down     time.Time // the start of an outage that was under way, if any
+	Timeline []api.Moment
+}
+
+func recordedClusterOf(history *model.ClusterHistory) recordedCluster {
+	cluster := recordedCluster{Summary: history.Summary, Timeline: explain.Cluster(history).Timeline}
+	for _, outage := range history.Outages {
+		if outage.Ended.After(history.At) {
+			cluster.Down = outage.Began
+		}
+	}
+	return cluster
+}
+
+// expectRecorded compares answers with a recorded file. It allows new fields, and no other difference.
+func (db *testDB) expectRecorded(file string, answers map[string]any) {
 	text, err := json.MarshalIndent(answers, "", " ")
-	f.must(err)
+	db.must(err)
 	if _, err := os.Stat(file); errors.Is(err, os.ErrNotExist) && *recordAnswers {
-		f.must(os.WriteFile(file, append(text, '\n'), 0o644))
+		db.must(os.WriteFile(file, append(text, '\n'), 0o644))
 	}
 	recorded, err := os.ReadFile(file)
-	f.must(err)
+	db.must(err)
+
 	var want, got any
-	f.must(errors.Join(json.Unmarshal(recorded, &want), json.Unmarshal(text, &got)))
-	if diff := cmp.Diff(want, got, realpart.ButForNewFields(), cmpopts.EquateApprox(0, 1e-9)); diff != "" { // sums of costs round by their order
-		f.Errorf("(-recorded +now)\n%s", diff)
+	db.must(json.Unmarshal(recorded, &want))
+	db.must(json.Unmarshal(text, &got))
+	rounding := cmpopts.EquateApprox(0, 1e-9) // a sum of costs depends on the order in which they are added
+	if diff := cmp.Diff(want, got, realpart.ButForNewFields(), rounding); diff != "" {
+		db.Errorf("(-recorded +now)\n%s", diff)
 	}
 }

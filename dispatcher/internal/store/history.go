@@ -260,7 +260,7 @@ func readSummary(t tx, at nanos) (model.Summary, error) {
 	return queryJSON[model.Summary](t, `SELECT summary FROM summaries WHERE at <= ? ORDER BY at DESC LIMIT 1`, at)
 }
 
-// readUsableSizes returns what each instance type could hold at a moment.
+// readUsableSizes returns what each instance type could hold at a moment. Their table is called menus.
 func readUsableSizes(t tx, at nanos) ([]model.UsableSize, error) {
 	return queryJSON[[]model.UsableSize](t, `SELECT types FROM menus WHERE at <= ? ORDER BY at DESC LIMIT 1`, at)
 }

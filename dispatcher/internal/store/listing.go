@@ -3,8 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"math"
 	"slices"
 
@@ -12,215 +10,162 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
+// A filter can combine many conditions. No index serves every combination, and a
+// planner that picks the wrong one reads a million rows. So the store joins them
+// itself. Each condition is a [source] that reads its own index in order of id,
+// and each source skips ahead to where the others have their next match. This is
+// known as a leapfrog join.
+
 const (
-	noID container.ID = math.MaxInt64 // is above every id
+	// maxID is the last id that a search considers. It leaves room to add 1.
+	maxID container.ID = math.MaxInt64 - 1
 
-	// leastStride keeps a small page of a sparse filter from taking many steps.
-	leastStride = 256
-
-	// These select runs. What is left of a group that is being purged is its end.
-	eachContainer = `SELECT id, id FROM containers`
-	eachGroup     = `SELECT CASE WHEN first_id = last_id THEN first_id ELSE (SELECT MIN(c.id) FROM containers c WHERE c.id >= first_id) END, last_id FROM `
-
-	namePrefix = `SUBSTR(name, 1, LENGTH(CAST(? AS TEXT))) = ?`
+	// minBatchSize keeps a small page from taking many queries when few containers match.
+	minBatchSize = 256
 )
 
-// A run is consecutive ids.
-type run struct{ First, Last container.ID }
-
-// A source is one condition of a filter, read from an index of its own. It
-// returns, in order, all that meets the condition from an id up to a horizon.
-type source func(t tx, from container.ID, stride int) (runs []run, horizon container.ID, err error)
-
-// Containers returns up to limit containers that match and come after the given one.
-func (s *Store) Containers(ctx context.Context, f api.Filter, after container.ID, limit int) (found []api.Container, err error) {
+// Containers returns up to limit containers that match a filter and come after the given one, in order of id.
+func (s *Store) Containers(
+	ctx context.Context, filter api.Filter, after container.ID, limit int,
+) (found []api.Container, err error) {
 	err = s.state.read(ctx, func(t tx) error {
-		ids, err := matching(t, f, after, limit)
-		if err == nil {
-			found, err = view(t, ids)
+		ids, err := findPage(t, filter, after, limit)
+		if err != nil {
+			return err
 		}
+		found, err = readContainers(t, ids)
 		return err
 	})
 	return found, err
 }
 
-// matching returns the ids of a page.
-//
-// No index serves every mix of conditions, and a planner that picks the wrong one
-// reads a million rows. So each condition is read from its own, and each skips
-// to where the others have their next match.
-func matching(t tx, f api.Filter, after container.ID, limit int) (ids []container.ID, err error) {
-	sources := sourcesOf(f)
+// findPage returns the ids of the containers that [Store.Containers] returns.
+func findPage(t tx, filter api.Filter, after container.ID, limit int) ([]container.ID, error) {
+	sources := sourcesOf(filter)
 	if len(sources) == 0 {
-		sources = append(sources, query(eachContainer+` WHERE id >= ? ORDER BY id LIMIT ?`))
+		sources = []source{allContainers()}
 	}
-	for from, last := max(after+1, f.First), min(cmp.Or(f.Last, noID), noID-1); from <= last && len(ids) < limit; {
-		matches, next, err := leap(t, f, sources, run{from, last}, max(limit, leastStride))
+	batchSize := max(limit, minBatchSize)
+	remaining := idRange{
+		first: max(after+1, filter.First),
+		last:  min(cmp.Or(filter.Last, maxID), maxID),
+	}
+
+	var ids []container.ID
+	for remaining.first <= remaining.last && len(ids) < limit {
+		matches, next, err := findNextMatches(t, filter, sources, remaining, batchSize)
 		if err != nil {
 			return nil, err
 		}
-		for _, r := range matches {
-			for id := r.First; id <= r.Last && len(ids) < limit; id++ {
+		for _, match := range matches {
+			for id := match.first; id <= match.last && len(ids) < limit; id++ {
 				ids = append(ids, id)
 			}
 		}
-		from = next
+		remaining.first = next
 	}
 	return ids, nil
 }
 
-// leap returns what all the sources agree on at the start of a run, and where to go on from.
-func leap(t tx, f api.Filter, sources []source, within run, stride int) (matches []run, next container.ID, err error) {
-	var rarest []run // those of the source that reaches furthest
-	matches, horizon, furthest := []run{within}, within.Last, container.ID(0)
+// findNextMatches reads one batch from each source. It returns the matches at
+// the start of a range, which may be none, and the id to go on from.
+func findNextMatches(
+	t tx, filter api.Filter, sources []source, within idRange, batchSize int,
+) (matches []idRange, next container.ID, err error) {
+	matches = []idRange{within}
+	from := within.first   // nothing before this id matches every source
+	horizon := within.last // every source has been read as far as this id
+	var rarest sourceBatch // the batch that reaches furthest
 	for _, read := range sources {
-		runs, itsHorizon, err := read(t, within.First, stride)
-		if err != nil || len(runs) == 0 {
-			return nil, noID, err
+		batch, err := read(t, from, batchSize)
+		if err != nil {
+			return nil, 0, err
 		}
-		if itsHorizon > furthest {
-			rarest, furthest = runs, itsHorizon
+		if len(batch.ranges) == 0 {
+			return nil, maxID + 1, nil
 		}
-		matches, horizon, within.First = intersect(matches, runs), min(horizon, itsHorizon), max(within.First, runs[0].First)
+		matches = intersect(matches, batch.ranges)
+		from = max(from, batch.ranges[0].first)
+		horizon = min(horizon, batch.horizon)
+		if batch.horizon > rarest.horizon {
+			rarest = batch
+		}
 	}
-	// To skip through a common condition for the sake of a rare one is to read it all.
-	if few := idsIn(intersect(rarest, []run{{within.First, min(within.Last, furthest)}}), stride); len(few) > 0 && few[len(few)-1]-horizon > container.ID(stride) {
-		matches, err = sift(t, f, few)
-		return matches, min(furthest, within.Last) + 1, err
+
+	// When one condition is rare and another is common, each batch of the common
+	// one moves the horizon only a little, and its whole index would be read. It
+	// is then quicker to test the few containers that meet the rare condition.
+	reach := idRange{from, min(within.last, rarest.horizon)}
+	candidates := idsIfFew(intersect(rarest.ranges, []idRange{reach}), batchSize)
+	if len(candidates) > 0 && candidates[len(candidates)-1]-horizon > container.ID(batchSize) {
+		matches, err = testCandidates(t, filter, candidates)
+		return matches, reach.last + 1, err
 	}
-	return intersect(matches, []run{{0, horizon}}), max(horizon+1, within.First), nil
+	return intersect(matches, []idRange{{0, horizon}}), max(horizon+1, from), nil
 }
 
-// idsIn returns nil if there are more than most.
-func idsIn(runs []run, most int) (ids []container.ID) {
-	for _, r := range runs {
-		if len(ids)+int(r.Last-r.First) >= most {
+// idsIfFew returns the ids in some ranges, or nil if there are more than limit.
+func idsIfFew(ranges []idRange, limit int) []container.ID {
+	var ids []container.ID
+	for _, r := range ranges {
+		if len(ids)+int(r.last-r.first+1) > limit {
 			return nil
 		}
-		for id := r.First; id <= r.Last; id++ {
+		for id := r.first; id <= r.last; id++ {
 			ids = append(ids, id)
 		}
 	}
 	return ids
 }
 
-// sift returns those of some containers that match.
-func sift(t tx, f api.Filter, ids []container.ID) (matches []run, err error) {
-	const labelled = `EXISTS (SELECT 1 FROM labels l WHERE l.group_id = c.group_id AND l.name || '' = ?` // by the index of groups
-	var c conditions
-	c.add(`c.id %s AND g.id = c.group_id AND (ended_at = 0 OR ended_at >= ?)`, nanosOf(f.EndedSince))
-	c.add(`CAST(? AS BIGINT) IN (0, g.id + 0) AND ? IN ('', owner || '') AND `+namePrefix, f.Group, f.Owner, f.NamePrefix, f.NamePrefix)
-	for name, value := range f.Labels {
-		c.add(labelled+` AND l.value = ?)`, name, value)
+// testCandidates returns those of some containers that match a filter. It looks
+// each one up by its id, and must test the same conditions as [sourcesOf].
+func testCandidates(t tx, filter api.Filter, ids []container.ID) ([]idRange, error) {
+	const selectLabel = `SELECT 1 FROM labels l WHERE l.group_id = c.group_id AND l.name || '' = ?`
+	var where conditions
+	where.add(`c.id %s`)
+	where.add(`g.id = c.group_id`)
+	where.add(notEndedBefore, nanosOf(filter.EndedSince))
+	where.add(`CAST(? AS BIGINT) IN (0, g.id + 0)`, filter.Group)
+	where.add(`? IN ('', owner || '')`, filter.Owner)
+	where.add(nameHasPrefix, filter.NamePrefix, filter.NamePrefix)
+	for name, value := range filter.Labels {
+		where.add(`EXISTS (`+selectLabel+` AND l.value = ?)`, name, value)
 	}
-	for _, name := range f.LabelNames {
-		c.add(labelled+`)`, name)
+	for _, name := range filter.LabelNames {
+		where.add(`EXISTS (`+selectLabel+`)`, name)
 	}
-	var (
-		id    int64
-		state string
-	)
-	for query := range queriesForIDs(`SELECT c.id, state FROM containers c CROSS JOIN container_groups g`+c.clause()+` ORDER BY c.id`, ids) {
-		err = cmp.Or(err, scanEach(t.ctx, t, query, c.args, []any{&id, &state}, func() {
-			if len(f.States) == 0 || slices.Contains(f.States, container.State(state)) {
-				matches = append(matches, run{container.ID(id), container.ID(id)})
-			}
-		}))
+	template := `SELECT c.id, state FROM containers c CROSS JOIN container_groups g` + where.clause() + ` ORDER BY c.id`
+
+	var id int64
+	var state string
+	var matches []idRange
+	collect := func() {
+		if len(filter.States) == 0 || slices.Contains(filter.States, container.State(state)) {
+			matches = append(matches, idRange{container.ID(id), container.ID(id)})
+		}
 	}
-	return matches, err
+	for query := range queriesForIDs(template, ids) {
+		if err := scanEach(t.ctx, t, query, where.args, []any{&id, &state}, collect); err != nil {
+			return nil, err
+		}
+	}
+	return matches, nil
 }
 
-func intersect(a, b []run) (both []run) {
+// intersect returns the ids that are in both lists. Each list is in order, and its ranges do not overlap.
+func intersect(a, b []idRange) []idRange {
+	var both []idRange
 	for len(a) > 0 && len(b) > 0 {
-		if r := (run{max(a[0].First, b[0].First), min(a[0].Last, b[0].Last)}); r.First <= r.Last {
-			both = append(both, r)
+		overlap := idRange{max(a[0].first, b[0].first), min(a[0].last, b[0].last)}
+		if overlap.first <= overlap.last {
+			both = append(both, overlap)
 		}
-		if a[0].Last < b[0].Last {
+		if a[0].last < b[0].last {
 			a = a[1:]
 		} else {
 			b = b[1:]
 		}
 	}
 	return both
-}
-
-// byIndex ends a query with a condition: that a column has the last of the arguments
-// as its value. The rows come from the index of that column and a key, from a place on.
-//
-// Given an equals sign, PostgreSQL may take the value for a common one and read the key's own
-// index, so it is asked for an order that only the other has. SQLite could not seek to such a pair.
-func byIndex(start, column, key, from string, args ...any) source {
-	equal := query(start+fmt.Sprintf(`%s = ? AND %s >= %s ORDER BY %[2]s LIMIT ?`, column, key, from), args...)
-	paired := query(start+fmt.Sprintf(`%s <= ? AND (%[1]s, %s) >= (?, %s) ORDER BY %[1]s, %[2]s LIMIT ?`, column, key, from), append(args, args[len(args)-1])...)
-	return func(t tx, from container.ID, stride int) ([]run, container.ID, error) {
-		if t.DriverName() == postgres {
-			return paired(t, from, stride)
-		}
-		return equal(t, from, stride)
-	}
-}
-
-// sourcesOf returns one for each condition of a filter, but for its first and last id.
-func sourcesOf(f api.Filter) (sources []source) {
-	const (
-		fromGroup = `COALESCE((SELECT group_id FROM containers WHERE id >= ? ORDER BY id LIMIT 1), 9223372036854775807)`
-		labelled  = eachGroup + `labels l JOIN container_groups g ON g.id = l.group_id WHERE l.name = ? AND `
-		groups    = eachGroup + `container_groups`
-	)
-	if f.Group != 0 {
-		sources = append(sources, query(groups+` WHERE id = ? AND last_id >= ? LIMIT ?`, f.Group))
-	}
-	for _, name := range slices.Sorted(maps.Keys(f.Labels)) {
-		sources = append(sources, byIndex(labelled, "l.value", "l.group_id", fromGroup, name, f.Labels[name]))
-	}
-	for _, name := range f.LabelNames {
-		sources = append(sources, query(labelled+`l.group_id >= `+fromGroup+` ORDER BY l.group_id LIMIT ?`, name))
-	}
-	if f.NamePrefix != "" {
-		sources = append(sources, query(groups+` WHERE `+namePrefix+` AND id >= `+fromGroup+` ORDER BY id LIMIT ?`, f.NamePrefix, f.NamePrefix))
-	}
-	if f.Owner != "" {
-		sources = append(sources, byIndex(groups+` WHERE `, "owner", "id", fromGroup, f.Owner))
-	}
-	var states []source
-	for _, state := range f.States {
-		states = append(states, byIndex(eachContainer+` WHERE `, "state", "id", "?", state))
-	}
-	if len(states) > 0 {
-		sources = append(sources, union(states))
-	}
-	if !f.EndedSince.IsZero() {
-		sources = append(sources, query(eachContainer+` WHERE (ended_at = 0 OR ended_at >= ?) AND id >= ? ORDER BY id LIMIT ?`, nanosOf(f.EndedSince)))
-	}
-	return sources
-}
-
-// query is a source whose last two parameters are the first id and the stride.
-func query(text string, args ...any) source {
-	return func(t tx, from container.ID, stride int) ([]run, container.ID, error) {
-		var (
-			runs        []run
-			first, last int64
-		)
-		err := scanEach(t.ctx, t, text, append(slices.Clip(args), from, stride), []any{&first, &last}, func() { runs = append(runs, run{container.ID(first), container.ID(last)}) })
-		if len(runs) < stride {
-			return runs, noID - 1, err
-		}
-		return runs, runs[len(runs)-1].Last, err
-	}
-}
-
-func union(sources []source) source {
-	return func(t tx, from container.ID, stride int) (runs []run, horizon container.ID, err error) {
-		horizon = noID - 1
-		for _, read := range sources {
-			more, itsHorizon, err := read(t, from, stride)
-			if err != nil {
-				return nil, 0, err
-			}
-			runs, horizon = append(runs, more...), min(horizon, itsHorizon)
-		}
-		slices.SortFunc(runs, func(a, b run) int { return cmp.Compare(a.First, b.First) })
-		return slices.Compact(runs), horizon, nil
-	}
 }

@@ -9,29 +9,34 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-// piecesPerRead bounds the memory of one reader.
+// An attempt's output is stored in pieces that never overlap. Each piece is keyed
+// by the offset at which it ends, so the key stays the same when its start is cut off.
+
+// piecesPerRead bounds the memory of one call of [Store.Output].
 const piecesPerRead = 64
 
-// AppendOutput stores what is new in a chunk, and drops all but the last keep
-// bytes of the attempt. An empty chunk marks the end of what its node has lost.
-func (s *Store) AppendOutput(ctx context.Context, a wire.Attempt, chunk wire.Chunk, keep container.Bytes) error {
-	const ofAttempt = ` WHERE container_id = ? AND attempt = ?`
+// AppendOutput stores the part of a chunk that is new, so an agent can safely send
+// a chunk twice. It then drops all but the last keep bytes of the attempt's output.
+//
+// An empty chunk is stored too. It marks the end of output that the node has lost.
+func (s *Store) AppendOutput(ctx context.Context, attempt wire.Attempt, chunk wire.Chunk, keep container.Bytes) error {
 	err := s.output.write(ctx, func(t tx) error {
-		stored, err := queryOne[int64](ctx, t, `SELECT COALESCE(MAX(ends_at), 0) FROM output`+ofAttempt, a.Container, a.Number)
-		if err != nil || chunk.End() <= stored {
+		storedEnd, err := queryOne[int64](ctx, t, `
+			SELECT COALESCE(MAX(ends_at), 0)
+			FROM output
+			WHERE container_id = ? AND attempt = ?`,
+			attempt.Container, attempt.Number)
+		if err != nil || chunk.End() <= storedEnd {
 			return err
 		}
+
+		alreadyStored := max(0, storedEnd-chunk.Offset)
 		err = t.exec(`INSERT INTO output (container_id, attempt, ends_at, data) VALUES (?, ?, ?, ?)`,
-			a.Container, a.Number, chunk.End(), notNull(chunk.Data[max(0, stored-chunk.Offset):]))
-		floor := chunk.End() - int64(keep)
-		if err != nil || floor <= 0 {
+			attempt.Container, attempt.Number, chunk.End(), notNull(chunk.Data[alreadyStored:]))
+		if err != nil {
 			return err
 		}
-		if err := t.exec(`DELETE FROM output`+ofAttempt+` AND ends_at <= ?`, a.Container, a.Number, floor); err != nil {
-			return err
-		}
-		return t.exec(`UPDATE output SET data = SUBSTR(data, CAST(? - ends_at + LENGTH(data) + 1 AS INTEGER))`+ofAttempt+
-			` AND ends_at <= ? AND ends_at - LENGTH(data) < ?`, floor, a.Container, a.Number, floor+wire.MaxChunk, floor)
+		return dropOutputBefore(t, attempt, chunk.End()-int64(keep))
 	})
 	if err != nil {
 		return fmt.Errorf("storing output: %w", err)
@@ -40,32 +45,67 @@ func (s *Store) AppendOutput(ctx context.Context, a wire.Attempt, chunk wire.Chu
 	return nil
 }
 
-// Output returns some of what a container wrote after an offset of one
-// attempt, going on into later attempts. It returns nothing at the end.
-func (s *Store) Output(ctx context.Context, from wire.Attempt, offset int64) ([]api.Output, error) {
-	rows, err := queryAll[struct {
-		Attempt int
-		End     int64 `db:"ends_at"`
-		Data    []byte
-	}](ctx, s.output.reader, `SELECT attempt, ends_at, data FROM output
-		WHERE (container_id, attempt, ends_at) > (?, ?, ?) AND container_id <= ? ORDER BY container_id, attempt, ends_at LIMIT ?`,
-		from.Container, from.Number, offset, from.Container, piecesPerRead)
-	pieces := make([]api.Output, len(rows))
-	for i, row := range rows {
-		if row.Attempt == from.Number {
-			row.Data = row.Data[max(0, int64(len(row.Data))-(row.End-offset)):]
-		}
-		pieces[i] = api.Output{Attempt: row.Attempt, Offset: row.End - int64(len(row.Data)), Data: row.Data}
+func dropOutputBefore(t tx, attempt wire.Attempt, offset int64) error {
+	if offset <= 0 {
+		return nil
 	}
-	return pieces, err
+	err := t.exec(`DELETE FROM output WHERE container_id = ? AND attempt = ? AND ends_at <= ?`,
+		attempt.Container, attempt.Number, offset)
+	if err != nil {
+		return err
+	}
+	// Cut the start off the piece that spans the offset. No piece is longer than
+	// a chunk, so the bound on ends_at saves reading all the later ones.
+	return t.exec(`
+		UPDATE output
+		SET data = SUBSTR(data, CAST(? - ends_at + LENGTH(data) + 1 AS INTEGER))
+		WHERE container_id = ? AND attempt = ? AND ends_at <= ? AND ends_at - LENGTH(data) < ?`,
+		offset,
+		attempt.Container, attempt.Number, offset+wire.MaxChunk, offset)
 }
 
-// KeepRecord stores the record of an attempt, in the place of any earlier one's.
-func (s *Store) KeepRecord(ctx context.Context, a wire.Attempt, record *wire.Record) error {
+// Output returns some of what a container wrote after an offset of one attempt,
+// and goes on into its later attempts. It returns nothing if there is no more.
+func (s *Store) Output(ctx context.Context, from wire.Attempt, offset int64) ([]api.Output, error) {
+	type pieceRow struct {
+		Attempt int    `db:"attempt"`
+		End     int64  `db:"ends_at"`
+		Data    []byte `db:"data"`
+	}
+	// The condition is written as a range of the primary key, so that the read starts at the right piece.
+	rows, err := queryAll[pieceRow](ctx, s.output.reader, `
+		SELECT attempt, ends_at, data
+		FROM output
+		WHERE (container_id, attempt, ends_at) > (?, ?, ?) AND container_id <= ?
+		ORDER BY container_id, attempt, ends_at
+		LIMIT ?`,
+		from.Container, from.Number, offset, from.Container, piecesPerRead)
+	if err != nil {
+		return nil, err
+	}
+
+	pieces := make([]api.Output, len(rows))
+	for i, row := range rows {
+		piece := api.Output{Attempt: row.Attempt, Offset: row.End - int64(len(row.Data)), Data: row.Data}
+		if piece.Attempt == from.Number && piece.Offset < offset {
+			piece.Data = piece.Data[offset-piece.Offset:]
+			piece.Offset = offset
+		}
+		pieces[i] = piece
+	}
+	return pieces, nil
+}
+
+// KeepRecord stores the record of an attempt. A container keeps only the record
+// of its latest attempt, even if that of an earlier one arrives after it.
+func (s *Store) KeepRecord(ctx context.Context, attempt wire.Attempt, record *wire.Record) error {
 	err := s.output.write(ctx, func(t tx) error {
-		return t.exec(`INSERT INTO records (container_id, attempt, record) VALUES (?, ?, ?) ON CONFLICT (container_id)
-			DO UPDATE SET attempt = excluded.attempt, record = excluded.record WHERE records.attempt < excluded.attempt`,
-			a.Container, a.Number, asJSON[*wire.Record]{record})
+		return t.exec(`
+			INSERT INTO records (container_id, attempt, record)
+			VALUES (?, ?, ?)
+			ON CONFLICT (container_id) DO UPDATE SET attempt = excluded.attempt, record = excluded.record
+			WHERE records.attempt < excluded.attempt`,
+			attempt.Container, attempt.Number, asJSON[*wire.Record]{record})
 	})
 	if err != nil {
 		return fmt.Errorf("storing a record: %w", err)

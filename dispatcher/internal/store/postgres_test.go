@@ -9,41 +9,47 @@ import (
 )
 
 func TestPostgresAsPeopleSetItUp(t *testing.T) {
-	f := &fixture{T: t, url: realpart.StartPostgres(t).NewDatabase(t)}
-	f.reopen()
-	for _, statement := range []string{
-		`CREATE DATABASE latin TEMPLATE template0 ENCODING 'LATIN1'`,
-		`CREATE DATABASE ascii TEMPLATE template0 ENCODING 'SQL_ASCII'`,
-		`CREATE ROLE guest LOGIN`,
-	} {
-		_, err := f.state.writer.ExecContext(t.Context(), statement)
-		f.must(err)
+	db := newTestDB(t, realpart.StartPostgres(t).NewDatabase(t))
+	db.openAndLead()
+	db.exec(`CREATE DATABASE latin TEMPLATE template0 ENCODING 'LATIN1'`)
+	db.exec(`CREATE DATABASE ascii TEMPLATE template0 ENCODING 'SQL_ASCII'`)
+	db.exec(`CREATE ROLE guest LOGIN`)
+
+	u, err := url.Parse(db.url)
+	db.must(err)
+	replace := func(oldAndNew ...string) string { return strings.NewReplacer(oldAndNew...).Replace(db.url) }
+	twoHosts := "127.0.0.1:1," + u.Host // nothing listens on the first
+
+	accepted := []string{
+		replace("postgres:", "Postgres:"),
+		replace(u.Host, twoHosts),
+		"postgres://" + twoHosts + "?user=berth&sslmode=disable&dbname=" + u.Path[1:],
 	}
-	u, err := url.Parse(f.url)
-	f.must(err)
-	with := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(f.url) }
-
-	for address, want := range map[string]string{
-		with("postgres:", "Postgres:"):      "",
-		with(u.Host, "127.0.0.1:1,"+u.Host): "",
-		"postgres://127.0.0.1:1," + u.Host + "?user=berth&sslmode=disable&dbname=" + u.Path[1:]: "",
-
-		with(u.Path, "/latin"):                          "its encoding is LATIN1",
-		with("berth@", "guest@", u.Path, "/postgres"):   "the role must own the database",
-		with(u.Path+"?", "/postgres?search_path=none&"): "a schema on its search_path",
-	} {
+	for _, address := range accepted {
 		store, err := Open(t.Context(), address, "")
-		if err == nil {
-			f.must(store.Close())
+		if err != nil {
+			t.Errorf("%s: %v", address, err)
+			continue
 		}
-		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", address, err, want)
+		db.must(store.Close())
+	}
+
+	refused := []struct{ address, wantError string }{
+		{replace(u.Path, "/latin"), "its encoding is LATIN1"},
+		{replace("berth@", "guest@", u.Path, "/postgres"), "the role must own the database"},
+		{replace(u.Path+"?", "/postgres?search_path=none&"), "a schema on its search_path"},
+	}
+	for _, test := range refused {
+		_, err := Open(t.Context(), test.address, "")
+		if err == nil || !strings.Contains(err.Error(), test.wantError) {
+			t.Errorf("%s: got the error %v, want %q", test.address, err, test.wantError)
 		}
 	}
 
-	t.Run("SQL_ASCII counts bytes", func(t *testing.T) {
-		f := &fixture{T: t, url: with(u.Path, "/ascii")}
-		f.reopen()
-		anyFilter(f)
+	// In this encoding LENGTH and SUBSTR count bytes instead of characters.
+	t.Run("name prefixes match in SQL_ASCII", func(t *testing.T) {
+		db := newTestDB(t, replace(u.Path, "/ascii"))
+		db.openAndLead()
+		testRandomFilters(db)
 	})
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -9,80 +8,129 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
+// Old containers are removed in three steps. [Store.Expired] finds them.
+// [Store.BeginPurge] removes their output and returns an event for the core. The
+// commit of that step removes the containers, so the core's counts stay right.
+// Output goes first so that a crash cannot leave output that has no container.
+
 const (
-	groupsPerLook = 2000
-	// outputPerPurge is how many containers' output goes in one transaction, which holds up new output.
-	outputPerPurge = 256
+	// groupsPerScan bounds the work of one call of [Store.Expired].
+	groupsPerScan = 2000
+	// containersPerOutputPurge bounds what one transaction removes, because new output waits for it.
+	containersPerOutputPurge = 256
 )
 
-// Expired looks at some of the groups that follow one, and returns those that
-// had wholly ended before the cutoff and whose event log has all of them. It
-// returns the group to go on after, or 0 if no later one can have expired.
-func (s *Store) Expired(ctx context.Context, cutoff time.Time, after container.GroupID) (expired []model.Span, next container.GroupID, err error) {
-	rows, err := queryAll[struct {
+// Expired looks at some of the groups that come after the given one. It returns
+// those in which every container ended before the cutoff, unless their event log
+// is behind. It also returns the group to go on after, or 0 if no later one can have expired.
+func (s *Store) Expired(
+	ctx context.Context, cutoff time.Time, after container.GroupID,
+) (expired []model.Span, next container.GroupID, err error) {
+	type verdictRow struct {
 		spanRow
-		Verdict string
-	}](ctx, s.state.reader, `SELECT id, first_id, last_id, CASE
-			WHEN submitted_at >= ? THEN 'young'
-			WHEN EXISTS (SELECT 1 FROM containers c WHERE c.state IN `+unfinishedStates+` AND c.id BETWEEN g.first_id AND g.last_id)
-				OR EXISTS (SELECT 1 FROM event_logs l WHERE l.owner = g.owner AND l.path = g.event_log)
-				OR EXISTS (SELECT 1 FROM containers c WHERE c.id BETWEEN g.first_id AND g.last_id AND c.ended_at >= ?) THEN 'kept'
-			ELSE 'expired' END AS verdict
-		FROM container_groups g WHERE id > ? ORDER BY id LIMIT ?`, nanosOf(cutoff), nanosOf(cutoff), after, groupsPerLook)
+		Verdict string `db:"verdict"`
+	}
+	// The query returns the groups that have not expired too, so that LIMIT bounds how many it looks at.
+	rows, err := queryAll[verdictRow](ctx, s.state.reader, `
+		SELECT id, first_id, last_id,
+			CASE
+				WHEN submitted_at >= ? THEN 'young'
+				WHEN `+hasUnfinished+`
+					OR EXISTS (SELECT 1 FROM event_logs l WHERE l.owner = g.owner AND l.path = g.event_log)
+					OR EXISTS (
+						SELECT 1 FROM containers c WHERE c.id BETWEEN g.first_id AND g.last_id AND c.ended_at >= ?
+					)
+					THEN 'kept'
+				ELSE 'expired'
+			END AS verdict
+		FROM container_groups g
+		WHERE id > ?
+		ORDER BY id
+		LIMIT ?`,
+		nanosOf(cutoff), nanosOf(cutoff), after, groupsPerScan)
+	if err != nil {
+		return nil, 0, err
+	}
+
 	for _, row := range rows {
-		switch next = row.Group; row.Verdict {
+		switch row.Verdict {
 		case "young":
-			return expired, 0, nil
+			return expired, 0, nil // every later group was submitted later still
 		case "expired":
 			expired = append(expired, row.span())
 		}
+		next = row.Group
 	}
-	return expired, next, err
+	return expired, next, nil
 }
 
-// BeginPurge removes the output of the runs, and returns the event that removes the rest of them.
+// BeginPurge removes the output of some containers, and returns the event that removes the containers themselves.
 func (s *Store) BeginPurge(ctx context.Context, runs []model.PurgeRun) (model.Purge, error) {
+	type countRow struct {
+		State container.State `db:"state"`
+		Count int             `db:"count"`
+	}
 	purge := model.Purge{Runs: runs, States: map[container.State]int{}}
-	for _, r := range runs {
-		counts, err := queryAll[struct {
-			State container.State
-			Count int
-		}](ctx, s.state.reader, `SELECT state || '' AS state, COUNT(*) AS count FROM containers WHERE id BETWEEN ? AND ? GROUP BY 1`, r.First, r.Last)
-		for _, row := range counts {
+	for _, run := range runs {
+		rows, err := queryAll[countRow](ctx, s.state.reader, `
+			SELECT state || '' AS state, COUNT(*) AS count
+			FROM containers
+			WHERE id BETWEEN ? AND ?
+			GROUP BY 1`,
+			run.First, run.Last)
+		if err != nil {
+			return purge, err
+		}
+		for _, row := range rows {
 			purge.States[row.State] += row.Count
 		}
-		for first := r.First; first <= r.Last && err == nil; first += outputPerPurge {
-			err = s.output.write(ctx, func(t tx) error {
-				last := min(r.Last, first+outputPerPurge-1)
-				return cmp.Or(t.exec(`DELETE FROM output WHERE container_id BETWEEN ? AND ?`, first, last),
-					t.exec(`DELETE FROM records WHERE container_id BETWEEN ? AND ?`, first, last))
-			})
-		}
-		if err != nil {
+		if err := s.purgeOutput(ctx, idRange{run.First, run.Last}); err != nil {
 			return purge, err
 		}
 	}
 	return purge, nil
 }
 
-const (
-	purgeContainers = `DELETE FROM containers WHERE id BETWEEN ? AND ?`
-	// A row of history goes with the last of its containers.
-	purgeTransitions = `DELETE FROM transitions WHERE first_id BETWEEN ? AND ? AND last_id >= ?
-		AND NOT EXISTS (SELECT 1 FROM containers c WHERE c.id BETWEEN transitions.first_id AND transitions.last_id)`
-	purgeGroups = `DELETE FROM container_groups WHERE id BETWEEN ? AND ?`
-	purgeLabels = `DELETE FROM labels WHERE group_id BETWEEN ? AND ?`
-	// A receipt goes with the last of its groups.
-	purgeReceipts = `DELETE FROM receipts WHERE first_group BETWEEN (SELECT COALESCE(MAX(first_group), 0) FROM receipts WHERE first_group <= ?) AND ?
-		AND NOT EXISTS (SELECT 1 FROM container_groups g WHERE g.id BETWEEN receipts.first_group AND receipts.last_group)`
-)
-
-func (c *commit) purge(runs []model.PurgeRun) {
-	for _, r := range runs {
-		c.run(purgeContainers, r.First, r.Last)
-		c.run(purgeTransitions, r.First-r.First%blockSize, r.Last, r.First)
-		for _, query := range []string{purgeGroups, purgeLabels, purgeReceipts} {
-			c.run(query, r.FirstGroup, r.LastGroup)
+func (s *Store) purgeOutput(ctx context.Context, ids idRange) error {
+	for first := ids.first; first <= ids.last; first += containersPerOutputPurge {
+		last := min(ids.last, first+containersPerOutputPurge-1)
+		err := s.output.write(ctx, func(t tx) error {
+			if err := t.exec(`DELETE FROM output WHERE container_id BETWEEN ? AND ?`, first, last); err != nil {
+				return err
+			}
+			return t.exec(`DELETE FROM records WHERE container_id BETWEEN ? AND ?`, first, last)
+		})
+		if err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+// purge removes containers, and the rows that only they needed.
+func (c *commit) purge(runs []model.PurgeRun) {
+	for _, run := range runs {
+		c.run(`DELETE FROM containers WHERE id BETWEEN ? AND ?`, run.First, run.Last)
+
+		// A transition can cover several groups, and stays until the last of its containers is gone.
+		c.run(`
+			DELETE FROM transitions
+			WHERE first_id BETWEEN ? AND ? AND last_id >= ?
+				AND NOT EXISTS (
+					SELECT 1 FROM containers c WHERE c.id BETWEEN transitions.first_id AND transitions.last_id
+				)`,
+			blockStart(run.First), run.Last, run.First)
+
+		c.run(`DELETE FROM container_groups WHERE id BETWEEN ? AND ?`, run.FirstGroup, run.LastGroup)
+		c.run(`DELETE FROM labels WHERE group_id BETWEEN ? AND ?`, run.FirstGroup, run.LastGroup)
+
+		// A receipt stays until the last of its groups is gone. One receipt may begin before the first group.
+		c.run(`
+			DELETE FROM receipts
+			WHERE first_group BETWEEN (SELECT COALESCE(MAX(first_group), 0) FROM receipts WHERE first_group <= ?) AND ?
+				AND NOT EXISTS (
+					SELECT 1 FROM container_groups g WHERE g.id BETWEEN receipts.first_group AND receipts.last_group
+				)`,
+			run.FirstGroup, run.LastGroup)
 	}
 }

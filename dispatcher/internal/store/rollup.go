@@ -10,98 +10,156 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// chargesPerRollUp is about how many one transaction moves, which holds up the loop.
+// chargesPerRollUp bounds what one transaction moves, because commits wait for
+// it. A transaction can take more, since charges that ended together move together.
 const chargesPerRollUp = 1000
 
+const hour = nanos(time.Hour)
+
+// A chargeRow is a [model.Charge] as it is stored.
 type chargeRow struct {
-	Kind       model.ChargeKind
-	Owner      string
+	Kind       model.ChargeKind  `db:"kind"`
+	Owner      string            `db:"owner"`
 	Group      container.GroupID `db:"group_id"`
 	Began      nanos             `db:"began_at"`
 	Ended      nanos             `db:"ended_at"`
-	Cost       float64
-	CPUSeconds float64 `db:"cpu_seconds"`
+	Cost       float64           `db:"cost"`
+	CPUSeconds float64           `db:"cpu_seconds"`
 }
 
-// within returns the part of a charge that is from since and before until.
+// within returns the part of a charge from since and before until, with that
+// share of its cost. If the charge is wholly outside, the part ends before it begins.
 func (r chargeRow) within(since, until nanos) chargeRow {
-	share, length := 0.0, r.Ended-r.Began
-	if r.Began, r.Ended = max(r.Began, since), min(r.Ended, until); length > 0 {
-		share = float64(max(0, r.Ended-r.Began)) / float64(length)
-	} else if r.Began == r.Ended && r.Ended < until {
-		share = 1
+	part := r
+	part.Began = max(r.Began, since)
+	part.Ended = min(r.Ended, until)
+
+	var share float64
+	switch length := r.Ended - r.Began; {
+	case length > 0:
+		share = float64(max(0, part.Ended-part.Began)) / float64(length)
+	case part.Began == part.Ended && part.Ended < until:
+		share = 1 // a charge that took no time belongs wholly to the span that has its instant
 	}
-	r.Cost, r.CPUSeconds = r.Cost*share, r.CPUSeconds*share
-	return r
+	part.Cost *= share
+	part.CPUSeconds *= share
+	return part
 }
 
-// RollUp adds the charges that ended before the cutoff to the sums of their hours, with
-// their groups' labels. So it must come before those groups are purged.
+// RollUp replaces the charges that ended before the cutoff with sums for each
+// hour, which are kept forever. The sums record the labels of the charges'
+// groups, so this must be called before those groups are purged.
 func (s *Store) RollUp(ctx context.Context, cutoff time.Time) error {
 	for {
-		ends, err := queryAll[nanos](ctx, s.state.reader, `SELECT ended_at FROM charges WHERE ended_at < ? ORDER BY ended_at LIMIT ?`, nanosOf(cutoff), chargesPerRollUp)
+		ends, err := queryAll[nanos](ctx, s.state.reader, `
+			SELECT ended_at
+			FROM charges
+			WHERE ended_at < ?
+			ORDER BY ended_at
+			LIMIT ?`,
+			nanosOf(cutoff), chargesPerRollUp)
 		if err != nil || len(ends) == 0 {
 			return err
 		}
-		if err := s.state.write(ctx, func(t tx) error { return rollUp(t, ends[len(ends)-1]) }); err != nil {
+		lastEnd := ends[len(ends)-1]
+		if err := s.state.write(ctx, func(t tx) error { return rollUp(t, lastEnd) }); err != nil {
 			return err
 		}
 	}
 }
 
+// A rollupKey identifies one row of rollups.
 type rollupKey struct {
-	hour          nanos
-	kind          model.ChargeKind
-	owner, labels string
+	hour   nanos
+	kind   model.ChargeKind
+	owner  string
+	labels string // as JSON
 }
 
-func rollUp(t tx, last nanos) error {
-	charges, err := queryAll[chargeRow](t.ctx, t, `DELETE FROM charges WHERE ended_at <= ? RETURNING *`, last)
+// digest stands for the kind, the owner and the labels in the primary key. The
+// labels could be too long for an index.
+func (k rollupKey) digest() string {
+	return hashOf(string(k.kind) + "\x00" + k.owner + "\x00" + k.labels)[:32]
+}
+
+// rollUp removes charges and adds them to the sums in one transaction, so each is counted exactly once.
+func rollUp(t tx, lastEnd nanos) error {
+	charges, err := queryAll[chargeRow](t.ctx, t, `DELETE FROM charges WHERE ended_at <= ? RETURNING *`, lastEnd)
 	if err != nil {
 		return err
 	}
-	labels, err := labelsOf(t, charges)
+	labels, err := readLabelsAsJSON(t, charges)
+	if err != nil {
+		return err
+	}
+	for key, sum := range sumByHour(charges, labels) {
+		err := t.exec(`
+			INSERT INTO rollups (hour, digest, kind, owner, labels, began_at, ended_at, cost, cpu_seconds)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+			ON CONFLICT (hour, digest) DO UPDATE SET
+				cost = rollups.cost + excluded.cost,
+				cpu_seconds = rollups.cpu_seconds + excluded.cpu_seconds,
+				began_at = CASE WHEN excluded.began_at < rollups.began_at
+					THEN excluded.began_at ELSE rollups.began_at END,
+				ended_at = CASE WHEN excluded.ended_at > rollups.ended_at
+					THEN excluded.ended_at ELSE rollups.ended_at END`,
+			key.hour, key.digest(), key.kind, key.owner, key.labels, sum.Began, sum.Ended, sum.Cost, sum.CPUSeconds)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sumByHour splits each charge among the hours that it touches, and adds up the parts.
+func sumByHour(charges []chargeRow, labels map[container.GroupID]string) map[rollupKey]chargeRow {
 	sums := map[rollupKey]chargeRow{}
 	for _, charge := range charges {
-		const hour = nanos(time.Hour)
-		for at := charge.Began - charge.Began%hour; at < max(charge.Ended, charge.Began+1); at += hour {
-			key, part := rollupKey{at, charge.Kind, charge.Owner, cmp.Or(labels[charge.Group], "{}")}, charge.within(at, at+hour)
+		key := rollupKey{kind: charge.Kind, owner: charge.Owner, labels: cmp.Or(labels[charge.Group], "{}")}
+		firstHour := charge.Began - charge.Began%hour
+		end := max(charge.Ended, charge.Began+1) // a charge that took no time still touches one hour
+		for start := firstHour; start < end; start += hour {
+			key.hour = start
+			part := charge.within(start, start+hour)
 			if sum, ok := sums[key]; ok {
-				part.Began, part.Ended, part.Cost, part.CPUSeconds = min(part.Began, sum.Began), max(part.Ended, sum.Ended), part.Cost+sum.Cost, part.CPUSeconds+sum.CPUSeconds
+				part.Began = min(part.Began, sum.Began)
+				part.Ended = max(part.Ended, sum.Ended)
+				part.Cost += sum.Cost
+				part.CPUSeconds += sum.CPUSeconds
 			}
 			sums[key] = part
 		}
 	}
-	for key, sum := range sums {
-		err = cmp.Or(err, t.exec(`INSERT INTO rollups (hour, digest, kind, owner, labels, began_at, ended_at, cost, cpu_seconds) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
-			ON CONFLICT (hour, digest) DO UPDATE SET cost = rollups.cost + excluded.cost, cpu_seconds = rollups.cpu_seconds + excluded.cpu_seconds,
-				began_at = CASE WHEN excluded.began_at < rollups.began_at THEN excluded.began_at ELSE rollups.began_at END,
-				ended_at = CASE WHEN excluded.ended_at > rollups.ended_at THEN excluded.ended_at ELSE rollups.ended_at END`,
-			key.hour, hashOf(string(key.kind) + "\x00" + key.owner + "\x00" + key.labels)[:32], key.kind, key.owner, key.labels, sum.Began, sum.Ended, sum.Cost, sum.CPUSeconds))
-	}
-	return err
+	return sums
 }
 
-// labelsOf returns those of each charge's group, as JSON.
-func labelsOf(t tx, charges []chargeRow) (map[container.GroupID]string, error) {
+// readLabelsAsJSON returns the labels of each charge's group. JSON sorts the names, so equal labels give equal text.
+func readLabelsAsJSON(t tx, charges []chargeRow) (map[container.GroupID]string, error) {
 	groups := make([]container.GroupID, len(charges))
 	for i := range charges {
 		groups[i] = charges[i].Group
 	}
-	rows, err := queryByIDs[struct {
-		Group       container.GroupID `db:"group_id"`
-		Name, Value string
-	}](t, `SELECT group_id, name, value FROM labels WHERE group_id %s`, groups)
-	sets, texts := map[container.GroupID]map[string]string{}, map[container.GroupID]string{}
-	for _, row := range rows {
-		if sets[row.Group] == nil {
-			sets[row.Group] = map[string]string{}
-		}
-		sets[row.Group][row.Name] = row.Value
+	type labelRow struct {
+		Group container.GroupID `db:"group_id"`
+		Name  string            `db:"name"`
+		Value string            `db:"value"`
 	}
-	for group, set := range sets {
-		text, _ := json.Marshal(set) // strings always encode
+	rows, err := queryByIDs[labelRow](t, `SELECT group_id, name, value FROM labels WHERE group_id %s`, groups)
+	if err != nil {
+		return nil, err
+	}
+
+	byGroup := map[container.GroupID]map[string]string{}
+	for _, row := range rows {
+		if byGroup[row.Group] == nil {
+			byGroup[row.Group] = map[string]string{}
+		}
+		byGroup[row.Group][row.Name] = row.Value
+	}
+	texts := map[container.GroupID]string{}
+	for group, labels := range byGroup {
+		text, _ := json.Marshal(labels) // strings always encode
 		texts[group] = string(text)
 	}
-	return texts, err
+	return texts, nil
 }

@@ -1,30 +1,45 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/api"
 )
 
-// A Scale is a width of samples, and how long those are kept.
-type Scale struct{ Width, Kept time.Duration }
+// A Scale is one resolution at which samples are stored for charts.
+type Scale struct {
+	Width time.Duration // the interval that one stored sample covers
+	Kept  time.Duration // how long such samples are kept
+}
 
-// AddSample merges a sample into the stretch that it falls in, on each scale.
-func (s *Store) AddSample(ctx context.Context, sample api.Sample, scales []Scale, merge func(into *api.Sample, more api.Sample)) error {
+// AddSample merges a sample into the stored one that covers its time, at each
+// resolution. It also removes the samples that have become too old.
+func (s *Store) AddSample(
+	ctx context.Context, sample api.Sample, resolutions []Scale, merge func(into *api.Sample, more api.Sample),
+) error {
 	return s.output.write(ctx, func(t tx) error {
-		for _, scale := range scales {
-			at := sample.At.Truncate(scale.Width)
-			merged, err := queryJSON[api.Sample](t, `SELECT sample FROM samples WHERE width = ? AND at = ?`, scale.Width, nanosOf(at))
+		for _, resolution := range resolutions {
+			width := resolution.Width
+			start := sample.At.Truncate(width)
+			merged, err := queryJSON[api.Sample](t, `SELECT sample FROM samples WHERE width = ? AND at = ?`,
+				width, nanosOf(start))
 			if err != nil {
 				return err
 			}
 			merge(&merged, sample)
-			merged.At = at
-			if err := cmp.Or(t.exec(`INSERT INTO samples (width, at, sample) VALUES (?, ?, ?) ON CONFLICT (width, at) DO UPDATE SET sample = excluded.sample`,
-				scale.Width, nanosOf(at), asJSON[api.Sample]{merged}),
-				t.exec(`DELETE FROM samples WHERE width = ? AND at < ?`, scale.Width, nanosOf(at.Add(-scale.Kept)))); err != nil {
+			merged.At = start
+
+			err = t.exec(`
+				INSERT INTO samples (width, at, sample)
+				VALUES (?, ?, ?)
+				ON CONFLICT (width, at) DO UPDATE SET sample = excluded.sample`,
+				width, nanosOf(start), asJSON[api.Sample]{merged})
+			if err != nil {
+				return err
+			}
+			cutoff := start.Add(-resolution.Kept)
+			if err := t.exec(`DELETE FROM samples WHERE width = ? AND at < ?`, width, nanosOf(cutoff)); err != nil {
 				return err
 			}
 		}
@@ -32,14 +47,25 @@ func (s *Store) AddSample(ctx context.Context, sample api.Sample, scales []Scale
 	})
 }
 
-// Samples returns those of one width that overlap a span of time, in order.
-func (s *Store) Samples(ctx context.Context, width time.Duration, since, until time.Time) (samples []api.Sample, err error) {
-	rows, err := queryAll[struct{ Sample fromJSON[api.Sample] }](ctx, s.output.reader, `SELECT sample FROM samples WHERE width = ? AND at > ? AND at < ? ORDER BY at`,
+// Samples returns the samples of one width that overlap a span of time, oldest first.
+func (s *Store) Samples(ctx context.Context, width time.Duration, since, until time.Time) ([]api.Sample, error) {
+	type sampleRow struct {
+		Sample fromJSON[api.Sample] `db:"sample"`
+	}
+	rows, err := queryAll[sampleRow](ctx, s.output.reader, `
+		SELECT sample
+		FROM samples
+		WHERE width = ? AND at > ? AND at < ?
+		ORDER BY at`,
 		width, nanosOf(since.Add(-width)), nanosOf(until))
+	if err != nil {
+		return nil, err
+	}
+	var samples []api.Sample
 	for _, row := range rows {
 		if !row.Sample.damaged {
 			samples = append(samples, row.Sample.value)
 		}
 	}
-	return samples, err
+	return samples, nil
 }

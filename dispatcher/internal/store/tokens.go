@@ -11,44 +11,60 @@ import (
 	"github.com/berth-dispatch/berth/lib/api"
 )
 
-// hashOf needs no salt or stretching, because a token is long and random.
-func hashOf(secret string) string {
-	sum := sha256.Sum256([]byte(secret))
+// hashOf returns a SHA-256 hash in hex. That is enough to protect a token or a
+// node's key: unlike a password it is long and random, so it needs no salt and no slow hash.
+func hashOf(text string) string {
+	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:])
 }
 
-// CreateToken makes a token. Only its hash is stored.
+// NewSecret returns the secret of a new token.
+func NewSecret() string {
+	return "berth_" + strings.ToLower(rand.Text())
+}
+
+// CreateToken makes a token. Only the hash of its secret is stored, so the secret cannot be read again.
 func (s *Store) CreateToken(ctx context.Context, now time.Time, grant api.Grant) (api.Token, error) {
-	token := api.Token{ID: "t-" + strings.ToLower(rand.Text()[:10]), Grant: grant, Token: NewSecret(), CreatedAt: now.UTC()}
-	return token, s.state.write(ctx, func(t tx) error {
+	token := api.Token{
+		ID:        "t-" + strings.ToLower(rand.Text()[:10]),
+		Grant:     grant,
+		Token:     NewSecret(),
+		CreatedAt: now.UTC(),
+	}
+	err := s.state.write(ctx, func(t tx) error {
 		return t.exec(`INSERT INTO tokens (id, hash, owner, role, created_at) VALUES (?, ?, ?, ?, ?)`,
 			token.ID, hashOf(token.Token), grant.Owner, grant.Role, nanosOf(now))
 	})
+	return token, err
 }
 
-// NewSecret returns the secret of a new token.
-func NewSecret() string { return "berth_" + strings.ToLower(rand.Text()) }
-
-// Grant returns what a secret entitles to, or ErrNotFound.
+// Grant returns the owner and the role of the token that has a secret, or [ErrNotFound].
 func (s *Store) Grant(ctx context.Context, secret string) (api.Grant, error) {
 	return queryOne[api.Grant](ctx, s.state.reader, `SELECT owner, role FROM tokens WHERE hash = ?`, hashOf(secret))
 }
 
-// Tokens returns the tokens in force, oldest first, without their secrets.
+// Tokens returns the tokens that have not been revoked, oldest first, without their secrets.
 func (s *Store) Tokens(ctx context.Context) ([]api.Token, error) {
-	rows, err := queryAll[struct {
-		ID string
+	type tokenRow struct {
+		ID      string `db:"id"`
+		Created nanos  `db:"created_at"`
 		api.Grant
-		Created nanos `db:"created_at"`
-	}](ctx, s.state.reader, `SELECT id, owner, role, created_at FROM tokens ORDER BY created_at, id`)
+	}
+	rows, err := queryAll[tokenRow](ctx, s.state.reader, `
+		SELECT id, owner, role, created_at
+		FROM tokens
+		ORDER BY created_at, id`)
+	if err != nil {
+		return nil, err
+	}
 	tokens := make([]api.Token, len(rows))
 	for i, row := range rows {
 		tokens[i] = api.Token{ID: row.ID, Grant: row.Grant, CreatedAt: row.Created.time()}
 	}
-	return tokens, err
+	return tokens, nil
 }
 
-// RevokeToken ends a token at once, or fails with ErrNotFound.
+// RevokeToken deletes a token, or fails with [ErrNotFound].
 func (s *Store) RevokeToken(ctx context.Context, id string) error {
 	return s.state.write(ctx, func(t tx) error {
 		_, err := queryOne[string](ctx, t, `DELETE FROM tokens WHERE id = ? RETURNING id`, sanitize(id))

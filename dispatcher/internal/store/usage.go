@@ -15,123 +15,214 @@ import (
 // A UsageQuery asks what was spent in a span of time.
 type UsageQuery struct {
 	Since, Until time.Time
-	Label        string // the key to group work by; empty for its owner
-	Owner        string // if set, that owner's work alone
+	Label        string // the label to group work by; if empty, work is grouped by owner
+	Owner        string // if set, only that owner's charges count
 }
 
-// A ledger sums the charges that a query concerns.
-type ledger struct {
-	UsageQuery
-	work  map[string]api.Amount
-	other map[model.ChargeKind]api.Amount
-}
-
-// Usage counts what is under way too, up to now.
-func (s *Store) Usage(ctx context.Context, q UsageQuery, now time.Time) (lines []api.UsageLine, total api.Amount, err error) {
-	l := ledger{q, map[string]api.Amount{}, map[model.ChargeKind]api.Amount{}}
+// Usage returns what was spent, as the lines of a report and their total.
+// Attempts and nodes that have not ended are counted up to now.
+func (s *Store) Usage(
+	ctx context.Context, query UsageQuery, now time.Time,
+) (lines []api.UsageLine, total api.Amount, err error) {
+	report := usageReport{
+		query:    query,
+		work:     map[string]api.Amount{},
+		overhead: map[model.ChargeKind]api.Amount{},
+	}
+	// A cost moves from a running attempt or node to charges, and later to
+	// rollups. Reading them all in one snapshot counts it exactly once.
 	err = s.state.read(ctx, func(t tx) error {
-		return cmp.Or(l.addRollups(t), l.addCharges(t), l.addAttempts(t, now), l.addNodes(t, now))
+		if err := report.addRollups(t); err != nil {
+			return err
+		}
+		if err := report.addCharges(t); err != nil {
+			return err
+		}
+		if err := report.addRunningAttempts(t, now); err != nil {
+			return err
+		}
+		return report.addLiveNodes(t, now)
 	})
-	for name, amount := range l.work {
+	if err != nil {
+		return nil, api.Amount{}, err
+	}
+	lines = report.lines()
+	return lines, totalOf(lines), nil
+}
+
+// A usageReport adds up the charges that a query asks about.
+type usageReport struct {
+	query    UsageQuery
+	work     map[string]api.Amount           // by owner, or by the value of the query's label
+	overhead map[model.ChargeKind]api.Amount // every other kind of charge
+}
+
+// lines returns the work, most expensive first, and then the overhead.
+func (r *usageReport) lines() []api.UsageLine {
+	var lines []api.UsageLine
+	for name, amount := range r.work {
 		lines = append(lines, api.UsageLine{Kind: api.Work, Name: name, Amount: amount})
 	}
 	slices.SortFunc(lines, func(a, b api.UsageLine) int {
 		return cmp.Or(cmp.Compare(b.Cost, a.Cost), cmp.Compare(b.CPUSeconds, a.CPUSeconds), cmp.Compare(a.Name, b.Name))
 	})
-	lines = append(lines, api.UsageLine{Kind: api.Lost, Amount: l.other[model.ChargeLost]})
-	if q.Owner == "" {
-		lines = append(lines, api.UsageLine{Kind: api.Booting, Amount: l.other[model.ChargeBooting]})
-		nodes, used := l.other[model.ChargeNode], sumOf(lines)
-		lines = append(lines, api.UsageLine{Kind: api.Idle, Amount: api.Amount{Cost: max(0, nodes.Cost-used.Cost), CPUSeconds: max(0, nodes.CPUSeconds-used.CPUSeconds)}})
+	lines = append(lines, api.UsageLine{Kind: api.Lost, Amount: r.overhead[model.ChargeLost]})
+
+	// Booting and idle time belong to no owner. Idle time is what the nodes cost beyond all the rest.
+	if r.query.Owner == "" {
+		lines = append(lines, api.UsageLine{Kind: api.Booting, Amount: r.overhead[model.ChargeBooting]})
+		nodes := r.overhead[model.ChargeNode]
+		used := totalOf(lines)
+		idle := api.Amount{
+			Cost:       max(0, nodes.Cost-used.Cost),
+			CPUSeconds: max(0, nodes.CPUSeconds-used.CPUSeconds),
+		}
+		lines = append(lines, api.UsageLine{Kind: api.Idle, Amount: idle})
 	}
+
 	for i := range lines {
-		lines[i].Amount = plus(lines[i].Amount, api.Amount{}) // which rounds it
+		lines[i].Cost = roundAmount(lines[i].Cost)
+		lines[i].CPUSeconds = roundAmount(lines[i].CPUSeconds)
 	}
-	return lines, sumOf(lines), err
+	return lines
 }
 
-func plus(a, b api.Amount) api.Amount {
-	return api.Amount{Cost: roundAmount(a.Cost + b.Cost), CPUSeconds: roundAmount(a.CPUSeconds + b.CPUSeconds)}
+func addAmounts(a, b api.Amount) api.Amount {
+	return api.Amount{
+		Cost:       roundAmount(a.Cost + b.Cost),
+		CPUSeconds: roundAmount(a.CPUSeconds + b.CPUSeconds),
+	}
 }
 
-func sumOf(lines []api.UsageLine) (sum api.Amount) {
+func totalOf(lines []api.UsageLine) api.Amount {
+	var total api.Amount
 	for _, line := range lines {
-		sum = plus(sum, line.Amount)
+		total = addAmounts(total, line.Amount)
 	}
-	return sum
+	return total
 }
 
-func (l *ledger) add(charge chargeRow, label string) {
-	part := charge.within(nanosOf(l.Since), nanosOf(l.Until))
-	if l.Label == "" {
-		label = charge.Owner
+// add counts the part of a charge that the query asks about. labelValue is the
+// value of the query's label on the charge's group.
+func (r *usageReport) add(charge chargeRow, labelValue string) {
+	if r.query.Owner != "" && r.query.Owner != charge.Owner {
+		return
 	}
-	switch amount := (api.Amount{Cost: part.Cost, CPUSeconds: part.CPUSeconds}); {
-	case l.Owner != "" && l.Owner != charge.Owner, part.Began > part.Ended:
-	case charge.Kind == model.ChargeWork:
-		l.work[label] = plus(l.work[label], amount)
-	default:
-		l.other[charge.Kind] = plus(l.other[charge.Kind], amount)
+	part := charge.within(nanosOf(r.query.Since), nanosOf(r.query.Until))
+	if part.Began > part.Ended {
+		return
 	}
+
+	amount := api.Amount{Cost: part.Cost, CPUSeconds: part.CPUSeconds}
+	if charge.Kind != model.ChargeWork {
+		r.overhead[charge.Kind] = addAmounts(r.overhead[charge.Kind], amount)
+		return
+	}
+	name := charge.Owner
+	if r.query.Label != "" {
+		name = labelValue
+	}
+	r.work[name] = addAmounts(r.work[name], amount)
 }
 
-// addAll takes a query of the columns of a charge, and a last one that label reads.
-func (l *ledger) addAll(t tx, query string, args []any, label func(string) string) error {
+// scanCharges runs a query whose columns are those of a charge without its group, and then one more of text.
+func scanCharges(t tx, query string, args []any, visit func(charge chargeRow, text string)) error {
 	var (
-		kind, owner, last string
+		kind, owner, text string
 		began, ended      int64
-		cost, seconds     float64
+		cost, cpuSeconds  float64
 	)
-	return scanEach(t.ctx, t, query, args, []any{&kind, &owner, &began, &ended, &cost, &seconds, &last}, func() {
-		l.add(chargeRow{Kind: model.ChargeKind(kind), Owner: owner, Began: nanos(began), Ended: nanos(ended), Cost: cost, CPUSeconds: seconds}, label(last))
+	into := []any{&kind, &owner, &began, &ended, &cost, &cpuSeconds, &text}
+	return scanEach(t.ctx, t, query, args, into, func() {
+		charge := chargeRow{
+			Kind:       model.ChargeKind(kind),
+			Owner:      owner,
+			Began:      nanos(began),
+			Ended:      nanos(ended),
+			Cost:       cost,
+			CPUSeconds: cpuSeconds,
+		}
+		visit(charge, text)
 	})
 }
 
-func (l *ledger) addRollups(t tx) error {
-	return l.addAll(t, `SELECT kind, owner, began_at, ended_at, cost, cpu_seconds, labels FROM rollups WHERE hour > ? AND hour < ?`,
-		[]any{nanosOf(l.Since) - nanos(time.Hour), nanosOf(l.Until)}, func(labels string) string {
-			if l.Label == "" {
-				return ""
-			}
-			return decodeJSON[map[string]string](labels)[l.Label]
-		})
+func (r *usageReport) addRollups(t tx) error {
+	const query = `
+		SELECT kind, owner, began_at, ended_at, cost, cpu_seconds, labels
+		FROM rollups
+		WHERE hour > ? AND hour < ?`
+	args := []any{nanosOf(r.query.Since) - hour, nanosOf(r.query.Until)}
+	return scanCharges(t, query, args, func(charge chargeRow, labelsJSON string) {
+		var labelValue string
+		if r.query.Label != "" {
+			labelValue = decodeJSON[map[string]string](labelsJSON)[r.query.Label]
+		}
+		r.add(charge, labelValue)
+	})
 }
 
+// labelOfGroup is the value of one label on the group of the row c, or empty text if it has none.
 const labelOfGroup = `COALESCE((SELECT value FROM labels l WHERE l.group_id = c.group_id AND l.name || '' = ?), '')`
 
-func (l *ledger) addCharges(t tx) error {
-	return l.addAll(t, `SELECT kind, owner, began_at, ended_at, cost, cpu_seconds, `+labelOfGroup+` FROM charges c WHERE ended_at >= ? AND began_at < ?`,
-		[]any{l.Label, nanosOf(l.Since), nanosOf(l.Until)}, func(value string) string { return value })
+func (r *usageReport) addCharges(t tx) error {
+	const query = `
+		SELECT kind, owner, began_at, ended_at, cost, cpu_seconds, ` + labelOfGroup + `
+		FROM charges c
+		WHERE ended_at >= ? AND began_at < ?`
+	args := []any{r.query.Label, nanosOf(r.query.Since), nanosOf(r.query.Until)}
+	return scanCharges(t, query, args, r.add)
 }
 
-func (l *ledger) addLive(c model.Charge, label string) {
-	l.add(chargeRow{Kind: c.Kind, Owner: c.Owner, Began: nanosOf(c.Began), Ended: nanosOf(c.Ended), Cost: c.Cost, CPUSeconds: c.CPUSeconds}, label)
-}
-
-func (l *ledger) addAttempts(t tx, now time.Time) error {
-	rows, err := queryAll[struct {
-		Owner, Label string
-		CPUs         container.CPUs
-		Placed       nanos   `db:"placed_at"`
-		Rate         float64 `db:"cost_per_hour"`
-	}](t.ctx, t, `SELECT k.owner, k.cpus, placed_at, cost_per_hour, `+labelOfGroup+` AS label
-		FROM containers c JOIN classes k ON k.id = c.class_id WHERE c.state IN ('locked', 'running') AND c.placed_at <> 0`, l.Label)
-	for _, row := range rows {
-		charge := accounting.NewCharge(model.ChargeWork, row.Placed.time(), now, row.CPUs, row.Rate)
-		charge.Owner = row.Owner
-		l.addLive(charge, row.Label)
+func (r *usageReport) addRunningAttempts(t tx, now time.Time) error {
+	type attemptRow struct {
+		Owner       string         `db:"owner"`
+		CPUs        container.CPUs `db:"cpus"`
+		Placed      nanos          `db:"placed_at"`
+		CostPerHour float64        `db:"cost_per_hour"`
+		LabelValue  string         `db:"label"`
 	}
-	return err
+	rows, err := queryAll[attemptRow](t.ctx, t, `
+		SELECT k.owner, k.cpus, placed_at, cost_per_hour, `+labelOfGroup+` AS label
+		FROM containers c
+		JOIN classes k ON k.id = c.class_id
+		WHERE c.state IN ('locked', 'running') AND c.placed_at <> 0`,
+		r.query.Label)
+	if err != nil {
+		return err
+	}
+	for _, row := range rows {
+		charge := accounting.NewCharge(model.ChargeWork, row.Placed.time(), now, row.CPUs, row.CostPerHour)
+		charge.Owner = row.Owner
+		r.add(chargeRowOf(charge), row.LabelValue)
+	}
+	return nil
 }
 
-func (l *ledger) addNodes(t tx, now time.Time) error {
+func (r *usageReport) addLiveNodes(t tx, now time.Time) error {
 	rows, err := queryAll[nodeRow](t.ctx, t, selectLiveNodes)
+	if err != nil {
+		return err
+	}
 	for _, row := range rows {
-		if row.Instance != "" {
-			for _, charge := range accounting.NodeCharges(new(row.record()), now) {
-				l.addLive(charge, "")
-			}
+		if row.Instance == "" {
+			continue // it costs nothing until the cloud has provided it
+		}
+		node := row.record()
+		for _, charge := range accounting.NodeCharges(&node, now) {
+			r.add(chargeRowOf(charge), "")
 		}
 	}
-	return err
+	return nil
+}
+
+func chargeRowOf(charge model.Charge) chargeRow {
+	return chargeRow{
+		Kind:       charge.Kind,
+		Owner:      charge.Owner,
+		Group:      charge.Group,
+		Began:      nanosOf(charge.Began),
+		Ended:      nanosOf(charge.Ended),
+		Cost:       charge.Cost,
+		CPUSeconds: charge.CPUSeconds,
+	}
 }
