@@ -158,8 +158,11 @@ func readLatestWaits(t tx, classes []model.ClassID) (map[model.ClassID]model.Wai
 	}
 	byClass := map[model.ClassID]model.Waits{}
 	for _, row := range rows {
-		ranges := append(byClass[row.Class].Ranges, model.ReasonRange{From: row.From, Reason: row.reason()})
-		byClass[row.Class] = model.Waits{Class: row.Class, At: row.At.time(), Ranges: ranges}
+		waits := byClass[row.Class]
+		waits.Class = row.Class
+		waits.At = row.At.time()
+		waits.Ranges = append(waits.Ranges, model.ReasonRange{From: row.From, Reason: row.reason()})
+		byClass[row.Class] = waits
 	}
 	return byClass, nil
 }

@@ -2,7 +2,8 @@
 // with the same schema and, wherever possible, the same statements.
 //
 // It stores facts and returns facts. The core decides what happens, and
-// package explain puts the facts into words.
+// package explain puts the facts into words. Even the few notes that the store
+// adds to history on its own are constants of that package.
 //
 // # Who calls it
 //
