@@ -71,8 +71,8 @@ func (s *server) runLoop(ctx context.Context, active *setup, core *core.Core) er
 	prober := &probe.Prober{Settings: c.Dependencies, Storage: active.storage, Request: s.store.Request}
 	hook, samples := webhook.New(c.StallWebhook, c.Cluster, s.Log), &sampler.Sampler{Store: s.store, Log: s.Log}
 	tasks, ctx := errgroup.WithContext(ctx)
-	loop, err := loop.New(ctx, loop.Parts{Core: core, Store: s.store, Driver: p.driver, Surveyor: p.surveyor, Check: prober.Check, Tell: hook.Tell,
-		Observers: []func(loop.Turn){s.metrics.Observe, samples.Observe}, CallTimeout: time.Duration(c.Cloud.CallTimeout), Log: s.Log})
+	loop, err := loop.New(ctx, loop.Parts{Core: core, Store: s.store, Driver: p.driver, Refresher: p.surveyor, CheckDependencies: prober.Check, OnStall: hook.Notify,
+		Observers: []func(loop.Update){s.metrics.Observe, samples.Observe}, CallTimeout: time.Duration(c.Cloud.CallTimeout), Log: s.Log})
 	if err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ cloud: {rate_limits: {launch: {rate: 0.0001, burst: 1}}}`)
 	if !began.Stalled || ended.Stalled || ended.Code != began.Code {
 		t.Errorf("the notices were %+v and %+v", began, ended)
 	}
-	assertContains(t, began.Text, "To mend it, raise")
+	assertContains(t, began.Text, "To fix it, raise")
 
 	must(t, s.stop(syscall.SIGTERM))
 	whileDown := time.Now().Format(time.RFC3339Nano)

@@ -6,72 +6,110 @@ import (
 	"log/slog"
 
 	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 )
 
-// deliver does what follows from a step that is committed.
-func (l *Loop) deliver(ctx context.Context, batch []envelope, out *model.Output) {
-	l.wake = out.Wake
+// runEffects lets the outside world see a step. It must be called only after the
+// step is committed. Anything slow is started on another goroutine, and posts
+// its result back to the loop as an event.
+func (l *Loop) runEffects(ctx context.Context, batch []envelope, out *model.Output) {
+	l.wakeAt = out.Wake
+
+	// Publish before answering, so that a caller who then asks for the status sees its own change.
 	l.summary.Store(new(out.Summary))
-	l.publish(Turn{Tally: out.Measurements, Decisions: out.Changes.Decisions, Pass: l.passCost, Commit: l.commitCost})
+	l.publish(Update{
+		Measurements: out.Measurements,
+		Decisions:    out.Changes.Decisions,
+		StepTime:     l.stepTime,
+		CommitTime:   l.commitTime,
+	})
+
 	for _, order := range out.Effects.Orders {
 		l.agents.Send(order)
 	}
-	l.noteCrowd(batch)
+
+	l.expectCallersBack(batch)
 	for i, e := range batch {
 		e.reply(out.Answers[i])
 	}
-	l.callCloud(ctx, &out.Effects)
+
+	l.startCloudCalls(ctx, &out.Effects)
 	for _, check := range out.Effects.Checks {
-		go l.Check(ctx, check, l.Post) // nothing waits for it, since a hung file system cannot be interrupted
+		// Run does not wait for these, because a call to a hung file system cannot be interrupted.
+		go l.parts.CheckDependencies(ctx, check, l.Post)
 	}
-	for _, d := range out.Changes.Decisions {
-		l.logDecision(ctx, d)
+
+	for _, decision := range out.Changes.Decisions {
+		l.logDecision(ctx, decision)
 	}
-	l.announce(ctx, out.Changes.Recovered, false)
-	l.announce(ctx, out.Changes.Stalled, true)
+	for _, stall := range out.Changes.Recovered {
+		l.reportStall(ctx, stall, false)
+	}
+	for _, stall := range out.Changes.Stalled {
+		l.reportStall(ctx, stall, true)
+	}
 }
 
-func (l *Loop) callCloud(ctx context.Context, effects *model.Effects) {
-	for _, req := range effects.Launches {
-		l.calls.Go(func() {
-			instances, err := within(ctx, l, func(ctx context.Context) ([]cloud.Instance, error) { return l.Driver.Launch(ctx, req) })
-			l.Post(model.Launched{Request: req, Instances: instances, Err: err})
-		})
+// startCloudCalls makes each call exactly once. The core has already applied the
+// rate limits, and it decides whether to retry when it gets the result.
+func (l *Loop) startCloudCalls(ctx context.Context, effects *model.Effects) {
+	for _, request := range effects.Launches {
+		l.cloudCalls.Go(func() { l.launch(ctx, request) })
 	}
 	for _, ids := range effects.Terminates {
-		l.calls.Go(func() {
-			_, err := within(ctx, l, func(ctx context.Context) (struct{}, error) { return struct{}{}, l.Driver.Terminate(ctx, ids) })
-			l.Post(model.Terminated{IDs: ids, Err: err})
-		})
+		l.cloudCalls.Go(func() { l.terminate(ctx, ids) })
 	}
-	for _, req := range effects.Lists {
-		l.calls.Go(func() {
-			page, err := within(ctx, l, func(ctx context.Context) (cloud.Page, error) { return l.Driver.List(ctx, req) })
-			l.Post(model.Listed{Request: req, Page: page, Err: err})
-		})
+	for _, request := range effects.Lists {
+		l.cloudCalls.Go(func() { l.list(ctx, request) })
 	}
 	if effects.LookUp {
-		l.calls.Go(func() {
-			catalog, err := within(ctx, l, l.Surveyor.LookUp)
-			l.Post(model.LookedUp{Catalog: catalog, Err: err})
-		})
+		l.cloudCalls.Go(func() { l.lookUp(ctx) })
 	}
 }
 
-// within makes one cloud call, under cloud.call_timeout.
-func within[T any](ctx context.Context, l *Loop, call func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, l.CallTimeout)
+func (l *Loop) launch(ctx context.Context, request cloud.LaunchRequest) {
+	ctx, cancel := context.WithTimeout(ctx, l.parts.CallTimeout)
 	defer cancel()
-	result, err := call(ctx)
-	if err != nil && ctx.Err() != nil {
-		err = fmt.Errorf("no reply within cloud.call_timeout (%s): %w", l.CallTimeout, err)
+	instances, err := l.parts.Driver.Launch(ctx, request)
+	l.Post(model.Launched{Request: request, Instances: instances, Err: l.describeTimeout(ctx, err)})
+}
+
+func (l *Loop) terminate(ctx context.Context, ids []string) {
+	ctx, cancel := context.WithTimeout(ctx, l.parts.CallTimeout)
+	defer cancel()
+	err := l.parts.Driver.Terminate(ctx, ids)
+	l.Post(model.Terminated{IDs: ids, Err: l.describeTimeout(ctx, err)})
+}
+
+func (l *Loop) list(ctx context.Context, request cloud.ListRequest) {
+	ctx, cancel := context.WithTimeout(ctx, l.parts.CallTimeout)
+	defer cancel()
+	page, err := l.parts.Driver.List(ctx, request)
+	l.Post(model.Listed{Request: request, Page: page, Err: l.describeTimeout(ctx, err)})
+}
+
+func (l *Loop) lookUp(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, l.parts.CallTimeout)
+	defer cancel()
+	catalog, err := l.parts.Refresher.LookUp(ctx)
+	l.Post(model.LookedUp{Catalog: catalog, Err: l.describeTimeout(ctx, err)})
+}
+
+// describeTimeout adds the setting's name to the error of a cloud call that ran out of time.
+func (l *Loop) describeTimeout(call context.Context, err error) error {
+	if err != nil && call.Err() != nil {
+		return fmt.Errorf("no reply within cloud.call_timeout (%s): %w", l.parts.CallTimeout, err)
 	}
-	return result, err
+	return err
 }
 
 func (l *Loop) logDecision(ctx context.Context, d model.Decision) {
-	attrs := []slog.Attr{slog.String("action", d.Action), slog.String("reason", d.Reason), slog.String("message", d.Message)}
+	attrs := []slog.Attr{
+		slog.String("action", d.Action),
+		slog.String("reason", d.Reason),
+		slog.String("message", explain.WithNextTry(d.Message, d.NextTry)),
+	}
 	if d.Node != 0 {
 		attrs = append(attrs, slog.String("node", d.Node.String()))
 	}
@@ -84,19 +122,20 @@ func (l *Loop) logDecision(ctx context.Context, d model.Decision) {
 	if d.First != 0 {
 		attrs = append(attrs, slog.String("first", d.First.String()), slog.String("last", d.Last.String()))
 	}
-	l.Log.LogAttrs(ctx, slog.LevelInfo, "decision", attrs...)
+	l.parts.Log.LogAttrs(ctx, slog.LevelInfo, "decision", attrs...)
 }
 
-// announce tells of stalls that have begun, or ended.
-func (l *Loop) announce(ctx context.Context, stalls []model.Stall, stalled bool) {
-	level, message := slog.LevelInfo, "no longer stalled"
+// reportStall tells the operator that a stall has begun, or that it has ended.
+func (l *Loop) reportStall(ctx context.Context, stall model.Stall, stalled bool) {
+	level := slog.LevelInfo
+	message := "no longer stalled"
 	if stalled {
-		level, message = slog.LevelWarn, "stalled"
+		level = slog.LevelWarn
+		message = "stalled"
 	}
-	for _, s := range stalls {
-		l.Log.Log(ctx, level, message, "reason", s.Code, "message", s.Message, "fix", s.Fix, "since", s.Since)
-		if l.Tell != nil {
-			l.Tell(s, stalled)
-		}
+	l.parts.Log.Log(ctx, level, message,
+		"reason", stall.Code, "message", stall.Message, "fix", stall.Fix, "since", stall.Since)
+	if l.parts.OnStall != nil {
+		l.parts.OnStall(stall, stalled)
 	}
 }

@@ -5,52 +5,50 @@ import (
 	"time"
 )
 
+// This file only affects throughput. A client that submits in a loop sends its
+// next request as soon as it has an answer. If the loop began a commit for the
+// first such client to come back, the others would miss it. The clients would
+// split into two groups, each waiting through the other's commit, and throughput
+// would halve. So after answering many callers, the loop waits briefly for them.
+
 const (
-	// fewestGathered is how many callers at once make a crowd. Fewer never wait for each other.
-	fewestGathered = 4
-	longestGather  = 4 * time.Millisecond
+	// minCallersToGather keeps a few callers from ever being delayed for each other.
+	minCallersToGather = 4
+	// maxGatherTime limits the wait when commits are slow.
+	maxGatherTime = 4 * time.Millisecond
 )
 
-// A crowd is the callers that were answered by a commit, or came during it. Those that ask again as soon as they
-// are answered would go on as two halves, each of which waits out the other's commit.
-type crowd struct {
-	size  int
-	until time.Time // waiting any longer for it would cost more than a commit
+// expectedCallers is how many callers the next batch is likely to have, and how long to wait for them.
+type expectedCallers struct {
+	count    int
+	deadline time.Time
 }
 
-// noteCrowd is for the moment before a batch is answered.
-func (l *Loop) noteCrowd(batch []envelope) {
-	l.crowd = crowd{l.callers() + callersIn(batch), time.Now().Add(min(2*l.commitCost, longestGather))}
+// expectCallersBack counts the callers that a batch is about to answer, and those
+// that arrived during its commit. It must be called before the batch is answered,
+// or a caller that comes back quickly would be counted twice.
+func (l *Loop) expectCallersBack(batch []envelope) {
+	// Waiting much longer than a commit takes would cost more than an extra commit.
+	maxWait := min(2*l.commitTime, maxGatherTime)
+	l.expected = expectedCallers{
+		count:    l.inbox.callers() + countCallers(batch),
+		deadline: time.Now().Add(maxWait),
+	}
 }
 
-// gather waits a moment for the crowd to come back, so that it shares one commit.
+// gather waits until the expected callers are in the inbox, or until the deadline.
 func (l *Loop) gather(ctx context.Context) {
-	if l.crowd.size < fewestGathered {
+	if l.expected.count < minCallersToGather {
 		return
 	}
-	for patience := time.After(time.Until(l.crowd.until)); l.callers() < l.crowd.size; {
+	timeout := time.After(time.Until(l.expected.deadline))
+	for l.inbox.callers() < l.expected.count {
 		select {
-		case <-l.arrived:
-		case <-patience:
+		case <-l.inbox.arrived:
+		case <-timeout:
 			return
 		case <-ctx.Done():
 			return
 		}
 	}
-}
-
-// callers returns how many in the inbox wait for an answer.
-func (l *Loop) callers() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return callersIn(l.inbox)
-}
-
-func callersIn(batch []envelope) (n int) {
-	for _, e := range batch {
-		if e.answer != nil {
-			n++
-		}
-	}
-	return n
 }

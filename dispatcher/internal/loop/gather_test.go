@@ -9,26 +9,33 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 )
 
-func TestOnlyACrowdIsWaitedForAndNotForLong(t *testing.T) {
-	const apart = 100 * time.Microsecond
-	for name, test := range map[string]struct {
-		answered, returning int
-		commit, want        time.Duration
+func TestGatherWaitsOnlyForManyCallersAndOnlyBriefly(t *testing.T) {
+	const interval = 100 * time.Microsecond // between one returning caller and the next
+	tests := map[string]struct {
+		answered   int
+		returning  int
+		commitTime time.Duration
+		wantWait   time.Duration
 	}{
-		"all come back":    {8, 8, time.Millisecond, 8 * apart},
-		"some stay away":   {8, 3, time.Millisecond, 2 * time.Millisecond},
-		"commits are slow": {8, 3, time.Second, longestGather},
-		"there are few":    {fewestGathered - 1, 1, time.Millisecond, 0},
-	} {
+		"all come back":    {answered: 8, returning: 8, commitTime: time.Millisecond, wantWait: 8 * interval},
+		"some stay away":   {answered: 8, returning: 3, commitTime: time.Millisecond, wantWait: 2 * time.Millisecond},
+		"commits are slow": {answered: 8, returning: 3, commitTime: time.Second, wantWait: maxGatherTime},
+		"there are few":    {answered: minCallersToGather - 1, returning: 1, commitTime: time.Millisecond, wantWait: 0},
+	}
+	for name, test := range tests {
 		synctest.Test(t, func(t *testing.T) {
-			l, caller := &Loop{arrived: make(chan struct{}, 1), commitCost: test.commit}, envelope{answer: make(chan model.Answer)}
-			l.noteCrowd(slices.Repeat([]envelope{caller, {}}, test.answered))
+			l := &Loop{inbox: newInbox(), commitTime: test.commitTime}
+			asked := envelope{answer: make(chan model.Answer)}
+			posted := envelope{} // it has no caller, so it must not be waited for
+			l.expectCallersBack(slices.Repeat([]envelope{asked, posted}, test.answered))
 			for i := range test.returning {
-				time.AfterFunc(time.Duration(i+1)*apart, func() { l.enqueue(caller) })
+				time.AfterFunc(time.Duration(i+1)*interval, func() { l.inbox.put(asked) })
 			}
+
 			began := time.Now()
-			if l.gather(t.Context()); time.Since(began) != test.want {
-				t.Errorf("when %s, the loop waited %s; want %s", name, time.Since(began), test.want)
+			l.gather(t.Context())
+			if waited := time.Since(began); waited != test.wantWait {
+				t.Errorf("when %s, the loop waited %s; want %s", name, waited, test.wantWait)
 			}
 		})
 	}

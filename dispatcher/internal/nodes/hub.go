@@ -1,12 +1,16 @@
-// Package nodes is the dispatcher's end of the agents' connections. It turns
-// their reports into events and the loop's orders into messages. Output and
-// heartbeats stop here, and never reach the loop.
+// Package nodes is the dispatcher's side of the conversation with agents.
+//
+// Each agent keeps one WebSocket open to the leader. A [Hub] turns the agents'
+// reports into events for the loop, and the loop's orders into messages. Heartbeats
+// and containers' output are handled here and never reach the loop, so their
+// volume cannot slow down scheduling.
+//
+// A [Relay] serves the agents' separate HTTP requests for input and output files.
 package nodes
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -23,54 +27,73 @@ import (
 )
 
 const (
-	helloTimeout     = 10 * time.Second
-	fastestHeartbeat = 50 * time.Millisecond
-	slowestHeartbeat = 5 * time.Second
+	// Several heartbeats fit in pool.lost_timeout, so that one late heartbeat does not lose a node.
+	heartbeatsPerTimeout = 4
+	minHeartbeatInterval = 50 * time.Millisecond
+	maxHeartbeatInterval = 5 * time.Second
 )
 
-// A Hub is all the connections. It serves [wire.Path].
+// A Hub holds the connections of all the agents to one loop. It serves [wire.Path].
 type Hub struct {
-	loop     *loop.Loop
-	store    *store.Store
-	log      *slog.Logger
-	settings wire.Welcome
-	rules    wire.Files // of storage, for every job
+	loop  *loop.Loop
+	store *store.Store
+	log   *slog.Logger
 
-	mu       sync.Mutex
-	sessions map[int64]*session
-	last     int64
-	peers    atomic.Pointer[[]wire.Peer]
+	welcome      wire.Welcome // the settings that every agent is given
+	storageRules wire.Files   // the part of a job's Files that comes from the settings
+
+	// peers is nil until SetPeers is called. Each call stores a new pointer, so a
+	// session can compare pointers to see whether its agent is up to date.
+	peers atomic.Pointer[[]wire.Peer]
+
+	mu            sync.Mutex
+	sessions      map[int64]*session
+	lastSessionID int64
 }
 
-// NewHub returns a Hub with no connections.
-func NewHub(c *config.Config, logins map[string]wire.Login, loop *loop.Loop, store *store.Store, log *slog.Logger) *Hub {
-	heartbeat := min(max(time.Duration(c.Pool.LostTimeout)/4, fastestHeartbeat), slowestHeartbeat)
-	return &Hub{loop: loop, store: store, log: log, sessions: map[int64]*session{},
-		rules: wire.Files{Allow: c.Storage.Allow, Shared: c.Storage.Shared, Private: c.StateDir},
-		settings: wire.Welcome{Heartbeat: container.Duration(heartbeat), Runtime: c.Runtime,
-			Network: c.Containers.Network, MaxOutput: c.Containers.MaxOutput, StopGrace: c.Containers.StopGrace, Logins: logins}}
+// NewHub returns a Hub with no connections. logins are the credentials for image registries, by host.
+func NewHub(c *config.Config, logins map[string]wire.Login, l *loop.Loop, db *store.Store, log *slog.Logger) *Hub {
+	heartbeat := time.Duration(c.Pool.LostTimeout) / heartbeatsPerTimeout
+	heartbeat = min(max(heartbeat, minHeartbeatInterval), maxHeartbeatInterval)
+	return &Hub{
+		loop:  l,
+		store: db,
+		log:   log,
+		welcome: wire.Welcome{
+			Heartbeat: container.Duration(heartbeat),
+			Runtime:   c.Runtime,
+			Network:   c.Containers.Network,
+			MaxOutput: c.Containers.MaxOutput,
+			StopGrace: c.Containers.StopGrace,
+			Logins:    logins,
+		},
+		storageRules: wire.Files{Allow: c.Storage.Allow, Shared: c.Storage.Shared, Private: c.StateDir},
+		sessions:     map[int64]*session{},
+	}
 }
 
-// Send queues an order, if its session is still open.
+// Send queues an order, and does not block. If the order's session has closed, the
+// order is dropped: the core sends whatever is missing when the agent reconnects.
 func (h *Hub) Send(order model.Order) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if s := h.sessions[order.Session]; s != nil {
+	if s, ok := h.sessions[order.Session]; ok {
 		s.enqueue(order)
 	}
 }
 
-// SetPeers tells every agent, and each that connects later, of all the dispatchers.
+// SetPeers gives the list of all dispatchers to every agent, including those that
+// connect later. Agents use it to find the new leader after a failover.
 func (h *Hub) SetPeers(peers []wire.Peer) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.peers.Store(&peers)
 	for _, s := range h.sessions {
-		s.nudge()
+		s.wakeSender()
 	}
 }
 
-// HangUpAll ends every connection. The agents connect again, and report all that they have.
+// HangUpAll closes every connection. The agents reconnect, and report all their attempts again.
 func (h *Hub) HangUpAll() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -79,6 +102,7 @@ func (h *Hub) HangUpAll() {
 	}
 }
 
+// ServeHTTP serves one agent's connection, until it closes.
 func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	conn, err := socket.Accept(w, r)
 	if err != nil {
@@ -87,44 +111,35 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer conn.Close()
 	ctx, hangUp := context.WithCancel(r.Context())
 	defer hangUp()
-	s := &session{Hub: h, conn: conn, hangUp: hangUp, ordered: make(chan struct{}, 1), attempts: map[wire.Attempt]bool{}}
-	defer h.register(s)()
 
-	answer, err := s.greet(ctx)
+	// Register before the hello, because the step that accepts it may also send orders.
+	s := newSession(h, conn, hangUp)
+	h.register(s)
+	defer h.unregister(s)
+
+	accepted, err := s.handshake(ctx)
 	if err != nil {
-		_ = socket.Write(ctx, conn, wire.Order{Refusal: err.Error()}) // it tries again either way
+		_ = socket.Write(ctx, conn, wire.Order{Refusal: err.Error()}) // the agent retries whether or not it gets this
 		return
 	}
-	err = s.serve(ctx, answer)
+	err = s.serve(ctx, accepted)
 	h.loop.Post(model.Disconnected{Node: s.node, Session: s.id, Heard: conn.Heard()})
 	if !errors.Is(err, context.Canceled) {
 		h.log.Info("an agent disconnected", "node", s.node.String(), "error", err)
 	}
 }
 
-// register lets orders queue for s from before its hello is answered.
-func (h *Hub) register(s *session) (unregister func()) {
+// register gives a session its id, by which orders reach it.
+func (h *Hub) register(s *session) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.last++
-	s.id, h.sessions[h.last] = h.last, s
-	return func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		delete(h.sessions, s.id)
-	}
+	h.lastSessionID++
+	s.id = h.lastSessionID
+	h.sessions[s.id] = s
 }
 
-func (s *session) greet(ctx context.Context) (model.Answer, error) {
-	reading, cancel := context.WithTimeout(ctx, helloTimeout)
-	defer cancel()
-	hello, err := socket.Read[wire.Hello](reading, s.conn)
-	if err != nil {
-		return model.Answer{}, err
-	}
-	if hello.Version != wire.Version {
-		return model.Answer{}, fmt.Errorf("the agent speaks protocol %d, and this dispatcher speaks %d", hello.Version, wire.Version)
-	}
-	// Whoever is admitted must be seen off, so the answer is awaited whatever becomes of the connection.
-	return s.loop.Ask(context.WithoutCancel(ctx), model.Hello{Session: s.id, Hello: hello})
+func (h *Hub) unregister(s *session) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.sessions, s.id)
 }

@@ -1,5 +1,3 @@
-// Package nodes serves [wire.FilesPath]: it lets a node reach the storage of
-// the owners whose attempts it is running, and nothing else.
 package nodes
 
 import (
@@ -18,38 +16,49 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-// mostTags bounds the body that lists an upload's parts.
-const mostTags = 4 << 20
+// maxPartListBytes limits the body that lists the parts of an upload to S3.
+const maxPartListBytes = 4 << 20
 
-// A Relay answers with a status that says what the node is to do: try again
-// for a while after a 502, for long after a 503, and not at all after a 4xx.
+// A Relay serves [wire.FilesPath], through which nodes fetch inputs and deliver
+// outputs. Nodes need no credentials for storage. A file passes through the
+// dispatcher, and for an S3 object the node is given a signed URL.
+//
+// A node can reach only the storage of the owners whose attempts it is running.
+// The relay needs no loop, so a standby serves it too.
+//
+// The status of a failure tells the agent what to do:
+//
+//	502  the storage is unavailable: retry for a short while
+//	503  the dispatcher is unavailable: retry for much longer
+//	4xx  do not retry
 type Relay struct {
 	Store   *store.Store
 	Storage *storage.Access
 }
 
 func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	attempt, _ := wire.ParseAttempt(req.PathValue("attempt")) // one that is malformed is not found
-	owner, err := r.Store.OwnerOf(req.Context(), attempt, strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer "))
+	attempt, _ := wire.ParseAttempt(req.PathValue("attempt")) // a malformed one is simply not found
+	nodeKey := strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer ")
+	owner, err := r.Store.OwnerOf(req.Context(), attempt, nodeKey)
 	if errors.Is(err, store.ErrNotFound) {
 		http.Error(w, "that attempt is not under way on a node with that key", http.StatusUnauthorized)
 		return
 	}
 	if err != nil {
-		http.Error(w, "the dispatcher cannot use its database just now", http.StatusServiceUnavailable)
+		http.Error(w, "the dispatcher cannot use its database right now", http.StatusServiceUnavailable)
 		return
 	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Time{}) // a node's file may take any time; a failure shows when it is read
-	query := req.URL.Query()
-	l, err := r.Storage.Locate(owner, query.Get("url"))
-	if err == nil {
-		l, err = l.Join(query.Get("name"))
+
+	// An upload may take any length of time. If the deadline cannot be lifted, reading the body will say so.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+
+	if err := r.serve(w, req, attempt, owner); err != nil {
+		writeError(w, req, err)
 	}
-	if err == nil {
-		err = r.serve(w, req, attempt, l)
-	}
+}
+
+func writeError(w http.ResponseWriter, req *http.Request, err error) {
 	switch {
-	case err == nil:
 	case req.Context().Err() != nil: // this dispatcher is stopping
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	case errors.Is(err, fs.ErrNotExist):
@@ -61,62 +70,85 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 }
 
-func (r *Relay) serve(w http.ResponseWriter, req *http.Request, attempt wire.Attempt, l storage.Location) error {
-	switch verb := wire.Verb(req.PathValue("verb")); {
+// serve carries out a request with the owner's access to storage.
+func (r *Relay) serve(w http.ResponseWriter, req *http.Request, attempt wire.Attempt, owner string) error {
+	query := req.URL.Query()
+	base, err := r.Storage.Locate(owner, query.Get("url"))
+	if err != nil {
+		return err
+	}
+	location, err := base.Join(query.Get("name"))
+	if err != nil {
+		return err
+	}
+
+	verb := wire.Verb(req.PathValue("verb"))
+	switch {
 	case verb == wire.List:
-		entries, err := r.Storage.List(req.Context(), l)
-		return answer(w, entries, err)
-	case l.Bucket != "":
-		return r.serveObject(w, req, verb, l)
+		entries, err := r.Storage.List(req.Context(), location)
+		return writeResult(w, entries, err)
+	case location.Bucket != "":
+		return r.serveObject(w, req, verb, location)
 	case verb == wire.Read:
-		file, info, err := r.Storage.Read(l)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		w.Header().Set("Content-Type", "application/octet-stream")
-		w.Header().Set("ETag", storage.Version(info))
-		http.ServeContent(w, req, "", time.Time{}, file)
-		return nil
+		return r.sendFile(w, req, location)
 	case verb == wire.Write:
-		return r.Storage.Write(l, attempt.Container.String(), req.Body, req.URL.Query().Has("executable"))
+		return r.Storage.Write(location, attempt.Container.String(), req.Body, query.Has("executable"))
 	case verb == wire.MakeFolder:
-		return r.Storage.MakeFolder(l)
+		return r.Storage.MakeFolder(location)
 	default:
-		return fmt.Errorf("%q cannot be asked of a file", verb)
+		return fmt.Errorf("%q is not an operation on a file", verb)
 	}
 }
 
-func (r *Relay) serveObject(w http.ResponseWriter, req *http.Request, verb wire.Verb, l storage.Location) error {
-	ctx, upload := req.Context(), req.URL.Query().Get("upload")
+// sendFile serves a file with an ETag, so that an agent can resume a download
+// and still notice if the file has changed.
+func (r *Relay) sendFile(w http.ResponseWriter, req *http.Request, location storage.Location) error {
+	file, info, err := r.Storage.Read(location)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("ETag", storage.Version(info))
+	http.ServeContent(w, req, "", time.Time{}, file)
+	return nil
+}
+
+// serveObject signs URLs for an S3 object, and begins and ends its multipart uploads.
+func (r *Relay) serveObject(w http.ResponseWriter, req *http.Request, verb wire.Verb, object storage.Location) error {
+	ctx := req.Context()
+	query := req.URL.Query()
+	uploadID := query.Get("upload")
 	switch verb {
 	case wire.SignRead:
-		url, err := r.Storage.SignRead(ctx, l)
-		return answer(w, url, err)
+		url, err := r.Storage.SignRead(ctx, object)
+		return writeResult(w, url, err)
 	case wire.SignWrite:
-		part, _ := strconv.ParseInt(req.URL.Query().Get("part"), 10, 32) // S3 refuses a bad one
-		url, err := r.Storage.SignWrite(ctx, l, upload, int32(part))
-		return answer(w, url, err)
+		part, _ := strconv.ParseInt(query.Get("part"), 10, 32) // S3 itself refuses a bad number
+		url, err := r.Storage.SignWrite(ctx, object, uploadID, int32(part))
+		return writeResult(w, url, err)
 	case wire.Begin:
-		upload, err := r.Storage.BeginUpload(ctx, l)
-		return answer(w, upload, err)
+		newUploadID, err := r.Storage.BeginUpload(ctx, object)
+		return writeResult(w, newUploadID, err)
 	case wire.Finish:
-		var tags []string
-		if err := json.NewDecoder(io.LimitReader(req.Body, mostTags)).Decode(&tags); err != nil {
+		var partTags []string
+		if err := json.NewDecoder(io.LimitReader(req.Body, maxPartListBytes)).Decode(&partTags); err != nil {
 			return err
 		}
-		return r.Storage.FinishUpload(ctx, l, upload, tags)
+		return r.Storage.FinishUpload(ctx, object, uploadID, partTags)
 	case wire.Abort:
-		return r.Storage.AbortUpload(ctx, l, upload)
+		return r.Storage.AbortUpload(ctx, object, uploadID)
 	default:
-		return fmt.Errorf("%q cannot be asked of an object", verb)
+		return fmt.Errorf("%q is not an operation on an S3 object", verb)
 	}
 }
 
-func answer[T any](w http.ResponseWriter, value T, err error) error {
-	if err == nil {
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(value) // a node that is cut off asks again
+// writeResult sends a value as JSON. If err is not nil, it returns that instead.
+func writeResult[T any](w http.ResponseWriter, value T, err error) error {
+	if err != nil {
+		return err
 	}
-	return err
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(value) // an agent that loses the connection asks again
+	return nil
 }

@@ -2,208 +2,107 @@ package nodes
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
-	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
 
 const (
-	// tasksPerSession bounds the goroutines of a session, most of which store output.
-	tasksPerSession = 1024
-	outputRetry     = time.Second
+	helloTimeout = 10 * time.Second
+
+	// maxGoroutinesPerSession mostly limits the chunks of output that are being
+	// stored. At the limit the session stops reading, which slows the agent down.
+	maxGoroutinesPerSession = 1024
 )
 
-// A session is one connection of one agent.
+// A session is one connection of one agent. An agent that reconnects gets a new session.
 type session struct {
-	*Hub
+	hub    *Hub
 	id     int64
-	node   container.NodeID
+	node   container.NodeID // zero until the hello is accepted
 	conn   *socket.Conn
 	hangUp context.CancelFunc
 
-	ordered  chan struct{} // holds a signal while outbox may not be empty
-	mu       sync.Mutex
-	outbox   []model.Order
-	attempts map[wire.Attempt]bool // those whose output this node may write
+	// hasMessages holds a signal whenever there may be something to send.
+	hasMessages chan struct{}
 
-	// The request last read, since a node often gets several of one group. Only sendOrders uses these.
-	group   container.GroupID
-	request container.Request
+	mu     sync.Mutex
+	outbox []model.Order
+	// attempts is those that the core has put on this node. The node may store
+	// output only for these, so that it cannot forge another node's.
+	attempts map[wire.Attempt]bool
+
+	// Only the goroutine in sendOrders uses the rest.
+
+	sentPeers *[]wire.Peer
+	// A node is often given several containers of one group in a row, so the last request is cached.
+	cachedGroup   container.GroupID
+	cachedRequest container.Request
 }
 
-func (s *session) enqueue(order model.Order) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch order.Kind {
-	case model.OrderHangUp:
-		s.hangUp()
-	case model.OrderStart:
-		s.attempts[order.Attempt] = true
-	case model.OrderForget:
-		delete(s.attempts, order.Attempt)
-	case model.OrderStop:
-	}
-	s.outbox = append(s.outbox, order)
-	s.nudge()
-}
-
-func (s *session) nudge() {
-	select {
-	case s.ordered <- struct{}{}:
-	default:
+func newSession(hub *Hub, conn *socket.Conn, hangUp context.CancelFunc) *session {
+	return &session{
+		hub:         hub,
+		conn:        conn,
+		hangUp:      hangUp,
+		hasMessages: make(chan struct{}, 1),
+		attempts:    map[wire.Attempt]bool{},
 	}
 }
 
-func (s *session) takeOrders() []model.Order {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	orders := s.outbox
-	s.outbox = nil
-	return orders
+// handshake reads the agent's hello, and asks the core whether to accept it.
+func (s *session) handshake(ctx context.Context) (model.Answer, error) {
+	readCtx, cancel := context.WithTimeout(ctx, helloTimeout)
+	defer cancel()
+	hello, err := socket.Read[wire.Hello](readCtx, s.conn)
+	if err != nil {
+		return model.Answer{}, err
+	}
+	if hello.Version != wire.Version {
+		return model.Answer{}, fmt.Errorf("the agent speaks protocol %d, and this dispatcher speaks %d",
+			hello.Version, wire.Version)
+	}
+
+	// Wait for the answer even if the connection closes. If the core accepts the
+	// agent, it must later be told of the disconnection, and that needs the node's id.
+	return s.hub.loop.Ask(context.WithoutCancel(ctx), model.Hello{Session: s.id, Hello: hello})
 }
 
-func (s *session) runs(a wire.Attempt) bool {
+// serve welcomes an agent that the core has accepted, and returns when the connection ends.
+func (s *session) serve(ctx context.Context, accepted model.Answer) error {
+	s.node = accepted.Node
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.attempts[a]
-}
-
-// serve welcomes an agent that the loop has admitted, and returns when the connection ends.
-func (s *session) serve(ctx context.Context, admitted model.Answer) error {
-	s.mu.Lock()
-	for _, a := range admitted.Attempts {
-		s.attempts[a] = true
+	for _, attempt := range accepted.Attempts {
+		s.attempts[attempt] = true
 	}
 	s.mu.Unlock()
-	welcome := s.settings
-	s.node, welcome.Node, welcome.Term = admitted.Node, admitted.Node, admitted.Term
 	s.conn.Trust()
+
+	welcome := s.hub.welcome
+	welcome.Node = accepted.Node
+	welcome.Term = accepted.Term
 	if err := socket.Write(ctx, s.conn, wire.Order{Welcome: &welcome}); err != nil {
 		return err
 	}
+
 	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.SetLimit(tasksPerSession)
+	tasks.SetLimit(maxGoroutinesPerSession)
 	tasks.Go(func() error { return s.conn.KeepAlive(ctx, time.Duration(welcome.Heartbeat)) })
 	tasks.Go(func() error { return s.sendOrders(ctx) })
 	tasks.Go(func() error { return s.readReports(ctx, tasks) })
 	return tasks.Wait()
 }
 
-func (s *session) readReports(ctx context.Context, tasks *errgroup.Group) error {
-	for {
-		report, err := socket.Read[wire.Report](ctx, s.conn)
-		switch {
-		case err != nil:
-			return err
-		case report.Output != nil:
-			tasks.Go(func() error { return s.storeOutput(ctx, report.Attempt, *report.Output) })
-		case report.Result != nil && report.Result.Record != nil:
-			tasks.Go(func() error { return s.storeRecord(ctx, report) })
-		default:
-			s.loop.Post(model.Report{Node: s.node, Report: report})
-		}
-	}
-}
-
-func (s *session) storeOutput(ctx context.Context, a wire.Attempt, chunk wire.Chunk) error {
-	if chunk.Offset < 0 || len(chunk.Data) > wire.MaxChunk {
-		return errors.New("the agent sent a malformed piece of output")
-	}
-	if err := s.insist(ctx, a, func() error { return s.store.AppendOutput(ctx, a, chunk, s.settings.MaxOutput) }); err != nil {
-		return err
-	}
-	return socket.Write(ctx, s.conn, wire.Order{Attempt: a, Stored: chunk.End()})
-}
-
-// storeRecord passes a result on to the loop once its record is stored.
-func (s *session) storeRecord(ctx context.Context, report wire.Report) error {
-	err := s.insist(ctx, report.Attempt, func() error { return s.store.KeepRecord(ctx, report.Attempt, report.Result.Record) })
-	if err == nil {
-		s.loop.Post(model.Report{Node: s.node, Report: report})
-	}
-	return err
-}
-
-// insist stores something of an attempt, for as long as this node runs it.
-// Hanging up would not mend the database, and would hold up the node's other containers.
-func (s *session) insist(ctx context.Context, a wire.Attempt, store func() error) error {
-	for try := 0; s.runs(a); try++ {
-		err := store()
-		if err == nil {
-			break
-		}
-		if try == 0 && ctx.Err() == nil {
-			s.log.Error("output cannot be stored; its container ends only once it is", "container", a.Container.String(), "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(outputRetry):
-		}
-	}
-	return nil
-}
-
-func (s *session) sendOrders(ctx context.Context) error {
-	for told := (*[]wire.Peer)(nil); ; {
-		if peers := s.peers.Load(); peers != told && len(*peers) > 0 {
-			if told = peers; socket.Write(ctx, s.conn, wire.Order{Peers: *peers}) != nil {
-				return errors.New("the agent could not be told of the dispatchers")
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-s.ordered:
-		}
-		for _, order := range s.takeOrders() {
-			if err := s.send(ctx, order); err != nil {
-				return err
-			}
-		}
-	}
-}
-
-func (s *session) send(ctx context.Context, order model.Order) error {
-	message := wire.Order{Attempt: order.Attempt, Stop: order.Kind == model.OrderStop, Forget: order.Kind == model.OrderForget}
-	if order.Kind == model.OrderStart {
-		job, err := s.job(ctx, order)
-		if errors.Is(err, store.ErrDamaged) {
-			s.loop.Post(model.RequestUnreadable{Node: s.node, Attempt: order.Attempt, Err: err})
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		message.Start = job
-	}
-	return socket.Write(ctx, s.conn, message)
-}
-
-// job reads what a start is to run. The loop does not keep it in memory.
-func (s *session) job(ctx context.Context, order model.Order) (*wire.Job, error) {
-	if s.group != order.Group {
-		request, err := s.store.Request(ctx, order.Group)
-		if err != nil {
-			return nil, err
-		}
-		s.group, s.request = order.Group, request
-	}
-	r := &s.request
-	job := &wire.Job{Index: r.FirstIndex + order.Offset, Image: r.Image, Command: r.Command, Env: r.Env,
-		Workdir: r.Workdir, Resources: r.Resources, Timeout: r.Timeout, Executors: r.Executors}
-	if len(r.Inputs)+len(r.Outputs)+len(r.Volumes)+len(r.Executors) > 0 {
-		job.Files = new(s.rules)
-		job.Files.Owner, job.Files.Volumes = r.Owner, r.Volumes
-		job.Files.Inputs, job.Files.Outputs = r.FilesAt(job.Index)
-	}
-	return job, nil
+// hasAttempt reports whether the core has put an attempt on this node.
+func (s *session) hasAttempt(attempt wire.Attempt) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.attempts[attempt]
 }

@@ -7,90 +7,127 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/berth-dispatch/berth/cloud"
-	"github.com/berth-dispatch/berth/dispatcher/internal/loop"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
 
-// gauges is a collector of the state that the loop last published. A dispatcher
-// that does not lead gives zeros, so that sums over all of them are right.
-type gauges struct {
-	latest  *atomic.Pointer[loop.Turn]
-	leading func() bool
-
-	containers, waiting, nodes, tokens           *prometheus.Desc
-	leader, stalled, oldestWait, oldestEnd, cost *prometheus.Desc
+// A snapshot is the state of the cluster, as the loop published it.
+type snapshot struct {
+	summary    *model.Summary
+	inspection *model.Inspection
 }
 
-func newGauges(latest *atomic.Pointer[loop.Turn], leading func() bool) *gauges {
+// gauges is a [prometheus.Collector] for the latest snapshot. A standby reports
+// zeros, so that a sum over all the dispatchers gives the leader's values.
+type gauges struct {
+	latest  atomic.Pointer[snapshot] // nil until this dispatcher first leads
+	leading func() bool
+
+	containers        *prometheus.Desc
+	waiting           *prometheus.Desc
+	nodes             *prometheus.Desc
+	tokens            *prometheus.Desc
+	leader            *prometheus.Desc
+	stalled           *prometheus.Desc
+	oldestWait        *prometheus.Desc
+	oldestTermination *prometheus.Desc
+	cost              *prometheus.Desc
+}
+
+func newGauges(leading func() bool) *gauges {
 	gauge := func(name, help string, labels ...string) *prometheus.Desc {
 		return prometheus.NewDesc(name, help, labels, nil)
 	}
-	return &gauges{latest: latest, leading: leading,
-		containers: gauge("berth_containers", "Containers that are stored.", "state"),
-		waiting:    gauge("berth_containers_waiting", "Containers that wait.", "reason"),
-		nodes:      gauge("berth_nodes", "Nodes that are not gone.", "state", "type"),
-		tokens:     gauge("berth_cloud_tokens", "What is in a bucket of cloud.rate_limits.", "op"),
-		leader:     gauge("berth_leader", "1 if this dispatcher leads, and has its database."),
+	return &gauges{
+		leading:    leading,
+		containers: gauge("berth_containers", "Containers in the database.", "state"),
+		waiting:    gauge("berth_containers_waiting", "Containers that are waiting.", "reason"),
+		nodes:      gauge("berth_nodes", "Nodes that have not been terminated.", "state", "type"),
+		tokens:     gauge("berth_cloud_tokens", "Tokens left in a bucket of cloud.rate_limits.", "op"),
+		leader:     gauge("berth_leader", "1 if this dispatcher is the leader, and can use its database."),
 		stalled:    gauge("berth_stalled", "1 during a stall."),
-		oldestWait: gauge("berth_oldest_wait_seconds", "The longest that a container has now been queued or locked."),
-		oldestEnd:  gauge("berth_oldest_termination_seconds", "The longest that a node has now been terminating."),
-		cost:       gauge("berth_cost_per_hour", "What all nodes cost, with their volumes.")}
+		cost:       gauge("berth_cost_per_hour", "The hourly cost of all nodes, including their volumes."),
+		oldestWait: gauge("berth_oldest_wait_seconds",
+			"The longest current wait of any queued or locked container."),
+		oldestTermination: gauge("berth_oldest_termination_seconds",
+			"The age of the oldest termination that has not finished."),
+	}
 }
 
-// Describe says nothing, since the labels that there will be are not known yet.
+// Describe sends nothing, which tells the registry not to check this collector's metrics in advance.
 func (*gauges) Describe(chan<- *prometheus.Desc) {}
 
-func (g *gauges) Collect(to chan<- prometheus.Metric) {
-	give := func(gauge *prometheus.Desc, value float64, labels ...string) {
-		to <- prometheus.MustNewConstMetric(gauge, prometheus.GaugeValue, value, labels...)
+// Collect sends the value of every gauge.
+func (g *gauges) Collect(out chan<- prometheus.Metric) {
+	send := func(gauge *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(gauge, prometheus.GaugeValue, value, labels...)
 	}
-	summary, in, leading := &model.Summary{}, idle(), 0.0
-	if turn := g.latest.Load(); turn != nil && g.leading() {
-		summary, in, leading = turn.Summary, turn.Inspection, 1
+
+	current := g.latest.Load()
+	isLeader := current != nil && g.leading()
+	if !isLeader {
+		current = standbySnapshot()
 	}
+	summary := current.summary
+	inspection := current.inspection
+
 	for _, state := range container.States() {
-		give(g.containers, float64(summary.Containers[state]), string(state))
+		send(g.containers, float64(summary.Containers[state]), string(state))
 	}
 	for _, code := range container.ReasonCodes() {
-		give(g.waiting, float64(summary.Reasons[code]), string(code))
+		send(g.waiting, float64(summary.Reasons[code]), string(code))
 	}
-	types := map[string]bool{}
-	for kind := range in.Nodes {
-		types[kind.Type] = true
-	}
-	for name := range types {
+	for instanceType := range instanceTypes(inspection) {
 		for _, state := range worker.States() {
-			if state != worker.Terminated {
-				give(g.nodes, float64(in.Nodes[model.TypeState{Type: name, State: state}]), string(state), name)
+			if state == worker.Terminated {
+				continue
 			}
+			count := inspection.Nodes[model.TypeState{Type: instanceType, State: state}]
+			send(g.nodes, float64(count), string(state), instanceType)
 		}
 	}
-	for _, level := range in.Buckets {
-		if level.Name != cloud.Overall {
-			give(g.tokens, level.Tokens, level.Name)
+	for _, bucket := range inspection.Buckets {
+		if bucket.Name != cloud.Overall {
+			send(g.tokens, bucket.Tokens, bucket.Name)
 		}
 	}
-	give(g.leader, leading)
-	give(g.stalled, float64(min(1, len(summary.Stalls))))
-	give(g.oldestWait, age(in.OldestWait))
-	give(g.oldestEnd, age(in.OldestTermination))
-	give(g.cost, summary.CostPerHour)
+	send(g.leader, oneIf(isLeader))
+	send(g.stalled, oneIf(len(summary.Stalls) > 0))
+	send(g.oldestWait, secondsSince(inspection.OldestWait))
+	send(g.oldestTermination, secondsSince(inspection.OldestTermination))
+	send(g.cost, summary.CostPerHour)
 }
 
-// idle is what a dispatcher shows that does not lead.
-func idle() *model.Inspection {
-	in := &model.Inspection{Nodes: map[model.TypeState]int{{State: worker.Idle}: 0}}
+// standbySnapshot is all zeros. It has one unnamed instance type and the usual
+// buckets, so that a standby has every metric that the leader has.
+func standbySnapshot() *snapshot {
+	inspection := &model.Inspection{Nodes: map[model.TypeState]int{{State: worker.Idle}: 0}}
 	for _, name := range []string{"launch", "launch_instances", "terminate", "terminate_instances", "list"} {
-		in.Buckets = append(in.Buckets, cloud.Level{Name: name})
+		inspection.Buckets = append(inspection.Buckets, cloud.Level{Name: name})
 	}
-	return in
+	return &snapshot{summary: &model.Summary{}, inspection: inspection}
 }
 
-func age(since time.Time) float64 {
-	if since.IsZero() {
+func instanceTypes(inspection *model.Inspection) map[string]bool {
+	types := map[string]bool{}
+	for key := range inspection.Nodes {
+		types[key.Type] = true
+	}
+	return types
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// secondsSince returns 0 for the zero time.
+func secondsSince(t time.Time) float64 {
+	if t.IsZero() {
 		return 0
 	}
-	return max(0, time.Since(since).Seconds())
+	return max(0, time.Since(t).Seconds())
 }

@@ -1,11 +1,14 @@
-// Package metrics serves Prometheus. A scrape reads what the loop last
-// published, and never waits for it. No label grows with containers or nodes.
+// Package metrics serves /metrics for Prometheus.
+//
+// Counters and histograms are updated as the loop publishes each step. Gauges are
+// computed at each scrape, from what the loop last published, so a scrape never
+// waits for the loop. No label has a value for each container or node, so the
+// number of series does not grow with the cluster.
 package metrics
 
 import (
 	"net/http"
 	"runtime"
-	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -14,89 +17,141 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 )
 
-// Metrics is those of one process, whichever loop it runs, if any.
+const bucketsPerHistogram = 16
+
+// Values of labels.
+const (
+	callSucceeded = "ok"
+	bootReady     = "ready"
+	bootFailed    = "failed"
+)
+
+// Metrics holds the metrics of one process. It outlives each loop, so that a
+// reload or a failover does not reset the counters.
 type Metrics struct {
 	http.Handler
-	latest atomic.Pointer[loop.Turn] // nil until it first leads
+	gauges *gauges
 
-	start, boot, pass, commit prometheus.Histogram
-	tokenWait                 *prometheus.HistogramVec
-	decisions, calls, boots   *prometheus.CounterVec
+	startLatency prometheus.Histogram
+	bootTime     prometheus.Histogram
+	stepTime     prometheus.Histogram
+	commitTime   prometheus.Histogram
+	tokenWait    *prometheus.HistogramVec
+
+	decisions  *prometheus.CounterVec
+	cloudCalls *prometheus.CounterVec
+	boots      *prometheus.CounterVec
+
+	// failureLabels is the "result" label of a failed cloud call, by the class of its error.
+	failureLabels map[cloud.Class]string
 }
 
-// results returns the name of each class of error.
-func results() map[cloud.Class]string {
-	return map[cloud.Class]string{cloud.OutcomeUnknown: "unknown", cloud.Throttled: "throttled", cloud.Quota: "quota",
-		cloud.NoCapacity: "no_capacity", cloud.Misconfigured: "misconfigured"}
-}
-
-// New returns metrics of which each is there from the first scrape.
+// New returns the metrics of a process. leading reports whether it is the leader at that moment.
 func New(version string, leading func() bool) *Metrics {
 	registry := prometheus.NewRegistry()
-	with := promauto.With(registry)
-	seconds := func(name, help string, least, most float64) prometheus.HistogramOpts {
-		return prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBucketsRange(least, most, 16)}
-	}
+	factory := promauto.With(registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
-	m := &Metrics{Handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
-		start:     with.NewHistogram(seconds("berth_start_latency_seconds", "From a container's being queued to its running.", 0.005, 6*3600)),
-		boot:      with.NewHistogram(seconds("berth_node_boot_seconds", "From a launch to its node's being ready.", 0.1, 900)),
-		pass:      with.NewHistogram(seconds("berth_pass_seconds", "One step of the loop, without its commit.", 0.0001, 10)),
-		commit:    with.NewHistogram(seconds("berth_commit_seconds", "One commit of the loop.", 0.0001, 10)),
-		tokenWait: with.NewHistogramVec(seconds("berth_cloud_token_wait_seconds", "How long a call was due before it had its token.", 0.01, 3600), []string{"op"}),
-		decisions: counter("berth_boot_decisions_total", "Entries of the decision log.", "action", "reason"),
-		calls:     counter("berth_cloud_calls_total", "Requests to the cloud.", "op", "result"),
-		boots:     counter("berth_node_boots_total", "Boots that have ended.", "outcome")}
-	for _, op := range []cloud.Op{cloud.OpLaunch, cloud.OpTerminate, cloud.OpList} {
-		m.tokenWait.WithLabelValues(string(op))
-		m.calls.WithLabelValues(string(op), "ok")
-		for _, result := range results() {
-			m.calls.WithLabelValues(string(op), result)
-		}
+
+	m := &Metrics{
+		Handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		gauges:  newGauges(leading),
+
+		startLatency: factory.NewHistogram(histogram("berth_start_latency_seconds",
+			"Time from when a container is queued until it runs.", 0.005, 6*3600)),
+		bootTime: factory.NewHistogram(histogram("berth_node_boot_seconds",
+			"Time from a node's launch until it is ready.", 0.1, 900)),
+		stepTime: factory.NewHistogram(histogram("berth_pass_seconds",
+			"Time taken by one step of the loop, not counting its commit.", 0.0001, 10)),
+		commitTime: factory.NewHistogram(histogram("berth_commit_seconds",
+			"Time taken by one commit of the loop.", 0.0001, 10)),
+		tokenWait: factory.NewHistogramVec(histogram("berth_cloud_token_wait_seconds",
+			"Time that a cloud call waited for berth's own rate limiter.", 0.01, 3600), []string{"op"}),
+
+		decisions:  counter("berth_boot_decisions_total", "Entries in the decision log.", "action", "reason"),
+		cloudCalls: counter("berth_cloud_calls_total", "Requests to the cloud.", "op", "result"),
+		boots:      counter("berth_node_boots_total", "Boots that have succeeded or failed.", "outcome"),
+
+		failureLabels: map[cloud.Class]string{
+			cloud.OutcomeUnknown: "unknown",
+			cloud.Throttled:      "throttled",
+			cloud.Quota:          "quota",
+			cloud.NoCapacity:     "no_capacity",
+			cloud.Misconfigured:  "misconfigured",
+		},
 	}
-	m.decisions.WithLabelValues("launch", "demand")
-	m.boots.WithLabelValues("ready")
-	m.boots.WithLabelValues("failed")
-	with.NewGauge(prometheus.GaugeOpts{Name: "berth_build_info", Help: "Always 1.",
-		ConstLabels: prometheus.Labels{"version": version, "goversion": runtime.Version()}}).Set(1)
-	registry.MustRegister(newGauges(&m.latest, leading), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.createSeries()
+
+	factory.NewGauge(prometheus.GaugeOpts{
+		Name:        "berth_build_info",
+		Help:        "Always 1. The labels give the versions of berth and Go.",
+		ConstLabels: prometheus.Labels{"version": version, "goversion": runtime.Version()},
+	}).Set(1)
+	registry.MustRegister(
+		m.gauges,
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	)
 	return m
 }
 
-// Observe takes a turn of the loop, and does not block.
-func (m *Metrics) Observe(turn loop.Turn) {
-	m.latest.Store(&loop.Turn{Summary: turn.Summary, Inspection: turn.Inspection})
-	if turn.Pass > 0 {
-		m.pass.Observe(turn.Pass.Seconds())
-	}
-	if turn.Commit > 0 {
-		m.commit.Observe(turn.Commit.Seconds())
-	}
-	for _, d := range turn.Decisions {
-		m.decisions.WithLabelValues(d.Action, d.Reason).Inc()
-	}
-	for _, call := range turn.Tally.Calls {
-		result := "ok"
-		if call.Err != nil {
-			result = results()[call.Err.Class]
+func histogram(name, help string, minSeconds, maxSeconds float64) prometheus.HistogramOpts {
+	buckets := prometheus.ExponentialBucketsRange(minSeconds, maxSeconds, bucketsPerHistogram)
+	return prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}
+}
+
+// createSeries makes the labelled metrics appear, at zero, from the first scrape.
+// Prometheus does not see an increase in a series that first appears with the
+// value 1, so an alert would miss the first failure.
+func (m *Metrics) createSeries() {
+	for _, op := range []cloud.Op{cloud.OpLaunch, cloud.OpTerminate, cloud.OpList} {
+		m.tokenWait.WithLabelValues(string(op))
+		m.cloudCalls.WithLabelValues(string(op), callSucceeded)
+		for _, failure := range m.failureLabels {
+			m.cloudCalls.WithLabelValues(string(op), failure)
 		}
-		m.calls.WithLabelValues(string(call.Op), result).Inc()
 	}
-	for _, wait := range turn.Tally.TokenWaits {
+	m.decisions.WithLabelValues(model.ActionLaunch, "demand")
+	m.boots.WithLabelValues(bootReady)
+	m.boots.WithLabelValues(bootFailed)
+}
+
+// Observe records an update from the loop. It does not block.
+func (m *Metrics) Observe(update loop.Update) {
+	m.gauges.latest.Store(&snapshot{summary: update.Summary, inspection: update.Inspection})
+	if update.StepTime > 0 {
+		m.stepTime.Observe(update.StepTime.Seconds())
+	}
+	if update.CommitTime > 0 {
+		m.commitTime.Observe(update.CommitTime.Seconds())
+	}
+	for _, decision := range update.Decisions {
+		m.decisions.WithLabelValues(decision.Action, decision.Reason).Inc()
+	}
+
+	measured := &update.Measurements
+	for _, call := range measured.Calls {
+		result := callSucceeded
+		if call.Err != nil {
+			result = m.failureLabels[call.Err.Class]
+		}
+		m.cloudCalls.WithLabelValues(string(call.Op), result).Inc()
+	}
+	for _, wait := range measured.TokenWaits {
 		m.tokenWait.WithLabelValues(string(wait.Op)).Observe(wait.Length.Seconds())
 	}
-	for _, latency := range turn.Tally.Starts {
-		m.start.Observe(latency.Seconds())
+	for _, latency := range measured.Starts {
+		m.startLatency.Observe(latency.Seconds())
 	}
-	for _, boot := range turn.Tally.Boots {
-		m.boot.Observe(boot.Seconds())
-		m.boots.WithLabelValues("ready").Inc()
+	for _, bootTime := range measured.Boots {
+		m.bootTime.Observe(bootTime.Seconds())
+		m.boots.WithLabelValues(bootReady).Inc()
 	}
-	if n := turn.Tally.FailedBoots; n > 0 {
-		m.boots.WithLabelValues("failed").Add(float64(n))
+	if measured.FailedBoots > 0 {
+		m.boots.WithLabelValues(bootFailed).Add(float64(measured.FailedBoots))
 	}
 }

@@ -1,7 +1,10 @@
 // Package eventlog writes the files that requests name as their event_log.
 //
-// It works behind the loop. SQL says which targets are behind, and from where;
-// each has a goroutine of its own, so one that is slow, hung or gone delays only itself.
+// The loop never waits for these files. Its commits only record, for each log, a
+// backlog: the range of stored events that the log does not have yet. This package
+// polls for backlogs, appends their events to the files, and then tells the loop
+// how far it got. Each log is written by a goroutine of its own, so a file system
+// that is slow, hung or gone delays only the logs that are on it.
 package eventlog
 
 import (
@@ -12,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/api"
@@ -19,165 +23,241 @@ import (
 )
 
 const (
-	// lookPause lets events gather into fewer writes.
-	lookPause = 50 * time.Millisecond
-	// idleLook is how often to look when nothing is committed, which is also when a failed target is tried again.
-	idleLook = time.Second
-	// slowAfter is how long a write may take before it is reported.
-	slowAfter = 2 * time.Second
-	// linger is how long a target is remembered, and a pipe kept open, after its last event.
-	linger = time.Minute
-	// These bound the threads that hung file systems can hold: in all, and for one source.
-	mostWriting          = 5000
-	mostWritingPerSource = 1000
+	// minPollInterval lets the events of several commits share one write.
+	minPollInterval = 50 * time.Millisecond
+	// retryInterval is how soon a log is tried again after a problem. It is also
+	// how often backlogs are polled when nothing is being committed.
+	retryInterval = time.Second
+
+	// A log gets a warning when one write has taken this long, or it has been queued for this long.
+	warnSlowAfter   = 2 * time.Second
+	warnQueuedAfter = time.Minute
+
+	// idleTimeout is how long a log is remembered, and its pipe kept open, after its last write.
+	idleTimeout = time.Minute
+
+	// A write to a hung file system holds an operating system thread, and Go ends
+	// a program that has too many. The second limit keeps one source from using them all.
+	maxWriters          = 5000
+	maxWritersPerSource = 1000
 )
 
-// A Writer keeps every target up to date.
+// A Writer keeps every event log up to date.
 type Writer struct {
 	Store   *store.Store
 	Storage *storage.Access
-	Ask     func(context.Context, model.Event) (model.Answer, error) // the loop's
-	Log     *slog.Logger
+	// Ask gives an event to the loop, and waits until it is committed.
+	Ask func(context.Context, model.Event) (model.Answer, error)
+	Log *slog.Logger
 
-	reading sync.Mutex // however many logs there are, they take one of the database's connections
+	// readMu makes all the logs together use only one database connection.
+	readMu sync.Mutex
 
-	mu       sync.Mutex
-	targets  map[model.EventLog]*target
-	writing  int
-	bySource map[source]int // of writing
+	mu              sync.Mutex
+	targets         map[model.EventLog]*target
+	writers         int // the goroutines that are writing a log
+	writersBySource map[source]int
 }
 
 // A source is one owner's use of one entry of storage.allow.
 type source struct{ owner, root string }
 
-// A target is one file. Writer.mu guards its fields, but for sink, which is its goroutine's while busy.
+// A target is the state of one event log.
 type target struct {
-	sink
-	source  source
-	busy    bool
-	freed   time.Time // when it last ceased to be
-	began   time.Time // the write under way, if one is
-	passed  time.Time // since when it has been passed over, if it is
-	trouble api.Warning
+	// While busy is true, only the target's goroutine may use the sink.
+	sink   sink
+	source source
+
+	// Writer.mu guards the rest.
+
+	busy        bool        // a goroutine is writing the log
+	idleSince   time.Time   // when the last such goroutine finished
+	writeBegan  time.Time   // when the current file operation began; zero if there is none
+	queuedSince time.Time   // since when it has waited for a free writer; zero if it is not waiting
+	warning     api.Warning // zero if there is no problem
 }
 
-// Run writes until ctx ends. It does not wait for a write that hangs.
+func (t *target) hasWarning() bool { return t.warning.Code != "" }
+
+// Run writes logs until ctx ends. It does not wait for a write that hangs.
 func (w *Writer) Run(ctx context.Context) {
 	w.mu.Lock()
-	w.targets, w.bySource = map[model.EventLog]*target{}, map[source]int{}
+	w.targets = map[model.EventLog]*target{}
+	w.writersBySource = map[source]int{}
 	w.mu.Unlock()
+
 	for ctx.Err() == nil {
-		changed, asked := w.Store.Changed(), time.Now()
-		if backlogs, err := w.Store.Backlogs(ctx); err == nil { // the loop reports a database that fails
-			w.start(ctx, backlogs, asked)
-		}
-		time.Sleep(lookPause)
+		// Take the channel before reading, so that no commit in between is missed.
+		changed := w.Store.Changed()
+		w.poll(ctx)
+		time.Sleep(minPollInterval)
 		select {
 		case <-ctx.Done():
 		case <-changed:
-		case <-time.After(idleLook):
+		case <-time.After(retryInterval):
 		}
 	}
 }
 
-func (w *Writer) start(ctx context.Context, backlogs []store.Backlog, asked time.Time) {
+// poll starts a goroutine for each log that is behind, and checks on the others.
+func (w *Writer) poll(ctx context.Context) {
+	polledAt := time.Now()
+	backlogs, err := w.Store.Backlogs(ctx)
+	if err != nil {
+		return // the loop reports a failing database
+	}
+
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, b := range backlogs {
-		t := w.targets[b.EventLog]
-		if t == nil {
-			location, _ := w.Storage.Locate(b.Owner, b.Path) // the sink reports a refusal
-			t = &target{sink: sink{storage: w.Storage, EventLog: b.EventLog}, source: source{b.Owner, location.Root}}
-			w.targets[b.EventLog] = t
-		}
-		// A backlog that was read while the target was busy may be one that it has since written.
-		resting := t.freed.After(asked) || t.trouble.Code != "" && time.Since(t.freed) < idleLook
-		switch {
-		case t.busy || resting:
-		case w.writing < mostWriting && w.bySource[t.source] < mostWritingPerSource:
-			t.busy, t.passed = true, time.Time{}
-			w.writing++
-			w.bySource[t.source]++
-			go w.catchUp(ctx, t, b)
-		default:
-			t.passed = cmp.Or(t.passed, asked)
-		}
+	for _, backlog := range backlogs {
+		w.startWriter(ctx, backlog, polledAt)
 	}
-	for key, t := range w.targets {
-		switch {
-		case !t.began.IsZero() && time.Since(t.began) > slowAfter:
-			w.report(t, "is slow or hung", t.began)
-		case !t.passed.IsZero():
-			if time.Since(t.passed) > linger {
-				w.report(t, "waits its turn behind other logs", t.passed)
-			}
-		case !t.busy && time.Since(t.freed) > linger:
-			t.close()
-			delete(w.targets, key)
-		}
-	}
-}
-
-// report notes a target's trouble, and logs the first of a spell. The caller holds w.mu.
-func (w *Writer) report(t *target, trouble string, since time.Time) {
-	if t.trouble.Code == "" {
-		w.Log.Warn("an event log is behind", "path", t.Path, "owner", t.Owner, "trouble", trouble)
-	}
-	t.trouble = api.Warning{Code: "event_log", Owner: t.Owner, Since: cmp.Or(t.trouble.Since, since.UTC()),
-		Message: "the event log " + t.Path + " " + trouble + "; it will catch up, and nothing else waits for it"}
-}
-
-func (w *Writer) catchUp(ctx context.Context, t *target, b store.Backlog) {
-	writeErr := w.watch(t, t.reach)
-	for writeErr == nil && b.Next <= b.Last {
-		w.reading.Lock()
-		events, next, err := w.Store.Unlogged(ctx, b)
-		w.reading.Unlock()
-		if err != nil {
-			break
-		}
-		if writeErr = w.watch(t, func() error { return t.append(events) }); writeErr != nil {
-			break
-		}
-		if _, err := w.Ask(ctx, model.EventLogWritten{EventLog: b.EventLog, Next: next}); err != nil {
-			t.sure = false
-			break
-		}
-		b.Next = next
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	t.busy, t.freed = false, time.Now()
-	w.bySource[t.source]--
-	if w.writing--; writeErr != nil {
-		w.report(t, "cannot be written ("+writeErr.Error()+")", t.freed)
-	} else if t.trouble.Code != "" {
-		t.trouble = api.Warning{}
-		w.Log.Info("an event log has caught up", "path", t.Path, "owner", t.Owner)
-	}
-}
-
-// watch does something to a target, which is reported if that takes long.
-func (w *Writer) watch(t *target, do func() error) error {
-	mark := func(began time.Time) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		t.began = began
-	}
-	mark(time.Now())
-	defer mark(time.Time{})
-	return do()
-}
-
-// Warnings returns the targets that are in trouble, the longest first.
-func (w *Writer) Warnings() (warnings []api.Warning) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	for _, t := range w.targets {
-		if t.trouble.Code != "" {
-			warnings = append(warnings, t.trouble)
+		w.checkTarget(t)
+	}
+}
+
+// startWriter starts a goroutine for a backlog, if one may start now. The caller holds w.mu.
+func (w *Writer) startWriter(ctx context.Context, backlog store.Backlog, polledAt time.Time) {
+	t := w.targetFor(backlog.EventLog)
+
+	// If a goroutine finished after the poll began, it may have written this very backlog.
+	backlogIsStale := t.idleSince.After(polledAt)
+	backingOff := t.hasWarning() && time.Since(t.idleSince) < retryInterval
+	if t.busy || backlogIsStale || backingOff {
+		return
+	}
+	if w.writers >= maxWriters || w.writersBySource[t.source] >= maxWritersPerSource {
+		t.queuedSince = cmp.Or(t.queuedSince, polledAt)
+		return
+	}
+
+	t.busy = true
+	t.queuedSince = time.Time{}
+	w.writers++
+	w.writersBySource[t.source]++
+	go func() {
+		err := w.catchUp(ctx, t, backlog)
+		w.finishWriter(t, err)
+	}()
+}
+
+// targetFor returns the state of a log, which it creates if need be. The caller holds w.mu.
+func (w *Writer) targetFor(log model.EventLog) *target {
+	if t, ok := w.targets[log]; ok {
+		return t
+	}
+	location, _ := w.Storage.Locate(log.Owner, log.Path) // if the path is refused, the first write says so
+	t := &target{
+		sink:   sink{log: log, storage: w.Storage},
+		source: source{owner: log.Owner, root: location.Root},
+	}
+	w.targets[log] = t
+	return t
+}
+
+// checkTarget warns about a log that is stuck, and forgets one that is idle. The caller holds w.mu.
+func (w *Writer) checkTarget(t *target) {
+	switch {
+	case !t.writeBegan.IsZero() && time.Since(t.writeBegan) > warnSlowAfter:
+		w.warn(t, explain.EventLogSlow(t.sink.log, t.writeBegan))
+	case !t.queuedSince.IsZero():
+		if time.Since(t.queuedSince) > warnQueuedAfter {
+			w.warn(t, explain.EventLogQueued(t.sink.log, t.queuedSince))
+		}
+	case !t.busy && time.Since(t.idleSince) > idleTimeout:
+		t.sink.closePipe()
+		delete(w.targets, t.sink.log)
+	}
+}
+
+// warn sets a target's warning. Until the log catches up, a later warning only
+// replaces the message, and is not logged. The caller holds w.mu.
+func (w *Writer) warn(t *target, warning api.Warning) {
+	if t.hasWarning() {
+		warning.Since = t.warning.Since
+	} else {
+		w.Log.Warn("an event log is behind", "path", t.sink.log.Path, "owner", t.sink.log.Owner, "trouble", warning.Message)
+	}
+	t.warning = warning
+}
+
+// catchUp writes a backlog to its log, and returns any error of the file. After
+// an error of the database it just stops: the loop reports those, and a later
+// poll finds what is left of the backlog.
+func (w *Writer) catchUp(ctx context.Context, t *target, backlog store.Backlog) error {
+	if err := w.timeWrite(t, t.sink.checkWritable); err != nil {
+		return err
+	}
+	for backlog.Next <= backlog.Last {
+		events, next, ok := w.readEvents(ctx, backlog)
+		if !ok {
+			break
+		}
+		if err := w.timeWrite(t, func() error { return t.sink.append(events) }); err != nil {
+			return err
+		}
+		if _, err := w.Ask(ctx, model.EventLogWritten{EventLog: backlog.EventLog, Next: next}); err != nil {
+			t.sink.inSync = false // the file now has events that the database says it lacks
+			break
+		}
+		backlog.Next = next
+	}
+	return nil
+}
+
+// readEvents returns the first events of a backlog, and where the remainder starts.
+func (w *Writer) readEvents(ctx context.Context, backlog store.Backlog) (events []api.Event, next int64, ok bool) {
+	w.readMu.Lock()
+	defer w.readMu.Unlock()
+	events, next, err := w.Store.Unlogged(ctx, backlog)
+	return events, next, err == nil
+}
+
+// timeWrite runs a file operation, and lets [Writer.checkTarget] see how long it has been running.
+func (w *Writer) timeWrite(t *target, write func() error) error {
+	w.mu.Lock()
+	t.writeBegan = time.Now()
+	w.mu.Unlock()
+
+	err := write()
+
+	w.mu.Lock()
+	t.writeBegan = time.Time{}
+	w.mu.Unlock()
+	return err
+}
+
+// finishWriter records how a target's goroutine ended.
+func (w *Writer) finishWriter(t *target, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	t.busy = false
+	t.idleSince = time.Now()
+	w.writers--
+	w.writersBySource[t.source]--
+
+	switch {
+	case err != nil:
+		w.warn(t, explain.EventLogFailing(t.sink.log, err, t.idleSince))
+	case t.hasWarning():
+		t.warning = api.Warning{}
+		w.Log.Info("an event log has caught up", "path", t.sink.log.Path, "owner", t.sink.log.Owner)
+	}
+}
+
+// Warnings returns a warning for each log that has a problem, the oldest first.
+func (w *Writer) Warnings() []api.Warning {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var warnings []api.Warning
+	for _, t := range w.targets {
+		if t.hasWarning() {
+			warnings = append(warnings, t.warning)
 		}
 	}
-	slices.SortFunc(warnings, func(a, b api.Warning) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Message, b.Message)) })
+	slices.SortFunc(warnings, func(a, b api.Warning) int {
+		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Message, b.Message))
+	})
 	return warnings
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"io/fs"
 	"os"
 	"syscall"
 
@@ -13,59 +12,75 @@ import (
 	"github.com/berth-dispatch/berth/lib/storage"
 )
 
-// A sink appends to one file. A plain file is opened anew for each write, so it
-// may be rotated or removed; a pipe is kept open, so that its reader sees no end.
+// A sink appends events to one log, as lines of JSON.
+//
+// A regular file is opened again for each write, so that its owner can rotate or
+// remove it. A named pipe is kept open, because closing it would give its reader
+// an end of file.
 type sink struct {
-	model.EventLog
+	log     model.EventLog
 	storage *storage.Access
-	pipe    *os.File
-	sure    bool // the file ends where the stored cursor says
+	pipe    *os.File // nil unless the log has turned out not to be a regular file
+
+	// inSync is true if the file is known to end exactly where the database says.
+	// It is false at first and after any failure, when the file may already have
+	// some of the next events.
+	inSync bool
 }
 
-// reach tries a file that is new or has failed, so that no events are read for one that cannot take them.
-func (s *sink) reach() error {
-	if s.sure || s.pipe != nil {
+// checkWritable opens a log that is new or has failed, and writes nothing. That
+// saves reading events from the database for a log that cannot take them.
+func (s *sink) checkWritable() error {
+	if s.inSync || s.pipe != nil {
 		return nil
 	}
 	return s.appendToFile(nil)
 }
 
-// append makes the events durable. After a failure it must be given the same events again, and perhaps more.
-func (s *sink) append(events []api.Event) (err error) {
+// append writes events, and syncs them to disk. After a failure, the next call
+// must start with the same events, so that those already written can be skipped.
+func (s *sink) append(events []api.Event) error {
 	if len(events) == 0 {
 		return nil
 	}
 	var lines bytes.Buffer
-	for _, e := range events {
-		_ = json.NewEncoder(&lines).Encode(e) // an event always encodes
+	encoder := json.NewEncoder(&lines)
+	for _, event := range events {
+		_ = encoder.Encode(event) // an event always encodes
 	}
+
+	var err error
 	if s.pipe == nil {
 		err = s.appendToFile(lines.Bytes())
 	}
+	// This is not an else, because appendToFile may have just found that the log is a pipe.
 	if s.pipe != nil {
 		err = s.writeToPipe(lines.Bytes())
 	}
-	s.sure = err == nil
+	s.inSync = err == nil
 	return err
 }
 
-// writeToPipe writes a line at a time, since a pipe takes a short write whole or not at all.
+// writeToPipe writes one line at a time. A short write to a pipe is atomic, so
+// the reader never gets half an event.
 func (s *sink) writeToPipe(lines []byte) error {
 	for line := range bytes.Lines(lines) {
 		if _, err := s.pipe.Write(line); err != nil {
-			s.close()
+			s.closePipe()
 			return err
 		}
 	}
 	return nil
 }
 
-// appendToFile leaves anything but a plain file open in s.pipe, and unwritten.
+// appendToFile opens the log, and appends the lines if it is a regular file.
+// Otherwise it writes nothing, and leaves the log open in s.pipe.
 func (s *sink) appendToFile(lines []byte) error {
-	location, err := s.storage.Locate(s.Owner, s.Path)
+	location, err := s.storage.Locate(s.log.Owner, s.log.Path)
 	if err != nil {
 		return err
 	}
+	// Without O_NONBLOCK, opening a pipe would block until it had a reader.
 	file, err := s.storage.Open(location, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK)
 	if errors.Is(err, syscall.ENXIO) {
 		return errors.New("it is a pipe with no reader")
@@ -74,47 +89,67 @@ func (s *sink) appendToFile(lines []byte) error {
 		return err
 	}
 	info, err := file.Stat()
-	if err == nil && !info.Mode().IsRegular() {
+	if err != nil {
+		return errors.Join(err, file.Close())
+	}
+	if !info.Mode().IsRegular() {
 		s.pipe = file
 		return nil
 	}
 	if len(lines) == 0 {
-		return errors.Join(err, file.Close())
+		return file.Close()
 	}
-	if err == nil && !s.sure {
-		lines, err = s.withoutRepeats(location, info, lines)
+
+	if !s.inSync {
+		// The extra byte shows whether a complete earlier copy starts on a line of its own.
+		tail, err := s.readTail(location, info.Size(), int64(len(lines))+1)
+		if err != nil {
+			return errors.Join(err, file.Close())
+		}
+		lines = skipWritten(lines, tail)
 	}
-	if err == nil {
-		_, err = file.Write(lines)
-	}
+	_, err = file.Write(lines)
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
-// withoutRepeats drops what a write that failed, or was never recorded, has left of the lines at the end of the file.
-func (s *sink) withoutRepeats(location storage.Location, info fs.FileInfo, lines []byte) ([]byte, error) {
-	tail := make([]byte, min(info.Size(), int64(len(lines))+1))
-	if len(tail) == 0 {
-		return lines, nil
+// readTail returns the last maxBytes of a file, or all of it if it is shorter.
+func (s *sink) readTail(location storage.Location, fileSize, maxBytes int64) ([]byte, error) {
+	length := min(fileSize, maxBytes)
+	if length == 0 {
+		return nil, nil
 	}
 	file, err := s.storage.Open(location, os.O_RDONLY|syscall.O_NONBLOCK)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	if _, err := file.ReadAt(tail, info.Size()-int64(len(tail))); err != nil {
-		return nil, err
-	}
-	for rest, more := tail, true; more; _, rest, more = bytes.Cut(rest, []byte("\n")) {
-		if bytes.HasPrefix(lines, rest) { // the empty rest of a file that ends a line, if nothing else
-			return lines[len(rest):], nil
-		}
-	}
-	return append([]byte("\n"), lines...), nil // another's line is unfinished
+	tail := make([]byte, length)
+	_, err = file.ReadAt(tail, fileSize-length)
+	return tail, err
 }
 
-func (s *sink) close() {
+// skipWritten returns what must be appended so that a file that ends with tail
+// ends with lines, with no event repeated. An earlier try may have written any
+// part of lines before it failed, even half a line.
+func skipWritten(lines, tail []byte) []byte {
+	// Drop one line of the tail at a time, until what is left is the start of lines.
+	// If the file ends with a newline, then at worst the empty string matches.
+	for {
+		if unwritten, ok := bytes.CutPrefix(lines, tail); ok {
+			return unwritten
+		}
+		_, laterLines, found := bytes.Cut(tail, []byte("\n"))
+		if !found {
+			// The file ends in the middle of a line that somebody else wrote.
+			return append([]byte("\n"), lines...)
+		}
+		tail = laterLines
+	}
+}
+
+func (s *sink) closePipe() {
 	if s.pipe != nil {
-		_ = s.pipe.Close() // all that it took is with its reader
+		_ = s.pipe.Close() // nothing is buffered, so nothing can be lost
 		s.pipe = nil
 	}
 }

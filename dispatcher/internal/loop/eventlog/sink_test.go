@@ -10,29 +10,46 @@ import (
 	"github.com/berth-dispatch/berth/lib/storage"
 )
 
-func TestAWriteThatWasCutShortAnywhereIsFinishedAndNotRepeated(t *testing.T) {
+// A crash can cut a write short at any byte. The next dispatcher writes the same
+// events again, and the file must end up with each of them once.
+func TestAnInterruptedWriteIsFinishedAndNotRepeated(t *testing.T) {
 	dir := t.TempDir()
-	path, events := filepath.Join(dir, "log"), []api.Event{{Cursor: "1-1", ID: 1, Group: 1}, {Cursor: "1-2", ID: 2, Group: 1}, {Cursor: "2-1", ID: 1, Group: 1}}
-	appended := func(before string) string {
-		s := sink{EventLog: model.EventLog{Path: path}, storage: storage.New([]string{dir}, "", t.TempDir())}
-		if err := os.WriteFile(path, []byte(before), 0o600); err != nil || s.append(events) != nil {
-			t.Fatal("it cannot be written")
-		}
-		text, _ := os.ReadFile(path)
-		return string(text)
+	path := filepath.Join(dir, "log")
+	events := []api.Event{
+		{Cursor: "1-1", ID: 1, Group: 1},
+		{Cursor: "1-2", ID: 2, Group: 1},
+		{Cursor: "2-1", ID: 1, Group: 1},
 	}
-	lines := appended("")
+
+	// appendTo returns what a file holds after a new sink has appended the events to it.
+	appendTo := func(contents string) string {
+		if err := os.WriteFile(path, []byte(contents), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		s := sink{log: model.EventLog{Path: path}, storage: storage.New([]string{dir}, "", t.TempDir())}
+		if err := s.append(events); err != nil {
+			t.Fatal(err)
+		}
+		result, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return string(result)
+	}
+	lines := appendTo("")
+
+	// Each try syncs a file, so skip some positions, by an uneven stride.
 	for cut := 0; cut <= len(lines); cut += 1 + cut%7 {
 		for _, earlier := range []string{"", "an earlier line\n"} {
-			if got := appended(earlier + lines[:cut]); got != earlier+lines {
-				t.Fatalf("after %d bytes it holds:\n%s", cut, got)
+			if got := appendTo(earlier + lines[:cut]); got != earlier+lines {
+				t.Fatalf("after a write that was cut at byte %d, the file holds:\n%s", cut, got)
 			}
 		}
 	}
-	if got := appended(lines); got != lines {
-		t.Errorf("after all of it, it holds:\n%s", got)
+	if got := appendTo(lines); got != lines {
+		t.Errorf("after a complete write, the file holds:\n%s", got)
 	}
-	if got := appended("another's"); got != "another's\n"+lines {
-		t.Errorf("after another's unfinished line it holds:\n%s", got)
+	if got := appendTo("unfinished"); got != "unfinished\n"+lines {
+		t.Errorf("after another program's unfinished line, the file holds:\n%s", got)
 	}
 }

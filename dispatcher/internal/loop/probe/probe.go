@@ -1,5 +1,10 @@
-// Package probe checks the files, objects and gates that containers wait for.
-// It works off the loop, and one that is slow or hung delays only those who wait for its like.
+// Package probe checks the files, S3 objects and gates that containers wait for.
+// A gate is a program, named in the settings, that says which containers of a
+// group may start.
+//
+// The core decides when to check, and the loop runs each check on a goroutine of
+// its own. Each gate, and each entry of storage.allow, has its own limit on
+// concurrent checks, so one that hangs delays only the work that depends on it.
 package probe
 
 import (
@@ -18,47 +23,72 @@ import (
 )
 
 const (
-	// turnsPerSource is how many checks may use one entry of storage.allow, or one
-	// gate, at a time. It also bounds the threads that a hung file system can hold.
-	turnsPerSource = 32
-	// overdueAfter is how long past its deadline a check may take to notice it.
-	overdueAfter = time.Second
+	// maxChecksPerSource is how many checks may use one [source] at a time. It also
+	// limits the operating system threads that a hung file system can hold.
+	maxChecksPerSource = 32
+
+	// timeoutGrace is how long a check may take to return after its timeout.
+	timeoutGrace = time.Second
 )
 
-// A Prober makes checks.
+// A Prober runs dependency checks. It is safe for concurrent use.
 type Prober struct {
 	Settings config.Dependencies
 	Storage  *storage.Access
-	Request  func(context.Context, container.GroupID) (container.Request, error)
+	// Request reads a group's request, whose name and labels are passed to its gate.
+	Request func(context.Context, container.GroupID) (container.Request, error)
 
-	turns sync.Map // a semaphore for each source
-
-	mu      sync.Mutex
-	failing map[string]gateFailure // by gate
+	mu           sync.Mutex
+	semaphores   map[source]chan struct{}
+	failingGates map[string]gateFailure
 }
 
-// Check makes one check and posts its result. If that is overdue, it posts as much first.
+// A source is something that checks can hang on. Exactly one field is set.
+type source struct {
+	storageRoot string // an entry of storage.allow
+	gate        string
+}
+
+// Check runs one check, and posts its result. Files come first: the gate is asked
+// about an index only once that index has all its files.
 func (p *Prober) Check(ctx context.Context, check model.DependencyCheck, post func(model.Event)) {
 	result := model.DependenciesChecked{Group: check.Group}
 	if len(check.ForFiles) > 0 {
-		timeout := time.Duration(p.Settings.CheckTimeout)
-		late := fmt.Errorf("there was no answer within dependencies.check_timeout (%s)", p.Settings.CheckTimeout)
-		overdue := time.AfterFunc(timeout+overdueAfter, func() { post(model.DependenciesChecked{Group: check.Group, FilesErr: late, Overdue: true}) })
-		timed, cancel := context.WithTimeout(ctx, timeout)
-		if result.Found, result.FilesErr = p.findFiles(timed, check); errors.Is(result.FilesErr, context.DeadlineExceeded) {
-			result.FilesErr = late
-		}
-		cancel()
-		overdue.Stop()
+		result.Found, result.FilesErr = p.checkFiles(ctx, check, post)
 	}
-	if waiting := slices.Sorted(slices.Values(slices.Concat(check.ForGate, result.Found))); check.Gate != "" && len(waiting) > 0 {
-		result.Opened, result.GateErr = p.askGate(ctx, check, waiting)
-		p.noteGate(check.Gate, result.GateErr)
+
+	waitingForGate := slices.Concat(check.ForGate, result.Found)
+	if check.Gate != "" && len(waitingForGate) > 0 {
+		slices.Sort(waitingForGate)
+		result.Opened, result.GateErr = p.runGate(ctx, check, waitingForGate)
+		p.recordGateResult(check.Gate, result.GateErr)
 	}
 	post(result)
 }
 
-// findFiles returns the indexes that have all their files.
+// checkFiles is [Prober.findFiles] with a timeout.
+func (p *Prober) checkFiles(ctx context.Context, check model.DependencyCheck, post func(model.Event)) ([]int, error) {
+	timeout := time.Duration(p.Settings.CheckTimeout)
+	timeoutErr := fmt.Errorf("there was no answer within dependencies.check_timeout (%s)", p.Settings.CheckTimeout)
+
+	// A call to a hung file system ignores its context, and may never return. Post
+	// an early result then, so that users can see why their work is waiting.
+	overdue := time.AfterFunc(timeout+timeoutGrace, func() {
+		post(model.DependenciesChecked{Group: check.Group, FilesErr: timeoutErr, Overdue: true})
+	})
+	defer overdue.Stop()
+
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	found, err := p.findFiles(ctx, check)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = timeoutErr
+	}
+	return found, err
+}
+
+// findFiles returns the indexes that have all their files, and the first error
+// that it met. An error for some indexes does not hold back the others.
 func (p *Prober) findFiles(ctx context.Context, check model.DependencyCheck) (indexes []int, firstErr error) {
 	indexes = check.ForFiles
 	deadline, _ := ctx.Deadline()
@@ -66,53 +96,80 @@ func (p *Prober) findFiles(ctx context.Context, check model.DependencyCheck) (in
 		if len(indexes) == 0 {
 			break
 		}
-		// A name that is slow leaves half of the time to those that follow it.
-		share, cancel := context.WithTimeout(ctx, time.Until(deadline)/time.Duration(min(2, len(check.Files)-i)))
-		exists, err := p.exists(share, check.Owner, name, indexes)
-		cancel()
-		firstErr = cmp.Or(firstErr, err)
-		var left []int
-		for i, index := range indexes {
-			if len(exists) > 0 && exists[min(i, len(exists)-1)] {
-				left = append(left, index)
-			}
+		// A slow name must leave time for the names after it, or no index would ever pass.
+		timeout := time.Until(deadline)
+		if i < len(check.Files)-1 {
+			timeout /= 2
 		}
-		indexes = left
+		nameCtx, cancel := context.WithTimeout(ctx, timeout)
+		found, err := p.findFile(nameCtx, check.Owner, name, indexes)
+		cancel()
+
+		indexes = found
+		firstErr = cmp.Or(firstErr, err)
 	}
 	return indexes, firstErr
 }
 
-// exists answers for each index, or once for all if the name has no {index}.
-func (p *Prober) exists(ctx context.Context, owner, name string, indexes []int) ([]bool, error) {
-	nameOf := container.Indexed(name)
-	if nameOf(0) == name {
-		indexes = indexes[:1]
+// findFile returns the indexes for which one file exists. It may return some along with an error.
+func (p *Prober) findFile(ctx context.Context, owner, name string, indexes []int) ([]int, error) {
+	nameFor := container.Indexed(name)
+	toCheck := indexes
+	sharedByAll := nameFor(0) == name // it has no {index}
+	if sharedByAll {
+		toCheck = indexes[:1]
 	}
-	locations := make([]storage.Location, len(indexes))
-	for i, index := range indexes {
-		var err error
-		if locations[i], err = p.Storage.Locate(owner, nameOf(index)); err != nil {
+
+	locations := make([]storage.Location, len(toCheck))
+	for i, index := range toCheck {
+		location, err := p.Storage.Locate(owner, nameFor(index))
+		if err != nil {
 			return nil, err
 		}
-		if locations[i].Bucket != locations[0].Bucket {
+		locations[i] = location
+		if location.Bucket != locations[0].Bucket {
 			return nil, errors.New("{index} may not be part of a bucket's name")
 		}
 	}
-	release, err := p.takeTurn(ctx, "storage "+locations[0].Root)
+
+	release, err := p.acquire(ctx, source{storageRoot: locations[0].Root})
 	if err != nil {
 		return nil, err
 	}
 	defer release()
-	return p.Storage.Exists(ctx, locations)
+	exists, err := p.Storage.Exists(ctx, locations)
+	if sharedByAll && exists[0] {
+		return slices.Clone(indexes), err
+	}
+
+	var found []int
+	for i, index := range toCheck {
+		if exists[i] {
+			found = append(found, index)
+		}
+	}
+	return found, err
 }
 
-func (p *Prober) takeTurn(ctx context.Context, source string) (release func(), err error) {
-	stored, _ := p.turns.LoadOrStore(source, make(chan struct{}, turnsPerSource))
-	turns := stored.(chan struct{})
+// acquire waits until a source has room for one more check.
+func (p *Prober) acquire(ctx context.Context, s source) (release func(), err error) {
+	semaphore := p.semaphoreFor(s)
 	select {
-	case turns <- struct{}{}:
-		return func() { <-turns }, nil
+	case semaphore <- struct{}{}:
+		return func() { <-semaphore }, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+}
+
+func (p *Prober) semaphoreFor(s source) chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.semaphores == nil {
+		p.semaphores = map[source]chan struct{}{}
+	}
+	if p.semaphores[s] == nil {
+		p.semaphores[s] = make(chan struct{}, maxChecksPerSource)
+	}
+	return p.semaphores[s]
 }

@@ -1,6 +1,9 @@
-// Package purge removes finished work once it is older than the retention
-// setting, and then the history that it leaves, in batches that each delay
-// other work by one short commit.
+// Package purge deletes finished work once it is older than the retention
+// setting, and then the history that no remaining container needs.
+//
+// Containers are deleted by the loop, because the core keeps count of them. This
+// package finds them, and sends them to the loop in batches that are small enough
+// to delay other work by only one short commit each.
 package purge
 
 import (
@@ -14,37 +17,44 @@ import (
 )
 
 const (
-	containersPerBatch = 5000
-	runsPerBatch       = 200
+	maxContainersPerBatch = 5000
+	maxRunsPerBatch       = 200
 
-	soonestSweep = 100 * time.Millisecond
-	latestSweep  = time.Minute
-	// latestPrune is longer, since pruning reads whole tables.
-	latestPrune = time.Hour
-	// exactFor is how long charges are kept apart, before they are summed by the hour.
-	exactFor = 6 * time.Hour
+	// Sweeping and pruning each happen twice in a retention period, within these
+	// limits. Pruning is allowed a longer interval because it reads whole tables.
+	minSweepInterval = 100 * time.Millisecond
+	maxSweepInterval = time.Minute
+	maxPruneInterval = time.Hour
+
+	// rollUpAfter is how long individual charges are kept before they are summed by the hour.
+	rollUpAfter = 6 * time.Hour
 )
 
-// A Purger sweeps one store.
+// A Purger deletes what has expired from one store.
 type Purger struct {
 	Store     *store.Store
 	Retention time.Duration
-	Ask       func(context.Context, model.Event) (model.Answer, error) // the loop's
-	Log       *slog.Logger
+	// Ask gives an event to the loop, and waits until it is committed.
+	Ask func(context.Context, model.Event) (model.Answer, error)
+	Log *slog.Logger
 }
 
-// Run sweeps now and then, until ctx ends.
+// Run sweeps containers and prunes history at intervals, until ctx ends.
 func (p *Purger) Run(ctx context.Context) {
-	for pruned := (time.Time{}); ; {
+	sweepInterval := min(max(p.Retention/2, minSweepInterval), maxSweepInterval)
+	pruneInterval := min(p.Retention/2, maxPruneInterval)
+	var lastPrune time.Time
+	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(min(max(p.Retention/2, soonestSweep), latestSweep)):
+		case <-time.After(sweepInterval):
 		}
 		now := time.Now()
 		err := p.Sweep(ctx, now)
-		if err == nil && now.Sub(pruned) >= min(p.Retention/2, latestPrune) {
-			pruned, err = now, p.Store.Prune(ctx, now.Add(-p.Retention))
+		if err == nil && now.Sub(lastPrune) >= pruneInterval {
+			lastPrune = now
+			err = p.Store.Prune(ctx, now.Add(-p.Retention))
 		}
 		if err != nil && ctx.Err() == nil {
 			p.Log.Warn("purging failed, and will be tried again", "error", err)
@@ -52,60 +62,95 @@ func (p *Purger) Run(ctx context.Context) {
 	}
 }
 
-// Sweep removes all that has expired by now.
+// Sweep deletes all the groups that have expired by now.
 func (p *Purger) Sweep(ctx context.Context, now time.Time) error {
-	if err := p.Store.RollUp(ctx, now.Add(-exactFor)); err != nil {
+	if err := p.Store.RollUp(ctx, now.Add(-rollUpAfter)); err != nil {
 		return err
 	}
-	var b batch
-	for after, more := container.GroupID(0), true; more; more = after != 0 {
-		expired, next, err := p.Store.Expired(ctx, now.Add(-p.Retention), after)
-		if after = next; err == nil && len(expired) > 0 {
-			err = p.Store.RollUp(ctx, now.Add(-p.Retention))
-		}
+	cutoff := now.Add(-p.Retention)
+	var pending batch
+	var cursor container.GroupID
+	for {
+		expired, next, err := p.Store.Expired(ctx, cutoff, cursor)
 		if err != nil {
 			return err
 		}
-		for _, group := range expired {
-			for group.Count > 0 {
-				if group = b.add(group); b.full() {
-					if err := p.remove(ctx, &b); err != nil {
-						return err
-					}
-				}
+		if len(expired) > 0 {
+			// Summing a charge needs its group's labels, so it must be done while the group exists.
+			if err := p.Store.RollUp(ctx, cutoff); err != nil {
+				return err
 			}
 		}
+		for _, group := range expired {
+			if err := p.addGroup(ctx, &pending, group); err != nil {
+				return err
+			}
+		}
+		if next == 0 {
+			return p.flush(ctx, &pending)
+		}
+		cursor = next
 	}
-	return p.remove(ctx, &b)
 }
 
-func (p *Purger) remove(ctx context.Context, b *batch) error {
-	if len(b.runs) == 0 {
+// addGroup adds a group to the batch, and flushes the batch each time that it
+// fills. A large group is spread over several batches.
+func (p *Purger) addGroup(ctx context.Context, pending *batch, group model.Span) error {
+	for group.Count > 0 {
+		group = pending.add(group)
+		if !pending.full() {
+			continue
+		}
+		if err := p.flush(ctx, pending); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// flush deletes the containers in the batch, and empties it.
+func (p *Purger) flush(ctx context.Context, pending *batch) error {
+	runs := pending.runs
+	if len(runs) == 0 {
 		return nil
 	}
-	purge, err := p.Store.BeginPurge(ctx, b.runs)
-	if *b = (batch{}); err == nil {
-		_, err = p.Ask(ctx, purge)
+	*pending = batch{}
+
+	event, err := p.Store.BeginPurge(ctx, runs)
+	if err != nil {
+		return err
 	}
+	_, err = p.Ask(ctx, event)
 	return err
 }
 
+// A batch is the containers to delete in one commit. It holds them as runs of
+// consecutive ids, so that many small groups can be deleted as one range.
 type batch struct {
 	runs       []model.PurgeRun
 	containers int
 }
 
-func (b *batch) full() bool { return b.containers == containersPerBatch || len(b.runs) == runsPerBatch }
+func (b *batch) full() bool {
+	return b.containers == maxContainersPerBatch || len(b.runs) == maxRunsPerBatch
+}
 
-// add takes what there is room for of a group, from its front, and returns the rest.
-func (b *batch) add(group model.Span) model.Span {
-	if n := len(b.runs); n == 0 || b.runs[n-1].Last+1 != group.First {
+// add takes as many containers as fit from the start of a group, and returns the remainder.
+func (b *batch) add(group model.Span) (remainder model.Span) {
+	extendsLastRun := len(b.runs) > 0 && b.runs[len(b.runs)-1].Last+1 == group.First
+	if !extendsLastRun {
 		b.runs = append(b.runs, model.PurgeRun{First: group.First, FirstGroup: group.Group})
 	}
-	taken, r := min(group.Count, containersPerBatch-b.containers), &b.runs[len(b.runs)-1]
-	b.containers, group.First, group.Count = b.containers+taken, group.First+container.ID(taken), group.Count-taken
-	if r.Last = group.First - 1; group.Count == 0 {
-		r.LastGroup = group.Group
+
+	taken := min(group.Count, maxContainersPerBatch-b.containers)
+	b.containers += taken
+	remainder = model.Span{Group: group.Group, First: group.First + container.ID(taken), Count: group.Count - taken}
+
+	run := &b.runs[len(b.runs)-1]
+	run.Last = remainder.First - 1
+	if remainder.Count == 0 {
+		// The group itself is deleted only with its last container.
+		run.LastGroup = group.Group
 	}
-	return group
+	return remainder
 }

@@ -1,12 +1,15 @@
-// Package sampler keeps the history that charts are drawn from: queue against
-// nodes, and the token buckets. It stores it behind the loop, on several scales.
+// Package sampler keeps the history that the dashboard's charts are drawn from:
+// the numbers of containers and nodes, the cost, and the use of the rate limits.
+//
+// A sample covers an interval, and keeps the worst that was seen in it: the
+// highest counts and the fewest tokens. A short spike therefore still shows on a
+// chart of a whole year. Samples are stored at several resolutions, by a
+// goroutine of their own, so the loop never waits for them.
 package sampler
 
 import (
 	"context"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -15,157 +18,115 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/api"
-	"github.com/berth-dispatch/berth/lib/container"
 )
 
-const (
-	finest      = 5 * time.Second
-	day         = 24 * time.Hour
-	mostSamples = 720 // in one reading
-)
+const sampleInterval = 5 * time.Second
 
+// scales returns the resolutions at which history is stored, the finest first.
 func scales() []store.Scale {
-	return []store.Scale{{Width: finest, Kept: 3 * time.Hour}, {Width: time.Minute, Kept: 2 * day}, {Width: 30 * time.Minute, Kept: 400 * day}}
+	const day = 24 * time.Hour
+	return []store.Scale{
+		{Width: sampleInterval, Kept: 3 * time.Hour},
+		{Width: time.Minute, Kept: 2 * day},
+		{Width: 30 * time.Minute, Kept: 400 * day},
+	}
 }
 
-// A Sampler watches one loop.
+// A Sampler records the history of one loop. Observe must have been called
+// before Run, which is so for any observer that was given to [loop.New].
 type Sampler struct {
 	Store *store.Store
 	Log   *slog.Logger
 
-	mu      sync.Mutex
-	latest  loop.Turn
-	current api.Sample // since the last was stored
+	mu         sync.Mutex
+	summary    *model.Summary    // the latest
+	inspection *model.Inspection // the latest
+	current    api.Sample        // what has been seen since the last sample was stored
 }
 
-// Observe takes a turn of the loop, and does not block.
-func (s *Sampler) Observe(turn loop.Turn) {
+// Observe adds an update from the loop to the current sample. It does no I/O.
+func (s *Sampler) Observe(update loop.Update) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.latest = loop.Turn{Summary: turn.Summary, Inspection: turn.Inspection}
-	s.noteLevels()
-	change := func(name string, f func(*api.BucketUse)) {
-		if use, exists := s.current.Buckets[name]; exists {
-			f(&use)
-			s.current.Buckets[name] = use
-		}
+	s.summary = update.Summary
+	s.inspection = update.Inspection
+	s.recordLevels()
+
+	for _, call := range update.Measurements.Calls {
+		// A call counts against up to three token buckets.
+		s.recordCall(string(call.Op), 1, call.Err)
+		s.recordCall(string(call.Op)+"_instances", call.Instances, call.Err)
+		s.recordCall(cloud.Overall, 1, call.Err)
 	}
-	for _, call := range turn.Tally.Calls {
-		for name, n := range map[string]int{string(call.Op): 1, string(call.Op) + "_instances": call.Instances, cloud.Overall: 1} {
-			change(name, func(use *api.BucketUse) { count(use, call, n) })
+	for _, wait := range update.Measurements.TokenWaits {
+		if use, ok := s.current.Buckets[wait.Bucket]; ok {
+			use.Waited += wait.Length.Seconds()
+			s.current.Buckets[wait.Bucket] = use
 		}
-	}
-	for _, wait := range turn.Tally.TokenWaits {
-		change(wait.Bucket, func(use *api.BucketUse) { use.Waited += wait.Length.Seconds() })
 	}
 }
 
-func count(use *api.BucketUse, call model.Call, n int) {
-	switch use.Calls += n; {
-	case call.Err == nil:
-	case call.Err.Class == cloud.Throttled:
-		use.Throttled += n
-	case call.Err.Class == cloud.Quota:
-		use.OverQuota += n
+// recordCall counts a call's tokens against a bucket, if there is such a bucket. The caller holds s.mu.
+func (s *Sampler) recordCall(bucket string, tokens int, err *cloud.Error) {
+	use, ok := s.current.Buckets[bucket]
+	if !ok {
+		return
 	}
+	use.Calls += tokens
+	if err != nil && err.Class == cloud.Throttled {
+		use.Throttled += tokens
+	}
+	if err != nil && err.Class == cloud.Quota {
+		use.OverQuota += tokens
+	}
+	s.current.Buckets[bucket] = use
 }
 
-func (s *Sampler) noteLevels() {
-	now, summary := &s.current, s.latest.Summary
-	merge(now, api.Sample{Reasons: summary.Reasons, CostPerHour: summary.CostPerHour})
-	for state, n := range summary.Containers {
+// recordLevels merges the latest counts and token levels into the current sample. The caller holds s.mu.
+func (s *Sampler) recordLevels() {
+	merge(&s.current, api.Sample{Reasons: s.summary.Reasons, CostPerHour: s.summary.CostPerHour})
+	for state, count := range s.summary.Containers {
 		if !state.Ended() {
-			raise(now.Containers, state, n)
+			keepMax(s.current.Containers, state, count)
 		}
 	}
-	for state, n := range summary.Nodes {
-		raise(now.Nodes, string(state), n)
+	for state, count := range s.summary.Nodes {
+		keepMax(s.current.Nodes, string(state), count)
 	}
-	for _, level := range s.latest.Inspection.Buckets {
-		mergeUse(now.Buckets, level.Name, api.BucketUse{Tokens: level.Tokens})
+	for _, level := range s.inspection.Buckets {
+		mergeBucket(s.current.Buckets, level.Name, api.BucketUse{Tokens: level.Tokens})
 	}
 }
 
-// Run stores a sample at once, and at the end of each stretch, until ctx ends.
+// Run stores a sample at once, and then at the end of each interval, until ctx ends.
 func (s *Sampler) Run(ctx context.Context) {
-	for at, failing := time.Now(), false; ; {
-		s.mu.Lock()
-		sample := s.current
-		s.current = api.Sample{}
-		s.noteLevels()
-		s.mu.Unlock()
-		sample.At = at.UTC()
+	began := time.Now()
+	failing := false
+	for {
+		sample := s.takeSample()
+		sample.At = began.UTC()
 		err := s.Store.AddSample(ctx, sample, scales(), merge)
 		if err != nil && !failing && ctx.Err() == nil {
 			s.Log.Warn("the dashboard's history cannot be stored", "error", err)
 		}
-		at, failing = time.Now(), err != nil
+		failing = err != nil
+
+		began = time.Now()
+		intervalEnd := began.Truncate(sampleInterval).Add(sampleInterval)
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(time.Until(at.Truncate(finest).Add(finest))):
+		case <-time.After(time.Until(intervalEnd)):
 		}
 	}
 }
 
-func raise[K comparable](most map[K]int, key K, n int) {
-	if n > most[key] {
-		most[key] = n
-	}
-}
-
-func merge(into *api.Sample, more api.Sample) {
-	if into.Buckets == nil {
-		into.Containers, into.Nodes, into.Reasons, into.Buckets = map[container.State]int{}, map[string]int{}, map[container.ReasonCode]int{}, map[string]api.BucketUse{}
-	}
-	for state, n := range more.Containers {
-		raise(into.Containers, state, n)
-	}
-	for state, n := range more.Nodes {
-		raise(into.Nodes, state, n)
-	}
-	for code, n := range more.Reasons {
-		raise(into.Reasons, code, n)
-	}
-	for name, use := range more.Buckets {
-		mergeUse(into.Buckets, name, use)
-	}
-	into.CostPerHour = max(into.CostPerHour, more.CostPerHour)
-}
-
-func mergeUse(buckets map[string]api.BucketUse, name string, use api.BucketUse) {
-	if was, known := buckets[name]; known {
-		use = api.BucketUse{Tokens: min(was.Tokens, use.Tokens), Calls: was.Calls + use.Calls, Throttled: was.Throttled + use.Throttled,
-			OverQuota: was.OverQuota + use.OverQuota, Waited: was.Waited + use.Waited}
-	}
-	buckets[name] = use
-}
-
-// Read returns a span of history on the finest scale that covers it.
-func Read(ctx context.Context, db *store.Store, since, until, now time.Time) (h api.History, err error) {
-	var scale store.Scale
-	for _, scale = range scales() {
-		if now.Sub(since) <= scale.Kept && until.Sub(since) <= 2*mostSamples*scale.Width {
-			break
-		}
-	}
-	samples, err := db.Samples(ctx, scale.Width, since, until)
-	if err != nil {
-		return h, err
-	}
-	width := scale.Width * (1 + (min(until.Sub(since), scale.Kept)-scale.Width)/(mostSamples*scale.Width))
-	merged := map[int64]*api.Sample{}
-	for _, sample := range samples {
-		at := sample.At.Truncate(width)
-		if merged[at.Unix()] == nil {
-			merged[at.Unix()] = &api.Sample{At: at}
-		}
-		merge(merged[at.Unix()], sample)
-	}
-	h = api.History{Since: since, Until: until, Seconds: width.Seconds(), Samples: []api.Sample{}}
-	for _, at := range slices.Sorted(maps.Keys(merged)) {
-		h.Samples = append(h.Samples, *merged[at])
-	}
-	h.Stalls, err = db.Stalls(ctx, since, until)
-	return h, err
+// takeSample returns the current sample, and starts the next from the present levels.
+func (s *Sampler) takeSample() api.Sample {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sample := s.current
+	s.current = api.Sample{}
+	s.recordLevels()
+	return sample
 }
