@@ -29,9 +29,9 @@ func TestUserCannotSeeOrChangeAnotherOwnersWork(t *testing.T) {
 	s.expect(201, "c-1", ann, submit, `{"containers": [
 		{"name": "private", "command": ["private"], "labels": {"run": "private"}},
 		{"name": "private", "command": ["private"], "labels": {"run": "private"}, "hold": true}]}`)
-	agent := nodes.next(s)
-	agent.write(agent.attempt, "private")
-	agent.start()
+	agent := nodes.nextAgent(s)
+	agent.writeOutput(agent.attempt, "private")
+	agent.startOwnContainer()
 	s.expect(200, "private", ann, "GET /api/v1/containers/c-1/logs", "")
 	s.expect(200, `"c-1"`, ann, "GET /api/v1/containers?last=c-9223372036854775807", "")
 

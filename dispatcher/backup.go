@@ -15,45 +15,76 @@ import (
 	"github.com/berth-dispatch/berth/lib/host"
 )
 
-// inheritedFile, in the state folder, lists the folders of the local nodes that a restore has taken over.
-const inheritedFile = "inherited-nodes"
+// inheritedNodesFile is a file in the state folder, written by a restore with
+// --take-over. It lists the folders that hold the original dispatcher's local
+// nodes, one a line, so that the restored dispatcher can find and manage them.
+const inheritedNodesFile = "inherited-nodes"
 
-func inheritedNodes(stateDir string) []string {
-	text, _ := os.ReadFile(filepath.Join(stateDir, inheritedFile)) // there is seldom one
-	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
-}
-
-// Backup writes all that a dispatcher has stored to a new file, whether or not it is running.
+// Backup writes everything that a dispatcher has stored to a new file. The
+// dispatcher may be running.
 func Backup(ctx context.Context, c config.Config, file string) (err error) {
-	if c.StateDir, err = absolute(c.StateDir); err != nil {
+	c.StateDir, err = resolveStateDir(c.StateDir)
+	if err != nil {
 		return fmt.Errorf("state_dir: %w", err)
 	}
-	key, err := os.ReadFile(filepath.Join(c.StateDir, keyFile))
-	if pinned := !c.TLS.Disabled && c.TLS.CertFile == "" && advertised(&c, c.Listen).Scheme == "https"; err != nil && (pinned || !errors.Is(err, os.ErrNotExist)) {
-		return fmt.Errorf("the key that nodes trust cannot be read (%w); back up on the dispatcher's machine, with settings whose state_dir is its own", err)
+	key, err := readKeyForBackup(&c)
+	if err != nil {
+		return fmt.Errorf("the key that nodes trust cannot be read (%w); "+
+			"run the backup on the dispatcher's machine, with the dispatcher's state_dir", err)
 	}
-	return store.Backup(ctx, c.Database, c.StateDir, file, store.Keepsakes{TLSKey: key, Nodes: append(inheritedNodes(c.StateDir), nodeFolder(&c))})
+	nodeFolders := append(readInheritedNodes(c.StateDir), nodeFolder(&c))
+	return store.Backup(ctx, c.Database, c.StateDir, file, store.Keepsakes{TLSKey: key, Nodes: nodeFolders})
 }
 
-// Restore fills an empty database from a backup of either kind of database.
+// readKeyForBackup returns the generated TLS key. The key may be missing only if
+// nodes do not pin it, since they would refuse a restored dispatcher that had another.
+func readKeyForBackup(c *config.Config) ([]byte, error) {
+	key, err := os.ReadFile(filepath.Join(c.StateDir, keyFile))
+	usesGeneratedKey := !c.TLS.Disabled && c.TLS.CertFile == ""
+	nodesPinIt := usesGeneratedKey && advertisedURL(c, c.Listen).Scheme == "https"
+	if errors.Is(err, os.ErrNotExist) && !nodesPinIt {
+		return nil, nil
+	}
+	return key, err
+}
+
+// Restore fills an empty database from a backup. The backup may come from either
+// SQLite or PostgreSQL.
 //
-// It takes a new identity, and so knows nothing of the original's nodes, unless it is to take over from it.
+// If takeOver is true, the restored dispatcher replaces the original, and manages
+// its nodes. Otherwise it gets a new identity, and leaves those nodes alone.
 func Restore(ctx context.Context, c config.Config, file string, takeOver bool) (err error) {
-	if c.StateDir, err = absolute(c.StateDir); err != nil {
+	c.StateDir, err = resolveStateDir(c.StateDir)
+	if err != nil {
 		return fmt.Errorf("state_dir: %w", err)
 	}
-	lock, err := lockState(ctx, c.StateDir)
+	lock, err := lockStateDir(ctx, c.StateDir)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	kept, err := store.Restore(ctx, c.Database, c.StateDir, file, takeOver, time.Now())
+
+	original, err := store.Restore(ctx, c.Database, c.StateDir, file, takeOver, time.Now())
 	if err != nil || !takeOver {
 		return err
 	}
-	if len(kept.TLSKey) > 0 {
-		err = host.WriteFile(filepath.Join(c.StateDir, keyFile), kept.TLSKey)
+	var keyErr error
+	if len(original.TLSKey) > 0 {
+		keyErr = host.WriteFile(filepath.Join(c.StateDir, keyFile), original.TLSKey)
 	}
-	others := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(kept.Nodes))), func(folder string) bool { return folder == nodeFolder(&c) })
-	return errors.Join(err, host.WriteFile(filepath.Join(c.StateDir, inheritedFile), []byte(strings.Join(others, "\n"))))
+	return errors.Join(keyErr, writeInheritedNodes(&c, original.Nodes))
+}
+
+// writeInheritedNodes records the given folders, apart from the dispatcher's own.
+func writeInheritedNodes(c *config.Config, folders []string) error {
+	own := nodeFolder(c)
+	others := slices.DeleteFunc(slices.Clone(folders), func(folder string) bool { return folder == own })
+	slices.Sort(others)
+	others = slices.Compact(others)
+	return host.WriteFile(filepath.Join(c.StateDir, inheritedNodesFile), []byte(strings.Join(others, "\n")))
+}
+
+func readInheritedNodes(stateDir string) []string {
+	text, _ := os.ReadFile(filepath.Join(stateDir, inheritedNodesFile)) // usually there is no such file
+	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
 }

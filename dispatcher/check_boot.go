@@ -15,152 +15,214 @@ import (
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/ec2"
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/client"
 )
 
 const (
-	bootPoll = 100 * time.Millisecond
-	// endPatience is how long a node may take to be gone.
-	endPatience = 10 * time.Minute
+	bootPollInterval = 100 * time.Millisecond
+	terminateTimeout = 10 * time.Minute
+
+	// maxTerminateFailures is more than one because a cloud may not know of a new instance at first.
+	maxTerminateFailures = 5
 )
 
-// CheckBoot launches one node of a type, by default the first, waits for its
-// agent to join, and ends it. Even if ctx ends, it returns only once the node
-// is gone, or says what is left.
+// CheckBoot launches one node, waits for its agent to join, and terminates it. The
+// node has the named instance type, or the first in the settings if typeName is
+// empty. Even if ctx ends, CheckBoot returns only once the node is gone, or with a
+// finding that says what may be left.
 //
-// It runs a dispatcher of its own, on a scratch database, at the configured
-// address; so no other may be running there, and no other's nodes are touched.
+// It runs a dispatcher of its own at the configured address, so no other may be
+// running there. That dispatcher has a temporary database, so it never touches
+// another's nodes.
 func CheckBoot(ctx context.Context, settings config.Config, typeName string, options Options) (*CloudReport, error) {
-	c, err := Resolve(ctx, settings)
+	c, err := bootCheckSettings(ctx, settings, typeName)
 	if err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(c.InstanceTypes, func(t config.InstanceType) bool { return t.Name == typeName || typeName == "" })
-	if i < 0 {
-		return nil, fmt.Errorf("instance_types has no %q", typeName)
-	}
-	if c.StateDir, err = os.MkdirTemp("", "berth-check-"); err != nil {
+	c.StateDir, err = os.MkdirTemp("", "berth-check-")
+	if err != nil {
 		return nil, err
 	}
-	t := c.InstanceTypes[i]
-	c.Database, c.InstanceTypes = "", []config.InstanceType{t}
-	c.Pool.MaxNodes, c.Pool.MinIdle, c.Pool.MaxCPUs, c.Pool.MaxCostPerHour = 1, 1, 0, 0
-	c.Defaults = config.Defaults{CPUs: 1, Memory: 1, Arch: cmp.Or(t.Arch, ec2.ArchOf(t.Name))}
 	options.AdminToken = rand.Text()
+	check := &bootCheck{report: &CloudReport{}, subnets: len(c.Cloud.EC2.Subnets)}
 
-	trial := &bootTrial{report: &CloudReport{}, subnets: len(c.Cloud.EC2.Subnets)}
-	booting, cancel := context.WithTimeout(ctx, time.Duration(c.Pool.BootTimeout)+endPatience)
-	defer cancel()
-	served, err := whileServing(booting, c, options, trial.awaitBoot)
-	switch {
-	case !served:
+	// The pool's own boot_timeout should end the wait. This timeout is only a backstop.
+	bootCtx, cancelBoot := context.WithTimeout(ctx, time.Duration(c.Pool.BootTimeout)+terminateTimeout)
+	defer cancelBoot()
+	started, err := withServer(bootCtx, c, options, check.waitForBoot)
+	if !started {
 		return nil, errors.Join(err, os.RemoveAll(c.StateDir))
-	case err != nil:
-		trial.report.note(cloud.Failed, "boot", "the node had not joined: "+err.Error(), "")
 	}
-	// A pool that may have no nodes launches none in place of the one that ends.
-	c.Pool.MaxNodes, c.Pool.MinIdle = 0, 0
-	ending, cancel := context.WithTimeout(context.WithoutCancel(ctx), endPatience)
-	defer cancel()
-	if _, err := whileServing(ending, c, options, trial.awaitEnd); err != nil {
-		trial.report.note(cloud.Failed, "terminate", fmt.Sprintf("%s may still be running: %v", cmp.Or(trial.instance, "an instance"), err),
-			"terminate it by hand, and see that the dispatcher may call TerminateInstances")
+	if err != nil {
+		check.report.add(cloud.Failed, "boot", "the node had not joined: "+err.Error(), "")
 	}
-	return trial.report, os.RemoveAll(c.StateDir)
+
+	// Restart with a pool that may have no nodes, so that the terminated one is not replaced.
+	c.Pool.MaxNodes = 0
+	c.Pool.MinIdle = 0
+	cleanupCtx, cancelCleanup := context.WithTimeout(context.WithoutCancel(ctx), terminateTimeout)
+	defer cancelCleanup()
+	if _, err := withServer(cleanupCtx, c, options, check.terminateNode); err != nil {
+		check.report.add(cloud.Failed, "terminate",
+			fmt.Sprintf("%s may still be running: %v", cmp.Or(check.instanceID, "an instance"), err),
+			"terminate it by hand, and check that the dispatcher may call TerminateInstances")
+	}
+	return check.report, os.RemoveAll(c.StateDir)
 }
 
-// whileServing runs a dispatcher for as long as act does, and reports whether it came to serve.
-func whileServing(ctx context.Context, c config.Config, options Options, act func(context.Context, *client.Client) error) (served bool, err error) {
-	serving, stop := context.WithCancel(ctx)
+// bootCheckSettings returns settings under which a dispatcher launches exactly one
+// node of a type, with no work to run.
+func bootCheckSettings(ctx context.Context, settings config.Config, typeName string) (config.Config, error) {
+	c, err := Resolve(ctx, settings)
+	if err != nil {
+		return c, err
+	}
+	i := slices.IndexFunc(c.InstanceTypes, func(t config.InstanceType) bool {
+		return typeName == "" || t.Name == typeName
+	})
+	if i < 0 {
+		return c, fmt.Errorf("instance_types has no %q", typeName)
+	}
+	instanceType := c.InstanceTypes[i]
+
+	c.Database = ""
+	c.InstanceTypes = []config.InstanceType{instanceType}
+	c.Pool.MaxNodes = 1
+	c.Pool.MinIdle = 1
+	c.Pool.MaxCPUs = 0
+	c.Pool.MaxCostPerHour = 0
+	// An idle node is launched only if it could run a container of the default size.
+	c.Defaults = config.Defaults{CPUs: 1, Memory: 1, Arch: cmp.Or(instanceType.Arch, ec2.ArchOf(instanceType.Name))}
+	return c, nil
+}
+
+// withServer starts a dispatcher, calls use with a client for it, and stops it when
+// use returns. started is false if the dispatcher failed before it served requests.
+func withServer(
+	ctx context.Context, c config.Config, options Options, use func(context.Context, *client.Client) error,
+) (started bool, err error) {
+	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	acted := make(chan error, 1)
+
+	result := make(chan error, 1)
 	options.Ready = func(url string) {
-		served = true
+		started = true
+		berth := client.New(url, options.AdminToken)
+		// The server is this very process, so its certificate needs no checking.
+		berth.HTTP = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
 		go func() {
 			defer stop()
-			berth := client.New(url, options.AdminToken)
-			berth.HTTP = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}} // it is this very process
-			acted <- act(serving, berth)
+			result <- use(ctx, berth)
 		}()
 	}
-	if err = Serve(serving, c, options); served {
-		stop()
-		err = cmp.Or(err, <-acted)
+
+	serveErr := Serve(ctx, c, options)
+	if !started {
+		return false, serveErr
 	}
-	return served, err
+	stop()
+	useErr := <-result
+	return true, cmp.Or(serveErr, useErr)
 }
 
-type bootTrial struct {
-	report   *CloudReport
-	subnets  int
-	instance string
-	since    time.Time // of the decisions not yet read
-	refusals int
+// A bootCheck follows one node through the dispatcher's own API.
+type bootCheck struct {
+	report  *CloudReport
+	subnets int // how many the settings have
+
+	instanceID  string    // empty until the cloud has provided an instance
+	unreadSince time.Time // the decisions before this have been read
 }
 
-// follow shows each new decision to heed, until it or done says that the wait is over.
-func (b *bootTrial) follow(ctx context.Context, berth *client.Client, heed func(api.Decision) (over bool, err error), done func([]api.Node) bool) error {
-	for {
-		pool, err := berth.Nodes(ctx)
-		if err != nil {
-			return cmp.Or(ctx.Err(), err)
-		}
-		if len(pool.Nodes) > 0 {
-			b.instance = cmp.Or(pool.Nodes[0].InstanceID, b.instance)
-		}
-		page, err := berth.Decisions(ctx, api.DecisionFilter{Since: b.since}, api.Paging{})
-		for _, d := range page.Decisions {
-			b.since = d.At.Add(time.Nanosecond)
-			if over, err := heed(d); over {
-				return err
-			}
-		}
-		if err != nil || done(pool.Nodes) {
-			return cmp.Or(ctx.Err(), err)
-		}
-		time.Sleep(bootPoll)
+// poll returns the pool's nodes, and the decisions made since the last poll.
+func (b *bootCheck) poll(ctx context.Context, berth *client.Client) ([]api.Node, []api.Decision, error) {
+	pool, err := berth.Nodes(ctx)
+	if err != nil {
+		return nil, nil, cmp.Or(ctx.Err(), err)
 	}
+	if len(pool.Nodes) > 0 {
+		b.instanceID = cmp.Or(pool.Nodes[0].InstanceID, b.instanceID)
+	}
+
+	page, err := berth.Decisions(ctx, api.DecisionFilter{Since: b.unreadSince}, api.Paging{})
+	if err != nil {
+		return nil, nil, cmp.Or(ctx.Err(), err)
+	}
+	if count := len(page.Decisions); count > 0 {
+		b.unreadSince = page.Decisions[count-1].At.Add(time.Nanosecond)
+	}
+	return pool.Nodes, page.Decisions, nil
 }
 
-func (b *bootTrial) awaitBoot(ctx context.Context, berth *client.Client) error {
+// waitForBoot adds a finding once the node has joined, or once it is clear that it will not.
+func (b *bootCheck) waitForBoot(ctx context.Context, berth *client.Client) error {
 	began := time.Now()
-	return b.follow(ctx, berth, func(d api.Decision) (bool, error) {
-		switch d.Action {
-		case "ready":
-			b.report.note(cloud.Passed, "boot", fmt.Sprintf("a %s joined after %s: %s", d.Type, time.Since(began).Round(time.Second), d.Message), "")
-		case "terminate":
-			b.report.note(cloud.Failed, "boot", fmt.Sprintf("%s never joined: %s", cmp.Or(b.instance, "the node"), d.Message),
-				"read what it printed, with aws ec2 get-console-output --output text --instance-id "+cmp.Or(b.instance, "ID")+
-					"; see that it can reach advertise_url and its package mirrors")
-		case "launch_failed":
-			if b.refusals++; b.refusals <= b.subnets { // another subnet may serve
-				return false, nil
-			}
-			b.report.note(cloud.Failed, "boot", d.Message, "raise the quota or correct the setting that the message names, or try another --type")
-		default:
-			return false, nil
+	launchFailures := 0
+	for {
+		_, decisions, err := b.poll(ctx, berth)
+		if err != nil {
+			return err
 		}
-		return true, nil
-	}, func([]api.Node) bool { return false })
+		for _, d := range decisions {
+			switch d.Action {
+			case model.ActionReady:
+				bootTime := time.Since(began).Round(time.Second)
+				b.report.pass("boot", fmt.Sprintf("a %s joined after %s: %s", d.Type, bootTime, d.Message))
+				return nil
+			case model.ActionTerminate:
+				b.reportNeverJoined(d.Message)
+				return nil
+			case model.ActionLaunchFailed:
+				// One subnet may fail where another would work, so give each a chance.
+				launchFailures++
+				if launchFailures > b.subnets {
+					b.report.add(cloud.Failed, "boot", d.Message,
+						"raise the quota or correct the setting that the cloud's error names, or try another --type")
+					return nil
+				}
+			}
+		}
+		time.Sleep(bootPollInterval)
+	}
 }
 
-func (b *bootTrial) awaitEnd(ctx context.Context, berth *client.Client) error {
-	const mostRefusals = 5 // a new instance may be unknown at first
-	b.refusals = 0
-	err := b.follow(ctx, berth, func(d api.Decision) (bool, error) {
-		if d.Action == "terminate_failed" || d.Action == "list_failed" {
-			b.refusals++
+func (b *bootCheck) reportNeverJoined(why string) {
+	message := fmt.Sprintf("%s never joined: %s", cmp.Or(b.instanceID, "the node"), why)
+	fix := fmt.Sprintf("read its console with aws ec2 get-console-output --output text --instance-id %s; "+
+		"check that it can reach advertise_url and its package mirrors", cmp.Or(b.instanceID, "ID"))
+	b.report.add(cloud.Failed, "boot", message, fix)
+}
+
+// terminateNode terminates the node, and waits until it is gone.
+func (b *bootCheck) terminateNode(ctx context.Context, berth *client.Client) error {
+	failures := 0
+	for {
+		nodes, decisions, err := b.poll(ctx, berth)
+		if err != nil {
+			return err
 		}
-		return b.refusals >= mostRefusals, errors.New(d.Message)
-	}, func(nodes []api.Node) bool {
+		for _, d := range decisions {
+			if d.Action == model.ActionTerminateFailed || d.Action == model.ActionListFailed {
+				failures++
+			}
+			if failures >= maxTerminateFailures {
+				return errors.New(d.Message)
+			}
+		}
+		if len(nodes) == 0 {
+			break
+		}
 		for _, n := range nodes {
-			_ = berth.CommandNode(ctx, n.ID, "terminate") // one that is still launching is told the next time
+			// This is refused while the node is still launching. The next poll tries again.
+			_ = berth.CommandNode(ctx, n.ID, "terminate")
 		}
-		return len(nodes) == 0
-	})
-	if err == nil && b.instance != "" {
-		b.report.note(cloud.Passed, "terminate", b.instance+" is gone", "")
+		time.Sleep(bootPollInterval)
 	}
-	return err
+
+	if b.instanceID != "" {
+		b.report.pass("terminate", b.instanceID+" is gone")
+	}
+	return nil
 }

@@ -1,4 +1,16 @@
-// Package dispatcher assembles a berth server from its parts.
+// Package dispatcher assembles a berth server from its parts. [Serve] runs one.
+// The package also has the operations that need a server's settings, but no
+// running server: [Backup], [Restore], [CheckCloud] and [CheckBoot].
+//
+// The parts have three different lifetimes:
+//
+//   - The process owns the listener, the database and the metrics (dispatcher.go).
+//   - Each version of the settings has its own driver and HTTP routes. A reload
+//     replaces them (setup.go).
+//   - Only the leader has a core, a loop and connections to agents. They are built
+//     again at each failover and each reload (term.go).
+//
+// This is the one package that knows which cloud drivers exist. See driver.go.
 package dispatcher
 
 import (
@@ -7,14 +19,12 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"os"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -28,151 +38,199 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-const inheritPatience = 2 * time.Second
-
 // Options is what a server needs besides its settings.
 type Options struct {
-	Executable string           // the berth program, which each node runs as its agent
-	AdminToken string           // empty: the one in admin.token, which the first start writes
-	Log        *slog.Logger     // nil: none
-	Ready      func(url string) // if set, it is called once requests are served
-	// WrapDriver, if set, returns the driver that the pool calls in place of the configured one.
+	// Executable is the path of the berth program, which each node runs as its agent.
+	Executable string
+
+	// AdminToken is the token that may do anything. If it is empty, the server uses
+	// the one in admin.token in the state folder, which it creates if need be.
+	AdminToken string
+
+	// Log receives the server's log. If it is nil, nothing is logged.
+	Log *slog.Logger
+
+	// Ready, if set, is called with the server's local URL once it accepts requests.
+	Ready func(url string)
+
+	// WrapDriver, if set, is given the configured driver, and returns the one to use instead.
 	WrapDriver func(cloud.Driver) cloud.Driver
-	// Listener, if set, takes the place of the listen setting.
+
+	// Listener, if set, is used instead of the listen setting.
 	Listener net.Listener
-	// Reloads, if set, brings ways to read new settings. If those are wrong, the old ones stay.
+
+	// Reloads, if set, asks the server to reload its settings. Each value is a function
+	// that reads them. If it fails, or the new settings are invalid, the old ones stay.
 	Reloads <-chan func() (config.Config, error)
 }
 
-// A server is one dispatcher, whether or not it leads.
+// A server is one dispatcher, whether it is the leader or a standby.
 type server struct {
 	Options
-	join      wire.Join
-	self      store.Dispatcher
-	inherited []string // see inheritedFile
-	store     *store.Store
-	seat      *leader.Seat
-	metrics   *metrics.Metrics
-	setup     atomic.Pointer[setup]
-	begin     func() // lets requests in, once it leads or follows
+	join      wire.Join        // how a node finds and trusts this dispatcher
+	self      store.Dispatcher // how the other dispatchers know this one
+	inherited []string         // see [inheritedNodesFile]
+
+	store      *store.Store
+	leadership *leader.State
+	metrics    *metrics.Metrics
+	setup      atomic.Pointer[setup]
+
+	// startServing lets requests in. It is called once this dispatcher leads, or
+	// knows which one does. Later calls do nothing.
+	startServing func()
 }
 
-// Serve runs a dispatcher until ctx ends. Nodes, and the containers on them, outlive it.
+// Serve runs a dispatcher until ctx ends. Nodes, and the containers on them, keep
+// running after it returns, and the next dispatcher picks them up.
 func Serve(ctx context.Context, settings config.Config, options Options) error {
 	if options.Log == nil {
 		options.Log = slog.New(slog.DiscardHandler)
 	}
-	given := settings
+	initial := settings
 	if options.Listener != nil {
 		settings.Listen = options.Listener.Addr().String()
 	}
-	c, err := Resolve(ctx, settings)
+	resolved, err := Resolve(ctx, settings)
 	if err != nil {
 		return err
 	}
-	lock, err := lockState(ctx, c.StateDir)
+
+	lock, err := lockStateDir(ctx, resolved.StateDir)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	s := &server{Options: options, seat: &leader.Seat{}, inherited: inheritedNodes(c.StateDir)}
-	s.metrics = metrics.New(host.Version(), s.seat.Leading)
-	if err := s.listen(ctx, &c); err != nil {
+
+	s := &server{Options: options, leadership: &leader.State{}, inherited: readInheritedNodes(resolved.StateDir)}
+	s.metrics = metrics.New(host.Version(), s.leadership.Leading)
+	if err := s.listen(ctx, &resolved); err != nil {
 		return err
 	}
 	defer s.Listener.Close()
-	if s.store, err = store.OpenAs(ctx, c.Database, c.StateDir, s.self.ID); err != nil {
+
+	s.self = identify(&resolved, s.join)
+	s.store, err = store.OpenAs(ctx, resolved.Database, resolved.StateDir, s.self.ID)
+	if err != nil {
 		return err
 	}
 	defer s.store.Close()
-	if err := s.adopt(ctx, c, nil); err != nil {
+
+	if err := s.adopt(ctx, resolved, nil); err != nil {
 		return err
 	}
 	defer func() { s.setup.Load().retire() }()
-	return s.run(ctx, given)
+	return s.run(ctx, initial)
 }
 
-func lockState(ctx context.Context, dir string) (io.Closer, error) {
-	lock, err := inherit(ctx, func() (io.Closer, error) { return host.LockDir(dir) })
-	if _, held := errors.AsType[*host.LockedError](err); held {
-		return nil, fmt.Errorf("another dispatcher is running: %w; stop it, or set another state_dir (only on PostgreSQL can two share their work)", err)
-	}
+// listen opens the port, and works out how local clients and nodes will reach it.
+func (s *server) listen(ctx context.Context, c *config.Config) error {
+	plain, err := s.openPort(ctx, c.Listen)
 	if err != nil {
-		return nil, fmt.Errorf("state_dir: %w", err)
+		return err
 	}
-	return lock, nil
-}
-
-// listen opens the port, and settles how clients, nodes and peers reach it.
-func (s *server) listen(ctx context.Context, c *config.Config) (err error) {
-	plain := s.Listener
-	if plain == nil {
-		if plain, err = inherit(ctx, func() (net.Listener, error) { return new(net.ListenConfig).Listen(ctx, "tcp", c.Listen) }); err != nil {
-			return fmt.Errorf("%w; free that address, or set another with listen", err)
-		}
-	}
-	if s.AdminToken, err = publish(c, localURL(c, plain.Addr()), s.AdminToken); err == nil {
-		s.Listener, s.join, err = secure(c, plain)
-	}
+	s.AdminToken, err = writeClientFiles(c.StateDir, localURL(c, plain.Addr()), s.AdminToken)
 	if err != nil {
 		return errors.Join(err, plain.Close())
 	}
-	machine, _ := os.Hostname() // the rest tells most apart
-	id := sha256.Sum256([]byte(machine + "\n" + c.StateDir + "\n" + s.join.URL))
-	s.self = store.Dispatcher{ID: hex.EncodeToString(id[:8]), Peer: s.join.Peer(), Nodes: nodeFolder(c)}
+	s.Listener, s.join, err = addTLS(c, plain)
+	if err != nil {
+		return errors.Join(err, plain.Close())
+	}
 	return nil
 }
 
-// inherit takes something that a dispatcher which has just been killed may hold for a moment longer.
-func inherit[T any](ctx context.Context, take func() (T, error)) (T, error) {
-	for deadline := time.Now().Add(inheritPatience); ; time.Sleep(inheritPatience / 100) {
-		if taken, err := take(); err == nil || ctx.Err() != nil || time.Now().After(deadline) {
-			return taken, err
-		}
+func (s *server) openPort(ctx context.Context, address string) (net.Listener, error) {
+	if s.Listener != nil {
+		return s.Listener, nil
 	}
+	listener, err := retryWhileHeld(ctx, func() (net.Listener, error) {
+		return new(net.ListenConfig).Listen(ctx, "tcp", address)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%w; free that address, or set listen to another", err)
+	}
+	return listener, nil
 }
 
-// run stops leading only once its last request is answered.
-func (s *server) run(stopping context.Context, given config.Config) error {
-	tasks, ctx := errgroup.WithContext(stopping)
-	leading, resign := context.WithCancel(context.WithoutCancel(ctx))
-	begun := make(chan struct{})
-	s.begin = sync.OnceFunc(func() { close(begun) })
+// identify returns this dispatcher's entry in the list of those that share a
+// database. Its id survives a restart, so a restarted leader recognises its own lease.
+func identify(c *config.Config, join wire.Join) store.Dispatcher {
+	hostname, _ := os.Hostname() // without it, the folder and the URL almost always differ anyway
+	hash := sha256.Sum256([]byte(hostname + "\n" + c.StateDir + "\n" + join.URL))
+	return store.Dispatcher{ID: hex.EncodeToString(hash[:8]), Peer: join.Peer(), Nodes: nodeFolder(c)}
+}
+
+// run runs the election, the reloads and the HTTP server, until ctx ends or one of them fails.
+func (s *server) run(ctx context.Context, initial config.Config) error {
+	tasks, ctx := errgroup.WithContext(ctx)
+	mayServe := make(chan struct{})
+	s.startServing = sync.OnceFunc(func() { close(mayServe) })
+
+	// At a shutdown, the requests in flight still need the loop. So the election
+	// does not end with ctx, but only once the HTTP server has answered them all.
+	electionCtx, endElection := context.WithCancel(context.WithoutCancel(ctx))
+
+	tasks.Go(func() error { return s.runElection(electionCtx) })
 	tasks.Go(func() error {
-		campaign := leader.Campaign{Seat: s.seat, Store: s.store, Self: s.self, Log: s.Log, Lead: s.lead, Following: s.begin}
-		if err := campaign.Run(leading, func(err error) bool { return errors.Is(err, errBadTypes) }); leading.Err() == nil {
-			return err
-		}
+		s.handleReloads(ctx, initial)
 		return nil
 	})
-	tasks.Go(func() error { s.handleReloads(ctx, given); return nil })
 	tasks.Go(func() error {
-		defer resign()
+		defer endElection()
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-begun:
+		case <-mayServe:
 		}
-		c := s.setup.Load().config
-		announce(c, localURL(c, s.Listener.Addr()), s.join, s.Options)
-		return serveHTTP(ctx, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.setup.Load().routes.ServeHTTP(w, r) }), s.Listener, s.Log)
+		s.announceReady()
+		return serveHTTP(ctx, http.HandlerFunc(s.route), s.Listener, s.Log)
 	})
 	return tasks.Wait()
 }
 
-func announce(c *config.Config, url string, join wire.Join, options Options) {
-	log := options.Log
-	log.Info("serving", "url", url, "advertise_url", join.URL, "cluster", c.Cluster, "state_dir", c.StateDir, "driver", c.Cloud.Driver, "runtime", c.Runtime)
+func (s *server) runElection(ctx context.Context) error {
+	elector := leader.Elector{
+		State:     s.leadership,
+		Store:     s.store,
+		Self:      s.self,
+		Log:       s.Log,
+		Lead:      s.lead,
+		IsFatal:   func(err error) bool { return errors.Is(err, errUnknownTypes) },
+		OnStandby: s.startServing,
+	}
+	err := elector.Run(ctx)
+	if ctx.Err() == nil {
+		return err
+	}
+	return nil // a term that is cut short by a shutdown has not failed
+}
+
+// route serves a request with the routes of the current settings.
+func (s *server) route(w http.ResponseWriter, req *http.Request) {
+	s.setup.Load().routes.ServeHTTP(w, req)
+}
+
+// announceReady logs that the server is up, warns about risky settings, and calls [Options.Ready].
+func (s *server) announceReady() {
+	c := s.setup.Load().config
+	url := localURL(c, s.Listener.Addr())
+	s.Log.Info("serving", "url", url, "advertise_url", s.join.URL, "cluster", c.Cluster,
+		"state_dir", c.StateDir, "driver", c.Cloud.Driver, "runtime", c.Runtime)
+
 	if c.Runtime == wire.Process {
-		log.Warn("runtime: process isolates nothing: images are ignored, and every command runs as the agent's user, with no limits")
+		s.Log.Warn("runtime: process isolates nothing: images are ignored, " +
+			"and every command runs as the agent's user, with no limits")
 	}
 	if c.TLS.Disabled && !listensOnLoopback(c) {
-		log.Warn("tls.disabled: tokens cross the network in the clear unless a proxy encrypts them")
+		s.Log.Warn("tls.disabled is set, so tokens cross the network unencrypted unless a proxy encrypts them")
 	}
-	if !drivers.Named(c.Cloud.Driver).SameMachine && config.IsLoopback(advertised(c, c.Listen).Hostname()) {
-		log.Warn("advertise_url is loopback, which no cloud's nodes can reach; see berth cloud check")
+	nodesAreRemote := !drivers.Named(c.Cloud.Driver).SameMachine
+	if nodesAreRemote && config.IsLoopback(advertisedURL(c, c.Listen).Hostname()) {
+		s.Log.Warn("advertise_url is loopback, which nodes in a cloud cannot reach; run berth cloud check for the fix")
 	}
-	if options.Ready != nil {
-		options.Ready(url)
+
+	if s.Ready != nil {
+		s.Ready(url)
 	}
 }

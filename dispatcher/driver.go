@@ -3,117 +3,129 @@ package dispatcher
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"net/http"
-	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
-	"github.com/berth-dispatch/berth/cloud/ec2"
-	"github.com/berth-dispatch/berth/cloud/local"
 	"github.com/berth-dispatch/berth/config"
-	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
-	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-// catalogPatience is how long the start waits to hear whether the configured types exist.
-const catalogPatience = 10 * time.Second
+// firstRefreshTimeout is how long a starting server waits to hear whether the configured types exist.
+const firstRefreshTimeout = 10 * time.Second
 
-// A provider is a driver, with what else depends on which one it is.
+// A driverEntry is the code that connects one cloud driver to the server.
+type driverEntry struct {
+	// open starts the driver for a server.
+	open func(context.Context, driverParams) (*provider, error)
+	// check adds the driver's findings to a report for "berth cloud check", and returns its catalog.
+	check func(context.Context, *config.Config, Options, *CloudReport) (cloud.Catalog, error)
+}
+
+// driverNamed is the only place in this package that depends on a driver's name.
+// A new driver adds a case here, a file like driver_local.go, and a case in
+// package drivers. Package config has already refused any unknown name.
+func driverNamed(name string) driverEntry {
+	switch name {
+	case config.DriverEC2:
+		return driverEntry{open: openEC2, check: checkEC2}
+	default:
+		return driverEntry{open: openLocal, check: checkLocal}
+	}
+}
+
+// driverParams is what a driver may need in order to be opened.
+type driverParams struct {
+	config  *config.Config
+	options Options
+	join    wire.Join
+	// otherNodeFolders returns the folders of local nodes that another dispatcher launched.
+	otherNodeFolders func() []string
+}
+
+// A provider is an open driver, with the other things that depend on which driver it is.
 type provider struct {
-	driver      cloud.Driver
-	surveyor    *firstRound // nil if the catalog is final
-	catalog     cloud.Catalog
-	programs    http.Handler
+	driver cloud.Driver
+
+	// catalog is what the core starts with. If it is provisional, refresher gets the real one.
+	catalog   cloud.Catalog
+	refresher *watchedRefresher
+
+	// programs serves the agent to new nodes. It is nil if they need no download.
+	programs http.Handler
+	// checkEngine returns an error if nodes could not run images. It is nil if that cannot be told from here.
 	checkEngine func(context.Context) error
-	close       func()
+
+	close func()
 }
 
-func openProvider(ctx context.Context, c *config.Config, join wire.Join, options Options, otherNodes func() []string) (*provider, error) {
-	if c.Cloud.Driver == config.DriverLocal {
-		driver := local.New(nodeFolder(c), options.Executable, options.Log)
-		driver.Others = otherNodes
-		return &provider{driver: options.wrap(driver), catalog: cloud.Catalog{Offerings: cloud.Offerings(c.InstanceTypes)},
-			checkEngine: new(engineCheck).run, close: driver.Close}, nil
-	}
-	served, err := openPrograms(c, options.Executable)
+func openProvider(ctx context.Context, params driverParams) (*provider, error) {
+	p, err := driverNamed(params.config.Cloud.Driver).open(ctx, params)
 	if err != nil {
 		return nil, err
 	}
-	sources := served.sources(c, join)
-	driver, err := ec2.New(ctx, c, sources)
-	if err != nil {
-		served.close()
-		return nil, err
+	if params.options.WrapDriver != nil {
+		p.driver = params.options.WrapDriver(p.driver)
 	}
-	return &provider{driver: options.wrap(driver), catalog: driver.Provisional(), programs: served, close: served.close,
-		surveyor: &firstRound{Surveyor: driver, over: make(chan struct{}), sources: sources, log: options.Log}}, nil
+	return p, nil
 }
 
-// nodeFolder is empty for a driver whose nodes are elsewhere.
-func nodeFolder(c *config.Config) string {
-	if !drivers.Named(c.Cloud.Driver).SameMachine {
-		return ""
+// checkTypes fails if the cloud says that it has no such instance type as one in
+// the settings, or no price for it. That is a mistake that the operator must fix.
+//
+// It does not fail if the cloud is slow or cannot be reached. The server then
+// starts anyway: waiting work shows the cloud's error, and the lookup is retried.
+func (p *provider) checkTypes(ctx context.Context) error {
+	if len(p.catalog.Gaps) == 0 {
+		return nil // the settings give the size and the price of every type
 	}
-	return filepath.Join(c.StateDir, "nodes")
+	select {
+	case <-p.refresher.done:
+	case <-time.After(firstRefreshTimeout):
+		return nil
+	case <-ctx.Done():
+		return nil
+	}
+
+	var problems []error
+	for _, unavailable := range p.refresher.unavailable {
+		if unavailable.Final {
+			problems = append(problems, errors.New("instance_types: "+unavailable.Problem))
+		}
+	}
+	return errors.Join(problems...)
 }
 
-func (o Options) wrap(driver cloud.Driver) cloud.Driver {
-	if o.WrapDriver == nil {
-		return driver
-	}
-	return o.WrapDriver(driver)
-}
-
-// A firstRound is a surveyor that tells how its first round went.
-type firstRound struct {
-	cloud.Surveyor
-	sources map[container.Arch]ec2.Program
-	log     *slog.Logger
+// A watchedRefresher passes on the loop's lookups, and records how the first
+// refresh of the catalog ended. The server can then wait for that result without
+// making any cloud calls of its own, outside the rate limits.
+type watchedRefresher struct {
+	cloud.CatalogRefresher
+	onFirstCatalog func(*cloud.Catalog)
 
 	once sync.Once
-	over chan struct{} // closed at the first catalog, or the first call that got no answer
-	gaps []cloud.Gap
+	// done is closed at the first catalog, or at the first lookup that the cloud does not answer.
+	done chan struct{}
+	// unavailable is from the first catalog. It may be read only once done is closed.
+	unavailable []cloud.UnavailableType
 }
 
-func (f *firstRound) LookUp(ctx context.Context) (*cloud.Catalog, error) {
-	catalog, err := f.Surveyor.LookUp(ctx)
-	if catalog != nil || err != nil && cloud.Classify(err).Class == cloud.OutcomeUnknown {
-		f.once.Do(func() {
-			defer close(f.over)
-			if catalog == nil {
-				return
+func watchRefresher(refresher cloud.CatalogRefresher, onFirstCatalog func(*cloud.Catalog)) *watchedRefresher {
+	return &watchedRefresher{CatalogRefresher: refresher, onFirstCatalog: onFirstCatalog, done: make(chan struct{})}
+}
+
+func (w *watchedRefresher) LookUp(ctx context.Context) (*cloud.Catalog, error) {
+	catalog, err := w.CatalogRefresher.LookUp(ctx)
+	unanswered := err != nil && cloud.Classify(err).Class == cloud.OutcomeUnknown
+	if catalog != nil || unanswered {
+		w.once.Do(func() {
+			if catalog != nil {
+				w.unavailable = catalog.Gaps
+				w.onFirstCatalog(catalog)
 			}
-			f.gaps = catalog.Gaps
-			for _, arch := range archesOf(catalog.Offerings) {
-				if _, served := f.sources[arch]; !served {
-					f.log.Warn(noAgent(arch).Message, "fix", noAgent(arch).Fix)
-				}
-			}
+			close(w.done)
 		})
 	}
 	return catalog, err
-}
-
-// checkTypes fails if the cloud says, soon enough, that it does not know a
-// configured type or its price. A cloud that cannot be asked is no reason not
-// to start: waiting work shows its error, and the look-up is tried again.
-func (p *provider) checkTypes(ctx context.Context) error {
-	if len(p.catalog.Gaps) == 0 {
-		return nil
-	}
-	var unknown []error
-	select {
-	case <-p.surveyor.over:
-		for _, gap := range p.surveyor.gaps {
-			if gap.Final {
-				unknown = append(unknown, errors.New("instance_types: "+gap.Problem))
-			}
-		}
-	case <-time.After(catalogPatience):
-	case <-ctx.Done():
-	}
-	return errors.Join(unknown...)
 }

@@ -9,67 +9,80 @@ import (
 	"github.com/berth-dispatch/berth/config"
 )
 
-// handshakeRecord is the first byte of every TLS connection, and of no HTTP request.
-const handshakeRecord = 0x16
+// tlsHandshakeByte is the first byte of every TLS connection, and of no HTTP request.
+const tlsHandshakeByte = 0x16
 
-// A secureListener speaks TLS to all who begin with it, and plain HTTP to loopback alone.
-// So one port serves nodes, and local clients that have no certificate to trust.
-type secureListener struct {
+// plainHTTPRefusal is the response to another machine that connects without TLS.
+const plainHTTPRefusal = "HTTP/1.1 400 Bad Request\r\n" +
+	"Content-Type: application/problem+json\r\n" +
+	"Connection: close\r\n" +
+	"\r\n" +
+	`{"title":"Bad Request","status":400,` +
+	`"detail":"the dispatcher accepts only TLS from other machines; use https://"}` + "\n"
+
+// A dualListener accepts TLS from anywhere, and plain HTTP only from loopback. One
+// port can then serve both the nodes, and local clients that have no certificate to trust.
+type dualListener struct {
 	net.Listener
-	config *tls.Config
+	tlsConfig *tls.Config
 }
 
-// Accept does not wait for the peer's first byte; the connection's first read does.
-func (l secureListener) Accept() (net.Conn, error) {
+// Accept leaves the choice of protocol to the connection's first read or write.
+// If it waited for the first byte here, one silent client would block all others.
+func (l dualListener) Accept() (net.Conn, error) {
 	raw, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	peeking := peekingConn{raw, bufio.NewReader(raw)}
-	return lateConn{raw, sync.OnceValues(func() (net.Conn, error) { return l.choose(peeking) })}, nil
+	choose := sync.OnceValues(func() (net.Conn, error) { return l.chooseProtocol(raw) })
+	return lazyConn{Conn: raw, chosen: choose}, nil
 }
 
-func (l secureListener) choose(conn peekingConn) (net.Conn, error) {
+// chooseProtocol waits for the first byte, and returns the connection to read and write through.
+func (l dualListener) chooseProtocol(raw net.Conn) (net.Conn, error) {
+	conn := bufferedConn{Conn: raw, reader: bufio.NewReader(raw)}
 	first, err := conn.reader.Peek(1)
-	peer, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case first[0] == handshakeRecord:
-		return tls.Server(conn, l.config), nil
-	case config.IsLoopback(peer):
+	}
+	if first[0] == tlsHandshakeByte {
+		return tls.Server(conn, l.tlsConfig), nil
+	}
+	peer, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
+	if config.IsLoopback(peer) {
 		return conn, nil
 	}
-	_, _ = conn.Write([]byte("HTTP/1.1 400 Bad Request\r\nContent-Type: application/problem+json\r\nConnection: close\r\n\r\n" +
-		`{"title":"Bad Request","status":400,"detail":"beyond loopback the dispatcher speaks only TLS; use https://"}` + "\n"))
+	_, _ = conn.Write([]byte(plainHTTPRefusal)) // the connection is closed either way
 	return nil, net.ErrClosed
 }
 
-type peekingConn struct {
+// A bufferedConn reads through a buffer, so that a byte that was peeked at is not lost.
+type bufferedConn struct {
 	net.Conn
 	reader *bufio.Reader
 }
 
-func (c peekingConn) Read(data []byte) (int, error) { return c.reader.Read(data) }
+func (c bufferedConn) Read(data []byte) (int, error) { return c.reader.Read(data) }
 
-// A lateConn learns at its first use which connection carries its data.
-type lateConn struct {
+// A lazyConn reads and writes through a connection that is chosen at its first use.
+// Its other methods, such as Close and the deadlines, act on the raw connection.
+type lazyConn struct {
 	net.Conn
-	carrier func() (net.Conn, error)
+	chosen func() (net.Conn, error)
 }
 
-func (c lateConn) Read(data []byte) (int, error) {
-	carrier, err := c.carrier()
+func (c lazyConn) Read(data []byte) (int, error) {
+	conn, err := c.chosen()
 	if err != nil {
 		return 0, err
 	}
-	return carrier.Read(data)
+	return conn.Read(data)
 }
 
-func (c lateConn) Write(data []byte) (int, error) {
-	carrier, err := c.carrier()
+func (c lazyConn) Write(data []byte) (int, error) {
+	conn, err := c.chosen()
 	if err != nil {
 		return 0, err
 	}
-	return carrier.Write(data)
+	return conn.Write(data)
 }

@@ -18,48 +18,68 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-// programs is the builds of berth that the dispatcher serves to new nodes. The
-// files stay open, so an upgrade on disk does not change them under their checksums.
+// programs holds the builds of berth that new nodes download from the dispatcher,
+// to run as their agent. The files stay open, so that replacing one on disk during
+// an upgrade does not break the checksum that a booting node was given.
 type programs map[container.Arch]*program
 
 type program struct {
-	file    *os.File
-	size    int64
-	sha256  string
-	arch    container.Arch // empty if it is no Linux program that nodes could run
-	dynamic bool
+	file              *os.File
+	size              int64
+	sha256            string
+	arch              container.Arch // empty unless it is a Linux program that nodes could run
+	dynamicallyLinked bool
 }
 
-// openPrograms opens the files that the settings name, and this program for its
-// own architecture if they name nothing for that.
+// openPrograms opens the agents that the settings name as files. It adds the
+// running program too, unless the settings name another for its architecture.
 func openPrograms(c *config.Config, executable string) (programs, error) {
 	all := programs{}
 	for name, agent := range c.Cloud.EC2.Agents {
 		if agent.File == "" {
 			continue
 		}
-		p, err := openProgram(agent.File)
-		if err == nil {
-			if all[container.Arch(name)] = p; p.arch != container.Arch(name) {
-				err = fmt.Errorf("%s is no Linux program for %s; %s", agent.File, name, buildFix(container.Arch(name)))
-			}
-		}
+		arch := container.Arch(name)
+		p, err := openProgramFor(arch, agent.File)
 		if err != nil {
 			all.close()
 			return nil, fmt.Errorf("cloud.ec2.agents.%s.file: %w", name, err)
 		}
+		all[arch] = p
 	}
-	if own, err := openProgram(executable); err == nil { // without it, nodes use what their image has
-		if _, given := c.Cloud.EC2.Agents[string(own.arch)]; given || own.arch == "" {
-			_ = own.file.Close() // it was only read
-		} else {
-			all[own.arch] = own
-		}
-	}
+	all.addOwn(c, executable)
 	return all, nil
 }
 
-func buildFix(arch container.Arch) string {
+// addOwn adds the running program, if nodes can use it. It is no error if they
+// cannot, because their image may already have berth.
+func (all programs) addOwn(c *config.Config, executable string) {
+	own, err := openProgram(executable)
+	if err != nil {
+		return
+	}
+	_, overridden := c.Cloud.EC2.Agents[string(own.arch)]
+	if overridden || own.arch == "" {
+		own.close()
+		return
+	}
+	all[own.arch] = own
+}
+
+// openProgramFor opens a program, and checks that it runs on Linux on an architecture.
+func openProgramFor(arch container.Arch, path string) (*program, error) {
+	p, err := openProgram(path)
+	if err != nil {
+		return nil, err
+	}
+	if p.arch != arch {
+		p.close()
+		return nil, fmt.Errorf("%s is not a Linux program for %s; %s", path, arch, howToBuild(arch))
+	}
+	return p, nil
+}
+
+func howToBuild(arch container.Arch) string {
 	return fmt.Sprintf("build one with CGO_ENABLED=0 GOOS=linux GOARCH=%s go build ./cmd/berth", arch)
 }
 
@@ -68,42 +88,64 @@ func openProgram(path string) (*program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, sum := &program{file: file}, sha256.New()
-	if p.size, err = io.Copy(sum, file); err != nil {
-		_ = file.Close() // it was only read
+	p := &program{file: file}
+	hash := sha256.New()
+	p.size, err = io.Copy(hash, file)
+	if err != nil {
+		p.close()
 		return nil, err
 	}
-	p.sha256 = hex.EncodeToString(sum.Sum(nil))
-	if binary, err := elf.NewFile(file); err == nil && (binary.OSABI == elf.ELFOSABI_NONE || binary.OSABI == elf.ELFOSABI_LINUX) {
-		p.arch = map[elf.Machine]container.Arch{elf.EM_X86_64: container.AMD64, elf.EM_AARCH64: container.ARM64}[binary.Machine]
-		p.dynamic = slices.ContainsFunc(binary.Progs, func(segment *elf.Prog) bool { return segment.Type == elf.PT_INTERP })
-	}
+	p.sha256 = hex.EncodeToString(hash.Sum(nil))
+	p.arch, p.dynamicallyLinked = inspectELF(file)
 	return p, nil
+}
+
+// inspectELF returns an empty architecture for anything but a Linux program that nodes could run.
+func inspectELF(file io.ReaderAt) (arch container.Arch, dynamicallyLinked bool) {
+	binary, err := elf.NewFile(file)
+	if err != nil {
+		return "", false
+	}
+	// Most Linux programs, including Go's, name no operating system at all.
+	if binary.OSABI != elf.ELFOSABI_NONE && binary.OSABI != elf.ELFOSABI_LINUX {
+		return "", false
+	}
+	archOf := map[elf.Machine]container.Arch{elf.EM_X86_64: container.AMD64, elf.EM_AARCH64: container.ARM64}
+	namesALoader := func(segment *elf.Prog) bool { return segment.Type == elf.PT_INTERP }
+	return archOf[binary.Machine], slices.ContainsFunc(binary.Progs, namesALoader)
+}
+
+func (p *program) close() {
+	_ = p.file.Close() // it was only read
 }
 
 func (all programs) close() {
 	for _, p := range all {
-		_ = p.file.Close() // it was only read
+		p.close()
 	}
 }
 
-// sources returns where the nodes of each architecture get the program.
-func (all programs) sources(c *config.Config, dispatcher wire.Join) map[container.Arch]ec2.Program {
+// sources returns where the nodes of each architecture download the agent: from
+// this dispatcher if it has the program, and otherwise from the URL in the settings.
+func (all programs) sources(c *config.Config, join wire.Join) map[container.Arch]ec2.Program {
 	sources := map[container.Arch]ec2.Program{}
 	for arch, agent := range c.Cloud.EC2.Agents {
 		sources[container.Arch(arch)] = ec2.Program{URL: agent.URL, SHA256: agent.SHA256}
 	}
+	baseURL := strings.TrimSuffix(join.URL, "/") + wire.ProgramPath
 	for arch, p := range all {
-		sources[arch] = ec2.Program{URL: strings.TrimSuffix(dispatcher.URL, "/") + wire.ProgramPath + p.sha256, SHA256: p.sha256, Pin: dispatcher.Pin}
+		sources[arch] = ec2.Program{URL: baseURL + p.sha256, SHA256: p.sha256, Pin: join.Pin}
 	}
 	return sources
 }
 
-// ServeHTTP needs no token: the program is no secret, and a node has none yet.
+// ServeHTTP serves a program by its checksum. It asks for no token, because the
+// program is not a secret, and a booting node has no token yet.
 func (all programs) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	for _, p := range all {
 		if p.sha256 == r.PathValue("sha256") {
 			w.Header().Set("Content-Type", "application/octet-stream")
+			// Each request needs its own position in the shared file.
 			http.ServeContent(w, r, "", time.Time{}, io.NewSectionReader(p.file, 0, p.size))
 			return
 		}

@@ -131,7 +131,7 @@ func TestEveryRouteWithEveryCredential(t *testing.T) {
 		api.Operator: s.token("olga", api.Operator),
 	}
 	s.expect(201, "c-1", tokens[api.User], submit, something)
-	agent := nodes.next(s)
+	agent := nodes.nextAgent(s)
 	notTokens := []string{"", "a guess", agent.hello.Key, agent.hello.Secret, agent.join.Encode()}
 
 	for route, allowed := range routeAudiences() {

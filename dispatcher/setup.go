@@ -60,7 +60,12 @@ func (s *server) adopt(ctx context.Context, settings config.Config, fallback *co
 	if err != nil {
 		return err
 	}
-	provider, err := openProvider(ctx, &settings, s.join, s.Options, s.nodeFolders)
+	provider, err := openProvider(ctx, driverParams{
+		config:           &settings,
+		options:          s.Options,
+		join:             s.join,
+		otherNodeFolders: s.nodeFolders,
+	})
 	if err != nil {
 		return err
 	}
@@ -89,19 +94,19 @@ func (s *server) newRoutes(next *setup) http.Handler {
 		Driver:      drivers.Named(next.config.Cloud.Driver).Capabilities,
 		Store:       s.store,
 		Storage:     next.storage,
-		Seat:        s.seat,
+		Leadership:  s.leadership,
 		AdminToken:  s.AdminToken,
 		Version:     host.Version(),
 		CheckEngine: next.provider.checkEngine,
 	})
 	return face.NewHandler(httpapi.Parts{
-		Service:  svc,
-		Config:   next.config,
-		Version:  host.Version(),
-		Log:      s.Log,
-		Seat:     s.seat,
-		Relay:    &nodes.Relay{Store: s.store, Storage: next.storage},
-		Programs: next.provider.programs,
+		Service:    svc,
+		Config:     next.config,
+		Version:    host.Version(),
+		Log:        s.Log,
+		Leadership: s.leadership,
+		Relay:      &nodes.Relay{Store: s.store, Storage: next.storage},
+		Programs:   next.provider.programs,
 	}, s.metrics)
 }
 
@@ -110,7 +115,7 @@ func (s *server) newRoutes(next *setup) http.Handler {
 // of the cluster, or to the one whose backup was restored with --take-over.
 func (s *server) nodeFolders() []string {
 	folders := slices.Clone(s.inherited)
-	for _, peer := range s.seat.Dispatchers() {
+	for _, peer := range s.leadership.Dispatchers() {
 		if peer.Nodes != "" && peer.Nodes != s.self.Nodes && !slices.Contains(folders, peer.Nodes) {
 			folders = append(folders, peer.Nodes)
 		}

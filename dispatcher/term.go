@@ -5,11 +5,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/core"
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop"
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop/eventlog"
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop/leader"
@@ -19,82 +21,136 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop/webhook"
 	"github.com/berth-dispatch/berth/dispatcher/internal/nodes"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
+	"github.com/berth-dispatch/berth/lib/api"
 )
 
-// termPatience is how long a term may take to begin, as when it waits for a lock.
-const termPatience = 5 * time.Second
+const (
+	// beginTermTimeout limits the transaction that begins a term, which may have
+	// to wait for a lock that the previous leader still holds.
+	beginTermTimeout = 5 * time.Second
 
-// errBadTypes marks settings whose types the cloud does not know.
-var errBadTypes = errors.New("the settings cannot be used")
+	// restartLoopDelay is the wait before trying again to start a loop that could not use the database.
+	restartLoopDelay = time.Second
+)
 
-// lead runs one term. Each change of settings gives it a new loop, which loads what the last one stored.
+// errUnknownTypes means that the settings name instance types that the cloud does not have.
+var errUnknownTypes = errors.New("the settings cannot be used")
+
+// lead runs one term as the leader, until ctx ends or the term fails.
+//
+// A running core is never reconfigured. Each reload stops the loop and starts a
+// new one, which loads what the last one stored, just as it would after a restart.
 func (s *server) lead(ctx context.Context) error {
-	beginning, cancel := context.WithTimeout(ctx, termPatience)
+	beginCtx, cancel := context.WithTimeout(ctx, beginTermTimeout)
 	defer cancel()
-	if err := s.store.Lead(beginning, time.Now()); err != nil {
+	if err := s.store.Lead(beginCtx, time.Now()); err != nil {
 		return err
 	}
-	defer s.seat.Leave(false)
-	for last := (*core.Core)(nil); ctx.Err() == nil; {
+	defer s.leadership.ClearTerm(false)
+
+	var previous *core.Core
+	for ctx.Err() == nil {
 		active := s.setup.Load()
-		var seed [32]byte
-		_, _ = rand.Read(seed[:]) // it never fails
-		join := s.join
-		join.Peers = s.seat.Peers()
-		core := core.New(active.config, active.provider.catalog, join, seed)
-		core.InheritFrom(time.Now(), last)
-		switch err := s.runLoop(ctx, active, core); {
+		current := s.newCore(active, previous)
+		err := s.runLoop(ctx, active, current)
+
+		isFirstLoop := previous == nil
+		switch {
 		case err == nil || active.current.Err() != nil:
-		case errors.Is(err, errBadTypes) && active.fallback != nil:
+			// Either the term is over, or the settings were reloaded and need a new loop.
+		case errors.Is(err, errUnknownTypes) && active.fallback != nil:
 			s.Log.Error(reloadRefused, "error", err)
 			if err := s.adopt(ctx, *active.fallback, nil); err != nil {
 				return err
 			}
-		case last == nil, errors.Is(err, errBadTypes), errors.Is(err, store.ErrDeposed):
+		case isFirstLoop, errors.Is(err, errUnknownTypes), errors.Is(err, store.ErrDeposed):
 			return err
-		default: // a reload has met a fault of the database's, which will pass
-			s.Log.Error("the database is unavailable; containers run on, and requests are refused", "error", err)
-			s.seat.Leave(false)
-			time.Sleep(time.Second)
+		default:
+			// The database failed during a reload. A running loop would have waited
+			// for it to come back, so this must not stop the server either.
+			s.Log.Error("the database is unavailable; containers keep running, and requests are refused", "error", err)
+			s.leadership.ClearTerm(false)
+			time.Sleep(restartLoopDelay)
 		}
-		last = core
+		previous = current
 	}
 	return nil
 }
 
-// runLoop returns when ctx ends, when the settings are replaced, or when the term is over.
-func (s *server) runLoop(ctx context.Context, active *setup, core *core.Core) error {
+// newCore returns a core for some settings. previous is the one that ran before a reload, or nil.
+func (s *server) newCore(active *setup, previous *core.Core) *core.Core {
+	var seed [32]byte
+	_, _ = rand.Read(seed[:]) // it never fails
+	join := s.join
+	join.Peers = s.leadership.Peers()
+
+	next := core.New(active.config, active.provider.catalog, join, seed)
+	next.InheritFrom(time.Now(), previous)
+	return next
+}
+
+// runLoop runs a loop and its background work. It returns when ctx ends, when the
+// settings are replaced, or when the loop cannot go on.
+func (s *server) runLoop(ctx context.Context, active *setup, state *core.Core) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	defer context.AfterFunc(active.current, stop)()
-	c, p := active.config, active.provider
-	prober := &probe.Prober{Settings: c.Dependencies, Storage: active.storage, Request: s.store.Request}
-	hook, samples := webhook.New(c.StallWebhook, c.Cluster, s.Log), &sampler.Sampler{Store: s.store, Log: s.Log}
+	stopWatchingReloads := context.AfterFunc(active.current, stop)
+	defer stopWatchingReloads()
 	tasks, ctx := errgroup.WithContext(ctx)
-	loop, err := loop.New(ctx, loop.Parts{Core: core, Store: s.store, Driver: p.driver, Refresher: p.surveyor, CheckDependencies: prober.Check, OnStall: hook.Notify,
-		Observers: []func(loop.Update){s.metrics.Observe, samples.Observe}, CallTimeout: time.Duration(c.Cloud.CallTimeout), Log: s.Log})
+
+	settings := active.config
+	prober := &probe.Prober{Settings: settings.Dependencies, Storage: active.storage, Request: s.store.Request}
+	stallWebhook := webhook.New(settings.StallWebhook, settings.Cluster, s.Log)
+	history := &sampler.Sampler{Store: s.store, Log: s.Log}
+	mainLoop, err := loop.New(ctx, loop.Parts{
+		Core:              state,
+		Store:             s.store,
+		Log:               s.Log,
+		Driver:            active.provider.driver,
+		Refresher:         active.provider.refresher,
+		CallTimeout:       time.Duration(settings.Cloud.CallTimeout),
+		CheckDependencies: prober.Check,
+		OnStall:           stallWebhook.Notify,
+		Observers:         []func(loop.Update){s.metrics.Observe, history.Observe},
+	})
 	if err != nil {
 		return err
 	}
-	agents := nodes.NewHub(c, active.logins, loop, s.store, s.Log)
-	logs := &eventlog.Writer{Store: s.store, Storage: active.storage, Ask: loop.Ask, Log: s.Log}
-	purger := &purge.Purger{Store: s.store, Retention: time.Duration(c.Retention), Ask: loop.Ask, Log: s.Log}
-	s.seat.Take(&leader.Term{Loop: loop, Agents: agents, Warners: []leader.Warner{s.store, logs, prober}})
-	tasks.Go(func() error {
-		defer agents.HangUpAll()
-		defer func() { s.seat.Leave(active.current.Err() != nil) }()
-		return loop.Run(ctx, agents)
-	})
-	for _, run := range []func(context.Context){logs.Run, purger.Run, hook.Run, samples.Run} {
-		tasks.Go(func() error { run(ctx); return nil })
+	agents := nodes.NewHub(settings, active.logins, mainLoop, s.store, s.Log)
+	eventLogs := &eventlog.Writer{Store: s.store, Storage: active.storage, Ask: mainLoop.Ask, Log: s.Log}
+	purger := &purge.Purger{Store: s.store, Retention: time.Duration(settings.Retention), Ask: mainLoop.Ask, Log: s.Log}
+
+	warnings := func() []api.Warning {
+		database := explain.DatabaseWarnings(s.store.DiskFullSince())
+		return slices.Concat(database, eventLogs.Warnings(), prober.Warnings())
 	}
+	s.leadership.SetTerm(&leader.Term{Loop: mainLoop, Agents: agents, Warnings: warnings})
+
 	tasks.Go(func() error {
-		if err := p.checkTypes(ctx); err != nil {
-			return fmt.Errorf("%w: %w", errBadTypes, err)
-		}
-		active.proven.Store(ctx.Err() == nil)
-		s.begin()
-		return nil
+		err := mainLoop.Run(ctx, agents)
+		// Clear the term first, so that the agents reconnect to the next loop and not to this one.
+		reloading := active.current.Err() != nil
+		s.leadership.ClearTerm(reloading)
+		agents.HangUpAll()
+		return err
 	})
+	for _, run := range []func(context.Context){eventLogs.Run, purger.Run, stallWebhook.Run, history.Run} {
+		tasks.Go(func() error {
+			run(ctx)
+			return nil
+		})
+	}
+	tasks.Go(func() error { return s.proveSettings(ctx, active) })
 	return tasks.Wait()
+}
+
+// proveSettings waits to hear that the cloud has the configured instance types,
+// and then lets requests in. The loop must be running, because it makes the lookups.
+func (s *server) proveSettings(ctx context.Context, active *setup) error {
+	if err := active.provider.checkTypes(ctx); err != nil {
+		return fmt.Errorf("%w: %w", errUnknownTypes, err)
+	}
+	active.proven.Store(ctx.Err() == nil)
+	s.startServing()
+	return nil
 }

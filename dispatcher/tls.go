@@ -1,5 +1,10 @@
 package dispatcher
 
+// Nodes do not need a certificate authority in order to trust the dispatcher. Each
+// is launched with a pin, which is a hash of the dispatcher's public key. So unless
+// the operator gives a certificate, the dispatcher makes a self-signed one. It may
+// replace that certificate at any time, but never its key.
+
 import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -18,54 +23,112 @@ import (
 
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/lib/host"
+	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
 
 const (
-	// keyFile, in the state folder, is the key of the generated certificate.
+	// keyFile is the file in the state folder that holds the key of the generated certificate.
 	keyFile = "tls.key"
 
-	certificateYears = 20 // trust rests on the key, so expiry would only break clients
+	// certificateYears is long because trust depends on the key. Expiry would only break clients.
+	certificateYears = 20
 )
 
-// certificate returns the operator's certificate, or else the generated one.
-func certificate(c *config.Config, name string) (tls.Certificate, error) {
-	if c.TLS.CertFile != "" {
-		pair, err := tls.LoadX509KeyPair(c.TLS.CertFile, c.TLS.KeyFile)
-		if err != nil {
-			return pair, fmt.Errorf("tls.cert_file and tls.key_file: %w", err)
-		}
-		return pair, nil
+// addTLS makes a listener accept TLS, unless nothing could need it. It also returns
+// what a node needs in order to find and trust that listener.
+func addTLS(c *config.Config, listener net.Listener) (net.Listener, wire.Join, error) {
+	address := advertisedURL(c, listener.Addr().String())
+	join := wire.Join{URL: address.String()}
+	hasOwnCertificate := c.TLS.CertFile != ""
+	localOnly := address.Scheme == "http" && listensOnLoopback(c)
+	if c.TLS.Disabled || (localOnly && !hasOwnCertificate) {
+		return listener, join, nil
 	}
-	certPath, keyPath := filepath.Join(c.StateDir, host.CertFile), filepath.Join(c.StateDir, keyFile)
-	if pair, err := tls.LoadX509KeyPair(certPath, keyPath); err == nil && pair.Leaf.VerifyHostname(name) == nil {
-		return pair, nil
-	}
-	key, err := loadKey(keyPath)
-	if err == nil {
-		err = selfSign(certPath, key, name)
-	}
+
+	certificate, err := loadCertificate(c, address.Hostname())
 	if err != nil {
+		return nil, join, err
+	}
+	if address.Scheme == "https" {
+		join.Pin = socket.Pin(certificate.Leaf)
+		join.OrAuthority = hasOwnCertificate
+	}
+	tlsConfig := &tls.Config{Certificates: []tls.Certificate{certificate}}
+	return dualListener{Listener: listener, tlsConfig: tlsConfig}, join, nil
+}
+
+// loadCertificate returns the operator's certificate, or else a generated one that is valid for a hostname.
+func loadCertificate(c *config.Config, hostname string) (tls.Certificate, error) {
+	if c.TLS.CertFile != "" {
+		certificate, err := tls.LoadX509KeyPair(c.TLS.CertFile, c.TLS.KeyFile)
+		if err != nil {
+			return certificate, fmt.Errorf("tls.cert_file and tls.key_file: %w", err)
+		}
+		return certificate, nil
+	}
+
+	certPath := filepath.Join(c.StateDir, host.CertFile)
+	keyPath := filepath.Join(c.StateDir, keyFile)
+	existing, err := tls.LoadX509KeyPair(certPath, keyPath)
+	if err == nil && existing.Leaf.VerifyHostname(hostname) == nil {
+		return existing, nil
+	}
+	if err := generateCertificate(certPath, keyPath, hostname); err != nil {
 		return tls.Certificate{}, fmt.Errorf("making a certificate: %w", err)
 	}
 	return tls.LoadX509KeyPair(certPath, keyPath)
 }
 
-// loadKey makes a key only if there is none, since running nodes have pinned it.
-func loadKey(path string) (*ecdsa.PrivateKey, error) {
+// generateCertificate writes a self-signed certificate for a hostname, and for this machine's own names.
+func generateCertificate(certPath, keyPath, hostname string) error {
+	key, err := loadOrCreateKey(keyPath)
+	if err != nil {
+		return err
+	}
+	template := &x509.Certificate{
+		Subject:     pkix.Name{CommonName: "berth"},
+		NotBefore:   time.Now().AddDate(0, 0, -1), // a client's clock may be behind
+		NotAfter:    time.Now().AddDate(certificateYears, 0, 0),
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}
+
+	ownName, _ := os.Hostname() // it is only a convenience for clients
+	names := []string{hostname, ownName, "localhost", loopbackIP}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		if ip := net.ParseIP(name); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else if name != "" {
+			template.DNSNames = append(template.DNSNames, name)
+		}
+	}
+
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return err
+	}
+	return host.WriteFile(certPath, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
+}
+
+// loadOrCreateKey never replaces a key file, even a damaged one, because running nodes have pinned that key.
+func loadOrCreateKey(path string) (*ecdsa.PrivateKey, error) {
 	text, err := os.ReadFile(path)
 	if errors.Is(err, os.ErrNotExist) {
-		return newKey(path)
+		return createKey(path)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if block, _ := pem.Decode(text); block != nil {
-		return x509.ParseECPrivateKey(block.Bytes)
+	block, _ := pem.Decode(text)
+	if block == nil {
+		return nil, fmt.Errorf("%s holds no key; restore it, or remove it if no node is running", path)
 	}
-	return nil, fmt.Errorf("%s holds no key; restore it, or remove it if no node is running", path)
+	return x509.ParseECPrivateKey(block.Bytes)
 }
 
-func newKey(path string) (*ecdsa.PrivateKey, error) {
+func createKey(path string) (*ecdsa.PrivateKey, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
@@ -75,24 +138,4 @@ func newKey(path string) (*ecdsa.PrivateKey, error) {
 		return nil, err
 	}
 	return key, host.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der}))
-}
-
-// selfSign writes a certificate for the name that is advertised, and for this machine's own.
-func selfSign(path string, key *ecdsa.PrivateKey, name string) error {
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: "berth"},
-		NotBefore: time.Now().AddDate(0, 0, -1), NotAfter: time.Now().AddDate(certificateYears, 0, 0),
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}
-	own, _ := os.Hostname() // it is a courtesy
-	for _, name := range slices.Compact(slices.Sorted(slices.Values([]string{name, own, "localhost", "127.0.0.1"}))) {
-		if ip := net.ParseIP(name); ip != nil {
-			template.IPAddresses = append(template.IPAddresses, ip)
-		} else if name != "" {
-			template.DNSNames = append(template.DNSNames, name)
-		}
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		return err
-	}
-	return host.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
 }

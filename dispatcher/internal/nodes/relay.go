@@ -100,7 +100,7 @@ func (r *Relay) serve(w http.ResponseWriter, req *http.Request, attempt wire.Att
 	}
 }
 
-// sendFile serves a file with an ETag, so that an agent can resume a download
+// sendFile serves a file with an ETag, so that an agent can download it in parts
 // and still notice if the file has changed.
 func (r *Relay) sendFile(w http.ResponseWriter, req *http.Request, location storage.Location) error {
 	file, info, err := r.Storage.Read(location)

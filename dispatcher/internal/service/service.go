@@ -41,8 +41,8 @@ type Parts struct {
 	Store   *store.Store
 	Storage *storage.Access
 
-	// Seat says whether this dispatcher leads, and gives its loop if it does.
-	Seat *leader.Seat
+	// Leadership says whether this dispatcher leads, and gives its loop if it does.
+	Leadership *leader.State
 
 	// AdminToken is the one token that is not in the database.
 	AdminToken string
@@ -73,7 +73,7 @@ func New(parts Parts) *Service {
 // the leader, and its database works and has room. Anyone may ask.
 func (s *Service) Ready(ctx context.Context) error {
 	diskFull := !s.parts.Store.DiskFullSince().IsZero()
-	if !s.parts.Seat.Led() || diskFull {
+	if !s.parts.Leadership.HasLeader() || diskFull {
 		return AsError(loop.ErrUnavailable)
 	}
 	if err := s.parts.Store.Ping(ctx); err != nil {
@@ -85,10 +85,10 @@ func (s *Service) Ready(ctx context.Context) error {
 // currentTerm returns the running loop of this dispatcher, or nil if it does
 // not lead. While the settings are being reloaded, it waits for the new loop.
 func (s *Service) currentTerm(ctx context.Context) *leader.Term {
-	if term := s.parts.Seat.Term(); term != nil {
+	if term := s.parts.Leadership.Term(); term != nil {
 		return term
 	}
-	return s.parts.Seat.Next(ctx, nil)
+	return s.parts.Leadership.NextTerm(ctx, nil)
 }
 
 // commit sends an event to the loop, and returns the answer once the event is stored.
@@ -105,7 +105,7 @@ func (s *Service) commit(ctx context.Context, event model.Event) (model.Answer, 
 			return answer, err
 		}
 		// A loop that has stopped never took the event, so it is safe to send it to the next one.
-		term = s.parts.Seat.Next(ctx, term)
+		term = s.parts.Leadership.NextTerm(ctx, term)
 	}
 	return model.Answer{}, leader.ErrNoLeader
 }

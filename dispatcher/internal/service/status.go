@@ -18,13 +18,13 @@ func (s *Service) Status(ctx context.Context, caller Caller) (api.Status, error)
 		return api.Status{}, err
 	}
 
-	term := s.parts.Seat.Term()
+	term := s.parts.Leadership.Term()
 	summary, err := s.currentSummary(ctx, term)
 	if err != nil {
 		return api.Status{}, AsError(err)
 	}
 
-	leading := s.parts.Seat.Leading()
+	leading := s.parts.Leadership.Leading()
 	status := api.Status{
 		Containers:  summary.Containers,
 		Reasons:     summary.Reasons,
@@ -32,10 +32,10 @@ func (s *Service) Status(ctx context.Context, caller Caller) (api.Status, error)
 		Stalls:      explain.CurrentStalls(summary),
 		CostPerHour: summary.CostPerHour,
 		Leader:      leading,
-		Following:   !leading && s.parts.Seat.Led(),
+		Following:   !leading && s.parts.Leadership.HasLeader(),
 	}
 	if term != nil {
-		status.Warnings = visibleWarnings(caller, term.Warners)
+		status.Warnings = visibleWarnings(caller, term.Warnings())
 	}
 	return status, nil
 }
@@ -59,13 +59,11 @@ func (s *Service) currentSummary(ctx context.Context, term *leader.Term) (*model
 	return &stored, nil
 }
 
-func visibleWarnings(caller Caller, warners []leader.Warner) []api.Warning {
+func visibleWarnings(caller Caller, warnings []api.Warning) []api.Warning {
 	var visible []api.Warning
-	for _, warner := range warners {
-		for _, warning := range warner.Warnings() {
-			if caller.canSee(warning.Owner) {
-				visible = append(visible, warning)
-			}
+	for _, warning := range warnings {
+		if caller.canSee(warning.Owner) {
+			visible = append(visible, warning)
 		}
 	}
 	return visible

@@ -20,7 +20,7 @@ import (
 func (h *Handler) forwardUnlessLeading(
 	w http.ResponseWriter, req *http.Request, caller service.Caller,
 ) (forwarded bool, err error) {
-	term, err := h.parts.Seat.Pass(w, req, caller.Grant())
+	term, err := h.parts.Leadership.Route(w, req, caller.Grant())
 	if err != nil {
 		return false, err
 	}
@@ -32,7 +32,7 @@ func (h *Handler) forwardUnlessLeading(
 // secret is wrong, which usually means that the leader has changed since the
 // request was sent.
 func (h *Handler) forwardedCaller(req *http.Request) (caller service.Caller, forwarded bool, err error) {
-	grant, forwarded, verified := h.parts.Seat.Caller(req)
+	grant, forwarded, verified := h.parts.Leadership.ForwardedCaller(req)
 	if !forwarded {
 		return service.Caller{}, false, nil
 	}
@@ -45,7 +45,7 @@ func (h *Handler) forwardedCaller(req *http.Request) (caller service.Caller, for
 // serveAgent connects an agent's WebSocket to the leader. There is no caller to
 // pass on, because an agent proves who it is in its first message.
 func (h *Handler) serveAgent(w http.ResponseWriter, req *http.Request) error {
-	term, err := h.parts.Seat.Pass(w, req, api.Grant{})
+	term, err := h.parts.Leadership.Route(w, req, api.Grant{})
 	if term != nil {
 		term.Agents.ServeHTTP(w, req)
 	}

@@ -28,8 +28,8 @@ type Parts struct {
 	Version string
 	Log     *slog.Logger
 
-	// Seat says which dispatcher leads, and forwards requests to it.
-	Seat *leader.Seat
+	// Leadership says which dispatcher leads, and forwards requests to it.
+	Leadership *leader.State
 
 	// Relay serves the files of attempts to nodes, under [wire.FilesPath].
 	Relay http.Handler

@@ -1,0 +1,235 @@
+package leader
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
+)
+
+const (
+	// leaseDuration is about how long a cluster has no leader after one crashes.
+	leaseDuration = 3 * time.Second
+	// renewInterval lets several renewals in a row fail before the lease expires.
+	renewInterval = leaseDuration / 6
+	// pollInterval is how often a standby reads the lease.
+	pollInterval = 100 * time.Millisecond
+
+	// registerInterval is how often a dispatcher records in the database that it exists.
+	registerInterval = time.Minute
+	// forgetPeerAfter is how long nodes are still told of a dispatcher that has stopped.
+	forgetPeerAfter = 7 * 24 * time.Hour
+)
+
+// An Elector competes for the lease on behalf of one dispatcher.
+type Elector struct {
+	State *State
+	Store *store.Store
+	Self  store.Dispatcher
+	Log   *slog.Logger
+
+	// Lead runs one term, until it fails or its context ends.
+	Lead func(context.Context) error
+	// IsFatal reports whether an error from Lead should stop this dispatcher.
+	// After any other error it gives up the lease, and competes again.
+	IsFatal func(error) bool
+	// OnStandby, if set, is called each time that another dispatcher becomes the leader.
+	OnStandby func()
+
+	lastRegistered time.Time
+}
+
+// Run leads whenever it can, and otherwise stands by, until ctx ends or there is a
+// fatal error. On SQLite nobody else could lead, so every error of Lead is fatal.
+func (e *Elector) Run(ctx context.Context) error {
+	if !e.Store.Shared() {
+		return e.Lead(ctx) // the lock on the state folder does the job of a lease
+	}
+
+	justStarted := true // until the first time that the database answers
+	failing := false
+	for ctx.Err() == nil {
+		lease, acquired, err := e.tryAcquire(ctx, justStarted)
+		if err != nil && !failing && ctx.Err() == nil {
+			e.Log.Error("the database is unavailable, so this dispatcher cannot tell which one leads", "error", err)
+		}
+		failing = err != nil
+		if !failing {
+			justStarted = false
+		}
+		e.State.setCutOff(failing)
+
+		if acquired {
+			err := e.leadWithLease(ctx, lease)
+			if e.IsFatal(err) {
+				return err
+			}
+			if err != nil && ctx.Err() == nil {
+				e.Log.Warn("no longer leading", "error", err)
+				sleep(ctx, renewInterval) // give a healthier dispatcher the first chance
+			}
+		}
+
+		// A standby is not told of the leader's commits. Wake the requests that
+		// stream output and events, so that they check the database for more.
+		e.Store.Announce()
+		sleep(ctx, pollInterval)
+	}
+	return nil
+}
+
+// sleep waits for a duration, or until ctx ends.
+func sleep(ctx context.Context, duration time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(duration):
+	}
+}
+
+// tryAcquire takes the lease if it is free. Otherwise it records who holds it.
+func (e *Elector) tryAcquire(ctx context.Context, justStarted bool) (lease store.Lease, acquired bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, leaseDuration)
+	defer cancel()
+	if err := e.registerIfDue(ctx); err != nil {
+		return store.Lease{}, false, err
+	}
+	current, err := e.Store.Lease(ctx)
+	if err != nil {
+		return store.Lease{}, false, err
+	}
+
+	// A leader that was restarted need not wait for its own old lease to expire.
+	heldBeforeRestart := justStarted && current.Holder == e.Self.ID
+	if !current.Expired && !heldBeforeRestart {
+		return store.Lease{}, false, e.follow(ctx, current)
+	}
+
+	e.State.setRemote(nil)
+	lease, err = e.Store.TakeLease(ctx, current, leaseDuration)
+	if errors.Is(err, store.ErrNotFound) {
+		return store.Lease{}, false, nil // another standby was quicker
+	}
+	return lease, err == nil, err
+}
+
+// registerIfDue keeps this dispatcher in the database's list, from which the others and the nodes learn its address.
+func (e *Elector) registerIfDue(ctx context.Context) error {
+	if time.Since(e.lastRegistered) < registerInterval {
+		return nil
+	}
+	if err := e.Store.Enrol(ctx, e.Self, forgetPeerAfter); err != nil {
+		return err
+	}
+	e.lastRegistered = time.Now()
+	return nil
+}
+
+// follow makes the holder of a lease the dispatcher that requests are forwarded to.
+func (e *Elector) follow(ctx context.Context, lease store.Lease) error {
+	if lease.Holder == e.Self.ID {
+		return nil // this dispatcher could not release its last lease, which will soon expire
+	}
+	known := e.State.watch().remote
+	if known != nil && known.leaseSecret == lease.Secret {
+		return nil
+	}
+
+	dispatchers, err := e.Store.Dispatchers(ctx)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(dispatchers, func(d store.Dispatcher) bool { return d.ID == lease.Holder })
+	if i < 0 {
+		return nil // its address is not known, so look again at the next poll
+	}
+	holder := dispatchers[i]
+	remote, err := newRemoteLeader(holder, lease.Secret)
+	if err != nil {
+		return err
+	}
+
+	e.State.setRemote(remote)
+	e.Log.Info("following", "leader", holder.URL)
+	if e.OnStandby != nil {
+		e.OnStandby()
+	}
+	return nil
+}
+
+// leadWithLease runs one term while it renews the lease, and then releases the lease.
+func (e *Elector) leadWithLease(ctx context.Context, lease store.Lease) error {
+	termCtx, endTerm := context.WithCancelCause(ctx)
+	e.State.setLeaseSecret(lease.Secret)
+	e.refreshDispatchers(termCtx)
+
+	var renewer sync.WaitGroup
+	renewer.Go(func() { endTerm(e.keepRenewing(termCtx, lease)) })
+
+	e.Log.Info("leading")
+	err := e.Lead(termCtx)
+	if cause := context.Cause(termCtx); errors.Is(cause, store.ErrDeposed) {
+		err = cause // Lead saw only that its context had ended
+	}
+	endTerm(nil)
+	renewer.Wait()
+	e.State.setLeaseSecret("")
+
+	// Expire the lease now, so that a standby need not wait. If this fails, it expires soon anyway.
+	releaseCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewInterval)
+	defer cancel()
+	_ = e.Store.ExtendLease(releaseCtx, lease, 0)
+	return err
+}
+
+// keepRenewing renews the lease until ctx ends, or until another dispatcher has
+// taken it, when it returns [store.ErrDeposed].
+//
+// A lease that expires does not end the term. If the database was down for all
+// the dispatchers, none of the others has taken the lease, and this one carries on.
+func (e *Elector) keepRenewing(ctx context.Context, lease store.Lease) error {
+	// This is a timer, so that it fires on time even while a renewal hangs.
+	expiry := time.AfterFunc(leaseDuration, func() { e.State.setCutOff(true) })
+	defer expiry.Stop()
+	for {
+		sleep(ctx, renewInterval)
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // the term has ended for another reason
+		}
+		if err := e.renew(ctx, lease, expiry); errors.Is(err, store.ErrDeposed) {
+			return err
+		}
+	}
+}
+
+// renew extends the lease once, and moves the expiry timer to match.
+func (e *Elector) renew(ctx context.Context, lease store.Lease, expiry *time.Timer) error {
+	ctx, cancel := context.WithTimeout(ctx, leaseDuration)
+	defer cancel()
+
+	// Count from before the request, because the database may have applied it long before the reply arrived.
+	requested := time.Now()
+	if err := e.Store.ExtendLease(ctx, lease, leaseDuration); err != nil {
+		return err
+	}
+	expiry.Reset(leaseDuration - time.Since(requested))
+	e.State.setCutOff(false)
+	e.refreshDispatchers(ctx)
+	return nil
+}
+
+// refreshDispatchers notices dispatchers that have joined or been forgotten. It
+// ignores errors, because it runs again after the next renewal.
+func (e *Elector) refreshDispatchers(ctx context.Context) {
+	dispatchers, listErr := e.Store.Dispatchers(ctx)
+	registerErr := e.registerIfDue(ctx)
+	if listErr != nil || registerErr != nil {
+		return
+	}
+	if !slices.Equal(dispatchers, e.State.Dispatchers()) {
+		e.State.setDispatchers(dispatchers)
+	}
+}

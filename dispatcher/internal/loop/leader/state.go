@@ -1,0 +1,230 @@
+// Package leader chooses which dispatcher runs the loop, and gets requests to that one.
+//
+// Several dispatchers can share a PostgreSQL database. The one that holds the
+// lease, a row with an expiry time, is the leader. The others are standbys. A
+// standby answers what it can from the database, and forwards the rest to the
+// leader. If the leader stops renewing its lease, a standby takes it: that is a
+// failover. The time for which one dispatcher leads is a term.
+//
+// The lease only decides who tries to lead. Safety does not depend on it, or on
+// any clock: the store checks the term's number in every commit, so an old leader
+// that wakes up late cannot change anything.
+//
+// On SQLite there is only one dispatcher, and it always leads.
+//
+// An [Elector] competes for the lease, and records the outcome in a [State],
+// which the rest of the server reads.
+package leader
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/loop"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/dispatcher/internal/nodes"
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/wire"
+)
+
+// failoverTimeout is how long a request waits for there to be a leader.
+const failoverTimeout = 15 * time.Second
+
+// A Term holds the parts that exist only while this dispatcher leads. Reloading
+// the settings replaces them, and so gives a new Term under the same lease.
+type Term struct {
+	Loop   *loop.Loop
+	Agents *nodes.Hub
+	// Warnings returns the current faults that belong in the status.
+	Warnings func() []api.Warning
+}
+
+// State is what one dispatcher knows about who leads. It is safe for concurrent
+// use. The zero value knows of no leader.
+type State struct {
+	mu sync.Mutex
+
+	term        *Term         // nil unless this dispatcher runs the loop
+	reloading   bool          // this dispatcher leads, but is between two loops
+	leaseSecret string        // empty unless this dispatcher holds the lease
+	remote      *remoteLeader // nil unless another dispatcher leads
+
+	// cutOff is true while this dispatcher cannot read or renew the lease. Another
+	// may then have become the leader without its knowledge.
+	cutOff bool
+
+	dispatchers []store.Dispatcher
+
+	// changed is closed at the next change. It is nil if nobody has asked for it.
+	changed chan struct{}
+}
+
+// update changes the state under its lock, and wakes everything that waits for a change.
+func (s *State) update(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
+	if s.changed != nil {
+		close(s.changed)
+		s.changed = nil
+	}
+}
+
+// SetTerm records that this dispatcher now runs a loop.
+func (s *State) SetTerm(term *Term) {
+	s.update(func() {
+		s.term = term
+		s.reloading = false
+		s.announcePeers()
+	})
+}
+
+// ClearTerm records that the loop has stopped. If reloading is true, a loop with
+// new settings is about to start, and this dispatcher still counts as the leader.
+func (s *State) ClearTerm(reloading bool) {
+	s.update(func() {
+		s.term = nil
+		s.reloading = reloading
+	})
+}
+
+func (s *State) setLeaseSecret(secret string) {
+	s.update(func() { s.leaseSecret = secret })
+}
+
+// setRemote records which other dispatcher leads, or nil for none. It cancels the
+// requests that are being forwarded to the previous one.
+func (s *State) setRemote(remote *remoteLeader) {
+	s.update(func() {
+		if s.remote != nil {
+			s.remote.markDeposed()
+		}
+		s.remote = remote
+	})
+}
+
+// setCutOff records whether this dispatcher has lost touch with the lease. If it
+// was leading, it disconnects its agents, so that they look for a new leader.
+func (s *State) setCutOff(cutOff bool) {
+	if cutOff == s.isCutOff() {
+		return
+	}
+	s.update(func() {
+		s.cutOff = cutOff
+		if cutOff && s.term != nil {
+			s.term.Agents.HangUpAll()
+		}
+	})
+}
+
+func (s *State) setDispatchers(dispatchers []store.Dispatcher) {
+	s.update(func() {
+		s.dispatchers = dispatchers
+		s.announcePeers()
+	})
+}
+
+// announcePeers gives the list of dispatchers to the connected agents, and to the
+// core for the nodes that it will launch. The caller holds s.mu.
+func (s *State) announcePeers() {
+	if s.term == nil || len(s.dispatchers) == 0 {
+		return
+	}
+	peers := peersOf(s.dispatchers)
+	s.term.Agents.SetPeers(peers)
+	s.term.Loop.Post(model.PeersChanged(peers))
+}
+
+// Term returns nil unless this dispatcher runs the loop.
+func (s *State) Term() *Term {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.term
+}
+
+// Leading reports whether this dispatcher is the leader, and has both its lease and its database.
+func (s *State) Leading() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cutOff {
+		return false
+	}
+	loopIsWorking := s.term != nil && s.term.Loop.Available()
+	return loopIsWorking || s.reloading
+}
+
+// HasLeader reports whether this dispatcher leads, or knows which one does.
+func (s *State) HasLeader() bool {
+	current := s.watch()
+	knowsOfAnother := current.remote != nil && !current.cutOff
+	return knowsOfAnother || s.Leading()
+}
+
+func (s *State) isCutOff() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.cutOff
+}
+
+// Dispatchers returns all that have used the database recently, including this
+// one. The list is refreshed only while this one leads. On SQLite it is empty.
+func (s *State) Dispatchers() []store.Dispatcher {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.dispatchers
+}
+
+// Peers returns how a node reaches each of [State.Dispatchers].
+func (s *State) Peers() []wire.Peer { return peersOf(s.Dispatchers()) }
+
+func peersOf(dispatchers []store.Dispatcher) []wire.Peer {
+	var peers []wire.Peer
+	for _, d := range dispatchers {
+		peers = append(peers, d.Peer)
+	}
+	return peers
+}
+
+// A snapshot says where requests could be served at one moment.
+type snapshot struct {
+	term    *Term // nil if this dispatcher does not lead, or is cut off and may no longer lead
+	remote  *remoteLeader
+	cutOff  bool
+	changed <-chan struct{} // closed when the snapshot is out of date
+}
+
+func (s *State) watch() snapshot {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.changed == nil {
+		s.changed = make(chan struct{})
+	}
+	current := snapshot{remote: s.remote, cutOff: s.cutOff, changed: s.changed}
+	if !s.cutOff {
+		current.term = s.term
+	}
+	return current
+}
+
+// NextTerm waits until this dispatcher has a term other than stopped, which may be
+// nil. That happens soon after a reload. It returns nil if another dispatcher
+// leads instead, or if it waits too long.
+func (s *State) NextTerm(ctx context.Context, stopped *Term) *Term {
+	timeout := time.After(failoverTimeout)
+	for {
+		current := s.watch()
+		hasNewTerm := current.term != nil && current.term != stopped
+		if hasNewTerm || current.remote != nil {
+			return current.term
+		}
+		select {
+		case <-current.changed:
+		case <-timeout:
+			return nil
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
