@@ -197,7 +197,7 @@ func (e *Elector) keepRenewing(ctx context.Context, lease store.Lease) error {
 	for {
 		sleep(ctx, renewInterval)
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // the term has ended for another reason
+			return nil
 		}
 		if err := e.renew(ctx, lease, expiry); errors.Is(err, store.ErrDeposed) {
 			return err
