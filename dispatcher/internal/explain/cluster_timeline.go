@@ -53,7 +53,7 @@ func clusterCauses(history *model.ClusterHistory) []api.Cause {
 	waiting := 0
 	for _, code := range slices.Sorted(maps.Keys(summary.Reasons)) {
 		count := summary.Reasons[code]
-		causes = append(causes, api.Cause{Reason: exampleReason(summary, code), Count: count, Fix: code.Remedy()})
+		causes = append(causes, api.Cause{Reason: exampleReason(summary, code), Count: count, Fix: code.Fix()})
 		waiting += count
 	}
 
@@ -84,7 +84,7 @@ func outageCause(began time.Time, waiting int) api.Cause {
 	return api.Cause{
 		Reason: container.Reason{Code: container.DispatcherDown, Message: message},
 		Count:  waiting,
-		Fix:    container.DispatcherDown.Remedy(),
+		Fix:    container.DispatcherDown.Fix(),
 	}
 }
 

@@ -20,7 +20,7 @@ const maxTimelineLaunches = 200
 // The last wait is measured up to history.Until, or up to now if that is zero.
 func Container(history *model.ContainerHistory, c *api.Container, now time.Time) api.Why {
 	why := Timeline(history)
-	why.Fix = why.Reason.Code.Remedy()
+	why.Fix = why.Reason.Code.Fix()
 	fillInIndex(&why, c.Index)
 
 	until := history.Until

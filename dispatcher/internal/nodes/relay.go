@@ -58,6 +58,11 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 }
 
 func writeError(w http.ResponseWriter, req *http.Request, err error) {
+	var refusedByS3 interface{ ErrorCode() string }
+	if errors.As(err, &refusedByS3) {
+		w.Header().Set(wire.ErrorCodeHeader, refusedByS3.ErrorCode())
+	}
+
 	switch {
 	case req.Context().Err() != nil: // this dispatcher is stopping
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
