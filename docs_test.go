@@ -2,8 +2,10 @@ package berth_test
 
 // These tests keep the manual and the code in step. Whoever adds a setting, a request
 // field or a code must document it, and whoever removes one must take it out of the manual.
+// They also check that the index lists every page, and that links lead somewhere.
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -17,6 +19,7 @@ import (
 )
 
 const (
+	indexPage      = "docs/README.md"
 	settingsPage   = "docs/settings.md"
 	ec2Page        = "docs/ec2.md"
 	containersPage = "docs/containers.md"
@@ -90,6 +93,80 @@ func TestTheExampleSettingsAreValid(t *testing.T) {
 			t.Errorf("%s: %v", file, err)
 		}
 	}
+}
+
+func TestTheIndexListsEveryPage(t *testing.T) {
+	listed := relativeLinks(read(t, indexPage))
+	for _, page := range manualPages(t) {
+		if page != indexPage && !slices.Contains(listed, filepath.Base(page)) {
+			t.Errorf("%s does not link to %s", indexPage, page)
+		}
+	}
+}
+
+func TestEveryRelativeLinkInTheManualResolves(t *testing.T) {
+	for _, page := range append(manualPages(t), "README.md") {
+		for _, link := range relativeLinks(read(t, page)) {
+			file, anchor, hasAnchor := strings.Cut(link, "#")
+			target := page
+			if file != "" {
+				target = filepath.Join(filepath.Dir(page), file)
+			}
+
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s links to %s: %v", page, link, err)
+				continue
+			}
+			if hasAnchor && !slices.Contains(headingAnchors(read(t, target)), anchor) {
+				t.Errorf("%s links to %s, but %s has no such heading", page, link, target)
+			}
+		}
+	}
+}
+
+// manualPages returns the paths of the pages in docs, including the index.
+func manualPages(t *testing.T) []string {
+	t.Helper()
+	pages, err := filepath.Glob("docs/*.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(pages) == 0 {
+		t.Fatal("docs has no pages")
+	}
+	return pages
+}
+
+// relativeLinks returns the targets of a page's links and images, except those that are full URLs.
+func relativeLinks(page string) []string {
+	targets := findAll(`\]\(([^)\s]+)`, withoutCodeBlocks(page))
+	return slices.DeleteFunc(targets, func(target string) bool { return strings.Contains(target, "://") })
+}
+
+// headingAnchors returns the anchors that GitHub gives to a page's headings. An anchor is the
+// heading in lower case, without punctuation, and with hyphens for spaces. If headings repeat,
+// the later anchors end in -1, -2 and so on.
+func headingAnchors(page string) []string {
+	punctuation := regexp.MustCompile(`[^\pL\pN_ -]`)
+	timesSeen := map[string]int{}
+
+	var anchors []string
+	for _, heading := range findAll(`(?m)^#+ (.+)$`, withoutCodeBlocks(page)) {
+		words := punctuation.ReplaceAllString(strings.ToLower(heading), "")
+		anchor := strings.ReplaceAll(words, " ", "-")
+		if repeats := timesSeen[anchor]; repeats > 0 {
+			anchors = append(anchors, fmt.Sprintf("%s-%d", anchor, repeats))
+		} else {
+			anchors = append(anchors, anchor)
+		}
+		timesSeen[anchor]++
+	}
+	return anchors
+}
+
+// withoutCodeBlocks removes fenced code, in which a comment can look like a heading and a call like a link.
+func withoutCodeBlocks(page string) string {
+	return regexp.MustCompile("(?ms)^ *```.*?^ *```").ReplaceAllString(page, "")
 }
 
 // undocumentedFields returns the fields of a struct that a page does not name in backticks.
