@@ -27,7 +27,7 @@
 //     the call may have taken effect, as after a timeout.
 //  4. Provide a [Catalog]. If the settings give the size and price of every
 //     instance type, [Offerings] builds the list from them.
-//  5. Declare its [Capabilities] in a function of that name. The zero value
+//  5. Return its [Capabilities] from a function named Capabilities. The zero value
 //     describes an ordinary cloud of virtual machines.
 //
 // The rest is optional:
@@ -38,8 +38,9 @@
 //   - Honour [ListRequest.Only], which makes listings of a large pool cheaper.
 //   - Report a list of [Finding] values for "berth cloud check", as the ec2 driver's Check does.
 //
-// To make the driver selectable, add its name, defaults and settings to package
-// config, and construct it in package dispatcher.
+// To make the driver selectable, add its name, settings, defaults and checks to
+// package config. Then add a case to Named in dispatcher/internal/drivers, and a
+// case to driverNamed in package dispatcher, which opens the driver.
 //
 // # Testing a driver
 //

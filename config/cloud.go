@@ -61,7 +61,7 @@ type Pool struct {
 	MaxContainersPerNode int `json:"max_containers_per_node"`
 	// MaxPriceFactor keeps small work from holding on to an expensive node. A node
 	// that costs more than this many times the cheapest way to run the work is
-	// passed over, as long as a cheaper one can be had.
+	// not used for that work, as long as a cheaper one is available.
 	MaxPriceFactor float64 `json:"max_price_factor"`
 	// MemoryOverhead is the fraction of a type's memory that is assumed to go to
 	// the system, until a node of that type has reported its usable size.

@@ -19,7 +19,7 @@ const firstRefreshTimeout = 10 * time.Second
 type driverEntry struct {
 	// open starts the driver for a server.
 	open func(context.Context, driverParams) (*provider, error)
-	// check adds the driver's findings to a report for "berth cloud check", and returns its catalog.
+	// check adds the driver's findings to a report for "berth cloud check", and returns its catalogue.
 	check func(context.Context, *config.Config, Options, *CloudReport) (cloud.Catalog, error)
 }
 
@@ -71,8 +71,8 @@ func openProvider(ctx context.Context, params driverParams) (*provider, error) {
 	return p, nil
 }
 
-// checkTypes fails if the cloud says that it has no such instance type as one in
-// the settings, or no price for it. That is a mistake that the operator must fix.
+// checkTypes fails if the cloud says that a configured instance type does not
+// exist, or has no price. That is a mistake that the operator must fix.
 //
 // It does not fail if the cloud is slow or cannot be reached. The server then
 // starts anyway: waiting work shows the cloud's error, and the lookup is retried.
@@ -98,16 +98,16 @@ func (p *provider) checkTypes(ctx context.Context) error {
 }
 
 // A watchedRefresher passes on the loop's lookups, and records how the first
-// refresh of the catalog ended. The server can then wait for that result without
+// refresh of the catalogue ended. The server can then wait for that result without
 // making any cloud calls of its own, outside the rate limits.
 type watchedRefresher struct {
 	cloud.CatalogRefresher
 	onFirstCatalog func(*cloud.Catalog)
 
 	once sync.Once
-	// done is closed at the first catalog, or at the first lookup that the cloud does not answer.
+	// done is closed at the first catalogue, or at the first lookup that the cloud does not answer.
 	done chan struct{}
-	// unavailable is from the first catalog. It may be read only once done is closed.
+	// unavailable is from the first catalogue. It may be read only once done is closed.
 	unavailable []cloud.UnavailableType
 }
 

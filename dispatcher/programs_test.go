@@ -19,17 +19,17 @@ import (
 func TestNodesGetTheProgramOfTheirChecksumEvenAfterAnUpgrade(t *testing.T) {
 	// A copy of the test's own executable stands in for berth.
 	executable, err := os.Executable()
-	require(t, err)
+	must(t, err)
 	original, err := os.ReadFile(executable)
-	require(t, err)
+	must(t, err)
 	c := &config.Config{StateDir: t.TempDir(), AdvertiseURL: "https://127.0.0.1/"}
 	path := filepath.Join(c.StateDir, "berth")
-	require(t, os.WriteFile(path, original, 0o600))
+	must(t, os.WriteFile(path, original, 0o600))
 
 	served, err := openPrograms(c, path)
-	require(t, err)
+	must(t, err)
 	defer served.close()
-	require(t, host.WriteFile(path, []byte("an upgrade")))
+	must(t, host.WriteFile(path, []byte("an upgrade")))
 
 	mux := http.NewServeMux()
 	mux.Handle(wire.ProgramPath+"{sha256}", served)

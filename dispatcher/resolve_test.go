@@ -14,11 +14,11 @@ tls: {cert_file: ~/a.crt, key_file: b~/a.key}
 containers: {network: None}
 registries: {ghcr.io: {username: ann, password_file: ~/p}}
 `))
-	require(t, err)
+	must(t, err)
 	c.StateDir = t.TempDir()
 
 	c, err = Resolve(t.Context(), c)
-	require(t, err)
+	must(t, err)
 
 	tests := []struct{ setting, got, want string }{
 		{"tls.cert_file", c.TLS.CertFile, "/home/ann/a.crt"},

@@ -29,7 +29,7 @@ type remoteConn struct{ net.Conn }
 
 func (remoteConn) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv4(192, 0, 2, 9)} }
 
-func require(t *testing.T, err error) {
+func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -40,9 +40,9 @@ func require(t *testing.T, err error) {
 // returns what nodes would be given, and the address at which the test can connect.
 func serveToRemoteClients(t *testing.T, c *config.Config, handler http.Handler) (join wire.Join, address string) {
 	plain, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	require(t, err)
+	must(t, err)
 	listener, join, err := addTLS(c, remoteListener{plain})
-	require(t, err)
+	must(t, err)
 
 	server := &http.Server{Handler: handler}
 	go func() { _ = server.Serve(listener) }()
@@ -56,18 +56,18 @@ func fetch(t *testing.T, url, certFile string) string {
 	roots := x509.NewCertPool()
 	if certFile != "" {
 		certificate, err := os.ReadFile(certFile)
-		require(t, err)
+		must(t, err)
 		roots.AppendCertsFromPEM(certificate)
 	}
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
 
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
-	require(t, err)
+	must(t, err)
 	response, err := client.Do(request)
-	require(t, err)
+	must(t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	require(t, err)
+	must(t, err)
 	return string(body)
 }
 
@@ -98,8 +98,8 @@ func TestOtherMachinesMustUseTLS(t *testing.T) {
 	c.AdvertiseURL = "https://berth.example"
 	renamed, _ := serveToRemoteClients(t, c, hello)
 	certificate, err := tls.LoadX509KeyPair(certPath, keyPath)
-	require(t, err)
-	require(t, certificate.Leaf.VerifyHostname("berth.example"))
+	must(t, err)
+	must(t, certificate.Leaf.VerifyHostname("berth.example"))
 	if renamed.Pin != first.Pin {
 		t.Errorf("a new name changed the pin from %s to %s", first.Pin, renamed.Pin)
 	}

@@ -22,7 +22,7 @@ const (
 	codeBootTimeout      = "boot_timeout"
 	codeInstanceEnded    = "instance_ended"
 	codeLost             = "lost"
-	codeOrphaned         = "stray"
+	codeOrphaned         = "stray" // users know an orphaned instance by this code
 	codeQuarantined      = string(container.Quarantined)
 	codeSecondKey        = "second_key"
 	codeShuttingDown     = "shutting_down"

@@ -56,7 +56,7 @@ func (p *Pool) expireNodes(now time.Time) {
 	massSilence := p.isMassSilence()
 	for _, n := range p.Unsettled() {
 		// The mark outlasts the mass silence itself. Idle nodes time out first, and
-		// when they have gone, the busy ones may be too few to count as one.
+		// when they have gone, the busy ones may be too few to count as a mass silence.
 		n.inMassSilence = !n.isConnected() && (n.inMassSilence || massSilence)
 
 		deadline, ok := p.agentDeadline(n)

@@ -20,7 +20,7 @@ var errNotAdmitted = errors.New("no node of this cluster has that instance id an
 // Admit authenticates an agent from its hello, connects it as the given
 // session, and returns its node.
 //
-// Each agent makes up a key of its own. On its first connection it registers
+// Each agent generates a key of its own. On its first connection it registers
 // that key by presenting the secret of its launch, which works only until
 // pool.boot_timeout. After that, the key alone identifies it.
 func (p *Pool) Admit(now time.Time, hello wire.Hello, session int64) (*Node, error) {
@@ -36,7 +36,7 @@ func (p *Pool) Admit(now time.Time, hello wire.Hello, session int64) (*Node, err
 		}
 	}
 
-	// This agent got through, so the dispatcher is reachable and the other nodes have no excuse for their silence.
+	// This agent has connected, so the dispatcher is reachable. If other nodes are silent, the fault is theirs.
 	for _, other := range p.Unsettled() {
 		other.inMassSilence = false
 	}

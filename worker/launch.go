@@ -37,10 +37,10 @@ type Launch struct {
 // ID returns the launch's id, which its instances are tagged with.
 func (l *Launch) ID() int64 { return l.Request.Tags.Launch }
 
-// isPending reports whether the launch is still waiting for an instance.
+// isPending reports whether the launch is still waiting for at least one instance.
 func (l *Launch) isPending() bool { return len(l.unfilled) > 0 }
 
-// hasNoInstances reports whether the launch is still waiting for all its instances.
+// hasNoInstances reports whether the launch has not received any instance yet.
 func (l *Launch) hasNoInstances() bool { return len(l.unfilled) == l.Request.Count }
 
 // findLaunch returns the launch with the given id, or nil.

@@ -6,7 +6,7 @@ package worker
 // A full listing is made every cloud.sync_interval. While some node is booting,
 // terminating or silent, listings come sooner, so that a change is noticed
 // quickly. In a large pool those extra listings are partial: they ask only about
-// the unsettled nodes.
+// the nodes in [Pool.Unsettled].
 
 import (
 	"slices"

@@ -18,7 +18,7 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-// An Access reaches whatever storage.allow permits, and nothing else. Make one with [New].
+// An Access uses the files and objects that storage.allow permits, and no others. Make one with [New].
 // It is safe for concurrent use.
 type Access struct {
 	allow       []string

@@ -8,8 +8,8 @@ import (
 	"github.com/berth-dispatch/berth/worker"
 )
 
-// This file words what happens to a node. The codes appear in the decision log,
-// where users filter by them, so they must not change.
+// This file has the messages about what happens to a node. The codes appear in the
+// decision log, where users filter by them, so they must not change.
 
 func causef(code, format string, args ...any) worker.Cause {
 	return worker.Cause{Code: code, Message: fmt.Sprintf(format, args...)}

@@ -9,7 +9,7 @@ import (
 	"github.com/berth-dispatch/berth/worker"
 )
 
-// This file words the reasons for which a container waits.
+// This file has the messages of the reasons for which a container waits.
 //
 // A reason is stored again whenever its message changes. So a message must not
 // contain anything that changes in every step, such as the length of the queue.
@@ -37,7 +37,7 @@ func DependenciesUnreadable() container.Reason {
 // AboutToStart is the reason of a container that has just been given a node.
 func AboutToStart(node container.NodeID) container.Reason { return Starting(node, "about to start") }
 
-// Starting is the reason of a container that its node is preparing. The agent words the phase.
+// Starting is the reason of a container that its node is preparing. The text of phase comes from the agent.
 func Starting(node container.NodeID, phase string) container.Reason {
 	return reasonf(container.Starting, "it is on %s: %s", node, phase)
 }
@@ -113,7 +113,7 @@ func NodesCannotRun(n *worker.Node) container.Reason {
 }
 
 // AwaitingCatalog is the reason of work that needs a launch before the first
-// catalog refresh has finished. err is the last failure of that refresh, or nil.
+// catalogue refresh has finished. err is the last failure of that refresh, or nil.
 func AwaitingCatalog(err *cloud.Error) container.Reason {
 	switch {
 	case err != nil && err.Class == cloud.Throttled:

@@ -12,13 +12,13 @@ import (
 const (
 	// heartbeatInterval is how often the loop commits while work waits, even if
 	// nothing has changed. After a crash, the time of the last commit tells
-	// "berth why" from when the work waited because no dispatcher was running.
+	// "berth why" when the outage began. It is unrelated to the agents' heartbeats.
 	heartbeatInterval = 5 * time.Second
 
 	// storeTimeout limits one commit or one load.
 	storeTimeout = 2 * time.Minute
 
-	// retryInterval is how long the loop leaves a failing database alone.
+	// retryInterval is how long the loop waits before it tries a failing database again.
 	retryInterval = 250 * time.Millisecond
 )
 

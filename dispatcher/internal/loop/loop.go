@@ -42,7 +42,7 @@ type Parts struct {
 	Log   *slog.Logger
 
 	Driver cloud.Driver
-	// Refresher is needed only if the core was given a provisional catalog.
+	// Refresher is needed only if the core was given a provisional catalogue.
 	Refresher cloud.CatalogRefresher
 	// CallTimeout limits each call to the Driver or the Refresher.
 	CallTimeout time.Duration

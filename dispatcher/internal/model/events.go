@@ -69,7 +69,7 @@ type Listed struct {
 	Err     error
 }
 
-// LookedUp is the cloud's reply to one lookup of a catalog refresh.
+// LookedUp is the cloud's reply to one lookup of a catalogue refresh.
 type LookedUp struct {
 	Catalog *cloud.Catalog // nil until the last lookup of the refresh
 	Err     error

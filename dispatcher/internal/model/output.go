@@ -42,7 +42,7 @@ type Effects struct {
 	Terminates [][]string // the instance ids of each call
 	Lists      []cloud.ListRequest
 	Checks     []DependencyCheck
-	LookUp     bool // make the next lookup of the catalog refresh
+	LookUp     bool // make the next lookup of the catalogue refresh
 }
 
 // An Order is a message for one agent's connection.

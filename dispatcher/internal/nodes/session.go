@@ -35,8 +35,8 @@ type session struct {
 
 	mu     sync.Mutex
 	outbox []model.Order
-	// attempts is those that the core has put on this node. The node may store
-	// output only for these, so that it cannot forge another node's.
+	// attempts holds the attempts that the core has put on this node. The node may
+	// store output only for these, so that it cannot forge another node's.
 	attempts map[wire.Attempt]bool
 
 	// Only the goroutine in sendOrders uses the rest.

@@ -1,7 +1,7 @@
 package sim_test
 
 // These tests cover what is particular to a cloud like EC2: its rate limits,
-// the scopes of its errors, a catalog that must be looked up, and volumes.
+// the scopes of its errors, a catalogue that must be looked up, and volumes.
 
 import (
 	"errors"
@@ -200,7 +200,7 @@ func TestNothingIsLaunchedUntilTheCatalogLookupsSucceed(t *testing.T) {
 }
 
 // Work that fits no offering usually fails after an hour. It must not while a
-// type that might hold it is missing from the catalog.
+// type that might hold it is missing from the catalogue.
 func TestWorkThatAMissingTypeMayHoldWaitsWhileOtherWorkRuns(t *testing.T) {
 	c := newCluster(t, onEC2, withCatalog(&fakeCatalog{
 		offerings:   []cloud.Offering{onDemandC4("a", 0.2)},

@@ -164,7 +164,7 @@ func withCatalog(catalog *fakeCatalog) option {
 	}
 }
 
-// withOfferings is [withCatalog] for a catalog that never changes.
+// withOfferings is [withCatalog] for a catalogue that never changes.
 func withOfferings(offerings ...cloud.Offering) option {
 	return withCatalog(&fakeCatalog{offerings: offerings})
 }

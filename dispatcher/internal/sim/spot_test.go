@@ -84,7 +84,7 @@ func TestLaunchesFollowSpotPrices(t *testing.T) {
 	c := newCluster(t, onEC2, withCatalog(catalog))
 	c.RunFor(time.Second)
 	catalog.offerings[0] = spotC4("a", 0.15)
-	c.RunFor(6 * time.Minute) // The catalog is refreshed in this time.
+	c.RunFor(6 * time.Minute) // The catalogue is refreshed in this time.
 	c.submit(work(1, 4, time.Hour, onSpot))
 	equal(t, "the subnet", c.Cloud.Machines()[0].Request.Offering.Subnet, "b")
 }

@@ -31,7 +31,7 @@ type Options struct {
 	Cloud fake.Options
 	// Offerings, if set, replaces the instance types in Config.
 	Offerings []cloud.Offering
-	// Refresher, if set, supplies the catalog in the way that a real driver
+	// Refresher, if set, supplies the catalogue in the way that a real driver
 	// does. Nothing is launched until its first refresh has finished.
 	Refresher cloud.CatalogRefresher
 	// Pool lists the nodes that are already up when the world begins.

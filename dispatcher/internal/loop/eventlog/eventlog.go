@@ -29,7 +29,7 @@ const (
 	// how often backlogs are polled when nothing is being committed.
 	retryInterval = time.Second
 
-	// A log gets a warning when one write has taken this long, or it has been queued for this long.
+	// A log gets a warning when one write has taken warnSlowAfter, or it has been queued for warnQueuedAfter.
 	warnSlowAfter   = 2 * time.Second
 	warnQueuedAfter = time.Minute
 
@@ -37,7 +37,7 @@ const (
 	idleTimeout = time.Minute
 
 	// A write to a hung file system holds an operating system thread, and Go ends
-	// a program that has too many. The second limit keeps one source from using them all.
+	// a program that has too many. maxWritersPerSource keeps one source from using all the writers.
 	maxWriters          = 5000
 	maxWritersPerSource = 1000
 )

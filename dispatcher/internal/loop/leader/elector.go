@@ -21,7 +21,7 @@ const (
 
 	// registerInterval is how often a dispatcher records in the database that it exists.
 	registerInterval = time.Minute
-	// forgetPeerAfter is how long nodes are still told of a dispatcher that has stopped.
+	// forgetPeerAfter is how long a stopped dispatcher stays in the list that nodes are sent.
 	forgetPeerAfter = 7 * 24 * time.Hour
 )
 

@@ -18,7 +18,7 @@ import (
 
 const (
 	maxContainersPerBatch = 5000
-	maxRunsPerBatch       = 200
+	maxRunsPerBatch       = 200 // a run is a range of consecutive ids
 
 	// Sweeping and pruning each happen twice in a retention period, within these
 	// limits. Pruning is allowed a longer interval because it reads whole tables.

@@ -33,7 +33,7 @@ func scales() []store.Scale {
 }
 
 // A Sampler records the history of one loop. Observe must have been called
-// before Run, which is so for any observer that was given to [loop.New].
+// before Run, and [loop.New] ensures that for every observer that it is given.
 type Sampler struct {
 	Store *store.Store
 	Log   *slog.Logger

@@ -21,8 +21,8 @@ import { emptyState } from "./widgets.js";
 const pollIntervalMs = 2000;
 const hiddenTabPollIntervalMs = 10_000;
 
-const clusterRoles = ["viewer", "operator"];
-const allRoles = [...clusterRoles, "user"];
+const rolesThatSeeCluster = ["viewer", "operator"];
+const allRoles = [...rolesThatSeeCluster, "user"];
 
 /**
  * A Section is one entry in the navigation bar.
@@ -43,8 +43,8 @@ const sections = [
     open: (context) => (context.id ? containerPage(context) : containersPage(context)),
   },
   { path: "owners", title: "Owners", roles: allRoles, open: ownersPage },
-  { path: "nodes", title: "Nodes", roles: clusterRoles, open: nodesPage },
-  { path: "cloud", title: "Cloud", roles: clusterRoles, open: cloudPage },
+  { path: "nodes", title: "Nodes", roles: rolesThatSeeCluster, open: nodesPage },
+  { path: "cloud", title: "Cloud", roles: rolesThatSeeCluster, open: cloudPage },
   { path: "usage", title: "Usage", roles: allRoles, open: usagePage },
 ];
 
