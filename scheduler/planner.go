@@ -18,8 +18,8 @@ type planner struct {
 	owners []*owner
 	ranked []*class
 
-	// ready is the Ready nodes. It leaves out those that [planner.canIgnore]
-	// accepts, unless readyIsComplete is set.
+	// ready is the Ready nodes. Until readyIsComplete is set, it leaves out
+	// those that cannot matter to the pass; see [planner.canIgnore].
 	ready           []*node
 	readyIsComplete bool
 	coming          []*node

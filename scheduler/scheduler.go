@@ -11,7 +11,7 @@
 // [Class]. A pass works on classes, so its cost depends on the number of
 // classes, nodes and decisions, and not on the length of the queue. It ranks
 // the classes by fair share, priority and arrival (rank.go). Then each
-// container meets the first of these outcomes that applies to it:
+// container is dealt with in the first of these ways that applies:
 //
 //  1. A ready node has room for it, and it starts there (place.go).
 //  2. A node that is on its way will have room, and it waits (place.go).
@@ -21,7 +21,7 @@
 //     (backoff.go) allow.
 //  4. Nothing can be done for it yet, and it is told why (explain.go).
 //
-// Only the first outcome ties a container to a node. The next pass works out
+// Only the first of these ties a container to a node. The next pass works out
 // the others again, so a container that was waiting for a launch takes any
 // slot that comes free sooner.
 //

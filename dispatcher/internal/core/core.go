@@ -10,7 +10,7 @@
 // imports another:
 //
 //	workload    containers, their queues, dependencies and attempts
-//	capacity    the catalog, backoffs after failures, and rate-limited cloud calls
+//	capacity    the catalogue, backoffs after failures, and rate-limited cloud calls
 //	placement   the call to the scheduler, and the record of what it chose
 //	diagnosis   stalls, and the summary that operators see
 //	accounting  fair share and cost
@@ -59,7 +59,7 @@ type Core struct {
 	takeOver *takeover.TakeOver // nil unless one is under way
 }
 
-// New returns a Core, which must be loaded before its first step. If the catalog
+// New returns a Core, which must be loaded before its first step. If the catalogue
 // is provisional, the core asks for lookups until it has a real one. Nodes'
 // secrets are drawn from the seed, so it must be secret too.
 func New(c *config.Config, catalog cloud.Catalog, join wire.Join, seed [32]byte) *Core {

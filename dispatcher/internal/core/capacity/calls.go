@@ -92,7 +92,7 @@ func (c *Calls) SendRemaining() {
 }
 
 // sendReads makes a listing and a lookup, which share a bucket. The one that has
-// been due for longer goes first. So does a lookup while the catalog is
+// been due for longer goes first. So does a lookup while the catalogue is
 // provisional, since nothing can be launched until then.
 func (c *Calls) sendReads() {
 	if c.catalog.current.Provisional || c.catalog.refresh.nextLookup().Before(c.pool.ListDue()) {

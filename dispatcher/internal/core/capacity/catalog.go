@@ -36,7 +36,7 @@ type Catalog struct {
 	sizesBuffer []model.UsableSize            // reused by every pass, to avoid allocating
 }
 
-// NewCatalog returns a catalog of the given offerings. If they are provisional,
+// NewCatalog returns a catalogue of the given offerings. If they are provisional,
 // [Calls] looks up the real ones, and refreshes them from then on.
 func NewCatalog(s *step.State, c *config.Config, initial cloud.Catalog) *Catalog {
 	catalog := &Catalog{

@@ -22,7 +22,7 @@ const (
 	probeStagger = 100 * time.Millisecond
 )
 
-// Offers returns the catalog as the scheduler sees it: each offering with its
+// Offers returns the catalogue as the scheduler sees it: each offering with its
 // usable size, and the strictest backoff that covers it. It also drops the
 // backoffs and probes that have timed out.
 func (bs *Backoffs) Offers(catalog *Catalog) []scheduler.Offer {
@@ -30,7 +30,7 @@ func (bs *Backoffs) Offers(catalog *Catalog) []scheduler.Offer {
 		return b.probe == 0 && bs.step.Now.Sub(b.until) > expiredBackoffMemory
 	})
 
-	// Nothing is launched from a provisional catalog.
+	// Nothing is launched from a provisional catalogue.
 	var closed *scheduler.Backoff
 	if catalog.current.Provisional {
 		closed = &scheduler.Backoff{Reason: explain.AwaitingCatalog(catalog.refresh.failure)}

@@ -20,11 +20,11 @@ const (
 	maxLoggedFailures = 100
 )
 
-// refresh is the state of the lookups that keep the catalog current. One
+// refresh is the state of the lookups that keep the catalogue current. One
 // refresh is a series of lookups, each of them one rate-limited cloud call. The
-// driver returns the new catalog with the last.
+// driver returns the new catalogue with the last.
 type refresh struct {
-	enabled  bool // false for a driver whose catalog comes from the settings alone
+	enabled  bool // false for a driver whose catalogue comes from the settings alone
 	inFlight bool
 	due      time.Time
 	backoff  time.Duration   // the last wait after a failure

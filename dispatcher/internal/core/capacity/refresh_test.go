@@ -11,7 +11,7 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// newProvisionalFixture starts as a driver does that has to look up its catalog.
+// newProvisionalFixture starts as a driver does that has to look up its catalogue.
 // The first listing is never answered in these tests, so only lookups ask for steps.
 func newProvisionalFixture(t *testing.T, changes ...func(*config.Config)) *fixture {
 	catalog := coretest.Catalog()

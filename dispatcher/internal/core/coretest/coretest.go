@@ -1,5 +1,5 @@
 // Package coretest has the fixtures that the unit tests of the core's parts
-// share: a step on virtual time, a real pool, and a catalog of production size.
+// share: a step on virtual time, a real pool, and a catalogue of production size.
 // It imports none of the parts, so that each can be tested alone.
 package coretest
 

@@ -1,8 +1,8 @@
 // Package placement connects the scheduler to the live pool.
 //
-// The scheduler has no memory from one pass to the next. A [Planner] supplies
-// what it needs of that, keeps a pass cheap in a large pool, and writes the
-// scheduler's choices of node to the decision log.
+// The scheduler has no memory from one pass to the next. A [Planner] remembers
+// the little that the scheduler needs, keeps a pass cheap in a large pool, and
+// writes the scheduler's choices of node to the decision log.
 package placement
 
 import (
@@ -55,7 +55,7 @@ func (p *Planner) EndTakeOver() {
 }
 
 // SkipIdlePass is for a step in which no container waits. If a pass would
-// change nothing, it renews the last pass's wake-up and returns true.
+// change nothing, it returns true, and asks to be woken when the last pass did.
 func (p *Planner) SkipIdlePass() bool {
 	last := p.idlePass
 	if last == nil || last.poolRevision != p.pool.Revision() {
