@@ -33,7 +33,7 @@ func Backup(ctx context.Context, c config.Config, file string) (err error) {
 			"run the backup on the dispatcher's machine, with the dispatcher's state_dir", err)
 	}
 	nodeFolders := append(readInheritedNodes(c.StateDir), nodeFolder(&c))
-	return store.Backup(ctx, c.Database, c.StateDir, file, store.Keepsakes{TLSKey: key, Nodes: nodeFolders})
+	return store.Backup(ctx, c.Database, c.StateDir, file, store.BackupExtras{TLSKey: key, Nodes: nodeFolders})
 }
 
 // readKeyForBackup returns the generated TLS key. The key may be missing only if

@@ -39,7 +39,7 @@ type Relay struct {
 func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	attempt, _ := wire.ParseAttempt(req.PathValue("attempt")) // a malformed one is simply not found
 	nodeKey := strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer ")
-	owner, err := r.Store.OwnerOf(req.Context(), attempt, nodeKey)
+	owner, err := r.Store.AttemptOwner(req.Context(), attempt, nodeKey)
 	if errors.Is(err, store.ErrNotFound) {
 		http.Error(w, "that attempt is not under way on a node with that key", http.StatusUnauthorized)
 		return

@@ -51,7 +51,7 @@ func (s *session) storeOutput(ctx context.Context, attempt wire.Attempt, chunk w
 // result to the loop. Whoever sees that the container has ended can then read its record.
 func (s *session) storeRecord(ctx context.Context, report wire.Report) error {
 	err := s.storeWithRetries(ctx, report.Attempt, func() error {
-		return s.hub.store.KeepRecord(ctx, report.Attempt, report.Result.Record)
+		return s.hub.store.SaveRecord(ctx, report.Attempt, report.Result.Record)
 	})
 	if err != nil {
 		return err

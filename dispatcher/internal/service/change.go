@@ -87,7 +87,7 @@ func (s *Service) selectGroups(ctx context.Context, change api.Change) ([]contai
 		return []container.GroupID{change.Group}, nil
 	}
 
-	groups, err := s.parts.Store.Labelled(ctx, change.Labels)
+	groups, err := s.parts.Store.GroupsWithLabels(ctx, change.Labels)
 	if err != nil {
 		return nil, err
 	}

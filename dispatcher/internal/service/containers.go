@@ -14,7 +14,7 @@ import (
 // ContainerStatus is a container's id and state, with the codes of its own
 // reason and its outcome. It is much cheaper to read than an [api.Container],
 // which matters because workflow engines poll for it.
-type ContainerStatus = store.Glance
+type ContainerStatus = store.ContainerStatus
 
 // ContainerDetails is an [api.Container], the TES task that it was made from,
 // if any, and the record of its last attempt.
@@ -98,7 +98,7 @@ func (s *Service) ContainerStatus(ctx context.Context, caller Caller, id contain
 		return ContainerStatus{}, err
 	}
 
-	status, err := s.parts.Store.Glance(ctx, id, caller.ownerScope())
+	status, err := s.parts.Store.ContainerStatus(ctx, id, caller.ownerScope())
 	if errors.Is(err, store.ErrNotFound) {
 		return ContainerStatus{}, noSuchContainer(id)
 	}
@@ -121,7 +121,7 @@ func (s *Service) ListContainerStatuses(
 		return nil, err
 	}
 
-	statuses, err := s.parts.Store.Glances(ctx, filter, page.After, pageSize(page.Limit))
+	statuses, err := s.parts.Store.ContainerStatuses(ctx, filter, page.After, pageSize(page.Limit))
 	if err != nil {
 		return nil, AsError(err)
 	}

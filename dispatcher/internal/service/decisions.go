@@ -37,7 +37,7 @@ func (s *Service) ListDecisions(ctx context.Context, caller Caller, query Decisi
 	cursor := query.Cursor
 	if cursor == 0 && query.Latest > 0 {
 		var err error
-		cursor, err = s.parts.Store.BeforeLatest(ctx, query.Filter, query.Latest)
+		cursor, err = s.parts.Store.CursorBeforeLatestDecisions(ctx, query.Filter, query.Latest)
 		if err != nil {
 			return api.Decisions{}, AsError(err)
 		}

@@ -86,7 +86,7 @@ func AsError(err error) *Error {
 
 func describeOutage(err error) string {
 	switch {
-	case store.IsFull(err):
+	case store.IsDiskFull(err):
 		return "the disk of the dispatcher's database is full, so nothing can be stored until it has room"
 	case errors.Is(err, leader.ErrNoLeader):
 		return "no dispatcher that leads and has its database can be reached just now"

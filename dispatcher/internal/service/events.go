@@ -43,7 +43,7 @@ func (s *Service) OpenEvents(ctx context.Context, caller Caller, filter api.Filt
 		return nil, err
 	}
 
-	latest, err := s.parts.Store.Latest(ctx)
+	latest, err := s.parts.Store.LatestCursor(ctx)
 	if err != nil {
 		return nil, AsError(err)
 	}

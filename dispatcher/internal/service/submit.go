@@ -124,7 +124,7 @@ func (s *Service) commitSubmission(ctx context.Context, submit model.Submit) ([]
 	// ends only once, so there are few retries.
 	named := workload.NamedParents(submit.Requests)
 	for {
-		parents, err := s.parts.Store.Ancestors(ctx, named)
+		parents, err := s.parts.Store.ParentGroups(ctx, named)
 		if err != nil {
 			return nil, err
 		}

@@ -88,7 +88,7 @@ func TestFinishedGroupsArePurgedInLargeBatches(t *testing.T) {
 		equal(t, "the output of a purged container", c.outputChunks(7000), 0)
 		_, err := c.store.ContainerHistory(t.Context(), 7000, time.Time{})
 		errorIs(t, "the history of a purged container", err, store.ErrNotFound)
-		groups, err := c.store.Labelled(t.Context(), large.Labels)
+		groups, err := c.store.GroupsWithLabels(t.Context(), large.Labels)
 		must(t, err)
 		equal(t, "groups with the purged label", len(groups), 0)
 		listed, err := c.store.Containers(t.Context(), api.Filter{Owner: "ann"}, 0, 10)

@@ -218,7 +218,7 @@ func TestADependencyThatCannotBeResolvedIsRefusedByName(t *testing.T) {
 func TestAParentThatEndsAfterItWasReadMakesTheSubmissionStale(t *testing.T) {
 	c := newCluster(t, oneType)
 	c.submit(named("a", 1, time.Hour))
-	parents, err := c.store.Ancestors(t.Context(), model.Selector{Groups: []container.GroupID{1}})
+	parents, err := c.store.ParentGroups(t.Context(), model.Selector{Groups: []container.GroupID{1}})
 	must(t, err)
 	c.change(model.Cancel)
 

@@ -88,7 +88,7 @@ func (w *World) Submit(requests ...container.Request) model.Answer {
 	for i := range requests {
 		w.options.Config.Fill(&requests[i])
 	}
-	parents, err := w.store.Ancestors(w.ctx, workload.NamedParents(requests))
+	parents, err := w.store.ParentGroups(w.ctx, workload.NamedParents(requests))
 	w.stopIfError(err)
 	return w.Do(model.Submit{Requests: requests, ParentGroups: parents})
 }

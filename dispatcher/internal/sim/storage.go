@@ -16,7 +16,7 @@ type storage interface {
 	Load(context.Context) (model.Stored, error)
 	Commit(context.Context, *model.Changes) error
 	Request(context.Context, container.GroupID) (container.Request, error)
-	Ancestors(context.Context, model.Selector) ([]model.ParentGroup, error)
+	ParentGroups(context.Context, model.Selector) ([]model.ParentGroup, error)
 }
 
 var errNoStore = errors.New("a world without a store cannot restart, reload, or depend on earlier work")
@@ -54,7 +54,7 @@ func (m *memoryStorage) Request(_ context.Context, group container.GroupID) (con
 	return *m.requests[group], nil
 }
 
-func (*memoryStorage) Ancestors(_ context.Context, parents model.Selector) ([]model.ParentGroup, error) {
+func (*memoryStorage) ParentGroups(_ context.Context, parents model.Selector) ([]model.ParentGroup, error) {
 	if len(parents.IDs) > 0 || len(parents.Groups) > 0 {
 		return nil, errNoStore
 	}

@@ -19,12 +19,12 @@ func (s *Store) Backlogs(ctx context.Context) ([]Backlog, error) {
 	return queryAll[Backlog](ctx, s.state.reader, `SELECT * FROM event_logs`)
 }
 
-// Unlogged returns the first events of a backlog, which may be none, and the
+// BacklogEvents returns the first events of a backlog, which may be none, and the
 // transition to go on from.
 //
 // A second call from the same transition returns the same events, and perhaps
 // more after them. The log's writer relies on that to resume after a crash.
-func (s *Store) Unlogged(ctx context.Context, backlog Backlog) (events []api.Event, next int64, err error) {
+func (s *Store) BacklogEvents(ctx context.Context, backlog Backlog) (events []api.Event, next int64, err error) {
 	err = s.state.read(ctx, func(t tx) (err error) {
 		next, err = firstRelevantTransition(t, backlog)
 		if err != nil {

@@ -15,15 +15,15 @@ import (
 // A backup is one SQLite file, whichever database it was made from. It has both
 // schemas, at the versions that they had then, and one more table called backup.
 
-// Keepsakes is what a backup holds besides the database. A restore needs it to take over the running nodes.
-type Keepsakes struct {
+// BackupExtras is what a backup holds besides the database. A restore needs it to take over the running nodes.
+type BackupExtras struct {
 	TLSKey []byte   // the dispatcher's key, which the nodes have pinned
 	Nodes  []string // the folders of local nodes
 }
 
 // Backup copies a database as it is at one moment, without changing it or
 // delaying its dispatcher. The file must not exist.
-func Backup(ctx context.Context, postgresURL, dir, file string, extras Keepsakes) error {
+func Backup(ctx context.Context, postgresURL, dir, file string, extras BackupExtras) error {
 	if _, err := os.Lstat(file); err == nil {
 		return fmt.Errorf("%s exists; name a new file", file)
 	}
@@ -49,7 +49,7 @@ func Backup(ctx context.Context, postgresURL, dir, file string, extras Keepsakes
 	return host.SyncDir(filepath.Dir(file))
 }
 
-func writeBackup(ctx context.Context, postgresURL, dir, path string, extras Keepsakes) error {
+func writeBackup(ctx context.Context, postgresURL, dir, path string, extras BackupExtras) error {
 	backup, err := openSQLite(path, sqliteScratchOptions)
 	if err != nil {
 		return err
@@ -135,7 +135,7 @@ func tablesBySchema(ctx context.Context, backup *sqlx.DB) (map[string][]string, 
 	return tables, nil
 }
 
-func writeExtras(t tx, extras Keepsakes) error {
+func writeExtras(t tx, extras BackupExtras) error {
 	if err := t.exec(`CREATE TABLE backup (tls_key BLOB)`); err != nil {
 		return err
 	}

@@ -47,7 +47,7 @@ func (s *Store) Commit(ctx context.Context, changes *model.Changes) error {
 		return fmt.Errorf("committing: %w", err)
 	}
 	s.cluster = c.cluster
-	s.Announce()
+	s.NotifyChanged()
 	return nil
 }
 

@@ -167,9 +167,9 @@ func readLatestWaits(t tx, classes []model.ClassID) (map[model.ClassID]model.Wai
 	return byClass, nil
 }
 
-// OwnerOf returns the owner of an attempt. It fails with [ErrNotFound] unless
+// AttemptOwner returns the owner of an attempt. It fails with [ErrNotFound] unless
 // that attempt is under way on the node that has the key, so it also authorises the node.
-func (s *Store) OwnerOf(ctx context.Context, attempt wire.Attempt, nodeKey string) (string, error) {
+func (s *Store) AttemptOwner(ctx context.Context, attempt wire.Attempt, nodeKey string) (string, error) {
 	return queryOne[string](ctx, s.state.reader, `
 		SELECT k.owner
 		FROM containers c

@@ -105,8 +105,8 @@ func (s *Store) ScanDecisions(
 	return next, more, err
 }
 
-// BeforeLatest returns the cursor that comes just before the last n decisions that match a filter.
-func (s *Store) BeforeLatest(ctx context.Context, filter api.DecisionFilter, n int64) (int64, error) {
+// CursorBeforeLatestDecisions returns the cursor that comes just before the last n decisions that match a filter.
+func (s *Store) CursorBeforeLatestDecisions(ctx context.Context, filter api.DecisionFilter, n int64) (int64, error) {
 	where := decisionConditions(filter, 0)
 	query := `SELECT COALESCE((SELECT id FROM decisions` + where.clause() + ` ORDER BY id DESC LIMIT 1 OFFSET ?), 0)`
 	return queryOne[int64](ctx, s.state.reader, query, append(where.args, n)...)

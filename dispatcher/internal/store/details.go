@@ -11,18 +11,18 @@ import (
 // Workflow engines poll thousands of containers for their state, and ask for the
 // details of few. So there is a very small view of a container, and a very full one.
 
-// A Glance is the few columns of a container that say how far it has come.
-type Glance struct {
+// A ContainerStatus is the few columns of a container that say how far it has come.
+type ContainerStatus struct {
 	ID      container.ID
 	State   container.State
 	Reason  container.ReasonCode // only a reason of its own, never that of its class's queue
 	Outcome container.OutcomeCode
 }
 
-// Glance returns one container. It fails with [ErrNotFound] if there is none, or
+// ContainerStatus returns one container. It fails with [ErrNotFound] if there is none, or
 // if it belongs to another owner. An empty owner matches any.
-func (s *Store) Glance(ctx context.Context, id container.ID, owner string) (Glance, error) {
-	return queryOne[Glance](ctx, s.state.reader, `
+func (s *Store) ContainerStatus(ctx context.Context, id container.ID, owner string) (ContainerStatus, error) {
+	return queryOne[ContainerStatus](ctx, s.state.reader, `
 		SELECT c.id, state, reason, outcome
 		FROM containers c
 		JOIN classes k ON k.id = c.class_id
@@ -30,17 +30,19 @@ func (s *Store) Glance(ctx context.Context, id container.ID, owner string) (Glan
 		id, owner)
 }
 
-// Glances lists the same containers as [Store.Containers], at a fraction of the cost.
-func (s *Store) Glances(ctx context.Context, filter api.Filter, after container.ID, limit int) ([]Glance, error) {
+// ContainerStatuses lists the same containers as [Store.Containers], at a fraction of the cost.
+func (s *Store) ContainerStatuses(
+	ctx context.Context, filter api.Filter, after container.ID, limit int,
+) ([]ContainerStatus, error) {
 	const selectColumns = `SELECT id, state, reason, outcome FROM containers`
 	var (
 		id                     int64
 		state, reason, outcome string
 	)
 	into := []any{&id, &state, &reason, &outcome}
-	found := make([]Glance, 0, limit)
+	found := make([]ContainerStatus, 0, limit)
 	collect := func() {
-		found = append(found, Glance{
+		found = append(found, ContainerStatus{
 			ID:      container.ID(id),
 			State:   container.State(state),
 			Reason:  container.ReasonCode(reason),
@@ -72,7 +74,7 @@ type Detail struct {
 }
 
 // Details returns the details of some containers, in order of id. It leaves out those that no longer exist.
-func (s *Store) Details(ctx context.Context, containers []Glance) ([]Detail, error) {
+func (s *Store) Details(ctx context.Context, containers []ContainerStatus) ([]Detail, error) {
 	ids := make([]container.ID, len(containers))
 	for i := range containers {
 		ids[i] = containers[i].ID

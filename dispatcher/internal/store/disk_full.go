@@ -17,8 +17,8 @@ import (
 // that failed. Every writer that is held up tries again sooner than this.
 const diskFullExpiry = 30 * time.Second
 
-// IsFull reports whether an error means that the database's disk is full.
-func IsFull(err error) bool {
+// IsDiskFull reports whether an error means that the database's disk is full.
+func IsDiskFull(err error) bool {
 	if postgresErr, ok := errors.AsType[*pq.Error](err); ok && postgresErr.Code == pqerror.DiskFull {
 		return true
 	}
@@ -50,7 +50,7 @@ func (d *diskMonitor) record(err error) {
 	case err == nil:
 		d.firstFailure = time.Time{}
 		d.lastFailure = time.Time{}
-	case IsFull(err):
+	case IsDiskFull(err):
 		now := time.Now()
 		if !d.isFullAt(now) {
 			d.firstFailure = now

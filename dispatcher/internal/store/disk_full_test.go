@@ -20,7 +20,7 @@ func TestAFullDiskIsKnownByItsCodeAndNotItsMessage(t *testing.T) {
 		{syscall.ENOSPC, true},
 		{errors.New("database or disk is full"), false},
 	} {
-		if got := IsFull(fmt.Errorf("committing: %w", test.err)); got != test.want {
+		if got := IsDiskFull(fmt.Errorf("committing: %w", test.err)); got != test.want {
 			t.Errorf("%v: got %t, want %t", test.err, got, test.want)
 		}
 	}
@@ -33,7 +33,7 @@ func TestSQLiteIsFullUntilAWriteSucceeds(t *testing.T) {
 
 	db.exec(`PRAGMA max_page_count = 1`) // SQLite raises this to the file's present size
 	err := db.Commit(t.Context(), &changes)
-	if !IsFull(err) {
+	if !IsDiskFull(err) {
 		t.Fatalf("got the error %v, want one for a full disk", err)
 	}
 	if db.DiskFullSince().IsZero() {

@@ -49,8 +49,8 @@ func ParseCursor(text string) (Cursor, error) {
 
 const selectLastTransition = `SELECT last_transition FROM cluster`
 
-// Latest returns the cursor that follows every event so far.
-func (s *Store) Latest(ctx context.Context) (Cursor, error) {
+// LatestCursor returns the cursor that follows every event so far.
+func (s *Store) LatestCursor(ctx context.Context) (Cursor, error) {
 	last, err := queryOne[int64](ctx, s.state.reader, selectLastTransition)
 	return Cursor{Transition: last + 1}, err
 }

@@ -127,7 +127,7 @@ func (db *testDB) loadedAnswer() map[string]any {
 
 func (db *testDB) addContainerAnswers(answers map[string]any, at time.Time) {
 	ctx := db.Context()
-	containers, err := db.Glances(ctx, api.Filter{}, 0, 100)
+	containers, err := db.ContainerStatuses(ctx, api.Filter{}, 0, 100)
 	db.must(err)
 	details, err := db.Details(ctx, containers)
 	db.must(err)
@@ -146,7 +146,7 @@ func (db *testDB) addContainerAnswers(answers map[string]any, at time.Time) {
 		db.must(err)
 	}
 
-	answers["labelled"], err = db.Labelled(ctx, map[string]string{"run": "tes"})
+	answers["labelled"], err = db.GroupsWithLabels(ctx, map[string]string{"run": "tes"})
 	db.must(err)
 
 	digest, groups, err := db.Receipt(ctx, "admin", "once")

@@ -100,8 +100,8 @@ func (s *Store) Request(ctx context.Context, id container.GroupID) (container.Re
 	return request, err
 }
 
-// Labelled returns the groups that have all the labels. There must be at least one label.
-func (s *Store) Labelled(ctx context.Context, labels map[string]string) ([]container.GroupID, error) {
+// GroupsWithLabels returns the groups that have all the labels. There must be at least one label.
+func (s *Store) GroupsWithLabels(ctx context.Context, labels map[string]string) ([]container.GroupID, error) {
 	var where conditions
 	for _, name := range slices.Sorted(maps.Keys(labels)) {
 		where.add("g.id IN (SELECT group_id FROM labels WHERE name = ? AND value = ?)", name, labels[name])
@@ -151,11 +151,11 @@ const hasUnfinished = `EXISTS (
 	SELECT 1 FROM containers c WHERE c.state IN ` + unfinishedStates + ` AND c.id BETWEEN g.first_id AND g.last_id
 )`
 
-// Ancestors returns the groups that a submission depends on, in order of id:
+// ParentGroups returns the groups that a submission depends on, in order of id:
 // those that the selector names, and those of the containers that it names.
 //
 // It leaves out a group that has been partly purged, because that no longer shows how all its containers ended.
-func (s *Store) Ancestors(ctx context.Context, named model.Selector) (parents []model.ParentGroup, err error) {
+func (s *Store) ParentGroups(ctx context.Context, named model.Selector) (parents []model.ParentGroup, err error) {
 	if len(named.IDs) == 0 && len(named.Groups) == 0 {
 		return nil, nil
 	}

@@ -100,9 +100,9 @@ func (s *Store) ExtendLease(ctx context.Context, held Lease, length time.Duratio
 	return err
 }
 
-// Enrol records that this dispatcher is running. It also removes the others
+// RegisterDispatcher records that this dispatcher is running. It also removes the others
 // that have not done so for forgetAfter.
-func (s *Store) Enrol(ctx context.Context, self Dispatcher, forgetAfter time.Duration) error {
+func (s *Store) RegisterDispatcher(ctx context.Context, self Dispatcher, forgetAfter time.Duration) error {
 	_, err := s.leases.ExecContext(ctx, `
 		WITH forgotten AS (
 			DELETE FROM dispatchers WHERE id <> $1 AND seen_at < `+databaseNow+` - $3

@@ -124,9 +124,9 @@ func testListingPartlyPurged(db *testDB) {
 	db.commit(submission(1, 1, 1000, "ann", labels))
 	db.commit(model.Changes{Purges: []model.PurgeRun{{First: 1, Last: 900, FirstGroup: 1}}})
 
-	want := []Glance{{ID: 901, State: container.Queued}, {ID: 902, State: container.Queued}}
+	want := []ContainerStatus{{ID: 901, State: container.Queued}, {ID: 902, State: container.Queued}}
 	for _, filter := range []api.Filter{{}, {Owner: "ann"}, {Group: 1}, {Labels: labels}, {LabelNames: []string{"a"}}} {
-		got, err := db.Glances(db.Context(), filter, 0, 2)
+		got, err := db.ContainerStatuses(db.Context(), filter, 0, 2)
 		db.must(err)
 		expectEqual(db.T, got, want)
 	}

@@ -41,7 +41,7 @@ func (s *Store) AppendOutput(ctx context.Context, attempt wire.Attempt, chunk wi
 	if err != nil {
 		return fmt.Errorf("storing output: %w", err)
 	}
-	s.Announce()
+	s.NotifyChanged()
 	return nil
 }
 
@@ -96,9 +96,9 @@ func (s *Store) Output(ctx context.Context, from wire.Attempt, offset int64) ([]
 	return pieces, nil
 }
 
-// KeepRecord stores the record of an attempt. A container keeps only the record
+// SaveRecord stores the record of an attempt. A container keeps only the record
 // of its latest attempt, even if that of an earlier one arrives after it.
-func (s *Store) KeepRecord(ctx context.Context, attempt wire.Attempt, record *wire.Record) error {
+func (s *Store) SaveRecord(ctx context.Context, attempt wire.Attempt, record *wire.Record) error {
 	err := s.output.write(ctx, func(t tx) error {
 		return t.exec(`
 			INSERT INTO records (container_id, attempt, record)

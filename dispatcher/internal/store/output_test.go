@@ -56,7 +56,7 @@ func testOutput(db *testDB) {
 // moveToRestoredBackup backs up the database, restores that into a new one, and goes on with the new one.
 func (db *testDB) moveToRestoredBackup() {
 	file := filepath.Join(db.dir, "backup")
-	db.must(Backup(db.Context(), db.url, db.dir, file, Keepsakes{}))
+	db.must(Backup(db.Context(), db.url, db.dir, file, BackupExtras{}))
 
 	db.url = db.newDatabase(db.T)
 	db.dir = db.TempDir()

@@ -34,7 +34,7 @@ func TestSQLiteReadsNoMoreForALatePageThanForTheFirst(t *testing.T) {
 
 	db.state.reader.SetMaxOpenConns(1) // each connection has its own counters
 	costOfListing := func(filter api.Filter, after container.ID) int {
-		found, err := db.Glances(t.Context(), filter, after, pageSize)
+		found, err := db.ContainerStatuses(t.Context(), filter, after, pageSize)
 		db.must(err)
 		expectEqual(t, len(found), pageSize)
 		return db.takeFilePagesRead()

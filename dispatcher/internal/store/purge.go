@@ -8,22 +8,22 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// Old containers are removed in three steps. [Store.Expired] finds them.
+// Old containers are removed in three steps. [Store.ExpiredGroups] finds them.
 // [Store.BeginPurge] removes their output and returns an event for the core. The
 // commit of that step removes the containers, so the core's counts stay right.
 // Output goes first so that a crash cannot leave output that has no container.
 
 const (
-	// groupsPerScan bounds the work of one call of [Store.Expired].
+	// groupsPerScan bounds the work of one call of [Store.ExpiredGroups].
 	groupsPerScan = 2000
 	// containersPerOutputPurge bounds what one transaction removes, because new output waits for it.
 	containersPerOutputPurge = 256
 )
 
-// Expired looks at some of the groups that come after the given one. It returns
+// ExpiredGroups looks at some of the groups that come after the given one. It returns
 // those in which every container ended before the cutoff, unless their event log
 // is behind. It also returns the group to go on after, or 0 if no later one can have expired.
-func (s *Store) Expired(
+func (s *Store) ExpiredGroups(
 	ctx context.Context, cutoff time.Time, after container.GroupID,
 ) (expired []model.Span, next container.GroupID, err error) {
 	type verdictRow struct {

@@ -29,25 +29,25 @@ const takeOverIDGap = 100_000_000
 //
 // With takeOver, the new database keeps the identity and the nodes of the old
 // one. Without it, the new database is a separate cluster that has no nodes.
-func Restore(ctx context.Context, postgresURL, dir, file string, takeOver bool, now time.Time) (Keepsakes, error) {
+func Restore(ctx context.Context, postgresURL, dir, file string, takeOver bool, now time.Time) (BackupExtras, error) {
 	scratchPath, err := copyToScratch(file, dir)
 	if err != nil {
-		return Keepsakes{}, err
+		return BackupExtras{}, err
 	}
 	defer func() { _ = os.Remove(scratchPath) }() // at worst, it stays and wastes space
 	backup, err := openSQLite(scratchPath, sqliteScratchOptions)
 	if err != nil {
-		return Keepsakes{}, err
+		return BackupExtras{}, err
 	}
 	defer backup.Close()
 
 	extras, err := prepareBackup(ctx, backup, takeOver, now)
 	if err != nil {
-		return Keepsakes{}, fmt.Errorf("%s cannot be restored: %w", file, err)
+		return BackupExtras{}, fmt.Errorf("%s cannot be restored: %w", file, err)
 	}
 	store, err := Open(ctx, postgresURL, dir)
 	if err != nil {
-		return Keepsakes{}, err
+		return BackupExtras{}, err
 	}
 	defer store.Close()
 	return extras, fillFromBackup(ctx, store, backup)
@@ -107,7 +107,7 @@ func replaceTables(from, to tx, tables []string) error {
 }
 
 // prepareBackup checks the scratch copy, and makes it exactly what the new database is to hold.
-func prepareBackup(ctx context.Context, backup *sqlx.DB, takeOver bool, now time.Time) (extras Keepsakes, err error) {
+func prepareBackup(ctx context.Context, backup *sqlx.DB, takeOver bool, now time.Time) (extras BackupExtras, err error) {
 	verdict, err := queryOne[string](ctx, backup, `PRAGMA quick_check(1)`)
 	if err != nil || verdict != "ok" {
 		return extras, fmt.Errorf("it is damaged, or is not a backup (%w)", cmp.Or(err, errors.New(verdict)))

@@ -7,16 +7,16 @@ import (
 	"github.com/berth-dispatch/berth/lib/api"
 )
 
-// A Scale is one resolution at which samples are stored for charts.
-type Scale struct {
-	Width time.Duration // the interval that one stored sample covers
-	Kept  time.Duration // how long such samples are kept
+// A Resolution is one level of detail at which samples are stored for charts.
+type Resolution struct {
+	Width     time.Duration // the interval that one stored sample covers
+	Retention time.Duration // how long such samples are kept
 }
 
 // AddSample merges a sample into the stored one that covers its time, at each
 // resolution. It also removes the samples that have become too old.
 func (s *Store) AddSample(
-	ctx context.Context, sample api.Sample, resolutions []Scale, merge func(into *api.Sample, more api.Sample),
+	ctx context.Context, sample api.Sample, resolutions []Resolution, merge func(into *api.Sample, more api.Sample),
 ) error {
 	return s.output.write(ctx, func(t tx) error {
 		for _, resolution := range resolutions {
@@ -38,7 +38,7 @@ func (s *Store) AddSample(
 			if err != nil {
 				return err
 			}
-			cutoff := start.Add(-resolution.Kept)
+			cutoff := start.Add(-resolution.Retention)
 			if err := t.exec(`DELETE FROM samples WHERE width = ? AND at < ?`, width, nanosOf(cutoff)); err != nil {
 				return err
 			}

@@ -147,8 +147,8 @@ func (s *Store) Changed() <-chan struct{} {
 	return s.changed
 }
 
-// Announce wakes everyone who waits on [Store.Changed].
-func (s *Store) Announce() {
+// NotifyChanged wakes everyone who waits on [Store.Changed].
+func (s *Store) NotifyChanged() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	close(s.changed)

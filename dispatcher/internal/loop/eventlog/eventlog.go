@@ -210,7 +210,7 @@ func (w *Writer) catchUp(ctx context.Context, t *target, backlog store.Backlog) 
 func (w *Writer) readEvents(ctx context.Context, backlog store.Backlog) (events []api.Event, next int64, ok bool) {
 	w.readMu.Lock()
 	defer w.readMu.Unlock()
-	events, next, err := w.Store.Unlogged(ctx, backlog)
+	events, next, err := w.Store.BacklogEvents(ctx, backlog)
 	return events, next, err == nil
 }
 

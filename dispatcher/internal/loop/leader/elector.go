@@ -76,7 +76,7 @@ func (e *Elector) Run(ctx context.Context) error {
 
 		// A standby is not told of the leader's commits. Wake the requests that
 		// stream output and events, so that they check the database for more.
-		e.Store.Announce()
+		e.Store.NotifyChanged()
 		sleep(ctx, pollInterval)
 	}
 	return nil
@@ -121,7 +121,7 @@ func (e *Elector) registerIfDue(ctx context.Context) error {
 	if time.Since(e.lastRegistered) < registerInterval {
 		return nil
 	}
-	if err := e.Store.Enrol(ctx, e.Self, forgetPeerAfter); err != nil {
+	if err := e.Store.RegisterDispatcher(ctx, e.Self, forgetPeerAfter); err != nil {
 		return err
 	}
 	e.lastRegistered = time.Now()

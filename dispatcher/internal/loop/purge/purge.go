@@ -71,7 +71,7 @@ func (p *Purger) Sweep(ctx context.Context, now time.Time) error {
 	var pending batch
 	var cursor container.GroupID
 	for {
-		expired, next, err := p.Store.Expired(ctx, cutoff, cursor)
+		expired, next, err := p.Store.ExpiredGroups(ctx, cutoff, cursor)
 		if err != nil {
 			return err
 		}

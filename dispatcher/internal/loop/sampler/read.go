@@ -31,7 +31,7 @@ func Read(ctx context.Context, db *store.Store, since, until, now time.Time) (ap
 	}
 
 	// Use the smallest multiple of the scale's width that gives few enough samples.
-	span := min(until.Sub(since), scale.Kept)
+	span := min(until.Sub(since), scale.Retention)
 	multiple := 1 + (span-scale.Width)/(maxSamplesReturned*scale.Width)
 	width := multiple * scale.Width
 
@@ -46,10 +46,10 @@ func Read(ctx context.Context, db *store.Store, since, until, now time.Time) (ap
 
 // chooseScale returns the finest scale that goes back far enough and has few
 // enough samples in the span, or else the coarsest.
-func chooseScale(since, until, now time.Time) store.Scale {
+func chooseScale(since, until, now time.Time) store.Resolution {
 	all := scales()
 	for _, scale := range all {
-		goesBackFarEnough := now.Sub(since) <= scale.Kept
+		goesBackFarEnough := now.Sub(since) <= scale.Retention
 		hasFewEnough := until.Sub(since) <= maxSamplesRead*scale.Width
 		if goesBackFarEnough && hasFewEnough {
 			return scale

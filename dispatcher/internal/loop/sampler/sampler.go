@@ -23,12 +23,12 @@ import (
 const sampleInterval = 5 * time.Second
 
 // scales returns the resolutions at which history is stored, the finest first.
-func scales() []store.Scale {
+func scales() []store.Resolution {
 	const day = 24 * time.Hour
-	return []store.Scale{
-		{Width: sampleInterval, Kept: 3 * time.Hour},
-		{Width: time.Minute, Kept: 2 * day},
-		{Width: 30 * time.Minute, Kept: 400 * day},
+	return []store.Resolution{
+		{Width: sampleInterval, Retention: 3 * time.Hour},
+		{Width: time.Minute, Retention: 2 * day},
+		{Width: 30 * time.Minute, Retention: 400 * day},
 	}
 }
 
