@@ -53,7 +53,7 @@ func headroomReservedReason(keptFor container.ID) container.Reason {
 type limitAdvice string
 
 const (
-	adviceWhenPoolIsFull     limitAdvice = "wait for a slot, or raise it"
+	adviceWhenPoolIsFull     limitAdvice = "wait for room, or raise that limit"
 	adviceWhenLimitIsTooLow  limitAdvice = "it waits until that is raised"
 	adviceWhenNodesAreClosed limitAdvice = "some nodes are held, draining or silent (see berth nodes); " +
 		adviceWhenPoolIsFull

@@ -68,7 +68,7 @@ func newPrioritizeCommand() *cobra.Command {
 	command := options.attachTo(&cobra.Command{
 		Use:     "prioritize [ID...]",
 		Short:   "Change the priority of containers",
-		Long:    "Change the priority of containers. A higher priority starts first." + changeHelp,
+		Long:    "Change the priority of containers. Among one owner's containers,\na higher priority starts first." + changeHelp,
 		Example: examples("berth prioritize --priority 10 g-3"),
 	})
 	options.change.Priority = command.Flags().IntP("priority", "p", 0, "set the priority to `N` (required)")

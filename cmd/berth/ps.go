@@ -24,8 +24,8 @@ match. If you select nothing, containers that ended over an hour ago are left
 out. A container is in one of these states:
 
   pending     held, waiting for a dependency, or quarantined
-  queued      ready to run, and waiting for capacity
-  locked      assigned to a node or to a planned launch, but not started yet
+  queued      ready to run, but held back by a limit in the settings
+  locked      berth is getting a node for it, or is starting it on one
   running     started on its node
   complete    ended successfully
   failed      ended with an error

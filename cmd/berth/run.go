@@ -33,7 +33,7 @@ If the container has to wait, berth says why. Press Ctrl-C to cancel it. If it
 has no exit status of its own, berth exits with one of these:
 
   124   it ran for longer than --timeout
-  125   it was rejected, or could not be run
+  125   the dispatcher rejected it, or could not run it
   130   it was cancelled
   137   it ran out of memory
 

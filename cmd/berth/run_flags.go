@@ -33,7 +33,7 @@ func addRequestFlags(flags *pflag.FlagSet, request *container.Request) {
 	spot.NoOptDefVal = "true"
 
 	// These say when it starts and when berth gives up on it.
-	flags.IntVar(&request.Priority, "priority", 0, "set the priority to `N`; a higher priority starts first")
+	flags.IntVar(&request.Priority, "priority", 0, "set the priority to `N`; among your containers, a higher one starts first")
 	flags.StringSliceVar(&request.After, "after", nil,
 		"start once the container or group with this `ID` is complete (repeatable)")
 	flags.StringArrayVar(&request.WaitFor, "wait-for", nil,

@@ -109,7 +109,7 @@ func watchStatus(ctx context.Context, berth *client.Client, out *output) error {
 		return out.err == nil
 	})
 	if ctx.Err() != nil {
-		return nil // An interrupt is the normal way to stop watching.
+		return nil //nolint:nilerr // An interrupt is the normal way to stop watching.
 	}
 	return err
 }

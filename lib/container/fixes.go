@@ -39,11 +39,11 @@ func (code ReasonCode) Fix() string {
 		return "read a node's log, and check that nodes can reach advertise_url: berth cloud check"
 
 	case MaxNodes:
-		return "wait for running containers to finish, or raise pool.max_nodes"
+		return "raise pool.max_nodes, or wait for room; if berth nodes shows held nodes, resume them"
 	case MaxCPUs:
-		return "wait for running containers to finish, or raise pool.max_cpus"
+		return "raise pool.max_cpus, or wait for room; if berth nodes shows held nodes, resume them"
 	case MaxCost:
-		return "wait for running containers to finish, or raise pool.max_cost_per_hour"
+		return "raise pool.max_cost_per_hour, or wait for room; if berth nodes shows held nodes, resume them"
 	case OwnerLimit:
 		return "wait for the owner's other containers to finish, or raise that owner's max_cpus under owners"
 	case Reserved:

@@ -244,7 +244,7 @@ func TestVolumesCountAgainstMaxCost(t *testing.T) {
 	c.expect(5, container.Queued, container.MaxCost, "with a volume of 3345GiB", "until that is raised")
 
 	c.submit(work(3, 4, time.Hour))
-	c.expect(8, container.Queued, container.MaxCost, "wait for a slot")
+	c.expect(8, container.Queued, container.MaxCost, "wait for room")
 	if cost := c.Summary().CostPerHour; math.Abs(cost-0.4234) > 1e-9 {
 		t.Errorf("the pool costs %g an hour, want 0.4234: 0.2 for the instance and the remainder for 2234GiB", cost)
 	}
