@@ -32,9 +32,10 @@
 //
 // The rest is optional:
 //
-//   - Implement [CatalogRefresher] if sizes or prices must be looked up in the cloud.
+//   - Implement [CatalogRefresher] if sizes or prices must be looked up in the cloud,
+//     and let checkInstanceTypes in package config accept types that have only a name.
 //   - Fill in [Instance.Note] and [Instance.Refusal], so that users learn why an instance died.
-//   - Fill in [Error.Culprits], so that one protected instance does not delay the termination of others.
+//   - Fill in [Error.Culprits], so that an instance with termination protection does not delay others.
 //   - Honour [ListRequest.Only], which makes listings of a large pool cheaper.
 //   - Report a list of [Finding] values for "berth cloud check", as the ec2 driver's Check does.
 //

@@ -54,7 +54,7 @@ type provider struct {
 
 	// programs serves the agent to new nodes. It is nil if they need no download.
 	programs http.Handler
-	// checkEngine returns an error if nodes could not run images. It is nil if that cannot be told from here.
+	// checkEngine returns an error if nodes could not run images. It is nil if the dispatcher cannot check that.
 	checkEngine func(context.Context) error
 
 	close func()

@@ -31,7 +31,7 @@ type planner struct {
 	open *nodeSet
 
 	// headroom is what the pool's limits leave for new nodes. leaving and
-	// closed are what the nodes in those two phases take up.
+	// closed are the capacity that Leaving and Closed nodes use.
 	headroom capacity
 	leaving  capacity
 	closed   capacity

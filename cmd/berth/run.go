@@ -75,8 +75,8 @@ func runContainer(ctx context.Context, berth *client.Client, out *output, reques
 	defer stopSignals()
 	discardSignals(syscall.SIGPIPE)
 
-	// An interrupt cancels the container, not the requests. Aborting the submission
-	// could leave a container running whose ID nobody knows. The requests are
+	// An interrupt cancels the container, not the HTTP calls. Aborting the submission
+	// could leave a container running whose ID nobody knows. The calls are
 	// aborted only if the container cannot be cancelled.
 	ctx, abort := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer abort(nil)
@@ -140,7 +140,7 @@ func followContainer(ctx context.Context, berth *client.Client, out *output, id 
 func printWaitReasons(ctx context.Context, berth *client.Client, out *output, id container.ID) {
 	var lastReason container.Reason
 
-	// The error is ignored, because followContainer meets it too and returns it.
+	// The error is ignored, because followContainer gets the same one and returns it.
 	_, _ = berth.Wait(ctx, id, func(c api.Container) {
 		hasNewReason := c.Reason.Code != "" && c.Reason != lastReason
 		if hasNewReason && time.Since(c.SubmittedAt) > explainWaitAfter {

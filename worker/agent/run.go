@@ -131,7 +131,7 @@ func startTask(ctx context.Context, r runtime, t *task) (process, error) {
 		return nil, fmt.Errorf("it needs %d GPUs, and %d are free", t.Resources.GPUs, len(t.gpus))
 	}
 
-	// A sequence has already recorded the attempt, before it fetched the inputs.
+	// With staged files, the attempt was already recorded before its inputs were fetched.
 	if !t.hasStagedFiles() {
 		if err := t.dir.create(); err != nil {
 			return nil, fmt.Errorf("recording the attempt: %w", err)
@@ -154,7 +154,7 @@ func handleStartFailure(ctx context.Context, t *task, err error) wire.Result {
 		result = taskErr.result
 	}
 
-	// The reason can quote the command, which is private. More people can see a
+	// The error text can quote the command, which is private. More people can see a
 	// result's message than can read the output, so the reason goes in the output.
 	if result.Ending == wire.Exited {
 		_, stderr := t.outputs()

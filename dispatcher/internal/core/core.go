@@ -145,7 +145,7 @@ func (c *Core) Step(now time.Time, events []model.Event) model.Output {
 	return out
 }
 
-// handleDeadlines does what the passing of time alone calls for.
+// handleDeadlines does the work that is due because time has passed.
 func (c *Core) handleDeadlines() {
 	c.pool.Expire(c.step.Now)
 	c.handlePoolNotices()

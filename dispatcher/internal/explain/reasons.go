@@ -72,7 +72,7 @@ func PreviousAttemptUnconfirmed(n *worker.Node) container.Reason {
 func TakeOverInProgress() container.Reason {
 	return container.Reason{
 		Code:    container.PreviousAttempt,
-		Message: "a backup has taken over, and a node may still be running an attempt that the backup does not know of",
+		Message: "the database was restored with --take-over, and a node may still be running an attempt that the backup does not know of",
 	}
 }
 
@@ -119,7 +119,7 @@ func AwaitingCatalog(err *cloud.Error) container.Reason {
 	case err != nil && err.Class == cloud.Throttled:
 		return Throttled(err)
 	case err != nil && err.Class == cloud.OutcomeUnknown:
-		return reasonf(container.CloudError, "the cloud does not answer the look-ups that come before any launch (%v)", err)
+		return reasonf(container.CloudError, "the cloud does not answer the lookups that come before any launch (%v)", err)
 	default:
 		return reasonf(container.Launching, "berth is looking up the cloud's types, images and prices, which comes before any launch")
 	}

@@ -51,7 +51,7 @@ func (s *Store) Commit(ctx context.Context, changes *model.Changes) error {
 	return nil
 }
 
-// Commits returns how many commits the database had taken, as of the last Load
+// Commits returns how many commits had succeeded, as of the last Load
 // or Commit.
 //
 // A Commit can return an error and still have taken effect, if its connection
@@ -60,8 +60,8 @@ func (s *Store) Commits() int64 {
 	return s.cluster.Commits
 }
 
-// prepareNewStatements prepares, for all later commits, the statements that the
-// last commit was the first to use. That commit could not do it: this needs the
+// prepareNewStatements prepares, for all later commits, the statements that were
+// new in the last commit. That commit could not do it: this needs the
 // writer's only connection, which its transaction was holding.
 func (s *Store) prepareNewStatements(ctx context.Context) {
 	count := min(len(s.unprepared), maxPrepared-len(s.prepared))
@@ -95,7 +95,7 @@ type commit struct {
 	at nanos // the time of the step
 	// cluster is a copy of the store's row, so that a failed commit leaves the store's counters as they were.
 	cluster clusterRow
-	// pending has the rows that are yet to be written to each table, one after another.
+	// pending has the rows that are yet to be written to each table, as one flat list of values.
 	pending [tableCount][]any
 
 	prepared   map[string]*sqlx.Stmt // the store's statements, by their text

@@ -13,7 +13,7 @@ import (
 	"github.com/berth-dispatch/berth/worker"
 )
 
-// LaunchBudget tells the scheduler which launches can be paid for now.
+// LaunchBudget tells the scheduler which launches there are rate-limit tokens for.
 func (c *Calls) LaunchBudget() scheduler.Budget {
 	batch := c.tokens.limiter.Batch(cloud.OpLaunch)
 	if limit := c.config.Cloud.MaxLaunchBatch; limit > 0 {
@@ -23,7 +23,7 @@ func (c *Calls) LaunchBudget() scheduler.Budget {
 	return scheduler.Budget{Calls: calls, Instances: instances, Batch: batch, Exceeded: c.whyOverBudget}
 }
 
-// whyOverBudget returns the reason for work whose launch cannot be paid for yet.
+// whyOverBudget returns the reason for work whose launch has no tokens yet.
 func (c *Calls) whyOverBudget(calls, instances int) container.Reason {
 	// Throttling slows berth's own buckets, and raising the settings would not help then.
 	if c.launchThrottled != nil {
@@ -85,7 +85,7 @@ func (c *Calls) randomHex() string {
 }
 
 // HandleLaunched applies the reply to a launch. The pool decides whether an
-// error is final, and if so gives the notice that leads to [Calls.HandleLaunchFailed].
+// error is final, and if so the core then calls [Calls.HandleLaunchFailed].
 func (c *Calls) HandleLaunched(reply model.Launched) {
 	err := c.tokens.observe(cloud.OpLaunch, reply.Request.Count, reply.Err)
 	c.launchThrottled = nil

@@ -55,7 +55,7 @@ func (p *Planner) EndTakeOver() {
 }
 
 // SkipIdlePass is for a step in which no container waits. If a pass would
-// change nothing, it returns true, and asks to be woken when the last pass did.
+// change nothing, it returns true, and asks for the same wake-up time as the last pass.
 func (p *Planner) SkipIdlePass() bool {
 	last := p.idlePass
 	if last == nil || last.poolRevision != p.pool.Revision() {

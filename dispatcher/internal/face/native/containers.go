@@ -79,7 +79,7 @@ func readFilter(call httpapi.Call) api.Filter {
 		NamePrefix: namePrefixParam.Read(query),
 		States:     stateParam.Read(query),
 	}
-	// The service's verdict on those comes before any error in the rest, so a user
+	// Access to those fields is checked before the others are parsed, so a user
 	// who names another owner gets a 403 whatever else is wrong with the query.
 	query.AddError(call.Caller.CheckFilter(filter))
 

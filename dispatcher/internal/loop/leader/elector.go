@@ -188,7 +188,8 @@ func (e *Elector) leadWithLease(ctx context.Context, lease store.Lease) error {
 // keepRenewing renews the lease until ctx ends, or until another dispatcher has
 // taken it, when it returns [store.ErrDeposed].
 //
-// A lease that expires does not end the term. If the database was down for all
+// The term goes on after the lease expires, until another dispatcher takes it.
+// If the database was down for all
 // the dispatchers, none of the others has taken the lease, and this one carries on.
 func (e *Elector) keepRenewing(ctx context.Context, lease store.Lease) error {
 	// This is a timer, so that it fires on time even while a renewal hangs.

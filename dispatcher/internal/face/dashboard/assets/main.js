@@ -1,5 +1,5 @@
 // @ts-check
-// The dashboard's entry point. It opens the page that the address names, draws the header, and polls
+// The dashboard's entry point. It opens the page given in the URL, draws the header, and polls
 // the dispatcher to keep both up to date.
 //
 // To add a page, write a function in pages/ that returns a Page (see api.d.ts), and list it in `sections`.
@@ -54,7 +54,7 @@ let pageController = new AbortController();
 /** Ends the wait between two polls. Each poll replaces this function. */
 let pollNow = () => {};
 
-/** Closes the current page, and opens the one that the address names. */
+/** Closes the current page, and opens the one given in the URL. */
 function navigate() {
   takeTokenFromAddress();
   pageController.abort();
@@ -95,7 +95,7 @@ function parseAddress() {
 }
 
 /**
- * Shows the page that the address names, and returns the function that updates it and the header.
+ * Shows the page given in the URL, and returns the function that updates it and the header.
  * @param {Api.Caller} caller
  * @param {AbortSignal} signal
  * @returns {Page["update"]}
@@ -144,7 +144,7 @@ function navigationBar(allowedSections, current) {
 }
 
 /**
- * Shows who is signed in. It also shows a stall, so that one is noticed on every page.
+ * Shows who is signed in. It also shows a stall, so that users see it on every page.
  * @param {Api.Caller} caller
  * @param {boolean} stalled
  */
