@@ -83,7 +83,7 @@ func (o Offering) String() string {
 // architecture, market and zone. It does not compare sizes.
 func (o *Offering) Suits(needs container.Needs) bool {
 	// A node with exactly the room that is needed can be ruled out only by the other rules.
-	node := fit.Node{Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: needs.Resources}
+	node := fit.Node{Type: o.Type, Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: needs.Resources}
 	return fit.Check(&needs, &node) == fit.None
 }
 

@@ -46,8 +46,22 @@ type Bucket struct {
 	Burst int     `json:"burst"`
 }
 
+// The values of [Pool.Strategy].
+const (
+	// StrategyFast launches a node for all work that has no room, and keeps idle
+	// nodes for pool.idle_timeout.
+	StrategyFast = "fast"
+	// StrategyBalanced lets short work share nodes, and releases idle nodes sooner.
+	StrategyBalanced = "balanced"
+	// StrategyCheap is like StrategyBalanced, and accepts longer waits.
+	StrategyCheap = "cheap"
+)
+
 // Pool limits the number, cost and lifetime of nodes.
 type Pool struct {
+	// Strategy is how berth trades waiting against cost: [StrategyFast],
+	// [StrategyBalanced] or [StrategyCheap]. Empty means balanced.
+	Strategy string `json:"strategy" form:"keyword"`
 	// MaxNodes limits the nodes, including those that are being terminated. Unlike
 	// the other limits, zero means that nothing is launched.
 	MaxNodes int `json:"max_nodes"`
@@ -66,12 +80,22 @@ type Pool struct {
 	// MemoryOverhead is the fraction of a type's memory that is assumed to go to
 	// the system, until a node of that type has reported its usable size.
 	MemoryOverhead float64 `json:"memory_overhead"`
-	// IdleTimeout is how long a node may be idle before it is terminated.
+	// IdleTimeout is how long a node may be idle before it is terminated. While it
+	// has its default value and IdleTimeoutGiven is false, the strategy may
+	// terminate a node sooner.
 	IdleTimeout container.Duration `json:"idle_timeout"`
+	// IdleTimeoutGiven is set by [Parse] if the file has pool.idle_timeout.
+	IdleTimeoutGiven bool `json:"-"`
 	// BootTimeout is how long a node's agent may take to connect after the launch.
 	BootTimeout container.Duration `json:"boot_timeout"`
 	// LostTimeout is how long an agent may be silent before its node is terminated.
 	LostTimeout container.Duration `json:"lost_timeout"`
+}
+
+// KeepsIdleTimeout reports whether every idle node is kept for exactly
+// IdleTimeout. If not, the strategy decides how long.
+func (p *Pool) KeepsIdleTimeout() bool {
+	return p.Strategy == StrategyFast || p.IdleTimeoutGiven || p.IdleTimeout != defaultIdleTimeout
 }
 
 // An InstanceType is a kind of node that berth may launch. On EC2 only the name

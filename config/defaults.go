@@ -8,6 +8,8 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
+const defaultIdleTimeout = container.Duration(5 * time.Minute)
+
 // Default returns the settings of an empty file, which selects the local driver.
 func Default() Config {
 	return Config{
@@ -35,9 +37,10 @@ func Default() Config {
 			SyncInterval: container.Duration(time.Minute),
 		},
 		Pool: Pool{
+			Strategy:       StrategyBalanced,
 			MaxNodes:       100,
 			MaxPriceFactor: 8,
-			IdleTimeout:    container.Duration(5 * time.Minute),
+			IdleTimeout:    defaultIdleTimeout,
 			BootTimeout:    container.Duration(10 * time.Minute),
 			LostTimeout:    container.Duration(2 * time.Minute),
 		},

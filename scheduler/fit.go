@@ -16,7 +16,7 @@ func fitsOn(needs *container.Needs, o *cloud.Offering, room *container.Resources
 	if !room.Holds(needs.Resources) {
 		return false
 	}
-	return fit.Check(needs, &fit.Node{Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: *room}) == fit.None
+	return fit.Check(needs, &fit.Node{Type: o.Type, Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: *room}) == fit.None
 }
 
 // hasRoomFor reports whether the node can take one more container of a class.

@@ -71,7 +71,7 @@ func (r *run) lowestHourlyPrice(needs container.Needs, amount resource) float64 
 	lowest := math.Inf(1)
 	for i := range r.offerings {
 		o := &r.offerings[i]
-		node := fit.Node{Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: o.Size}
+		node := fit.Node{Type: o.Type, Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: o.Size}
 		if fit.Check(&needs, &node) == fit.None {
 			lowest = min(lowest, o.Price*amount(needs.Resources)/max(1, amount(o.Size)))
 		}

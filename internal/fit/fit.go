@@ -10,6 +10,7 @@ import "github.com/berth-dispatch/berth/lib/container"
 
 // A Node describes a node, or an instance type that could be launched.
 type Node struct {
+	Type string
 	Arch container.Arch
 	Zone string // empty if it is not known, which rules nothing out
 	Spot bool
@@ -17,7 +18,7 @@ type Node struct {
 }
 
 // Mismatch is the set of a container's needs that a node does not meet.
-type Mismatch uint8
+type Mismatch uint16
 
 // None means that the container fits.
 const None Mismatch = 0
@@ -25,8 +26,9 @@ const None Mismatch = 0
 // The members of a [Mismatch].
 const (
 	Arch   Mismatch = 1 << iota
-	Market          // the node is spot, and the container needs one on demand
+	Market          // the node is spot and the container needs one on demand, or the reverse
 	Zone
+	Type
 	CPUs
 	Memory
 	Disk
@@ -42,11 +44,14 @@ func Check(needs *container.Needs, node *Node) Mismatch {
 	if node.Arch != needs.Arch {
 		m |= Arch
 	}
-	if node.Spot && !needs.Spot {
+	if node.Spot && !needs.Spot || !node.Spot && needs.SpotOnly {
 		m |= Market
 	}
 	if !needs.Zones.Allow(node.Zone) {
 		m |= Zone
+	}
+	if !needs.Types.Allow(node.Type) {
+		m |= Type
 	}
 	if node.Room.CPUs < needs.CPUs {
 		m |= CPUs

@@ -24,6 +24,8 @@ func (code ReasonCode) Fix() string {
 		return "wait for the cloud's answer; if none comes, see berth decisions, and berth cloud check"
 	case NodeBooting:
 		return "wait for the node to boot; to keep nodes ready in advance, raise pool.min_idle"
+	case SlotSoon:
+		return "wait for the slot; to launch a node in such cases, set pool.strategy to fast"
 	case RateLimited:
 		return "raise the limit that the message names"
 

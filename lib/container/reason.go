@@ -55,13 +55,17 @@ const (
 	Quarantined ReasonCode = "set_aside"
 )
 
-// Reasons that mean that a node is on its way.
+// Reasons that mean that room for the container is on its way.
 const (
 	// Launching means that berth has asked the cloud for a node and waits for the answer.
 	Launching ReasonCode = "launching"
 
 	// NodeBooting means that a node for the container is booting or reconnecting.
 	NodeBooting ReasonCode = "node_booting"
+
+	// SlotSoon means that berth launches no node for the container, because other
+	// work is expected to finish and leave room for it about as soon as one could boot.
+	SlotSoon ReasonCode = "slot_soon"
 
 	// RateLimited means that a launch waits on one of berth's own rate limits for
 	// cloud calls. Compare [CloudThrottled], where the limit is the cloud's.
@@ -125,7 +129,7 @@ const (
 func ReasonCodes() []ReasonCode {
 	return []ReasonCode{
 		Held, Dependency, Starting,
-		NodeBooting, Launching, RateLimited,
+		NodeBooting, Launching, SlotSoon, RateLimited,
 		CloudThrottled, CloudQuota, CloudCapacity, CloudError, BootFailing,
 		MaxNodes, MaxCPUs, MaxCost, OwnerLimit, Reserved,
 		PreviousAttempt, Unsatisfiable, Quarantined,

@@ -15,6 +15,11 @@ type Request struct {
 	// unless another request in the same submission names it in After or AfterEach.
 	Name string `json:"name,omitzero"`
 
+	// Kind names the sort of work, such as "align". berth learns how long each
+	// owner's kinds run, and launches fewer nodes for short ones. Without a kind, it
+	// uses Name without any index or random suffix, or else the image and program.
+	Kind string `json:"kind,omitzero"`
+
 	// Image is the container image, such as "ubuntu:24.04". Its entry point is kept,
 	// as with docker run. Without an image the command runs as a plain process on
 	// the node, if the cluster's runtime setting allows that.
@@ -54,6 +59,16 @@ type Request struct {
 	// but which the cloud can take back. Nil takes the default, which is false unless
 	// the operator has changed it.
 	Spot *bool `json:"spot,omitzero"`
+
+	// SpotOnly makes the containers wait for spot instances, rather than fall back
+	// on on-demand ones. It implies Spot. Nil takes the default, which is false
+	// unless the operator has changed it.
+	SpotOnly *bool `json:"spot_only,omitzero"`
+
+	// InstanceTypes are the only types on which the containers may run. Each entry
+	// is a name or a pattern, such as "r6i.*". Empty means any type, unless the
+	// operator has set a default.
+	InstanceTypes []string `json:"instance_types,omitempty"`
 
 	// Timeout is how long a container may run, counted from the start of its process.
 	// Time spent waiting does not count. Unless the operator has set a default, there
@@ -171,10 +186,13 @@ func (r *Request) Depends() bool {
 // Needs returns what each of the request's containers needs from a node. It does
 // not fill in defaults.
 func (r *Request) Needs() Needs {
+	spotOnly := r.SpotOnly != nil && *r.SpotOnly
 	return Needs{
 		Resources: r.Resources,
 		Arch:      r.Arch,
-		Spot:      r.Spot != nil && *r.Spot,
+		Spot:      spotOnly || r.Spot != nil && *r.Spot,
+		SpotOnly:  spotOnly,
 		Zones:     ZonesOf(r.Zones),
+		Types:     TypesOf(r.InstanceTypes),
 	}
 }

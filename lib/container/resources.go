@@ -3,6 +3,7 @@ package container
 import (
 	"fmt"
 	"math"
+	"path"
 	"slices"
 	"strings"
 )
@@ -98,8 +99,36 @@ type Needs struct {
 	// an on-demand one.
 	Spot bool
 
+	// SpotOnly means that the container must run on a spot instance. Spot is then true too.
+	SpotOnly bool
+
 	// Zones is where the node may be.
 	Zones Zones
+
+	// Types is the instance types that the node may have.
+	Types Types
+}
+
+// Types is a set of names and patterns of instance types, such as "r6i.*". The
+// empty set allows every type. Like [Zones], it is a string so that it is
+// comparable. Make one with [TypesOf].
+type Types string
+
+// TypesOf returns the set of the given patterns. Their order and any duplicates do not matter.
+func TypesOf(patterns []string) Types { return Types(ZonesOf(patterns)) }
+
+// Allow reports whether the set is empty, or one of its patterns matches the
+// instance type. The patterns are those of [path.Match].
+func (t Types) Allow(instanceType string) bool { return t == "" || t.matches(instanceType) }
+
+func (t Types) matches(instanceType string) bool {
+	for pattern := range strings.SplitSeq(string(t), ",") {
+		// A malformed pattern matches nothing, and is refused at submission.
+		if matched, _ := path.Match(pattern, instanceType); matched {
+			return true
+		}
+	}
+	return false
 }
 
 // Zones is a set of zones and whole regions. The empty set allows every zone.

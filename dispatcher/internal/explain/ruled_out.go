@@ -24,7 +24,7 @@ func ruledOutTypes(sizes []model.UsableSize, needs *container.Needs) []api.Ruled
 
 // checkTypeInEveryZone returns the needs that a type fails to meet wherever it is offered.
 func checkTypeInEveryZone(size *model.UsableSize, needs *container.Needs) fit.Mismatch {
-	node := fit.Node{Arch: size.Arch, Spot: !size.OnDemand, Room: size.Size}
+	node := fit.Node{Type: size.Type, Arch: size.Arch, Spot: !size.OnDemand, Room: size.Size}
 	everywhere := ^fit.None
 	// If the type's zones are not known, this checks one empty zone, which rules nothing out.
 	for zone := range strings.SplitSeq(string(size.Zones), ",") {
