@@ -15,10 +15,7 @@ package scheduler
 // For example, if the ten cheapest types are sold out, probing them first could
 // use up every rate-limit token, and the eleventh type would never be tried.
 
-import (
-	"math"
-	"slices"
-)
+import "math"
 
 // An allowance chooses the offers that a packing may use. It returns how many
 // more nodes of an offer are allowed, given how many the packing has already
@@ -64,27 +61,10 @@ func backedOffOffers(o *Offer, _ int) int {
 	return math.MaxInt
 }
 
-// allowsAnyOffer reports whether an allowance has room for at least one node of some offer.
-func (p *planner) allowsAnyOffer(allowed allowance) bool {
-	for i := range p.Offers {
-		if allowed(&p.Offers[i], 0) > 0 {
-			return true
-		}
+// reliableOffers allows the offers that have no backoff at all.
+func reliableOffers(o *Offer, _ int) int {
+	if o.Bar != nil {
+		return 0
 	}
-	return false
-}
-
-// backoffsToProbe returns the backoffs that are ready to probe. The one that
-// failed longest ago comes first, so that they all get a turn.
-func (p *planner) backoffsToProbe() []*Backoff {
-	var backoffs []*Backoff
-	for i := range p.Offers {
-		b := p.Offers[i].Bar
-		readyToProbe := b != nil && b.Allow > 0 && !b.Failed.IsZero()
-		if readyToProbe && !slices.Contains(backoffs, b) {
-			backoffs = append(backoffs, b)
-		}
-	}
-	slices.SortStableFunc(backoffs, func(a, b *Backoff) int { return a.Failed.Compare(b.Failed) })
-	return backoffs
+	return math.MaxInt
 }

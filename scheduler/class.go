@@ -3,6 +3,7 @@ package scheduler
 import (
 	"math"
 	"slices"
+	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
 )
@@ -19,8 +20,8 @@ type class struct {
 	// started counts the containers that this pass has put on ready nodes.
 	started int
 
-	// covered counts the containers that have room on a coming or planned node.
-	// waits holds their reasons.
+	// covered counts the containers that have room on a coming or planned
+	// node, or are expected to get some soon. waits holds their reasons.
 	covered int
 	waits   []Wait
 
@@ -31,13 +32,24 @@ type class struct {
 	// tooExpensive is the nodes that this class has passed over.
 	tooExpensive []*node
 
-	// value caches the result of [planner.valueOf], once hasValue is set.
-	hasValue bool
-	value    float64
+	// awaitingSlots counts those of the covered containers that wait for other
+	// work to end. lastSlot is how soon the last of them is expected to start.
+	awaitingSlots int
+	lastSlot      time.Duration
+
+	// These cache the results of [planner.offersFor], [planner.valueOf] and [planner.deadlineOf].
+	offers      *offerList
+	value       float64
+	deadline    time.Duration
+	hasValue    bool
+	hasDeadline bool
 }
 
 // next returns the first container of the class that has not started.
 func (c *class) next() container.ID { return c.Waiting[c.started] }
+
+// uncovered returns the containers that are neither started nor covered.
+func (c *class) uncovered() []container.ID { return c.Waiting[c.started+c.covered:] }
 
 // remaining returns how many containers are neither started nor covered.
 func (c *class) remaining() int { return len(c.Waiting) - c.started - c.covered }

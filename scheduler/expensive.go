@@ -39,6 +39,9 @@ func (p *planner) isTooExpensive(n *node, c *class) bool {
 	if breakEven <= p.cheapestPriceFor(c.Needs) {
 		return false
 	}
+	if p.isSizedForGrowth(n, c) {
+		return false // Its replacement would be just as large.
+	}
 	elsewhere := p.pack(p.workThatWouldFill(*n, c), unlimited(), p.launchableOffers(), saveMoney)
 	return elsewhere.complete && elsewhere.price < breakEven
 }
@@ -63,9 +66,8 @@ func (p *planner) cheapestPriceFor(needs container.Needs) float64 {
 		return 0
 	}
 	price := math.Inf(1)
-	for i := range p.Offers {
-		o := &p.Offers[i]
-		if o.Price < price && o.fits(&needs) {
+	for _, o := range p.index.listFor(&needs).offers {
+		if o.Price < price && o.Usable.Holds(needs.Resources) {
 			price = min(price, o.withDisk(needs.Disk).Price)
 		}
 	}

@@ -50,8 +50,10 @@ func stepsFromStarting(code container.ReasonCode) int {
 		return 1
 	case container.RateLimited, container.CloudThrottled:
 		return 2
-	default:
+	case container.SlotSoon:
 		return 3
+	default:
+		return 4
 	}
 }
 
@@ -109,25 +111,14 @@ func (p *planner) whyNotLaunched(c *class, cache limitReasonCache) container.Rea
 // which must be satisfiable. It prefers an offer that the pool's limits could
 // ever allow, so that a reason does not say to raise a limit if waiting would do.
 func (p *planner) smallestOfferFor(c *class) *Offer {
-	var best *Offer
-	for i := range p.Offers {
-		o := &p.Offers[i]
-		if o.fits(&c.Needs) && (best == nil || p.isCloserToLimits(o, best, c)) {
-			best = o
+	list := p.offersFor(c)
+	limits := poolLimits(p.Pool)
+	for _, o := range list.offers {
+		if o.Usable.Holds(c.Needs.Resources) && limits.allows(o.withDisk(c.Needs.Disk)) {
+			return o
 		}
 	}
-	return best
-}
-
-// isCloserToLimits reports whether, for a class, offer a comes closer than b to fitting under the pool's limits.
-func (p *planner) isCloserToLimits(a, b *Offer, c *class) bool {
-	limits := poolLimits(p.Pool)
-	allowsA := limits.allows(a.withDisk(c.Needs.Disk))
-	allowsB := limits.allows(b.withDisk(c.Needs.Disk))
-	if allowsA != allowsB {
-		return allowsA
-	}
-	return a.Size.CPUs < b.Size.CPUs
+	return list.smallestFor(&c.Needs.Resources)
 }
 
 // listWithheldNodes sets [Plan.Reserved] and [Plan.PassedOver]. It lists a node

@@ -11,20 +11,25 @@ import (
 
 // launchForBacklog plans new nodes for the work that has no room on any ready or coming node.
 func (p *planner) launchForBacklog() {
+	// If nothing could be launched anyway, the reason for that is the more useful one to give.
+	if p.looksAhead() && p.couldLaunchForAny(p.launchableOffers()) {
+		p.waitForSlots()
+	}
+
 	// Healthy offers come first, and then probes. backoff.go explains why.
-	groups := p.planNodes(p.healthyOffers())
-	for _, backoff := range p.backoffsToProbe() {
-		groups = append(groups, p.planNodes(p.offersUnder(backoff))...)
+	groups := p.planNodes(p.healthyOffers(), p.hasLookedAhead)
+	for _, backoff := range p.index.toProbe {
+		groups = append(groups, p.planNodes(p.offersUnder(backoff), false)...)
 	}
 	p.launch(groups)
 
 	// No cheaper node can be launched for the work that is left.
 	p.placeOnExpensiveNodes(func(*node) bool { return true })
 
-	// Work that would get a node but for a backoff is given the backoff's
+	// Work that only a backoff keeps from a node is given the backoff's
 	// reason. Its nodes take up headroom as if they had been launched, so only
 	// the work beyond the pool's limits is told that it waits for a limit.
-	for _, g := range p.planNodes(backedOffOffers) {
+	for _, g := range p.planNodes(backedOffOffers, false) {
 		g.addWaits(g.count, g.offer.Bar.Reason)
 	}
 
@@ -33,48 +38,104 @@ func (p *planner) launchForBacklog() {
 	}
 }
 
+// couldLaunchForAny reports whether one of the allowed offers could be launched for some remaining work.
+func (p *planner) couldLaunchForAny(allowed allowance) bool {
+	return p.allowsSomeNode(p.headroom) && slices.ContainsFunc(p.classesAllowedToLaunch(), func(c *class) bool {
+		return c.eligible() > 0 && p.hasOfferFor(c, allowed, p.headroom)
+	})
+}
+
+// hasOfferFor reports whether one of the allowed offers fits both a class and the headroom.
+func (p *planner) hasOfferFor(c *class, allowed allowance, headroom capacity) bool {
+	return p.anyOfferFor(c, func(o *Offer) bool { return allowed(o, 0) > 0 && headroom.allows(o.withDisk(c.Needs.Disk)) })
+}
+
 // planNodes chooses new nodes for the backlog among the allowed offers. It
 // counts them against the pool's limits and their backoffs, and marks their
 // work as covered. The caller must give that work a reason.
-func (p *planner) planNodes(allowed allowance) []nodeGroup {
-	if p.headroom.nodes <= 0 || !p.allowsAnyOffer(allowed) {
-		return nil
-	}
+//
+// If takeTurns is true, short containers are planned to run one after another
+// on the new nodes, as far as their deadlines allow.
+func (p *planner) planNodes(allowed allowance, takeTurns bool) []nodeGroup {
+	var groups []nodeGroup
+	// Work that one packing leaves out may fit the headroom that remains.
+	for {
+		backlog := p.backlog(p.classesAllowedToLaunch(), allowed, p.headroom)
+		if takeTurns {
+			backlog = p.firstInEachSlot(backlog)
+		}
+		if len(backlog) == 0 {
+			return groups
+		}
+		best := p.bestPacking(backlog, p.headroom, allowed)
+		if len(best.groups) == 0 {
+			return groups
+		}
+		groups = append(groups, best.groups...)
 
-	best := p.bestPacking(p.backlog(), p.headroom, allowed)
-	for _, g := range best.groups {
-		p.headroom.subtract(g.count, g.offering)
-		p.plannedUnder[g.offer.Bar] += g.count
-		for _, d := range g.load {
-			d.class.cover(g.count * d.count)
+		var covers []cover
+		for _, g := range best.groups {
+			p.headroom.subtract(g.count, g.offering)
+			p.plannedUnder[g.offer.Bar] += g.count
+			if takeTurns {
+				covers = append(covers, p.coversOf(g)...)
+			}
+			for _, d := range g.load {
+				d.class.cover(g.count * d.count)
+			}
+		}
+		if takeTurns {
+			p.waitForSlotsOnNewNodes(covers)
 		}
 	}
-	if best.complete || len(best.groups) == 0 {
-		return best.groups
-	}
+}
 
-	// Work that this packing left out may fit the headroom that remains.
-	return append(best.groups, p.planNodes(allowed)...)
+// coversOf returns the work on each of a group's nodes. That work must not be covered yet.
+func (p *planner) coversOf(g nodeGroup) []cover {
+	var covers []cover
+	for i := range g.count {
+		n := p.emptyNode(g.offer, g.offering.Size.Disk)
+		for _, d := range g.load {
+			n.give(d.count, d.class)
+			containers := d.class.uncovered()[i*d.count:][:d.count]
+			covers = append(covers, cover{node: n, class: d.class, containers: containers})
+		}
+	}
+	return covers
 }
 
 // backlog returns the work that new nodes could be launched for, by rank: the
-// remaining containers that fit some offer and are within their owner's limit.
-func (p *planner) backlog() []demand {
+// classes' remaining containers that are within their owner's limit, and for which one of
+// the allowed offers fits the headroom.
+//
+// It stops when it has far more than the headroom could hold, so that a few
+// free places in a full pool do not cost a look at the whole queue.
+func (p *planner) backlog(classes []*class, allowed allowance, headroom capacity) []demand {
+	if !p.allowsSomeNode(headroom) {
+		return nil
+	}
+	enough := 2 * min(float64(headroom.cpus), float64(headroom.nodes)*float64(p.index.maxCPUs))
+
 	var (
 		backlog []demand
+		total   container.CPUs
 		current *owner
 		use     container.CPUs // the current owner's use, including its backlog so far
 	)
-	for _, c := range p.classesAllowedToLaunch() {
+	for _, c := range classes {
+		if float64(total) > enough && len(backlog) > maxClassesForFullSearch {
+			break
+		}
 		// The classes of one owner are next to each other.
 		if c.owner != current {
 			current = c.owner
 			use = c.owner.use
 		}
 		count := min(c.remaining(), c.withinOwnerLimit(use))
-		if count > 0 && p.isSatisfiable(c) {
+		if count > 0 && p.hasOfferFor(c, allowed, headroom) {
 			backlog = append(backlog, demand{class: c, count: count})
 			use += container.CPUs(count) * c.Needs.CPUs
+			total += container.CPUs(count) * c.Needs.CPUs
 		}
 	}
 	return backlog
@@ -146,13 +207,14 @@ func (p *planner) addToLaunchCall(g nodeGroup, wanted int) int {
 	added := min(wanted, p.Budget.Instances, perCall-call.Count)
 	p.Budget.Instances -= added
 	call.Count += added
+	call.ForGrowth = call.ForGrowth || g.growthValue > g.loadValue
 	for _, d := range g.load {
 		call.Containers += added * d.count
 	}
 	return added
 }
 
-// planSpareNodes returns the nodes that pool.min_idle is short of. They are of
+// planSpareNodes returns the nodes still needed to reach pool.min_idle. They are of
 // the cheapest offer that fits a default container. It returns none while real
 // work is kept waiting by a limit or a quota, which spare nodes would compete for.
 func (p *planner) planSpareNodes() []nodeGroup {
@@ -163,8 +225,7 @@ func (p *planner) planSpareNodes() []nodeGroup {
 
 	allowed := p.launchableOffers()
 	var best *nodeGroup
-	for i := range p.Offers {
-		o := &p.Offers[i]
+	for _, o := range p.index.listFor(&p.Spare).offers {
 		offering := o.withDisk(p.Spare.Disk)
 		count := min(missing, p.headroom.maxNodesOf(offering), allowed(o, 0))
 		if count <= 0 || !o.fits(&p.Spare) {
@@ -180,14 +241,14 @@ func (p *planner) planSpareNodes() []nodeGroup {
 	return []nodeGroup{*best}
 }
 
-// waitsForLimitOrQuota reports whether the class would have another node but
-// for the pool's limits or the cloud's quota. It is valid once launches are planned.
+// waitsForLimitOrQuota reports whether only the pool's limits or the cloud's
+// quota keep the class from another node. It is valid once launches are planned.
 func (p *planner) waitsForLimitOrQuota(c *class) bool {
-	if c.waitsFor(container.CloudQuota) {
-		return true
-	}
-	return c.eligible() > 0 && p.isSatisfiable(c)
+	return c.waitsFor(container.CloudQuota) || p.waitsForLimit(c)
 }
+
+// waitsForLimit is like waitsForLimitOrQuota, for the pool's limits alone.
+func (p *planner) waitsForLimit(c *class) bool { return c.eligible() > 0 && p.isSatisfiable(c) }
 
 func countIdle(nodes []*node) int {
 	count := 0

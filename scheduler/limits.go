@@ -79,6 +79,12 @@ func (c capacity) maxNodesOf(o *cloud.Offering) int {
 // allows reports whether the capacity has room for a node of an offering.
 func (c capacity) allows(o *cloud.Offering) bool { return c.maxNodesOf(o) > 0 }
 
+// allowsSomeNode returns false if it is certain that the headroom has room for no node at all.
+func (p *planner) allowsSomeNode(headroom capacity) bool {
+	smallest := cloud.Offering{Size: container.Resources{CPUs: p.index.minCPUs}, Price: p.index.minPrice}
+	return headroom.nodes > 0 && headroom.allows(&smallest)
+}
+
 // limitReason returns the reason that names the limit which leaves no room for a node of an offering.
 func (p *planner) limitReason(o *cloud.Offering) container.Reason {
 	left := p.headroom
@@ -87,6 +93,8 @@ func (p *planner) limitReason(o *cloud.Offering) container.Reason {
 		// Waiting will not help, so name the limit that would refuse even an empty pool.
 		left = limits
 		advice = adviceWhenLimitIsTooLow
+	} else if len(p.replacing.nodes) > 0 {
+		advice = adviceWhenReplacing
 	} else if p.closed.nodes > 0 {
 		advice = adviceWhenNodesAreClosed
 	}

@@ -8,6 +8,7 @@ package scheduler
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -19,6 +20,18 @@ func Launching(o cloud.Offering) container.Reason {
 		Code:    container.Launching,
 		Message: "a launch of type " + o.String() + " is in flight",
 	}
+}
+
+// slotSoonReason rounds its estimate up, so that the message changes only every few seconds.
+func slotSoonReason(expected time.Time, bootTime time.Duration) container.Reason {
+	const (
+		precision = 10 * time.Second
+		format    = "other work is expected to finish and leave room for it by %s, " +
+			"so no node is launched for it; a new one would take about %s to boot"
+	)
+	by := expected.Truncate(precision).Add(precision).UTC().Format(time.RFC3339)
+	message := fmt.Sprintf(format, by, max(time.Second, bootTime.Round(time.Second)))
+	return container.Reason{Code: container.SlotSoon, Message: message}
 }
 
 func noTypeFitsReason(needs container.Needs) container.Reason {
@@ -54,6 +67,7 @@ type limitAdvice string
 
 const (
 	adviceWhenPoolIsFull     limitAdvice = "wait for room, or raise that limit"
+	adviceWhenReplacing      limitAdvice = "berth is emptying some small nodes to launch larger ones in their place"
 	adviceWhenLimitIsTooLow  limitAdvice = "it waits until that is raised"
 	adviceWhenNodesAreClosed limitAdvice = "some nodes are held, draining or silent (see berth nodes); " +
 		adviceWhenPoolIsFull

@@ -1,8 +1,6 @@
 package scheduler
 
 import (
-	"math"
-
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/lib/container"
 )
@@ -29,13 +27,22 @@ func (o *Offer) isBlockedByQuota() bool {
 	return o.Bar != nil && o.Bar.Allow == 0 && o.Bar.Reason.Code == container.CloudQuota
 }
 
-// lowestPrice returns the price of the cheapest offer, or infinity if there is none.
-func lowestPrice(offers []Offer) float64 {
-	lowest := math.Inf(1)
-	for i := range offers {
-		lowest = min(lowest, offers[i].Price)
+// offersFor returns the offers that may be launched for a class. Some may be too small for it.
+func (p *planner) offersFor(c *class) *offerList {
+	if c.offers == nil {
+		c.offers = p.index.listFor(&c.Needs)
 	}
-	return lowest
+	return c.offers
+}
+
+// anyOfferFor reports whether some offer fits a class, and is one that keep accepts.
+func (p *planner) anyOfferFor(c *class, keep func(*Offer) bool) bool {
+	for _, o := range p.offersFor(c).offers {
+		if o.Usable.Holds(c.Needs.Resources) && keep(o) {
+			return true
+		}
+	}
+	return false
 }
 
 // valueOf returns the value of one container of a class: the least that it
@@ -45,23 +52,23 @@ func lowestPrice(offers []Offer) float64 {
 // Value puts work of different shapes on one scale, so that two packings can be
 // compared by how much they start. It is zero if no offer fits the class.
 func (p *planner) valueOf(c *class) float64 {
-	if c.hasValue {
-		return c.value
-	}
-	c.hasValue = true
-	for i := range p.Offers {
-		o := &p.Offers[i]
-		if !o.fits(&c.Needs) {
-			continue
-		}
-		perNode := min(o.Usable.Fits(c.Needs.Resources), p.slotsPerNode())
-		cost := o.weightedPrice() / float64(perNode)
-		if c.value == 0 || cost < c.value {
-			c.value = cost
-		}
+	if !c.hasValue {
+		c.hasValue = true
+		c.value = p.offersFor(c).value(c.Needs.Resources, p.slotsPerNode())
 	}
 	return c.value
 }
 
+// totalValue adds up the value of some work.
+func (p *planner) totalValue(work []demand) float64 {
+	total := 0.0
+	for _, d := range work {
+		total += float64(d.count) * p.valueOf(d.class)
+	}
+	return total
+}
+
 // isSatisfiable reports whether some offer fits the class, whatever the limits and backoffs.
-func (p *planner) isSatisfiable(c *class) bool { return p.valueOf(c) > 0 }
+func (p *planner) isSatisfiable(c *class) bool {
+	return p.offersFor(c).smallestFor(&c.Needs.Resources) != nil
+}

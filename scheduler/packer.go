@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -37,6 +38,15 @@ type packer struct {
 	headroomLeft capacity
 	planned      map[*Backoff]int
 
+	// growth is the expected work for the offers of this round, and
+	// maxGrowthPrice is the most that a share of it may cost.
+	growth         *growthShare
+	maxGrowthPrice float64
+
+	// A round fills a node for every offer. These are reused, to avoid allocating.
+	scratchNode Node
+	scratchLoad []demand
+
 	result packing
 }
 
@@ -65,9 +75,7 @@ func (p *planner) pack(backlog []demand, headroom capacity, allowed allowance, g
 		planned:      map[*Backoff]int{},
 		result:       packing{complete: true},
 	}
-	for _, d := range backlog {
-		k.backlogValue += float64(d.count) * p.valueOf(d.class)
-	}
+	k.backlogValue = p.totalValue(backlog)
 
 	var bestEarlyFinish packing
 	for len(k.backlog) > 0 && k.headroomLeft.nodes > 0 {
@@ -98,9 +106,11 @@ func (p *planner) pack(backlog []demand, headroom capacity, allowed allowance, g
 // room for the whole remaining backlog. Either is nil if there is no such node.
 func (k *packer) candidates() (best, finisher *nodeGroup) {
 	first := k.backlog[0].class
-	for i := range k.Offers {
-		o := &k.Offers[i]
-		if k.allowedNodes(o) <= 0 || !o.fits(&first.Needs) {
+	list := k.offersFor(first)
+	k.expectGrowth(list)
+
+	for _, o := range list.offers {
+		if !o.Usable.Holds(first.Needs.Resources) || k.allowedNodes(o) <= 0 {
 			continue
 		}
 		if !k.headroomLeft.allows(o.withDisk(first.Needs.Disk)) {
@@ -108,44 +118,79 @@ func (k *packer) candidates() (best, finisher *nodeGroup) {
 		}
 
 		candidate := k.fillOneNode(o)
-		if best == nil || k.compareCandidates(candidate, best) < 0 {
-			best = candidate
+		if best == nil || k.compareCandidates(&candidate, best) < 0 {
+			best = candidate.clone()
 		}
 		takesAll := slices.Equal(candidate.load, k.backlog)
 		if takesAll && (finisher == nil || o.weightedPrice() < finisher.offer.weightedPrice()) {
-			finisher = candidate
+			finisher = candidate.clone()
 		}
 	}
+	if k.growth.value > 0 {
+		return best, nil // More work is coming, so this backlog's last node is not the last.
+	}
 	return best, finisher
+}
+
+// clone returns a copy of a candidate that does not share the packer's scratch memory.
+func (g nodeGroup) clone() *nodeGroup {
+	g.load = slices.Clone(g.load)
+	return &g
+}
+
+// expectGrowth sets k.growth and k.maxGrowthPrice for a round with the given offers.
+func (k *packer) expectGrowth(list *offerList) {
+	share := &growthShare{}
+	if k.goal == saveNodes {
+		share = k.growthShareFor(list)
+	}
+	if share != k.growth && share.value > 0 {
+		isAllowed := func(o *Offer) bool { return k.allowedNodes(o) > 0 }
+		k.maxGrowthPrice = maxPremiumForGrowth * share.lowestPrice(list, isAllowed)
+	}
+	k.growth = share
 }
 
 // allowedNodes returns how many more nodes of an offer the allowance permits.
 func (k *packer) allowedNodes(o *Offer) int { return k.allowed(o, k.planned[o.Bar]) }
 
-// fillOneNode returns a group of one node of an offer, loaded from the front of the backlog.
-func (k *packer) fillOneNode(o *Offer) *nodeGroup {
-	// Start with the largest volume that the cost limit allows, but at least
-	// what the first class needs. It is cut down to the load at the end.
-	affordableDisk := min(o.Usable.Disk, o.MostDisk(k.headroomLeft.costPerHour))
-	n := k.emptyNode(o, max(affordableDisk, k.backlog[0].class.Needs.Disk))
-	diskAtStart := n.free.Disk
-
-	g := &nodeGroup{offer: o, count: 1}
-	for i, d := range k.backlog {
-		skipped := i - len(g.load)
-		if n.isFull() || skipped > maxSkippedClasses {
-			break
-		}
-		count := min(d.count, n.roomFor(d.class))
-		if count > 0 {
-			n.give(count, d.class)
-			g.load = append(g.load, demand{class: d.class, count: count})
-			g.loadValue += float64(count) * d.class.value
-		}
+// fillOneNode returns a group of one node of an offer, loaded from the front of
+// the backlog. Its load is valid until the next call.
+func (k *packer) fillOneNode(o *Offer) nodeGroup {
+	k.scratchNode.Offering = o.Offering
+	n := node{Node: &k.scratchNode, free: o.Usable, slots: k.slotsPerNode()}
+	if o.Volume.Size > 0 {
+		// Start with the largest volume that the cost limit allows, but at least
+		// what the first class needs. It is cut down to the load at the end.
+		affordableDisk := min(o.Usable.Disk, o.MostDisk(k.headroomLeft.costPerHour))
+		n.free.Disk = max(affordableDisk, k.backlog[0].class.Needs.Disk)
 	}
-	g.offering = o.withDisk(diskAtStart - n.free.Disk)
+	maxDisk := n.free.Disk
+
+	// Work that other types could run must not be a reason for a larger GPU node, or for one more.
+	var accept func(*class) bool
+	if o.Size.GPUs > 0 {
+		accept = k.needsGPUType
+	}
+	k.scratchLoad = n.load(k.backlog, k.scratchLoad[:0], accept)
+	g := nodeGroup{offer: o, count: 1, load: k.scratchLoad, loadValue: k.totalValue(k.scratchLoad)}
+
+	if k.Forecast != nil {
+		g.overhead = k.strategy.strandingCost * math.Log2(float64(max(1, n.given)))
+	}
+
+	disk := maxDisk - n.free.Disk
+	if k.growth.value > 0 && o.weightedPrice()/k.growth.countIn(o) <= k.maxGrowthPrice {
+		shares := min(k.growth.countIn(o), maxSharesPerNode)
+		g.growthValue = shares * k.growth.value
+		disk = max(disk, min(maxDisk, scaled(k.growth.size, shares).Disk))
+	}
+	g.offering = o.withDisk(disk)
 	return g
 }
+
+// needsGPUType reports whether only GPU types may be launched for a class.
+func (p *planner) needsGPUType(c *class) bool { return p.offersFor(c).hasGPUs() }
 
 // compareCandidates orders candidates, the best first: by the packing's
 // objective, then by value for money, and then the smaller type.
@@ -158,7 +203,9 @@ func (k *packer) compareCandidates(a, b *nodeGroup) int {
 	)
 }
 
-func (g *nodeGroup) valueForMoney() float64 { return g.loadValue / g.offer.weightedPrice() }
+func (g *nodeGroup) valueForMoney() float64 {
+	return g.worth() / (g.offer.weightedPrice() * (1 + g.overhead))
+}
 
 // score says how well a candidate serves the packing's objective. Higher is better.
 func (k *packer) score(g *nodeGroup) float64 {
@@ -170,14 +217,14 @@ func (k *packer) score(g *nodeGroup) float64 {
 	}
 
 	// Saving nodes does not justify one that is far too expensive for its load.
-	if g.offer.Price > k.Pool.MaxPriceFactor*g.loadValue {
+	if g.offer.Price > k.Pool.MaxPriceFactor*g.worth() {
 		return 0
 	}
 	// If 10 more nodes are allowed, each must take a tenth of the backlog for
 	// all of it to fit. Taking more gains nothing, so all the candidates that
 	// take that much have the same score, and their price decides.
 	evenShare := k.backlogValue / float64(k.headroomLeft.nodes)
-	return min(g.loadValue, evenShare)
+	return min(g.worth(), max(evenShare, k.growth.value))
 }
 
 // addGroup adds as many copies of a candidate as are available and as the
@@ -201,22 +248,12 @@ func (k *packer) addGroup(g nodeGroup) {
 	for i, d := range g.load {
 		k.backlog[positions[i]].count -= g.count * d.count
 	}
-	k.compactBacklog(pos + 1)
+	k.backlog = deleteFromFront(k.backlog, pos+1, demand.isEmpty)
 
 	k.backlogValue -= float64(g.count) * g.loadValue
 	k.headroomLeft.subtract(g.count, g.offering)
 	k.planned[g.offer.Bar] += g.count
 	k.result = k.result.with(g)
-}
-
-// compactBacklog removes the empty demands among the first n. It moves the
-// others of those n towards the back, so that the tail of the backlog, which may
-// be very long, is not copied.
-func (k *packer) compactBacklog(n int) {
-	kept := dropEmptyDemands(k.backlog[:n])
-	newStart := n - len(kept)
-	copy(k.backlog[newStart:], kept)
-	k.backlog = k.backlog[newStart:]
 }
 
 // skipFirstClass leaves out the best-ranked class, because no node is available for it.

@@ -12,7 +12,7 @@ func (p *planner) placeOnReadyNodes() {
 	if len(p.owners) == 0 {
 		return
 	}
-	p.open = newNodeSet(p.ready)
+	p.open = newNodeSet(filterNodes(p.ready, func(n *node) bool { return !n.beingReplaced }))
 
 	owners := slices.Clone(p.owners)
 	for len(owners) > 0 && !p.placementIsDone() {
@@ -61,10 +61,7 @@ func (p *planner) tryToStartNext(c *class) bool {
 	}
 
 	p.recordStart(c, n)
-	n.give(1, c)
-	if n.isFull() {
-		p.open.remove(n)
-	}
+	p.open.giveOne(n, c)
 	return true
 }
 
@@ -85,6 +82,9 @@ func (p *planner) waitForComingNodes() {
 	coming := newNodeSet(p.coming)
 	for _, c := range p.ranked {
 		coming.fill(c, c.eligible(), func(n *node, count int) {
+			if p.looksAhead() {
+				p.covers = append(p.covers, cover{node: n, class: c, containers: c.uncovered()[:count]})
+			}
 			c.cover(count)
 			c.addWait(count, n.Awaited)
 		})

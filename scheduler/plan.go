@@ -24,6 +24,10 @@ type Plan struct {
 	// PassedOver lists the nodes that have room for waiting work, but are too expensive for it.
 	PassedOver []container.NodeID
 
+	// Replacing lists the small nodes that are given no work, so that larger ones
+	// can take their place under pool.max_nodes.
+	Replacing []container.NodeID
+
 	// Dear lists the busy nodes that cost far more than their work needs. The
 	// caller remembers them, and passes them back in [Snapshot.DearSince].
 	Dear []container.NodeID
@@ -54,6 +58,9 @@ type Launch struct {
 	// Containers is the number of containers that the instances are meant for.
 	// It is zero if they are for pool.min_idle.
 	Containers int
+
+	// ForGrowth is true if the instances have extra room for work that is still arriving.
+	ForGrowth bool
 }
 
 // A Termination is the decision to terminate an idle node.
@@ -61,7 +68,7 @@ type Termination struct {
 	Node container.NodeID
 
 	// For names the limit or quota under which the node takes up room that
-	// waiting work needs. It is empty if the node has reached pool.idle_timeout.
+	// waiting work needs. It is empty if the node has been idle for long enough.
 	For container.ReasonCode
 }
 

@@ -11,7 +11,9 @@ type planner struct {
 	// Snapshot is the pass's own shallow copy. Its Budget counts down as
 	// launches are planned, and nothing else in it changes.
 	*Snapshot
-	plan Plan
+	plan     Plan
+	index    *OfferIndex
+	strategy strategy
 
 	// owners and ranked are the owners and classes that have waiting work, in
 	// order of their rank at the start of the pass.
@@ -39,7 +41,15 @@ type planner struct {
 	// plannedUnder counts the new nodes that are planned under each backoff.
 	plannedUnder map[*Backoff]int
 
-	reserved reservation
+	reserved  reservation
+	replacing replacement
+
+	// covers lists the room on coming nodes that work is waiting for. It is kept only for looking ahead.
+	covers         []cover
+	hasLookedAhead bool
+
+	// growthShares caches the results of [planner.growthShareFor].
+	growthShares map[*offerList]*growthShare
 
 	// maxCheapPrice is the price up to which a node is not too expensive for any work.
 	maxCheapPrice float64
@@ -47,12 +57,15 @@ type planner struct {
 	passedOver []*node
 }
 
-func newPlanner(s *Snapshot) *planner {
+func newPlanner(s *Snapshot, r replacement) *planner {
 	p := &planner{
 		Snapshot:      s,
+		index:         s.Index,
+		strategy:      strategyNamed(s.Pool.Strategy),
+		replacing:     r,
 		headroom:      poolLimits(s.Pool),
 		plannedUnder:  map[*Backoff]int{},
-		maxCheapPrice: lowestPrice(s.Offers) * s.Pool.MaxPriceFactor,
+		maxCheapPrice: s.Index.minPrice * s.Pool.MaxPriceFactor,
 	}
 	p.rankClasses()
 	p.groupNodesByPhase()

@@ -114,8 +114,7 @@ func (p *planner) willGetNode(c *class) bool {
 // Such a class needs a reservation even if a node for it is coming, because
 // that node may be only a probe, which the quota will refuse again.
 func (p *planner) offerBehindOwnQuota(c *class) *Offer {
-	for i := range p.Offers {
-		o := &p.Offers[i]
+	for _, o := range p.offersFor(c).offers {
 		quotaIsLargeEnough := o.Bar != nil && o.Bar.Within >= o.Size.CPUs
 		if !quotaIsLargeEnough || !o.fits(&c.Needs) {
 			continue
@@ -132,13 +131,7 @@ func (p *planner) offerBehindOwnQuota(c *class) *Offer {
 // the class. It does not rely on any offer that has a backoff, even one that
 // is ready to probe.
 func (p *planner) canLaunch(c *class, headroom capacity) bool {
-	for i := range p.Offers {
-		o := &p.Offers[i]
-		if o.Bar == nil && o.fits(&c.Needs) && headroom.allows(o.withDisk(c.Needs.Disk)) {
-			return true
-		}
-	}
-	return false
+	return p.allowsSomeNode(headroom) && p.hasOfferFor(c, reliableOffers, headroom)
 }
 
 // classesAllowedToLaunch returns the classes that may use the pool's headroom, by rank.

@@ -26,6 +26,15 @@ type Snapshot struct {
 	Offers  []Offer
 	Budget  Budget
 
+	// Index, if set, is the result of [IndexOffers] for Offers. Keeping one from
+	// pass to pass saves most of the cost of a large catalogue.
+	Index *OfferIndex
+
+	// Forecast, if set, lets the pass plan for the near future, as pool.strategy
+	// directs. Nodes must then be in order of id. Without it, the pass provides
+	// only for the present backlog, and keeps idle nodes for pool.idle_timeout.
+	Forecast *Forecast
+
 	// Unlisted is set if Offers may be incomplete, and says why. Work that fits
 	// no offer is then given this reason instead of being called unsatisfiable.
 	Unlisted container.Reason
@@ -62,6 +71,9 @@ type Node struct {
 
 	// IdleSince matters only for a Ready node that has no containers.
 	IdleSince time.Time
+
+	// Launched is when berth asked for the node. It matters only for a Coming node.
+	Launched time.Time
 
 	// Awaited is the reason to give to work that waits for a Coming node.
 	Awaited container.Reason

@@ -3,14 +3,13 @@ package scheduler
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
 // terminateIdleNodes chooses the idle nodes to terminate.
 //
-// An idle node normally stays for pool.idle_timeout, in case more work arrives.
+// An idle node normally stays for a while, in case more work arrives.
 // But if work is waiting while a node is idle, that work cannot use the node.
 // So a node goes at once if it takes up a quota or a limit that the work needs.
 func (p *planner) terminateIdleNodes() {
@@ -65,42 +64,40 @@ func (p *planner) terminateToFreeQuota(idle []*node) []*node {
 
 // usesQuotaNeededBy reports whether a node counts against a quota that blocks an offer for the class.
 func (p *planner) usesQuotaNeededBy(n *node, c *class) bool {
-	for i := range p.Offers {
-		o := &p.Offers[i]
-		if o.isBlockedByQuota() && o.SharesQuota(n.Offering) && o.fits(&c.Needs) {
-			return true
-		}
-	}
-	return false
+	return p.anyOfferFor(c, func(o *Offer) bool { return o.isBlockedByQuota() && o.SharesQuota(n.Offering) })
 }
 
 // terminateToFreeHeadroom terminates idle nodes so that a later pass can launch
 // for the work that the pool's limits keep waiting.
 func (p *planner) terminateToFreeHeadroom(idle []*node) []*node {
-	backlog := p.backlog()
-	if len(backlog) > 0 && p.Budget.Calls == 0 {
+	// This is the headroom that there would be if all the idle nodes were gone.
+	withoutIdleNodes := p.headroom.plus(p.leaving)
+	for _, n := range idle {
+		withoutIdleNodes.add(1, &n.Offering)
+	}
+
+	backlog := p.backlog(p.classesAllowedToLaunch(), p.launchableOffers(), withoutIdleNodes)
+	if p.Budget.Calls == 0 && slices.ContainsFunc(p.ranked, p.waitsForLimit) {
 		// Until a launch could follow, the nodes may as well stay for new work.
 		p.plan.Starved = true
 		return idle
 	}
 
 	idle = p.terminateReservedNode(idle)
+	if len(p.replacing.nodes) > 0 {
+		return p.terminateReplacedNodes(idle)
+	}
 	if len(backlog) == 0 {
 		return idle
 	}
 
-	// Find out what would be launched if all the idle nodes were gone.
-	expected := p.headroom.plus(p.leaving)
-	withoutIdleNodes := expected
-	for _, n := range idle {
-		withoutIdleNodes.add(1, &n.Offering)
-	}
 	wanted := p.bestPacking(backlog, withoutIdleNodes, p.launchableOffers())
 	if len(wanted.groups) == 0 {
 		return idle
 	}
 
 	// Terminate only as many as it takes to make room for that.
+	expected := p.headroom.plus(p.leaving)
 	for _, g := range wanted.groups {
 		expected.subtract(g.count, g.offering)
 	}
@@ -125,23 +122,4 @@ func (p *planner) terminateReservedNode(idle []*node) []*node {
 	needed := p.smallestOfferFor(r.class).withDisk(r.class.Needs.Disk)
 	p.terminate(r.node, p.limitReason(needed).Code)
 	return slices.Delete(idle, i, i+1)
-}
-
-// terminateTimedOut terminates the nodes that have been idle for
-// pool.idle_timeout, but keeps pool.min_idle of them. It asks for a pass when
-// the next one will time out.
-func (p *planner) terminateTimedOut(idle []*node) {
-	surplus := len(idle) - p.Pool.MinIdle
-	for _, n := range idle {
-		if surplus <= 0 {
-			return
-		}
-		deadline := n.IdleSince.Add(time.Duration(p.Pool.IdleTimeout))
-		if deadline.After(p.Now) {
-			p.wakeAt(deadline)
-			continue
-		}
-		p.terminate(n, "")
-		surplus--
-	}
 }

@@ -12,6 +12,7 @@
 //	workload    containers, their queues, dependencies and attempts
 //	capacity    the catalogue, backoffs after failures, and rate-limited cloud calls
 //	placement   the call to the scheduler, and the record of what it chose
+//	forecast    runtimes, arrivals and boot times, learned from the past
 //	diagnosis   stalls, and the summary that operators see
 //	accounting  fair share and cost
 //	takeover    the wait after a backup has replaced a live database
@@ -29,12 +30,14 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/core/accounting"
 	"github.com/berth-dispatch/berth/dispatcher/internal/core/capacity"
 	"github.com/berth-dispatch/berth/dispatcher/internal/core/diagnosis"
+	"github.com/berth-dispatch/berth/dispatcher/internal/core/forecast"
 	"github.com/berth-dispatch/berth/dispatcher/internal/core/placement"
 	"github.com/berth-dispatch/berth/dispatcher/internal/core/step"
 	"github.com/berth-dispatch/berth/dispatcher/internal/core/takeover"
 	"github.com/berth-dispatch/berth/dispatcher/internal/core/workload"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/scheduler"
 	"github.com/berth-dispatch/berth/worker"
 )
 
@@ -50,13 +53,15 @@ type Core struct {
 	calls    *capacity.Calls
 
 	// Load builds these again from what is stored.
-	term     int64
-	pool     *worker.Pool
-	work     *workload.Workload
-	planner  *placement.Planner
-	monitor  *diagnosis.Monitor
-	ledger   *accounting.Ledger
-	takeOver *takeover.TakeOver // nil unless one is under way
+	term       int64
+	pool       *worker.Pool
+	work       *workload.Workload
+	planner    *placement.Planner
+	forecaster *forecast.Forecaster
+	forecast   *scheduler.Forecast // the scheduler's view of the forecaster
+	monitor    *diagnosis.Monitor
+	ledger     *accounting.Ledger
+	takeOver   *takeover.TakeOver // nil unless one is under way
 }
 
 // New returns a Core, which must be loaded before its first step. If the catalogue
@@ -94,13 +99,16 @@ func (c *Core) Load(now time.Time, stored model.Stored) {
 	c.calls.UsePool(c.pool)
 	c.ledger = accounting.Load(c.step, c.config, stored.OwnerUsage)
 	c.planner = placement.Load(c.step, c.config, c.pool, c.catalog.UsableSize, stored.TakingOver)
+	c.forecaster = forecast.Load(c.step, &stored)
 	c.work = workload.Load(&stored, workload.Env{
 		Step:     c.step,
 		Config:   c.config,
 		Pool:     c.pool,
 		Accounts: c.ledger,
+		Watcher:  c.forecaster,
 		MoreDisk: c.catalog.WithMoreDisk,
 	})
+	c.forecast = c.newForecast()
 
 	// This comes after the containers are back on their nodes, so that a damaged
 	// node finishes its work before it is terminated.
@@ -138,6 +146,7 @@ func (c *Core) Step(now time.Time, events []model.Event) model.Output {
 	c.monitor.Summarize()
 	c.work.EndStep()
 	c.ledger.EndStep()
+	c.forecaster.EndStep()
 
 	out := c.step.Take()
 	out.Answers = answers

@@ -2,7 +2,6 @@ package core
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
@@ -66,7 +65,7 @@ func (c *Core) handlePoolNotice(notice worker.Notice) {
 	case worker.NodeReady:
 		c.backoffs.NodeReady(node)
 		c.catalog.LearnSize(node)
-		c.measureBoot(c.step.Now.Sub(node.Created))
+		c.measureBoot(node)
 		c.step.RecordForNode(node, model.ActionReady, explain.NodeJoined(node, notice.Text))
 	case worker.BootFailed:
 		c.step.Out.Measurements.FailedBoots++
@@ -85,7 +84,9 @@ func (c *Core) handlePoolNotice(notice worker.Notice) {
 	}
 }
 
-func (c *Core) measureBoot(bootTime time.Duration) {
+func (c *Core) measureBoot(node *worker.Node) {
+	bootTime := c.step.Now.Sub(node.Created)
+	c.forecaster.NodeBooted(bootTime)
 	measured := &c.step.Out.Measurements
 	measured.Boots = append(measured.Boots, bootTime)
 }
@@ -98,4 +99,5 @@ func (c *Core) handleNodeGone(node *worker.Node) {
 	c.step.Send(node, model.Order{Kind: model.OrderHangUp})
 	c.work.Attempts.LoseAll(node)
 	c.backoffs.NodeGone(node)
+	c.forecaster.NodeGone(node.ID)
 }

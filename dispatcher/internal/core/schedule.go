@@ -5,17 +5,20 @@ import "github.com/berth-dispatch/berth/scheduler"
 // schedule makes one pass: it asks the scheduler for a plan, and carries it out.
 func (c *Core) schedule() {
 	waiting := c.work.Queues.Snapshot()
-	offers := c.backoffs.Offers(c.catalog)
-	c.catalog.RecordUsableSizes(offers)
+	offers, index := c.backoffs.Offers(c.catalog)
+	c.catalog.RecordUsableSizes()
 	if len(waiting) == 0 && c.planner.SkipIdlePass() {
 		return
 	}
 
+	c.forecast.BootTime = c.forecaster.BootTime()
 	plan := c.planner.Plan(scheduler.Snapshot{
 		Classes:  waiting,
 		Use:      c.ledger.CurrentUsage(),
 		Recent:   c.ledger.RecentUsage,
 		Offers:   offers,
+		Index:    index,
+		Forecast: c.forecast,
 		Unlisted: c.catalog.WhyIncomplete(),
 		Budget:   c.calls.LaunchBudget(),
 	})

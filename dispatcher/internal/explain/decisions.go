@@ -31,6 +31,9 @@ func Launch(l scheduler.Launch, minIdle int) model.Decision {
 		reason = "min_idle"
 		purpose = fmt.Sprintf("to keep pool.min_idle (%d) nodes idle", minIdle)
 	}
+	if l.ForGrowth {
+		purpose += ", with extra room because more work keeps arriving"
+	}
 	if o.Volume.Size > o.Volume.Least {
 		purpose += fmt.Sprintf(", with volumes raised to %s", o.Volume.Size)
 	}

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -35,6 +36,19 @@ func TooExpensive(n *worker.Node, maxPriceFactor float64) worker.Cause {
 	return causef("max_price_factor",
 		"it was not used, because at %.4g an hour it costs more than pool.max_price_factor (%g) times the cheapest way to run the waiting work",
 		n.Offering.Price, maxPriceFactor)
+}
+
+// TooSmall is for a node that is given no work, so that a larger one can take its place.
+func TooSmall(maxNodes int) worker.Cause {
+	return causef(string(container.MaxNodes),
+		"it takes no new work, because the pool is at pool.max_nodes (%d), and a larger node in its place would start more",
+		maxNodes)
+}
+
+// IdleWithNoWorkExpected is for an idle node that the strategy does not keep for the whole of pool.idle_timeout.
+func IdleWithNoWorkExpected(idleFor time.Duration, strategy string) worker.Cause {
+	return causef("idle", "it was idle for %s, and no more work is expected for it (pool.strategy is %s)",
+		idleFor.Round(time.Second), strategy)
 }
 
 // IdleTooLong is for a node that is terminated because there is no work for it.

@@ -38,6 +38,7 @@ func (s Span) Last() container.ID { return s.First + container.ID(s.Count) - 1 }
 // A StoredGroup is what scheduling needs to know about a group.
 type StoredGroup struct {
 	Span
+	Kind         KindID
 	MaxAttempts  int
 	EventLog     *EventLog     // nil if it has none
 	Dependencies *Dependencies // nil if it has none

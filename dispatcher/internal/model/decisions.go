@@ -33,7 +33,7 @@ const (
 	ActionPlace           = "place"     // containers were put on a node that had just joined
 	ActionReuse           = "reuse"     // containers were put on a node that was already there
 	ActionReserve         = "reserve"   // a node is kept for a large container
-	ActionPassOver        = "pass_over" // a node had room, but was too expensive for the work
+	ActionPassOver        = "pass_over" // a node had room, but was too expensive, or is to be replaced
 	ActionReady           = "ready"
 	ActionAdopt           = "adopt" // a listing showed an instance before the reply to its launch did
 	ActionHold            = "hold"

@@ -23,6 +23,7 @@ type Stored struct {
 	WaitingPeriods []WaitingPeriod // in order of time
 	Ended          map[container.State]int
 
+	Learned       Learned
 	OwnerUsage    []OwnerUsage
 	Summary       Summary
 	UsableSizes   []UsableSize
@@ -53,6 +54,11 @@ type Changes struct {
 	OwnerUsage []OwnerUsage
 	Charges    []Charge
 
+	// KindsForgotten are to be removed before KindsLearned are added or replaced.
+	KindsForgotten []KindID
+	KindsLearned   []KindHistory
+	BootTimes      []time.Duration // all that are kept; set only when they have changed
+
 	ReportedSizes []ReportedSize
 	UsableSizes   []UsableSize // set only when they have changed
 	TookOver      bool         // the take-over from a backup has just completed
@@ -69,5 +75,6 @@ func (c *Changes) Empty() bool {
 	pool := len(c.Launches) + len(c.Nodes) + len(c.Dropped)
 	work := len(c.Classes) + len(c.Groups) + len(c.Receipts) + len(c.Transitions) + len(c.Waits) + len(c.Purges)
 	other := len(c.Decisions) + len(c.OwnerUsage) + len(c.EventLogsWritten) + len(c.ReportedSizes) + len(c.UsableSizes)
-	return pool+work+other == 0 && c.Summary == nil && !c.TookOver
+	learned := len(c.KindsForgotten) + len(c.KindsLearned) + len(c.BootTimes)
+	return pool+work+other+learned == 0 && c.Summary == nil && !c.TookOver
 }

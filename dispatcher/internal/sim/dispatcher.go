@@ -40,6 +40,11 @@ func (w *World) Start() {
 	if w.term == 0 && len(w.options.Pool) > 0 {
 		w.addInitialNodes(&stored)
 	}
+	if learned := w.options.Learned; w.term == 0 && len(learned.Kinds)+len(learned.BootTimes) > 0 {
+		stored.Learned = learned
+		changes := model.Changes{At: w.now, KindsLearned: learned.Kinds, BootTimes: learned.BootTimes}
+		w.stopIfError(w.store.Commit(w.ctx, &changes))
+	}
 	w.term++
 
 	settings := w.options.Config

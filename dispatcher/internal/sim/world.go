@@ -36,6 +36,8 @@ type Options struct {
 	Refresher cloud.CatalogRefresher
 	// Pool lists the nodes that are already up when the world begins.
 	Pool []InitialNodes
+	// Learned is what the first dispatcher knows about runtimes and boot times from the start.
+	Learned model.Learned
 	// Seed seeds the core's random source.
 	Seed uint64
 	// CallTime is how long the cloud takes to reply to a call, and how long a dependency check takes.
@@ -121,6 +123,9 @@ func (w *World) Summary() model.Summary { return w.summary }
 
 // Inspect returns the live state that operators are shown. A dispatcher must be running.
 func (w *World) Inspect() *model.Inspection { return w.core.Inspect(w.now) }
+
+// Learned returns what the dispatcher knows about runtimes and boot times. It must be running.
+func (w *World) Learned() model.Learned { return w.core.Learned() }
 
 // stopIfError keeps the first error for [World.Err].
 func (w *World) stopIfError(err error) {

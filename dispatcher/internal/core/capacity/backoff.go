@@ -32,6 +32,8 @@ type Backoffs struct {
 	step   *step.State
 	random *rand.Rand
 	all    []*backoff
+	spot   spotShortages
+	built  builtOffers
 
 	lastNodeReady time.Time
 	// lastGoodLaunch is, for each offering, when its newest node that became ready was launched.
@@ -105,6 +107,7 @@ func (b *backoff) setReason(failure container.Reason, nextTry time.Time) {
 func NewBackoffs(s *step.State, random rand.Source) *Backoffs {
 	return &Backoffs{
 		step:           s,
+		spot:           spotShortages{step: s},
 		random:         rand.New(random),
 		lastGoodLaunch: map[offeringKey]time.Time{},
 		misconfigured:  map[offeringKey]bool{},
@@ -115,6 +118,7 @@ func NewBackoffs(s *step.State, random rand.Source) *Backoffs {
 // those for errors that the new settings may have fixed.
 func (bs *Backoffs) InheritFrom(previous *Backoffs) {
 	bs.all = slices.DeleteFunc(previous.all, func(b *backoff) bool { return b.reason.Code == container.CloudError })
+	bs.spot.streaks = previous.spot.streaks
 }
 
 // ForgetProbes is for after a failed commit, when a probe's launch may never have been stored or sent.
@@ -160,6 +164,7 @@ func (bs *Backoffs) launchFailed(l *worker.Launch, err *cloud.Error, quotaCPUs c
 	}
 
 	failure := explain.LaunchRefused(l.Request.Offering, err)
+	bs.spot.launchFailed(&l.Request.Offering, err, failure)
 	switch {
 	case err.Class == cloud.Quota && l.Request.Count > 1:
 		// The quota may have room for some of them, so try half as many at once.
@@ -204,6 +209,7 @@ func (bs *Backoffs) LaunchDelivered(l *worker.Launch) {
 	}
 	bs.all = slices.DeleteFunc(bs.all, cleared)
 	delete(bs.misconfigured, keyOf(l.Request.Offering))
+	bs.spot.launchDelivered(&l.Request.Offering)
 }
 
 // NodeReady removes the backoffs for failed boots that cover the node.

@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"time"
 
@@ -129,12 +130,21 @@ func (c *Calls) payForRead(due time.Time) bool {
 // TerminateIdle carries out the scheduler's decision to terminate an idle node.
 // The call is made later, together with any others that are due.
 func (c *Calls) TerminateIdle(t scheduler.Termination) {
-	cause := explain.IdleTooLong(c.config.Pool.IdleTimeout)
-	if t.For != "" {
+	node := c.pool.Node(t.Node)
+	settings := &c.config.Pool
+	idleFor := c.step.Now.Sub(node.Since)
+
+	var cause worker.Cause
+	switch {
+	case t.For != "":
 		cause = explain.IdleAndInTheWay(t.For)
 		c.terminationIsUrgent = true
+	case idleFor < time.Duration(settings.IdleTimeout):
+		cause = explain.IdleWithNoWorkExpected(idleFor, cmp.Or(settings.Strategy, config.StrategyBalanced))
+	default:
+		cause = explain.IdleTooLong(settings.IdleTimeout)
 	}
-	c.pool.StartTermination(c.step.Now, c.pool.Node(t.Node), cause)
+	c.pool.StartTermination(c.step.Now, node, cause)
 }
 
 // sendTermination makes one call for as many due terminations as it can pay for.

@@ -33,7 +33,13 @@ type Catalog struct {
 
 	reported    map[string]model.ReportedSize // by type
 	storedSizes []model.UsableSize            // the last that were stored
-	sizesBuffer []model.UsableSize            // reused by every pass, to avoid allocating
+
+	// offers has an entry for each offering, with no backoff. It is nil if it has
+	// to be built again, because the offerings or their sizes have changed.
+	offers        []scheduler.Offer
+	version       int  // counts the times that offers has been built
+	sizesRecorded bool // storedSizes is up to date with offers
+	lastAccepted  int  // the offer that last fitted a request, and so may well fit the next
 }
 
 // NewCatalog returns a catalogue of the given offerings. If they are provisional,
@@ -56,11 +62,13 @@ func (c *Catalog) Load(stored *model.Stored) {
 		c.reported[size.Type] = size
 	}
 	c.storedSizes = stored.UsableSizes
+	c.offers = nil
 	c.refresh.restart(c.step.Now)
 }
 
 func (c *Catalog) replace(catalog cloud.Catalog) {
 	c.current = catalog
+	c.offers = nil
 
 	zones := map[string][]string{}
 	for _, o := range catalog.Offerings {
@@ -101,9 +109,28 @@ func (c *Catalog) LearnSize(n *worker.Node) {
 		size.Real.Disk = 0 // the disk was this node's volume, and says nothing about the type
 	}
 	if c.reported[size.Type] != size {
+		predicted := c.UsableSize(n.Offering)
 		c.reported[size.Type] = size
 		c.step.Out.Changes.ReportedSizes = append(c.step.Out.Changes.ReportedSizes, size)
+		if c.UsableSize(n.Offering) != predicted {
+			c.offers = nil
+		}
 	}
+}
+
+// plainOffers returns the offerings with their usable sizes. It returns the
+// same slice until they change, and the caller must not change it.
+func (c *Catalog) plainOffers() []scheduler.Offer {
+	if c.offers == nil {
+		c.offers = make([]scheduler.Offer, len(c.current.Offerings))
+		for i, o := range c.current.Offerings {
+			c.offers[i] = scheduler.Offer{Offering: o, Usable: c.maxUsableSize(o)}
+		}
+		c.version++
+		c.sizesRecorded = false
+		c.lastAccepted = 0
+	}
+	return c.offers
 }
 
 // nominalSize returns the advertised size of an offering's type. A volume is
@@ -134,9 +161,9 @@ func (c *Catalog) maxUsableSize(o cloud.Offering) container.Resources {
 	return c.UsableSize(o.WithDisk(o.MostDisk(math.Inf(1))))
 }
 
-// largestNode describes the largest node that can be launched from an offering.
-func (c *Catalog) largestNode(o *cloud.Offering) fit.Node {
-	return fit.Node{Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: c.maxUsableSize(*o)}
+// largestNode describes the largest node that can be launched from an offer.
+func largestNode(o *scheduler.Offer) *fit.Node {
+	return &fit.Node{Type: o.Type, Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: o.Usable}
 }
 
 // CheckRequest says why no node could ever run a request, or returns nil.
@@ -148,16 +175,21 @@ func (c *Catalog) CheckRequest(r *container.Request) *document.Error {
 	if len(c.current.Gaps) > 0 {
 		return nil // a type that is not known yet may hold it
 	}
+	offers := c.plainOffers()
+	if len(offers) > 0 && fit.Check(&needs, largestNode(&offers[c.lastAccepted])) == fit.None {
+		return nil
+	}
 
 	var (
 		anyInZone, anyOfRightKind bool
 		maxSize                   container.Resources                           // over the offerings of the right kind
 		tooSmall                  = fit.CPUs | fit.Memory | fit.Disk | fit.GPUs // what all of those lack
 	)
-	for i := range c.current.Offerings {
-		node := c.largestNode(&c.current.Offerings[i])
-		mismatch := fit.Check(&needs, &node)
+	for i := range offers {
+		node := largestNode(&offers[i])
+		mismatch := fit.Check(&needs, node)
 		if mismatch == fit.None {
+			c.lastAccepted = i
 			return nil
 		}
 		if !mismatch.Has(fit.Zone) {
@@ -186,8 +218,8 @@ func (c *Catalog) WithMoreDisk(needs container.Needs, used container.Bytes) cont
 	for _, factor := range []container.Bytes{2, 1} {
 		more := needs
 		more.Disk = factor * max(needs.Disk, used)
-		holds := func(o cloud.Offering) bool { return fit.Check(&more, new(c.largestNode(&o))) == fit.None }
-		if slices.ContainsFunc(c.current.Offerings, holds) {
+		holds := func(o scheduler.Offer) bool { return fit.Check(&more, largestNode(&o)) == fit.None }
+		if slices.ContainsFunc(c.plainOffers(), holds) {
 			return more
 		}
 	}
@@ -196,22 +228,29 @@ func (c *Catalog) WithMoreDisk(needs container.Needs, used container.Bytes) cont
 
 // RecordUsableSizes stores what each type can hold, if that has changed.
 // "berth why" reads it later, to say which types were ruled out at the time.
-func (c *Catalog) RecordUsableSizes(offers []scheduler.Offer) {
-	sizes := c.sizesBuffer[:0]
+func (c *Catalog) RecordUsableSizes() {
+	offers := c.plainOffers()
+	if c.sizesRecorded {
+		return
+	}
+	c.sizesRecorded = true
+
+	var sizes []model.UsableSize
+	positions := map[string]int{}
 	for i := range offers {
 		offer := &offers[i]
-		at := slices.IndexFunc(sizes, func(s model.UsableSize) bool { return s.Type == offer.Type })
-		if at < 0 {
+		at, seen := positions[offer.Type]
+		if !seen {
 			at = len(sizes)
+			positions[offer.Type] = at
 			sizes = append(sizes, model.UsableSize{Type: offer.Type, Arch: offer.Arch, Zones: c.zonesByType[offer.Type]})
 		}
 		sizes[at].Size = sizes[at].Size.Max(offer.Usable)
 		sizes[at].OnDemand = sizes[at].OnDemand || !offer.Spot
 	}
-	c.sizesBuffer = sizes
 
 	if !slices.Equal(sizes, c.storedSizes) {
-		c.storedSizes = slices.Clone(sizes)
+		c.storedSizes = sizes
 		c.step.Out.Changes.UsableSizes = c.storedSizes
 	}
 }

@@ -49,9 +49,9 @@ func (p *Planner) newPlacement(start scheduler.Start) model.Decision {
 	return d
 }
 
-// RecordExceptions logs the two cases in which work waits although a ready node
-// has room for it: the node is too expensive, or it is reserved for a larger
-// container. Each is logged when it begins, and not again in every pass.
+// RecordExceptions logs the three cases in which work waits although a ready node
+// has room for it: the node is too expensive, is making way for a larger one, or
+// is reserved for a larger container. Each is logged when it begins, and not again in every pass.
 func (p *Planner) RecordExceptions(plan *scheduler.Plan) {
 	for _, id := range plan.PassedOver {
 		if !slices.Contains(p.passedOver, id) {
@@ -60,6 +60,13 @@ func (p *Planner) RecordExceptions(plan *scheduler.Plan) {
 		}
 	}
 	p.passedOver = plan.PassedOver
+
+	for _, id := range plan.Replacing {
+		if _, already := slices.BinarySearch(p.replacing, id); !already {
+			p.step.RecordForNode(p.pool.Node(id), model.ActionPassOver, explain.TooSmall(p.config.Pool.MaxNodes))
+		}
+	}
+	p.replacing = plan.Replacing
 
 	if plan.Reserved == nil {
 		p.reserved = scheduler.Reservation{}

@@ -68,6 +68,7 @@ func (p *Planner) describe(node *worker.Node) scheduler.Node {
 		Used:       node.Used,
 		Containers: len(node.Containers),
 		IdleSince:  node.Since,
+		Launched:   node.Created,
 		Awaited:    reason,
 	}
 }

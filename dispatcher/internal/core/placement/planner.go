@@ -31,6 +31,7 @@ type Planner struct {
 	// What the last plan said, so that only changes are recorded.
 	expensiveSince map[container.NodeID]time.Time
 	passedOver     []container.NodeID
+	replacing      []container.NodeID
 	reserved       scheduler.Reservation
 }
 

@@ -53,12 +53,14 @@ func (a *Attempts) Begin(id container.ID, node *worker.Node) {
 		c.placement = &placement{node: node, placed: now, lastProgress: now}
 		c.setState(container.Locked, new(explain.AboutToStart(node.ID)))
 	})
+	t.Watcher.AttemptBegan(c.attemptOnNode())
 	a.starting = append(a.starting, c)
 	a.sendStart(c)
 }
 
 // leaveNode takes a container off its node, if it is on one, and charges for the attempt.
-func (t *table) leaveNode(c *liveContainer, kind model.ChargeKind, ended time.Time) {
+// next is the state that the container is about to get.
+func (t *table) leaveNode(c *liveContainer, kind model.ChargeKind, next container.State, ended time.Time) {
 	if c.placement == nil {
 		return
 	}
@@ -71,6 +73,7 @@ func (t *table) leaveNode(c *liveContainer, kind model.ChargeKind, ended time.Ti
 		Bill:  bill,
 		Ended: ended,
 	})
+	t.Watcher.AttemptEnded(c.id, next, ended)
 	t.Pool.Release(t.Step.Now, c.placement.node, c.id, c.class.Needs.Resources)
 	c.cost = bill.Total(t.Step.Now)
 	c.placement = nil
@@ -215,7 +218,7 @@ func (a *Attempts) Quarantine(e model.RequestUnreadable) {
 		return
 	}
 	t.update(c, "", func() {
-		t.leaveNode(c, model.ChargeLost, t.Step.Now)
+		t.leaveNode(c, model.ChargeLost, container.Pending, t.Step.Now)
 		c.setState(container.Pending, new(explain.RequestUnreadable(e.Err)))
 	})
 }

@@ -107,6 +107,7 @@ func (t *table) loadContainer(g *group, id container.ID, k *class, status *model
 		c.placement = &placement{node: node, placed: status.Placed, started: status.Started, lastProgress: now}
 		t.Pool.Assign(now, node, id, k.Needs.Resources)
 		t.Accounts.AttemptLoaded(k.Owner, k.Needs.CPUs)
+		t.Watcher.AttemptBegan(c.attemptOnNode())
 	}
 	t.count(c)
 

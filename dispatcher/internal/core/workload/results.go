@@ -10,6 +10,7 @@ import (
 
 // maxSpotInterruptions is how many interruptions a container suffers before it
 // runs on demand. Without a limit, long work might never finish on spot nodes.
+// It does not apply to a container that has asked for spot only.
 const maxSpotInterruptions = 2
 
 // handleResult ends a container whose attempt is over, or queues it again if the node was to blame.
@@ -98,7 +99,7 @@ func (a *Attempts) lose(c *liveContainer, why string, needs container.Needs) {
 		// The attempt may have succeeded after the backup was made, so it is not counted.
 	case node.Reclaimed():
 		c.interruptions++
-		onDemand := c.interruptions >= maxSpotInterruptions
+		onDemand := c.interruptions >= maxSpotInterruptions && !needs.SpotOnly
 		if onDemand {
 			needs.Spot = false
 		}
@@ -116,7 +117,7 @@ func (a *Attempts) lose(c *liveContainer, why string, needs container.Needs) {
 		key := c.class.ClassKey
 		key.Needs = needs
 		t.update(c, note, func() {
-			t.leaveNode(c, model.ChargeLost, t.Step.Now)
+			t.leaveNode(c, model.ChargeLost, container.Queued, t.Step.Now)
 			c.class = t.ensureClass(key)
 			c.setState(container.Queued, nil)
 		})

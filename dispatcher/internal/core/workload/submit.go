@@ -49,6 +49,7 @@ func (w *Workload) createGroup(r *container.Request, dependencies *model.Depende
 	t.lastGroup++
 	g := t.addGroup(model.StoredGroup{
 		Span:         model.Span{Group: t.lastGroup, First: t.lastContainer + 1, Count: r.Count},
+		Kind:         kindOf(r),
 		MaxAttempts:  r.MaxAttempts,
 		EventLog:     model.EventLogOf(r.Owner, r.EventLog),
 		Dependencies: dependencies,
@@ -70,6 +71,10 @@ func (w *Workload) createGroup(r *container.Request, dependencies *model.Depende
 		*c = template
 		c.id = t.lastContainer
 		t.count(c)
+	}
+
+	if template.waiting() {
+		t.Watcher.Queued(r.Owner, &template.class.Needs, r.Count)
 	}
 
 	changes := &t.Step.Out.Changes

@@ -27,6 +27,8 @@ type table struct {
 	waitingPeriods waitingPeriods
 	stateCounts    map[container.State]int      // this includes ended containers, until they are purged
 	reasonCounts   map[container.ReasonCode]int // this counts only liveContainer.reason
+	// cpusAwaitingParents adds up the containers that wait for other containers, and are not held.
+	cpusAwaitingParents container.CPUs
 
 	// endedParents holds the containers that have ended, and whose dependants have not been told yet.
 	endedParents []*liveContainer
@@ -113,6 +115,9 @@ func (t *table) adjustCounts(c *liveContainer, delta int) {
 	if c.waiting() {
 		c.waitingPeriod.containers += delta
 	}
+	if c.awaitsParent() {
+		t.cpusAwaitingParents += container.CPUs(delta) * c.class.Needs.CPUs
+	}
 	if c.inQueue() {
 		t.queues.markChanged(c)
 	}
@@ -129,6 +134,9 @@ func (t *table) update(c *liveContainer, note string, change func()) {
 	change()
 	if c.waiting() && !wasWaiting {
 		c.waitingPeriod = t.waitingPeriods.startingAt(t.Step.Now)
+	}
+	if oldState == container.Pending && c.waiting() {
+		t.Watcher.Queued(c.class.Owner, &c.class.Needs, 1)
 	}
 	t.count(c)
 
@@ -169,7 +177,7 @@ func (t *table) finish(c *liveContainer, ending model.Status) {
 	if final.Outcome.Code == container.OutcomeAttemptsExhausted {
 		charge = model.ChargeLost
 	}
-	t.leaveNode(c, charge, final.Ended)
+	t.leaveNode(c, charge, final.State, final.Ended)
 	t.stateCounts[final.State]++
 	t.dropClassIfEmpty(c.class)
 

@@ -30,6 +30,7 @@ type Env struct {
 	Config   *config.Config
 	Pool     *worker.Pool
 	Accounts Accounts
+	Watcher  Watcher
 	// MoreDisk returns the needs for the next attempt of a container that filled a node's disk.
 	MoreDisk func(needs container.Needs, used container.Bytes) container.Needs
 }

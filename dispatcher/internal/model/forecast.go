@@ -1,0 +1,41 @@
+package model
+
+import (
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// A KindID identifies one kind of one owner's work, such as ann's "align" tasks.
+// It is a hash, so that it is small however long the names are. Zero means that
+// the kind is not known, as for a group that an earlier release stored.
+type KindID int64
+
+// Learned is what berth has learned from the work and the nodes so far.
+type Learned struct {
+	// Kinds is in order of UsedAt.
+	Kinds []KindHistory
+	// BootTimes holds the times from launch to ready of the latest nodes, oldest first.
+	BootTimes []time.Duration
+}
+
+// A KindHistory is what is known about one kind of work.
+type KindHistory struct {
+	Kind KindID
+	// Runtimes is a sample of how long recent containers that completed were on their nodes.
+	Runtimes []time.Duration
+	// Followers is the most work that its owner has recently queued just after one of them completed.
+	Followers container.CPUs
+	// UsedAt is when the last of them completed.
+	UsedAt time.Time
+}
+
+// An AttemptOnNode is what forecasting needs to know about a container that is on a node.
+type AttemptOnNode struct {
+	Container container.ID
+	Kind      KindID
+	Owner     string
+	Node      container.NodeID
+	Resources container.Resources
+	Placed    time.Time
+}

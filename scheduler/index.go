@@ -1,0 +1,207 @@
+package scheduler
+
+// A catalogue can have 12,000 offers: 1,000 types in 6 subnets, on two markets.
+// Nearly all of them can never be the best choice, because another offer is as
+// large and no more expensive. This file removes those once, so that the cost
+// of a pass does not depend on the size of the catalogue.
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// maxCachedEntries bounds each of an index's caches. A full cache is emptied.
+const maxCachedEntries = 1 << 14
+
+// An OfferIndex finds the offers that are worth considering for a container.
+// It is built as passes use it, so it is not safe for concurrent use.
+type OfferIndex struct {
+	offers []Offer
+
+	// These are the least that any one node takes from the pool's limits.
+	minPrice float64
+	minCPUs  container.CPUs
+	// maxCPUs is the size of the largest offer.
+	maxCPUs container.CPUs
+
+	// toProbe is the backoffs that are ready to probe. The one that failed
+	// longest ago comes first, so that they all get a turn.
+	toProbe []*Backoff
+
+	// byRules has an entry for each set of placement rules that work has had. A
+	// key is a container's needs without its resources.
+	byRules map[container.Needs]*offerLists
+	// Neighbouring classes often have the same rules, which saves a map lookup.
+	lastRules container.Needs
+	lastLists *offerLists
+}
+
+// offerLists holds the offers that one set of placement rules allows.
+type offerLists struct{ withoutGPUs, withGPUs offerList }
+
+// An offerList is offers that are worth considering, in order of CPUs and then of price.
+type offerList struct {
+	offers []*Offer
+	values map[valueKey]float64 // caches [offerList.value]
+}
+
+type valueKey struct {
+	resources    container.Resources
+	slotsPerNode int
+}
+
+// IndexOffers returns an index of the offers, for [Snapshot.Index]. It can be
+// used for any number of passes, until one of the offers or their backoffs changes.
+func IndexOffers(offers []Offer) *OfferIndex {
+	index := &OfferIndex{
+		offers:   offers,
+		minPrice: math.Inf(1),
+		minCPUs:  math.MaxInt64,
+		byRules:  map[container.Needs]*offerLists{},
+	}
+	for i := range offers {
+		o := &offers[i]
+		index.minPrice = min(index.minPrice, o.Price)
+		index.minCPUs = min(index.minCPUs, o.Size.CPUs)
+		index.maxCPUs = max(index.maxCPUs, o.Size.CPUs)
+
+		readyToProbe := o.Bar != nil && o.Bar.Allow > 0 && !o.Bar.Failed.IsZero()
+		if readyToProbe && !slices.Contains(index.toProbe, o.Bar) {
+			index.toProbe = append(index.toProbe, o.Bar)
+		}
+	}
+	slices.SortStableFunc(index.toProbe, func(a, b *Backoff) int { return a.Failed.Compare(b.Failed) })
+	return index
+}
+
+// listFor returns the offers that may be launched for a container. They all
+// meet its placement rules, but some may be too small for it.
+//
+// A GPU type is expensive, so it is for work that needs no GPU only if no other
+// type is large enough. That the other types are failing is not a reason.
+func (x *OfferIndex) listFor(needs *container.Needs) *offerList {
+	lists := x.listsFor(needs)
+	if needs.GPUs == 0 && lists.withoutGPUs.smallestFor(&needs.Resources) != nil {
+		return &lists.withoutGPUs
+	}
+	return &lists.withGPUs
+}
+
+func (x *OfferIndex) listsFor(needs *container.Needs) *offerLists {
+	rules := *needs
+	rules.Resources = container.Resources{}
+	if x.lastLists != nil && rules == x.lastRules {
+		return x.lastLists
+	}
+
+	lists := x.byRules[rules]
+	if lists == nil {
+		if len(x.byRules) >= maxCachedEntries {
+			clear(x.byRules)
+		}
+		lists = x.buildLists(&rules)
+		x.byRules[rules] = lists
+	}
+	x.lastRules = rules
+	x.lastLists = lists
+	return lists
+}
+
+func (x *OfferIndex) buildLists(rules *container.Needs) *offerLists {
+	lists := &offerLists{}
+	for i := range x.offers {
+		o := &x.offers[i]
+		if !o.fits(rules) {
+			continue
+		}
+		if o.Size.GPUs > 0 {
+			lists.withGPUs.add(o)
+		} else {
+			lists.withoutGPUs.add(o)
+		}
+	}
+	return lists
+}
+
+// add inserts an offer unless the list has one that makes it pointless, and
+// removes those that it makes pointless. Of two equal offers the first stays,
+// so subnets are used in the order of the settings.
+func (l *offerList) add(o *Offer) {
+	// Only offers with the same number of CPUs need comparing. One with more
+	// would take more of pool.max_cpus and of the cloud's quota.
+	from, _ := slices.BinarySearchFunc(l.offers, o.Size.CPUs, func(other *Offer, cpus container.CPUs) int {
+		return cmp.Compare(other.Size.CPUs, cpus)
+	})
+	at := from
+	for ; at < len(l.offers) && l.offers[at].Size.CPUs == o.Size.CPUs && l.offers[at].Price <= o.Price; at++ {
+		if l.offers[at].isAsGoodAs(o) {
+			return
+		}
+	}
+	l.offers = slices.Insert(l.offers, at, o)
+
+	moreExpensive := slices.DeleteFunc(l.offers[at+1:], o.isAsGoodAs)
+	l.offers = l.offers[:at+1+len(moreExpensive)]
+}
+
+// isAsGoodAs reports whether o can be launched whenever other can, holds as
+// much, and costs no more.
+//
+// Offers on different markets are not compared. An on-demand node costs more,
+// but work that may use spot can share it with work that may not.
+func (o *Offer) isAsGoodAs(other *Offer) bool {
+	return o.Size.CPUs == other.Size.CPUs && o.Spot == other.Spot &&
+		(o.Bar == nil || o.Bar == other.Bar) &&
+		o.Usable.Holds(other.Usable) && o.Size.Disk >= other.Size.Disk &&
+		o.Price <= other.Price && o.Volume.GiBPrice <= other.Volume.GiBPrice
+}
+
+func (l *offerList) hasGPUs() bool { return len(l.offers) > 0 && l.offers[0].Size.GPUs > 0 }
+
+// smallestFor returns the cheapest of the offers with the fewest CPUs that hold a container, or nil.
+func (l *offerList) smallestFor(need *container.Resources) *Offer {
+	for _, o := range l.offers {
+		if o.Usable.Holds(*need) {
+			return o
+		}
+	}
+	return nil
+}
+
+// value returns the least that a container could cost an hour, on a node that
+// is full of such containers. It is zero if no offer holds one.
+func (l *offerList) value(need container.Resources, slotsPerNode int) float64 {
+	// For a few offers, the calculation is quicker than the cache.
+	const maxOffersWithoutCache = 4
+	if len(l.offers) <= maxOffersWithoutCache {
+		return l.calculateValue(need, slotsPerNode)
+	}
+
+	key := valueKey{resources: need, slotsPerNode: slotsPerNode}
+	value, cached := l.values[key]
+	if !cached {
+		if l.values == nil || len(l.values) >= maxCachedEntries {
+			l.values = map[valueKey]float64{}
+		}
+		value = l.calculateValue(need, slotsPerNode)
+		l.values[key] = value
+	}
+	return value
+}
+
+func (l *offerList) calculateValue(need container.Resources, slotsPerNode int) float64 {
+	value := 0.0
+	for _, o := range l.offers {
+		perNode := min(o.Usable.Fits(need), slotsPerNode)
+		if perNode == 0 {
+			continue
+		}
+		if cost := o.weightedPrice() / float64(perNode); value == 0 || cost < value {
+			value = cost
+		}
+	}
+	return value
+}

@@ -1,0 +1,303 @@
+package scheduler
+
+// This file keeps nodes from being launched for work that other nodes will reach in time.
+//
+// Suppose that a boot takes 60 s, and that 100 containers which run for 2 s are
+// waiting behind 10 others. New nodes would be ready at 60 s, and the queue would
+// have been empty since 20 s. So the pass plays the near future forward with the
+// forecast's estimates, and covers each container that would start by its
+// class's deadline. Nothing is tied to a node: the next pass looks again.
+//
+// An estimate can be wrong, so waiting has a limit. See [planner.deadlineOf].
+
+import (
+	"cmp"
+	"container/heap"
+	"slices"
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+const (
+	// maxWaitForSlots bounds the wait for slots; see [planner.deadlineOf].
+	maxWaitForSlots boots = 1.5
+
+	// maxShortRuntime is the longest runtime that counts as short. For longer
+	// work, a boot is a small part of the cost, and is not worth an extra wait to save.
+	maxShortRuntime boots = 3
+
+	// No event tells of a container that fails to end on time, so while work waits
+	// for slots, there is a pass every recheckInterval, but not more often than minRecheckInterval.
+	recheckInterval    boots = 0.05
+	minRecheckInterval       = 250 * time.Millisecond
+)
+
+// A lookahead is the state of the future that a pass plays forward. Its times
+// count from the time of the pass.
+type lookahead struct {
+	*planner
+
+	// waiting is the classes that may still be covered, by rank.
+	waiting []*class
+	// horizon is the latest of their deadlines.
+	horizon time.Duration
+
+	releases releaseQueue
+	// copies holds the nodes as they are in that future, so that the pass's own stay as they are.
+	copies map[*node]*node
+}
+
+// A release is a moment at which containers leave a node.
+type release struct {
+	at    time.Duration
+	node  *node
+	count int
+	each  container.Resources
+}
+
+// A cover is room on a coming node that the pass has counted on for some containers.
+type cover struct {
+	node       *node
+	class      *class
+	containers []container.ID
+}
+
+// looksAhead reports whether work may wait for slots in this pass.
+func (p *planner) looksAhead() bool { return p.Forecast != nil && p.strategy.waitsForSlots }
+
+// waitForSlots covers the work that ready and coming nodes are expected to reach
+// in time. It does nothing if it is called again.
+func (p *planner) waitForSlots() {
+	if !p.looksAhead() || p.hasLookedAhead {
+		return
+	}
+	p.hasLookedAhead = true
+	l := p.newLookahead()
+	if len(l.waiting) == 0 {
+		return
+	}
+
+	for _, ending := range p.Forecast.Endings(p.Now.Add(l.horizon)) {
+		if n := l.readyNode(ending.Node); n != nil {
+			l.expect(release{at: ending.At.Sub(p.Now), node: n, count: 1, each: ending.Resources})
+		}
+	}
+	for _, start := range p.plan.Starts {
+		if n := l.readyNode(start.Node); n != nil {
+			l.expectEnds(n, 0, &p.Classes[start.Class], []container.ID{start.Container})
+		}
+	}
+	for _, c := range p.covers {
+		// A node that is late is expected at any moment.
+		readyIn := max(0, c.node.Launched.Add(p.Forecast.BootTime).Sub(p.Now))
+		l.expectEnds(l.copyOf(c.node), readyIn, c.class.Class, c.containers)
+	}
+	l.run()
+}
+
+// waitForSlotsOnNewNodes covers the work that can follow other work on nodes that have just been planned.
+func (p *planner) waitForSlotsOnNewNodes(covers []cover) {
+	l := p.newLookahead()
+	for _, c := range covers {
+		l.expectEnds(c.node, p.Forecast.BootTime, c.class.Class, c.containers)
+	}
+	l.run()
+}
+
+func (p *planner) newLookahead() *lookahead {
+	l := &lookahead{planner: p}
+	for _, c := range p.classesAllowedToLaunch() {
+		if c.eligible() > 0 && p.deadlineOf(c) > 0 {
+			l.waiting = append(l.waiting, c)
+			l.horizon = max(l.horizon, c.deadline)
+		}
+	}
+	return l
+}
+
+// deadlineOf returns how soon a class's containers must be expected to start,
+// if no node is to be launched for them. It is zero if they may not wait at all.
+//
+// The strategy's extra wait counts from when the first of them was queued.
+// Otherwise each pass could put the launch off again. After that, they still
+// wait for a slot that would come sooner than a new node, but for no longer than
+// maxWaitForSlots. So that is the most that wrong estimates can cost.
+func (p *planner) deadlineOf(c *class) time.Duration {
+	if c.hasDeadline {
+		return c.deadline
+	}
+	c.hasDeadline = true
+
+	waited := p.Now.Sub(p.Forecast.QueuedAt(c.next()))
+	extra := p.extraWaitFor(c)
+	if waited < extra+p.duration(maxWaitForSlots) {
+		c.deadline = p.Forecast.BootTime + max(0, extra-waited)
+	}
+	return c.deadline
+}
+
+// extraWaitFor returns how much longer than a boot a class may wait.
+func (p *planner) extraWaitFor(c *class) time.Duration {
+	runtime, _ := p.Forecast.Runtime(c.Waiting[c.started:])
+	if runtime == 0 || runtime > p.duration(maxShortRuntime) {
+		return 0
+	}
+	onNewNode := p.Forecast.BootTime + runtime
+	return min(time.Duration(p.strategy.slowdown*float64(onNewNode)), p.duration(p.strategy.maxExtraWait))
+}
+
+// readyNode returns the future copy of a ready node, or nil if waiting work cannot count on that node.
+func (l *lookahead) readyNode(id container.NodeID) *node {
+	l.completeReadyNodes()
+	i, found := slices.BinarySearchFunc(l.ready, id, func(n *node, id container.NodeID) int { return cmp.Compare(n.ID, id) })
+	if !found {
+		return nil
+	}
+	n := l.ready[i]
+	if n == l.reserved.node || n.beingReplaced || l.hasBeenExpensiveTooLong(n) {
+		return nil
+	}
+	return l.copyOf(n)
+}
+
+func (l *lookahead) copyOf(n *node) *node {
+	if l.copies == nil {
+		l.copies = map[*node]*node{}
+	}
+	future := l.copies[n]
+	if future == nil {
+		future = new(*n)
+		l.copies[n] = future
+	}
+	return future
+}
+
+func (l *lookahead) expect(r release) {
+	if r.at <= l.horizon {
+		heap.Push(&l.releases, r)
+	}
+}
+
+// expectEnds adds the releases of containers that start on a node at the given
+// time. A container with no estimate is taken to run for ever.
+func (l *lookahead) expectEnds(n *node, start time.Duration, c *Class, containers []container.ID) {
+	for len(containers) > 0 {
+		runtime, count := l.Forecast.Runtime(containers)
+		if runtime > 0 {
+			l.expect(release{at: start + runtime, node: n, count: count, each: c.Needs.Resources})
+		}
+		containers = containers[count:]
+	}
+}
+
+// run gives each release's room to the waiting work, in order of time.
+func (l *lookahead) run() {
+	for len(l.releases) > 0 && len(l.waiting) > 0 {
+		r := heap.Pop(&l.releases).(release)
+		r.node.free = r.node.free.Plus(r.count, r.each)
+		r.node.slots += r.count
+		l.fill(r.node, r.at)
+	}
+}
+
+// fill gives a node's free room at one moment to the best-ranked work that fits.
+func (l *lookahead) fill(n *node, now time.Duration) {
+	isDone := func(c *class) bool { return c.eligible() == 0 || c.deadline < now }
+
+	visited := 0
+	skipped := 0
+	for _, c := range l.waiting {
+		if n.isFull() || skipped > maxSkippedClasses {
+			break
+		}
+		visited++
+		for !isDone(c) && n.hasRoomFor(c) {
+			l.coverNext(c, n, now)
+		}
+		if !isDone(c) {
+			skipped++
+		}
+	}
+	l.waiting = deleteFromFront(l.waiting, visited, isDone)
+}
+
+// coverNext covers those of a class's next containers that have one estimate, as far as the node has room.
+func (l *lookahead) coverNext(c *class, n *node, now time.Duration) {
+	runtime, alike := l.Forecast.Runtime(c.uncovered()[:c.eligible()])
+	atOnce := min(alike, n.roomFor(c))
+	n.give(atOnce, c)
+
+	// A million very short containers would take as many releases. So if there
+	// are enough of them to go round all the nodes several times, this room is
+	// used for several rounds in one go.
+	rounds := 1
+	if runtime > 0 {
+		roundsInTime := 1 + int((c.deadline-now)/runtime)
+		roundsForAllNodes := alike / (atOnce * (len(l.releases) + 1))
+		rounds = max(1, min(roundsInTime, roundsForAllNodes))
+		l.expect(release{at: now + time.Duration(rounds)*runtime, node: n, count: atOnce, each: c.Needs.Resources})
+	}
+
+	c.cover(rounds * atOnce)
+	c.awaitingSlots += rounds * atOnce
+	c.lastSlot = max(c.lastSlot, now+time.Duration(rounds-1)*runtime)
+}
+
+// addSlotWaits gives its reason to the work that waits for slots.
+func (p *planner) addSlotWaits() {
+	if !p.hasLookedAhead {
+		return
+	}
+	for _, c := range p.ranked {
+		if c.awaitingSlots == 0 {
+			continue
+		}
+		c.addWait(c.awaitingSlots, slotSoonReason(p.Now.Add(c.lastSlot), p.Forecast.BootTime))
+		p.wakeAt(p.Now.Add(max(minRecheckInterval, p.duration(recheckInterval))))
+	}
+}
+
+// firstInEachSlot returns the part of a backlog that new nodes need room for at
+// once, if the rest is to follow it by the deadline. For example, if there is
+// time for three rounds of some containers, a third of them is returned.
+func (p *planner) firstInEachSlot(backlog []demand) []demand {
+	var first []demand
+	slotsWanted := 0.0 // carries fractions of a slot from one class to the next
+	for _, d := range backlog {
+		spareTime := p.deadlineOf(d.class) - p.Forecast.BootTime
+		if spareTime <= 0 {
+			first = append(first, d)
+			continue
+		}
+
+		for containers := d.class.uncovered()[:d.count]; len(containers) > 0; {
+			runtime, count := p.Forecast.Runtime(containers)
+			rounds := 1
+			if runtime > 0 {
+				rounds += int(spareTime / runtime)
+			}
+			slotsWanted += float64(count) / float64(rounds)
+			containers = containers[count:]
+		}
+		if slots := min(d.count, roundUp(slotsWanted)); slots > 0 {
+			first = append(first, demand{class: d.class, count: slots})
+			slotsWanted -= float64(slots)
+		}
+	}
+	return first
+}
+
+// A releaseQueue is a [heap.Interface] with the earliest release first.
+type releaseQueue []release
+
+func (q releaseQueue) Len() int           { return len(q) }
+func (q releaseQueue) Less(i, j int) bool { return q[i].at < q[j].at }
+func (q releaseQueue) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
+func (q *releaseQueue) Push(r any)        { *q = append(*q, r.(release)) }
+
+func (q *releaseQueue) Pop() any {
+	last := (*q)[len(*q)-1]
+	*q = (*q)[:len(*q)-1]
+	return last
+}

@@ -1,0 +1,187 @@
+package scheduler
+
+// This file replaces small nodes with large ones when the pool is at pool.max_nodes.
+//
+// Suppose that the limit is 100, that every node has 2 CPUs, and that 800 CPUs of
+// work are waiting. Each slot that came free would be filled at once, so no node
+// would ever make way for a better one. The pass therefore keeps work off a few
+// small nodes, and terminates them when they are empty. A later pass then has
+// headroom for large nodes.
+//
+// Nothing is remembered between passes. The emptiest nodes are chosen, and they
+// only get emptier, so the next pass normally chooses them again. If the queue
+// clears first, they simply take work again.
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+const (
+	// minGainFromReplacing is how many times more work the new node must run than the old one.
+	minGainFromReplacing = 2
+
+	// maxDrainingFraction limits the share of the pool that takes no work.
+	maxDrainingFraction = 0.25
+)
+
+// A replacement is a decision to exchange small nodes for larger ones.
+type replacement struct {
+	// nodes take no work. Up to count of them are terminated, as they become empty.
+	nodes []container.NodeID
+	count int
+}
+
+// A smallNode is a node that is worth replacing, with the value of the waiting work that it could hold.
+type smallNode struct {
+	*node
+	value float64
+}
+
+// chooseReplacement returns the nodes to replace, given the work that the pass could find no room for.
+func (p *planner) chooseReplacement() replacement {
+	if p.headroom.nodes != 0 || !p.mayHaveSmallNodes() {
+		return replacement{}
+	}
+	// The headroom that is kept for a large container must not go to other work.
+	if r := p.reserved; r.keepsHeadroom && !p.canLaunch(r.class, p.headroomFor(1)) {
+		return replacement{}
+	}
+	if _, small := p.findSmallNodes(); len(small) == 0 {
+		return replacement{}
+	}
+
+	// Work that will have started before a new node is ready gains nothing from it.
+	p.waitForSlots()
+	gain, small := p.findSmallNodes()
+	if len(small) == 0 {
+		return replacement{}
+	}
+
+	// Each node that is already leaving makes way for a large one too.
+	maxDraining := max(1, int(maxDrainingFraction*float64(len(p.Nodes))))
+	backlog := p.backlog(p.ranked, reliableOffers, p.headroomFor(maxDraining))
+	count := min(maxDraining, roundUp(p.totalValue(backlog)/gain)) - p.leaving.nodes
+	if count <= 0 {
+		return replacement{}
+	}
+
+	slices.SortFunc(small, compareForReplacement)
+	small = small[:min(len(small), maxDraining)]
+	return replacement{nodes: nodesToEmpty(small, count, gain), count: count}
+}
+
+// nodesToEmpty returns the nodes to keep work off, so that count of them can be replaced.
+//
+// Nobody knows which will be empty first, and one long container could hold up
+// the replacement for hours. So more are emptied than have to go, as long as
+// that costs well under what the new nodes will gain.
+func nodesToEmpty(small []smallNode, count int, gain float64) []container.NodeID {
+	affordable := float64(count) * gain / minGainFromReplacing
+
+	var ids []container.NodeID
+	for i, n := range small {
+		affordable -= n.value
+		if i >= count && (affordable < 0 || small[count-1].Containers == 0) {
+			break
+		}
+		ids = append(ids, n.ID)
+	}
+	return ids
+}
+
+// mayHaveSmallNodes is a quick test that spares most passes in a full pool the
+// real one. It looks only at the best-ranked work that waits.
+func (p *planner) mayHaveSmallNodes() bool {
+	first := slices.IndexFunc(p.ranked, p.waitsForLimit)
+	if first < 0 {
+		return false
+	}
+	var largest container.Resources
+	for _, o := range p.offersFor(p.ranked[first]).offers {
+		largest = largest.Max(o.Usable)
+	}
+	for i := range p.Nodes {
+		size := &p.Nodes[i].Size
+		if minGainFromReplacing*size.CPUs <= largest.CPUs || minGainFromReplacing*size.Memory <= largest.Memory {
+			return true
+		}
+	}
+	return false
+}
+
+// headroomFor returns the pool's headroom as if pool.max_nodes allowed so many more nodes.
+func (p *planner) headroomFor(nodes int) capacity {
+	headroom := p.headroom
+	headroom.nodes = nodes
+	return headroom
+}
+
+// findSmallNodes returns the value of the most that one new node could take from
+// the backlog, and the ready nodes that would take far less even when empty.
+func (p *planner) findSmallNodes() (gain float64, small []smallNode) {
+	backlog := p.backlog(p.ranked, reliableOffers, p.headroomFor(1))
+	if len(backlog) == 0 {
+		return 0, nil
+	}
+	gain = p.pack(backlog, p.headroomFor(1), reliableOffers, saveNodes).value
+
+	p.completeReadyNodes()
+	type shape struct {
+		instanceType, zone string
+		spot               bool
+		disk               container.Bytes
+	}
+	valueByShape := map[shape]float64{}
+	for _, n := range p.ready {
+		key := shape{n.Offering.Type, n.Offering.Zone, n.Offering.Spot, n.Size.Disk}
+		value, known := valueByShape[key]
+		if !known {
+			empty := node{Node: n.Node, free: n.Size, slots: p.slotsPerNode()}
+			value = p.totalValue(empty.load(backlog, nil, nil))
+			valueByShape[key] = value
+		}
+		// A node that suits none of the backlog is there for other work.
+		if value > 0 && compareApprox(minGainFromReplacing*value, gain) <= 0 && n != p.reserved.node {
+			small = append(small, smallNode{node: n, value: value})
+		}
+	}
+	return gain, small
+}
+
+// compareForReplacement puts first the node that was emptiest at the start of the pass.
+func compareForReplacement(a, b smallNode) int {
+	return cmp.Or(
+		cmp.Compare(a.Containers, b.Containers),
+		cmp.Compare(a.Size.CPUs, b.Size.CPUs),
+		cmp.Compare(a.ID, b.ID),
+	)
+}
+
+// closeNodesBeingReplaced keeps placement away from the nodes of p.replacing.
+func (p *planner) closeNodesBeingReplaced() {
+	if len(p.replacing.nodes) == 0 {
+		return
+	}
+	p.completeReadyNodes()
+	ids := slices.Sorted(slices.Values(p.replacing.nodes))
+	for _, n := range p.ready {
+		_, n.beingReplaced = slices.BinarySearch(ids, n.ID)
+	}
+	p.plan.Replacing = ids
+}
+
+// terminateReplacedNodes terminates those of the idle nodes that are being replaced, and returns the others.
+func (p *planner) terminateReplacedNodes(idle []*node) []*node {
+	left := p.replacing.count
+	return slices.DeleteFunc(idle, func(n *node) bool {
+		if !n.beingReplaced || left == 0 {
+			return false
+		}
+		p.terminate(n, container.MaxNodes)
+		left--
+		return true
+	})
+}
