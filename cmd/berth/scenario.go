@@ -38,6 +38,7 @@ type scenarioOptions struct {
 	since        time.Time
 	until        time.Time
 
+	learnFrom    string
 	settingsFile string
 	bootTime     container.Duration
 	seed         uint64
@@ -60,6 +61,7 @@ func newScenarioCommand(name, summary, description string, run scenarioAction) *
 
 	flags := command.Flags()
 	flags.StringVar(&options.traceFile, "trace", "", "replay this WfFormat or SWF `FILE`, which may be gzipped")
+	flags.StringVar(&options.learnFrom, "learn-from", "", "first learn runtimes from this `TRACE`, as if it had run earlier")
 	flags.Var(timeFlag(&options.since), "since", "replay the work submitted to this cluster from this time on")
 	flags.Var(timeFlag(&options.until), "until", "with --since, only work submitted before this time")
 	flags.StringVarP(&options.settingsFile, "config", "c", "",
@@ -122,6 +124,13 @@ func (o *scenarioOptions) load(ctx context.Context) (*replay.Scenario, error) {
 		return nil, err
 	}
 
+	if o.learnFrom != "" {
+		earlier, err := readScenario(o.learnFrom, readTrace)
+		if err != nil {
+			return nil, err
+		}
+		scenario.LearnFrom(earlier)
+	}
 	if o.settingsFile != "" {
 		if err := scenario.SetSettings(settings); err != nil {
 			return nil, errorInFile(o.settingsFile, err)
@@ -135,13 +144,13 @@ func (o *scenarioOptions) loadSource(ctx context.Context) (*replay.Scenario, err
 	case o.scenarioFile != "":
 		return readScenario(o.scenarioFile, replay.ParseScenario)
 	case o.traceFile != "":
-		return readScenario(o.traceFile, func(text []byte) (*replay.Scenario, error) {
-			return replay.ReadTrace(bytes.NewReader(text))
-		})
+		return readScenario(o.traceFile, readTrace)
 	default:
 		return o.loadHistory(ctx)
 	}
 }
+
+func readTrace(text []byte) (*replay.Scenario, error) { return replay.ReadTrace(bytes.NewReader(text)) }
 
 func readScenario(file string, parse func([]byte) (*replay.Scenario, error)) (*replay.Scenario, error) {
 	text, err := os.ReadFile(file)

@@ -63,14 +63,27 @@ func (s *Scenario) Run(ctx context.Context, seed uint64) (*Report, error) {
 			"give a shorter --boot-time, or raise pool.boot_timeout", s.cloud.BootTime, s.settings.Pool.BootTimeout)
 	}
 
-	r := newRun(s, seed)
+	var learned model.Learned
+	if s.earlier != nil {
+		earlier := newRun(&Scenario{settings: s.settings, cloud: s.cloud, jobs: s.earlier.jobs}, seed)
+		if _, err := earlier.play(ctx, seed, model.Learned{}); err != nil {
+			return nil, fmt.Errorf("the run to learn from: %w", err)
+		}
+		learned = earlier.world.Learned()
+	}
+	return newRun(s, seed).play(ctx, seed, learned)
+}
+
+// play simulates the run, with a dispatcher that has already learned something.
+func (r *run) play(ctx context.Context, seed uint64, learned model.Learned) (*Report, error) {
 	options, err := r.worldOptions(ctx, seed)
 	if err != nil {
 		return nil, err
 	}
+	options.Learned = learned
 
 	// Only a restart reads the database, and a run is much faster without one.
-	if slices.ContainsFunc(s.faults, func(f fault) bool { return f.Kind == faultDispatcherDown }) {
+	if slices.ContainsFunc(r.faults, func(f fault) bool { return f.Kind == faultDispatcherDown }) {
 		dir, err := os.MkdirTemp("", "berth-simulate-")
 		if err != nil {
 			return nil, err

@@ -24,6 +24,9 @@ type Scenario struct {
 	pool     []initialNodes
 	faults   []fault
 	jobs     []job
+
+	// earlier, if set, is run first, and the dispatcher starts with what it learned from that.
+	earlier *Scenario
 }
 
 // A scenarioFile is a [Scenario] in the form that docs/simulation.md describes.
@@ -140,6 +143,10 @@ func decodeScenario(doc *document.Value, defaults config.Config) (*scenarioFile,
 	}
 	return f, nil
 }
+
+// LearnFrom makes each run begin with what the dispatcher would know if the work
+// of earlier had run before. Only that work is used, with this scenario's settings and cloud.
+func (s *Scenario) LearnFrom(earlier *Scenario) { s.earlier = earlier }
 
 // SetBootTime changes how long a node takes from its launch until its agent connects.
 func (s *Scenario) SetBootTime(d container.Duration) error {

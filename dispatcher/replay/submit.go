@@ -146,7 +146,7 @@ func (r *run) scheduleChange(t time.Duration, verb model.Verb, group container.G
 func (r *run) buildRequest(jobIndex int, submit *model.Submit) container.Request {
 	j := &r.jobs[jobIndex]
 	request := j.request
-	request.Name = j.name
+	request.Name = cmp.Or(j.name, request.Name)
 	request.Command = sleepCommand(j.runtime)
 	request.Owner = cmp.Or(request.Owner, defaultOwner)
 	r.settings.Fill(&request)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"strings"
 
 	"github.com/berth-dispatch/berth/lib/container"
 )
@@ -21,11 +22,13 @@ type wfInstance struct {
 
 type wfTask struct {
 	ID      string
+	Name    string
 	Parents []string
 }
 
 type wfExecution struct {
 	ID               string
+	Command          struct{ Program string }
 	RuntimeInSeconds float64
 	AvgCPU           float64 // in percent of one core
 	CoreCount        float64
@@ -64,6 +67,10 @@ func readWfFormat(r io.Reader) ([]job, error) {
 		j, err := execution.job()
 		if err != nil {
 			return nil, err
+		}
+		j.request.Name = task.Name
+		if len(strings.Fields(execution.Command.Program)) == 1 {
+			j.request.Kind = execution.Command.Program
 		}
 		for _, id := range task.Parents {
 			parent, ok := indexByID[id]
