@@ -54,12 +54,17 @@ func (r *run) costLowerBound() float64 {
 // only for its share of one resource, only while it ran, and at the best price.
 func (r *run) lowestCostOf(amount resource) float64 {
 	cost := 0.0
+	prices := map[container.Needs]float64{} // a catalogue is too large to search for every job
 	for i := range r.jobs {
 		p := &r.work.progress[i]
-		if p.completed > 0 {
-			hours := r.jobs[i].runtime.Hours() * float64(p.completed)
-			cost += hours * r.lowestHourlyPrice(p.needs, amount)
+		if p.completed == 0 {
+			continue
 		}
+		if _, known := prices[p.needs]; !known {
+			prices[p.needs] = r.lowestHourlyPrice(p.needs, amount)
+		}
+		hours := r.jobs[i].runtime.Hours() * float64(p.completed)
+		cost += hours * prices[p.needs]
 	}
 	return cost
 }
@@ -68,12 +73,20 @@ func (r *run) lowestCostOf(amount resource) float64 {
 func (r *run) lowestHourlyPrice(needs container.Needs, amount resource) float64 {
 	needs.Disk = 0 // An offering's volume can be made larger, so disk rules nothing out.
 
+	needed := amount(needs.Resources)
+	if needed == 0 {
+		return 0
+	}
+
 	lowest := math.Inf(1)
 	for i := range r.offerings {
 		o := &r.offerings[i]
-		node := fit.Node{Type: o.Type, Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: o.Size}
-		if fit.Check(&needs, &node) == fit.None {
-			lowest = min(lowest, o.Price*amount(needs.Resources)/max(1, amount(o.Size)))
+		price := o.Price * needed / max(1, amount(o.Size))
+		if price >= lowest {
+			continue
+		}
+		if fit.Check(&needs, &fit.Node{Type: o.Type, Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: o.Size}) == fit.None {
+			lowest = price
 		}
 	}
 	return lowest

@@ -70,15 +70,17 @@ func (v *Value) LineOf(field string) int { return v.lineOf("", field) }
 
 // lineOf looks for a field under v, whose own path in the document is given.
 func (v *Value) lineOf(path, field string) int {
-	for i, item := range v.items {
-		itemPath := indexPath(path, i)
-		line := item.line
-		if v.kind == kindObject {
-			itemPath = joinPath(path, v.keys[i].name)
-			line = v.keys[i].line
+	if v.kind == kindList {
+		// The index is read from the field, because a list can be too long to search.
+		var i int
+		if _, err := fmt.Sscanf(field[len(path):], "[%d]", &i); err != nil || i < 0 || i >= len(v.items) {
+			return 0
 		}
-		if isWithin(field, itemPath) {
-			return max(line, item.lineOf(itemPath, field))
+		return max(v.items[i].line, v.items[i].lineOf(indexPath(path, i), field))
+	}
+	for i, key := range v.keys {
+		if memberPath := joinPath(path, key.name); isWithin(field, memberPath) {
+			return max(key.line, v.items[i].lineOf(memberPath, field))
 		}
 	}
 	return 0
