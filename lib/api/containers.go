@@ -68,27 +68,30 @@ type Container struct {
 	// and admins get them. The same goes for the content of Inputs, which listings always
 	// leave out. If there are Executors, Image and Command are those of the first.
 
-	Priority    int                  `json:"priority"`
-	Resources   container.Resources  `json:"resources"`
-	Arch        container.Arch       `json:"arch"`
-	Spot        bool                 `json:"spot"`
-	Image       string               `json:"image,omitzero"`
-	Command     []string             `json:"command,omitempty"`
-	Env         map[string]string    `json:"env,omitempty"`
-	Workdir     string               `json:"workdir,omitzero"`
-	Timeout     container.Duration   `json:"timeout,omitzero"`
-	MaxAttempts int                  `json:"max_attempts"`
-	Labels      map[string]string    `json:"labels,omitempty"`
-	After       []string             `json:"after,omitempty"`
-	AfterEach   string               `json:"after_each,omitzero"`
-	WaitFor     []string             `json:"wait_for,omitempty"`
-	Gate        string               `json:"gate,omitzero"`
-	EventLog    string               `json:"event_log,omitzero"`
-	Inputs      []container.Input    `json:"inputs,omitempty"`
-	Outputs     []container.Output   `json:"outputs,omitempty"`
-	Volumes     []string             `json:"volumes,omitempty"`
-	Executors   []container.Executor `json:"executors,omitempty"`
-	Zones       []string             `json:"zones,omitempty"`
+	Priority      int                  `json:"priority"`
+	Resources     container.Resources  `json:"resources"`
+	Arch          container.Arch       `json:"arch"`
+	Spot          bool                 `json:"spot"`
+	Image         string               `json:"image,omitzero"`
+	Command       []string             `json:"command,omitempty"`
+	Env           map[string]string    `json:"env,omitempty"`
+	Workdir       string               `json:"workdir,omitzero"`
+	Timeout       container.Duration   `json:"timeout,omitzero"`
+	MaxAttempts   int                  `json:"max_attempts"`
+	Labels        map[string]string    `json:"labels,omitempty"`
+	After         []string             `json:"after,omitempty"`
+	AfterEach     string               `json:"after_each,omitzero"`
+	WaitFor       []string             `json:"wait_for,omitempty"`
+	Gate          string               `json:"gate,omitzero"`
+	EventLog      string               `json:"event_log,omitzero"`
+	Inputs        []container.Input    `json:"inputs,omitempty"`
+	Outputs       []container.Output   `json:"outputs,omitempty"`
+	Volumes       []string             `json:"volumes,omitempty"`
+	Executors     []container.Executor `json:"executors,omitempty"`
+	Kind          string               `json:"kind,omitzero"`
+	SpotOnly      bool                 `json:"spot_only,omitzero"`
+	InstanceTypes []string             `json:"instance_types,omitempty"`
+	Zones         []string             `json:"zones,omitempty"`
 
 	SubmittedAt time.Time `json:"submitted_at"`
 

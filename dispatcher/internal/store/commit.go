@@ -30,6 +30,7 @@ func (s *Store) Commit(ctx context.Context, changes *model.Changes) error {
 		c.storeWork(changes)
 		c.storePool(changes)
 		c.storeHistory(changes)
+		c.storeLearned(changes)
 		c.storeEventLogs(changes, s.cluster.LastTransition+1)
 		c.purge(changes.Purges)
 		if changes.TookOver {

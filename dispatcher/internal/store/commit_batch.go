@@ -35,6 +35,8 @@ const (
 	// An insert must have a group_id, but that value is never used.
 	statusRows
 	nodeRows // new nodes, and changes to those that exist
+	kindRows // new kinds, and changes to those that exist
+	bootTimeRows
 
 	tableCount
 )
@@ -52,9 +54,10 @@ const (
 // target returns "name (columns)", as INSERT and COPY take it.
 func (t table) target() string {
 	return [tableCount]string{
-		classRows: `classes (id, owner, priority, cpus, memory, disk, gpus, arch, spot, zones)`,
+		classRows: `classes (id, owner, priority, cpus, memory, disk, gpus, arch, ` +
+			`spot, spot_only, zones, instance_types)`,
 		groupRows: `container_groups (id, first_id, last_id, owner, max_attempts, submitted_at, ` +
-			`request, dependencies, event_log, name, task)`,
+			`request, dependencies, event_log, name, task, kind_id)`,
 		labelRows:     `labels (name, value, group_id)`,
 		containerRows: `containers (id, group_id, class_id, state, reason, message, awaits)`,
 		transitionRows: `transitions (id, at, first_id, last_id, ` +
@@ -62,11 +65,13 @@ func (t table) target() string {
 		waitRows: `waits (class_id, at, from_id, reason, message)`,
 		decisionRows: `decisions (id, at, action, reason, message, ` +
 			`node_id, type, count, first_id, last_id, class_id, next_try)`,
-		chargeRows:  `charges (kind, owner, group_id, began_at, ended_at, cost, cpu_seconds)`,
-		receiptRows: `receipts (owner, idempotency_key, digest, first_group, last_group)`,
-		summaryRows: `summaries (at, turn, summary)`,
-		statusRows:  `containers (` + statusColumns + `, id, group_id)`,
-		nodeRows:    `nodes (id, launch_id, offering, created_at, ` + nodeStatusColumns + `)`,
+		chargeRows:   `charges (kind, owner, group_id, began_at, ended_at, cost, cpu_seconds)`,
+		receiptRows:  `receipts (owner, idempotency_key, digest, first_group, last_group)`,
+		summaryRows:  `summaries (at, turn, summary)`,
+		statusRows:   `containers (` + statusColumns + `, id, group_id)`,
+		nodeRows:     `nodes (id, launch_id, offering, created_at, ` + nodeStatusColumns + `)`,
+		kindRows:     `kinds (id, history)`,
+		bootTimeRows: `boot_times (id, samples)`,
 	}[t]
 }
 
@@ -83,6 +88,10 @@ func (t table) updatedColumns() string {
 		return statusColumns
 	case nodeRows:
 		return nodeStatusColumns
+	case kindRows:
+		return "history"
+	case bootTimeRows:
+		return "samples"
 	default:
 		return ""
 	}
@@ -92,10 +101,18 @@ func (t table) updatedColumns() string {
 func (t table) insertStatement(rows string) string {
 	statement := "INSERT INTO " + t.target() + " " + rows
 	if columns := t.updatedColumns(); columns != "" {
-		newValues := "excluded." + strings.ReplaceAll(columns, ", ", ", excluded.")
-		statement += " ON CONFLICT (id) DO UPDATE SET (" + columns + ") = (" + newValues + ")"
+		statement += " ON CONFLICT (id) DO UPDATE SET " + assignments(columns)
 	}
 	return statement
+}
+
+// assignments returns the SET list that gives columns the values of the row that conflicted.
+func assignments(columns string) string {
+	newValues := "excluded." + strings.ReplaceAll(columns, ", ", ", excluded.")
+	if !strings.Contains(columns, ",") {
+		return columns + " = " + newValues // PostgreSQL does not read one value in parentheses as a row
+	}
+	return "(" + columns + ") = (" + newValues + ")"
 }
 
 // insert adds a row to its table's batch, which is written when it is full or

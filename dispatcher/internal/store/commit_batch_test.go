@@ -30,22 +30,24 @@ func TestACommitOfAnySizeReadsBackTheSameOnBothDatabases(t *testing.T) {
 		for table := range tableCount {
 			rows := onPostgres.dump(table)
 			expectEqual(t, rows, onSQLite.dump(table))
-			if table == summaryRows {
+			if table == summaryRows || table == bootTimeRows {
 				continue // it has one row, whose text is escaped as JSON
 			}
+			hasText := table != kindRows
 			if len(rows) != count {
 				t.Errorf("%s has %d rows, want %d", table.target(), len(rows), count)
-			} else if !strings.Contains(fmt.Sprint(rows[count-1]), needsEscaping) {
+			} else if hasText && !strings.Contains(fmt.Sprint(rows[count-1]), needsEscaping) {
 				t.Errorf("%s has lost the text of its last row", table.target())
 			}
 		}
 	}
 }
 
-// changesToEveryTable adds one summary, and count rows to each other [table].
+// changesToEveryTable adds one summary, one row of boot times, and count rows to each other [table].
 func changesToEveryTable(count int) model.Changes {
 	var all model.Changes
 	all.Summary = &model.Summary{Examples: []container.Reason{{Message: needsEscaping}}}
+	all.BootTimes = []time.Duration{time.Minute}
 	for n := 1; n <= count; n++ {
 		text := fmt.Sprint(needsEscaping, n)
 		id := container.ID(n)
@@ -58,6 +60,7 @@ func changesToEveryTable(count int) model.Changes {
 		group.Status.Reason.Message = text
 		all.Classes = append(all.Classes, one.Classes...)
 		all.Groups = append(all.Groups, group)
+		all.KindsLearned = append(all.KindsLearned, kindUsedAt(model.KindID(n), 1))
 
 		ranges := []model.ReasonRange{{Reason: container.Reason{Code: "a", Message: text}}}
 		all.Waits = append(all.Waits, model.Waits{Class: model.ClassID(n), At: epoch, Ranges: ranges})

@@ -20,7 +20,8 @@ func (c *commit) storeWork(changes *model.Changes) {
 	for _, class := range changes.Classes {
 		needs := class.Needs
 		c.insert(classRows, class.ID, class.Owner, class.Priority,
-			needs.CPUs, needs.Memory, needs.Disk, needs.GPUs, needs.Arch, needs.Spot, needs.Zones)
+			needs.CPUs, needs.Memory, needs.Disk, needs.GPUs, needs.Arch,
+			needs.Spot, needs.SpotOnly, needs.Zones, needs.Types)
 		c.cluster.LastClass = class.ID
 	}
 	c.storeGroups(changes.Groups)
@@ -67,7 +68,8 @@ func (c *commit) storeGroup(group *model.Group) {
 	}
 	request := group.Request
 	c.insert(groupRows, group.Group, group.First, group.Last(), request.Owner, request.MaxAttempts, c.at,
-		asJSON[*container.Request]{request}, string(dependencies), request.EventLog, request.Name, request.Task)
+		asJSON[*container.Request]{request}, string(dependencies), request.EventLog, request.Name, request.Task,
+		group.Kind)
 	for name, value := range request.Labels {
 		c.insert(labelRows, name, value, group.Group)
 	}

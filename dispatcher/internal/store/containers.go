@@ -70,6 +70,7 @@ func readContainers(t tx, ids []container.ID) ([]api.Container, error) {
 		c.Resources = class.Needs.Resources
 		c.Arch = class.Needs.Arch
 		c.Spot = class.Needs.Spot
+		c.SpotOnly = class.Needs.SpotOnly
 		if group, ok := groups[c.Group]; ok {
 			group.fillIn(c)
 		}

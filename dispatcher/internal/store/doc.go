@@ -37,7 +37,7 @@
 //	Opening      store, sqlite, postgres, migrate, disk_full
 //	Plumbing     tx, query, columns, rows, copy
 //	Leadership   term, lease
-//	Loading      load, load_work
+//	Loading      load, load_work, learned
 //	Committing   commit, commit_changes, commit_batch
 //	The present  containers, listing, listing_sources, details, groups, nodes, tokens
 //	The past     history, decisions, events, backlog, usage, samples, output

@@ -72,6 +72,8 @@ func (g groupInfo) fillIn(c *api.Container) {
 	c.Timeout = request.Timeout
 	c.MaxAttempts = request.MaxAttempts
 	c.Labels = request.Labels
+	c.Kind = request.Kind
+	c.InstanceTypes = request.InstanceTypes
 	c.Zones = request.Zones
 	c.EventLog = request.EventLog
 

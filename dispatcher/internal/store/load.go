@@ -55,6 +55,8 @@ func loadAll(t tx, cluster clusterRow) (model.Stored, error) {
 		loadLaunches,
 		loadReportedSizes,
 		loadOwnerUsage,
+		loadKinds,
+		loadBootTimes,
 		loadWork,
 		loadEndedCounts,
 		loadLatestHistory,

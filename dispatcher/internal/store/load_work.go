@@ -177,16 +177,16 @@ func loadGroups(t tx, stored *model.Stored, groups []liveGroup) error {
 // each group in which some have ended.
 func loadNearbyGroups(t tx, stored *model.Stored, wanted []liveGroup) (partlyEnded []idRange, err error) {
 	const query = `
-		SELECT id, first_id, last_id, max_attempts, owner, event_log, dependencies
+		SELECT id, first_id, last_id, max_attempts, kind_id, owner, event_log, dependencies
 		FROM container_groups
 		WHERE id BETWEEN ? AND ?
 		ORDER BY id`
 	var (
-		id, first, last, maxAttempts  int64
-		owner, eventLog, dependencies string
+		id, first, last, maxAttempts, kind int64
+		owner, eventLog, dependencies      string
 	)
 	args := []any{wanted[0].id, wanted[len(wanted)-1].id}
-	into := []any{&id, &first, &last, &maxAttempts, &owner, &eventLog, &dependencies}
+	into := []any{&id, &first, &last, &maxAttempts, &kind, &owner, &eventLog, &dependencies}
 
 	err = scanEach(t.ctx, t, query, args, into, func() {
 		row := spanRow{Group: container.GroupID(id), First: container.ID(first), Last: container.ID(last)}
@@ -199,6 +199,7 @@ func loadNearbyGroups(t tx, stored *model.Stored, wanted []liveGroup) (partlyEnd
 
 		group := model.StoredGroup{
 			Span:        row.span(),
+			Kind:        model.KindID(kind),
 			MaxAttempts: int(maxAttempts),
 			EventLog:    model.EventLogOf(owner, eventLog),
 		}

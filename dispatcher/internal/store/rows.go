@@ -56,7 +56,9 @@ type classRow struct {
 	Priority int             `db:"priority"`
 	Arch     container.Arch  `db:"arch"`
 	Spot     bool            `db:"spot"`
+	SpotOnly bool            `db:"spot_only"`
 	Zones    container.Zones `db:"zones"`
+	Types    container.Types `db:"instance_types"`
 	resourceColumns
 }
 
@@ -64,7 +66,14 @@ func (r classRow) key() model.ClassKey {
 	return model.ClassKey{
 		Owner:    r.Owner,
 		Priority: r.Priority,
-		Needs:    container.Needs{Resources: r.resources(), Arch: r.Arch, Spot: r.Spot, Zones: r.Zones},
+		Needs: container.Needs{
+			Resources: r.resources(),
+			Arch:      r.Arch,
+			Spot:      r.Spot,
+			SpotOnly:  r.SpotOnly,
+			Zones:     r.Zones,
+			Types:     r.Types,
+		},
 	}
 }
 

@@ -14,6 +14,9 @@ import (
 func TestStore(t *testing.T) {
 	tests := map[string]func(*testDB){
 		"what is committed is loaded":            testCommitThenLoad,
+		"rules and kinds survive a restart":      testRulesAndKindSurviveRestart,
+		"what is learned is kept and backed up":  testLearnedSurvivesRestart,
+		"damaged learned rows are skipped":       testDamagedLearnedIsSkipped,
 		"a commit is all or nothing":             testCommitIsAtomic,
 		"a later term fences an earlier one":     testFencing,
 		"each container has its last status":     testLastStatusWins,
