@@ -109,7 +109,8 @@ func TestImportsFollowTheLayout(t *testing.T) {
 			t.Errorf("a rule names %s, but there is no such package", dir)
 		}
 	}
-	for _, part := range []string{"workload", "capacity", "placement", "diagnosis", "accounting", "takeover"} {
+	parts := []string{"workload", "capacity", "placement", "forecast", "diagnosis", "accounting", "takeover"}
+	for _, part := range parts {
 		if !slices.Contains(dirs, coreDir+"/"+part) {
 			t.Errorf("%s is not below %s, so the rule for the parts of the core misses it", part, coreDir)
 		}

@@ -18,10 +18,10 @@ const ratePackage = "golang.org/x/time/rate"
 
 // allowedImports lists the packages from outside this module that pure code may import.
 var allowedImports = []string{
-	"bytes", "cmp", "container/heap", "context", "crypto/sha256", "crypto/subtle", "encoding", "encoding/base64",
-	"encoding/binary", "encoding/hex", "encoding/json", "errors", "fmt", "io", "iter", "maps", "math",
-	"math/rand/v2", "net", "net/netip", "net/url", "path", "reflect", "regexp", "slices", "strconv", "strings",
-	"time", "unicode/utf16", "unicode/utf8",
+	"bytes", "cmp", "container/heap", "container/list", "context", "crypto/sha256", "crypto/subtle",
+	"encoding", "encoding/base64", "encoding/binary", "encoding/hex", "encoding/json", "errors", "fmt", "io", "iter",
+	"maps", "math", "math/rand/v2", "net", "net/netip", "net/url", "path", "reflect", "regexp", "slices", "strconv",
+	"strings", "time", "unicode", "unicode/utf16", "unicode/utf8",
 
 	"github.com/agnivade/levenshtein",
 	"github.com/distribution/reference",
@@ -45,9 +45,9 @@ var allowedFunctions = map[string][]string{
 	"io":                            {},
 	"time":                          {},
 	"net":                           {"SplitHostPort"},
-	"fmt":                           {"Errorf", "Sprint", "Sprintf"},
+	"fmt":                           {"Errorf", "Sprint", "Sprintf", "Sscanf"},
 	"maps":                          {"Copy", "Equal", "Keys"},
-	"math/rand/v2":                  {"New", "NewChaCha8"},
+	"math/rand/v2":                  {"New", "NewChaCha8", "NewPCG"},
 	"github.com/dustin/go-humanize": {"IBytesN", "ParseBytes"},
 	ratePackage:                     {"NewLimiter", "AllowN", "Burst", "Limit", "SetLimitAt", "TokensAt"},
 }

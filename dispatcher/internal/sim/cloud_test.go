@@ -177,7 +177,7 @@ func TestAThrottledRetryLeavesTheLaunchOpen(t *testing.T) {
 
 func TestOneFailedBootAmongManyGoodOnesCausesNoBackoff(t *testing.T) {
 	c := newCluster(t, oneType, machinesNeverBoot("fake-000001"))
-	c.submit(work(20, 4, time.Second))
+	c.submit(work(20, 4, time.Second, ofKind("short")))
 	c.RunFor(15 * time.Minute)
 	c.submit(work(50, 4, time.Hour))
 	c.await(50, container.Running, bootTime+time.Second)

@@ -188,9 +188,10 @@ func (c *cluster) restart() {
 }
 
 // warmUp leaves the cluster with n more idle nodes of four CPUs. No work may have completed before.
+// Its containers have a kind of their own, so that they teach berth nothing about the test's work.
 func (c *cluster) warmUp(n int) {
 	c.t.Helper()
-	c.submit(work(n, 4, time.Second))
+	c.submit(work(n, 4, time.Second, ofKind("warm-up")))
 	c.await(n, container.Complete, 2*bootTime)
 }
 

@@ -44,6 +44,11 @@ func ownedBy(owner string) requestOption {
 	return func(r *container.Request) { r.Owner = owner }
 }
 
+// ofKind sets the kind. Without it or a name, all of one owner's work in a test is of one kind.
+func ofKind(kind string) requestOption {
+	return func(r *container.Request) { r.Kind = kind }
+}
+
 func priority(p int) requestOption {
 	return func(r *container.Request) { r.Priority = p }
 }

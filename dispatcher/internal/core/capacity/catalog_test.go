@@ -133,7 +133,7 @@ func TestAfterAFullDiskTheNextAttemptGetsTwiceAsMuchIfANodeCanHaveThat(t *testin
 // recordSizes returns the usable sizes that a new step would store, by type.
 func (f *fixture) recordSizes() map[string]model.UsableSize {
 	f.Step.Take()
-	f.catalog.RecordUsableSizes(f.backoffs.Offers(f.catalog))
+	f.catalog.RecordUsableSizes()
 	sizes := map[string]model.UsableSize{}
 	for _, size := range f.Step.Out.Changes.UsableSizes {
 		sizes[size.Type] = size

@@ -86,9 +86,15 @@ func (f *fixture) reply(reply model.Launched) {
 	}
 }
 
+// offers returns a copy of what the scheduler would be told.
+func (f *fixture) offers() []scheduler.Offer {
+	offers, _ := f.backoffs.Offers(f.catalog)
+	return slices.Clone(offers)
+}
+
 // offersOf returns what the scheduler would be told about one offering.
 func (f *fixture) offersOf(o cloud.Offering) []scheduler.Offer {
-	return slices.DeleteFunc(f.backoffs.Offers(f.catalog), func(offer scheduler.Offer) bool { return offer.Offering != o })
+	return slices.DeleteFunc(f.offers(), func(offer scheduler.Offer) bool { return offer.Offering != o })
 }
 
 // unlimited is the allowance of an offering that no backoff covers.
@@ -111,7 +117,7 @@ func allowance(offer scheduler.Offer) int {
 func (f *fixture) wantClosed(want int) {
 	f.t.Helper()
 	closed := 0
-	for _, offer := range f.backoffs.Offers(f.catalog) {
+	for _, offer := range f.offers() {
 		if allowance(offer) == 0 {
 			closed++
 		}

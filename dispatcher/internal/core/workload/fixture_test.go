@@ -19,6 +19,7 @@ type fixture struct {
 	t        *testing.T
 	work     *workload.Workload
 	accounts *accounts
+	watcher  *watcher
 }
 
 // accounts records what the workload tells accounting.
@@ -31,8 +32,22 @@ func (a *accounts) AttemptBegan(_ string, cpus container.CPUs)  { a.began += cpu
 func (a *accounts) AttemptLoaded(_ string, cpus container.CPUs) { a.loaded += cpus }
 func (a *accounts) AttemptEnded(ended model.EndedAttempt)       { a.ended = append(a.ended, ended) }
 
+// watcher records what the workload tells the forecast.
+type watcher struct {
+	queued int
+	began  []model.AttemptOnNode
+	ended  []container.State
+}
+
+func (w *watcher) Queued(_ string, _ *container.Needs, count int) { w.queued += count }
+func (w *watcher) AttemptBegan(attempt model.AttemptOnNode)       { w.began = append(w.began, attempt) }
+
+func (w *watcher) AttemptEnded(_ container.ID, state container.State, _ time.Time) {
+	w.ended = append(w.ended, state)
+}
+
 func newFixture(t *testing.T) *fixture {
-	f := &fixture{Cluster: coretest.NewCluster(), t: t, accounts: &accounts{}}
+	f := &fixture{Cluster: coretest.NewCluster(), t: t, accounts: &accounts{}, watcher: &watcher{}}
 	f.load(model.Stored{})
 	return f
 }
@@ -43,6 +58,7 @@ func (f *fixture) load(stored model.Stored) {
 		Config:   f.Config,
 		Pool:     f.Pool,
 		Accounts: f.accounts,
+		Watcher:  f.watcher,
 		MoreDisk: func(needs container.Needs, used container.Bytes) container.Needs {
 			needs.Disk = 2 * used
 			return needs
