@@ -25,10 +25,6 @@ type class struct {
 	covered int
 	waits   []Wait
 
-	// heldBack is true if what is left of the owner's limit is being saved for
-	// a better-ranked class. See [owner.saveLimitForBlockedClass].
-	heldBack bool
-
 	// tooExpensive is the nodes that this class has passed over.
 	tooExpensive []*node
 
@@ -41,8 +37,13 @@ type class struct {
 	offers      *offerList
 	value       float64
 	deadline    time.Duration
+	firstOffer  int32 // the position in offers of the first that fits
 	hasValue    bool
 	hasDeadline bool
+
+	// heldBack is true if what is left of the owner's limit is being saved for
+	// a better-ranked class. See [owner.saveLimitForBlockedClass].
+	heldBack bool
 }
 
 // next returns the first container of the class that has not started.

@@ -7,16 +7,40 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// A limitReasonCache holds the result of [planner.limitReason] for each offer.
-// In a full pool very many classes have the same reason, and formatting it for
-// each of them would be most of the cost of a pass.
-type limitReasonCache map[*Offer]container.Reason
+// A reasonCache holds reasons that very many classes can have in a full pool.
+// Formatting them for each class would be most of the cost of a pass.
+type reasonCache struct {
+	limits           map[*Offer]container.Reason // the results of [planner.limitReason]
+	ownerLimits      map[*owner]container.Reason
+	nodeReserved     container.Reason
+	headroomReserved container.Reason
+}
+
+func (p *planner) newReasonCache() *reasonCache {
+	cache := &reasonCache{limits: map[*Offer]container.Reason{}, ownerLimits: map[*owner]container.Reason{}}
+	if r := p.reserved; r.node != nil {
+		cache.nodeReserved = nodeReservedReason(r.node.ID, r.container)
+	}
+	if r := p.reserved; r.keepsHeadroom {
+		cache.headroomReserved = headroomReservedReason(r.container)
+	}
+	return cache
+}
+
+func (cache *reasonCache) ownerLimit(o *owner) container.Reason {
+	reason, ok := cache.ownerLimits[o]
+	if !ok {
+		reason = ownerLimitReason(o.name, o.limit)
+		cache.ownerLimits[o] = reason
+	}
+	return reason
+}
 
 // explainWaits sets [Plan.Waits]. The covered containers have their reasons
 // already, so it only has to find one for the remaining containers of each class.
 func (p *planner) explainWaits() {
 	p.plan.Waits = make([][]Wait, len(p.Classes))
-	cache := limitReasonCache{}
+	cache := p.newReasonCache()
 
 	// Neighbouring classes often have the same single wait, and then share one slice.
 	var shared []Wait
@@ -58,7 +82,7 @@ func stepsFromStarting(code container.ReasonCode) int {
 }
 
 // whyQueued returns the reason why no node was found or planned for the remaining containers of a class.
-func (p *planner) whyQueued(c *class, cache limitReasonCache) container.Reason {
+func (p *planner) whyQueued(c *class, cache *reasonCache) container.Reason {
 	if !p.isSatisfiable(c) {
 		if p.Unlisted.Code != "" {
 			return p.Unlisted
@@ -71,27 +95,27 @@ func (p *planner) whyQueued(c *class, cache limitReasonCache) container.Reason {
 		return largerThanOwnerLimitReason(c.Needs.CPUs, c.Owner, ownerLimit)
 	}
 	if c.eligible() == 0 {
-		return ownerLimitReason(c.Owner, ownerLimit)
+		return cache.ownerLimit(c.owner)
 	}
 
-	if p.reserved.node != nil && p.reserved.node.hasRoomFor(c) {
-		return nodeReservedReason(p.reserved.node.ID, p.reserved.container)
+	if n := p.reserved.node; n != nil && !n.beingReplaced && n.hasRoomFor(c) {
+		return cache.nodeReserved
 	}
 	return p.whyNotLaunched(c, cache)
 }
 
 // whyNotLaunched returns the reason why no node was planned for a class that is allowed to run.
-func (p *planner) whyNotLaunched(c *class, cache limitReasonCache) container.Reason {
+func (p *planner) whyNotLaunched(c *class, cache *reasonCache) container.Reason {
 	o := p.smallestOfferFor(c)
 	offering := o.withDisk(c.Needs.Disk)
 
 	if p.headroom.allows(offering) {
 		if p.reserved.keepsHeadroom && c != p.reserved.class {
-			return headroomReservedReason(p.reserved.container)
+			return cache.headroomReserved
 		}
 		if c.owner.limit > 0 {
 			// The owner's better-ranked work is waiting for what is left of its limit.
-			return ownerLimitReason(c.Owner, c.owner.limit)
+			return cache.ownerLimit(c.owner)
 		}
 	}
 
@@ -99,10 +123,10 @@ func (p *planner) whyNotLaunched(c *class, cache limitReasonCache) container.Rea
 	if c.Needs.Disk > o.Size.Disk {
 		return p.limitReason(offering)
 	}
-	reason, ok := cache[o]
+	reason, ok := cache.limits[o]
 	if !ok {
 		reason = p.limitReason(offering)
-		cache[o] = reason
+		cache.limits[o] = reason
 	}
 	return reason
 }
@@ -111,21 +135,20 @@ func (p *planner) whyNotLaunched(c *class, cache limitReasonCache) container.Rea
 // which must be satisfiable. It prefers an offer that the pool's limits could
 // ever allow, so that a reason does not say to raise a limit if waiting would do.
 func (p *planner) smallestOfferFor(c *class) *Offer {
-	list := p.offersFor(c)
-	limits := poolLimits(p.Pool)
-	for _, o := range list.offers {
-		if o.Usable.Holds(c.Needs.Resources) && limits.allows(o.withDisk(c.Needs.Disk)) {
+	offers := p.offersFromSmallest(c)
+	for _, o := range offers {
+		if o.Usable.Holds(c.Needs.Resources) && p.limits.allows(o.withDisk(c.Needs.Disk)) {
 			return o
 		}
 	}
-	return list.smallestFor(&c.Needs.Resources)
+	return offers[0]
 }
 
 // listWithheldNodes sets [Plan.Reserved] and [Plan.PassedOver]. It lists a node
 // only if keeping it made a difference: some work that waits would fit there.
 func (p *planner) listWithheldNodes() {
 	r := p.reserved
-	if r.node != nil && p.hasRoomForWaitingWork(r.node) {
+	if r.node != nil && !r.node.beingReplaced && p.hasRoomForWaitingWork(r.node) {
 		p.plan.Reserved = &Reservation{Node: r.node.ID, Container: r.container}
 	}
 	for _, n := range p.passedOver {

@@ -137,3 +137,8 @@ func (p *planner) isSizedForGrowth(n *node, c *class) bool {
 	share := p.growthShareFor(list)
 	return sameList && share.value > 0 && n.Size.CPUs <= maxShares*share.size.CPUs
 }
+
+// isEnlargedForGrowth reports whether a group's nodes have room for expected work that a smaller type would not.
+func (p *planner) isEnlargedForGrowth(g *nodeGroup) bool {
+	return g.growthValue > g.loadValue && g.offer.Size.CPUs > p.offersFromSmallest(g.load[0].class)[0].Size.CPUs
+}

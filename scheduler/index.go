@@ -27,6 +27,10 @@ type OfferIndex struct {
 	// maxCPUs is the size of the largest offer.
 	maxCPUs container.CPUs
 
+	hasBackoffs bool
+	// hasQuotas is whether any backoff is for a quota that the pool's own nodes have used.
+	hasQuotas bool
+
 	// toProbe is the backoffs that are ready to probe. The one that failed
 	// longest ago comes first, so that they all get a turn.
 	toProbe []*Backoff
@@ -37,6 +41,10 @@ type OfferIndex struct {
 	// Neighbouring classes often have the same rules, which saves a map lookup.
 	lastRules container.Needs
 	lastLists *offerLists
+
+	// classBuffer is working memory that each pass reuses. With very many classes,
+	// allocating it anew would keep the garbage collector busy.
+	classBuffer []class
 }
 
 // offerLists holds the offers that one set of placement rules allows.
@@ -67,6 +75,8 @@ func IndexOffers(offers []Offer) *OfferIndex {
 		index.minPrice = min(index.minPrice, o.Price)
 		index.minCPUs = min(index.minCPUs, o.Size.CPUs)
 		index.maxCPUs = max(index.maxCPUs, o.Size.CPUs)
+		index.hasBackoffs = index.hasBackoffs || o.Bar != nil
+		index.hasQuotas = index.hasQuotas || o.Bar != nil && o.Bar.Within > 0
 
 		readyToProbe := o.Bar != nil && o.Bar.Allow > 0 && !o.Bar.Failed.IsZero()
 		if readyToProbe && !slices.Contains(index.toProbe, o.Bar) {
@@ -83,20 +93,29 @@ func IndexOffers(offers []Offer) *OfferIndex {
 // A GPU type is expensive, so it is for work that needs no GPU only if no other
 // type is large enough. That the other types are failing is not a reason.
 func (x *OfferIndex) listFor(needs *container.Needs) *offerList {
+	list, _ := x.find(needs)
+	return list
+}
+
+// find is like listFor, and also returns the result of [offerList.firstThatHolds].
+func (x *OfferIndex) find(needs *container.Needs) (list *offerList, first int32) {
 	lists := x.listsFor(needs)
-	if needs.GPUs == 0 && lists.withoutGPUs.smallestFor(&needs.Resources) != nil {
-		return &lists.withoutGPUs
+	if plain := &lists.withoutGPUs; needs.GPUs == 0 {
+		if first := plain.firstThatHolds(&needs.Resources); int(first) < len(plain.offers) {
+			return plain, first
+		}
 	}
-	return &lists.withGPUs
+	return &lists.withGPUs, lists.withGPUs.firstThatHolds(&needs.Resources)
 }
 
 func (x *OfferIndex) listsFor(needs *container.Needs) *offerLists {
-	rules := *needs
-	rules.Resources = container.Resources{}
-	if x.lastLists != nil && rules == x.lastRules {
+	x.lastRules.Resources = needs.Resources
+	if x.lastLists != nil && *needs == x.lastRules {
 		return x.lastLists
 	}
 
+	rules := *needs
+	rules.Resources = container.Resources{}
 	lists := x.byRules[rules]
 	if lists == nil {
 		if len(x.byRules) >= maxCachedEntries {
@@ -161,14 +180,15 @@ func (o *Offer) isAsGoodAs(other *Offer) bool {
 
 func (l *offerList) hasGPUs() bool { return len(l.offers) > 0 && l.offers[0].Size.GPUs > 0 }
 
-// smallestFor returns the cheapest of the offers with the fewest CPUs that hold a container, or nil.
-func (l *offerList) smallestFor(need *container.Resources) *Offer {
-	for _, o := range l.offers {
-		if o.Usable.Holds(*need) {
-			return o
+// firstThatHolds returns the position of the first offer that holds a container,
+// or the length of the list. That is the cheapest of those with the fewest CPUs.
+func (l *offerList) firstThatHolds(need *container.Resources) int32 {
+	for i, o := range l.offers {
+		if o.Usable.CPUs >= need.CPUs && o.Usable.Holds(*need) {
+			return int32(i)
 		}
 	}
-	return nil
+	return int32(len(l.offers))
 }
 
 // value returns the least that a container could cost an hour, on a node that

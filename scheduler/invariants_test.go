@@ -3,6 +3,7 @@ package scheduler_test
 import (
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -23,8 +24,13 @@ func TestEveryPlanKeepsTheInvariants(t *testing.T) {
 	for seed := range uint64(5000) {
 		s := randomSnapshot(seed)
 		plan := scheduler.Decide(s)
-		if diff := cmp.Diff(plan, scheduler.Decide(s)); diff != "" {
-			t.Fatalf("seed %d: a second pass differs:\n%s", seed, diff)
+
+		// The first of these passes fills the index's caches, and the second uses them.
+		s.Index = scheduler.IndexOffers(s.Offers)
+		for range 2 {
+			if diff := cmp.Diff(plan, scheduler.Decide(s)); diff != "" {
+				t.Fatalf("seed %d: another pass differs:\n%s", seed, diff)
+			}
 		}
 		if err := checkPlan(s, plan); err != nil {
 			t.Fatalf("seed %d: %v\n%s", seed, err, describePlan(s, plan))
@@ -45,6 +51,35 @@ func checkPlan(s scheduler.Snapshot, plan scheduler.Plan) error {
 	)
 }
 
+// The index drops offers that cannot be the best. This compares its choice with a search of them all.
+func TestOneContainerGetsTheCheapestOfferInALargeCatalogue(t *testing.T) {
+	for seed := range uint64(300) {
+		r := rand.New(rand.NewPCG(seed, 1))
+		s := emptySnapshot()
+		s.Classes = []scheduler.Class{randomClass(r)}
+		s.Classes[0].Waiting = []container.ID{1}
+		s.Classes[0].Needs.Types = pick[container.Types](r, "", "t1*")
+		needs := s.Classes[0].Needs
+
+		want := math.Inf(1)
+		for i := range 500 {
+			o := randomOffer(r, fmt.Sprint("t", i), s.Now)
+			o.Price = float64(o.Size.CPUs) * (1 + r.Float64())
+			s.Offers = append(s.Offers, o)
+
+			healthy := o.Bar == nil || o.Bar.Allow > 0 && o.Bar.Failed.IsZero()
+			if healthy && o.Size.GPUs == needs.GPUs && o.Suits(needs) && o.Usable.Holds(needs.Resources) {
+				want = min(want, o.Price)
+			}
+		}
+
+		launches := scheduler.Decide(s).Launches
+		if !math.IsInf(want, 1) && (len(launches) != 1 || launches[0].Offering.Price != want) {
+			t.Errorf("seed %d: launched %+v, want one at %g", seed, launches, want)
+		}
+	}
+}
+
 // pick returns one of its arguments at random. Repeating a value makes it more likely.
 func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
 
@@ -60,7 +95,7 @@ func randomSnapshot(seed uint64) scheduler.Snapshot {
 	s.Budget.Instances = pick(r, 2, 1000)
 	s.Owners = map[string]config.Owner{"bob": {MaxCPUs: pick(r, 0, 10*container.CPU), Weight: 2}}
 
-	for i := range 1 + r.IntN(5) {
+	for i := range 1 + r.IntN(pick(r, 5, 30)) {
 		s.Offers = append(s.Offers, randomOffer(r, fmt.Sprint("t", i), s.Now))
 	}
 	for i := range r.IntN(7) {
@@ -73,7 +108,28 @@ func randomSnapshot(seed uint64) scheduler.Snapshot {
 		c := &s.Classes[r.IntN(len(s.Classes))]
 		c.Waiting = append(c.Waiting, id+1)
 	}
+	if seed%2 == 1 {
+		s.Pool.Strategy = pick(r, config.StrategyFast, config.StrategyBalanced, config.StrategyCheap)
+		s.Forecast = randomFuture(r, &s).forecast(s.Now)
+	}
 	return s
+}
+
+func randomFuture(r *rand.Rand, s *scheduler.Snapshot) *future {
+	f := &future{followersUnknown: r.IntN(2) == 0}
+	for _, c := range s.Classes {
+		f.arrivals = append(f.arrivals, scheduler.Arrivals{Needs: c.Needs, Count: pick(r, 1.0, 50)})
+		for _, id := range c.Waiting {
+			f.set(id, pick(r, 0, time.Millisecond, 5*time.Second, time.Hour), pick(r, 0, 0, time.Minute, time.Hour))
+		}
+	}
+	for _, n := range s.Nodes {
+		if n.Containers > 0 {
+			ends := s.Now.Add(pick(r, 0, 30*time.Second, time.Hour))
+			f.endings = append(f.endings, scheduler.Ending{At: ends, Node: n.ID, Resources: n.Used})
+		}
+	}
+	return f
 }
 
 func randomResources(r *rand.Rand, cpus container.CPUs) container.Resources {
@@ -197,6 +253,8 @@ func couldBeTrue(s scheduler.Snapshot, c scheduler.Class, code container.ReasonC
 		return s.Pool.MaxCostPerHour > 0
 	case container.OwnerLimit:
 		return s.Owners[c.Owner].MaxCPUs > 0
+	case container.SlotSoon:
+		return s.Forecast != nil && s.Pool.Strategy != config.StrategyFast
 	case container.Unsatisfiable:
 		fits := func(o scheduler.Offer) bool { return o.Suits(c.Needs) && o.Usable.Holds(c.Needs.Resources) }
 		return !slices.ContainsFunc(s.Offers, fits)
@@ -206,7 +264,7 @@ func couldBeTrue(s scheduler.Snapshot, c scheduler.Class, code container.ReasonC
 }
 
 // checkNoRoomIsWasted checks that no work waits while a ready node has room for
-// it, unless the plan reports that node as reserved or passed over.
+// it, unless the plan reports that node as reserved, passed over or being replaced.
 func checkNoRoomIsWasted(s scheduler.Snapshot, plan scheduler.Plan) error {
 	for i, c := range s.Classes {
 		if len(c.Waiting) == 0 || s.Owners[c.Owner].MaxCPUs > 0 {
@@ -214,7 +272,7 @@ func checkNoRoomIsWasted(s scheduler.Snapshot, plan scheduler.Plan) error {
 		}
 		for _, n := range s.Nodes {
 			reserved := plan.Reserved != nil && plan.Reserved.Node == n.ID
-			withheld := reserved || slices.Contains(plan.PassedOver, n.ID)
+			withheld := reserved || slices.Contains(plan.PassedOver, n.ID) || slices.Contains(plan.Replacing, n.ID)
 			if canStart(s, n, c.Needs) && !withheld {
 				return fmt.Errorf("class %d waits, and %s has room for it", i+1, n.ID)
 			}
@@ -234,6 +292,11 @@ func checkLaunches(s scheduler.Snapshot, plan scheduler.Plan) error {
 		cost += n.Offering.Price
 	}
 
+	onlyGPUTypesFit := func(c scheduler.Class) bool {
+		return !slices.ContainsFunc(s.Offers, func(o scheduler.Offer) bool {
+			return o.Size.GPUs == 0 && o.Suits(c.Needs) && o.Usable.Holds(c.Needs.Resources)
+		})
+	}
 	for _, l := range plan.Launches {
 		o := offerOfType(s, l.Offering.Type)
 		launched += l.Count
@@ -242,6 +305,8 @@ func checkLaunches(s scheduler.Snapshot, plan scheduler.Plan) error {
 		switch {
 		case l.Count < 1:
 			return fmt.Errorf("%+v is empty", l)
+		case o.Size.GPUs > 0 && l.Containers > 0 && !slices.ContainsFunc(s.Classes, onlyGPUTypesFit):
+			return fmt.Errorf("%+v has GPUs, and other types fit all the work", l)
 		case o.Bar != nil && l.Count > o.Bar.Allow:
 			return fmt.Errorf("%+v is more than its backoff allows", l)
 		case len(plan.Launches) > s.Budget.Calls, launched > s.Budget.Instances:

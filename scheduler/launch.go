@@ -29,8 +29,10 @@ func (p *planner) launchForBacklog() {
 	// Work that only a backoff keeps from a node is given the backoff's
 	// reason. Its nodes take up headroom as if they had been launched, so only
 	// the work beyond the pool's limits is told that it waits for a limit.
-	for _, g := range p.planNodes(backedOffOffers, false) {
-		g.addWaits(g.count, g.offer.Bar.Reason)
+	if p.index.hasBackoffs {
+		for _, g := range p.planNodes(backedOffOffers, false) {
+			g.addWaits(g.count, g.offer.Bar.Reason)
+		}
 	}
 
 	if len(groups) == 0 {
@@ -47,7 +49,10 @@ func (p *planner) couldLaunchForAny(allowed allowance) bool {
 
 // hasOfferFor reports whether one of the allowed offers fits both a class and the headroom.
 func (p *planner) hasOfferFor(c *class, allowed allowance, headroom capacity) bool {
-	return p.anyOfferFor(c, func(o *Offer) bool { return allowed(o, 0) > 0 && headroom.allows(o.withDisk(c.Needs.Disk)) })
+	if headroom.nodes <= 0 || headroom.cpus < c.Needs.CPUs {
+		return false
+	}
+	return p.anyOfferFor(c, func(o *Offer) bool { return headroom.allows(o.withDisk(c.Needs.Disk)) && allowed(o, 0) > 0 })
 }
 
 // planNodes chooses new nodes for the backlog among the allowed offers. It
@@ -114,7 +119,7 @@ func (p *planner) backlog(classes []*class, allowed allowance, headroom capacity
 	if !p.allowsSomeNode(headroom) {
 		return nil
 	}
-	enough := 2 * min(float64(headroom.cpus), float64(headroom.nodes)*float64(p.index.maxCPUs))
+	enough := 2 * p.maxCPUsWithin(headroom)
 
 	var (
 		backlog []demand
@@ -207,7 +212,7 @@ func (p *planner) addToLaunchCall(g nodeGroup, wanted int) int {
 	added := min(wanted, p.Budget.Instances, perCall-call.Count)
 	p.Budget.Instances -= added
 	call.Count += added
-	call.ForGrowth = call.ForGrowth || g.growthValue > g.loadValue
+	call.ForGrowth = call.ForGrowth || p.isEnlargedForGrowth(&g)
 	for _, d := range g.load {
 		call.Containers += added * d.count
 	}

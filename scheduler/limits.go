@@ -77,7 +77,9 @@ func (c capacity) maxNodesOf(o *cloud.Offering) int {
 }
 
 // allows reports whether the capacity has room for a node of an offering.
-func (c capacity) allows(o *cloud.Offering) bool { return c.maxNodesOf(o) > 0 }
+func (c capacity) allows(o *cloud.Offering) bool {
+	return c.nodes > 0 && c.cpus >= max(1, o.Size.CPUs) && (o.Price <= 0 || c.costPerHour+costTolerance >= o.Price)
+}
 
 // allowsSomeNode returns false if it is certain that the headroom has room for no node at all.
 func (p *planner) allowsSomeNode(headroom capacity) bool {
@@ -85,13 +87,18 @@ func (p *planner) allowsSomeNode(headroom capacity) bool {
 	return headroom.nodes > 0 && headroom.allows(&smallest)
 }
 
+// maxCPUsWithin returns an upper bound on the CPUs of the nodes that fit in the headroom.
+func (p *planner) maxCPUsWithin(headroom capacity) float64 {
+	return max(0, min(float64(headroom.cpus), float64(headroom.nodes)*float64(p.index.maxCPUs)))
+}
+
 // limitReason returns the reason that names the limit which leaves no room for a node of an offering.
 func (p *planner) limitReason(o *cloud.Offering) container.Reason {
 	left := p.headroom
 	advice := adviceWhenPoolIsFull
-	if limits := poolLimits(p.Pool); !limits.allows(o) {
+	if !p.limits.allows(o) {
 		// Waiting will not help, so name the limit that would refuse even an empty pool.
-		left = limits
+		left = p.limits
 		advice = adviceWhenLimitIsTooLow
 	} else if len(p.replacing.nodes) > 0 {
 		advice = adviceWhenReplacing

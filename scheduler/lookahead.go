@@ -19,20 +19,6 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-const (
-	// maxWaitForSlots bounds the wait for slots; see [planner.deadlineOf].
-	maxWaitForSlots boots = 1.5
-
-	// maxShortRuntime is the longest runtime that counts as short. For longer
-	// work, a boot is a small part of the cost, and is not worth an extra wait to save.
-	maxShortRuntime boots = 3
-
-	// No event tells of a container that fails to end on time, so while work waits
-	// for slots, there is a pass every recheckInterval, but not more often than minRecheckInterval.
-	recheckInterval    boots = 0.05
-	minRecheckInterval       = 250 * time.Millisecond
-)
-
 // A lookahead is the state of the future that a pass plays forward. Its times
 // count from the time of the pass.
 type lookahead struct {
@@ -40,7 +26,7 @@ type lookahead struct {
 
 	// waiting is the classes that may still be covered, by rank.
 	waiting []*class
-	// horizon is the latest of their deadlines.
+	// horizon is the latest that any of their deadlines can be.
 	horizon time.Duration
 
 	releases releaseQueue
@@ -70,6 +56,9 @@ func (p *planner) looksAhead() bool { return p.Forecast != nil && p.strategy.wai
 // in time. It does nothing if it is called again.
 func (p *planner) waitForSlots() {
 	if !p.looksAhead() || p.hasLookedAhead {
+		return
+	}
+	if p.queueIsFarTooLong() {
 		return
 	}
 	p.hasLookedAhead = true
@@ -106,45 +95,15 @@ func (p *planner) waitForSlotsOnNewNodes(covers []cover) {
 }
 
 func (p *planner) newLookahead() *lookahead {
-	l := &lookahead{planner: p}
-	for _, c := range p.classesAllowedToLaunch() {
-		if c.eligible() > 0 && p.deadlineOf(c) > 0 {
-			l.waiting = append(l.waiting, c)
-			l.horizon = max(l.horizon, c.deadline)
-		}
+	waiting := p.classesAllowedToLaunch()
+	for len(waiting) > 0 && waiting[0].eligible() == 0 {
+		waiting = waiting[1:]
 	}
-	return l
-}
-
-// deadlineOf returns how soon a class's containers must be expected to start,
-// if no node is to be launched for them. It is zero if they may not wait at all.
-//
-// The strategy's extra wait counts from when the first of them was queued.
-// Otherwise each pass could put the launch off again. After that, they still
-// wait for a slot that would come sooner than a new node, but for no longer than
-// maxWaitForSlots. So that is the most that wrong estimates can cost.
-func (p *planner) deadlineOf(c *class) time.Duration {
-	if c.hasDeadline {
-		return c.deadline
+	return &lookahead{
+		planner: p,
+		waiting: slices.Clone(waiting),
+		horizon: p.duration(1 + p.strategy.maxExtraWait),
 	}
-	c.hasDeadline = true
-
-	waited := p.Now.Sub(p.Forecast.QueuedAt(c.next()))
-	extra := p.extraWaitFor(c)
-	if waited < extra+p.duration(maxWaitForSlots) {
-		c.deadline = p.Forecast.BootTime + max(0, extra-waited)
-	}
-	return c.deadline
-}
-
-// extraWaitFor returns how much longer than a boot a class may wait.
-func (p *planner) extraWaitFor(c *class) time.Duration {
-	runtime, _ := p.Forecast.Runtime(c.Waiting[c.started:])
-	if runtime == 0 || runtime > p.duration(maxShortRuntime) {
-		return 0
-	}
-	onNewNode := p.Forecast.BootTime + runtime
-	return min(time.Duration(p.strategy.slowdown*float64(onNewNode)), p.duration(p.strategy.maxExtraWait))
 }
 
 // readyNode returns the future copy of a ready node, or nil if waiting work cannot count on that node.
@@ -203,7 +162,7 @@ func (l *lookahead) run() {
 
 // fill gives a node's free room at one moment to the best-ranked work that fits.
 func (l *lookahead) fill(n *node, now time.Duration) {
-	isDone := func(c *class) bool { return c.eligible() == 0 || c.deadline < now }
+	isDone := func(c *class) bool { return c.eligible() == 0 || l.deadlineOf(c) <= now }
 
 	visited := 0
 	skipped := 0
@@ -212,10 +171,14 @@ func (l *lookahead) fill(n *node, now time.Duration) {
 			break
 		}
 		visited++
+		if c.eligible() == 0 {
+			continue
+		}
+		covered := c.covered
 		for !isDone(c) && n.hasRoomFor(c) {
 			l.coverNext(c, n, now)
 		}
-		if !isDone(c) {
+		if c.covered == covered {
 			skipped++
 		}
 	}
@@ -233,7 +196,7 @@ func (l *lookahead) coverNext(c *class, n *node, now time.Duration) {
 	// used for several rounds in one go.
 	rounds := 1
 	if runtime > 0 {
-		roundsInTime := 1 + int((c.deadline-now)/runtime)
+		roundsInTime := roundsWithin(l.deadlineOf(c)-now, runtime)
 		roundsForAllNodes := alike / (atOnce * (len(l.releases) + 1))
 		rounds = max(1, min(roundsInTime, roundsForAllNodes))
 		l.expect(release{at: now + time.Duration(rounds)*runtime, node: n, count: atOnce, each: c.Needs.Resources})
@@ -242,50 +205,6 @@ func (l *lookahead) coverNext(c *class, n *node, now time.Duration) {
 	c.cover(rounds * atOnce)
 	c.awaitingSlots += rounds * atOnce
 	c.lastSlot = max(c.lastSlot, now+time.Duration(rounds-1)*runtime)
-}
-
-// addSlotWaits gives its reason to the work that waits for slots.
-func (p *planner) addSlotWaits() {
-	if !p.hasLookedAhead {
-		return
-	}
-	for _, c := range p.ranked {
-		if c.awaitingSlots == 0 {
-			continue
-		}
-		c.addWait(c.awaitingSlots, slotSoonReason(p.Now.Add(c.lastSlot), p.Forecast.BootTime))
-		p.wakeAt(p.Now.Add(max(minRecheckInterval, p.duration(recheckInterval))))
-	}
-}
-
-// firstInEachSlot returns the part of a backlog that new nodes need room for at
-// once, if the rest is to follow it by the deadline. For example, if there is
-// time for three rounds of some containers, a third of them is returned.
-func (p *planner) firstInEachSlot(backlog []demand) []demand {
-	var first []demand
-	slotsWanted := 0.0 // carries fractions of a slot from one class to the next
-	for _, d := range backlog {
-		spareTime := p.deadlineOf(d.class) - p.Forecast.BootTime
-		if spareTime <= 0 {
-			first = append(first, d)
-			continue
-		}
-
-		for containers := d.class.uncovered()[:d.count]; len(containers) > 0; {
-			runtime, count := p.Forecast.Runtime(containers)
-			rounds := 1
-			if runtime > 0 {
-				rounds += int(spareTime / runtime)
-			}
-			slotsWanted += float64(count) / float64(rounds)
-			containers = containers[count:]
-		}
-		if slots := min(d.count, roundUp(slotsWanted)); slots > 0 {
-			first = append(first, demand{class: d.class, count: slots})
-			slotsWanted -= float64(slots)
-		}
-	}
-	return first
 }
 
 // A releaseQueue is a [heap.Interface] with the earliest release first.

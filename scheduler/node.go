@@ -31,7 +31,10 @@ func (n *node) load(backlog, taken []demand, accept func(*class) bool) []demand 
 		if n.isFull() || skipped > maxSkippedClasses {
 			break
 		}
-		count := min(d.count, n.roomFor(d.class))
+		count := 0
+		if need := &d.class.Needs; need.CPUs <= n.free.CPUs && need.Memory <= n.free.Memory {
+			count = min(d.count, n.roomFor(d.class))
+		}
 		if count == 0 || accept != nil && !accept(d.class) {
 			skipped++
 			continue

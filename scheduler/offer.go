@@ -30,14 +30,20 @@ func (o *Offer) isBlockedByQuota() bool {
 // offersFor returns the offers that may be launched for a class. Some may be too small for it.
 func (p *planner) offersFor(c *class) *offerList {
 	if c.offers == nil {
-		c.offers = p.index.listFor(&c.Needs)
+		c.offers, c.firstOffer = p.index.find(&c.Needs)
 	}
 	return c.offers
 }
 
+// offersFromSmallest returns the offers for a class, from the smallest that fits it on. It is empty if none fits.
+func (p *planner) offersFromSmallest(c *class) []*Offer {
+	list := p.offersFor(c)
+	return list.offers[c.firstOffer:]
+}
+
 // anyOfferFor reports whether some offer fits a class, and is one that keep accepts.
 func (p *planner) anyOfferFor(c *class, keep func(*Offer) bool) bool {
-	for _, o := range p.offersFor(c).offers {
+	for _, o := range p.offersFromSmallest(c) {
 		if o.Usable.Holds(c.Needs.Resources) && keep(o) {
 			return true
 		}
@@ -69,6 +75,4 @@ func (p *planner) totalValue(work []demand) float64 {
 }
 
 // isSatisfiable reports whether some offer fits the class, whatever the limits and backoffs.
-func (p *planner) isSatisfiable(c *class) bool {
-	return p.offersFor(c).smallestFor(&c.Needs.Resources) != nil
-}
+func (p *planner) isSatisfiable(c *class) bool { return len(p.offersFromSmallest(c)) > 0 }

@@ -111,6 +111,12 @@ func compareApprox(a, b float64) int {
 
 // bestPacking chooses the nodes for a backlog. It changes nothing in the plan.
 func (p *planner) bestPacking(backlog []demand, headroom capacity, allowed allowance) packing {
+	if p.Budget.Calls == 0 && p.Pool.MaxCPUs == 0 && p.Pool.MaxCostPerHour == 0 {
+		// Nothing can be launched, so the packing only has to tell whether the
+		// work waits for a token or for pool.max_nodes. The largest nodes tell that soonest.
+		return p.pack(backlog, headroom, allowed, saveTime)
+	}
+
 	best := p.cheapestPacking(backlog, headroom, allowed)
 	if p.Forecast == nil || !best.complete || best.nodes() < minNodesWorthMerging {
 		return best

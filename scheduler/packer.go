@@ -11,6 +11,9 @@ import (
 // pass when there are very many classes.
 const maxSkippedClasses = 64
 
+// maxClassesForRounds is the longest backlog, in classes, for which every round tries every offer.
+const maxClassesForRounds = 16
+
 // An objective is what a packing tries hardest to save.
 type objective int
 
@@ -22,6 +25,8 @@ const (
 	saveMoney
 	// saveCPUs chooses the nodes that run the most work for their number of CPUs.
 	saveCPUs
+	// saveTime chooses the nodes that run the most work, and so takes the fewest rounds.
+	saveTime
 )
 
 // A packer holds the working state of one run of [planner.pack].
@@ -42,6 +47,9 @@ type packer struct {
 	// maxGrowthPrice is the most that a share of it may cost.
 	growth         *growthShare
 	maxGrowthPrice float64
+
+	// lastChoice is the winner of the last round in which all the offers were tried.
+	lastChoice *nodeGroup
 
 	// A round fills a node for every offer. These are reused, to avoid allocating.
 	scratchNode Node
@@ -109,11 +117,11 @@ func (k *packer) candidates() (best, finisher *nodeGroup) {
 	list := k.offersFor(first)
 	k.expectGrowth(list)
 
+	if again := k.repeatLastOffer(); again != nil {
+		return again, nil
+	}
 	for _, o := range list.offers {
-		if !o.Usable.Holds(first.Needs.Resources) || k.allowedNodes(o) <= 0 {
-			continue
-		}
-		if !k.headroomLeft.allows(o.withDisk(first.Needs.Disk)) {
+		if !k.canUse(o) {
 			continue
 		}
 
@@ -126,10 +134,36 @@ func (k *packer) candidates() (best, finisher *nodeGroup) {
 			finisher = candidate.clone()
 		}
 	}
+	k.lastChoice = best
 	if k.growth.value > 0 {
 		return best, nil // More work is coming, so this backlog's last node is not the last.
 	}
 	return best, finisher
+}
+
+// canUse reports whether a node of an offer is available for the best-ranked class.
+func (k *packer) canUse(o *Offer) bool {
+	need := &k.backlog[0].class.Needs
+	return o.Usable.Holds(need.Resources) && k.allowedNodes(o) > 0 && k.headroomLeft.allows(o.withDisk(need.Disk))
+}
+
+// repeatLastOffer returns another node of the offer that last won a round, if it
+// would be nearly as good a buy. With a long backlog that saves most of the
+// search, and also launch calls, since each call is for one offering.
+func (k *packer) repeatLastOffer() *nodeGroup {
+	const nearly = 0.97
+	last := k.lastChoice
+	if last == nil || len(k.backlog) <= maxClassesForRounds || !k.canUse(last.offer) {
+		return nil
+	}
+	if k.offersFor(k.backlog[0].class) != k.offersFor(last.load[0].class) {
+		return nil
+	}
+	again := k.fillOneNode(last.offer)
+	if again.valueForMoney() < nearly*last.valueForMoney() || k.score(&again) < nearly*k.score(last) {
+		return nil
+	}
+	return again.clone()
 }
 
 // clone returns a copy of a candidate that does not share the packer's scratch memory.
@@ -211,6 +245,9 @@ func (g *nodeGroup) valueForMoney() float64 {
 func (k *packer) score(g *nodeGroup) float64 {
 	if k.goal == saveCPUs {
 		return g.loadValue / float64(g.offer.Size.CPUs)
+	}
+	if k.goal == saveTime {
+		return g.loadValue
 	}
 	if k.goal == saveMoney {
 		return g.valueForMoney()

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
 )
 
 // A planner holds the working state of one pass.
@@ -19,6 +21,8 @@ type planner struct {
 	// order of their rank at the start of the pass.
 	owners []*owner
 	ranked []*class
+	// unlimitedCPUs adds up the waiting work of the owners who have no max_cpus.
+	unlimitedCPUs container.CPUs
 
 	// ready is the Ready nodes. Until readyIsComplete is set, it leaves out
 	// those that cannot matter to the pass; see [planner.canIgnore].
@@ -31,6 +35,9 @@ type planner struct {
 
 	// open is the ready nodes that placement can still use.
 	open *nodeSet
+
+	// limits is what the settings allow an empty pool.
+	limits capacity
 
 	// headroom is what the pool's limits leave for new nodes. leaving and
 	// closed are the capacity that Leaving and Closed nodes use.
@@ -63,6 +70,7 @@ func newPlanner(s *Snapshot, r replacement) *planner {
 		index:         s.Index,
 		strategy:      strategyNamed(s.Pool.Strategy),
 		replacing:     r,
+		limits:        poolLimits(s.Pool),
 		headroom:      poolLimits(s.Pool),
 		plannedUnder:  map[*Backoff]int{},
 		maxCheapPrice: s.Index.minPrice * s.Pool.MaxPriceFactor,

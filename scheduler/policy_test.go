@@ -18,8 +18,10 @@ import (
 )
 
 // TestPolicy runs the cases in testdata/policy.txt, whose header describes their format.
-func TestPolicy(t *testing.T) {
-	cases, err := txtar.ParseFile("testdata/policy.txt")
+func TestPolicy(t *testing.T) { runCases(t, "testdata/policy.txt") }
+
+func runCases(t *testing.T, file string) {
+	cases, err := txtar.ParseFile(file)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -78,6 +80,14 @@ func (l line) number(text string) float64 {
 	return n
 }
 
+func (l line) duration(key string) time.Duration {
+	d, err := time.ParseDuration(l.option(key, "0s"))
+	if err != nil {
+		l.Fatal(err)
+	}
+	return d
+}
+
 func (l line) integer(text string) int { return int(l.number(text)) }
 
 func (l line) bytes(text string) container.Bytes {
@@ -100,6 +110,7 @@ func (l line) resources(cpus, memory string) container.Resources {
 func parseSnapshot(t *testing.T, text string) scheduler.Snapshot {
 	s := emptySnapshot()
 	var lastID container.ID
+	var future future
 	for row := range strings.Lines(text) {
 		l := line{T: t, words: strings.Fields(row)}
 		switch l.words[0] {
@@ -118,6 +129,7 @@ func parseSnapshot(t *testing.T, text string) scheduler.Snapshot {
 		case "nodes":
 			for range l.integer(l.words[1]) {
 				s.Nodes = append(s.Nodes, parseNode(l, &s))
+				future.readNode(l, &s)
 			}
 		case "queue":
 			c := parseClass(l)
@@ -126,6 +138,11 @@ func parseSnapshot(t *testing.T, text string) scheduler.Snapshot {
 				c.Waiting = append(c.Waiting, lastID)
 			}
 			s.Classes = append(s.Classes, c)
+			future.readClass(l, c)
+		case "forecast":
+			s.Forecast = future.readForecast(l, s.Now)
+		case "arrived":
+			future.readArrivals(l)
 		default:
 			t.Fatalf("cannot read %q", row)
 		}
@@ -163,23 +180,22 @@ func parseClass(l line) scheduler.Class {
 		Needs: container.Needs{
 			Resources: l.resources(l.option("cpus", ""), l.option("memory", "512MiB")),
 			Arch:      l.arch(),
-			Spot:      l.has("spot"),
+			Spot:      l.has("spot") || l.has("spot_only"),
+			SpotOnly:  l.has("spot_only"),
+			Types:     container.Types(l.option("types", "")),
 		},
 	}
 }
 
 func parseNode(l line, s *scheduler.Snapshot) scheduler.Node {
 	o := offerOfType(*s, l.words[3])
-	idleFor, err := time.ParseDuration(l.option("idle", "0s"))
-	if err != nil {
-		l.Fatal(err)
-	}
 	n := scheduler.Node{
 		ID:        container.NodeID(len(s.Nodes) + 1),
 		Offering:  o.Offering,
 		Size:      o.Usable,
 		Used:      l.resources(l.option("used", "0"), "0"),
-		IdleSince: s.Now.Add(-idleFor),
+		IdleSince: s.Now.Add(-l.duration("idle")),
+		Launched:  s.Now.Add(-l.duration("age")),
 	}
 	if n.Used.CPUs > 0 {
 		n.Containers = 1
@@ -206,7 +222,11 @@ func describePlan(s scheduler.Snapshot, plan scheduler.Plan) string {
 		describeStarts(&text, class, plan.Starts)
 	}
 	for _, l := range plan.Launches {
-		fmt.Fprintf(&text, "launch %d x %s\n", l.Count, l.Offering.Type)
+		fmt.Fprintf(&text, "launch %d x %s", l.Count, l.Offering.Type)
+		if l.ForGrowth {
+			fmt.Fprint(&text, " for growth")
+		}
+		fmt.Fprintln(&text)
 	}
 	for class, waits := range plan.Waits {
 		describeWaits(&text, class, waits)
@@ -220,6 +240,9 @@ func describePlan(s scheduler.Snapshot, plan scheduler.Plan) string {
 	}
 	for _, id := range plan.PassedOver {
 		fmt.Fprintln(&text, "pass over", id)
+	}
+	for _, id := range plan.Replacing {
+		fmt.Fprintln(&text, "replace", id)
 	}
 	if plan.Reserved != nil {
 		fmt.Fprintln(&text, "reserve", plan.Reserved.Node)

@@ -52,15 +52,15 @@ func (p *planner) rankClasses() {
 // newClasses returns the working state of each class, and adds their owners to
 // p.owners. A class that has no waiting containers is left without an owner.
 func (p *planner) newClasses() []class {
-	classes := make([]class, len(p.Classes))
+	classes := slices.Grow(p.index.classBuffer[:0], len(p.Classes))[:len(p.Classes)]
+	p.index.classBuffer = classes
 	ownersByName := map[string]*owner{}
 
 	// Neighbouring classes often have the same owner, which saves a map lookup.
 	var current *owner
 	for i := range p.Classes {
 		c := &classes[i]
-		c.Class = &p.Classes[i]
-		c.index = i
+		*c = class{Class: &p.Classes[i], index: i}
 		if len(c.Waiting) == 0 {
 			continue
 		}
@@ -69,6 +69,9 @@ func (p *planner) newClasses() []class {
 		}
 		c.owner = current
 		current.classCount++
+		if current.limit == 0 {
+			p.unlimitedCPUs += container.CPUs(len(c.Waiting)) * c.Needs.CPUs
+		}
 	}
 	return classes
 }
@@ -132,10 +135,10 @@ func (o *owner) score() float64 { return (o.recentUse + float64(o.use)) / o.weig
 
 // compareOwners orders owners by rank. Both must still have a class.
 func compareOwners(a, b *owner) int {
-	return cmp.Or(
-		cmp.Compare(a.score(), b.score()),
-		cmp.Compare(a.classes[0].next(), b.classes[0].next()),
-	)
+	if order := cmp.Compare(a.score(), b.score()); order != 0 {
+		return order
+	}
+	return cmp.Compare(a.classes[0].next(), b.classes[0].next())
 }
 
 // compareClasses orders the classes of one owner by rank. Container ids
@@ -152,6 +155,9 @@ func compareClasses(a, b *class) int {
 func rerankFirst[T any](ranked []T, compare func(a, b T) int) {
 	first := ranked[0]
 	rest := ranked[1:]
+	if len(rest) == 0 || compare(first, rest[0]) < 0 {
+		return // This is the usual case.
+	}
 	ahead, _ := slices.BinarySearchFunc(rest, first, compare)
 	copy(ranked, rest[:ahead])
 	ranked[ahead] = first

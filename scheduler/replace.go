@@ -60,10 +60,12 @@ func (p *planner) chooseReplacement() replacement {
 		return replacement{}
 	}
 
-	// Each node that is already leaving makes way for a large one too.
+	// Nodes that are leaving make way for large ones too. So do those that are
+	// idle, since the waiting work has no use for them.
+	makingWay := p.leaving.nodes + countIdle(p.ready)
 	maxDraining := max(1, int(maxDrainingFraction*float64(len(p.Nodes))))
 	backlog := p.backlog(p.ranked, reliableOffers, p.headroomFor(maxDraining))
-	count := min(maxDraining, roundUp(p.totalValue(backlog)/gain)) - p.leaving.nodes
+	count := min(maxDraining, roundUp(p.totalValue(backlog)/gain)) - makingWay
 	if count <= 0 {
 		return replacement{}
 	}
@@ -144,7 +146,7 @@ func (p *planner) findSmallNodes() (gain float64, small []smallNode) {
 			valueByShape[key] = value
 		}
 		// A node that suits none of the backlog is there for other work.
-		if value > 0 && compareApprox(minGainFromReplacing*value, gain) <= 0 && n != p.reserved.node {
+		if value > 0 && compareApprox(minGainFromReplacing*value, gain) <= 0 {
 			small = append(small, smallNode{node: n, value: value})
 		}
 	}
@@ -155,6 +157,7 @@ func (p *planner) findSmallNodes() (gain float64, small []smallNode) {
 func compareForReplacement(a, b smallNode) int {
 	return cmp.Or(
 		cmp.Compare(a.Containers, b.Containers),
+		cmp.Compare(a.Used.CPUs, b.Used.CPUs),
 		cmp.Compare(a.Size.CPUs, b.Size.CPUs),
 		cmp.Compare(a.ID, b.ID),
 	)

@@ -66,7 +66,7 @@ func (p *planner) reserveIfNeeded(c *class) {
 // [planner.offerBehindOwnQuota].
 func (p *planner) chooseReservation(c *class, quotaOffer *Offer) (reservation, bool) {
 	r := reservation{class: c, container: c.next()}
-	largeEnough := func(n *node) bool { return n.isLargeEnoughFor(c) }
+	largeEnough := func(n *node) bool { return !n.beingReplaced && n.isLargeEnoughFor(c) }
 
 	switch {
 	case p.canLaunch(c, p.headroom.plus(p.leaving)):
@@ -86,7 +86,7 @@ func (p *planner) chooseReservation(c *class, quotaOffer *Offer) (reservation, b
 		// That node cannot be reserved until it is ready. The reservation keeps
 		// nothing for now, but stops a lower-ranked class from making one.
 
-	case p.canLaunch(c, poolLimits(p.Pool).minus(p.closed)):
+	case p.canLaunch(c, p.limits.minus(p.closed)):
 		// A node has to be emptied and terminated to free headroom. That would
 		// be pointless if the closed nodes alone left too little.
 		r.node = p.closestToHavingRoom(c, func(*node) bool { return true })
@@ -114,6 +114,9 @@ func (p *planner) willGetNode(c *class) bool {
 // Such a class needs a reservation even if a node for it is coming, because
 // that node may be only a probe, which the quota will refuse again.
 func (p *planner) offerBehindOwnQuota(c *class) *Offer {
+	if !p.index.hasQuotas {
+		return nil
+	}
 	for _, o := range p.offersFor(c).offers {
 		quotaIsLargeEnough := o.Bar != nil && o.Bar.Within >= o.Size.CPUs
 		if !quotaIsLargeEnough || !o.fits(&c.Needs) {
@@ -131,7 +134,7 @@ func (p *planner) offerBehindOwnQuota(c *class) *Offer {
 // the class. It does not rely on any offer that has a backoff, even one that
 // is ready to probe.
 func (p *planner) canLaunch(c *class, headroom capacity) bool {
-	return p.allowsSomeNode(headroom) && p.hasOfferFor(c, reliableOffers, headroom)
+	return p.hasOfferFor(c, reliableOffers, headroom)
 }
 
 // classesAllowedToLaunch returns the classes that may use the pool's headroom, by rank.

@@ -84,9 +84,7 @@ func (p *planner) terminateToFreeHeadroom(idle []*node) []*node {
 	}
 
 	idle = p.terminateReservedNode(idle)
-	if len(p.replacing.nodes) > 0 {
-		return p.terminateReplacedNodes(idle)
-	}
+	idle = p.terminateReplacedNodes(idle)
 	if len(backlog) == 0 {
 		return idle
 	}

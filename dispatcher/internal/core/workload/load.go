@@ -23,7 +23,7 @@ func Load(stored *model.Stored, env Env) *Workload {
 	}
 	maps.Copy(t.stateCounts, stored.Ended)
 	w := &Workload{
-		Queues:       &Queues{table: t, counts: map[container.ReasonCode]int{}},
+		Queues:       &Queues{table: t},
 		Attempts:     &Attempts{table: t, takingOver: stored.TakingOver},
 		table:        t,
 		dependencies: &dependencies{table: t},

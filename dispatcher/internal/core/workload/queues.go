@@ -27,8 +27,8 @@ type Queues struct {
 	unsatisfiable []*class          // the classes that nothing could hold in the last pass
 
 	// These describe this step's pass, for the summary.
-	counts   map[container.ReasonCode]int
-	examples []container.Reason
+	examples []container.Reason // one for each code
+	counts   []int              // the containers that have each example's code
 }
 
 // SplitNextTry separates a reason's message from the time of the next try, if it has one.
@@ -73,6 +73,12 @@ func (q *Queues) SetReasons(waits [][]scheduler.Wait, split SplitNextTry) {
 
 // setClassReasons gives the waits to the queue in order, from its front.
 func (q *Queues) setClassReasons(k *class, waits []scheduler.Wait, split SplitNextTry) {
+	// In a long queue, nearly every class has one reason, and the same one as before.
+	if len(waits) == 1 && len(k.reasons) == 1 && len(k.changed) == 0 && waits[0].Reason == k.reasons[0].Reason {
+		q.countForSummary(waits[0])
+		return
+	}
+
 	anyChanged := false
 	remaining := k.queue
 	for _, wait := range waits {
@@ -153,17 +159,25 @@ func (q *Queues) storeReasons(k *class, waits []scheduler.Wait) {
 
 // countForSummary keeps the first message of each code as the example for all.
 func (q *Queues) countForSummary(wait scheduler.Wait) {
-	q.counts[wait.Reason.Code] += wait.Count
-	if q.counts[wait.Reason.Code] == wait.Count {
-		q.examples = append(q.examples, wait.Reason)
+	// There are only a few codes, so this search is quicker than a map.
+	for i := range q.examples {
+		if q.examples[i].Code == wait.Reason.Code {
+			q.counts[i] += wait.Count
+			return
+		}
 	}
+	q.examples = append(q.examples, wait.Reason)
+	q.counts = append(q.counts, wait.Count)
 }
 
 // takeCounts returns what this step's pass counted, and starts again for the next.
 func (q *Queues) takeCounts() (map[container.ReasonCode]int, []container.Reason) {
-	counts := q.counts
+	counts := map[container.ReasonCode]int{}
 	examples := q.examples
-	q.counts = map[container.ReasonCode]int{}
+	for i, example := range examples {
+		counts[example.Code] = q.counts[i]
+	}
+	q.counts = q.counts[:0]
 	q.examples = nil
 	return counts, examples
 }
