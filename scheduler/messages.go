@@ -22,15 +22,10 @@ func Launching(o cloud.Offering) container.Reason {
 	}
 }
 
-// slotSoonReason rounds its estimate up, so that the message changes only every few seconds.
-func slotSoonReason(expected time.Time, bootTime time.Duration) container.Reason {
-	const (
-		precision = 10 * time.Second
-		format    = "other work is expected to finish and leave room for it by %s, " +
-			"so no node is launched for it; a new one would take about %s to boot"
-	)
-	by := expected.Truncate(precision).Add(precision).UTC().Format(time.RFC3339)
-	message := fmt.Sprintf(format, by, max(time.Second, bootTime.Round(time.Second)))
+func slotSoonReason(by time.Time, bootTime time.Duration) container.Reason {
+	const format = "other work is expected to finish and leave room for it by %s, " +
+		"so no node is launched for it; a new one would take about %s to boot"
+	message := fmt.Sprintf(format, by.UTC().Format(time.RFC3339), max(time.Second, bootTime.Round(time.Second)))
 	return container.Reason{Code: container.SlotSoon, Message: message}
 }
 

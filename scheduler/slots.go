@@ -3,7 +3,11 @@ package scheduler
 // This file says how long work may wait for a slot, and what follows from that.
 // lookahead.go works out which work gets a slot in that time.
 
-import "time"
+import (
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
 
 const (
 	// maxWaitForSlots bounds the wait for slots; see [planner.deadlineOf].
@@ -91,11 +95,20 @@ func (p *planner) addSlotWaits() {
 	if !p.hasLookedAhead {
 		return
 	}
+	// The estimate is rounded up, so that a reason changes only every few seconds.
+	const precision = 10 * time.Second
+	reasons := map[time.Time]container.Reason{}
 	for _, c := range p.ranked {
 		if c.awaitingSlots == 0 {
 			continue
 		}
-		c.addWait(c.awaitingSlots, slotSoonReason(p.Now.Add(c.lastSlot), p.Forecast.BootTime))
+		by := p.Now.Add(c.lastSlot).Truncate(precision).Add(precision)
+		if _, known := reasons[by]; !known {
+			reasons[by] = slotSoonReason(by, p.Forecast.BootTime)
+		}
+		c.addWait(c.awaitingSlots, reasons[by])
+	}
+	if len(reasons) > 0 {
 		p.wakeAt(p.Now.Add(max(minRecheckInterval, p.duration(recheckInterval))))
 	}
 }
