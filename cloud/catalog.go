@@ -7,6 +7,8 @@ type Catalog struct {
 	Offerings []Offering
 	// Gaps lists the configured instance types that have no offerings.
 	Gaps []UnavailableType
+	// Region is the region that every offering is in. It is empty if the cloud has none.
+	Region string
 	// Provisional is true for a catalogue that was built from the settings alone,
 	// before a [CatalogRefresher] finished its first refresh. The dispatcher uses
 	// it to tell which containers could fit, but launches nothing from it.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/netip"
@@ -51,8 +52,8 @@ func (c *Config) check() *document.Error {
 		checkEntries("registries", c.Registries, checkRegistry),
 		c.checkInstanceTypes(),
 		c.checkEC2(),
-		c.Defaults.Arch.Check("defaults.arch"),
-		checkEntries("owners", c.Owners, checkOwner),
+		c.checkDefaults(c.Defaults),
+		checkEntries("owners", c.Owners, c.checkOwner),
 	)
 }
 
@@ -182,10 +183,13 @@ func checkRegistry(host string, r Registry) *document.Error {
 	)
 }
 
-func checkOwner(_ string, o Owner) *document.Error {
+func (c *Config) checkOwner(_ string, o Owner) *document.Error {
+	// The cluster's defaults have no such rule, because their spot is false unless the file says otherwise.
+	marketsConflict := isTrue(o.Defaults.SpotOnly) && isFalse(o.Defaults.Spot)
 	return firstProblem(
 		notNegative("weight", o.Weight),
-		o.Defaults.Arch.Check("defaults.arch"),
+		require(!marketsConflict, "defaults.spot_only", "is true, but spot is false; remove one or the other"),
+		c.checkDefaults(o.Defaults),
 	)
 }
 
@@ -215,6 +219,7 @@ func (p Pool) check() *document.Error {
 	// An operator can stop all launches with max_nodes: 0, and need not change min_idle too.
 	minIdleFits := p.MinIdle <= p.MaxNodes || p.MaxNodes == 0
 	return firstProblem(
+		oneOf("pool.strategy", cmp.Or(p.Strategy, StrategyBalanced), StrategyFast, StrategyBalanced, StrategyCheap),
 		notNegative("pool.max_nodes", p.MaxNodes),
 		notNegative("pool.min_idle", p.MinIdle),
 		require(minIdleFits, "pool.min_idle", fmt.Sprintf("must not be over pool.max_nodes, which is %d", p.MaxNodes)),

@@ -46,6 +46,10 @@ type Bucket struct {
 	Burst int     `json:"burst"`
 }
 
+// HasZones reports whether the driver's nodes are in the zones of a region. If
+// not, they count as being in every zone.
+func (c *Cloud) HasZones() bool { return c.Driver == DriverEC2 }
+
 // The values of [Pool.Strategy].
 const (
 	// StrategyFast launches a node for all work that has no room, and keeps idle
@@ -97,6 +101,9 @@ type Pool struct {
 func (p *Pool) KeepsIdleTimeout() bool {
 	return p.Strategy == StrategyFast || p.IdleTimeoutGiven || p.IdleTimeout != defaultIdleTimeout
 }
+
+// LocalType names the only instance type of a local cluster whose settings list none. It is the whole machine.
+const LocalType = "local"
 
 // An InstanceType is a kind of node that berth may launch. On EC2 only the name
 // is required, because the driver looks up the size and prices that are left out.

@@ -132,6 +132,11 @@ type Defaults struct {
 	Timeout     container.Duration `json:"timeout,omitzero"`
 	MaxAttempts int                `json:"max_attempts,omitzero" check:"positive"`
 	Arch        container.Arch     `json:"arch,omitzero" form:"keyword"`
+	// SpotOnly, if true, implies Spot. It does not apply to a request that sets spot
+	// to false, or whose owner's defaults do.
+	SpotOnly *bool `json:"spot_only,omitzero"`
+	// InstanceTypes applies to requests that name no types. Each pattern must match a configured type.
+	InstanceTypes TypePatterns `json:"instance_types,omitzero"`
 }
 
 // An Owner holds the settings for one owner's containers.

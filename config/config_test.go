@@ -15,6 +15,7 @@ func TestFileOverridesOnlyTheSettingsItNames(t *testing.T) {
 	want := config.Default()
 	want.Pool.MaxNodes = 0
 	want.Pool.IdleTimeout = container.Duration(time.Millisecond)
+	want.Pool.IdleTimeoutGiven = true
 	want.Cloud.RateLimits.Launch.Rate = 0.5
 
 	got, err := config.Parse([]byte(`

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
@@ -78,23 +77,4 @@ func DefaultEC2() Config {
 	c.Pool.MemoryOverhead = 0.075
 	c.Defaults.Arch = container.AMD64
 	return c
-}
-
-// Fill sets the fields that a request leaves out. It takes each one from the
-// defaults of the request's owner if possible, and otherwise from the cluster's.
-func (c *Config) Fill(r *container.Request) {
-	r.Count = cmp.Or(r.Count, 1)
-	c.Owners[r.Owner].Defaults.fill(r)
-	c.Defaults.fill(r)
-}
-
-// fill sets the fields of r that are still zero.
-func (d Defaults) fill(r *container.Request) {
-	r.Resources.CPUs = cmp.Or(r.Resources.CPUs, d.CPUs)
-	r.Resources.Memory = cmp.Or(r.Resources.Memory, d.Memory)
-	r.Resources.Disk = cmp.Or(r.Resources.Disk, d.Disk)
-	r.Spot = cmp.Or(r.Spot, d.Spot)
-	r.Timeout = cmp.Or(r.Timeout, d.Timeout)
-	r.MaxAttempts = cmp.Or(r.MaxAttempts, d.MaxAttempts)
-	r.Arch = cmp.Or(r.Arch, d.Arch)
 }

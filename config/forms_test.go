@@ -18,10 +18,10 @@ retention: 24h
 cloud:
   driver: ec2
   ec2: {image_id: ami-A, volume: {size: 40GB, type: gp2}, agents: {arm64: {file: /Berth}}}
-pool: {max_nodes: 4}
+pool: {max_nodes: 4, strategy: cheap}
 dependencies: {gates: {Ready: [/bin/ready, -q]}}
 instance_types: [{name: m6i.large, arch: amd64, memory: 8GiB}]
-owners: {Ann: {defaults: {arch: arm64, spot: true}}}
+owners: {Ann: {defaults: {arch: arm64, spot: true, instance_types: [m6i.*]}}}
 `
 
 // Settings mean the same however an editor or a person happened to write them.
@@ -40,7 +40,7 @@ func TestEquivalentSpellingsGiveTheSameSettings(t *testing.T) {
 		"byte order mark and CRLF": {"auth", "\ufeffauth", "\n", "\r\n"},
 		"case of keys":             {"cloud", "Cloud", "max_nodes", "MAX_NODES", "driver", "Driver"},
 		"case of keywords": {
-			"none", "None", "docker", "Docker", "ec2", "EC2", "gp2", "GP2",
+			"none", "None", "docker", "Docker", "ec2", "EC2", "gp2", "GP2", "cheap", "Cheap",
 			"amd64", "AMD64", "arm64", "ARM64", "true", "TRUE",
 		},
 		"units":                 {"24h", "1d", "40GB", "40 G", "8GiB", "8Gi"},
@@ -80,6 +80,7 @@ func FuzzParse(f *testing.F) {
 		if err := document.Decode(values[0], &decoded); err != nil {
 			t.Fatalf("decoding %s: %v", encoded, err)
 		}
+		decoded.Pool.IdleTimeoutGiven = c.Pool.IdleTimeoutGiven // it describes the file, and is not a setting
 		if err := decoded.Check(); err != nil || decoded.Pool != c.Pool {
 			t.Errorf("%s is read back as %+v (%v)", encoded, decoded, err)
 		}

@@ -34,6 +34,13 @@ func Parse(yaml []byte) (Config, error) {
 		}
 	}
 
+	// Only without the defaults can a value that the file gives be told from the same value by default.
+	var given Config
+	if err := document.Decode(doc, &given); err != nil {
+		return Config{}, err
+	}
+	c.Pool.IdleTimeoutGiven = given.Pool.IdleTimeout != 0
+
 	if problem := c.check(); problem != nil {
 		problem.Line = doc.LineOf(problem.Field)
 		return Config{}, problem

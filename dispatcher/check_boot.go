@@ -89,6 +89,7 @@ func bootCheckSettings(ctx context.Context, settings config.Config, typeName str
 
 	c.Database = ""
 	c.InstanceTypes = []config.InstanceType{instanceType}
+	c.Owners = nil // their defaults may name the other types
 	c.Pool.MaxNodes = 1
 	c.Pool.MinIdle = 1
 	c.Pool.MaxCPUs = 0

@@ -53,7 +53,7 @@ func fitToThisMachine(ctx context.Context, c *config.Config) error {
 		}
 		// The default type is the whole machine, so there is room for only one node.
 		c.InstanceTypes = []config.InstanceType{
-			{Name: "local", CPUs: machine.CPUs, Memory: machine.Memory, GPUs: machine.GPUs},
+			{Name: config.LocalType, CPUs: machine.CPUs, Memory: machine.Memory, GPUs: machine.GPUs},
 		}
 		c.Pool.MaxNodes = min(c.Pool.MaxNodes, 1)
 		c.Pool.MinIdle = min(c.Pool.MinIdle, 1)

@@ -31,7 +31,7 @@ func (d *Driver) Provisional() cloud.Catalog {
 
 // buildCatalog combines the settings with the cached lookups. The caller holds catalogMu.
 func (d *Driver) buildCatalog() *cloud.Catalog {
-	var catalog cloud.Catalog
+	catalog := cloud.Catalog{Region: d.aws.Region}
 	for _, configured := range d.config.InstanceTypes {
 		t := d.withLookedUpValues(configured)
 		if unavailable := d.whyUnavailable(t); unavailable != nil {

@@ -70,6 +70,29 @@ func TestContainersRunOnEC2OverTLSAndLeaveNothing(t *testing.T) {
 	assertClientNeedsCertificate(t, s)
 }
 
+// The region is in neither the settings nor a subnet: only the driver knows it.
+func TestWithoutSubnetsOnlyTheWholeRegionIsAcceptedAsAZone(t *testing.T) {
+	r := startRegion(t, fake.Options{})
+	s := r.startServer(`
+cloud: {driver: ec2, ec2: {image_id: ami-x86}}
+instance_types: [{name: m6i.large}]
+runtime: process
+pool: {max_nodes: 0}`, "AWS_REGION=us-east-1")
+	inZone := func(zone string) container.Request {
+		return container.Request{Command: []string{"true"}, Zones: []string{zone}}
+	}
+
+	s.mustSubmit(inZone("us-east-1"))
+	for zone, want := range map[string]string{
+		"us-east-1a": "cloud.ec2.subnets is empty",
+		"eu-west-1":  "this cluster runs in us-east-1",
+	} {
+		if _, err := s.Submit(t.Context(), inZone(zone)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want a refusal with %q", zone, err, want)
+		}
+	}
+}
+
 func assertClientNeedsCertificate(t *testing.T, s *server) {
 	overTLS := "BERTH_URL=" + strings.Replace(s.url, "http", "https", 1)
 

@@ -19,6 +19,7 @@ func addRequestFlags(flags *pflag.FlagSet, request *container.Request) {
 
 	// These identify the container.
 	flags.StringVar(&request.Name, "name", "", "give the container this `NAME`")
+	flags.StringVar(&request.Kind, "kind", "", "say what `KIND` of work it is, so that berth learns how long such work runs")
 	flags.VarP(keyValueFlag(&request.Labels), "label", "l", "add a label (repeatable)")
 	flags.StringVar(&request.Owner, "owner", "", "submit on behalf of this `OWNER` (admins only)")
 
@@ -31,6 +32,11 @@ func addRequestFlags(flags *pflag.FlagSet, request *container.Request) {
 	flags.StringVar((*string)(&request.Arch), "arch", "", "run only on this `ARCH`: amd64 or arm64")
 	spot := flags.VarPF(optionalBoolFlag(&request.Spot), "spot", "", "allow it to run on a spot instance")
 	spot.NoOptDefVal = "true"
+	spotOnly := flags.VarPF(optionalBoolFlag(&request.SpotOnly), "spot-only", "",
+		"wait for a spot instance, and never run on demand")
+	spotOnly.NoOptDefVal = "true"
+	flags.StringSliceVar(&request.InstanceTypes, "instance-type", nil,
+		"run only on this instance `TYPE`, or on types that match a pattern such as 'r6i.*' (repeatable)")
 
 	// These say when it starts and when berth gives up on it.
 	flags.IntVar(&request.Priority, "priority", 0, "set the priority to `N`; among your containers, a higher one starts first")

@@ -71,6 +71,7 @@ func testUpgrade(t *testing.T, berth programs, newDatabase func(testing.TB) stri
 	checkHistory(c, stored)
 	checkReplies(c, stored.unfinished)
 	checkReleasedAgentFinishesTheWork(c, berth.current)
+	checkReleasedAgentRunsNewFields(c, berth.current)
 	checkReleasedNodeCanBeReplaced(c, berth.current)
 
 	t.Run("backup", func(t *testing.T) {
@@ -173,10 +174,23 @@ func checkReleasedAgentFinishesTheWork(c *cluster, program string) {
 	}
 }
 
+// checkReleasedAgentRunsNewFields submits a request with fields that the released agent does not know.
+func checkReleasedAgentRunsNewFields(c *cluster, program string) {
+	c.submit(program, `{kind: align, instance_types: ["*"], spot_only: false, command: ["true"]}`)
+	c.wait(program, "c-9")
+
+	type placement struct {
+		Node string `json:"node"`
+	}
+	if got := decode[placement](c.t, c.get(adminToken, "/api/v1/containers/c-9")); got.Node != "n-1" {
+		c.t.Errorf("c-9 ran on %s, want the released agent's node, n-1", got.Node)
+	}
+}
+
 // checkReleasedNodeCanBeReplaced terminates the old node. The pool allows only one, so the next container
 // runs only if that node is really gone.
 func checkReleasedNodeCanBeReplaced(c *cluster, program string) {
 	c.run(program, "nodes", "terminate", "n-1")
 	c.submit(program, `{command: ["true"]}`)
-	c.wait(program, "c-9")
+	c.wait(program, "c-10")
 }

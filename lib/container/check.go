@@ -21,13 +21,14 @@ const (
 	maxPathBytes     = 2048
 	maxURLBytes      = 8192
 
-	maxLabels    = 256
-	maxExecutors = 256
-	maxVolumes   = 256
-	maxZones     = 256
-	maxWaitFor   = 256
-	maxInputs    = 100_000
-	maxOutputs   = 100_000
+	maxLabels       = 256
+	maxExecutors    = 256
+	maxVolumes      = 256
+	maxZones        = 256
+	maxTypePatterns = 256
+	maxWaitFor      = 256
+	maxInputs       = 100_000
+	maxOutputs      = 100_000
 )
 
 // Check returns the first thing that is wrong with the request, or nil. It looks
@@ -48,11 +49,14 @@ func (r *Request) Check() *document.Error {
 		r.checkCommands(),
 		r.Arch.Check("arch"),
 		CheckName("name", r.Name),
+		CheckName("kind", r.Kind),
 		CheckName("owner", r.Owner),
 		checkEach("inputs", r.Inputs, maxInputs, Input.check),
 		checkEach("outputs", r.Outputs, maxOutputs, Output.check),
 		checkEach("volumes", r.Volumes, maxVolumes, checkVolume),
 		checkEach("zones", r.Zones, maxZones, checkZone),
+		CheckTypePatterns("instance_types", r.InstanceTypes),
+		r.checkMarket(),
 		CheckLabels(r.Labels),
 		r.checkDependencies(),
 		checkText("event_log", r.EventLog, maxPathBytes),

@@ -152,10 +152,11 @@ func ZonesOf(names []string) Zones {
 func (z Zones) Allow(zone string) bool { return z == "" || zone == "" || z.contains(zone) }
 
 func (z Zones) contains(zone string) bool {
-	// A zone's name is its region's name and a letter: us-east-1a is in us-east-1.
-	region := strings.TrimRight(zone, "abcdefghijklmnopqrstuvwxyz")
+	region := RegionOf(zone)
+	// Local Zones in one place form a group, whose name lacks their letter: us-west-2-lax-1.
+	group := strings.TrimRight(zone, "abcdefghijklmnopqrstuvwxyz")
 	for name := range strings.SplitSeq(string(z), ",") {
-		if name == zone || name == region {
+		if name == zone || name == region || name == group {
 			return true
 		}
 	}

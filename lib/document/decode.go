@@ -16,9 +16,9 @@ import (
 // sets to null keeps the value that it had, so set the defaults before decoding. A
 // list, a map or a pointer that v does give is replaced whole.
 //
-// A type that implements [encoding.TextUnmarshaler] reads its own text. Numbers and
-// booleans may be in quotes. A boolean is true, yes or on, or false, no or off. A whole
-// number must fit in 32 bits.
+// A type that implements [encoding.TextUnmarshaler] reads its own text, and a
+// [ListUnmarshaler] its own list. Numbers and booleans may be in quotes. A boolean is
+// true, yes or on, or false, no or off. A whole number must fit in 32 bits.
 //
 // These struct tags change how a field is read:
 //
@@ -34,6 +34,13 @@ func Decode[T any](v *Value, into *T) error {
 		return err
 	}
 	return nil
+}
+
+// A ListUnmarshaler is a string type that is written as a list of strings. Unlike
+// a slice, it leaves the struct that holds it comparable.
+type ListUnmarshaler interface {
+	// UnmarshalList stores the items. The field of its error is relative to the list, such as "[2]".
+	UnmarshalList(items []string) *Error
 }
 
 // A form is the value of a field's form tag. [Decode] describes each.
@@ -61,6 +68,12 @@ func decode(v *Value, into reflect.Value, path string, f form) *Error {
 	if into.Kind() == reflect.Pointer {
 		into.Set(reflect.New(into.Type().Elem()))
 		into = into.Elem()
+	}
+
+	if into.Kind() == reflect.String {
+		if list, ok := reflect.TypeAssert[ListUnmarshaler](into.Addr()); ok {
+			return decodeOwnList(v, list, path)
+		}
 	}
 
 	want := kindOf(into)
@@ -169,6 +182,17 @@ func decodeList(v *Value, into reflect.Value, path string) *Error {
 		if err := decode(item, into.Index(i), itemPath, formPlain); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func decodeOwnList(v *Value, into ListUnmarshaler, path string) *Error {
+	var items []string
+	if err := decode(v, reflect.ValueOf(&items).Elem(), path, formPlain); err != nil {
+		return err
+	}
+	if problem := into.UnmarshalList(items); problem != nil {
+		return errorAt(v.line, path+problem.Field, "%s", problem.Problem)
 	}
 	return nil
 }

@@ -29,7 +29,14 @@ func Container(history *model.ContainerHistory, c *api.Container, now time.Time)
 	}
 	why.Waited = measureWaits(why.Timeline, until)
 
-	needs := container.Needs{Resources: c.Resources, Arch: c.Arch, Spot: c.Spot, Zones: container.ZonesOf(c.Zones)}
+	needs := container.Needs{
+		Resources: c.Resources,
+		Arch:      c.Arch,
+		Spot:      c.Spot,
+		SpotOnly:  c.SpotOnly,
+		Zones:     container.ZonesOf(c.Zones),
+		Types:     container.TypesOf(c.InstanceTypes),
+	}
 	why.RuledOut = ruledOutTypes(history.UsableSizes, &needs)
 	why.Timeline = withLaunches(why.Timeline, history.Launches, why.RuledOut)
 	return why

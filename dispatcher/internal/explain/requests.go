@@ -1,6 +1,9 @@
 package explain
 
 import (
+	"cmp"
+	"strings"
+
 	"github.com/berth-dispatch/berth/internal/fit"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/document"
@@ -19,33 +22,112 @@ func NoSubnetInZones(zones container.Zones) *document.Error {
 	return document.Errorf("zones", "no subnet is in %s; name other zones, or add a subnet there to cloud.ec2.subnets", zones)
 }
 
-// NoTypeWithArch refuses a request for an architecture that is not on offer to it.
-func NoTypeWithArch(arch container.Arch) *document.Error {
-	return document.Errorf("arch", "no instance type is %s; ask for another architecture, or add such a type to instance_types", arch)
+// ZonesInOtherRegion refuses a request none of whose zones is in the cluster's region.
+func ZonesInOtherRegion(zones []string, region string) *document.Error {
+	return document.Errorf("zones", "this cluster runs in %s, so it cannot run a container in %s; "+
+		"name %[1]s, leave zones out, or submit to a cluster in that region", region, strings.Join(zones, " or "))
 }
 
-// NoTypeLargeEnough refuses a request that is too large. tooSmall holds the
-// resources that every type has too little of, and maxSize the most of each that any has.
-func NoTypeLargeEnough(r *container.Request, tooSmall fit.Mismatch, maxSize container.Resources) *document.Error {
-	const (
-		fix     = "ask for less, or add a larger type to instance_types"
-		tooMuch = "%v is more than any instance type has (the most is %v); " + fix
-	)
-	needs := r.Resources
+// ZonesNeedSubnets refuses a request for particular zones, when the cloud chooses the zone of each node.
+func ZonesNeedSubnets(zones []string) *document.Error {
+	return document.Errorf("zones", "berth cannot keep a container in %s, because cloud.ec2.subnets is empty "+
+		"and so EC2 chooses the zone; list subnets in that setting, or name the whole region, or leave zones out",
+		strings.Join(zones, " or "))
+}
+
+// SubnetZonesUnknown refuses a request for particular zones, when the zone of a subnet could not be looked up.
+func SubnetZonesUnknown(zones []string) *document.Error {
+	return document.Errorf("zones", "berth cannot keep a container in %s, because it could not look up the zones "+
+		"of cloud.ec2.subnets; run berth cloud check to see why, or name the whole region, or leave zones out",
+		strings.Join(zones, " or "))
+}
+
+// NoTypeOnMarket refuses a request because none of the types that it allows is offered on its market.
+func NoTypeOnMarket(needs *container.Needs) *document.Error {
+	types := allowedTypes(&container.Needs{Types: needs.Types})
+	if needs.SpotOnly {
+		return document.Errorf("spot_only", "no %s is offered on spot; "+
+			"set spot_only to false, or use a type that has a spot price", types)
+	}
+	return document.Errorf("spot", "no %s is offered on demand; set spot to true, or use another type", types)
+}
+
+// NoTypeInZones refuses a request whose zones have none of the types that it allows, on its market.
+func NoTypeInZones(needs *container.Needs) *document.Error {
+	types := allowedTypes(&container.Needs{Types: needs.Types, SpotOnly: needs.SpotOnly})
+	return document.Errorf("zones", "no %s is offered in %s; name other zones%s",
+		types, eitherOf(needs.Zones), orRelaxRules(needs))
+}
+
+// NoTypeWithArch refuses a request for an architecture that is not on offer to it.
+func NoTypeWithArch(needs *container.Needs) *document.Error {
+	return document.Errorf("arch", "no %s is %s; ask for another architecture%s",
+		allowedTypes(needs), needs.Arch, orRelaxRulesOrAdd(needs, "such a type"))
+}
+
+// NoTypeLargeEnough refuses a request that is too large. tooSmall holds the resources
+// that every allowed type has too little of, and maxSize the most of each that any has.
+func NoTypeLargeEnough(
+	r *container.Request, needs *container.Needs, tooSmall fit.Mismatch, maxSize container.Resources,
+) *document.Error {
+	const tooMuch = "%v is more than any %s has (the most is %v); %s"
+	types := "instance type"
+	if needs.Types != "" || needs.SpotOnly {
+		types = allowedTypes(needs)
+	}
+	fix := "ask for less" + orRelaxRulesOrAdd(needs, "a larger type")
+
 	switch {
 	case tooSmall.Has(fit.CPUs):
-		return document.Errorf("resources.cpus", tooMuch, needs.CPUs, maxSize.CPUs)
+		return document.Errorf("resources.cpus", tooMuch, needs.CPUs, types, maxSize.CPUs, fix)
 	case tooSmall.Has(fit.Memory):
-		return document.Errorf("resources.memory", tooMuch, needs.Memory, maxSize.Memory.Rounded())
+		return document.Errorf("resources.memory", tooMuch, needs.Memory, types, maxSize.Memory.Rounded(), fix)
 	case tooSmall.Has(fit.Disk):
-		problem := document.Errorf("resources.disk", tooMuch, needs.Disk, maxSize.Disk.Rounded())
+		problem := document.Errorf("resources.disk", tooMuch, needs.Disk, types, maxSize.Disk.Rounded(), fix)
 		if len(r.Inputs) > 0 {
 			problem.Problem += " (the disk is raised to hold the inputs)"
 		}
 		return problem
 	case tooSmall.Has(fit.GPUs):
-		return document.Errorf("resources.gpus", tooMuch, needs.GPUs, maxSize.GPUs)
+		return document.Errorf("resources.gpus", tooMuch, needs.GPUs, types, maxSize.GPUs, fix)
 	default:
-		return document.Errorf("resources", "no single instance type has all of %s; "+fix, needs)
+		return document.Errorf("resources", "no single %s has all of %s; %s", types, needs.Resources, fix)
 	}
+}
+
+// allowedTypes describes the types that a container may use, such as "spot instance type matching r6i.* in us-east-1a".
+func allowedTypes(needs *container.Needs) string {
+	text := "instance type"
+	if needs.SpotOnly {
+		text = "spot " + text
+	}
+	if needs.Types != "" {
+		text += " matching " + eitherOf(needs.Types)
+	}
+	if needs.Zones != "" {
+		text += " in " + eitherOf(needs.Zones)
+	}
+	return text
+}
+
+// orRelaxRules continues a fix with the ways to let a request use more types. It is empty if the request limits none.
+func orRelaxRules(needs *container.Needs) string {
+	var text string
+	if needs.Types != "" {
+		text += ", or allow more types in the request's instance_types"
+	}
+	if needs.SpotOnly {
+		text += ", or set spot_only to false"
+	}
+	return text
+}
+
+// orRelaxRulesOrAdd is [orRelaxRules], but suggests a new type if the request limits none.
+func orRelaxRulesOrAdd(needs *container.Needs, newType string) string {
+	return cmp.Or(orRelaxRules(needs), ", or add "+newType+" to instance_types")
+}
+
+// eitherOf writes a set as alternatives: "a or b".
+func eitherOf[Set container.Zones | container.Types](set Set) string {
+	return strings.ReplaceAll(string(set), ",", " or ")
 }

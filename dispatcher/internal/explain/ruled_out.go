@@ -24,7 +24,12 @@ func ruledOutTypes(sizes []model.UsableSize, needs *container.Needs) []api.Ruled
 
 // checkTypeInEveryZone returns the needs that a type fails to meet wherever it is offered.
 func checkTypeInEveryZone(size *model.UsableSize, needs *container.Needs) fit.Mismatch {
-	node := fit.Node{Type: size.Type, Arch: size.Arch, Spot: !size.OnDemand, Room: size.Size}
+	// The type is checked on the market that suits the container, if it is offered there.
+	spot := !size.OnDemand
+	if needs.SpotOnly {
+		spot = !size.NoSpot
+	}
+	node := fit.Node{Type: size.Type, Arch: size.Arch, Spot: spot, Room: size.Size}
 	everywhere := ^fit.None
 	// If the type's zones are not known, this checks one empty zone, which rules nothing out.
 	for zone := range strings.SplitSeq(string(size.Zones), ",") {
@@ -34,12 +39,14 @@ func checkTypeInEveryZone(size *model.UsableSize, needs *container.Needs) fit.Mi
 	return everywhere
 }
 
-// ruledOutMessage describes one of the needs that a type does not meet. What
-// the type itself lacks comes before how and where it is offered.
+// ruledOutMessage describes one of the needs that a type does not meet. The
+// request's own list of types comes first, then what the type lacks, and then how and where it is offered.
 func ruledOutMessage(mismatch fit.Mismatch, size *model.UsableSize, needs *container.Needs) string {
 	const tooLittle = "it has %v of the %v %s needed"
 	has := size.Size
 	switch {
+	case mismatch.Has(fit.Type):
+		return "the container's instance_types allows only " + eitherOf(needs.Types)
 	case mismatch.Has(fit.Arch):
 		return fmt.Sprintf("it is %s, not %s", size.Arch, needs.Arch)
 	case mismatch.Has(fit.GPUs):
@@ -50,12 +57,13 @@ func ruledOutMessage(mismatch fit.Mismatch, size *model.UsableSize, needs *conta
 		return fmt.Sprintf(tooLittle, has.Memory.Rounded(), needs.Memory, "of memory")
 	case mismatch.Has(fit.Disk):
 		return fmt.Sprintf(tooLittle, has.Disk.Rounded(), needs.Disk, "of disk")
+	case mismatch.Has(fit.Market) && needs.SpotOnly:
+		return "it is not offered on spot, and the container has spot_only"
 	case mismatch.Has(fit.Market):
 		return "it is offered only on spot"
 	case mismatch.Has(fit.Zone):
 		offered := strings.ReplaceAll(string(size.Zones), ",", ", ")
-		allowed := strings.ReplaceAll(string(needs.Zones), ",", " or ")
-		return fmt.Sprintf("it is offered only in %s, and the container must run in %s", offered, allowed)
+		return fmt.Sprintf("it is offered only in %s, and the container must run in %s", offered, eitherOf(needs.Zones))
 	default:
 		return "it does not meet the container's needs"
 	}

@@ -76,3 +76,16 @@ func TestASpotOnlyTypeIsRuledOutUnlessTheContainerAllowsSpot(t *testing.T) {
 	coretest.Equal(t, "on demand", ruledOut(sizes, api.Container{})["m.4"], "it is offered only on spot")
 	coretest.Equal(t, "spot", ruledOut(sizes, api.Container{Spot: true}), nil)
 }
+
+func TestATypeIsRuledOutByInstanceTypesAndBySpotOnly(t *testing.T) {
+	sizes := []model.UsableSize{
+		{Type: "c.4", Arch: container.AMD64, OnDemand: true},
+		{Type: "m.4", Arch: container.AMD64, OnDemand: true, NoSpot: true},
+		{Type: "r.4", Arch: container.AMD64, OnDemand: true},
+	}
+	c := api.Container{Spot: true, SpotOnly: true, InstanceTypes: []string{"r.*", "m.4"}}
+	coretest.Equal(t, "ruled out", ruledOut(sizes, c), map[string]string{
+		"c.4": "the container's instance_types allows only m.4 or r.*",
+		"m.4": "it is not offered on spot, and the container has spot_only",
+	})
+}

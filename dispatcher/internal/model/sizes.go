@@ -19,6 +19,8 @@ type UsableSize struct {
 	Arch     container.Arch      `json:"arch"`
 	Size     container.Resources `json:"size"`
 	OnDemand bool                `json:"on_demand"` // false if it is offered only on spot
+	// NoSpot is true if it is known not to be offered on spot.
+	NoSpot bool `json:"no_spot,omitzero"`
 	// Zones is where it is offered. It is empty if that is not known, which rules nothing out.
 	Zones container.Zones `json:"zones,omitzero"`
 }

@@ -15,7 +15,11 @@ import (
 // laterSettings lists the settings that are shown only on request. Add a new
 // setting here if scheduling depends on it and it can never hold a secret.
 func laterSettings() settingPaths {
-	return settingPaths{}
+	return settingPaths{
+		"pool.strategy",
+		"defaults.spot_only", "defaults.instance_types",
+		"owners.*.defaults.spot_only", "owners.*.defaults.instance_types",
+	}
 }
 
 // releasedSettings lists the settings that are always shown. Do not add to it:

@@ -17,7 +17,6 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/internal/fit"
 	"github.com/berth-dispatch/berth/lib/container"
-	"github.com/berth-dispatch/berth/lib/document"
 	"github.com/berth-dispatch/berth/scheduler"
 	"github.com/berth-dispatch/berth/worker"
 )
@@ -27,9 +26,11 @@ type Catalog struct {
 	step   *step.State
 	config *config.Config
 
-	current     cloud.Catalog
-	zonesByType map[string]container.Zones
-	refresh     refresh
+	current       cloud.Catalog
+	zonesByType   map[string]container.Zones
+	typeNames     []string // every configured type, including those that have no offerings
+	allZonesKnown bool     // there are offerings, and each has a zone
+	refresh       refresh
 
 	reported    map[string]model.ReportedSize // by type
 	storedSizes []model.UsableSize            // the last that were stored
@@ -71,9 +72,21 @@ func (c *Catalog) replace(catalog cloud.Catalog) {
 	c.offers = nil
 
 	zones := map[string][]string{}
+	c.typeNames = nil
+	c.allZonesKnown = len(catalog.Offerings) > 0
 	for _, o := range catalog.Offerings {
+		if zones[o.Type] == nil {
+			c.typeNames = append(c.typeNames, o.Type)
+		}
 		zones[o.Type] = append(zones[o.Type], o.Zone)
+		if o.Zone == "" {
+			c.allZonesKnown = false
+		}
 	}
+	for _, missing := range catalog.Gaps {
+		c.typeNames = append(c.typeNames, missing.Type)
+	}
+
 	c.zonesByType = map[string]container.Zones{}
 	for _, o := range catalog.Offerings {
 		// A type with an offering in an unknown zone can run work for any zone.
@@ -166,51 +179,6 @@ func largestNode(o *scheduler.Offer) *fit.Node {
 	return &fit.Node{Type: o.Type, Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: o.Usable}
 }
 
-// CheckRequest says why no node could ever run a request, or returns nil.
-func (c *Catalog) CheckRequest(r *container.Request) *document.Error {
-	needs := r.Needs()
-	if limit := c.config.Owners[r.Owner].MaxCPUs; limit > 0 && needs.CPUs > limit {
-		return explain.OverOwnerLimit(r, limit)
-	}
-	if len(c.current.Gaps) > 0 {
-		return nil // a type that is not known yet may hold it
-	}
-	offers := c.plainOffers()
-	if len(offers) > 0 && fit.Check(&needs, largestNode(&offers[c.lastAccepted])) == fit.None {
-		return nil
-	}
-
-	var (
-		anyInZone, anyOfRightKind bool
-		maxSize                   container.Resources                           // over the offerings of the right kind
-		tooSmall                  = fit.CPUs | fit.Memory | fit.Disk | fit.GPUs // what all of those lack
-	)
-	for i := range offers {
-		node := largestNode(&offers[i])
-		mismatch := fit.Check(&needs, node)
-		if mismatch == fit.None {
-			c.lastAccepted = i
-			return nil
-		}
-		if !mismatch.Has(fit.Zone) {
-			anyInZone = true
-		}
-		if !mismatch.Has(fit.Arch | fit.Market | fit.Zone) {
-			anyOfRightKind = true
-			maxSize = maxSize.Max(node.Room)
-			tooSmall &= mismatch
-		}
-	}
-	switch {
-	case !anyInZone:
-		return explain.NoSubnetInZones(needs.Zones)
-	case !anyOfRightKind:
-		return explain.NoTypeWithArch(needs.Arch)
-	default:
-		return explain.NoTypeLargeEnough(r, tooSmall, maxSize)
-	}
-}
-
 // WithMoreDisk returns the needs for the next attempt of a container that filled
 // a disk after using the given amount. It asks for twice as much if any node can
 // have that, otherwise for the amount used, and otherwise for no more than before.
@@ -243,10 +211,16 @@ func (c *Catalog) RecordUsableSizes() {
 		if !seen {
 			at = len(sizes)
 			positions[offer.Type] = at
-			sizes = append(sizes, model.UsableSize{Type: offer.Type, Arch: offer.Arch, Zones: c.zonesByType[offer.Type]})
+			sizes = append(sizes, model.UsableSize{
+				Type:   offer.Type,
+				Arch:   offer.Arch,
+				NoSpot: !c.current.Provisional, // spot prices are not known before the first refresh
+				Zones:  c.zonesByType[offer.Type],
+			})
 		}
 		sizes[at].Size = sizes[at].Size.Max(offer.Usable)
 		sizes[at].OnDemand = sizes[at].OnDemand || !offer.Spot
+		sizes[at].NoSpot = sizes[at].NoSpot && !offer.Spot
 	}
 
 	if !slices.Equal(sizes, c.storedSizes) {

@@ -74,7 +74,7 @@ func TestARequestForAnArchitectureThatNoTypeHasIsRefused(t *testing.T) {
 	catalog.Offerings = slices.DeleteFunc(catalog.Offerings, func(o cloud.Offering) bool { return o.Arch == container.ARM64 })
 	f := newFixtureWithCatalog(t, catalog)
 	refusal := f.checkRequest(container.Request{Arch: container.ARM64})
-	coretest.Equal(t, "refusal", refusal, explain.NoTypeWithArch(container.ARM64).Error())
+	coretest.Equal(t, "refusal", refusal, explain.NoTypeWithArch(&container.Needs{Arch: container.ARM64}).Error())
 }
 
 func TestNothingIsTooLargeWhileATypeIsStillUnknown(t *testing.T) {

@@ -91,6 +91,10 @@ declare namespace Api {
     priority: number;
     resources: Resources;
     spot: boolean;
+    spot_only?: boolean;
+    instance_types?: string[];
+    zones?: string[];
+    kind?: string;
     image?: string;
     command?: string[];
     timeout?: string;

@@ -186,8 +186,13 @@ func taskField(requestField string) string {
 		return "resources.disk_gb"
 	case "resources.gpus":
 		return "resources.backend_parameters.gpus"
-	case "arch":
-		return "resources.backend_parameters.arch"
+	case "arch", "kind", "spot_only":
+		return "resources.backend_parameters." + requestField
+	case "spot":
+		return "resources.preemptible"
+	}
+	if strings.HasPrefix(requestField, "instance_types") {
+		return "resources.backend_parameters.instance_types"
 	}
 	if strings.HasPrefix(requestField, "zones") {
 		return "resources." + requestField

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/service"
+	"github.com/berth-dispatch/berth/lib/container"
 )
 
 // FuzzParse checks that every bad task is refused as invalid. Any other kind of
@@ -33,4 +34,31 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("it became %+v", request)
 		}
 	})
+}
+
+func TestPlacementRulesAreBackendParameters(t *testing.T) {
+	parse := func(resources string) (container.Request, error) {
+		request, _, err := parseTask([]byte(`{"executors": [{"image": "a", "command": ["true"]}],
+			"resources": {"backend_parameters_strict": true, ` + resources + `}}`))
+		return request, err
+	}
+
+	request, err := parse(`"backend_parameters": {"Kind": "align", "instance_types": "r6i.*, m6i.large", "spot_only": true}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	needs := request.Needs()
+	if request.Kind != "align" || !needs.SpotOnly || needs.Types != "m6i.large,r6i.*" {
+		t.Errorf("it became %+v", request)
+	}
+
+	for _, resources := range []string{
+		`"backend_parameters": {"spot_only": "maybe"}`,
+		`"backend_parameters": {"spot_only": "true"}, "preemptible": false`,
+	} {
+		_, err := parse(resources)
+		if err == nil || service.AsError(err).Field != "resources.backend_parameters.spot_only" {
+			t.Errorf("%s: got %v, want a refusal of spot_only", resources, err)
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package tes
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -100,8 +101,14 @@ func backendParameters() map[string]backendParameter {
 			request.Arch = container.Arch(strings.ToLower(value))
 			return nil
 		},
-		"timeout":    setTimeout,
-		"time_limit": setTimeout,
+		"kind": func(request *container.Request, value string) error {
+			request.Kind = value
+			return nil
+		},
+		"instance_types": setInstanceTypes,
+		"spot_only":      setSpotOnly,
+		"timeout":        setTimeout,
+		"time_limit":     setTimeout,
 	}
 }
 
@@ -113,6 +120,30 @@ func setInteger(field *int, value string, minimum int64) error {
 		return fmt.Errorf("%q is not a whole number from %d", value, minimum)
 	}
 	*field = int(number)
+	return nil
+}
+
+// setInstanceTypes reads names and patterns that are separated by commas, since a parameter cannot be a list.
+func setInstanceTypes(request *container.Request, value string) error {
+	if value == "" {
+		return nil
+	}
+	for pattern := range strings.SplitSeq(value, ",") {
+		request.InstanceTypes = append(request.InstanceTypes, strings.TrimSpace(pattern))
+	}
+	return nil
+}
+
+func setSpotOnly(request *container.Request, value string) error {
+	spotOnly, err := strconv.ParseBool(strings.ToLower(value))
+	if err != nil {
+		return fmt.Errorf("%q is neither true nor false", value)
+	}
+	notPreemptible := request.Spot != nil && !*request.Spot
+	if spotOnly && notPreemptible {
+		return errors.New("is true, but resources.preemptible is false; remove one or the other")
+	}
+	request.SpotOnly = &spotOnly
 	return nil
 }
 

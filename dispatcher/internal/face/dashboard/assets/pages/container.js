@@ -112,7 +112,10 @@ function requestCard(container) {
     Owner: containersLink({ owner: container.owner }, container.owner),
     Group: [containersLink({ group: container.group }, container.group), `, index ${container.index}`],
     Submitted: format.time(container.submitted_at),
-    Needs: format.resources(container.resources) + (container.spot ? ", spot allowed" : ""),
+    Kind: container.kind,
+    Needs: format.resources(container.resources) + marketNote(container),
+    "Instance types": container.instance_types?.join(", "),
+    Zones: container.zones?.join(", "),
     Priority: String(container.priority),
     Timeout: container.timeout,
     Image: container.image,
@@ -123,6 +126,14 @@ function requestCard(container) {
   // A field that has no value is left out.
   const entries = Object.entries(fields).map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)]);
   return card("Request", h("dl", {}, entries));
+}
+
+/** @param {Api.Container} container */
+function marketNote(container) {
+  if (container.spot_only) {
+    return ", spot only";
+  }
+  return container.spot ? ", spot allowed" : "";
 }
 
 /**

@@ -12,7 +12,16 @@ import { sumBy, sumCounts } from "../units.js";
 import { card, emptyState, figure, gauge, hint, timeline } from "../widgets.js";
 
 /** These reasons for waiting need nobody's attention unless they become a stall. */
-const routineReasons = ["held", "dependency", "starting", "launching", "node_booting", "reserved", "previous_attempt"];
+const routineReasons = [
+  "held",
+  "dependency",
+  "starting",
+  "launching",
+  "node_booting",
+  "slot_soon",
+  "reserved",
+  "previous_attempt",
+];
 
 /**
  * These limits also count nodes that have not launched yet. If work is waiting both for one of them and

@@ -1,0 +1,104 @@
+package config_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+const twoTypes = "instance_types: [{name: m.1, cpus: 1, memory: 4GiB}, {name: r.1, cpus: 1, memory: 8GiB}]\n"
+
+func parseSettings(t *testing.T, text string) config.Config {
+	t.Helper()
+	c, err := config.Parse([]byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func TestIdleTimeoutIsGivenOnlyIfTheFileHasIt(t *testing.T) {
+	for text, want := range map[string]bool{
+		"":                           false,
+		"pool: {max_nodes: 1}":       false,
+		"pool: {idle_timeout: null}": false,
+		"pool: {idle_timeout: 5m}":   true,
+		"POOL: {Idle_Timeout: 1s}":   true,
+	} {
+		if got := parseSettings(t, text).Pool.IdleTimeoutGiven; got != want {
+			t.Errorf("%q: got %t, want %t", text, got, want)
+		}
+	}
+}
+
+func TestBadStrategiesAndDefaultsAreRefused(t *testing.T) {
+	for text, wantPrefix := range map[string]string{
+		"pool: {strategy: quick}": `pool.strategy: "quick" is not known; write fast or balanced or cheap`,
+
+		"defaults: {instance_types: m.1}":       `defaults.instance_types: expected a list`,
+		`defaults: {instance_types: ["m.1,r"]}`: `defaults.instance_types[0]: "m.1,r" has a comma`,
+		`defaults: {instance_types: [m.1, ""]}`: `defaults.instance_types[1]: must not be empty`,
+
+		"owners: {ann: {defaults: {instance_types: [m.1, x.*]}}}": `owners.ann.defaults.instance_types: ` +
+			`"x.*" matches no configured instance type (the settings have m.1, r.1)`,
+		"owners: {ann: {defaults: {spot: false, spot_only: true}}}": `owners.ann.defaults.spot_only: is true, but`,
+	} {
+		_, err := config.Parse([]byte(twoTypes + text))
+		if err == nil || !strings.HasPrefix(err.Error(), "line 2: "+wantPrefix) {
+			t.Errorf("%s:\n got %v\nwant %s", text, err, wantPrefix)
+		}
+	}
+}
+
+func TestDefaultPlacementRulesYieldToTheOwnerAndTheRequest(t *testing.T) {
+	c := parseSettings(t, twoTypes+`
+defaults: {spot_only: true, instance_types: [r.*, m.1]}
+owners:
+  ann: {defaults: {spot: false, instance_types: [m.*]}}
+  bob: {defaults: {spot_only: false}}`)
+	type rules struct {
+		spot, spotOnly bool
+		types          container.Types
+	}
+	for name, test := range map[string]struct {
+		request container.Request
+		want    rules
+	}{
+		"the cluster's":         {container.Request{}, rules{true, true, "m.1,r.*"}},
+		"its own types":         {container.Request{InstanceTypes: []string{"*"}}, rules{true, true, "*"}},
+		"its own spot":          {container.Request{Spot: new(false)}, rules{false, false, "m.1,r.*"}},
+		"its own spot_only":     {container.Request{SpotOnly: new(false)}, rules{true, false, "m.1,r.*"}},
+		"its owner's spot":      {container.Request{Owner: "ann"}, rules{false, false, "m.*"}},
+		"its owner's spot_only": {container.Request{Owner: "bob"}, rules{true, false, "m.1,r.*"}},
+		"against its owner's":   {container.Request{Owner: "ann", SpotOnly: new(true)}, rules{true, true, "m.*"}},
+	} {
+		request := test.request
+		request.Command = []string{"true"}
+		c.Fill(&request)
+		needs := request.Needs()
+		if got := (rules{needs.Spot, needs.SpotOnly, needs.Types}); got != test.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, test.want)
+		}
+		if problem := request.Check(); problem != nil {
+			t.Errorf("%s: with its defaults, the request is not valid: %v", name, problem)
+		}
+	}
+}
+
+func TestDefaultTypesAreAListInJSON(t *testing.T) {
+	const text = `{"instance_types":["m.1","r.*"]}`
+	var defaults config.Defaults
+	if err := json.Unmarshal([]byte(text), &defaults); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := json.Marshal(defaults); err != nil || string(got) != text {
+		t.Errorf("got %s (%v), want %s", got, err, text)
+	}
+}
+
+func TestADefaultMayNameTheTypeOfALocalCluster(t *testing.T) {
+	parseSettings(t, "defaults: {instance_types: [local]}")
+}

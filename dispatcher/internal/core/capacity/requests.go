@@ -1,0 +1,124 @@
+package capacity
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
+	"github.com/berth-dispatch/berth/internal/fit"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/document"
+	"github.com/berth-dispatch/berth/scheduler"
+)
+
+// This file refuses requests that no node could ever run.
+
+// CheckRequest says why no node could ever run a request, or returns nil.
+func (c *Catalog) CheckRequest(r *container.Request) *document.Error {
+	needs := r.Needs()
+	if limit := c.config.Owners[r.Owner].MaxCPUs; limit > 0 && needs.CPUs > limit {
+		return explain.OverOwnerLimit(r, limit)
+	}
+	if problem := needs.Types.CheckMatches("instance_types", c.typeNames); problem != nil {
+		return problem
+	}
+	if problem := c.checkUnknownZones(r.Zones); problem != nil {
+		return problem
+	}
+
+	isAllowed := func(missing cloud.UnavailableType) bool { return needs.Types.Allow(missing.Type) }
+	if slices.ContainsFunc(c.current.Gaps, isAllowed) {
+		return nil // a type that is not known yet may hold it
+	}
+	if c.current.Provisional {
+		needs.SpotOnly = false // spot prices have yet to be looked up, so any type may be offered on spot
+	}
+	if c.anyOfferHolds(&needs) {
+		return nil
+	}
+	return whyNoOfferHolds(r, &needs, c.plainOffers())
+}
+
+// checkUnknownZones refuses zones that berth could not keep a container in,
+// because it does not know in which zone a node will be. It does know the region.
+func (c *Catalog) checkUnknownZones(zones []string) *document.Error {
+	settings := &c.config.Cloud
+	if len(zones) == 0 || c.allZonesKnown || !settings.HasZones() {
+		return nil
+	}
+
+	region := cmp.Or(c.current.Region, settings.EC2.Region)
+	anyInRegion := false
+	for _, name := range zones {
+		// Only a simulation can lack a region. Every name then counts as being in it.
+		if region != "" && container.RegionOf(name) != region {
+			continue
+		}
+		if container.RegionOf(name) == name {
+			return nil // the whole region is allowed
+		}
+		anyInRegion = true
+	}
+
+	subnetsLookedUp := c.refresh.enabled && !c.current.Provisional
+	switch {
+	case !anyInRegion:
+		return explain.ZonesInOtherRegion(zones, region)
+	case len(settings.EC2.Subnets) == 0:
+		return explain.ZonesNeedSubnets(zones)
+	case subnetsLookedUp && len(c.current.Offerings) > 0:
+		return explain.SubnetZonesUnknown(zones)
+	default:
+		return nil // nothing is launched until the subnets have been looked up
+	}
+}
+
+func (c *Catalog) anyOfferHolds(needs *container.Needs) bool {
+	offers := c.plainOffers()
+	if len(offers) > 0 && fit.Check(needs, largestNode(&offers[c.lastAccepted])) == fit.None {
+		return true
+	}
+	for i := range offers {
+		if fit.Check(needs, largestNode(&offers[i])) == fit.None {
+			c.lastAccepted = i
+			return true
+		}
+	}
+	return false
+}
+
+// whyNoOfferHolds applies a request's rules one after another, and blames the first that leaves no offer.
+func whyNoOfferHolds(r *container.Request, needs *container.Needs, offers []scheduler.Offer) *document.Error {
+	var (
+		mismatches []fit.Mismatch
+		maxSize    container.Resources                           // over the offers that the rules allow
+		tooSmall   = fit.CPUs | fit.Memory | fit.Disk | fit.GPUs // what all of those lack
+	)
+	const allRules = fit.Type | fit.Market | fit.Zone | fit.Arch
+	for i := range offers {
+		node := largestNode(&offers[i])
+		mismatch := fit.Check(needs, node)
+		mismatches = append(mismatches, mismatch)
+		if !mismatch.Has(allRules) {
+			maxSize = maxSize.Max(node.Room)
+			tooSmall &= mismatch
+		}
+	}
+	noneMeets := func(rules fit.Mismatch) bool {
+		return !slices.ContainsFunc(mismatches, func(m fit.Mismatch) bool { return !m.Has(rules) })
+	}
+
+	switch {
+	case noneMeets(fit.Zone):
+		return explain.NoSubnetInZones(needs.Zones)
+	case noneMeets(fit.Type | fit.Market):
+		return explain.NoTypeOnMarket(needs)
+	case noneMeets(fit.Type | fit.Market | fit.Zone):
+		return explain.NoTypeInZones(needs)
+	case noneMeets(allRules):
+		return explain.NoTypeWithArch(needs)
+	default:
+		return explain.NoTypeLargeEnough(r, needs, tooSmall, maxSize)
+	}
+}
