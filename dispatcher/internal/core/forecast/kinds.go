@@ -14,8 +14,8 @@ const (
 	// that have run only once, so that a flood of unique names cannot push out the rest.
 	maxKinds = 5000
 
-	// Once a kind has enoughSamples, it is stored at most every storeInterval.
-	// A restart then loses only a few of its samples.
+	// Once a kind has enoughSamples, it is stored only every storeInterval, and
+	// when its last container completes. A restart then loses only a few of its samples.
 	enoughSamples = 4
 	storeInterval = 10 * time.Second
 )

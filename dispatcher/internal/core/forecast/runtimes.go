@@ -114,7 +114,9 @@ func (f *Forecaster) learnRuntime(k *kind, id container.ID, runtime time.Duratio
 
 	k.UsedAt = f.step.Now
 	f.kinds.markUsed(k)
-	f.kinds.markChanged(k, wasEstablished)
+	// After the last container, no later completion may come to store what was put off.
+	canWait := wasEstablished && k.onNodes.Len() > 0
+	f.kinds.markChanged(k, canWait)
 }
 
 // addSample keeps a fair sample of the kind's recent runtimes, by reservoir

@@ -3,6 +3,7 @@ package workload
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"path"
 	"strings"
 	"unicode"
 
@@ -10,8 +11,14 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// nameSeparators divide a name into parts.
-const nameSeparators = "-_.:/#[]() "
+const (
+	// nameSeparators divide a name into parts.
+	nameSeparators = "-_.:/#[]() "
+	digits         = "0123456789"
+
+	// sprocketSuffixLength is the number of random letters and digits at the end of a name from Sprocket.
+	sprocketSuffixLength = 12
+)
 
 // kindOf returns the kind by which a request's runtime is learned.
 func kindOf(r *container.Request) model.KindID {
@@ -32,20 +39,72 @@ func kindName(r *container.Request) string {
 	if len(first.Command) == 0 {
 		return first.Image
 	}
-	return first.Image + " " + first.Command[0]
+	// The directory is left out, because an engine may put each task's script in one of its own.
+	return first.Image + " " + path.Base(first.Command[0])
 }
 
 // withoutTaskID removes from a name whatever an engine has added to tell its tasks apart:
 //
 //	Nextflow    ALIGN (sample 3)           ALIGN
-//	Snakemake   snakejob.align.17.sh       snakejob align sh
+//	Snakemake   snakejob.align.17.sh       align
 //	Sprocket    align-3-Xk29fQzLm0aB       align
-//	Pegasus     mProject_ID0000042         mProject
+//	any other   mProject_ID0000042         mProject
 //
 // Removing too much only makes an estimate vaguer. Removing too little gives each
 // task a kind of its own, and then nothing is ever learned.
 func withoutTaskID(name string) string {
-	name, _, _ = strings.Cut(name, " (")
+	if process, _, found := strings.Cut(name, " ("); found {
+		return process
+	}
+	if rule, found := snakemakeRule(name); found {
+		return rule
+	}
+	if call, found := sprocketCall(name); found {
+		return call
+	}
+	return withoutNumbersAndHashes(name)
+}
+
+// snakemakeRule reads a name of the form snakejob.RULE.JOBID.sh.
+func snakemakeRule(name string) (rule string, found bool) {
+	parts := strings.Split(name, ".")
+	if len(parts) != 4 || parts[0] != "snakejob" {
+		return "", false
+	}
+	return parts[1], true
+}
+
+// sprocketCall reads a name of the form CALL-RANDOM, which has an index before RANDOM for each scatter.
+// It goes by the length of RANDOM, because a test of how random it looks would miss too many.
+func sprocketCall(name string) (call string, found bool) {
+	call, suffix := cutLastPart(name)
+	if call == "" || len(suffix) != sprocketSuffixLength || strings.ContainsAny(suffix, nameSeparators) {
+		return "", false
+	}
+	// Hardly one random suffix in ten thousand is like "quantization", or like the end of a UUID.
+	hasOneCase := suffix == strings.ToLower(suffix) || suffix == strings.ToUpper(suffix)
+	isWord := hasOneCase && !strings.ContainsAny(suffix, digits)
+	if isWord || isHex(suffix) {
+		return "", false
+	}
+
+	for {
+		before, index := cutLastPart(call)
+		if before == "" || strings.Trim(index, digits) != "" {
+			return call, true
+		}
+		call = before
+	}
+}
+
+// cutLastPart cuts a name at its last hyphen. If it has none, before is empty.
+func cutLastPart(name string) (before, last string) {
+	i := strings.LastIndexByte(name, '-')
+	return name[:max(0, i)], name[i+1:]
+}
+
+// withoutNumbersAndHashes keeps the words of a name whose form is not known.
+func withoutNumbersAndHashes(name string) string {
 	parts := strings.FieldsFunc(name, func(r rune) bool { return strings.ContainsRune(nameSeparators, r) })
 
 	var kept []string
@@ -64,7 +123,7 @@ func withoutTaskID(name string) string {
 // withoutIndex removes the number from a part such as "17", "task17" or "ID0042".
 // One digit after a word stays, since "step1" and "step2" are rarely the same work.
 func withoutIndex(part string) string {
-	word := strings.TrimRight(part, "0123456789")
+	word := strings.TrimRight(part, digits)
 	switch {
 	case word == "ID":
 		return ""
@@ -86,27 +145,32 @@ func startsWithUUID(parts []string) bool {
 	return true
 }
 
-func isHex(s string) bool { return strings.Trim(strings.ToLower(s), "0123456789abcdef") == "" }
+func isHex(s string) bool { return strings.Trim(strings.ToLower(s), digits+"abcdef") == "" }
 
 // looksRandom reports whether a part of a name is a hash or a random string.
-// Words, even in CamelCase, seldom change between capitals, small letters and
-// digits for more than two letters in five. Random strings nearly always do.
+// Words, even in CamelCase, seldom go to a capital, or to or from a digit, as
+// often as once in three characters. Random strings mostly do.
 func looksRandom(part string) bool {
-	const minLength = 5
+	const (
+		minLength = 5
+		// Words such as "decade" are hexadecimal too, but none is this long.
+		minHashLengthWithoutDigits = 8
+	)
 	if len(part) < minLength {
 		return false
 	}
-	if isHex(part) && strings.ContainsAny(part, "0123456789") {
-		return true
+	if isHex(part) {
+		return strings.ContainsAny(part, digits) || len(part) >= minHashLengthWithoutDigits
 	}
 
 	changes := 0
 	previous := rune(part[0])
 	for _, r := range part {
-		if unicode.IsDigit(r) != unicode.IsDigit(previous) || unicode.IsUpper(r) != unicode.IsUpper(previous) {
+		toCapital := unicode.IsUpper(r) && !unicode.IsUpper(previous)
+		if toCapital || unicode.IsDigit(r) != unicode.IsDigit(previous) {
 			changes++
 		}
 		previous = r
 	}
-	return changes >= 3 && 5*changes >= 2*len(part)
+	return changes >= 3 && 3*changes >= len(part)
 }
