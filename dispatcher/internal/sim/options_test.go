@@ -31,6 +31,10 @@ const (
 	onEC2 = "cloud: {driver: ec2, ec2: {image_id: i}}\n" + oneType
 )
 
+func strategies() []string {
+	return []string{config.StrategyFast, config.StrategyBalanced, config.StrategyCheap}
+}
+
 // An option changes the world that a cluster is made with.
 type option func(*sim.Options)
 

@@ -40,6 +40,12 @@ func onSpot(r *container.Request) {
 	r.MaxAttempts = 1
 }
 
+func spotOnly(r *container.Request) { r.SpotOnly = new(true) }
+
+func onTypes(patterns ...string) requestOption {
+	return func(r *container.Request) { r.InstanceTypes = patterns }
+}
+
 func ownedBy(owner string) requestOption {
 	return func(r *container.Request) { r.Owner = owner }
 }

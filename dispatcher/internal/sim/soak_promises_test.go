@@ -115,9 +115,8 @@ func (a audit) checkFreeCapacityUsed() error {
 		for _, c := range a.containers {
 			reason := a.reasonOf(c).Code
 			mayStart := c.inQueue() && reason != container.OwnerLimit && reason != container.Reserved
-			marketAllowed := c.needs.Spot || !n.Offering.Spot
 			fits := n.Size.Holds(used[n.ID].Plus(1, c.needs.Resources))
-			if mayStart && marketAllowed && fits {
+			if mayStart && allowsMarket(c.needs, n.Offering.Spot) && fits {
 				return fmt.Errorf("%s waits for %s, but %s has room for it", c.id, reason, n.ID)
 			}
 		}
@@ -125,7 +124,15 @@ func (a audit) checkFreeCapacityUsed() error {
 	return nil
 }
 
+func allowsMarket(needs container.Needs, spot bool) bool {
+	if spot {
+		return needs.Spot
+	}
+	return !needs.SpotOnly
+}
+
 // mustTakeWork reports whether a node is surely ready, and no decision excuses it from taking work.
+// A node is passed over if it is too expensive, or if it makes way for a larger one at pool.max_nodes.
 func (a audit) mustTakeWork(n worker.Record) bool {
 	ready := (n.State == worker.Idle || n.State == worker.Busy) && !n.Held
 	excused := n.ID == a.reservedNode || a.passedOver[n.ID]
@@ -212,8 +219,8 @@ func (a audit) checkRunsFit() error {
 		if !offering.Size.Holds(used[run.Machine]) {
 			return fmt.Errorf("%s runs %s, but has only %s", run.Machine, used[run.Machine], offering.Size)
 		}
-		if offering.Spot && !needs.Spot {
-			return fmt.Errorf("%s may not use spot, but runs on %s", run.Container, offering)
+		if !allowsMarket(needs, offering.Spot) {
+			return fmt.Errorf("%s runs on %s, which its spot or spot_only forbids", run.Container, offering)
 		}
 	}
 	return nil

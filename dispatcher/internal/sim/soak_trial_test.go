@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/fake"
+	"github.com/berth-dispatch/berth/dispatcher/internal/core/coretest"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -38,7 +39,7 @@ type trial struct {
 
 func newTrial(t *testing.T, seed uint64) *trial {
 	tr := &trial{mirror: newMirror(), random: rand.New(rand.NewPCG(seed, 0))}
-	tr.cluster = newCluster(t, tr.randomSettings(), tr.injectFaults, func(o *sim.Options) {
+	tr.cluster = newCluster(t, tr.randomSettings(), tr.injectFaults, tr.pickCatalog, func(o *sim.Options) {
 		o.Seed = seed
 		o.AfterStep = tr.checkStep
 		tr.rates.refill(o.Config.Cloud)
@@ -59,15 +60,29 @@ func (tr *trial) randomSettings() string {
 	launchRate := pick(tr.random, 0.1, 5)
 	maxNodes := pick(tr.random, 1, 3, 10)
 	maxCPUs := pick(tr.random, 12, 100)
-	idleTimeout := pick(tr.random, "5s", "1m")
+	idleTimeout := pick(tr.random, "", "", "idle_timeout: 5s", "idle_timeout: 1m")
+	strategy := pick(tr.random, strategies()...)
 	return fmt.Sprintf(`
 instance_types:
   - {name: c2, arch: amd64, cpus: 2, memory: 8GiB, price: 0.1, spot_price: 0.04}
   - {name: c8, arch: amd64, cpus: 8, memory: 32GiB, price: 0.5, spot_price: 0.2}
 cloud: {max_ops_per_second: %g, call_timeout: 5s, rate_limits: {launch: {rate: %g, burst: 2}}}
-pool: {max_nodes: %d, max_cpus: %d, idle_timeout: %s, boot_timeout: 2m, lost_timeout: 30s}
+pool:
+  strategy: %s
+  max_nodes: %d
+  max_cpus: %d
+  boot_timeout: 2m
+  lost_timeout: 30s
+  %s
 owners: {bob: {max_cpus: 10}, cy: {weight: 3}}`,
-		opsPerSecond, launchRate, maxNodes, maxCPUs, idleTimeout)
+		opsPerSecond, launchRate, strategy, maxNodes, maxCPUs, idleTimeout)
+}
+
+// pickCatalog sometimes replaces the two types of the settings with a catalogue of production size.
+func (tr *trial) pickCatalog(o *sim.Options) {
+	if tr.oneIn(3) {
+		o.Offerings = coretest.Catalog().Offerings
+	}
 }
 
 func (tr *trial) checkStep(out *model.Output) error {
@@ -192,14 +207,30 @@ func (tr *trial) acknowledged(err error) bool {
 func (tr *trial) randomRequest() container.Request {
 	count := pick(tr.random, 1, 1, 2, 5)
 	cpus := pick(tr.random, 1, 1, 2, 4, 8)
-	duration := time.Duration(1+tr.random.IntN(90)) * time.Second
-	request := work(count, cpus, duration)
+	kind, duration := tr.randomKind()
+	request := work(count, cpus, duration, ofKind(kind))
 	request.Owner = pick(tr.random, "ann", "bob", "cy")
 	request.Priority = tr.random.IntN(2)
 	request.Resources.Memory = pick[container.Bytes](tr.random, 1, 1, 6, 20) * container.GiB
 	request.Spot = new(tr.oneIn(3))
+	request.SpotOnly = new(*request.Spot && tr.oneIn(4))
 	request.Hold = tr.oneIn(8)
 	return request
+}
+
+// randomKind returns a kind and a runtime. Some kinds can be predicted, and others mislead the forecast.
+func (tr *trial) randomKind() (string, time.Duration) {
+	kind := pick(tr.random, "short", "long", "jumping", "uneven")
+	switch kind {
+	case "short":
+		return kind, 3 * time.Second
+	case "long":
+		return kind, 80 * time.Second
+	case "jumping":
+		return kind, pick(tr.random, time.Second, time.Second, 100*time.Second)
+	default:
+		return kind, time.Duration(1+tr.random.IntN(90)) * time.Second
+	}
 }
 
 func (tr *trial) submitWork() {
