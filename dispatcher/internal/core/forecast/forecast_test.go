@@ -69,7 +69,8 @@ func TestALoadContinuesFromWhatWasStored(t *testing.T) {
 	f.queue("ann", 8, 1)
 	changes := f.endStep()
 
-	loaded := loadFixture(t, &model.Stored{Learned: model.Learned{Kinds: changes.KindsLearned, BootTimes: changes.BootTimes}})
+	stored := model.Learned{Kinds: changes.KindsLearned, BootTimes: changes.BootTimes}
+	loaded := loadFixture(t, &model.Stored{Learned: stored})
 	loaded.pass(time.Hour)
 	coretest.Equal(t, "what is learned", loaded.Learned(), f.Learned())
 	coretest.Equal(t, "the boot time", loaded.BootTime(), 40*second)
