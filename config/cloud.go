@@ -99,7 +99,13 @@ type Pool struct {
 // KeepsIdleTimeout reports whether every idle node is kept for exactly
 // IdleTimeout. If not, the strategy decides how long.
 func (p *Pool) KeepsIdleTimeout() bool {
-	return p.Strategy == StrategyFast || p.IdleTimeoutGiven || p.IdleTimeout != defaultIdleTimeout
+	return p.Strategy == StrategyFast || p.HasIdleTimeout()
+}
+
+// HasIdleTimeout reports whether the user chose IdleTimeout. If not, whatever
+// writes the settings out must leave it out, or they would mean something else.
+func (p *Pool) HasIdleTimeout() bool {
+	return p.IdleTimeoutGiven || p.IdleTimeout != defaultIdleTimeout
 }
 
 // LocalType names the only instance type of a local cluster whose settings list none. It is the whole machine.

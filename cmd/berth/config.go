@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"net/url"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -68,7 +69,31 @@ func (o *configOptions) show(ctx context.Context, out *output, args []string) er
 	if err != nil {
 		return err
 	}
-	return printResult(out, settings, func() { out.printf("%s", text) })
+	if settings.Pool.HasIdleTimeout() {
+		return printResult(out, settings, func() { out.printf("%s", text) })
+	}
+
+	// Read back, the default idle timeout would count as given, and the strategy could no longer shorten it.
+	timeout := settings.Pool.IdleTimeout.String()
+	comment := "\n  # idle_timeout is not set, so the strategy decides, up to " + timeout + "\n"
+	commented := strings.Replace(string(text), "\n  idle_timeout: "+timeout+"\n", comment, 1)
+	return printResult(out, withoutIdleTimeout(settings), func() { out.printf("%s", commented) })
+}
+
+// settingsWithoutIdleTimeout encodes like a [config.Config], but leaves out
+// pool.idle_timeout. Each outer field hides the embedded one that has its key.
+type settingsWithoutIdleTimeout struct {
+	config.Config
+	Pool struct {
+		config.Pool
+		IdleTimeout struct{} `json:"idle_timeout,omitzero"`
+	} `json:"pool"`
+}
+
+func withoutIdleTimeout(settings config.Config) settingsWithoutIdleTimeout {
+	shown := settingsWithoutIdleTimeout{Config: settings}
+	shown.Pool.Pool = settings.Pool
+	return shown
 }
 
 // load reads the settings and fills in the defaults that depend on this machine.

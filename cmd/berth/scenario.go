@@ -11,10 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/replay"
-	"github.com/berth-dispatch/berth/lib/api"
-	"github.com/berth-dispatch/berth/lib/client"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -25,7 +22,10 @@ Give exactly one source of work:
 
   SCENARIO   a YAML file that describes settings and a workload
   --trace    a recorded workload, together with --config
-  --since    the containers that were submitted to your own cluster` + timeHelp
+  --since    the containers that were submitted to your own cluster
+
+If the settings name an instance type without its size or price, berth takes
+those from the running dispatcher.` + timeHelp
 
 // A scenarioAction is the body of a command that replays a scenario.
 type scenarioAction func(ctx context.Context, out *output, scenario *replay.Scenario, seed uint64) error
@@ -61,13 +61,14 @@ func newScenarioCommand(name, summary, description string, run scenarioAction) *
 
 	flags := command.Flags()
 	flags.StringVar(&options.traceFile, "trace", "", "replay this WfFormat or SWF `FILE`, which may be gzipped")
-	flags.StringVar(&options.learnFrom, "learn-from", "", "first learn runtimes from this `TRACE`, as if it had run earlier")
+	flags.StringVar(&options.learnFrom, "learn-from", "",
+		"first learn runtimes from this `TRACE`, as if it had run earlier")
 	flags.Var(timeFlag(&options.since), "since", "replay the work submitted to this cluster from this time on")
 	flags.Var(timeFlag(&options.until), "until", "with --since, only work submitted before this time")
 	flags.StringVarP(&options.settingsFile, "config", "c", "",
 		"use the settings in this `FILE` instead of the scenario's or the cluster's")
 	flags.Var(textFlag(&options.bootTime, "DURATION"), "boot-time",
-		"the time from a launch until the node is ready (default the scenario's, or 60s)")
+		"the time from a launch until the node is ready (default the scenario's, the cluster's, or 60s)")
 	flags.Uint64Var(&options.seed, "seed", 1, "use `N` as the random seed; the same seed gives the same result")
 
 	command.RunE = withOutput(func(ctx context.Context, out *output, args []string) error {
@@ -132,7 +133,7 @@ func (o *scenarioOptions) load(ctx context.Context) (*replay.Scenario, error) {
 		scenario.LearnFrom(earlier)
 	}
 	if o.settingsFile != "" {
-		if err := scenario.SetSettings(settings); err != nil {
+		if err := scenario.SetSettingsWithCatalog(settings, catalogSource(ctx)); err != nil {
 			return nil, errorInFile(o.settingsFile, err)
 		}
 	}
@@ -142,7 +143,9 @@ func (o *scenarioOptions) load(ctx context.Context) (*replay.Scenario, error) {
 func (o *scenarioOptions) loadSource(ctx context.Context) (*replay.Scenario, error) {
 	switch {
 	case o.scenarioFile != "":
-		return readScenario(o.scenarioFile, replay.ParseScenario)
+		return readScenario(o.scenarioFile, func(text []byte) (*replay.Scenario, error) {
+			return replay.ParseScenarioWithCatalog(text, catalogSource(ctx))
+		})
 	case o.traceFile != "":
 		return readScenario(o.traceFile, readTrace)
 	default:
@@ -162,41 +165,6 @@ func readScenario(file string, parse func([]byte) (*replay.Scenario, error)) (*r
 		return nil, errorInFile(file, err)
 	}
 	return scenario, nil
-}
-
-// loadHistory builds a scenario from the containers that the dispatcher has stored.
-func (o *scenarioOptions) loadHistory(ctx context.Context) (*replay.Scenario, error) {
-	berth, err := newClient()
-	if err != nil {
-		return nil, err
-	}
-	history, err := listContainers(ctx, berth, api.Filter{EndedSince: o.since}, noLimit)
-	if err != nil {
-		return nil, err
-	}
-	scenario, err := replay.FromHistory(history.Containers, o.since, o.until)
-	if err != nil {
-		return nil, err
-	}
-
-	if o.settingsFile == "" {
-		if err := useClusterSettings(ctx, berth, scenario); err != nil {
-			return nil, fmt.Errorf("this cluster's own settings cannot be used, so give --config: %w", err)
-		}
-	}
-	return scenario, nil
-}
-
-func useClusterSettings(ctx context.Context, berth *client.Client, scenario *replay.Scenario) error {
-	text, err := berth.Settings(ctx)
-	if err != nil {
-		return err
-	}
-	settings, err := config.Parse(text)
-	if err != nil {
-		return err
-	}
-	return scenario.SetSettings(settings)
 }
 
 // checkFinished returns an error, with the causes, if a simulation was stopped

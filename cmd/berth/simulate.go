@@ -37,6 +37,10 @@ func simulate(ctx context.Context, out *output, scenario *replay.Scenario, seed 
 
 func printSimulation(out *output, report *replay.Report) {
 	printSimulationTotals(out, report)
+	if report.Actual != nil {
+		out.printf("\n")
+		printComparison(out, report)
+	}
 	out.printf("\n")
 	printWaitsByReason(out, report)
 	if len(report.Named) > 0 {
@@ -65,6 +69,38 @@ func printSimulationTotals(out *output, report *replay.Report) {
 	waits := report.Waits
 	out.printf("Wait        median %s, p99 %s, longest %s\n",
 		formatSeconds(waits.P50), formatSeconds(waits.P99), formatSeconds(waits.Max))
+}
+
+// printComparison prints the real run's figures beside those of its replay.
+func printComparison(out *output, report *replay.Report) {
+	actual := report.Actual
+	rows := [][]string{
+		{"makespan", formatSeconds(actual.Makespan), formatSeconds(report.Makespan)},
+		{"mean wait", formatSeconds(actual.Waits.Mean), formatSeconds(report.Waits.Mean)},
+		{"median wait", formatSeconds(actual.Waits.P50), formatSeconds(report.Waits.P50)},
+		{"longest wait", formatSeconds(actual.Waits.Max), formatSeconds(report.Waits.Max)},
+		{"cost", "unknown", fmt.Sprintf("%.4f", report.Cost)},
+	}
+	if actual.Cost != nil {
+		rows[len(rows)-1][1] = fmt.Sprintf("%.4f", *actual.Cost)
+	}
+	printTable(out, "FIGURE REAL REPLAY", rows, func(row []string) []string { return row })
+	printWhyReplayMayDiffer(out, actual)
+}
+
+func printWhyReplayMayDiffer(out *output, actual *replay.Actual) {
+	if actual.Cost == nil {
+		out.printf("The dispatcher did not share its nodes' history, so the replay assumes their boot time.\n" +
+			"That needs a dispatcher as new as this program, and a token whose role is not user.\n")
+	}
+	if actual.Unfinished > 0 || actual.NodesLeft > 0 {
+		out.printf("The real run still has %s and %s, so its figures will grow.\n",
+			plural(actual.Unfinished, "unfinished container"), plural(actual.NodesLeft, "node"))
+	}
+	if actual.Overlapping > 0 {
+		out.printf("The real run shared the pool with %s from outside the period; widen it for a closer replay.\n",
+			plural(actual.Overlapping, "container"))
+	}
 }
 
 func printWaitsByReason(out *output, report *replay.Report) {

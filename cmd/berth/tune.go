@@ -13,8 +13,8 @@ import (
 const tuneHelp = `Find the limits that a workload needs, such as pool.max_nodes and the rate limits.
 
 This simulates the workload with several values for each limit, and launches
-nothing. It prints the limit that causes the most waiting, settings that you can
-paste into your file, and the quotas to ask AWS for.`
+nothing. It prints the limit that causes the most waiting, a comparison of the
+three strategies, the settings to change, and the quotas to ask AWS for.`
 
 func newTuneCommand() *cobra.Command {
 	return newScenarioCommand("tune", "Find the limits and cloud quotas that a workload needs", tuneHelp, tune)
@@ -25,15 +25,20 @@ func tune(ctx context.Context, out *output, scenario *replay.Scenario, seed uint
 	if err != nil {
 		return err
 	}
-	settings, err := marshalYAML(advice.Settings)
+	settings, err := marshalYAML(advice.Changes)
 	if err != nil {
 		return err
 	}
 
 	err = printResult(out, advice, func() {
 		printTrials(out, advice)
+		printStrategies(out, advice)
 		printBindingLimit(out, advice)
-		out.printf("\nSettings to paste:\n\n%s", settings)
+		if advice.Changes == (replay.Changes{}) {
+			out.printf("\nNo setting needs to change.\n")
+		} else {
+			out.printf("\nSettings to paste:\n\n%s", settings)
+		}
 		printQuotasToRequest(out, advice)
 	})
 	if err != nil {
@@ -51,9 +56,38 @@ func printTrials(out *output, advice *replay.Advice) {
 	tuned.Limit = "as tuned"
 
 	trials := slices.Concat([]replay.Trial{given}, advice.Trials, []replay.Trial{tuned})
-	printTable(out, "LIMIT VALUE MEAN_WAIT P99_WAIT MAKESPAN COST", trials, trialRow)
+	rows := make([][]string, len(trials))
+	for i, trial := range trials {
+		rows[i] = trialRow(trial)
+	}
+	if advice.Actual != nil {
+		rows = slices.Insert(rows, 0, actualRow(advice.Actual))
+	}
+	printTable(out, "LIMIT VALUE MEAN_WAIT P99_WAIT MAKESPAN COST", rows, func(row []string) []string { return row })
 	out.printf("\nA * marks the chosen value. Each limit was tried with the limits above it\n" +
 		"set to their chosen values, and with the limits below it removed.\n\n")
+}
+
+func actualRow(actual *replay.Actual) []string {
+	cost := ""
+	if actual.Cost != nil {
+		cost = fmt.Sprintf("%.2f", *actual.Cost)
+	}
+	return []string{
+		"the real run",
+		"",
+		formatSeconds(actual.Waits.Mean),
+		formatSeconds(actual.Waits.P99),
+		formatSeconds(actual.Makespan),
+		cost,
+	}
+}
+
+func printStrategies(out *output, advice *replay.Advice) {
+	printTable(out, "STRATEGY MEAN_WAIT P99_WAIT MAKESPAN COST", advice.Strategies, func(trial replay.Trial) []string {
+		return trialRow(trial)[1:]
+	})
+	out.printf("\nEach strategy was tried with the chosen limits. A * marks yours; set pool.strategy to change it.\n\n")
 }
 
 func trialRow(trial replay.Trial) []string {

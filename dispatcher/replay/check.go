@@ -10,14 +10,13 @@ import (
 	"slices"
 
 	"github.com/berth-dispatch/berth/config"
-	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/document"
 )
 
+// check checks everything but the settings.
 func (f *scenarioFile) check() *document.Error {
 	return cmp.Or(
-		under("settings", checkSettings(&f.Settings)),
 		under("cloud", f.Cloud.check()),
 		checkEach("pool", f.Pool, f.checkInitialNodes),
 		checkWorkload(f.Workload),
@@ -26,24 +25,8 @@ func (f *scenarioFile) check() *document.Error {
 }
 
 func checkSettings(c *config.Config) *document.Error {
-	if problem, ok := errors.AsType[*document.Error](c.Check()); ok {
-		return problem
-	}
-	return checkInstanceTypes(c)
-}
-
-// checkInstanceTypes requires the settings to give everything that a real server would look up.
-func checkInstanceTypes(c *config.Config) *document.Error {
-	if len(c.InstanceTypes) == 0 {
-		return document.Errorf("instance_types",
-			"a simulation needs one or more, as in [{name: m6i.xlarge, cpus: 4, memory: 16GiB, price: 0.192}]")
-	}
-
-	needsPrice := drivers.Named(c.Cloud.Driver).LooksUpPrices
-	return checkEach("instance_types", c.InstanceTypes, func(t *config.InstanceType) *document.Error {
-		complete := t.CPUs > 0 && t.Memory > 0 && (t.Price > 0 || !needsPrice)
-		return require(complete, "", "a simulation asks AWS nothing, so give the cpus, memory and price of "+t.Name)
-	})
+	problem, _ := errors.AsType[*document.Error](c.Check())
+	return problem
 }
 
 func (m *cloudModel) check() *document.Error {

@@ -4,7 +4,7 @@
 //
 // A [Scenario] comes from one of three sources: a scenario file
 // ([ParseScenario]), a public trace ([ReadTrace]), or a cluster's own history
-// ([FromHistory]). Each source is turned into the same list of jobs.
+// ([History.Scenario]). Each source is turned into the same list of jobs.
 //
 // [Scenario.Run] plays the part of the clients and of bad luck: it submits the
 // jobs to a simulated cluster from package sim, injects the scenario's faults,

@@ -42,5 +42,5 @@ func FuzzWfFormat(f *testing.F) {
 		"specification": {"tasks": [{"id": "a"}, {"id": "b", "parents": ["a"]}]},
 		"execution": {"tasks": [
 			{"id": "a", "runtimeInSeconds": 1, "avgCPU": 250},
-			{"id": "b", "coreCount": 2, "memoryInBytes": 1e9}]}}}`)
+			{"id": "b", "runtimeInSeconds": 0, "coreCount": 2, "memoryInBytes": 1e9}]}}}`)
 }

@@ -10,77 +10,187 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// FromHistory makes a scenario from the containers that were submitted at or
-// after since, and before until. A zero until means no end. Call
-// [Scenario.SetSettings] before running the scenario.
+// A History is what a dispatcher has stored about its past. Only Containers is required.
+type History struct {
+	// Containers may include some from outside the window that is replayed. The
+	// simulated dispatcher first learns from those that had completed before it.
+	Containers []api.Container
+
+	// Timings gives the times that the containers were on their nodes, the nodes to
+	// start with, their boot times, and the real cost.
+	Timings *api.Timings
+
+	// Catalog gives whatever the settings leave out about instance types.
+	Catalog *api.Catalog
+
+	// MinIdle is the real pool.min_idle, which says when the real run was over.
+	MinIdle int
+}
+
+// A realRun is what a scenario keeps of a [History].
+type realRun struct {
+	actual      *Actual
+	pool        []initialNodes
+	earlierJobs []job
+}
+
+// FromHistory is [History.Scenario] for a history that has only containers.
+func FromHistory(all []api.Container, since, until time.Time) (*Scenario, error) {
+	return (&History{Containers: all}).Scenario(since, until)
+}
+
+// Scenario makes a scenario from the containers that were submitted at or after
+// since, and before until. A zero until means no end. Call [Scenario.SetSettings]
+// or [Scenario.SetClusterSettings] before running the scenario.
 //
 // The scenario keeps each container's arrival, runtime and dependencies, but
 // not its wait, which is what the simulation works out. A container that has not
 // both started and ended is given the median runtime of those that have.
-func FromHistory(all []api.Container, since, until time.Time) (*Scenario, error) {
-	window := slices.DeleteFunc(slices.Clone(all), func(c api.Container) bool {
-		tooLate := !until.IsZero() && !c.SubmittedAt.Before(until)
-		return c.SubmittedAt.Before(since) || tooLate
-	})
-	if len(window) == 0 {
+func (h *History) Scenario(since, until time.Time) (*Scenario, error) {
+	w := h.window(since, until)
+	if len(w.inside) == 0 {
 		return nil, errors.New("no container was submitted in that window; widen it")
 	}
-	median, ok := medianRuntime(window)
+	jobs, ok := w.jobsOf(w.inside)
 	if !ok {
 		return nil, errors.New("no container of that window has run to an end, so no runtime is known; " +
 			"widen it, or write a scenario")
 	}
 
-	first := slices.MinFunc(window, func(a, b api.Container) int { return a.SubmittedAt.Compare(b.SubmittedAt) })
-	index := newParentIndex(window)
-	jobs := make([]job, len(window))
-	for i := range window {
-		jobs[i] = jobFromHistory(&window[i], first.SubmittedAt, median)
-		jobs[i].submitAfter = index.parentsOf(&window[i])
+	s := &Scenario{cloud: defaultCloud(), jobs: jobs, history: &realRun{actual: w.actual(jobs)}}
+	s.history.earlierJobs, _ = w.jobsOf(slices.DeleteFunc(slices.Clone(w.outside), func(c api.Container) bool {
+		return c.State != container.Complete || c.EndedAt.After(w.start)
+	}))
+	if h.Catalog != nil {
+		s.setCatalog(h.Catalog)
 	}
-	return &Scenario{cloud: defaultCloud(), jobs: jobs}, checkAcyclic(jobs)
+	if h.Timings != nil {
+		nodes := w.usedNodes()
+		w.addCost(s.history.actual, nodes)
+		s.useNodes(nodes, w.start)
+	}
+	return s, checkAcyclic(jobs)
 }
 
-// runtimeOf returns how long a container ran, or false if it has not both started and ended.
-func runtimeOf(c *api.Container) (time.Duration, bool) {
-	if c.StartedAt.IsZero() || c.EndedAt.IsZero() {
+// A window divides a history into the containers that are replayed and the others.
+type window struct {
+	*History
+	inside  []api.Container
+	outside []api.Container
+
+	// The real run lasted from the first submission to the last end. now is when the history was read.
+	start time.Time
+	end   time.Time
+	now   time.Time
+
+	// placed says when each container's latest attempt was put on a node.
+	placed map[container.ID]time.Time
+}
+
+func (h *History) window(since, until time.Time) *window {
+	w := &window{History: h, placed: map[container.ID]time.Time{}}
+	attempts := map[container.ID]int{}
+	for _, c := range h.Containers {
+		attempts[c.ID] = c.Attempts
+		w.now = later(later(w.now, c.SubmittedAt), later(c.StartedAt, c.EndedAt))
+
+		tooLate := !until.IsZero() && !c.SubmittedAt.Before(until)
+		if c.SubmittedAt.Before(since) || tooLate {
+			w.outside = append(w.outside, c)
+			continue
+		}
+		w.inside = append(w.inside, c)
+		w.start = earlier(cmp.Or(w.start, c.SubmittedAt), c.SubmittedAt)
+	}
+
+	if h.Timings != nil {
+		w.now = later(w.now, h.Timings.At)
+		for _, p := range h.Timings.Placements {
+			for id := p.First; id <= p.Last; id++ {
+				if attempts[id] == p.Attempt {
+					w.placed[id] = earlier(cmp.Or(w.placed[id], p.At), p.At)
+				}
+			}
+		}
+	}
+	for i := range w.inside {
+		w.end = later(w.end, w.endOf(&w.inside[i]))
+	}
+	return w
+}
+
+// placedAt returns when a container began to occupy its node, or zero if it has
+// none. That includes the time to pull its image and to fetch its inputs.
+func (w *window) placedAt(c *api.Container) time.Time {
+	if placed, ok := w.placed[c.ID]; ok && c.Node != 0 {
+		return placed
+	}
+	return c.StartedAt
+}
+
+// endOf returns when a container ended, or the present time if it has not.
+func (w *window) endOf(c *api.Container) time.Time { return cmp.Or(c.EndedAt, w.now) }
+
+// runtimeOf returns how long a container was on its node, or false if it has not both had one and ended.
+func (w *window) runtimeOf(c *api.Container) (time.Duration, bool) {
+	placed := w.placedAt(c)
+	if placed.IsZero() || c.EndedAt.IsZero() {
 		return 0, false
 	}
-	return max(0, c.EndedAt.Sub(c.StartedAt)), true
+	return max(0, c.EndedAt.Sub(placed)), true
 }
 
-// medianRuntime returns the median of the runtimes that are known, or false if none is.
-func medianRuntime(containers []api.Container) (time.Duration, bool) {
+// jobsOf returns a job for each container, in a run that begins with the first
+// of them. It returns false if no container's runtime is known.
+func (w *window) jobsOf(containers []api.Container) ([]job, bool) {
 	var runtimes []time.Duration
 	for i := range containers {
-		if runtime, ok := runtimeOf(&containers[i]); ok {
+		if runtime, ok := w.runtimeOf(&containers[i]); ok {
 			runtimes = append(runtimes, runtime)
 		}
 	}
 	if len(runtimes) == 0 {
-		return 0, false
+		return nil, false
 	}
 	slices.Sort(runtimes)
-	return runtimes[len(runtimes)/2], true
+	median := runtimes[len(runtimes)/2]
+
+	first := slices.MinFunc(containers, func(a, b api.Container) int { return a.SubmittedAt.Compare(b.SubmittedAt) })
+	index := newParentIndex(containers)
+	jobs := make([]job, len(containers))
+	for i := range containers {
+		jobs[i] = w.jobOf(&containers[i], first.SubmittedAt, median)
+		jobs[i].submitAfter = index.parentsOf(&containers[i])
+	}
+	return jobs, true
 }
 
-// jobFromHistory returns the job for a container, in a run that begins at start.
-func jobFromHistory(c *api.Container, start time.Time, defaultRuntime time.Duration) job {
+// jobOf returns the job for a container, in a run that begins at start.
+func (w *window) jobOf(c *api.Container, start time.Time, defaultRuntime time.Duration) job {
 	j := job{
 		origin:  c.ID.String(),
 		at:      c.SubmittedAt.Sub(start),
 		runtime: defaultRuntime,
 		request: container.Request{
-			Count:     1,
-			Owner:     c.Owner,
-			Priority:  c.Priority,
-			Resources: c.Resources,
-			Arch:      c.Arch,
-			Spot:      new(c.Spot),
+			Name:          c.Name,
+			Kind:          c.Kind,
+			Image:         c.Image,
+			Count:         1,
+			Owner:         c.Owner,
+			Priority:      c.Priority,
+			Resources:     c.Resources,
+			Arch:          c.Arch,
+			Spot:          new(c.Spot),
+			SpotOnly:      new(c.SpotOnly),
+			InstanceTypes: c.InstanceTypes,
+			Zones:         c.Zones,
 		},
 	}
+	if len(c.Command) > 0 {
+		j.program = c.Command[0]
+	}
 
-	if runtime, ok := runtimeOf(c); ok {
+	if runtime, ok := w.runtimeOf(c); ok {
 		j.runtime = runtime
 	} else if c.State.Ended() {
 		// It left the queue without starting. A cancelAt of zero would mean never.
@@ -90,7 +200,7 @@ func jobFromHistory(c *api.Container, start time.Time, defaultRuntime time.Durat
 	// History does not say when a file appeared or a gate opened. The best guess
 	// is that the container became ready when it stopped waiting.
 	if len(c.WaitFor) > 0 || c.Gate != "" {
-		stoppedWaiting := cmp.Or(c.StartedAt, c.EndedAt)
+		stoppedWaiting := cmp.Or(w.placedAt(c), c.EndedAt)
 		j.at = max(j.at, stoppedWaiting.Sub(start))
 	}
 	return j

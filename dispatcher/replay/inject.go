@@ -55,6 +55,11 @@ func (r *run) bootMachine(m fake.Machine) time.Duration {
 	}
 	r.brokenMachines[m.ID] = r.drawLaunchFault(faultBrokenNode, &m)
 
+	if len(r.bootTimes) > 0 {
+		bootTime := r.bootTimes[r.boots%len(r.bootTimes)]
+		r.boots++
+		return bootTime
+	}
 	jitter := time.Duration(r.random.Int64N(int64(r.cloud.BootJitter) + 1))
 	return time.Duration(r.cloud.BootTime) + jitter
 }

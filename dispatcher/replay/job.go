@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -15,6 +16,9 @@ type job struct {
 	origin  string // where it is in the source, for error messages
 	name    string // its key in Report.Named; empty for a job from a trace or from history
 	request container.Request
+
+	// program is what the real container ran, if the job is from history. It can decide the job's kind.
+	program string
 
 	at      time.Duration // the earliest time at which it is submitted
 	runtime time.Duration // how long each of its containers runs
@@ -35,6 +39,18 @@ type job struct {
 
 // parents returns every job that j depends on, in any way.
 func (j *job) parents() []int { return slices.Concat(j.submitAfter, j.after, j.afterEach) }
+
+// fullRequest returns the job's request with its name, owner and command, but without its dependencies.
+func (j *job) fullRequest() container.Request {
+	request := j.request
+	request.Name = cmp.Or(j.name, request.Name)
+	request.Owner = cmp.Or(request.Owner, defaultOwner)
+
+	// A simulated agent reads only the last word, so any program can stand before it.
+	request.Command = sleepCommand(j.runtime)
+	request.Command[0] = cmp.Or(j.program, request.Command[0])
+	return request
+}
 
 // sleepCommand returns the command that a simulated agent takes d to run.
 func sleepCommand(d time.Duration) []string {

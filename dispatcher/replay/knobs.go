@@ -49,6 +49,9 @@ type knobValue struct {
 
 	// forComparison marks a value below the given one. It is shown, but never advised.
 	forComparison bool
+
+	// isGiven marks the scenario's own value, which is kept unless another is clearly cheaper.
+	isGiven bool
 }
 
 // lift applies the knob's highest value.
@@ -172,11 +175,19 @@ func (s *Scenario) idleTimeoutKnob() knob {
 	slices.Sort(timeouts)
 
 	k := knob{name: "pool.idle_timeout", chooseCheapest: true}
+	isFixed := s.settings.Pool.KeepsIdleTimeout()
+	if !isFixed {
+		k.values = append(k.values, knobValue{label: "not set", apply: func(*Scenario) {}, isGiven: true})
+	}
 	for _, d := range slices.Compact(timeouts) {
 		timeout := container.Duration(d)
 		k.values = append(k.values, knobValue{
-			label: timeout.String(),
-			apply: func(trial *Scenario) { trial.settings.Pool.IdleTimeout = timeout },
+			label:   timeout.String(),
+			isGiven: isFixed && d == given,
+			apply: func(trial *Scenario) {
+				trial.settings.Pool.IdleTimeout = timeout
+				trial.settings.Pool.IdleTimeoutGiven = true
+			},
 		})
 	}
 	return k

@@ -49,6 +49,9 @@ type Report struct {
 	Named    map[string]Named `json:"named,omitempty"`
 	Timeline []Sample         `json:"timeline"`
 
+	// Actual is the real run, if this one is a replay of history.
+	Actual *Actual `json:"actual,omitempty"`
+
 	// lastMessage is the latest message that each reason had, for [Advice].
 	lastMessage map[container.ReasonCode]string
 }
@@ -106,6 +109,9 @@ func (r *run) report() (*Report, error) {
 	report.Unfinished = report.Containers - report.Completed - report.Failed - report.Cancelled
 	for _, s := range report.Timeline {
 		report.PeakNodes = max(report.PeakNodes, s.Nodes)
+	}
+	if r.history != nil {
+		report.Actual = r.history.actual
 	}
 	r.reportMachines(report)
 	r.reportCalls(report)

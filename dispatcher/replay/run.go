@@ -12,11 +12,9 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/fake"
-	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
-	"github.com/berth-dispatch/berth/lib/container"
 )
 
 // stuckTimeout is how long a run goes on when nothing is running and nothing
@@ -25,9 +23,11 @@ const stuckTimeout = 6 * time.Hour
 
 // A run is the state of one call of [Scenario.Run].
 type run struct {
-	// Scenario is a copy, so the run can fill in its settings.
+	// Scenario is a copy, so the run can change its pool and its jobs.
 	Scenario
-	offerings []cloud.Offering
+
+	// hasZones is false if no offering's zone is known. Requests' zones then have no effect.
+	hasZones bool
 
 	world  *sim.World
 	random *rand.Rand
@@ -44,6 +44,7 @@ type run struct {
 	waits   waitTracker
 	points  []point
 	commits int
+	boots   int
 
 	// brokenMachines says, by id, which machines fail every container.
 	brokenMachines map[string]bool
@@ -58,20 +59,22 @@ type run struct {
 // or until it is clear that this will never happen. The same seed always gives
 // the same report.
 func (s *Scenario) Run(ctx context.Context, seed uint64) (*Report, error) {
-	if s.cloud.BootTime >= s.settings.Pool.BootTimeout {
-		return nil, fmt.Errorf("no node could ever join: the boot time is %s, and pool.boot_timeout is %s; "+
-			"give a shorter --boot-time, or raise pool.boot_timeout", s.cloud.BootTime, s.settings.Pool.BootTimeout)
+	if err := s.checkBootTime(); err != nil {
+		return nil, err
 	}
-
-	var learned model.Learned
-	if s.earlier != nil {
-		earlier := newRun(&Scenario{settings: s.settings, cloud: s.cloud, jobs: s.earlier.jobs}, seed)
-		if _, err := earlier.play(ctx, seed, model.Learned{}); err != nil {
-			return nil, fmt.Errorf("the run to learn from: %w", err)
-		}
-		learned = earlier.world.Learned()
+	learned, err := s.learn(ctx, seed)
+	if err != nil {
+		return nil, err
 	}
 	return newRun(s, seed).play(ctx, seed, learned)
+}
+
+func (s *Scenario) checkBootTime() error {
+	if s.cloud.BootTime >= s.settings.Pool.BootTimeout {
+		return fmt.Errorf("no node could ever join: the boot time is %s, and pool.boot_timeout is %s; "+
+			"give a shorter --boot-time, or raise pool.boot_timeout", s.cloud.BootTime, s.settings.Pool.BootTimeout)
+	}
+	return nil
 }
 
 // play simulates the run, with a dispatcher that has already learned something.
@@ -113,13 +116,22 @@ func newRun(s *Scenario, seed uint64) *run {
 		waits:          newWaitTracker(),
 		brokenMachines: map[string]bool{},
 	}
+	r.hasZones = slices.ContainsFunc(r.offerings, func(o cloud.Offering) bool { return o.Zone != "" })
 
-	// A real server would learn these from its machine and its cloud.
-	c := &r.settings
-	c.AdvertiseURL = "http://dispatcher"
-	c.Defaults.Arch = cmp.Or(c.Defaults.Arch, container.AMD64)
-	r.offerings = drivers.Named(c.Cloud.Driver).SimulatedOfferings(c)
+	// Other settings than the real run's may not allow all the nodes that it started with.
+	if s.history != nil {
+		r.pool = slices.DeleteFunc(slices.Clone(s.history.pool), func(n initialNodes) bool { return r.findOffering(n) < 0 })
+		r.pool = r.pool[:min(len(r.pool), r.settings.Pool.MaxNodes)]
+	}
 	return r
+}
+
+// findOffering returns the position of the nodes' offering, or -1.
+func (r *run) findOffering(nodes initialNodes) int {
+	return slices.IndexFunc(r.offerings, func(o cloud.Offering) bool {
+		inZone := nodes.zone == "" || o.Zone == "" || o.Zone == nodes.zone
+		return o.Type == nodes.Type && o.Spot == nodes.Spot && inZone
+	})
 }
 
 // worldOptions describes the simulated cluster, and connects it to the run's faults and records.
@@ -132,8 +144,11 @@ func (r *run) worldOptions(ctx context.Context, seed uint64) (sim.Options, error
 		Config:    &r.settings,
 		Offerings: r.offerings,
 		Pool:      pool,
-		Seed:      seed,
-		CallTime:  time.Duration(r.cloud.CallTime),
+		Sizes:     r.reportedSizes(),
+		// A dispatcher that had run nothing before had not heard from any node either.
+		SizesKnown: r.history == nil || len(r.history.earlierJobs) > 0,
+		Seed:       seed,
+		CallTime:   time.Duration(r.cloud.CallTime),
 		Cloud: fake.Options{
 			Quota:        r.cloud.Quota,
 			Limits:       r.cloud.limiter(),
@@ -156,14 +171,16 @@ func (r *run) worldOptions(ctx context.Context, seed uint64) (sim.Options, error
 func (r *run) initialPool() ([]sim.InitialNodes, error) {
 	var pool []sim.InitialNodes
 	for i, nodes := range r.pool {
-		found := slices.IndexFunc(r.offerings, func(o cloud.Offering) bool {
-			return o.Type == nodes.Type && o.Spot == nodes.Spot
-		})
+		found := r.findOffering(nodes)
 		if found < 0 {
 			return nil, fmt.Errorf("pool[%d]: %s is not on offer; it must be in instance_types, with a spot_price for spot",
 				i, nodes.Type)
 		}
-		pool = append(pool, sim.InitialNodes{Offering: r.offerings[found], Count: cmp.Or(nodes.Count, 1)})
+		pool = append(pool, sim.InitialNodes{
+			Offering: r.offerings[found].WithDisk(nodes.disk),
+			Count:    cmp.Or(nodes.Count, 1),
+			BootTime: time.Duration(r.cloud.BootTime),
+		})
 	}
 	return pool, nil
 }

@@ -1,12 +1,14 @@
 package replay
 
 import (
+	"cmp"
 	"math"
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
+	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/document"
 )
@@ -25,8 +27,22 @@ type Scenario struct {
 	faults   []fault
 	jobs     []job
 
-	// earlier, if set, is run first, and the dispatcher starts with what it learned from that.
-	earlier *Scenario
+	// offerings is what the settings and the catalogue, if there is one, allow to be launched.
+	offerings []cloud.Offering
+	catalog   *api.Catalog
+
+	// A time that the user gave is not replaced by the catalogue's.
+	bootTimeGiven     bool
+	shutdownTimeGiven bool
+
+	// bootTimes, if set, are used in rotation instead of the cloud's boot time.
+	bootTimes []time.Duration
+
+	// earlierJobs is the work given to [Scenario.LearnFrom].
+	earlierJobs []job
+
+	// history is nil unless the scenario repeats a real run.
+	history *realRun
 }
 
 // A scenarioFile is a [Scenario] in the form that docs/simulation.md describes.
@@ -43,6 +59,10 @@ type initialNodes struct {
 	Type  string `json:"type"`
 	Count int    `json:"count" check:"positive"` // 1 if it is left out
 	Spot  bool   `json:"spot"`
+
+	// These are set only for a node from history.
+	zone string
+	disk container.Bytes
 }
 
 // A cloudModel is how the simulated cloud really behaves. Its limits are those
@@ -102,7 +122,10 @@ func bucketsOf(l *config.RateLimits) []namedBucket {
 }
 
 // ParseScenario reads a scenario file. An error names the line and the field that are wrong.
-func ParseScenario(yaml []byte) (*Scenario, error) {
+func ParseScenario(yaml []byte) (*Scenario, error) { return ParseScenarioWithCatalog(yaml, nil) }
+
+// ParseScenarioWithCatalog is like [ParseScenario], but uses source as [Scenario.SetSettingsWithCatalog] does.
+func ParseScenarioWithCatalog(yaml []byte, source CatalogSource) (*Scenario, error) {
 	docs, err := document.ParseYAML(yaml)
 	if err != nil {
 		return nil, err
@@ -113,40 +136,39 @@ func ParseScenario(yaml []byte) (*Scenario, error) {
 	}
 	doc := docs[0]
 
-	// The default settings depend on the driver, so the first reading only finds out which it is.
-	f, err := decodeScenario(doc, config.Default())
-	if err != nil {
-		return nil, err
-	}
-	f, err = decodeScenario(doc, drivers.Named(f.Settings.Cloud.Driver).Defaults())
-	if err != nil {
+	// The first reading finds out which driver's defaults apply. It also shows which
+	// times the file gives, since no file can give a negative one.
+	const notGiven = -1
+	given := scenarioFile{Cloud: cloudModel{BootTime: notGiven, ShutdownTime: notGiven}}
+	given.Settings.Pool.IdleTimeout = notGiven
+	if err := document.Decode(doc, &given); err != nil {
 		return nil, err
 	}
 
-	if problem := f.check(); problem != nil {
+	f := scenarioFile{Settings: drivers.Named(given.Settings.Cloud.Driver).Defaults(), Cloud: defaultCloud()}
+	if err := document.Decode(doc, &f); err != nil {
+		return nil, err
+	}
+	f.Settings.Pool.IdleTimeoutGiven = given.Settings.Pool.IdleTimeout != notGiven
+
+	s := &Scenario{
+		cloud:             f.Cloud,
+		pool:              f.Pool,
+		faults:            f.Faults,
+		bootTimeGiven:     given.Cloud.BootTime != notGiven,
+		shutdownTimeGiven: given.Cloud.ShutdownTime != notGiven,
+	}
+	problem := under("settings", checkSettings(&f.Settings))
+	if problem == nil {
+		problem = cmp.Or(under("settings", s.setSettings(f.Settings, source)), f.check())
+	}
+	if problem != nil {
 		problem.Line = doc.LineOf(problem.Field)
 		return nil, problem
 	}
-	return &Scenario{
-		settings: f.Settings,
-		cloud:    f.Cloud,
-		pool:     f.Pool,
-		faults:   f.Faults,
-		jobs:     jobsOf(f.Workload, doc),
-	}, nil
+	s.jobs = jobsOf(f.Workload, doc)
+	return s, nil
 }
-
-func decodeScenario(doc *document.Value, defaults config.Config) (*scenarioFile, error) {
-	f := &scenarioFile{Settings: defaults, Cloud: defaultCloud()}
-	if err := document.Decode(doc, f); err != nil {
-		return nil, err
-	}
-	return f, nil
-}
-
-// LearnFrom makes each run begin with what the dispatcher would know if the work
-// of earlier had run before. Only that work is used, with this scenario's settings and cloud.
-func (s *Scenario) LearnFrom(earlier *Scenario) { s.earlier = earlier }
 
 // SetBootTime changes how long a node takes from its launch until its agent connects.
 func (s *Scenario) SetBootTime(d container.Duration) error {
@@ -154,16 +176,8 @@ func (s *Scenario) SetBootTime(d container.Duration) error {
 		return problem
 	}
 	s.cloud.BootTime = d
-	return nil
-}
-
-// SetSettings replaces the scenario's settings. A simulation cannot look
-// anything up, so each instance type must have its size and its price.
-func (s *Scenario) SetSettings(c config.Config) error {
-	if problem := checkInstanceTypes(&c); problem != nil {
-		return problem
-	}
-	s.settings = c
+	s.bootTimeGiven = true
+	s.bootTimes = nil
 	return nil
 }
 

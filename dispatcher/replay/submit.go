@@ -145,10 +145,10 @@ func (r *run) scheduleChange(t time.Duration, verb model.Verb, group container.G
 // buildRequest returns the request for a job, which is to be part of submit.
 func (r *run) buildRequest(jobIndex int, submit *model.Submit) container.Request {
 	j := &r.jobs[jobIndex]
-	request := j.request
-	request.Name = cmp.Or(j.name, request.Name)
-	request.Command = sleepCommand(j.runtime)
-	request.Owner = cmp.Or(request.Owner, defaultOwner)
+	request := j.fullRequest()
+	if !r.hasZones {
+		request.Zones = nil
+	}
 	r.settings.Fill(&request)
 
 	for _, parent := range j.after {

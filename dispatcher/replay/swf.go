@@ -23,6 +23,7 @@ const (
 	swfRequestedCPUs     = 7
 	swfRequestedKBPerCPU = 9
 	swfUser              = 11
+	swfExecutable        = 13
 
 	swfFieldCount = 18
 )
@@ -63,7 +64,7 @@ func parseSWFJob(fields []string) (j job, ran bool, err error) {
 			swfFieldCount, len(fields))
 	}
 
-	// The user is kept as text, and the fields after it are not used.
+	// The user and the executable are kept as text, and the other fields after the user are not used.
 	var values [swfUser]float64
 	for i := range values {
 		values[i], err = strconv.ParseFloat(fields[i], 64)
@@ -88,6 +89,9 @@ func parseSWFJob(fields []string) (j job, ran bool, err error) {
 		request: container.Request{Count: 1, Owner: "user" + fields[swfUser], Resources: size},
 		at:      at,
 		runtime: runtime,
+	}
+	if executable := fields[swfExecutable]; !strings.HasPrefix(executable, "-") {
+		j.request.Kind = executable
 	}
 	return j, values[swfRunSeconds] >= 0, nil
 }

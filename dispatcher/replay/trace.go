@@ -9,7 +9,17 @@ import (
 	"io"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// These are the largest values that a trace may have. Larger ones could overflow.
+const (
+	maxTraceSeconds     = float64(maxDuration) / float64(time.Second)
+	maxTraceCPUs        = 1e9
+	maxTraceMemoryBytes = 1 << 60
 )
 
 // ReadTrace makes a scenario from a trace in WfFormat or in the Standard Workload
@@ -24,6 +34,9 @@ func ReadTrace(file io.Reader) (*Scenario, error) {
 		}
 		r = bufio.NewReader(unzipped)
 	}
+
+	// Windows tools begin a file with a byte-order mark, and some write UTF-16.
+	r = bufio.NewReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 
 	read := readSWF
 	if isJSONObject(r) {
@@ -56,7 +69,7 @@ func isJSONObject(r *bufio.Reader) bool {
 
 // traceDuration converts a time from a trace. It returns false if the time is negative, too long or not a number.
 func traceDuration(seconds float64) (time.Duration, bool) {
-	inRange := seconds >= 0 && seconds <= time.Duration(maxDuration).Seconds()
+	inRange := seconds >= 0 && seconds <= maxTraceSeconds
 	return time.Duration(seconds * float64(time.Second)), inRange
 }
 
@@ -64,11 +77,7 @@ func traceDuration(seconds float64) (time.Duration, bool) {
 // an amount is negative, not a number, or large enough to overflow. An amount of
 // zero is later replaced by the default from the settings.
 func traceResources(cpus, memoryBytes float64) (container.Resources, bool) {
-	const (
-		maxCPUs        = 1e9
-		maxMemoryBytes = 1 << 60
-	)
-	inRange := cpus >= 0 && cpus <= maxCPUs && memoryBytes >= 0 && memoryBytes <= maxMemoryBytes
+	inRange := cpus >= 0 && cpus <= maxTraceCPUs && memoryBytes >= 0 && memoryBytes <= maxTraceMemoryBytes
 	return container.Resources{
 		CPUs:   container.CPUs(cpus * float64(container.CPU)),
 		Memory: container.Bytes(memoryBytes),

@@ -1,9 +1,12 @@
 package replay
 
 import (
+	"cmp"
 	"context"
+	"math"
 
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -12,6 +15,9 @@ const (
 	waitToleranceFraction = 0.05
 	waitToleranceSeconds  = 1
 )
+
+// minSaving is the fraction of the cost that another pool.idle_timeout must save to be advised.
+const minSaving = 0.05
 
 // Advice is the result of [Scenario.Tune].
 type Advice struct {
@@ -24,8 +30,19 @@ type Advice struct {
 	// Binding is nil if no limit caused a notable part of the wait in the given run.
 	Binding *Binding `json:"binding"`
 
-	// Settings is the advised settings.
+	// Strategies has a run for each pool.strategy, with the advised limits and the
+	// given pool.idle_timeout. The given strategy is marked as chosen, because only
+	// the operator can say what a shorter wait is worth.
+	Strategies []Trial `json:"strategies"`
+
+	// Settings has the value of every setting that was tuned, and Changes has those
+	// that differ from the given ones. Paste Changes: Settings always has a
+	// pool.idle_timeout, even if that is best left to the strategy.
 	Settings Settings `json:"settings"`
+	Changes  Changes  `json:"changes"`
+
+	// Actual is the real run, if the scenario is a replay of history.
+	Actual *Actual `json:"actual,omitempty"`
 
 	// Ask is what the tuned run needed from the cloud, and so what to ask the provider for.
 	Ask Demand `json:"ask"`
@@ -51,7 +68,7 @@ type Trial struct {
 }
 
 // Settings is the part of berth's settings that [Scenario.Tune] chooses. It has
-// the same form as the settings file, so that it can be pasted there.
+// the same form as the settings file.
 type Settings struct {
 	Cloud struct {
 		MaxOpsPerSecond float64           `json:"max_ops_per_second"`
@@ -71,10 +88,18 @@ type Settings struct {
 // One limit hides the next: raising pool.max_nodes gains nothing while the quota
 // is as tight. So Tune first lifts them all, which gives the best possible wait.
 // It then brings each limit back in turn, as close to its given value as it can
-// without making the wait worse. Finally it chooses the cheapest
-// pool.idle_timeout that also keeps that wait.
+// without making the wait worse. It changes pool.idle_timeout only if another
+// value keeps that wait and is clearly cheaper. Finally it compares the strategies.
 func (s *Scenario) Tune(ctx context.Context, seed uint64) (*Advice, error) {
-	given, err := s.Run(ctx, seed)
+	if err := s.checkBootTime(); err != nil {
+		return nil, err
+	}
+	learned, err := s.learn(ctx, seed)
+	if err != nil {
+		return nil, err
+	}
+	t := tuner{seed: seed, learned: learned}
+	given, err := t.run(ctx, s)
 	if err != nil {
 		return nil, err
 	}
@@ -84,33 +109,44 @@ func (s *Scenario) Tune(ctx context.Context, seed uint64) (*Advice, error) {
 	for _, limit := range limits {
 		limit.lift(&lifted)
 	}
-	best, err := lifted.Run(ctx, seed)
+	best, err := t.run(ctx, &lifted)
 	if err != nil {
 		return nil, err
 	}
 
-	t := tuner{seed: seed, best: trialOf(best), tuned: lifted, tunedReport: best}
+	t.best = trialOf(best)
+	t.tuned = lifted
+	t.tunedReport = best
 	for _, k := range append(limits, s.idleTimeoutKnob()) {
 		if err := t.chooseValue(ctx, k); err != nil {
 			return nil, err
 		}
 	}
 
+	strategies, err := t.compareStrategies(ctx, &s.settings.Pool)
+	if err != nil {
+		return nil, err
+	}
+
 	return &Advice{
-		Given:    trialOf(given),
-		Trials:   t.trials,
-		Tuned:    trialOf(t.tunedReport),
-		Binding:  findBindingLimit(given),
-		Settings: settingsOf(&t.tuned.settings),
-		Ask:      t.tunedReport.Demand,
-		Stuck:    t.tunedReport.Stuck,
+		Given:      trialOf(given),
+		Trials:     t.trials,
+		Tuned:      trialOf(t.tunedReport),
+		Binding:    findBindingLimit(given),
+		Settings:   settingsOf(&t.tuned.settings),
+		Strategies: strategies,
+		Changes:    changesBetween(&s.settings, &t.tuned.settings),
+		Actual:     given.Actual,
+		Ask:        t.tunedReport.Demand,
+		Stuck:      t.tunedReport.Stuck,
 	}, nil
 }
 
 // A tuner holds the state of the search in [Scenario.Tune].
 type tuner struct {
-	seed uint64
-	best Trial // the run with every limit lifted
+	seed    uint64
+	learned model.Learned // what every run starts with
+	best    Trial         // the run with every limit lifted
 
 	// tuned is the scenario with the values chosen so far, and tunedReport is its report.
 	tuned       Scenario
@@ -119,15 +155,43 @@ type tuner struct {
 	trials []Trial
 }
 
+func (t *tuner) run(ctx context.Context, s *Scenario) (*Report, error) {
+	return newRun(s, t.seed).play(ctx, t.seed, t.learned)
+}
+
+// compareStrategies runs the tuned scenario under each strategy. It goes back to
+// the given idle timeout, since a fixed one hides much of the difference between them.
+func (t *tuner) compareStrategies(ctx context.Context, given *config.Pool) ([]Trial, error) {
+	var trials []Trial
+	for _, strategy := range []string{config.StrategyFast, config.StrategyBalanced, config.StrategyCheap} {
+		scenario := t.tuned
+		scenario.settings.Pool.Strategy = strategy
+		scenario.settings.Pool.IdleTimeout = given.IdleTimeout
+		scenario.settings.Pool.IdleTimeoutGiven = given.IdleTimeoutGiven
+		report, err := t.run(ctx, &scenario)
+		if err != nil {
+			return nil, err
+		}
+
+		trial := trialOf(report)
+		trial.Limit = "pool.strategy"
+		trial.Value = strategy
+		trial.Chosen = strategy == cmp.Or(given.Strategy, config.StrategyBalanced)
+		trials = append(trials, trial)
+	}
+	return trials, nil
+}
+
 // chooseValue tries the values of a knob in order, and keeps one in t.tuned.
 // Some value is always good enough, because the one that t.tuned has now is among them.
 func (t *tuner) chooseValue(ctx context.Context, k knob) error {
 	base := t.tuned
 	chosen := -1 // an index into t.trials
+	costToBeat := math.Inf(1)
 	for _, value := range k.values {
 		scenario := base
 		value.apply(&scenario)
-		report, err := scenario.Run(ctx, t.seed)
+		report, err := t.run(ctx, &scenario)
 		if err != nil {
 			return err
 		}
@@ -140,7 +204,12 @@ func (t *tuner) chooseValue(ctx context.Context, k knob) error {
 		if value.forComparison || !trial.isAsGoodAs(t.best) {
 			continue
 		}
-		if chosen < 0 || trial.Cost < t.trials[chosen].Cost {
+		cost := trial.Cost
+		if value.isGiven {
+			cost *= 1 - minSaving
+		}
+		if cost < costToBeat || cost == costToBeat && value.isGiven {
+			costToBeat = cost
 			chosen = len(t.trials) - 1
 			t.tuned = scenario
 			t.tunedReport = report

@@ -24,16 +24,20 @@ type entry struct {
 	ReleaseAt container.Duration `json:"release_at"`
 	CancelAt  container.Duration `json:"cancel_at"`
 
-	Name      string              `json:"name"`
-	Count     int                 `json:"count" check:"positive"`
-	Resources container.Resources `json:"resources"`
-	Arch      container.Arch      `json:"arch" form:"keyword"`
-	Owner     string              `json:"owner"`
-	Priority  int                 `json:"priority"`
-	Spot      *bool               `json:"spot"`
-	After     []string            `json:"after"`
-	AfterEach string              `json:"after_each"`
-	EventLog  string              `json:"event_log"`
+	Name          string              `json:"name"`
+	Kind          string              `json:"kind"`
+	Count         int                 `json:"count" check:"positive"`
+	Resources     container.Resources `json:"resources"`
+	Arch          container.Arch      `json:"arch" form:"keyword"`
+	Owner         string              `json:"owner"`
+	Priority      int                 `json:"priority"`
+	Spot          *bool               `json:"spot"`
+	SpotOnly      *bool               `json:"spot_only"`
+	InstanceTypes []string            `json:"instance_types"`
+	Zones         []string            `json:"zones"`
+	After         []string            `json:"after"`
+	AfterEach     string              `json:"after_each"`
+	EventLog      string              `json:"event_log"`
 }
 
 func (e *entry) count() int { return cmp.Or(e.Count, 1) }
@@ -41,14 +45,18 @@ func (e *entry) count() int { return cmp.Or(e.Count, 1) }
 // request returns the entry's request, without its name, command and dependencies.
 func (e *entry) request() container.Request {
 	return container.Request{
-		Count:     e.count(),
-		Resources: e.Resources,
-		Arch:      e.Arch,
-		Owner:     e.Owner,
-		Priority:  e.Priority,
-		Spot:      e.Spot,
-		EventLog:  e.EventLog,
-		Hold:      e.ReleaseAt > 0,
+		Kind:          e.Kind,
+		Count:         e.count(),
+		Resources:     e.Resources,
+		Arch:          e.Arch,
+		Owner:         e.Owner,
+		Priority:      e.Priority,
+		Spot:          e.Spot,
+		SpotOnly:      e.SpotOnly,
+		InstanceTypes: e.InstanceTypes,
+		Zones:         e.Zones,
+		EventLog:      e.EventLog,
+		Hold:          e.ReleaseAt > 0,
 	}
 }
 

@@ -13,6 +13,7 @@ func (c *Core) Inspect(now time.Time) *model.Inspection {
 	now = c.Now(now)
 	inspection := &model.Inspection{
 		Nodes:      map[model.TypeState]int{},
+		Offerings:  c.catalog.Offerings(),
 		OldestWait: c.work.OldestWait(),
 		Buckets:    c.calls.Buckets(now),
 		Backoffs:   c.backoffs.Describe(c.catalog.Offerings()),

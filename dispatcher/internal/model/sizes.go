@@ -1,6 +1,9 @@
 package model
 
-import "github.com/berth-dispatch/berth/lib/container"
+import (
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/lib/container"
+)
 
 // A ReportedSize is the real size of an instance type, as a node of that type
 // last reported it. Nodes have somewhat less memory than the cloud advertises.
@@ -9,6 +12,20 @@ type ReportedSize struct {
 	// Nominal is the advertised size at the time. If that changes, Real no longer applies.
 	Nominal container.Resources
 	Real    container.Resources
+}
+
+// AppliesTo reports whether a new node of an offering can be expected to have this size.
+func (s ReportedSize) AppliesTo(o cloud.Offering) bool {
+	return s.Type == o.Type && s.Nominal == NominalSize(o)
+}
+
+// NominalSize returns the advertised size of an offering's type. A volume is
+// chosen for each launch, and is not part of that.
+func NominalSize(o cloud.Offering) container.Resources {
+	if o.Volume.Size > 0 {
+		o.Size.Disk = 0
+	}
+	return o.Size
 }
 
 // A UsableSize is the most that one node of an instance type can hold, and

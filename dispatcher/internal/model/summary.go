@@ -55,6 +55,8 @@ type Inspection struct {
 	Buckets           []cloud.Level
 	Backoffs          []BackoffView
 	Owners            []OwnerView
+	// Offerings is the catalogue's own slice, which is replaced and never changed.
+	Offerings []cloud.Offering
 }
 
 // A TypeState is the key by which an [Inspection] counts nodes.

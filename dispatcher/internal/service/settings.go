@@ -2,6 +2,7 @@ package service
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/berth-dispatch/berth/config"
 )
@@ -79,6 +80,10 @@ func (s *Service) Settings(caller Caller, all bool) (json.RawMessage, error) {
 		released:     releasedSettings(),
 		later:        laterSettings(),
 		placeholders: placeholderSettings(),
+	}
+	if all && !s.parts.Config.Pool.HasIdleTimeout() {
+		// Whoever parses the reply would take the default value for the operator's choice.
+		view.released = slices.DeleteFunc(view.released, func(path string) bool { return path == "pool.idle_timeout" })
 	}
 	encoded, err := encodeSettings(view, *s.parts.Config, config.Default(), all)
 	if err != nil {

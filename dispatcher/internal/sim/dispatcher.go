@@ -45,6 +45,10 @@ func (w *World) Start() {
 		changes := model.Changes{At: w.now, KindsLearned: learned.Kinds, BootTimes: learned.BootTimes}
 		w.stopIfError(w.store.Commit(w.ctx, &changes))
 	}
+	if w.term == 0 && w.options.SizesKnown && len(w.options.Sizes) > 0 {
+		stored.ReportedSizes = w.options.Sizes
+		w.stopIfError(w.store.Commit(w.ctx, &model.Changes{At: w.now, ReportedSizes: w.options.Sizes}))
+	}
 	w.term++
 
 	settings := w.options.Config

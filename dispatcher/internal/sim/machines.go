@@ -3,6 +3,7 @@ package sim
 // This file boots and powers off the cloud's machines, and injects their faults.
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -18,6 +19,9 @@ import (
 type InitialNodes struct {
 	Offering cloud.Offering
 	Count    int
+	// BootTime is how long ago they were launched. They join as the world begins,
+	// and the dispatcher takes this for the time that a boot takes.
+	BootTime time.Duration
 }
 
 // addInitialNodes puts [Options.Pool] in the cloud, in the empty store and in
@@ -29,7 +33,7 @@ func (w *World) addInitialNodes(stored *model.Stored) {
 		secret := fmt.Sprint("starting-", i)
 		join := wire.Join{URL: settings.AdvertiseURL, Secret: secret}
 		request := cloud.LaunchRequest{Token: secret, Offering: nodes.Offering, Count: nodes.Count, Join: join.Encode()}
-		launch := pool.Launch(w.now, request, secret)
+		launch := pool.Launch(w.now.Add(-nodes.BootTime), request, secret)
 		pool.Launched(w.now, launch.ID(), w.Cloud.Grant(launch.Request), nil)
 		stored.Pool.LastLaunch = launch.ID()
 	}
@@ -59,12 +63,22 @@ func (w *World) syncMachines() {
 	}
 }
 
-func (w *World) boot(m fake.Machine, bootTime time.Duration) {
+// reportedSize returns the size that a machine's agent reports.
+func (w *World) reportedSize(o cloud.Offering) container.Resources {
+	for _, known := range w.options.Sizes {
+		if known.AppliesTo(o) {
+			known.Real.Disk = cmp.Or(known.Real.Disk, o.Size.Disk)
+			return known.Real
+		}
+	}
 	// A real machine reports less memory than its type advertises.
-	size := m.Request.Offering.Size
+	size := o.Size
 	size.Memory -= container.Bytes(float64(size.Memory) * w.options.Config.Pool.MemoryOverhead)
+	return size
+}
 
-	a := &agent{world: w, machine: m, size: size}
+func (w *World) boot(m fake.Machine, bootTime time.Duration) {
+	a := &agent{world: w, machine: m, size: w.reportedSize(m.Request.Offering)}
 	w.agents = append(w.agents, a)
 	w.agentByMachine[m.ID] = a
 	w.after(bootTime, a.connect)

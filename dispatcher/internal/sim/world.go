@@ -38,6 +38,10 @@ type Options struct {
 	Pool []InitialNodes
 	// Learned is what the first dispatcher knows about runtimes and boot times from the start.
 	Learned model.Learned
+	// Sizes is what machines of some types report. The others report their advertised
+	// size less pool.memory_overhead. If SizesKnown is true, the first dispatcher knows them from the start.
+	Sizes      []model.ReportedSize
+	SizesKnown bool
 	// Seed seeds the core's random source.
 	Seed uint64
 	// CallTime is how long the cloud takes to reply to a call, and how long a dependency check takes.

@@ -117,7 +117,7 @@ func (c *Catalog) WhyIncomplete() container.Reason {
 // LearnSize remembers the size that a node has reported, as the prediction for
 // later nodes of its type.
 func (c *Catalog) LearnSize(n *worker.Node) {
-	size := model.ReportedSize{Type: n.Offering.Type, Nominal: nominalSize(n.Offering), Real: n.Size}
+	size := model.ReportedSize{Type: n.Offering.Type, Nominal: model.NominalSize(n.Offering), Real: n.Size}
 	if size.Nominal != n.Offering.Size {
 		size.Real.Disk = 0 // the disk was this node's volume, and says nothing about the type
 	}
@@ -146,21 +146,12 @@ func (c *Catalog) plainOffers() []scheduler.Offer {
 	return c.offers
 }
 
-// nominalSize returns the advertised size of an offering's type. A volume is
-// chosen for each launch, and is not part of that.
-func nominalSize(o cloud.Offering) container.Resources {
-	if o.Volume.Size > 0 {
-		o.Size.Disk = 0
-	}
-	return o.Size
-}
-
 // UsableSize predicts what containers can reserve on a new node of an offering.
 // Until a node of the type has reported, it assumes pool.memory_overhead.
 func (c *Catalog) UsableSize(o cloud.Offering) container.Resources {
 	size := o.Size
 	size.Memory -= container.Bytes(float64(size.Memory) * c.config.Pool.MemoryOverhead)
-	if reported, ok := c.reported[o.Type]; ok && reported.Nominal == nominalSize(o) {
+	if reported, ok := c.reported[o.Type]; ok && reported.AppliesTo(o) {
 		size = reported.Real
 	}
 	if o.Volume.Size > 0 {

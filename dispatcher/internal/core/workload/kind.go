@@ -20,8 +20,8 @@ const (
 	sprocketSuffixLength = 12
 )
 
-// kindOf returns the kind by which a request's runtime is learned.
-func kindOf(r *container.Request) model.KindID {
+// KindOfRequest returns the kind by which a request's runtime is learned.
+func KindOfRequest(r *container.Request) model.KindID {
 	hash := sha256.Sum256([]byte(r.Owner + "\x00" + kindName(r)))
 	return model.KindID(binary.BigEndian.Uint64(hash[:]) | 1) // never zero, which means unknown
 }

@@ -49,7 +49,7 @@ func (w *Workload) createGroup(r *container.Request, dependencies *model.Depende
 	t.lastGroup++
 	g := t.addGroup(model.StoredGroup{
 		Span:         model.Span{Group: t.lastGroup, First: t.lastContainer + 1, Count: r.Count},
-		Kind:         kindOf(r),
+		Kind:         KindOfRequest(r),
 		MaxAttempts:  r.MaxAttempts,
 		EventLog:     model.EventLogOf(r.Owner, r.EventLog),
 		Dependencies: dependencies,

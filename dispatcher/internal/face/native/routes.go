@@ -118,6 +118,12 @@ func (h *handlers) clusterRoutes() []httpapi.Route {
 		Serve:       h.cloud,
 		Doc:         httpapi.Returns[api.Cloud]("Show the rate limits, and the offerings that are backed off"),
 	}, {
+		Pattern:     "GET /api/v1/catalog",
+		Permission:  service.ReadCluster,
+		NeedsLeader: true,
+		Serve:       h.catalog,
+		Doc:         httpapi.Returns[api.Catalog]("List what can be launched, with measured boot and shutdown times"),
+	}, {
 		Pattern:     "GET /api/v1/owners",
 		Permission:  service.ReadWork,
 		NeedsLeader: true,
@@ -157,6 +163,12 @@ func (h *handlers) historyRoutes() []httpapi.Route {
 		Query:      []httpapi.Parameter{sinceParam, untilParam},
 		Serve:      h.history,
 		Doc:        httpapi.Returns[api.History]("Show the queue and the nodes over time, by default for the last hour"),
+	}, {
+		Pattern:    "GET /api/v1/timings",
+		Permission: service.ReadCluster,
+		Query:      []httpapi.Parameter{sinceParam, firstParam, lastParam},
+		Serve:      h.timings,
+		Doc:        httpapi.Returns[api.Timings]("Show when nodes came and went, and when containers were put on them"),
 	}, {
 		Pattern:    "GET /api/v1/usage",
 		Permission: service.ReadWork,
