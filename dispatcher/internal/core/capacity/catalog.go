@@ -105,10 +105,11 @@ func (c *Catalog) Offerings() []cloud.Offering { return c.current.Offerings }
 func (c *Catalog) WhyIncomplete() container.Reason {
 	missing := c.current.Gaps
 	switch {
+	case c.current.Provisional:
+		// Even if every type is known, its spot offerings are missing until their prices have been looked up.
+		return explain.AwaitingCatalog(c.refresh.failure)
 	case len(missing) == 0:
 		return container.Reason{}
-	case c.current.Provisional:
-		return explain.AwaitingCatalog(c.refresh.failure)
 	default:
 		return container.Reason{Code: container.CloudError, Message: missing[0].Problem}
 	}

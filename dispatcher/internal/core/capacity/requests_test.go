@@ -94,3 +94,9 @@ func TestZonesOnEC2AreRefusedUnlessTheyCanBeHonoured(t *testing.T) {
 		f.expectRefusal(container.Request{Zones: test.zones}, test.wantPrefix)
 	}
 }
+
+// Otherwise work with spot_only would be unsatisfiable after each restart.
+func TestWorkThatNoOfferingHoldsWaitsForTheFirstRefresh(t *testing.T) {
+	f := newFixtureWithCatalog(t, cloud.Catalog{Offerings: []cloud.Offering{usual()}, Provisional: true})
+	coretest.Equal(t, "reason to wait", f.catalog.WhyIncomplete().Code, container.Launching)
+}
