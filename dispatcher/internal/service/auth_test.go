@@ -38,6 +38,8 @@ func allowedRoles() map[string][]api.Role {
 		"WhoAmI":                everyone,
 
 		"Cloud":         watchers,
+		"Catalog":       watchers,
+		"Timings":       watchers,
 		"ListDecisions": watchers,
 		"ListNodes":     watchers,
 		"Settings":      watchers,
