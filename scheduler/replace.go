@@ -75,6 +75,19 @@ func (p *planner) chooseReplacement() replacement {
 	return replacement{nodes: nodesToEmpty(small, count, gain), count: count}
 }
 
+// confirmsReplacement reports whether the empty nodes that are about to be
+// terminated are still too small, now that the work which they would have started
+// is back in the backlog. That work may rank first and need the very same type.
+// Its node would then be launched and terminated again for ever.
+func (p *planner) confirmsReplacement() bool {
+	isAboutToGo := func(n *node) bool { return n.beingReplaced && n.isIdle() }
+	if !slices.ContainsFunc(p.ready, isAboutToGo) {
+		return true
+	}
+	_, small := p.findSmallNodes()
+	return slices.ContainsFunc(small, func(n smallNode) bool { return isAboutToGo(n.node) })
+}
+
 // nodesToEmpty returns the nodes to keep work off, so that count of them can be replaced.
 //
 // Nobody knows which will be empty first, and one long container could hold up

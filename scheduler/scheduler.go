@@ -47,6 +47,9 @@ func Decide(s Snapshot) Plan {
 	// must then get none of it, so the search for room is made again.
 	if r := p.chooseReplacement(); len(r.nodes) > 0 {
 		p = findRoom(s, r)
+		if !p.confirmsReplacement() {
+			p = findRoom(s, replacement{})
+		}
 	}
 
 	p.listExpensiveNodes()

@@ -119,3 +119,18 @@ func TestAFullPoolOfSmallNodesIsReplaced(t *testing.T) {
 		equal(t, "runs", len(c.Runs), 216)
 	})
 }
+
+// The first container can run only on a type that is too small for the second.
+// Its node looks worth replacing, but the next launch would be of that type again.
+func TestANodeIsNotReplacedByAnotherOfTheSameType(t *testing.T) {
+	forEachStrategy(t, func(t *testing.T, strategy string) {
+		c := newProductionCluster(t, "max_nodes: 1, strategy: "+strategy, withoutStore)
+		c.submit(
+			work(1, 1, time.Minute, priority(2), onTypes("c.2")),
+			work(2, 1, time.Minute, priority(1), memoryGiB(20)),
+			work(5, 1, time.Minute))
+		c.await(1, container.Running, bootTime+time.Second)
+		c.awaitEmpty(time.Hour)
+		equal(t, "machines", c.machineCount(), 2)
+	})
+}
