@@ -15,6 +15,7 @@ package scheduler
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
 )
@@ -141,7 +142,8 @@ func (p *planner) findSmallNodes() (gain float64, small []smallNode) {
 	if len(backlog) == 0 {
 		return 0, nil
 	}
-	gain = p.pack(backlog, p.headroomFor(1), reliableOffers, saveNodes).value
+	larger := p.pack(backlog, p.headroomFor(1), reliableOffers, saveNodes)
+	gain = larger.value
 
 	p.completeReadyNodes()
 	type shape struct {
@@ -151,6 +153,11 @@ func (p *planner) findSmallNodes() (gain float64, small []smallNode) {
 	}
 	valueByShape := map[shape]float64{}
 	for _, n := range p.ready {
+		// A new node was the best choice for the work of its time. Unless newer work
+		// is to gain, the next launch could be of the same type, and so on for ever.
+		if n.Unused && !p.hasWorkQueuedAfter(larger, n.Launched) {
+			continue
+		}
 		key := shape{n.Offering.Type, n.Offering.Zone, n.Offering.Spot, n.Size.Disk}
 		value, known := valueByShape[key]
 		if !known {
@@ -164,6 +171,17 @@ func (p *planner) findSmallNodes() (gain float64, small []smallNode) {
 		}
 	}
 	return gain, small
+}
+
+// hasWorkQueuedAfter reports whether a packing of one node is known to hold work that was queued after a time.
+func (p *planner) hasWorkQueuedAfter(k packing, t time.Time) bool {
+	if p.Forecast == nil || len(k.groups) == 0 {
+		return false
+	}
+	return slices.ContainsFunc(k.groups[0].load, func(d demand) bool {
+		last := d.class.uncovered()[d.count-1]
+		return p.Forecast.QueuedAt(last).After(t)
+	})
 }
 
 // compareForReplacement puts first the node that was emptiest at the start of the pass.

@@ -72,7 +72,10 @@ type Node struct {
 	// IdleSince matters only for a Ready node that has no containers.
 	IdleSince time.Time
 
-	// Launched is when berth asked for the node. It matters only for a Coming node.
+	// Unused is true for a Ready node that has had no container since it joined.
+	Unused bool
+
+	// Launched is when berth asked for the node. It matters only for a Coming or Unused node.
 	Launched time.Time
 
 	// Awaited is the reason to give to work that waits for a Coming node.

@@ -134,3 +134,17 @@ func TestANodeIsNotReplacedByAnotherOfTheSameType(t *testing.T) {
 		equal(t, "machines", c.machineCount(), 2)
 	})
 }
+
+// While the node counts against max_cpus, the first container is too large for any
+// other, so the on-demand work seems to gain. Once the node is gone, it is first again.
+func TestANewNodeIsNotReplacedForWorkThatWasWaitingAtItsLaunch(t *testing.T) {
+	forEachStrategy(t, func(t *testing.T, strategy string) {
+		c := newProductionCluster(t, "max_nodes: 1, max_cpus: 12, strategy: "+strategy, withoutStore)
+		c.submit(
+			work(1, 8, time.Minute, priority(2), spotOnly),
+			work(5, 4, time.Minute, priority(1), memoryGiB(20)),
+			work(2, 2, time.Minute, spotOnly))
+		c.await(1, container.Running, bootTime+time.Second)
+		c.awaitEmpty(time.Hour)
+	})
+}

@@ -68,6 +68,7 @@ func (p *Planner) describe(node *worker.Node) scheduler.Node {
 		Used:       node.Used,
 		Containers: len(node.Containers),
 		IdleSince:  node.Since,
+		Unused:     node.State == worker.Idle && node.Since.Equal(node.Joined),
 		Launched:   node.Created,
 		Awaited:    reason,
 	}

@@ -18,6 +18,8 @@ const (
 
 	// sprocketSuffixLength is the number of random letters and digits at the end of a name from Sprocket.
 	sprocketSuffixLength = 12
+
+	uuidParts = 5
 )
 
 // KindOfRequest returns the kind by which a request's runtime is learned.
@@ -110,7 +112,7 @@ func withoutNumbersAndHashes(name string) string {
 	var kept []string
 	for i := 0; i < len(parts); i++ {
 		if startsWithUUID(parts[i:]) {
-			i += len(uuidPartLengths()) - 1
+			i += uuidParts - 1
 		} else if !looksRandom(parts[i]) {
 			if word := withoutIndex(parts[i]); word != "" {
 				kept = append(kept, word)
@@ -134,10 +136,8 @@ func withoutIndex(part string) string {
 	}
 }
 
-func uuidPartLengths() [5]int { return [...]int{8, 4, 4, 4, 12} }
-
 func startsWithUUID(parts []string) bool {
-	for i, length := range uuidPartLengths() {
+	for i, length := range [uuidParts]int{8, 4, 4, 4, 12} {
 		if i >= len(parts) || len(parts[i]) != length || !isHex(parts[i]) {
 			return false
 		}
