@@ -27,7 +27,8 @@ type Forecast struct {
 	// Arrivals describes the work that has been arriving bit by bit, and so is likely to go on arriving.
 	Arrivals func() []Arrivals
 
-	// Dependants returns the CPUs of the pending work whose parents may end by the given time.
+	// Dependants returns the CPUs of all the work that waits for parents, if any
+	// parent may end by the given time. Otherwise it returns zero.
 	Dependants func(by time.Time) container.CPUs
 
 	// Followers returns the CPUs of the work that is usually submitted after the
@@ -46,7 +47,7 @@ type Ending struct {
 	Resources container.Resources
 }
 
-// Arrivals is the recent containers that have the same placement rules.
+// Arrivals summarises the recently queued containers that have the same placement rules.
 type Arrivals struct {
 	// Needs has those rules, and the mean resources of the containers.
 	Needs container.Needs

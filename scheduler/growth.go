@@ -19,12 +19,12 @@ const (
 	// expectedGrowth is how much more work is provided for, as a multiple of what has built up so far.
 	expectedGrowth = 2
 
-	// maxSharesPerNode is how many shares of the growth one node gets credit
-	// for. More than one leaves a choice of sizes, to find a good price among.
+	// maxSharesPerNode is how many shares of the growth count towards the worth of
+	// one node. With more than one, several sizes qualify, and the best price can win.
 	maxSharesPerNode = 2
 
-	// maxPremiumForGrowth is how much more than the best price is paid for room
-	// that only expected work would use.
+	// maxPremiumForGrowth is the most that is paid for room that only expected
+	// work would use, as a multiple of the best price.
 	maxPremiumForGrowth = 1.5
 )
 
@@ -98,7 +98,7 @@ func (p *planner) expectedPerNode(list *offerList) container.Resources {
 		return container.Resources{}
 	}
 
-	// Work that has come and gone is no sign of growth, and nor is work that a limit holds back.
+	// Work that has already finished is not a sign of growth. Neither is work that its owner's limit holds back.
 	stillHere := min(arrived.CPUs, p.cpusWanted())
 	growth := min(expectedGrowth*float64(stillHere), float64(p.headroom.cpus))
 

@@ -18,7 +18,8 @@ const (
 	// minIdleTime lets someone who works by hand find the node still there for their next command.
 	minIdleTime = 30 * time.Second
 
-	// assumedFanOut is how much work is expected to follow work of a new kind, as a multiple of it.
+	// assumedFanOut is how much work is expected to follow work of a new kind, as a
+	// multiple of all the work that is running or waiting; see [planner.cpusWanted].
 	assumedFanOut = 10
 )
 
@@ -46,8 +47,8 @@ func (p *planner) terminateTimedOut(idle []*node) {
 
 // idleTimeouts returns how long each of the nodes may be idle.
 func (p *planner) idleTimeouts(idle []*node) []time.Duration {
-	longest := time.Duration(p.Pool.IdleTimeout)
-	timeouts := slices.Repeat([]time.Duration{longest}, len(idle))
+	maxTimeout := time.Duration(p.Pool.IdleTimeout)
+	timeouts := slices.Repeat([]time.Duration{maxTimeout}, len(idle))
 	if p.Forecast == nil || p.Pool.KeepsIdleTimeout() {
 		return timeouts
 	}
@@ -57,14 +58,14 @@ func (p *planner) idleTimeouts(idle []*node) []time.Duration {
 	if slices.ContainsFunc(idle, func(n *node) bool { return p.Now.Sub(n.IdleSince) >= minIdleTime }) {
 		dependants, followers = p.upcomingWork()
 	}
-	bounded := func(b boots) time.Duration { return min(longest, max(minIdleTime, p.duration(b))) }
+	bounded := func(b boots) time.Duration { return min(maxTimeout, max(minIdleTime, p.duration(b))) }
 
 	// The cheapest nodes are last, and are the ones to keep.
 	var kept container.CPUs
 	for i, n := range slices.Backward(idle) {
 		switch {
 		case p.Forecast.KeepIdle(n.ID):
-			// It has the longest timeout.
+			// It keeps the whole of pool.idle_timeout.
 		case kept < dependants:
 			timeouts[i] = bounded(p.strategy.idleForDependants)
 		case kept < followers:

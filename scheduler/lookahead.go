@@ -6,7 +6,8 @@ package scheduler
 // waiting behind 10 others. New nodes would be ready at 60 s, and the queue would
 // have been empty since 20 s. So the pass plays the near future forward with the
 // forecast's estimates, and covers each container that would start by its
-// class's deadline. Nothing is tied to a node: the next pass looks again.
+// class's deadline. To cover a container is to count it as having room, so that no
+// node is launched for it. Nothing is tied to a node: the next pass looks again.
 //
 // An estimate can be wrong, so waiting has a limit. See [planner.deadlineOf].
 
@@ -26,7 +27,7 @@ type lookahead struct {
 
 	// waiting is the classes that may still be covered, by rank.
 	waiting []*class
-	// horizon is the latest that any of their deadlines can be.
+	// horizon is the latest possible deadline of any of those classes.
 	horizon time.Duration
 
 	releases releaseQueue
@@ -185,15 +186,16 @@ func (l *lookahead) fill(n *node, now time.Duration) {
 	l.waiting = deleteFromFront(l.waiting, visited, isDone)
 }
 
-// coverNext covers those of a class's next containers that have one estimate, as far as the node has room.
+// coverNext covers a class's next containers that share the same runtime estimate,
+// as many as the node has room for.
 func (l *lookahead) coverNext(c *class, n *node, now time.Duration) {
 	runtime, alike := l.Forecast.Runtime(c.uncovered()[:c.eligible()])
 	atOnce := min(alike, n.roomFor(c))
 	n.give(atOnce, c)
 
-	// A million very short containers would take as many releases. So if there
-	// are enough of them to go round all the nodes several times, this room is
-	// used for several rounds in one go.
+	// A million very short containers would need a million releases. So if there
+	// are enough of them to fill every node several times, one release stands for
+	// several rounds of containers that use this room one after another.
 	rounds := 1
 	if runtime > 0 {
 		roundsInTime := roundsWithin(l.deadlineOf(c)-now, runtime)

@@ -12,9 +12,9 @@ type nodeSet struct {
 	nodes  []*node
 	sorted bool // nodes is in the order of compareFreeRoom
 
-	// bounds has an entry that holds the free room of each node. A class that fits
-	// no entry is turned away without a search, which matters when there are very
-	// many classes. The bounds stay true as nodes fill up.
+	// bounds are upper bounds on free room: each node's free room fits within some
+	// entry. A class that fits no entry is rejected without a search, which matters
+	// when there are very many classes. The bounds stay true as nodes fill up.
 	bounds []container.Resources
 	// boundsAreExact is true if each entry is the free room of a real node.
 	boundsAreExact bool
@@ -31,7 +31,8 @@ func newNodeSet(nodes []*node) *nodeSet {
 	return s
 }
 
-// tightenBounds is for after a search that the bounds were too loose to save. Exact ones may save the next.
+// tightenBounds makes the bounds exact. It is called after a search has found too
+// little room, so that the next such search may be skipped.
 func (s *nodeSet) tightenBounds() {
 	if s.boundsAreExact {
 		return

@@ -139,7 +139,7 @@ func (p *planner) bestPacking(backlog []demand, headroom capacity, allowed allow
 }
 
 // nodesAvailable returns how many nodes could be launched now. If the rate limit
-// allows none at all, it is left out, since the packing will not be used.
+// allows none at all, that limit is ignored, since nothing will be launched anyway.
 func (p *planner) nodesAvailable(headroom capacity) int {
 	if p.Budget.Instances <= 0 {
 		return headroom.nodes

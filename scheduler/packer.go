@@ -25,7 +25,8 @@ const (
 	saveMoney
 	// saveCPUs chooses the nodes that run the most work for their number of CPUs.
 	saveCPUs
-	// saveTime chooses the nodes that run the most work, and so takes the fewest rounds.
+	// saveTime saves the scheduler's own time. It chooses the nodes that run the
+	// most work, and so takes the fewest rounds.
 	saveTime
 )
 
@@ -136,7 +137,7 @@ func (k *packer) candidates() (best, finisher *nodeGroup) {
 	}
 	k.lastChoice = best
 	if k.growth.value > 0 {
-		return best, nil // More work is coming, so this backlog's last node is not the last.
+		return best, nil // More work is coming, so do not shrink the last node to fit this backlog.
 	}
 	return best, finisher
 }

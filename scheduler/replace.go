@@ -93,7 +93,7 @@ func (p *planner) confirmsReplacement() bool {
 //
 // Nobody knows which will be empty first, and one long container could hold up
 // the replacement for hours. So more are emptied than have to go, as long as
-// that costs well under what the new nodes will gain.
+// the work that they could run is at most half of what the new nodes will run.
 func nodesToEmpty(small []smallNode, count int, gain float64) []container.NodeID {
 	affordable := float64(count) * gain / minGainFromReplacing
 
@@ -108,8 +108,8 @@ func nodesToEmpty(small []smallNode, count int, gain float64) []container.NodeID
 	return ids
 }
 
-// mayHaveSmallNodes is a quick test that spares most passes in a full pool the
-// real one. It looks only at the best-ranked work that waits.
+// mayHaveSmallNodes is a quick test that lets most passes in a full pool skip
+// [planner.findSmallNodes]. It looks only at the best-ranked work that waits.
 func (p *planner) mayHaveSmallNodes() bool {
 	first := slices.IndexFunc(p.ranked, p.waitsForLimit)
 	if first < 0 {
@@ -128,7 +128,7 @@ func (p *planner) mayHaveSmallNodes() bool {
 	return false
 }
 
-// headroomFor returns the pool's headroom as if pool.max_nodes allowed so many more nodes.
+// headroomFor returns the pool's headroom as if pool.max_nodes allowed the given number of new nodes.
 func (p *planner) headroomFor(nodes int) capacity {
 	headroom := p.headroom
 	headroom.nodes = nodes
@@ -153,8 +153,8 @@ func (p *planner) findSmallNodes() (gain float64, small []smallNode) {
 	}
 	valueByShape := map[shape]float64{}
 	for _, n := range p.ready {
-		// A new node was the best choice for the work of its time. Unless newer work
-		// is to gain, the next launch could be of the same type, and so on for ever.
+		// An unused node was the best choice for the work that was waiting at its launch.
+		// Replacing it for that same work could launch the same type again, for ever.
 		if n.Unused && !p.hasWorkQueuedAfter(larger, n.Launched) {
 			continue
 		}

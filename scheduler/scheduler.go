@@ -35,8 +35,8 @@
 package scheduler
 
 // Decide makes one scheduling pass. It reads no clock, does no I/O and does
-// not change s, so the same snapshot always gives the same plan. It only adds
-// to the caches of [Snapshot.Index].
+// not change s, so the same snapshot always gives the same plan. The only exception
+// is [Snapshot.Index], whose caches and working memory it updates.
 func Decide(s Snapshot) Plan {
 	if s.Index == nil {
 		s.Index = IndexOffers(s.Offers)

@@ -18,7 +18,7 @@ const (
 	maxShortRuntime boots = 3
 
 	// No event tells of a container that fails to end on time, so while work waits
-	// for slots, there is a pass every recheckInterval, but not more often than minRecheckInterval.
+	// for slots, there is a pass every recheckInterval or minRecheckInterval, whichever is longer.
 	recheckInterval    boots = 0.05
 	minRecheckInterval       = 250 * time.Millisecond
 )
@@ -29,7 +29,7 @@ const (
 // The strategy's extra wait counts from when the first of them was queued.
 // Otherwise each pass could put the launch off again. After that, they still
 // wait for a slot that would come sooner than a new node, but for no longer than
-// maxWaitForSlots. So that is the most that wrong estimates can cost.
+// maxWaitForSlots. So wrong estimates cost at most the extra wait plus maxWaitForSlots.
 func (p *planner) deadlineOf(c *class) time.Duration {
 	if c.hasDeadline {
 		return c.deadline
@@ -67,6 +67,8 @@ func (p *planner) queueIsFarTooLong() bool {
 		return false
 	}
 
+	// Containers that can run one after another need only part of their CPUs at
+	// once. That part is measured on the sample, and applied to the whole queue.
 	var cpus, cpusAtOnce float64
 	for i := 0; i < len(p.ranked); i += 1 + len(p.ranked)/maxSampledClasses {
 		c := p.ranked[i]

@@ -17,10 +17,10 @@ type strategy struct {
 	slowdown     float64
 	maxExtraWait boots
 
-	// strandingCost is what the size of a node is taken to waste. A node is paid
-	// for until its last container ends, and the more it has, the longer the
-	// others' room stands empty. Each doubling of its containers adds this fraction
-	// to its price when types are compared.
+	// strandingCost is the expected waste of a large node. A node is paid for until
+	// its last container ends, and the room of those that ended earlier is unused
+	// until then. Each doubling of its containers adds this fraction to its price
+	// when types are compared.
 	strandingCost float64
 
 	// idleForDependants is how long an idle node is kept for pending work whose parents are about to end.

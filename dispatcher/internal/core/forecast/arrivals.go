@@ -20,7 +20,8 @@ const (
 // A stream is the recent arrivals that have the same placement rules. Every
 // amount in it fades with arrivalHalfLife, and is as of the time at.
 type stream struct {
-	// rules is their needs. Of the resources, it has only one GPU if they need any.
+	// rules is their needs without the resources, except that GPUs is 1 if they
+	// need any. That keeps GPU work in streams of its own.
 	rules container.Needs
 	at    time.Time
 
@@ -51,7 +52,7 @@ func (f *Forecaster) Queued(owner string, needs *container.Needs, count int) {
 	s.largestBurst = max(s.largestBurst, s.latestBurst)
 }
 
-// streamFor finds or adds a stream. If there are too many, the one that has been quiet for longest makes way.
+// streamFor finds or adds a stream. If there are too many, it replaces the one that has been quiet for longest.
 func (f *Forecaster) streamFor(rules *container.Needs) *stream {
 	for _, s := range f.arrivals {
 		if s.rules == *rules {

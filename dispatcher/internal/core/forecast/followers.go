@@ -3,6 +3,7 @@ package forecast
 // A workflow engine submits a task when its parents have ended, so berth never
 // sees the dependency. But it can see that the end of a "split" is followed by a
 // hundred new containers, and keep idle nodes while the next "split" finishes.
+// The work that is queued just after a completion is called its followers.
 
 import (
 	"time"
@@ -31,6 +32,9 @@ type followUp struct {
 	cpus  container.CPUs
 }
 
+// awaitFollowers records that one of an owner's containers has completed, so that
+// the work which the owner queues next is credited to its kind. It must be called
+// before the runtime is learned, because it reads the kind's earlier history.
 func (f *Forecaster) awaitFollowers(owner string, k *kind) {
 	if f.step.Now.Sub(k.UsedAt) > followerMemory {
 		k.Followers /= 2
@@ -50,6 +54,8 @@ func (f *Forecaster) awaitFollowers(owner string, k *kind) {
 	*latest = followUp{kind: k.Kind, ended: f.step.Now}
 }
 
+// countFollowers credits newly queued work to the kind that its owner last
+// completed, if that was recent. The kind keeps the largest total that it has seen.
 func (f *Forecaster) countFollowers(owner string, cpus container.CPUs) {
 	latest := f.followers[owner]
 	if latest == nil || !f.isRecent(latest.ended) {
@@ -63,8 +69,8 @@ func (f *Forecaster) countFollowers(owner string, cpus container.CPUs) {
 }
 
 // Followers returns the CPUs of the work that usually follows the containers that
-// have just ended, or may end by the given time. It returns false if one of them
-// is of a new kind, so that anything could follow.
+// have just ended, or may end by the given time. It returns false if any active
+// kind is new, however long it may still run, because anything could follow it.
 func (f *Forecaster) Followers(by time.Time) (cpus container.CPUs, known bool) {
 	for _, k := range f.activeKinds {
 		if !f.isActive(k) {
@@ -78,7 +84,7 @@ func (f *Forecaster) Followers(by time.Time) (cpus container.CPUs, known bool) {
 		}
 		for attempt := range k.attempts() {
 			if k.Followers == 0 || !f.mayEndBy(k, attempt, by) {
-				break // The rest were placed later, and will end later.
+				break // The rest were placed later, and usually end later.
 			}
 			cpus += k.Followers
 		}

@@ -38,7 +38,8 @@ type Forecaster struct {
 	// attempts finds each container that is on a node in its kind's list.
 	attempts map[container.ID]*list.Element
 	// activeKinds holds the kinds that [Forecaster.isActive] accepts, and some that it no longer does.
-	activeKinds     []*kind
+	activeKinds []*kind
+	// activeAfterDrop is the length of activeKinds when inactive kinds were last dropped from it.
 	activeAfterDrop int
 
 	bootTimes []time.Duration
@@ -64,7 +65,7 @@ func Load(s *step.State, stored *model.Stored) *Forecaster {
 	return f
 }
 
-// Learned returns all that would be stored, were it stored now.
+// Learned returns everything that is kept across a restart, including changes that are not stored yet.
 func (f *Forecaster) Learned() model.Learned {
 	return model.Learned{Kinds: f.kinds.histories(), BootTimes: f.bootTimes}
 }
@@ -98,8 +99,9 @@ func withSample(samples []time.Duration, sample time.Duration) []time.Duration {
 
 // KeepIdle reports whether an idle node is likely to get work. That is so if its
 // last container was cancelled, because people often correct a mistake and
-// submit again. It is also assumed of a node that has finished nothing since the
-// dispatcher started, because nothing is known of why that node is idle.
+// submit again. It is also assumed of a node that was in the pool when the
+// dispatcher started and has finished nothing since, because nothing is known of
+// why that node is idle.
 func (f *Forecaster) KeepIdle(node container.NodeID) bool { return f.keepIdle[node] }
 
 // NodeGone forgets a node.

@@ -26,9 +26,10 @@ type kind struct {
 	sorted []time.Duration // Runtimes, shortest first
 	mean   time.Duration
 
-	// firstCompleted is zero if that was before the dispatcher started.
+	// firstCompleted is when its first container completed. It is zero if none has,
+	// or if that was before the dispatcher started.
 	firstCompleted time.Time
-	// completions is how many completions the samples stand for.
+	// completions is how many runtimes the samples were drawn from; see [kind.addSample].
 	completions int
 	// surprises holds the latest runtimes, if they were far longer than the samples.
 	surprises []time.Duration
@@ -41,9 +42,10 @@ type kind struct {
 	overrun   bool
 	checkedAt time.Time
 
-	// place is its element in one of the table's two lists, which is placeIn. Both are nil while it has no history.
-	place   *list.Element
-	placeIn *list.List
+	// lruList is the table's ranOnce or ranOften, and lruElement is the kind's
+	// element in it. Both are nil while it has no history.
+	lruElement *list.Element
+	lruList    *list.List
 
 	storedAt time.Time
 	changed  bool // it is in kindTable.changed
@@ -94,7 +96,7 @@ func (t *kindTable) findOrAdd(id model.KindID) *kind {
 
 // dropIfUnused removes a kind that has neither a history nor containers on nodes.
 func (t *kindTable) dropIfUnused(k *kind) {
-	if k.place == nil && k.onNodes.Len() == 0 {
+	if k.lruElement == nil && k.onNodes.Len() == 0 {
 		delete(t.byID, k.Kind)
 	}
 }
@@ -102,28 +104,28 @@ func (t *kindTable) dropIfUnused(k *kind) {
 // markUsed makes a kind the last to be forgotten, and forgets another if there are now too many.
 func (t *kindTable) markUsed(k *kind) {
 	kinds := t.ranOnce
-	if k.place != nil || len(k.Runtimes) > 1 {
+	if k.lruElement != nil || len(k.Runtimes) > 1 {
 		kinds = t.ranOften
 	}
-	if k.placeIn == kinds {
-		kinds.MoveToBack(k.place)
+	if k.lruList == kinds {
+		kinds.MoveToBack(k.lruElement)
 		return
 	}
 
-	if k.place != nil {
-		k.placeIn.Remove(k.place)
+	if k.lruElement != nil {
+		k.lruList.Remove(k.lruElement)
 	}
-	k.place = kinds.PushBack(k)
-	k.placeIn = kinds
+	k.lruElement = kinds.PushBack(k)
+	k.lruList = kinds
 	if kinds.Len() > maxKinds {
 		t.forget(kinds.Front().Value.(*kind))
 	}
 }
 
 func (t *kindTable) forget(k *kind) {
-	k.placeIn.Remove(k.place)
-	k.place = nil
-	k.placeIn = nil
+	k.lruList.Remove(k.lruElement)
+	k.lruElement = nil
+	k.lruList = nil
 	k.Followers = 0
 	k.surprises = nil
 	k.setRuntimes(nil)
@@ -133,10 +135,11 @@ func (t *kindTable) forget(k *kind) {
 	changes.KindsForgotten = append(changes.KindsForgotten, k.Kind)
 }
 
-// markChanged has a kind stored at the end of the step, unless the change is slight and it was stored recently.
-func (t *kindTable) markChanged(k *kind, slight bool) {
+// markChanged arranges for a kind to be stored at the end of the step. If canWait
+// is true and the kind was stored recently, the change is left for a later write.
+func (t *kindTable) markChanged(k *kind, canWait bool) {
 	storedRecently := t.step.Now.Sub(k.storedAt) < storeInterval
-	if k.changed || slight && storedRecently {
+	if k.changed || canWait && storedRecently {
 		return
 	}
 	k.changed = true
@@ -148,7 +151,7 @@ func (t *kindTable) storeChanged() {
 	for _, k := range t.changed {
 		k.changed = false
 		k.storedAt = t.step.Now
-		if k.place != nil {
+		if k.lruElement != nil {
 			changes.KindsLearned = append(changes.KindsLearned, k.KindHistory)
 		}
 	}

@@ -21,9 +21,9 @@ const (
 	// overrun before its history is no longer trusted. It allows for one that has hung.
 	maxOverrunShare = 0.25
 
-	// A runtime of changedKindFactor times the overrun limit is a surprise. After
+	// A runtime of over surpriseFactor times the overrun limit is a surprise. After
 	// surprisesToStartOver in a row, the kind's earlier samples are dropped.
-	changedKindFactor    = 2
+	surpriseFactor       = 2
 	surprisesToStartOver = 3
 
 	// maxCompletions is roughly how many of a kind's latest completions its samples are drawn from.
@@ -46,7 +46,8 @@ func (f *Forecaster) AttemptBegan(attempt model.AttemptOnNode) {
 		k.completions = len(k.Runtimes)
 	}
 
-	// Only a load gives attempts out of order.
+	// Keep the list in order of placement. Attempts come out of order only when
+	// they are loaded from the store.
 	before := k.onNodes.Back()
 	for before != nil && before.Value.(*model.AttemptOnNode).Placed.After(attempt.Placed) {
 		before = before.Prev()
@@ -83,7 +84,8 @@ func (f *Forecaster) AttemptEnded(id container.ID, state container.State, ended 
 	f.kinds.dropIfUnused(k)
 }
 
-// dropInactiveKinds waits until the list has doubled, so that its cost is spread over many attempts.
+// dropInactiveKinds removes from activeKinds those that are no longer active. It does
+// nothing until the list has doubled, so that its cost is spread over many attempts.
 func (f *Forecaster) dropInactiveKinds() {
 	if len(f.activeKinds) <= 2*f.activeAfterDrop {
 		return
@@ -97,7 +99,7 @@ func (f *Forecaster) dropInactiveKinds() {
 
 func (f *Forecaster) learnRuntime(k *kind, id container.ID, runtime time.Duration) {
 	wasEstablished := len(k.Runtimes) >= enoughSamples
-	if len(k.Runtimes) > 0 && runtime > changedKindFactor*k.overrunLimit() {
+	if len(k.Runtimes) > 0 && runtime > surpriseFactor*k.overrunLimit() {
 		// One such runtime may be an accident. Several in a row mean that the work
 		// has changed, and the old samples would keep the estimate far too short.
 		k.surprises = append(k.surprises, runtime)
@@ -114,7 +116,7 @@ func (f *Forecaster) learnRuntime(k *kind, id container.ID, runtime time.Duratio
 
 	k.UsedAt = f.step.Now
 	f.kinds.markUsed(k)
-	// After the last container, no later completion may come to store what was put off.
+	// A write can be put off only while another completion is likely to make up for it.
 	canWait := wasEstablished && k.onNodes.Len() > 0
 	f.kinds.markChanged(k, canWait)
 }
@@ -145,9 +147,10 @@ func (k *kind) overrunLimit() time.Duration {
 // Runtime returns how long a container of a kind is expected to be on its node,
 // or zero if that is not known.
 //
-// If the kind has outgrown its history, the estimate is twice the time that its
-// oldest container has taken so far. That keeps rising until one completes, so
-// even an estimate that was a hundred times too short is soon put right.
+// The estimate is the mean of the samples, or the longest surprise if there is one.
+// If too many of the kind's containers have overrun, it is at least twice the time
+// that the oldest has taken so far. That keeps rising until one completes, so even
+// an estimate that was a hundred times too short is soon corrected.
 func (f *Forecaster) Runtime(id model.KindID) time.Duration {
 	k := f.kinds.byID[id]
 	if k == nil || len(k.Runtimes) == 0 {
@@ -208,8 +211,9 @@ func (k *kind) attempts() iter.Seq[*model.AttemptOnNode] {
 
 // expectedRuntime estimates the whole runtime of a container that has already
 // run for some time. It is the median of the samples that are longer than that.
-// The mean of all samples would call every container that has reached it about
-// to end. The result is zero if the container has overrun.
+// With the mean of all samples, every container that had run longer than the mean
+// would seem about to end. If no sample is longer, the result is the overrun limit,
+// or zero once the container has overrun.
 func (k *kind) expectedRuntime(elapsed time.Duration) time.Duration {
 	shorter, _ := slices.BinarySearch(k.sorted, elapsed)
 	if longer := k.sorted[shorter:]; len(longer) > 0 {
@@ -241,7 +245,8 @@ func (f *Forecaster) Endings(by time.Time) []scheduler.Ending {
 	return endings
 }
 
-// MayEndBy reports whether a container that is on a node could well end by the given time.
+// MayEndBy reports whether a container that is on a node may end by the given time.
+// It is always true if the history of its kind is missing or not trusted.
 func (f *Forecaster) MayEndBy(id container.ID, by time.Time) bool {
 	attempt := f.attempts[id].Value.(*model.AttemptOnNode)
 	return f.mayEndBy(f.kinds.byID[attempt.Kind], attempt, by)

@@ -148,8 +148,8 @@ func startsWithUUID(parts []string) bool {
 func isHex(s string) bool { return strings.Trim(strings.ToLower(s), digits+"abcdef") == "" }
 
 // looksRandom reports whether a part of a name is a hash or a random string.
-// Words, even in CamelCase, seldom go to a capital, or to or from a digit, as
-// often as once in three characters. Random strings mostly do.
+// It counts the changes to a capital letter, and to or from a digit. Most random
+// strings have one in every three characters. Words, even in CamelCase, seldom do.
 func looksRandom(part string) bool {
 	const (
 		minLength = 5
