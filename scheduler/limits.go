@@ -96,13 +96,14 @@ func (p *planner) maxCPUsWithin(headroom capacity) float64 {
 func (p *planner) limitReason(o *cloud.Offering) container.Reason {
 	left := p.headroom
 	advice := adviceWhenPoolIsFull
-	if !p.limits.allows(o) {
+	switch {
+	case !p.limits.allows(o):
 		// Waiting will not help, so name the limit that would refuse even an empty pool.
 		left = p.limits
 		advice = adviceWhenLimitIsTooLow
-	} else if len(p.replacing.nodes) > 0 {
+	case len(p.replacing.nodes) > 0:
 		advice = adviceWhenReplacing
-	} else if p.closed.nodes > 0 {
+	case p.closed.nodes > 0:
 		advice = adviceWhenNodesAreClosed
 	}
 

@@ -26,7 +26,8 @@ type run struct {
 	// Scenario is a copy, so the run can change its pool and its jobs.
 	Scenario
 
-	// hasZones is false if no offering's zone is known. Requests' zones then have no effect.
+	// hasZones is false if no offering's zone is known. The zones of
+	// work from history are then left out, since it did run.
 	hasZones bool
 
 	world  *sim.World

@@ -146,7 +146,7 @@ func (r *run) scheduleChange(t time.Duration, verb model.Verb, group container.G
 func (r *run) buildRequest(jobIndex int, submit *model.Submit) container.Request {
 	j := &r.jobs[jobIndex]
 	request := j.fullRequest()
-	if !r.hasZones {
+	if r.history != nil && !r.hasZones {
 		request.Zones = nil
 	}
 	r.settings.Fill(&request)

@@ -7,6 +7,7 @@ package drivers
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/berth-dispatch/berth/cloud"
@@ -34,7 +35,7 @@ func Named(name string) Description {
 		return Description{
 			Capabilities:       ec2.Capabilities(),
 			Defaults:           config.DefaultEC2,
-			SimulatedOfferings: ec2.Offerings,
+			SimulatedOfferings: simulatedEC2Offerings,
 		}
 	default:
 		return Description{
@@ -55,6 +56,20 @@ func simulatedLocalOfferings(c *config.Config) []cloud.Offering {
 		o.Arch = cmp.Or(o.Arch, c.Defaults.Arch)
 		if strings.Contains(o.Type, ".") {
 			o.Family = ec2.FamilyOf(o.Type)
+		}
+	}
+	return offerings
+}
+
+// simulatedEC2Offerings puts each subnet in a zone of its own: the first in the
+// region's zone a, the second in b, and so on. Only AWS knows the real ones.
+func simulatedEC2Offerings(c *config.Config) []cloud.Offering {
+	const letters = "abcdefghijklmnopqrstuvwxyz"
+	settings := &c.Cloud.EC2
+	offerings := ec2.Offerings(c)
+	for i := range offerings {
+		if n := slices.Index(settings.Subnets, offerings[i].Subnet); n >= 0 && settings.Region != "" {
+			offerings[i].Zone = settings.Region + string(letters[n%len(letters)])
 		}
 	}
 	return offerings

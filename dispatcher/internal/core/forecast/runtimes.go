@@ -110,7 +110,10 @@ func (f *Forecaster) learnRuntime(k *kind, id container.ID, runtime time.Duratio
 		k.completions = len(k.surprises)
 		wasEstablished = false
 	} else {
-		k.addSample(id, runtime)
+		// The work has not changed, so any surprises were simply some of its long runs.
+		for i, sample := range append(k.surprises, runtime) {
+			k.addSample(uint64(id), uint64(i), sample)
+		}
 	}
 	k.surprises = nil
 
@@ -124,14 +127,14 @@ func (f *Forecaster) learnRuntime(k *kind, id container.ID, runtime time.Duratio
 // addSample keeps a fair sample of the kind's recent runtimes, by reservoir
 // sampling. Simply keeping the latest would not do: of a thousand containers that
 // start together, the last to complete are the slowest.
-func (k *kind) addSample(id container.ID, runtime time.Duration) {
+func (k *kind) addSample(seed1, seed2 uint64, runtime time.Duration) {
 	k.completions = min(k.completions+1, maxCompletions)
 	if len(k.Runtimes) < maxSamples {
 		k.setRuntimes(withSample(k.Runtimes, runtime))
 		return
 	}
-	// Seeding with the id keeps the core repeatable.
-	if i := rand.New(rand.NewPCG(uint64(id), 0)).IntN(k.completions); i < maxSamples {
+	// Seeding with the container's id keeps the core repeatable.
+	if i := rand.New(rand.NewPCG(seed1, seed2)).IntN(k.completions); i < maxSamples {
 		samples := slices.Clone(k.Runtimes)
 		samples[i] = runtime
 		k.setRuntimes(samples)

@@ -102,12 +102,12 @@ func TestOneHungContainerDoesNotSpoilItsKindsEstimate(t *testing.T) {
 	f.wantEndings(time.Minute, 10*second, 10*second, 10*second)
 }
 
-func TestOneSurpriseCountsOnlyUntilTheNextUsualRuntime(t *testing.T) {
+func TestOneSurpriseBecomesAnOrdinarySampleAfterAUsualRuntime(t *testing.T) {
 	f := newFixture(t)
 	f.run(align, second, 100*second)
 	f.wantRuntime(align, 100*second)
 	f.run(align, second)
-	f.wantRuntime(align, second)
+	f.wantRuntime(align, 34*second)
 }
 
 func TestThreeSurprisesInARowReplaceTheHistory(t *testing.T) {
