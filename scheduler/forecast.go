@@ -33,7 +33,8 @@ type Forecast struct {
 
 	// Followers returns the CPUs of the work that is usually submitted after the
 	// containers that may end by the given time. If that is not known, it returns false.
-	Followers func(by time.Time) (cpus container.CPUs, known bool)
+	// It need not count beyond enough.
+	Followers func(by time.Time, enough container.CPUs) (cpus container.CPUs, known bool)
 
 	// KeepIdle reports whether an idle node is likely to get work for a reason of
 	// its own, such as that its last work was cancelled and may be submitted again.

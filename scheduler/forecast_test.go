@@ -61,8 +61,10 @@ func (f *future) forecast(now time.Time) *scheduler.Forecast {
 		},
 		Arrivals:   func() []scheduler.Arrivals { return f.arrivals },
 		Dependants: func(time.Time) container.CPUs { return f.dependants },
-		Followers:  func(time.Time) (container.CPUs, bool) { return f.followers, !f.followersUnknown },
-		KeepIdle:   func(id container.NodeID) bool { return slices.Contains(f.keep, id) },
+		Followers: func(time.Time, container.CPUs) (container.CPUs, bool) {
+			return f.followers, !f.followersUnknown
+		},
+		KeepIdle: func(id container.NodeID) bool { return slices.Contains(f.keep, id) },
 	}
 }
 

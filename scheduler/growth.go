@@ -24,14 +24,29 @@ const (
 	maxSharesPerNode = 2
 
 	// maxPremiumForGrowth is the most that is paid for room that only expected
-	// work would use, as a multiple of the best price.
-	maxPremiumForGrowth = 1.5
+	// work would use, as a multiple of the best price. It is higher once half of
+	// pool.max_nodes is in use. Burstable types, for example, are several times
+	// cheaper than any large one, and could otherwise fill the pool.
+	maxPremiumForGrowth       = 1.5
+	maxPremiumWhenNodesAreFew = 5
 )
 
 // A growthShare is the expected work that each new node should have room for.
 type growthShare struct {
 	size  container.Resources
 	value float64 // what it would cost an hour at the best price; zero if there is no share
+
+	// maxPerNode is how many shares count towards the worth of one node.
+	maxPerNode float64
+}
+
+// maxPriceOf returns the most that a share may cost an hour, given the offers that are allowed.
+func (p *planner) maxPriceOf(s *growthShare, list *offerList, isAllowed func(*Offer) bool) float64 {
+	premium := maxPremiumForGrowth
+	if 2*p.headroom.nodes <= p.limits.nodes {
+		premium = maxPremiumWhenNodesAreFew
+	}
+	return premium * s.lowestPrice(list, isAllowed)
 }
 
 // countIn returns how many times the share fits in a new node of an offer.
@@ -67,7 +82,8 @@ func (p *planner) growthShareFor(list *offerList) *growthShare {
 	if share, known := p.growthShares[list]; known {
 		return share
 	}
-	share := &growthShare{size: p.expectedPerNode(list)}
+	size, containers := p.expectedPerNode(list)
+	share := &growthShare{size: size, maxPerNode: min(maxSharesPerNode, float64(p.slotsPerNode())/containers)}
 	// If even the smallest node has room for the share, there is nothing to decide.
 	if share.size.CPUs > 0 && share.countIn(list.offers[0]) < 1 {
 		share.value = share.lowestPrice(list, func(*Offer) bool { return true })
@@ -81,9 +97,9 @@ func (p *planner) growthShareFor(list *offerList) *growthShare {
 }
 
 // expectedPerNode divides the expected growth by the number of nodes that the pool may still add.
-func (p *planner) expectedPerNode(list *offerList) container.Resources {
+func (p *planner) expectedPerNode(list *offerList) (size container.Resources, containers float64) {
 	if p.Forecast == nil || len(list.offers) == 0 || p.slotsPerNode() == 1 {
-		return container.Resources{}
+		return container.Resources{}, 0
 	}
 
 	var arrived container.Resources
@@ -95,7 +111,7 @@ func (p *planner) expectedPerNode(list *offerList) container.Resources {
 		}
 	}
 	if arrived.CPUs <= 0 {
-		return container.Resources{}
+		return container.Resources{}, 0
 	}
 
 	// Work that has already finished is not a sign of growth. Neither is work that its owner's limit holds back.
@@ -104,7 +120,7 @@ func (p *planner) expectedPerNode(list *offerList) container.Resources {
 
 	fraction := growth / float64(arrived.CPUs) / float64(max(1, p.nodesAvailable(p.headroom)))
 	fraction = min(fraction, float64(p.slotsPerNode())/count)
-	return scaled(arrived, fraction)
+	return scaled(arrived, fraction), fraction * count
 }
 
 // cpusWanted adds up the containers that are on nodes, and those that their owners' limits would allow there.
@@ -130,8 +146,8 @@ func scaled(r container.Resources, factor float64) container.Resources {
 
 // isSizedForGrowth reports whether a node is not much larger than one that would be launched for a class now.
 func (p *planner) isSizedForGrowth(n *node, c *class) bool {
-	// The share may have halved since the node was launched.
-	const maxShares = 2 * 2 * maxSharesPerNode
+	// Sizes go up in steps of about two, and the share may have halved since the node was launched.
+	const maxShares = 4 * maxSharesPerNode
 	list := p.offersFor(c)
 	sameList := (n.Size.GPUs > 0) == list.hasGPUs()
 	share := p.growthShareFor(list)

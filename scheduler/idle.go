@@ -56,7 +56,7 @@ func (p *planner) idleTimeouts(idle []*node) []time.Duration {
 	// Nothing has to be decided until a node has been idle for the minimum.
 	var dependants, followers container.CPUs
 	if slices.ContainsFunc(idle, func(n *node) bool { return p.Now.Sub(n.IdleSince) >= minIdleTime }) {
-		dependants, followers = p.upcomingWork()
+		dependants, followers = p.upcomingWork(idle)
 	}
 	bounded := func(b boots) time.Duration { return min(maxTimeout, max(minIdleTime, p.duration(b))) }
 
@@ -80,9 +80,13 @@ func (p *planner) idleTimeouts(idle []*node) []time.Duration {
 
 // upcomingWork returns the CPUs that are about to be needed: by pending
 // containers, and by those that an engine is likely to submit.
-func (p *planner) upcomingWork() (dependants, followers container.CPUs) {
+func (p *planner) upcomingWork(idle []*node) (dependants, followers container.CPUs) {
+	var idleCPUs container.CPUs
+	for _, n := range idle {
+		idleCPUs += n.Size.CPUs
+	}
 	dependants = p.Forecast.Dependants(p.Now.Add(p.duration(p.strategy.idleForDependants)))
-	followers, known := p.Forecast.Followers(p.Now.Add(p.Forecast.BootTime))
+	followers, known := p.Forecast.Followers(p.Now.Add(p.Forecast.BootTime), idleCPUs)
 	if !known {
 		followers = assumedFanOut * p.cpusWanted()
 	}

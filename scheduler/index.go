@@ -2,8 +2,8 @@ package scheduler
 
 // A catalogue can have 12,000 offers: 1,000 types in 6 subnets, on two markets.
 // Nearly all of them can never be the best choice, because another offer is as
-// large and no more expensive. This file removes those once, so that the cost
-// of a pass does not depend on the size of the catalogue.
+// large and no more expensive. This file removes those once for each set of
+// placement rules, so that later passes look at only a few dozen.
 
 import (
 	"cmp"

@@ -17,7 +17,7 @@ func (p *planner) launchForBacklog() {
 	}
 
 	// Healthy offers come first, and then probes. backoff.go explains why.
-	groups := p.planNodes(p.healthyOffers(), p.hasLookedAhead)
+	groups := p.planNodes(p.healthyOffers(), p.hasLookedAhead && p.Budget.Calls > 0)
 	for _, backoff := range p.index.toProbe {
 		groups = append(groups, p.planNodes(p.offersUnder(backoff), false)...)
 	}
@@ -59,14 +59,14 @@ func (p *planner) hasOfferFor(c *class, allowed allowance, headroom capacity) bo
 // counts them against the pool's limits and their backoffs, and marks their
 // work as covered. The caller must give that work a reason.
 //
-// If takeTurns is true, short containers are planned to run one after another
+// If shareSlots is true, short containers are planned to run one after another
 // on the new nodes, as far as their deadlines allow.
-func (p *planner) planNodes(allowed allowance, takeTurns bool) []nodeGroup {
+func (p *planner) planNodes(allowed allowance, shareSlots bool) []nodeGroup {
 	var groups []nodeGroup
 	// Work that one packing leaves out may fit the headroom that remains.
 	for {
 		backlog := p.backlog(p.classesAllowedToLaunch(), allowed, p.headroom)
-		if takeTurns {
+		if shareSlots {
 			backlog = p.firstInEachSlot(backlog)
 		}
 		if len(backlog) == 0 {
@@ -82,14 +82,14 @@ func (p *planner) planNodes(allowed allowance, takeTurns bool) []nodeGroup {
 		for _, g := range best.groups {
 			p.headroom.subtract(g.count, g.offering)
 			p.plannedUnder[g.offer.Bar] += g.count
-			if takeTurns {
+			if shareSlots {
 				covers = append(covers, p.coversOf(g)...)
 			}
 			for _, d := range g.load {
 				d.class.cover(g.count * d.count)
 			}
 		}
-		if takeTurns {
+		if shareSlots {
 			p.waitForSlotsOnNewNodes(covers)
 		}
 	}
@@ -119,6 +119,7 @@ func (p *planner) backlog(classes []*class, allowed allowance, headroom capacity
 	if !p.allowsSomeNode(headroom) {
 		return nil
 	}
+	// Twice as much leaves the packing a choice of shapes to fill its nodes with.
 	enough := 2 * p.maxCPUsWithin(headroom)
 
 	var (
@@ -219,33 +220,6 @@ func (p *planner) addToLaunchCall(g nodeGroup, wanted int) int {
 	return added
 }
 
-// planSpareNodes returns the nodes still needed to reach pool.min_idle. They are of
-// the cheapest offer that fits a default container. It returns none while real
-// work is kept waiting by a limit or a quota, which spare nodes would compete for.
-func (p *planner) planSpareNodes() []nodeGroup {
-	missing := p.Pool.MinIdle - countIdle(p.ready) - countIdle(p.coming)
-	if missing <= 0 || slices.ContainsFunc(p.ranked, p.waitsForLimitOrQuota) {
-		return nil
-	}
-
-	allowed := p.launchableOffers()
-	var best *nodeGroup
-	for _, o := range p.index.listFor(&p.Spare).offers {
-		offering := o.withDisk(p.Spare.Disk)
-		count := min(missing, p.headroom.maxNodesOf(offering), allowed(o, 0))
-		if count <= 0 || !o.fits(&p.Spare) {
-			continue
-		}
-		if best == nil || o.weightedPrice() < best.offer.weightedPrice() {
-			best = &nodeGroup{offer: o, offering: offering, count: count}
-		}
-	}
-	if best == nil {
-		return nil
-	}
-	return []nodeGroup{*best}
-}
-
 // waitsForLimitOrQuota reports whether only the pool's limits or the cloud's
 // quota keep the class from another node. It is valid once launches are planned.
 func (p *planner) waitsForLimitOrQuota(c *class) bool {
@@ -254,13 +228,3 @@ func (p *planner) waitsForLimitOrQuota(c *class) bool {
 
 // waitsForLimit is like waitsForLimitOrQuota, for the pool's limits alone.
 func (p *planner) waitsForLimit(c *class) bool { return c.eligible() > 0 && p.isSatisfiable(c) }
-
-func countIdle(nodes []*node) int {
-	count := 0
-	for _, n := range nodes {
-		if n.isIdle() {
-			count++
-		}
-	}
-	return count
-}

@@ -12,9 +12,9 @@ package scheduler
 // An estimate can be wrong, so waiting has a limit. See [planner.deadlineOf].
 
 import (
-	"cmp"
 	"container/heap"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
@@ -32,7 +32,7 @@ type lookahead struct {
 
 	releases releaseQueue
 	// copies holds the nodes as they are in that future, so that the pass's own stay as they are.
-	copies map[*node]*node
+	copies map[container.NodeID]*node
 }
 
 // A release is a moment at which containers leave a node.
@@ -109,12 +109,22 @@ func (p *planner) newLookahead() *lookahead {
 
 // readyNode returns the future copy of a ready node, or nil if waiting work cannot count on that node.
 func (l *lookahead) readyNode(id container.NodeID) *node {
-	l.completeReadyNodes()
-	i, found := slices.BinarySearchFunc(l.ready, id, func(n *node, id container.NodeID) int { return cmp.Compare(n.ID, id) })
-	if !found {
+	if future := l.copies[id]; future != nil {
+		return future
+	}
+	i := sort.Search(len(l.Nodes), func(i int) bool { return l.Nodes[i].ID >= id })
+	if i == len(l.Nodes) || l.Nodes[i].ID != id || l.Nodes[i].Phase != Ready {
 		return nil
 	}
-	n := l.ready[i]
+
+	// The pass has working state only for the nodes that had room, or were expensive.
+	var n *node
+	j := sort.Search(len(l.ready), func(j int) bool { return l.ready[j].ID >= id })
+	if j < len(l.ready) && l.ready[j].ID == id {
+		n = l.ready[j]
+	} else {
+		n = l.track(&l.Nodes[i])
+	}
 	if n == l.reserved.node || n.beingReplaced || l.hasBeenExpensiveTooLong(n) {
 		return nil
 	}
@@ -123,12 +133,12 @@ func (l *lookahead) readyNode(id container.NodeID) *node {
 
 func (l *lookahead) copyOf(n *node) *node {
 	if l.copies == nil {
-		l.copies = map[*node]*node{}
+		l.copies = map[container.NodeID]*node{}
 	}
-	future := l.copies[n]
+	future := l.copies[n.ID]
 	if future == nil {
 		future = new(*n)
-		l.copies[n] = future
+		l.copies[n.ID] = future
 	}
 	return future
 }

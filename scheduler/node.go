@@ -48,6 +48,8 @@ func (n *node) load(backlog, taken []demand, accept func(*class) bool) []demand 
 // isFull reports whether the node has no room for any container, however small.
 func (n *node) isFull() bool { return n.slots <= 0 || n.free.CPUs <= 0 || n.free.Memory <= 0 }
 
+func (n *node) hasGPUs() bool { return n.Size.GPUs > 0 }
+
 // isIdle reports whether the node has no containers, and has been given none in this pass.
 func (n *node) isIdle() bool { return n.Containers == 0 && n.given == 0 }
 

@@ -181,7 +181,7 @@ func (k *packer) expectGrowth(list *offerList) {
 	}
 	if share != k.growth && share.value > 0 {
 		isAllowed := func(o *Offer) bool { return k.allowedNodes(o) > 0 }
-		k.maxGrowthPrice = maxPremiumForGrowth * share.lowestPrice(list, isAllowed)
+		k.maxGrowthPrice = k.maxPriceOf(share, list, isAllowed)
 	}
 	k.growth = share
 }
@@ -216,7 +216,7 @@ func (k *packer) fillOneNode(o *Offer) nodeGroup {
 
 	disk := maxDisk - n.free.Disk
 	if k.growth.value > 0 && o.weightedPrice()/k.growth.countIn(o) <= k.maxGrowthPrice {
-		shares := min(k.growth.countIn(o), maxSharesPerNode)
+		shares := min(k.growth.countIn(o), k.growth.maxPerNode)
 		g.growthValue = shares * k.growth.value
 		disk = max(disk, min(maxDisk, scaled(k.growth.size, shares).Disk))
 	}

@@ -13,28 +13,65 @@ func (p *planner) placeOnReadyNodes() {
 		return
 	}
 	p.open = newNodeSet(filterNodes(p.ready, func(n *node) bool { return !n.beingReplaced }))
+	p.placeGPUWorkFirst()
 
 	owners := slices.Clone(p.owners)
 	for len(owners) > 0 && !p.placementIsDone() {
-		o := owners[0]
-		c := o.classes[0]
+		c := owners[0].classes[0]
 		started := p.tryToStartNext(c)
-
-		if started && c.remaining() > 0 {
-			rerankFirst(o.classes, compareClasses)
-		} else {
-			o.classes = o.classes[1:]
+		if !started && c.eligible() > 0 {
+			p.reserveIfNeeded(c)
 		}
-		if len(o.classes) > 0 {
-			rerankFirst(owners, compareOwners)
-		} else {
-			owners = owners[1:]
-		}
+		owners = advance(owners, started)
 	}
 
 	// A node that one class passed over may have been taken by another. It will
 	// be paid for now in any case, so anyone may use the rest of it.
 	p.placeOnExpensiveNodes(func(n *node) bool { return n.given > 0 })
+}
+
+// advance ranks the owners again after the first class of the first has tried to
+// start a container. The class drops out if it failed, or has no more.
+func advance(owners []*owner, started bool) []*owner {
+	o := owners[0]
+	if started && o.classes[0].remaining() > 0 {
+		rerankFirst(o.classes, compareClasses)
+	} else {
+		o.classes = o.classes[1:]
+	}
+	if len(o.classes) == 0 {
+		return owners[1:]
+	}
+	rerankFirst(owners, compareOwners)
+	return owners
+}
+
+// placeGPUWorkFirst gives the work that needs a GPU type the first pick of such
+// nodes. Otherwise better-ranked work could fill their CPUs, another would be
+// launched for the GPU work, and so on: a way round the rule in [OfferIndex.listFor].
+//
+// It stops at the first container that does not fit, which may need a reservation.
+func (p *planner) placeGPUWorkFirst() {
+	if !slices.ContainsFunc(p.open.nodes, (*node).hasGPUs) {
+		return
+	}
+	var owners []*owner
+	for _, o := range p.owners {
+		o.classes = slices.DeleteFunc(o.classes, func(c *class) bool { return !p.needsGPUType(c) })
+		if len(o.classes) > 0 {
+			owners = append(owners, o)
+		}
+	}
+	slices.SortFunc(owners, compareOwners)
+	for len(owners) > 0 {
+		c := owners[0].classes[0]
+		started := p.tryToStartNext(c)
+		if !started && c.eligible() > 0 {
+			break
+		}
+		owners = advance(owners, started)
+	}
+	p.rankRemainingClasses()
 }
 
 // placementIsDone reports whether looking at more classes could change nothing.
@@ -56,7 +93,6 @@ func (p *planner) tryToStartNext(c *class) bool {
 		n = p.open.bestFit(c)
 	}
 	if n == nil {
-		p.reserveIfNeeded(c)
 		return false
 	}
 
@@ -80,7 +116,13 @@ func (p *planner) waitForComingNodes() {
 		return
 	}
 	coming := newNodeSet(p.coming)
-	for _, c := range p.ranked {
+	classes := p.ranked
+	if slices.ContainsFunc(p.coming, (*node).hasGPUs) {
+		// This is the order in which they will be placed.
+		gpuWork := slices.DeleteFunc(slices.Clone(classes), func(c *class) bool { return !p.needsGPUType(c) })
+		classes = append(gpuWork, classes...)
+	}
+	for _, c := range classes {
 		coming.fill(c, c.eligible(), func(n *node, count int) {
 			if p.looksAhead() {
 				p.covers = append(p.covers, cover{node: n, class: c, containers: c.uncovered()[:count]})

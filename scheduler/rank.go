@@ -49,6 +49,24 @@ func (p *planner) rankClasses() {
 	}
 }
 
+// rankRemainingClasses gives each owner back all its classes that still have
+// containers, and ranks them and the owners again. p.ranked stays as it is.
+func (p *planner) rankRemainingClasses() {
+	for _, o := range p.owners {
+		o.classes = nil
+	}
+	for _, c := range p.ranked {
+		if c.remaining() > 0 {
+			c.owner.classes = append(c.owner.classes, c)
+		}
+	}
+	p.owners = slices.DeleteFunc(p.owners, func(o *owner) bool { return len(o.classes) == 0 })
+	for _, o := range p.owners {
+		slices.SortFunc(o.classes, compareClasses)
+	}
+	slices.SortFunc(p.owners, compareOwners)
+}
+
 // newClasses returns the working state of each class, and adds their owners to
 // p.owners. A class that has no waiting containers is left without an owner.
 func (p *planner) newClasses() []class {

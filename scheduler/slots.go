@@ -98,7 +98,7 @@ func (p *planner) addSlotWaits() {
 		return
 	}
 	// The estimate is rounded up, so that a reason changes only every few seconds.
-	const precision = 10 * time.Second
+	precision := min(10*time.Second, max(time.Second, (p.Forecast.BootTime/6).Round(time.Second)))
 	reasons := map[time.Time]container.Reason{}
 	for _, c := range p.ranked {
 		if c.awaitingSlots == 0 {

@@ -1,7 +1,7 @@
 package capacity
 
 // When one spot offering is sold out, the next cheapest is the best thing to
-// try. But a catalogue can have thousands, and when spot is short everywhere it
+// try. But a catalogue can have thousands, and when spot is scarce everywhere it
 // would take hours to try them all. So after a few seconds of nothing but
 // refusals, berth declares a shortage, and prefers on-demand offerings for a while.
 

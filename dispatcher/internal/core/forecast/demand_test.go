@@ -4,6 +4,7 @@ package forecast_test
 
 import (
 	"fmt"
+	"math"
 	"testing"
 	"time"
 
@@ -14,7 +15,7 @@ import (
 
 func (f *fixture) wantFollowers(within time.Duration, want container.CPUs) {
 	f.t.Helper()
-	cpus, known := f.Followers(f.in(within))
+	cpus, known := f.Followers(f.in(within), math.MaxInt64)
 	coretest.Equal(f.t, "the followers are known", known, true)
 	coretest.Equal(f.t, "the followers' CPUs", cpus, want*container.CPU)
 }
@@ -23,12 +24,12 @@ func TestAnythingMayFollowANewKind(t *testing.T) {
 	f := newFixture(t)
 	f.wantFollowers(time.Minute, 0)
 	ids := f.begin(split, 1)
-	_, known := f.Followers(f.in(0))
+	_, known := f.Followers(f.in(0), math.MaxInt64)
 	coretest.Equal(t, "known while it runs", known, false)
 
 	f.end(container.Complete, ids...)
 	f.pass(29 * second)
-	_, known = f.Followers(f.in(0))
+	_, known = f.Followers(f.in(0), math.MaxInt64)
 	coretest.Equal(t, "known before the engine has had time to submit", known, false)
 	f.pass(second)
 	f.wantFollowers(time.Minute, 0)

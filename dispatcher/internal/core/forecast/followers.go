@@ -71,7 +71,8 @@ func (f *Forecaster) countFollowers(owner string, cpus container.CPUs) {
 // Followers returns the CPUs of the work that usually follows the containers that
 // have just ended, or may end by the given time. It returns false if any active
 // kind is new, however long it may still run, because anything could follow it.
-func (f *Forecaster) Followers(by time.Time) (cpus container.CPUs, known bool) {
+// It may stop counting once it has reached enough.
+func (f *Forecaster) Followers(by time.Time, enough container.CPUs) (cpus container.CPUs, known bool) {
 	for _, k := range f.activeKinds {
 		if !f.isActive(k) {
 			continue
@@ -83,10 +84,15 @@ func (f *Forecaster) Followers(by time.Time) (cpus container.CPUs, known bool) {
 			cpus += k.Followers
 		}
 		for attempt := range k.attempts() {
-			if k.Followers == 0 || !f.mayEndBy(k, attempt, by) {
-				break // The rest were placed later, and usually end later.
+			if k.Followers == 0 || cpus >= enough {
+				break
 			}
-			cpus += k.Followers
+			if attempt.Placed.Add(k.expectedRuntime(0)).After(by) {
+				break // The rest were placed later still.
+			}
+			if f.mayEndBy(k, attempt, by) {
+				cpus += k.Followers
+			}
 		}
 	}
 	return cpus, true
