@@ -173,9 +173,21 @@ func (l *offerList) add(o *Offer) {
 // but work that may use spot can share it with work that may not.
 func (o *Offer) isAsGoodAs(other *Offer) bool {
 	return o.Size.CPUs == other.Size.CPUs && o.Spot == other.Spot &&
-		(o.Bar == nil || o.Bar == other.Bar) &&
+		o.isAsAvailableAs(other) &&
 		o.Usable.Holds(other.Usable) && o.Size.Disk >= other.Size.Disk &&
 		o.Price <= other.Price && o.Volume.GiBPrice <= other.Volume.GiBPrice
+}
+
+func (o *Offer) isAsAvailableAs(other *Offer) bool {
+	if o.Bar == other.Bar {
+		return o.Bar == nil || !o.Bar.CheapProbe || o.Preference <= other.Preference
+	}
+	if o.Bar != nil {
+		return false
+	}
+	// An offer that is due to be tried again has to stay, or its backoff would never be lifted.
+	dueForRetry := other.Bar.Allow > 0 && other.Bar.Failed.IsZero() && o.Price == other.Price
+	return !dueForRetry && !other.Bar.Retest
 }
 
 func (l *offerList) hasGPUs() bool { return len(l.offers) > 0 && l.offers[0].Size.GPUs > 0 }

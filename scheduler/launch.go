@@ -19,9 +19,10 @@ func (p *planner) launchForBacklog() {
 	// Healthy offers come first, and then probes. backoff.go explains why.
 	groups := p.planNodes(p.healthyOffers(), p.hasLookedAhead && p.Budget.Calls > 0)
 	for _, backoff := range p.index.toProbe {
-		groups = append(groups, p.planNodes(p.offersUnder(backoff), false)...)
+		groups = append(groups, p.planProbe(backoff)...)
 	}
 	p.launch(groups)
+	p.launchRetests(groups)
 
 	// No cheaper node can be launched for the work that is left.
 	p.placeOnExpensiveNodes(func(*node) bool { return true })
@@ -207,6 +208,7 @@ func (p *planner) addToLaunchCall(g nodeGroup, wanted int) int {
 		p.Budget.Calls--
 		i = len(p.plan.Launches)
 		p.plan.Launches = append(p.plan.Launches, Launch{Offering: *g.offering})
+		p.compareWithUsualPrice(&p.plan.Launches[i], &g)
 	}
 
 	call := &p.plan.Launches[i]

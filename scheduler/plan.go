@@ -56,8 +56,16 @@ type Launch struct {
 	Count int
 
 	// Containers is the number of containers that the instances are meant for.
-	// It is zero if they are for pool.min_idle.
+	// It is zero if they are for pool.min_idle, or for a retest.
 	Containers int
+
+	// Retest is true if it is for no work, but for a [Backoff.Retest].
+	Retest bool
+
+	// If a backoff kept the pass from a cheaper offer, Avoided is that backoff's
+	// reason, and UsualPrice is what the room on one instance would have cost.
+	Avoided    container.Reason
+	UsualPrice float64
 
 	// ForGrowth is true if the instances have extra room for work that is still arriving.
 	ForGrowth bool

@@ -108,6 +108,9 @@ type Offer struct {
 
 	// Bar is the backoff that covers the offering, or nil if there is none.
 	Bar *Backoff
+
+	// Preference orders the offers that a [Backoff.CheapProbe] may use. The lowest comes first.
+	Preference int
 }
 
 // A Backoff limits launches after a failure. One failure can cover many
@@ -129,6 +132,14 @@ type Backoff struct {
 	// since. While it is set, a launch of a covered offer is only a probe: it
 	// is planned after all other launches.
 	Failed time.Time
+
+	// CheapProbe makes a probe use the most preferred offer that fits, and then
+	// the cheapest. It is for failures that cost money, such as nodes that never boot.
+	CheapProbe bool
+
+	// Retest asks for such a probe even if all the work has other nodes, to find
+	// out whether the fault has passed. It is launched only along with other nodes.
+	Retest bool
 }
 
 // A Budget is what the rate limits on launches allow at this moment.

@@ -45,6 +45,9 @@ type Stall struct {
 
 	// Since is when progress stopped.
 	Since time.Time `json:"since"`
+
+	// Count is the number of containers that the stall holds up.
+	Count int `json:"count"`
 }
 
 // A StallNotice is what berth posts to the stall_webhook URL, once when a stall begins

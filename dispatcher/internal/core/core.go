@@ -43,8 +43,9 @@ import (
 
 // A Core is the live state of a dispatcher. One goroutine owns it.
 type Core struct {
-	config *config.Config
-	step   *step.State
+	config  *config.Config
+	step    *step.State
+	advisor model.Advisor
 
 	// These know things about the cloud that are not stored, so they outlive a
 	// Load. Otherwise a failing database would also reset the rate limits.
@@ -71,10 +72,13 @@ func New(c *config.Config, catalog cloud.Catalog, join wire.Join, seed [32]byte)
 	random := rand.NewChaCha8(seed)
 	core := &Core{config: c, step: &step.State{}}
 	core.catalog = capacity.NewCatalog(core.step, c, catalog)
-	core.backoffs = capacity.NewBackoffs(core.step, random)
+	core.backoffs = capacity.NewBackoffs(core.step, c, random)
 	core.calls = capacity.NewCalls(core.step, c, core.catalog, core.backoffs, join, random)
 	return core
 }
+
+// UseAdvisor has stalls and warnings give a driver's own advice. It must come before [Core.Load].
+func (c *Core) UseAdvisor(advisor model.Advisor) { c.advisor = advisor }
 
 // InheritFrom carries over the backoffs and spent tokens of the core that ran
 // before the settings were reloaded, so that a reload causes no burst of cloud
@@ -95,10 +99,11 @@ func (c *Core) Load(now time.Time, stored model.Stored) {
 	c.pool = worker.NewPool(c.step.Now, c.config, stored.Pool)
 
 	c.catalog.Load(&stored)
-	c.backoffs.ForgetProbes()
+	c.backoffs.ForgetProbes(func(launch int64) bool { return launch <= stored.Pool.LastLaunch })
 	c.calls.UsePool(c.pool)
 	c.ledger = accounting.Load(c.step, c.config, stored.OwnerUsage)
 	c.planner = placement.Load(c.step, c.config, c.pool, c.catalog.UsableSize, stored.TakingOver)
+	c.planner.IsUnreliable = c.backoffs.IsUnreliable
 	c.forecaster = forecast.Load(c.step, &stored)
 	c.work = workload.Load(&stored, workload.Env{
 		Step:     c.step,
@@ -113,7 +118,15 @@ func (c *Core) Load(now time.Time, stored model.Stored) {
 	// This comes after the containers are back on their nodes, so that a damaged
 	// node finishes its work before it is terminated.
 	c.pool.Quarantine(c.step.Now, stored.Pool.Damaged)
-	c.monitor = diagnosis.Load(c.step, c.config, c.pool, c.work, stored.Summary)
+	c.monitor = diagnosis.Load(diagnosis.Env{
+		Step:     c.step,
+		Config:   c.config,
+		Pool:     c.pool,
+		Work:     c.work,
+		Faults:   c.backoffs,
+		Launches: c.calls,
+		Advisor:  c.advisor,
+	}, stored.Summary)
 
 	c.takeOver = nil
 	if stored.TakingOver {
@@ -156,6 +169,7 @@ func (c *Core) Step(now time.Time, events []model.Event) model.Output {
 
 // handleDeadlines does the work that is due because time has passed.
 func (c *Core) handleDeadlines() {
+	c.findOverdueBoots()
 	c.pool.Expire(c.step.Now)
 	c.handlePoolNotices()
 	c.work.Queues.FailUnsatisfiable()

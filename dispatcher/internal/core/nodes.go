@@ -2,7 +2,9 @@ package core
 
 import (
 	"fmt"
+	"time"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/core/step"
 	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/worker"
@@ -89,6 +91,27 @@ func (c *Core) measureBoot(node *worker.Node) {
 	c.forecaster.NodeBooted(bootTime)
 	measured := &c.step.Out.Measurements
 	measured.Boots = append(measured.Boots, bootTime)
+}
+
+// findOverdueBoots notices the nodes that are taking far longer to boot than any recent one did.
+func (c *Core) findOverdueBoots() {
+	const safetyFactor = 3
+	longest, known := c.forecaster.LongestBoot()
+	if !known {
+		return
+	}
+	limit := safetyFactor*longest + time.Duration(c.config.StallAfter)
+	for _, node := range c.pool.Unsettled() {
+		// GPU nodes have large images and drivers to load, so other nodes' times say little about theirs.
+		if node.State != worker.Booting || node.Held || node.Offering.Size.GPUs > 0 {
+			continue
+		}
+		// The time for which no dispatcher was listening does not count.
+		waitingSince := step.Later(node.Created, c.pool.SilentSince(node))
+		if !c.step.WakeIfFuture(waitingSince.Add(limit)) {
+			c.backoffs.BootOverdue(node, c.forecaster.BootTime())
+		}
+	}
 }
 
 // handleNodeGone acts on proof that an instance no longer exists. Only now may

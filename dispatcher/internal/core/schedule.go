@@ -37,5 +37,6 @@ func (c *Core) schedule() {
 	c.handlePoolNotices()
 
 	c.planner.RecordExceptions(&plan)
-	c.work.Queues.SetReasons(plan.Waits, c.backoffs.SplitNextTry)
+	c.monitor.InheritCauses(waiting, plan.Waits)
+	c.work.Queues.SetReasons(plan.Waits)
 }

@@ -41,9 +41,14 @@ func NodeCounts(summary *model.Summary) map[string]int {
 func CurrentStalls(summary *model.Summary) []api.Stall {
 	stalls := make([]api.Stall, len(summary.Stalls))
 	for i, stall := range summary.Stalls {
-		stalls[i] = api.Stall(stall)
+		stalls[i] = PublicStall(stall)
 	}
 	return stalls
+}
+
+// PublicStall returns a stall as the API gives it, without its private part.
+func PublicStall(stall model.Stall) api.Stall {
+	return api.Stall{Reason: stall.Reason, Fix: stall.Fix, Since: stall.Since, Count: stall.Count}
 }
 
 // clusterCauses returns why containers were waiting, with the most common reason first.

@@ -31,6 +31,10 @@ func Launch(l scheduler.Launch, minIdle int) model.Decision {
 		reason = "min_idle"
 		purpose = fmt.Sprintf("to keep pool.min_idle (%d) nodes idle", minIdle)
 	}
+	if l.Retest {
+		reason = "retest"
+		purpose = "to see whether such nodes work again"
+	}
 	if l.ForGrowth {
 		purpose += ", with extra room because more work keeps arriving"
 	}

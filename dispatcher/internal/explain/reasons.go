@@ -102,16 +102,6 @@ func LaunchRefused(o cloud.Offering, err *cloud.Error) container.Reason {
 	}
 }
 
-// NodesNeverReady is the reason of work whose nodes fail to boot, with one of them as the example.
-func NodesNeverReady(n *worker.Node) container.Reason {
-	return reasonf(container.BootFailing, "nodes of type %s launch and never become ready (%s: %s)", n.Offering, n.ID, n.Cause.Message)
-}
-
-// NodesCannotRun is the reason of work whose nodes boot but are broken, with one of them as the example.
-func NodesCannotRun(n *worker.Node) container.Reason {
-	return reasonf(container.BootFailing, "nodes of type %s join and cannot run containers (%s: %s)", n.Offering, n.ID, n.Cause.Message)
-}
-
 // AwaitingCatalog is the reason of work that needs a launch before the first
 // catalogue refresh has finished. err is the last failure of that refresh, or nil.
 func AwaitingCatalog(err *cloud.Error) container.Reason {

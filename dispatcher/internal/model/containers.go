@@ -141,8 +141,9 @@ func StateFor(code container.ReasonCode) container.State {
 
 // A StartingContainer is on a node, but its process has not started yet.
 type StartingContainer struct {
-	ID   container.ID
-	Node container.NodeID
+	ID    container.ID
+	Class ClassID
+	Node  container.NodeID
 	// LastProgress is when it was placed, or when its downloads last moved any bytes.
 	LastProgress time.Time
 }

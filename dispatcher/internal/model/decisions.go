@@ -11,8 +11,8 @@ type Decision struct {
 	Action  string // one of [Actions]
 	Reason  string // a code, such as a reason for waiting or the cause of a termination
 	Message string
-	// NextTry is when a backoff ends, for work that waits on one. It is kept
-	// out of Message so that the repeats of one failure compare equal.
+	// NextTry is when a backoff ends, for work that waited on one. Only
+	// decisions that an earlier release stored have it.
 	NextTry time.Time
 
 	Node  container.NodeID

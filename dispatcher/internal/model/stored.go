@@ -67,6 +67,8 @@ type Changes struct {
 	Summary            *Summary
 	CausesChanged      bool    // see [Summary.Causes]; the cluster's timeline shows only these summaries
 	Stalled, Recovered []Stall // the stalls that began, and those that ended
+	// Warned and WarningsCleared are the same for warnings.
+	Warned, WarningsCleared []Warning
 }
 
 // Empty reports whether there is nothing to store. It need not look at the

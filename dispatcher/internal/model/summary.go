@@ -19,6 +19,7 @@ type Summary struct {
 	// Examples has one full reason for each code that containers in a queue have.
 	Examples    []container.Reason `json:"examples,omitempty"`
 	Stalls      []Stall            `json:"stalls,omitempty"`
+	Warnings    []Warning          `json:"warnings,omitempty"`
 	CostPerHour float64            `json:"cost_per_hour,omitzero"`
 }
 
@@ -42,6 +43,28 @@ type Stall struct {
 	container.Reason
 	Fix   string    `json:"fix"`
 	Since time.Time `json:"since"`
+	// Count is the number of containers that it holds up.
+	Count int `json:"count,omitzero"`
+	// Private adds what not every user may see, such as a line of a node's console or the name of an image.
+	Private string `json:"private,omitzero"`
+	// Owner, if set, is a user who may see Private, because it is about that user's own work.
+	Owner string `json:"owner,omitzero"`
+}
+
+// A Warning is a fault that berth is working around.
+type Warning struct {
+	Code string `json:"code"`
+	// Subject tells apart the warnings that have one code. It stays the same while the message changes.
+	Subject string    `json:"subject"`
+	Message string    `json:"message"`
+	Fix     string    `json:"fix"`
+	Since   time.Time `json:"since"`
+	Private string    `json:"private,omitzero"` // as in [Stall]
+}
+
+// SameAs reports whether two warnings are about the same fault.
+func (w *Warning) SameAs(other Warning) bool {
+	return w.Code == other.Code && w.Subject == other.Subject
 }
 
 // An Inspection is the part of the live state that operators can see, beyond

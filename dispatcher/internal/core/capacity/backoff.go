@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/core/step"
 	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
@@ -28,16 +30,24 @@ const (
 // and the scheduler falls back on others. When the backoff has expired, one small
 // launch at a time, called a probe, tests whether the problem has cleared. The
 // backoff is removed once a node gets past the stage that failed.
+//
+// This file has the backoffs for the cloud's refusals, which say what they apply
+// to. For nodes that fail in silence, suspects.go does the same from evidence.
 type Backoffs struct {
 	step   *step.State
 	random *rand.Rand
 	all    []*backoff
 	spot   spotShortages
 	built  builtOffers
+	limits *config.Pool
+
+	suspects suspects
+	// retestInterval is how long a suspect that can be avoided is left alone.
+	retestInterval time.Duration
+	// overdue holds the nodes that are taking too long to boot, and counted holds those whose failure is in the evidence.
+	overdue, counted map[container.NodeID]bool
 
 	lastNodeReady time.Time
-	// lastGoodLaunch is, for each offering, when its newest node that became ready was launched.
-	lastGoodLaunch map[offeringKey]time.Time
 	// misconfigured holds the offerings that were refused with an error that
 	// seemed to apply to everything, after which another offering was launched.
 	misconfigured map[offeringKey]bool
@@ -49,32 +59,26 @@ type offeringKey struct {
 	spot                 bool
 }
 
-func keyOf(o cloud.Offering) offeringKey {
+func keyOf(o *cloud.Offering) offeringKey {
 	return offeringKey{instanceType: o.Type, subnet: o.Subnet, spot: o.Spot}
 }
-
-// A stage is one of the things that a new node must get through.
-type stage int
-
-const (
-	launchStage stage = iota // the cloud provides an instance
-	bootStage                // its agent joins
-	runStage                 // it starts a container
-)
 
 // A backoff is the record of one kind of failure, on one set of offerings.
 type backoff struct {
 	offering cloud.Offering // the offering that failed
 	scope    cloud.Scope    // which others the failure applies to
-	stage    stage
+	stage    model.Stage
 	// minVolume, if set, limits the backoff to volumes of at least this size.
 	minVolume container.Bytes
 	// tried lists the offerings that a backoff on everything has seen refused, the latest last.
 	tried []offeringKey
 
-	failure  container.Reason
-	nextTry  time.Time        // the end of the backoff as announced; zero if there was no wait
-	reason   container.Reason // what waiting work is told: failure, with nextTry
+	// err is the cloud's refusal of example. The next three are as in [model.Fault].
+	err                    *cloud.Error
+	example                cloud.Offering
+	since, latest, noticed time.Time
+
+	reason   container.Reason // what waiting work is told
 	failures int
 	failedAt time.Time
 	until    time.Time // when a probe may be made; before nextTry if a node has freed some quota
@@ -97,40 +101,85 @@ func (b *backoff) sameAs(other *backoff) bool {
 		b.covers(other.offering) && other.covers(b.offering)
 }
 
-func (b *backoff) setReason(failure container.Reason, nextTry time.Time) {
-	b.failure = failure
-	b.nextTry = nextTry
-	b.reason = container.Reason{Code: failure.Code, Message: explain.WithNextTry(failure.Message, nextTry)}
+// record notes a refusal of a launch that was made at the given time.
+func (b *backoff) record(now, launched time.Time, o *cloud.Offering, err *cloud.Error) {
+	// The cloud's words often name the offering. Keeping the first keeps the reason steady.
+	if b.err == nil || b.err.Class != err.Class || b.err.Code != err.Code {
+		b.err = err
+		b.example = *o
+		b.since = launched
+		b.reason = explain.FaultReason(b.fault())
+	}
+	b.latest = step.Later(b.latest, launched)
+	b.noticed = now
+}
+
+func (b *backoff) fault() *model.Fault {
+	return &model.Fault{
+		Code:      explain.CodeOfRefusal(b.err),
+		Stage:     b.stage,
+		In:        attributeOf(b.scope),
+		Example:   b.example,
+		Err:       b.err,
+		QuotaCPUs: b.quotaCPUs,
+		Since:     b.since,
+		Latest:    b.latest,
+		Noticed:   b.noticed,
+	}
+}
+
+func attributeOf(scope cloud.Scope) model.Attribute {
+	switch scope {
+	case cloud.ScopeSubnet:
+		return model.AttributeSubnet
+	case cloud.ScopeImage:
+		return model.AttributeImage
+	case cloud.ScopeFamily:
+		return model.AttributeFamily
+	case cloud.ScopeMarket:
+		return model.AttributeMarket
+	case cloud.ScopeAll:
+		return model.AttributeAll
+	default:
+		return model.AttributeOffering
+	}
 }
 
 // NewBackoffs returns an empty set of backoffs, which draws its jitter from random.
-func NewBackoffs(s *step.State, random rand.Source) *Backoffs {
+func NewBackoffs(s *step.State, c *config.Config, random rand.Source) *Backoffs {
 	return &Backoffs{
 		step:           s,
 		spot:           spotShortages{step: s},
 		random:         rand.New(random),
-		lastGoodLaunch: map[offeringKey]time.Time{},
+		suspects:       suspects{step: s},
+		limits:         &c.Pool,
+		retestInterval: time.Duration(c.Pool.BootTimeout),
+		overdue:        map[container.NodeID]bool{},
+		counted:        map[container.NodeID]bool{},
 		misconfigured:  map[offeringKey]bool{},
 	}
 }
 
 // InheritFrom keeps the backoffs from before a reload of the settings, except
-// those for errors that the new settings may have fixed.
+// those for errors and failing nodes, which the new settings may have fixed.
 func (bs *Backoffs) InheritFrom(previous *Backoffs) {
 	bs.all = slices.DeleteFunc(previous.all, func(b *backoff) bool { return b.reason.Code == container.CloudError })
 	bs.spot.streaks = previous.spot.streaks
+	bs.suspects.successes = previous.suspects.successes
 }
 
 // ForgetProbes is for after a failed commit, when a probe's launch may never have been stored or sent.
-func (bs *Backoffs) ForgetProbes() {
+func (bs *Backoffs) ForgetProbes(wasStored func(launch int64) bool) {
 	for _, b := range bs.all {
 		b.probe = 0
 	}
+	bs.suspects.dropProbes(func(p probe) bool { return !wasStored(p.launch) })
 }
 
 // startProbe makes a launch the probe of every backoff that covers it. No other
 // launch is made under those until it succeeds, fails or times out.
-func (bs *Backoffs) startProbe(l *worker.Launch, timeout time.Duration) {
+func (bs *Backoffs) startProbe(l *worker.Launch, timeout time.Duration, isRetest bool) {
+	bs.suspects.startProbe(l, l.Created.Add(timeout), isRetest)
 	for _, b := range bs.all {
 		if b.covers(l.Request.Offering) {
 			b.probe = l.ID()
@@ -140,6 +189,7 @@ func (bs *Backoffs) startProbe(l *worker.Launch, timeout time.Duration) {
 }
 
 func (bs *Backoffs) endProbe(launch int64) {
+	bs.suspects.endProbe(launch)
 	for _, b := range bs.all {
 		if b.probe == launch {
 			b.probe = 0
@@ -155,7 +205,7 @@ func (bs *Backoffs) launchFailed(l *worker.Launch, err *cloud.Error, quotaCPUs c
 		return // the rate limiter slows down instead
 	}
 
-	b := bs.forError(err, l.Request.Offering, launchStage)
+	b := bs.forError(err, l.Request.Offering, model.LaunchStage)
 	if err.Class == cloud.Quota && err.Scope == cloud.ScopeFamily {
 		b.quotaCPUs = max(b.quotaCPUs, quotaCPUs)
 		if quotaCPUs == 0 {
@@ -163,42 +213,23 @@ func (bs *Backoffs) launchFailed(l *worker.Launch, err *cloud.Error, quotaCPUs c
 		}
 	}
 
-	failure := explain.LaunchRefused(l.Request.Offering, err)
-	bs.spot.launchFailed(&l.Request.Offering, err, failure)
+	b.record(bs.step.Now, l.Created, &l.Request.Offering, err)
+	bs.spot.launchFailed(&l.Request.Offering, err, b.reason)
 	switch {
 	case err.Class == cloud.Quota && l.Request.Count > 1:
 		// The quota may have room for some of them, so try half as many at once.
-		b.setReason(failure, time.Time{})
 		b.probeSize = l.Request.Count / 2
 		b.until = step.Later(bs.step.Now, b.until)
 	case err.Lasting:
-		bs.extend(b, l.Created, lastingBackoff, failure)
+		bs.extend(b, l.Created, lastingBackoff)
 	default:
-		bs.extend(b, l.Created, minBackoff, failure)
+		bs.extend(b, l.Created, minBackoff)
 	}
-}
-
-// BootFailed backs off from the offering of a node that never became ready. err
-// is set if the cloud withdrew the instance after it had accepted the launch.
-func (bs *Backoffs) BootFailed(n *worker.Node, err *cloud.Error) {
-	if err != nil {
-		bs.extend(bs.forError(err, n.Offering, bootStage), n.Created, minBackoff, explain.LaunchRefused(n.Offering, err))
-		return
-	}
-	// If a node that was launched no earlier did boot, this one is a single bad machine.
-	if bs.lastGoodLaunch[keyOf(n.Offering)].Before(n.Created) {
-		bs.extend(bs.forNode(n, bootStage), n.Created, minBackoff, explain.NodesNeverReady(n))
-	}
-}
-
-// ContainerCouldNotStart backs off from the offering of a node that joined, but cannot run containers.
-func (bs *Backoffs) ContainerCouldNotStart(n *worker.Node) {
-	bs.extend(bs.forNode(n, runStage), n.Created, minBackoff, explain.NodesCannotRun(n))
 }
 
 // LaunchDelivered removes the backoffs that a successful launch was probing.
 func (bs *Backoffs) LaunchDelivered(l *worker.Launch) {
-	cleared := func(b *backoff) bool { return b.stage == launchStage && b.probe == l.ID() }
+	cleared := func(b *backoff) bool { return b.stage == model.LaunchStage && b.probe == l.ID() }
 	for _, b := range bs.all {
 		if !cleared(b) {
 			continue
@@ -208,44 +239,15 @@ func (bs *Backoffs) LaunchDelivered(l *worker.Launch) {
 		}
 	}
 	bs.all = slices.DeleteFunc(bs.all, cleared)
-	delete(bs.misconfigured, keyOf(l.Request.Offering))
+	delete(bs.misconfigured, keyOf(&l.Request.Offering))
+	bs.suspects.addSuccess(model.LaunchStage, &l.Request.Offering, l.Created)
+	clear(bs.built.diagnoses)
 	bs.spot.launchDelivered(&l.Request.Offering)
-}
-
-// NodeReady removes the backoffs for failed boots that cover the node.
-func (bs *Backoffs) NodeReady(n *worker.Node) {
-	key := keyOf(n.Offering)
-	bs.lastNodeReady = bs.step.Now
-	bs.lastGoodLaunch[key] = step.Later(n.Created, bs.lastGoodLaunch[key])
-	bs.remove(bootStage, n.Offering)
-}
-
-// ContainerStarted removes the backoffs for broken nodes that cover this one.
-func (bs *Backoffs) ContainerStarted(n *worker.Node) { bs.remove(runStage, n.Offering) }
-
-// NodeGone ends the probe that the node was part of. It has also freed some
-// quota, so launches that were refused for that may be tried again at once.
-func (bs *Backoffs) NodeGone(n *worker.Node) {
-	bs.endProbe(n.Launch)
-	for _, b := range bs.all {
-		forQuota := b.stage == launchStage && b.reason.Code == container.CloudQuota
-		if forQuota && (b.scope == cloud.ScopeAll || b.offering.SharesQuota(n.Offering)) {
-			b.until = bs.step.Now
-		}
-	}
-}
-
-func (bs *Backoffs) remove(passed stage, o cloud.Offering) {
-	bs.all = slices.DeleteFunc(bs.all, func(b *backoff) bool { return b.stage == passed && b.covers(o) })
-}
-
-func (bs *Backoffs) forNode(n *worker.Node, failed stage) *backoff {
-	return bs.findOrAdd(&backoff{offering: n.Offering, scope: cloud.ScopeOffering, stage: failed})
 }
 
 // forError returns the backoff for a cloud's error. It has the scope that the
 // driver gave, unless there is reason to think that the fault is narrower.
-func (bs *Backoffs) forError(err *cloud.Error, o cloud.Offering, failed stage) *backoff {
+func (bs *Backoffs) forError(err *cloud.Error, o cloud.Offering, failed model.Stage) *backoff {
 	accountQuota := err.Class == cloud.Quota && err.Scope == cloud.ScopeAll
 	badOffering := err.Class == cloud.Misconfigured && err.Scope == cloud.ScopeOffering
 	badAccount := err.Class == cloud.Misconfigured && err.Scope == cloud.ScopeAll
@@ -255,15 +257,15 @@ func (bs *Backoffs) forError(err *cloud.Error, o cloud.Offering, failed stage) *
 	case o.Volume.Size > o.Volume.Least && (accountQuota || badOffering):
 		// One container's huge disk may be all that is wrong, and must not hold up other work.
 		wanted.minVolume = o.Volume.Size
-	case badAccount && bs.misconfigured[keyOf(o)] && !slices.ContainsFunc(bs.all, (*backoff).coversEverything):
+	case badAccount && bs.misconfigured[keyOf(&o)] && !slices.ContainsFunc(bs.all, (*backoff).coversEverything):
 		// This happened before, and other offerings turned out to work.
 		wanted.scope = cloud.ScopeOffering
 	}
 
 	b := bs.findOrAdd(wanted)
 	if b.coversEverything() && err.Class == cloud.Misconfigured {
-		b.tried = slices.DeleteFunc(b.tried, func(key offeringKey) bool { return key == keyOf(o) })
-		b.tried = append(b.tried, keyOf(o))
+		b.tried = slices.DeleteFunc(b.tried, func(key offeringKey) bool { return key == keyOf(&o) })
+		b.tried = append(b.tried, keyOf(&o))
 	}
 	return b
 }
@@ -277,7 +279,7 @@ func (bs *Backoffs) findOrAdd(wanted *backoff) *backoff {
 }
 
 // extend counts one more failure, of something that was launched at the given time.
-func (bs *Backoffs) extend(b *backoff, launched time.Time, minLength time.Duration, failure container.Reason) {
+func (bs *Backoffs) extend(b *backoff, launched time.Time, minLength time.Duration) {
 	// When a hundred nodes of one launch all fail to boot, that is one failure.
 	// Only what was launched after the last failure is new evidence.
 	if b.failures > 0 && launched.Before(b.failedAt) {
@@ -293,5 +295,4 @@ func (bs *Backoffs) extend(b *backoff, launched time.Time, minLength time.Durati
 	b.until = bs.step.Now.Add(length)
 	b.probe = 0
 	b.probeSize = 1
-	b.setReason(failure, b.until)
 }

@@ -34,6 +34,11 @@ type Calls struct {
 	join   wire.Join     // how new nodes reach the dispatcher; each launch adds its own secret
 	random *rand.ChaCha8 // for those secrets, and for idempotency tokens
 
+	rateLimit model.RateLimit // the limit that launches last waited for
+
+	expensive          []expensiveLaunch
+	expensiveCheckedAt time.Time
+
 	launchThrottled     *cloud.Error // the reply to the last launch, if the cloud throttled it
 	consecutiveLaunches int
 	listBeforeTerminate bool // the last call other than a launch was a termination

@@ -29,7 +29,9 @@ func (c *Calls) whyOverBudget(calls, instances int) container.Reason {
 	if c.launchThrottled != nil {
 		return explain.Throttled(c.launchThrottled)
 	}
-	return explain.RateLimited(c.tokens.limiter.Binding(c.step.Now, cloud.OpLaunch, calls, instances))
+	setting, perSecond := c.tokens.limiter.Binding(c.step.Now, cloud.OpLaunch, calls, instances)
+	c.rateLimit = model.RateLimit{Setting: setting, PerSecond: perSecond}
+	return explain.RateLimited(setting, perSecond)
 }
 
 // SetLaunchesWaiting says whether the latest plan wanted more launches than the
@@ -56,7 +58,8 @@ func (c *Calls) Launch(planned scheduler.Launch) {
 	}
 	c.payForLaunch(planned.Count)
 	launch := c.pool.Launch(c.step.Now, request, join.Secret)
-	c.backoffs.startProbe(launch, time.Duration(c.config.Cloud.CallTimeout+c.config.Pool.BootTimeout))
+	c.backoffs.startProbe(launch, time.Duration(c.config.Cloud.CallTimeout+c.config.Pool.BootTimeout), planned.Retest)
+	c.noteIfExpensive(launch, &planned)
 
 	c.step.Out.Effects.Launches = append(c.step.Out.Effects.Launches, launch.Request)
 	c.step.Record(explain.Launch(planned, c.config.Pool.MinIdle))

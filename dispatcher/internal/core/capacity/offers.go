@@ -29,6 +29,15 @@ type builtOffers struct {
 	offers []scheduler.Offer
 	index  *scheduler.OfferIndex
 
+	// faults gives the fault behind each offer's backoff.
+	faults map[*scheduler.Backoff]*model.Fault
+	// diagnoses caches [Backoffs.Diagnose], and the lists of usable sizes are for its keys.
+	diagnoses              map[container.Needs]*model.Diagnosis
+	cpuSizes               []container.CPUs
+	memorySizes, diskSizes []container.Bytes
+
+	suspectsVersion int
+	suspicions      []suspicion
 	catalogVersion  int
 	awaitingCatalog container.Reason
 	restrictions    []restriction
@@ -43,7 +52,7 @@ type restriction struct {
 	// lastOpen is the last position in backoff.tried, counting from 1, that is
 	// ready to probe. It is 0 if only untried offerings are, and -1 if none is.
 	lastOpen int
-	failures int // tells that backoff.tried may have changed
+	noticed  time.Time // tells that the backoff has seen another failure
 }
 
 // Offers returns the catalogue as the scheduler sees it: each offering with its
@@ -63,8 +72,12 @@ func (bs *Backoffs) Offers(catalog *Catalog) ([]scheduler.Offer, *scheduler.Offe
 		now.restrictions = append(now.restrictions, bs.restrictionOf(b, now.shortages))
 	}
 
+	now.suspicions = bs.suspects.current()
+	now.suspectsVersion = bs.suspects.version
+
 	if !now.hasSameSources(&bs.built) {
-		now.offers = bs.restrict(plain, catalog, &now)
+		now.offers = plain
+		bs.restrict(&now, catalog)
 		now.index = scheduler.IndexOffers(now.offers)
 		bs.built = now
 	}
@@ -73,15 +86,16 @@ func (bs *Backoffs) Offers(catalog *Catalog) ([]scheduler.Offer, *scheduler.Offe
 
 func (b *builtOffers) hasSameSources(other *builtOffers) bool {
 	return b.catalogVersion == other.catalogVersion && b.awaitingCatalog == other.awaitingCatalog &&
+		b.suspectsVersion == other.suspectsVersion && slices.Equal(b.suspicions, other.suspicions) &&
 		slices.Equal(b.restrictions, other.restrictions) && slices.Equal(b.shortages, other.shortages)
 }
 
-// restrict returns the plain offers with their backoffs.
-func (bs *Backoffs) restrict(plain []scheduler.Offer, catalog *Catalog, from *builtOffers) []scheduler.Offer {
-	if len(from.restrictions) == 0 && len(from.shortages) == 0 && from.awaitingCatalog.Code == "" {
-		return plain
+// restrict replaces the plain offers with a copy that has their backoffs.
+func (bs *Backoffs) restrict(built *builtOffers, catalog *Catalog) {
+	if len(built.restrictions)+len(built.suspicions)+len(built.shortages) == 0 && built.awaitingCatalog.Code == "" {
+		return
 	}
-	offers := slices.Clone(plain)
+	offers := slices.Clone(built.offers)
 
 	// If only large volumes have failed, a second offer keeps the smaller ones available.
 	if slices.ContainsFunc(bs.all, func(b *backoff) bool { return b.minVolume > 0 }) {
@@ -94,19 +108,25 @@ func (bs *Backoffs) restrict(plain []scheduler.Offer, catalog *Catalog, from *bu
 	}
 
 	// Nothing is launched from a provisional catalogue.
-	if from.awaitingCatalog.Code != "" {
-		closed := &scheduler.Backoff{Reason: from.awaitingCatalog}
+	if built.awaitingCatalog.Code != "" {
+		closed := &scheduler.Backoff{Reason: built.awaitingCatalog}
 		for i := range offers {
 			offers[i].Bar = closed
 		}
 	}
-	for _, r := range from.restrictions {
-		r.apply(offers)
+
+	built.offers = offers
+	built.faults = map[*scheduler.Backoff]*model.Fault{}
+	built.diagnoses = map[container.Needs]*model.Diagnosis{}
+	for _, r := range built.restrictions {
+		r.apply(built)
 	}
-	for _, shortage := range from.shortages {
+	for _, s := range built.suspicions {
+		s.apply(built)
+	}
+	for _, shortage := range built.shortages {
 		shortage.apply(offers)
 	}
-	return offers
 }
 
 // minFailedVolume returns the smallest enlarged volume of an offering that is in backoff, or 0.
@@ -133,7 +153,7 @@ func (bs *Backoffs) restrictionOf(b *backoff, shortages []spotShortage) restrict
 		backoff:  b,
 		open:     scheduler.Backoff{Reason: b.reason, Within: b.quotaCPUs, Allow: b.probeSize},
 		lastOpen: -1,
-		failures: b.failures,
+		noticed:  b.noticed,
 	}
 	inShortage := slices.ContainsFunc(shortages, func(s spotShortage) bool { return s.market.has(&b.offering) })
 	if b.failedAt.After(bs.lastNodeReady) || inShortage {
@@ -149,39 +169,29 @@ func (bs *Backoffs) restrictionOf(b *backoff, shortages []spotShortage) restrict
 }
 
 // apply marks the offers that a backoff covers as closed, or as open to a probe.
-func (r restriction) apply(offers []scheduler.Offer) {
+func (r restriction) apply(built *builtOffers) {
 	b := r.backoff
 
 	// The offers share these two values, so the scheduler counts one probe for them all.
 	open := new(r.open)
 	closed := new(r.open)
 	closed.Allow = 0
+	built.faults[open] = b.fault()
+	built.faults[closed] = built.faults[open]
 
-	for i := range offers {
-		offer := &offers[i]
+	for i := range built.offers {
+		offer := &built.offers[i]
 		if !b.scope.Covers(&b.offering, &offer.Offering) || !b.covers(offer.WithDisk(offer.Usable.Disk)) {
 			continue
 		}
 		limit := closed
-		if position := slices.Index(b.tried, keyOf(offer.Offering)) + 1; position <= r.lastOpen {
+		if position := slices.Index(b.tried, keyOf(&offer.Offering)) + 1; position <= r.lastOpen {
 			limit = open
 		}
 		if offer.Bar == nil || limit.Allow < offer.Bar.Allow {
 			offer.Bar = limit
 		}
 	}
-}
-
-// SplitNextTry takes a reason from the latest plan. If it came from a backoff,
-// it returns the failure and the time of the next try separately. Otherwise it
-// returns the reason's message and the zero time.
-func (bs *Backoffs) SplitNextTry(reason container.Reason) (message string, nextTry time.Time) {
-	for _, b := range bs.all {
-		if b.reason == reason {
-			return b.failure.Message, b.nextTry
-		}
-	}
-	return reason.Message, time.Time{}
 }
 
 // Describe lists the backoffs for operators, each with the offerings in its scope.
@@ -191,6 +201,16 @@ func (bs *Backoffs) Describe(offerings []cloud.Offering) []model.BackoffView {
 		view := model.BackoffView{Reason: b.reason, Since: b.failedAt, Until: b.until, QuotaCPUs: b.quotaCPUs}
 		for i := range offerings {
 			if b.scope.Covers(&b.offering, &offerings[i]) {
+				view.Offerings = append(view.Offerings, offerings[i].String())
+			}
+		}
+		views = append(views, view)
+	}
+	for _, s := range bs.suspects.all {
+		fault := s.fault()
+		view := model.BackoffView{Reason: explain.FaultReason(fault), Since: fault.Noticed, Until: s.until}
+		for i := range offerings {
+			if s.covers(&offerings[i]) {
 				view.Offerings = append(view.Offerings, offerings[i].String())
 			}
 		}

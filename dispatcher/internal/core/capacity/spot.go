@@ -23,6 +23,9 @@ const (
 
 	// shortageLength is how long it is until spot offerings are preferred again.
 	shortageLength = time.Minute
+
+	// lastPreference keeps probes for other faults away from a market that would refuse them.
+	lastPreference = 100
 )
 
 // A spotMarket is the spot offerings that tend to sell out together. GPUs, for
@@ -106,7 +109,12 @@ func (s *spotShortages) current() []spotShortage {
 func (s spotShortage) apply(offers []scheduler.Offer) {
 	lastChoice := &scheduler.Backoff{Reason: s.reason, Allow: math.MaxInt32, Failed: s.began}
 	for i := range offers {
-		if offer := &offers[i]; offer.Bar == nil && s.market.has(&offer.Offering) {
+		offer := &offers[i]
+		if !s.market.has(&offer.Offering) {
+			continue
+		}
+		offer.Preference += lastPreference
+		if offer.Bar == nil {
 			offer.Bar = lastChoice
 		}
 	}

@@ -1,8 +1,13 @@
 // Package diagnosis notices when work has stopped making progress, and names
 // the cause. It also completes each step's summary, and stores it when it changes.
 //
-// A stall is reported once for each cause, however many containers it affects,
-// and only after it has lasted for the stall_after setting.
+// It works from progress and evidence, not from the reasons of one instant. The
+// evidence is kept by package capacity, which also bases its backoffs on it.
+//
+//   - causes.go gives work the reason of the fault behind its wait.
+//   - queues.go, nodes.go and starts.go find stalls. A stall is reported once for
+//     each cause, however many containers it affects, after it has lasted for stall_after.
+//   - warnings.go reports the faults that berth is working around.
 package diagnosis
 
 import (
@@ -18,71 +23,113 @@ import (
 	"github.com/berth-dispatch/berth/worker"
 )
 
+// Env is what a [Monitor] needs from the rest of the core.
+type Env struct {
+	Step     *step.State
+	Config   *config.Config
+	Pool     *worker.Pool
+	Work     Work
+	Faults   Faults
+	Launches Launches
+	Advisor  model.Advisor // nil if the driver has no advice of its own
+}
+
 // Work is what a [Monitor] needs to know about the containers.
 type Work interface {
-	// QueueReasons yields the reasons of each class that has containers in its queue.
-	QueueReasons() iter.Seq2[model.ClassID, []model.ReasonRange]
+	// AllQueues yields each class that has containers in its queue. A value is valid until the next.
+	AllQueues() iter.Seq[*model.Queue]
+	// QueuedAt returns when a waiting container joined its queue.
+	QueuedAt(container.ID) time.Time
 	// Starting yields the containers that are on a node and have not started, oldest first.
 	Starting() iter.Seq[model.StartingContainer]
 	// ReasonOf returns the reason of a container that is on a node, if it has one.
 	ReasonOf(container.ID) container.Reason
 }
 
+// Faults is what has been concluded from failed launches and nodes.
+type Faults interface {
+	HasFaults() bool
+	// Diagnose returns nil if no fault affects work with the given needs.
+	Diagnose(*container.Needs) *model.Diagnosis
+	// Avoided returns the faults that launches are being kept away from.
+	Avoided() []*model.Fault
+}
+
+// Launches is what a [Monitor] needs to know about launches that did not fail.
+type Launches interface {
+	RateLimit() model.RateLimit
+	ExpensiveFallback() (model.Fallback, bool)
+}
+
 // A Monitor watches the work and the pool for stalls.
 type Monitor struct {
-	step       *step.State
-	pool       *worker.Pool
-	work       Work
+	Env
 	stallAfter time.Duration
 
-	blocked map[model.ClassID]blockage // the classes that wait on the cloud
-	stored  model.Summary              // the last summary that was stored
+	blocked map[model.ClassID]*blockage // the classes that wait on the cloud
+	stored  model.Summary               // the last summary that was stored
 }
 
 // Load returns a monitor that continues from the stored summary.
-func Load(s *step.State, c *config.Config, pool *worker.Pool, work Work, stored model.Summary) *Monitor {
+func Load(env Env, stored model.Summary) *Monitor {
 	m := &Monitor{
-		step:       s,
-		pool:       pool,
-		work:       work,
-		stallAfter: time.Duration(c.StallAfter),
-		blocked:    map[model.ClassID]blockage{},
+		Env:        env,
+		stallAfter: time.Duration(env.Config.StallAfter),
+		blocked:    map[model.ClassID]*blockage{},
 		stored:     stored,
 	}
 	m.resumeStoredStalls()
 	return m
 }
 
-// ContainerStarted restarts the clock of a class, because a start is progress.
-func (m *Monitor) ContainerStarted(class model.ClassID) {
-	delete(m.blocked, class)
-}
-
-// Summarize adds the nodes and the stalls to the step's summary, which already
-// counts the containers. It stores the summary if anything in it has changed.
+// Summarize adds the nodes, the stalls and the warnings to the step's summary,
+// which already counts the containers. It stores the summary if anything in it has changed.
 func (m *Monitor) Summarize() {
-	summary := &m.step.Out.Summary
-	summary.Nodes = m.pool.States()
-	summary.CostPerHour = m.pool.Price()
+	summary := &m.Step.Out.Summary
+	summary.Nodes = m.Pool.States()
+	summary.CostPerHour = m.Pool.Price()
 
-	m.findStalledQueues(summary.Nodes[worker.Busy] > 0)
+	m.findStalledQueues()
 	m.findStalledNodes()
 	summary.Stalls = withoutSymptoms(summary.Stalls)
+	m.findWarnings()
 
 	if !sameSummary(summary, &m.stored) {
 		m.store(*summary)
 	}
 }
 
+// report adds a stall to the summary, unless it has one with the same code. A
+// stall that goes on keeps the time at which it began.
+func (m *Monitor) report(stall model.Stall) {
+	if i := slices.IndexFunc(m.stored.Stalls, func(s model.Stall) bool { return s.Code == stall.Code }); i >= 0 {
+		stall.Since = m.stored.Stalls[i].Since
+	}
+	summary := &m.Step.Out.Summary
+	if !hasStall(summary.Stalls, stall.Code) {
+		summary.Stalls = append(summary.Stalls, stall)
+	}
+}
+
+// withoutSymptoms hides the stalls that a fault explains, so that operators are told the root cause alone.
+func withoutSymptoms(stalls []model.Stall) []model.Stall {
+	if slices.ContainsFunc(stalls, func(s model.Stall) bool { return isFault(s.Code) }) {
+		return slices.DeleteFunc(stalls, func(s model.Stall) bool { return isSymptom(s.Code) })
+	}
+	return stalls
+}
+
 func (m *Monitor) store(summary model.Summary) {
 	wasStalled := len(m.stored.Stalls) > 0
 	isStalled := len(summary.Stalls) > 0
 
-	changes := &m.step.Out.Changes
+	changes := &m.Step.Out.Changes
 	changes.Summary = &summary
 	changes.CausesChanged = isStalled != wasStalled || !slices.Equal(summary.Causes(), m.stored.Causes())
 	changes.Stalled = without(summary.Stalls, m.stored.Stalls)
 	changes.Recovered = without(m.stored.Stalls, summary.Stalls)
+	changes.Warned = withoutWarnings(summary.Warnings, m.stored.Warnings)
+	changes.WarningsCleared = withoutWarnings(m.stored.Warnings, summary.Warnings)
 	m.stored = summary
 }
 
@@ -92,7 +139,8 @@ func sameSummary(a, b *model.Summary) bool {
 		maps.Equal(a.Nodes, b.Nodes) &&
 		maps.Equal(a.Reasons, b.Reasons) &&
 		slices.Equal(a.Examples, b.Examples) &&
-		slices.Equal(a.Stalls, b.Stalls)
+		slices.Equal(a.Stalls, b.Stalls) &&
+		slices.Equal(a.Warnings, b.Warnings)
 }
 
 // without returns the stalls whose codes are not among the others.

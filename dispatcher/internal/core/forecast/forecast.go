@@ -82,6 +82,14 @@ func (f *Forecaster) NodeBooted(bootTime time.Duration) {
 // BootTime returns the median of the latest boot times.
 func (f *Forecaster) BootTime() time.Duration { return f.bootTime }
 
+// LongestBoot returns the longest of the latest boot times, or false if no node has booted.
+func (f *Forecaster) LongestBoot() (time.Duration, bool) {
+	if len(f.bootTimes) == 0 {
+		return 0, false
+	}
+	return slices.Max(f.bootTimes), true
+}
+
 func (f *Forecaster) setBootTimes(samples []time.Duration) {
 	f.bootTimes = samples
 	f.bootTime = assumedBootTime

@@ -87,6 +87,8 @@ func (p *Planner) phaseOf(node *worker.Node) (scheduler.Phase, container.Reason)
 		return scheduler.Coming, explain.TakeOverInProgress()
 	case connected:
 		return scheduler.Ready, container.Reason{}
+	case node.Joined.IsZero() && p.IsUnreliable != nil && p.IsUnreliable(node):
+		return scheduler.Closed, container.Reason{}
 	case node.State == worker.Booting:
 		return scheduler.Coming, explain.NodeBooting(node.Offering)
 	case node.State == worker.Launching:

@@ -18,6 +18,9 @@ import (
 
 // A Planner runs the scheduler.
 type Planner struct {
+	// IsUnreliable, if set, says which booting nodes work should not wait for.
+	IsUnreliable func(*worker.Node) bool
+
 	step   *step.State
 	config *config.Config
 	pool   *worker.Pool

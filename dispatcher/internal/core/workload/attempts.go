@@ -141,6 +141,7 @@ func (a *Attempts) HandleReport(node *worker.Node, report wire.Report) ReportEff
 
 func (a *Attempts) handleStart(c *liveContainer, started time.Time) {
 	s := a.table.Step
+	c.class.lastStart = s.Now
 	s.Out.Measurements.Starts = append(s.Out.Measurements.Starts, s.Now.Sub(c.waitingPeriod.since))
 	a.table.update(c, "", func() {
 		c.placement.started = a.clampNodeTime(c, started)

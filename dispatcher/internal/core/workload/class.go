@@ -13,7 +13,8 @@ import (
 // queue of those that are waiting for a node.
 type class struct {
 	model.Class
-	members int // all its unfinished containers, in the queue or not
+	members   int       // all its unfinished containers, in the queue or not
+	lastStart time.Time // when one of them last began to run
 
 	active bool           // it is in queueSet.active
 	queue  []container.ID // in order of id; out of date while there are changed containers
@@ -62,7 +63,7 @@ func (s *queueSet) mergeAll() {
 
 // deactivate forgets an empty queue and its reasons.
 func (k *class) deactivate() {
-	*k = class{Class: k.Class, members: k.members}
+	*k = class{Class: k.Class, members: k.members, lastStart: k.lastStart}
 }
 
 // merge brings the queue up to date. Afterwards k.changed holds only the

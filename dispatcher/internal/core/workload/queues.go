@@ -31,9 +31,6 @@ type Queues struct {
 	counts   []int              // the containers that have each example's code
 }
 
-// SplitNextTry separates a reason's message from the time of the next try, if it has one.
-type SplitNextTry func(container.Reason) (message string, nextTry time.Time)
-
 // Snapshot returns the classes that have containers waiting. It is valid until the next call.
 func (q *Queues) Snapshot() []scheduler.Class {
 	queues := &q.table.queues
@@ -47,7 +44,7 @@ func (q *Queues) Snapshot() []scheduler.Class {
 
 // SetReasons records why the containers that a plan did not start are waiting.
 // waits has one entry for each class of the last [Queues.Snapshot].
-func (q *Queues) SetReasons(waits [][]scheduler.Wait, split SplitNextTry) {
+func (q *Queues) SetReasons(waits [][]scheduler.Wait) {
 	// There can be 100,000 classes, so this one loop also does the work of mergeAll.
 	queues := &q.table.queues
 	stillActive := queues.active[:0]
@@ -58,7 +55,7 @@ func (q *Queues) SetReasons(waits [][]scheduler.Wait, split SplitNextTry) {
 			continue
 		}
 		stillActive = append(stillActive, k)
-		q.setClassReasons(k, waits[i], split)
+		q.setClassReasons(k, waits[i])
 
 		if k.reasons[0].Reason.Code == container.Unsatisfiable {
 			q.unsatisfiable = append(q.unsatisfiable, k)
@@ -72,7 +69,7 @@ func (q *Queues) SetReasons(waits [][]scheduler.Wait, split SplitNextTry) {
 }
 
 // setClassReasons gives the waits to the queue in order, from its front.
-func (q *Queues) setClassReasons(k *class, waits []scheduler.Wait, split SplitNextTry) {
+func (q *Queues) setClassReasons(k *class, waits []scheduler.Wait) {
 	// In a long queue, nearly every class has one reason, and the same one as before.
 	if len(waits) == 1 && len(k.reasons) == 1 && len(k.changed) == 0 && waits[0].Reason == k.reasons[0].Reason {
 		q.countForSummary(waits[0])
@@ -84,7 +81,6 @@ func (q *Queues) setClassReasons(k *class, waits []scheduler.Wait, split SplitNe
 	for _, wait := range waits {
 		decision := q.applyReason(k, remaining[:wait.Count], wait.Reason)
 		if decision.Count > 0 {
-			decision.Message, decision.NextTry = split(wait.Reason)
 			q.table.Step.Record(decision)
 			anyChanged = true
 		}
@@ -107,7 +103,7 @@ func (q *Queues) setClassReasons(k *class, waits []scheduler.Wait, split SplitNe
 // ones, and locks or unlocks containers where that follows. It returns a decision
 // that counts the containers whose reason has changed.
 func (q *Queues) applyReason(k *class, ids []container.ID, reason container.Reason) model.Decision {
-	decision := model.Decision{Action: model.ActionWait, Class: k.ID, Reason: string(reason.Code)}
+	decision := model.Decision{Action: model.ActionWait, Class: k.ID, Reason: string(reason.Code), Message: reason.Message}
 	for len(ids) > 0 {
 		oldReason, end := rangeAt(k.reasons, ids[0])
 		n, _ := slices.BinarySearch(ids, end)

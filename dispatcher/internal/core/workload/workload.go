@@ -104,11 +104,13 @@ func (w *Workload) EndStep() {
 // OldestWait returns when the longest-waiting container was queued, or zero if none waits.
 func (w *Workload) OldestWait() time.Time { return w.table.waitingPeriods.oldest() }
 
-// QueueReasons yields the reasons of each class that has containers in its queue.
-func (w *Workload) QueueReasons() iter.Seq2[model.ClassID, []model.ReasonRange] {
-	return func(yield func(model.ClassID, []model.ReasonRange) bool) {
-		for _, class := range w.table.queues.active {
-			if !yield(class.ID, class.reasons) {
+// AllQueues yields each class that has containers in its queue. A value is valid until the next.
+func (w *Workload) AllQueues() iter.Seq[*model.Queue] {
+	return func(yield func(*model.Queue) bool) {
+		var q model.Queue
+		for _, k := range w.table.queues.active {
+			q = model.Queue{Class: k.ID, Needs: &k.Needs, Waiting: k.queue, Reasons: k.reasons, LastStart: k.lastStart}
+			if !yield(&q) {
 				return
 			}
 		}
@@ -122,7 +124,8 @@ func (w *Workload) Starting() iter.Seq[model.StartingContainer] {
 			if !c.hasReason(container.Starting) {
 				continue
 			}
-			if !yield(model.StartingContainer{ID: c.id, Node: c.placement.node.ID, LastProgress: c.placement.lastProgress}) {
+			p := c.placement
+			if !yield(model.StartingContainer{ID: c.id, Class: c.class.ID, Node: p.node.ID, LastProgress: p.lastProgress}) {
 				return
 			}
 		}

@@ -49,7 +49,7 @@ func (s *Sender) Notify(stall model.Stall, stalled bool) {
 		return
 	}
 	notice := api.StallNotice{
-		Stall:   api.Stall(stall),
+		Stall:   explain.PublicStall(stall),
 		Cluster: s.cluster,
 		Stalled: stalled,
 		At:      time.Now().UTC(),

@@ -1,0 +1,117 @@
+package diagnosis
+
+// The scheduler's reasons describe one instant. While every launch is refused,
+// work is "launching" during each retry, "rate_limited" between them, and at
+// "max_nodes" if the retries would fill the pool. Those are all consequences. This
+// file replaces them with their cause, so that history names the real cause.
+
+import (
+	"slices"
+	"time"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/scheduler"
+	"github.com/berth-dispatch/berth/worker"
+)
+
+// InheritCauses replaces the waits that are consequences of a fault with the
+// fault's own reason. waits has an entry for each class, as in a plan.
+func (m *Monitor) InheritCauses(classes []scheduler.Class, waits [][]scheduler.Wait) {
+	if !m.Faults.HasFaults() {
+		return
+	}
+	type finding struct {
+		reason     container.Reason
+		poolIsFull bool
+	}
+	findings := map[*model.Diagnosis]finding{}
+
+	for i := range classes {
+		if len(waits[i]) == 0 {
+			continue
+		}
+		d := m.Faults.Diagnose(&classes[i].Needs)
+		if d == nil {
+			continue
+		}
+		f, known := findings[d]
+		if !known {
+			f = finding{reason: explain.DiagnosedReason(d), poolIsFull: m.workingNodesFillPool(d)}
+			findings[d] = f
+		}
+
+		// A failure from before the work arrived is no reason to doubt its own launch.
+		isRetrying := d.Unresolved && (d.NoAlternative || !d.Noticed.Before(m.firstQueuedAt(&classes[i], waits[i])))
+		waits[i] = replaceReasons(waits[i], f.reason, func(code container.ReasonCode) bool {
+			return isConsequence(code, d, isRetrying, f.poolIsFull)
+		})
+	}
+}
+
+// firstQueuedAt returns when the first of a class's containers that did not start was queued.
+func (m *Monitor) firstQueuedAt(c *scheduler.Class, waits []scheduler.Wait) time.Time {
+	first := len(c.Waiting)
+	for _, w := range waits {
+		first -= w.Count
+	}
+	return m.Work.QueuedAt(c.Waiting[first])
+}
+
+func isConsequence(code container.ReasonCode, d *model.Diagnosis, isRetrying, poolIsFull bool) bool {
+	switch code {
+	case container.CloudCapacity, container.CloudQuota, container.CloudError, container.BootFailing:
+		return true // The scheduler saw the failure of one offering, and the diagnosis covers them all.
+	case container.Launching, container.RateLimited, container.SlotSoon:
+		return isRetrying
+	case container.NodeBooting:
+		return isRetrying && d.NoAlternative && d.Stage != model.LaunchStage
+	case container.MaxNodes, container.MaxCPUs, container.MaxCost:
+		return (isRetrying || d.NoAlternative) && !poolIsFull
+	default:
+		return false
+	}
+}
+
+// replaceReasons returns waits in which cause has taken the place of the codes
+// that replace accepts. It does not change the slice, which classes may share.
+func replaceReasons(waits []scheduler.Wait, cause container.Reason, replace func(container.ReasonCode) bool) []scheduler.Wait {
+	if !slices.ContainsFunc(waits, func(w scheduler.Wait) bool { return replace(w.Reason.Code) }) {
+		return waits
+	}
+	var replaced []scheduler.Wait
+	blocked := scheduler.Wait{Reason: cause}
+	var behind []scheduler.Wait
+	for _, w := range waits {
+		switch {
+		case replace(w.Reason.Code):
+			blocked.Count += w.Count
+		case model.StateFor(w.Reason.Code) == container.Locked:
+			replaced = append(replaced, w)
+		default:
+			behind = append(behind, w)
+		}
+	}
+	return append(append(replaced, blocked), behind...)
+}
+
+// workingNodesFillPool reports whether the pool's limits would refuse a node even
+// without the launches and nodes that are only there because of a fault.
+func (m *Monitor) workingNodesFillPool(d *model.Diagnosis) bool {
+	nodes := 1
+	cpus := d.Smallest.Size.CPUs
+	price := d.Smallest.Price
+	for _, n := range m.Pool.Nodes() {
+		works := n.State == worker.Idle || n.State == worker.Busy
+		if works || d.Stage == model.LaunchStage && n.State != worker.Launching {
+			nodes++
+			cpus += n.Offering.Size.CPUs
+			price += n.Offering.Price
+		}
+	}
+	limits := &m.Config.Pool
+	return nodes > limits.MaxNodes ||
+		limits.MaxCPUs > 0 && cpus > limits.MaxCPUs ||
+		limits.MaxCostPerHour > 0 && price > limits.MaxCostPerHour
+}

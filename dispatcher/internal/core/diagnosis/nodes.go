@@ -1,0 +1,54 @@
+package diagnosis
+
+// This file finds work that is stuck after it was given a node.
+
+import (
+	"time"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/worker"
+)
+
+func (m *Monitor) findStalledNodes() {
+	silent, since := m.Pool.MassSilence()
+	onSilentNodes := 0
+	var unconfirmed container.Reason
+	var unconfirmedSince time.Time
+	onUnconfirmedNodes := 0
+
+	for _, node := range m.Pool.Unsettled() {
+		if node.InService() && node.Session == 0 {
+			onSilentNodes += len(node.Containers)
+		}
+		if node.State != worker.Terminating || len(node.Containers) == 0 {
+			continue
+		}
+		if reason := m.Work.ReasonOf(node.Containers[0]); reason.Code == container.PreviousAttempt {
+			if onUnconfirmedNodes == 0 || node.Since.Before(unconfirmedSince) {
+				unconfirmed = reason
+				unconfirmedSince = node.Since
+			}
+			onUnconfirmedNodes += len(node.Containers)
+		}
+	}
+
+	if silent > 0 {
+		m.reportIfOverdue(explain.NodesSilent(silent), onSilentNodes, since)
+	}
+	if onUnconfirmedNodes > 0 {
+		m.reportIfOverdue(unconfirmed, onUnconfirmedNodes, unconfirmedSince)
+	}
+	// Silent nodes start nothing, and their silence has been reported already.
+	if silent == 0 {
+		m.findStalledStarts()
+	}
+}
+
+// reportIfOverdue reports a stall once it has lasted long enough.
+func (m *Monitor) reportIfOverdue(cause container.Reason, containers int, since time.Time) {
+	if !m.Step.WakeIfFuture(since.Add(m.stallAfter)) {
+		m.report(model.Stall{Reason: cause, Fix: cause.Code.Fix(), Count: containers, Since: since})
+	}
+}

@@ -1,0 +1,56 @@
+package diagnosis
+
+import (
+	"slices"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// findWarnings reports the faults that berth is working around. One that has
+// stalled some work is left out, since the stall says more.
+func (m *Monitor) findWarnings() {
+	summary := &m.Step.Out.Summary
+	for _, fault := range m.Faults.Avoided() {
+		warning := explain.OfferingFailing(fault, m.waitingCPUs(fault), m.Config, m.Advisor)
+		if !hasStall(summary.Stalls, fault.Code) || hasWarning(m.stored.Warnings, &warning) {
+			m.warn(warning)
+		}
+	}
+	if fallback, ok := m.Launches.ExpensiveFallback(); ok {
+		m.warn(explain.ExpensiveFallback(&fallback))
+	}
+}
+
+// warn adds a warning to the summary. It keeps the time at which it was first given.
+func (m *Monitor) warn(warning model.Warning) {
+	if i := slices.IndexFunc(m.stored.Warnings, warning.SameAs); i >= 0 {
+		warning.Since = m.stored.Warnings[i].Since
+	}
+	summary := &m.Step.Out.Summary
+	summary.Warnings = append(summary.Warnings, warning)
+}
+
+// waitingCPUs adds up the work that has a fault's reason, although it is not stalled.
+func (m *Monitor) waitingCPUs(fault *model.Fault) container.CPUs {
+	if m.Step.Out.Summary.Reasons[fault.Code] == 0 {
+		return 0
+	}
+	var cpus container.CPUs
+	for q := range m.Work.AllQueues() {
+		if cause, containers := rootCause(q); cause.Code == fault.Code {
+			cpus += container.CPUs(containers) * q.Needs.CPUs
+		}
+	}
+	return cpus
+}
+
+func hasWarning(warnings []model.Warning, w *model.Warning) bool {
+	return slices.ContainsFunc(warnings, w.SameAs)
+}
+
+// withoutWarnings returns the warnings that are not among the others.
+func withoutWarnings(warnings, others []model.Warning) []model.Warning {
+	return slices.DeleteFunc(slices.Clone(warnings), func(w model.Warning) bool { return hasWarning(others, &w) })
+}

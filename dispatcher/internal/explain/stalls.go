@@ -1,0 +1,60 @@
+package explain
+
+// This file words the stalls of queues, and the warnings about faults that berth is working around.
+
+import (
+	"fmt"
+
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// QueueStall describes work that the cloud, or a rate limit, keeps from getting nodes. advisor may be nil.
+func QueueStall(facts *model.StallFacts, c *config.Config, advisor model.Advisor) model.Stall {
+	stall := model.Stall{Reason: facts.Reason, Count: facts.Containers, Fix: facts.Reason.Code.Fix()}
+	stall.Message = fmt.Sprintf("%s cannot start: %s", plural(facts.Containers, "container"), facts.Reason.Message)
+	if d := facts.Diagnosis; d != nil {
+		stall.Fix = fixFor(&d.Fault, facts.CPUs, c, advisor)
+		stall.Private = d.Evidence
+	}
+	return stall
+}
+
+// OfferingFailing is the warning that launches are being kept away from a fault.
+// waiting is the work that the fault keeps from a node even so.
+func OfferingFailing(f *model.Fault, waiting container.CPUs, c *config.Config, advisor model.Advisor) model.Warning {
+	subject := having(f.In, &f.Example)
+	if f.In == model.AttributeOffering {
+		subject = f.Err.Code
+	}
+	return model.Warning{
+		Code:    "offering_failing",
+		Subject: fmt.Sprintf("%s %s", f.Code, subject),
+		Message: FaultReason(f).Message + "; berth is working around that",
+		Fix:     fixFor(f, waiting, c, advisor),
+		Since:   f.Since,
+		Private: f.Evidence,
+	}
+}
+
+// ExpensiveFallback is the warning that berth is paying far more than usual.
+func ExpensiveFallback(f *model.Fallback) model.Warning {
+	const format = "berth is paying over twice the usual price for %s: %s costs $%.3f an hour, " +
+		"where $%.3f is usual, because %s"
+	return model.Warning{
+		Code:    "expensive_fallback",
+		Message: fmt.Sprintf(format, plural(f.Nodes, "node"), f.Offering, f.Offering.Price, f.UsualPrice, f.Avoided.Message),
+		Fix:     f.Avoided.Code.Fix(),
+		Since:   f.Since,
+	}
+}
+
+func fixFor(f *model.Fault, waiting container.CPUs, _ *config.Config, advisor model.Advisor) string {
+	if advisor != nil {
+		if fix := advisor.Fix(f, waiting); fix != "" {
+			return fix
+		}
+	}
+	return f.Code.Fix()
+}

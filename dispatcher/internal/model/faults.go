@@ -1,0 +1,126 @@
+package model
+
+import (
+	"time"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// A Stage is one of the things that a new node must get through.
+type Stage int
+
+// The stages, in order.
+const (
+	LaunchStage Stage = iota // the cloud provides an instance
+	BootStage                // its agent joins
+	RunStage                 // it starts a container
+)
+
+// An Attribute is something that offerings can have in common, and that a fault can therefore be in.
+type Attribute string
+
+// The attributes.
+const (
+	AttributeAll      Attribute = "all" // the account, the settings or the network
+	AttributeMarket   Attribute = "market"
+	AttributeFamily   Attribute = "family" // a quota's family, on one market
+	AttributeImage    Attribute = "image"
+	AttributeZone     Attribute = "zone"
+	AttributeSubnet   Attribute = "subnet"
+	AttributeType     Attribute = "type"
+	AttributeOffering Attribute = "offering" // one type in one place
+)
+
+// A Fault is berth's conclusion about why launches or nodes are failing.
+type Fault struct {
+	Code  container.ReasonCode
+	Stage Stage
+
+	// In is what the failures have in common, and Example is one offering that
+	// has failed. For instance, if In is the subnet, Example.Subnet says which.
+	In      Attribute
+	Example cloud.Offering
+	// OrIn lists the attributes of Example that would explain the failures just as well.
+	OrIn []Attribute
+
+	// Err is the cloud's error. If it is nil, the rest describes one of the nodes that failed.
+	Err      *cloud.Error
+	Node     container.NodeID
+	Instance string
+	Problem  string // what happened to that node
+	// Evidence is what that node said of the failure, such as a line of its console.
+	// It is not for every user's eyes, and is empty if there is none.
+	Evidence string
+
+	// QuotaCPUs is, for a quota, the most CPUs that the pool has had under it.
+	QuotaCPUs container.CPUs
+
+	// Since and Latest are when the first and the last of the failed launches were made.
+	Since, Latest time.Time
+	// Noticed is when berth learned of the last failure. For a boot, that is minutes after Latest.
+	Noticed time.Time
+}
+
+// A Diagnosis is how the current faults bear on work with particular needs.
+type Diagnosis struct {
+	// Fault is the one that does most to keep that work from a node. Its Since is
+	// no earlier than the last success on an offering that fits the work.
+	Fault
+	// Others lists the codes of other faults that are in its way too.
+	Others []container.ReasonCode
+
+	// Unresolved means that no offering that fits has got past the fault's stage since it failed.
+	Unresolved bool
+	// NoAlternative means that every offering that fits is affected by some fault.
+	NoAlternative bool
+
+	// Types and Zones count those of the offerings that fit. A subnet whose zone is not known counts as a zone.
+	Types, Zones int
+	// Smallest is the offering that fits and has the fewest CPUs.
+	Smallest cloud.Offering
+}
+
+// A Fallback is a launch that cost far more than usual, because cheaper offerings were failing.
+type Fallback struct {
+	Offering   cloud.Offering
+	UsualPrice float64          // what the same room costs an hour when nothing fails
+	Avoided    container.Reason // why the usual offering was not launched
+	Since      time.Time
+	Nodes      int // how many such nodes are in the pool
+}
+
+// StallFacts is what is known about a stall of waiting work, for putting it into words.
+type StallFacts struct {
+	Reason     container.Reason
+	Containers int
+	CPUs       container.CPUs // what those containers need in all
+
+	// Diagnosis is nil if no launch or node has failed, as when a rate limit is the cause.
+	Diagnosis *Diagnosis
+	// RateLimit is the one of berth's own limits that launches last waited for.
+	RateLimit RateLimit
+}
+
+// A RateLimit is a setting that limits cloud calls, and its value.
+type RateLimit struct {
+	Setting   string
+	PerSecond float64
+}
+
+// An Advisor knows one cloud's settings, permissions and commands.
+type Advisor interface {
+	// Fix says what to do about a fault that keeps work of so many CPUs waiting.
+	// It returns "" if it has nothing to add to the general advice.
+	Fix(fault *Fault, waiting container.CPUs) string
+}
+
+// A Queue is the waiting containers of one class. Its slices belong to the workload.
+type Queue struct {
+	Class   ClassID
+	Needs   *container.Needs
+	Waiting []container.ID
+	Reasons []ReasonRange
+	// LastStart is when a container of the class last began to run, or zero.
+	LastStart time.Time
+}

@@ -1,0 +1,76 @@
+package scheduler
+
+// This file plans the launches that find out whether a fault has passed, and
+// measures what avoiding a fault costs. backoff.go explains backoffs.
+
+import (
+	"cmp"
+	"math"
+)
+
+// planProbe plans nodes under a backoff that is ready to probe, for the work that has none yet.
+func (p *planner) planProbe(b *Backoff) []nodeGroup {
+	allowed := p.offersUnder(b)
+	if !b.CheapProbe {
+		return p.planNodes(allowed, false)
+	}
+	backlog := p.backlog(p.classesAllowedToLaunch(), allowed, p.headroom)
+	if len(backlog) == 0 {
+		return nil
+	}
+	probe := p.cheapProbeFor(backlog[0].class, allowed)
+	return p.planNodes(allowed.only(func(o *Offer) bool { return o == probe }), false)
+}
+
+// cheapProbeFor returns the most preferred, and then the cheapest, of the allowed offers for a class, or nil.
+func (p *planner) cheapProbeFor(c *class, allowed allowance) *Offer {
+	var best *Offer
+	for _, o := range p.offersFromSmallest(c) {
+		if !o.Usable.Holds(c.Needs.Resources) || allowed(o, 0) <= 0 || !p.headroom.allows(o.withDisk(c.Needs.Disk)) {
+			continue
+		}
+		if best == nil || cmp.Or(cmp.Compare(o.Preference, best.Preference), cmp.Compare(o.Price, best.Price)) < 0 {
+			best = o
+		}
+	}
+	return best
+}
+
+// launchRetests adds one node for each backoff that asks for a retest, if the pass
+// has launched others. No work counts on it, so its failure delays nothing.
+func (p *planner) launchRetests(launched []nodeGroup) {
+	if len(launched) == 0 || p.plan.Starved {
+		return
+	}
+	for _, b := range p.index.toProbe {
+		// A retest must not take the last place in the pool from work that is yet to come.
+		if !b.Retest || p.headroom.nodes < 2 || p.Budget.Calls == 0 || p.Budget.Instances == 0 {
+			continue
+		}
+		o := p.cheapProbeFor(launched[0].load[0].class, p.offersUnder(b))
+		if o == nil {
+			continue
+		}
+		p.headroom.subtract(1, &o.Offering)
+		p.plannedUnder[b]++
+		p.Budget.Calls--
+		p.Budget.Instances--
+		p.plan.Launches = append(p.plan.Launches, Launch{Offering: o.Offering, Count: 1, Retest: true})
+	}
+}
+
+// compareWithUsualPrice sets the Avoided and UsualPrice of a launch of a group.
+func (p *planner) compareWithUsualPrice(l *Launch, g *nodeGroup) {
+	if !p.index.hasBackoffs || len(g.load) == 0 {
+		return
+	}
+	everyOffer := func(*Offer, int) int { return math.MaxInt }
+	usual := p.pack(g.load, unlimited(), everyOffer, saveMoney)
+	for _, other := range usual.groups {
+		if other.offer.Bar != nil && other.offer != g.offer {
+			l.Avoided = other.offer.Bar.Reason
+			l.UsualPrice = max(usual.price, g.growthValue)
+			return
+		}
+	}
+}
