@@ -20,7 +20,7 @@ func TestAQuotaIsFilledAndThenWaitedOut(t *testing.T) {
 	c.submit(work(40, 4, 24*time.Hour))
 	c.await(10, container.Running, bootTime+10*time.Second)
 	c.RunFor(10 * time.Minute)
-	c.expect(40, container.Locked, container.CloudQuota, "VcpuLimitExceeded", "next try at")
+	c.expect(40, container.Locked, container.CloudQuota, "VcpuLimitExceeded")
 	equal(t, "stalls while the pool is working", len(c.Summary().Stalls), 0)
 
 	c.Cloud.SetQuota(1000 * container.CPU)

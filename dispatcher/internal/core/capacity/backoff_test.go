@@ -33,8 +33,8 @@ func TestABackoffDoublesFromTwoSecondsToAMinute(t *testing.T) {
 
 func TestJitterShortensABackoffByUpToAQuarter(t *testing.T) {
 	f := newFixture(t)
-	f.backoffs = capacity.NewBackoffs(f.Step, maxJitter)
-	f.backoffs.BootFailed(f.BootingNode(usual()), nil)
+	f.backoffs = capacity.NewBackoffs(f.Step, f.Config, maxJitter)
+	f.backoffs.BootFailed(f.BootingNode(usual()), soldOut())
 	coretest.Equal(t, "end", f.onlyBackoff().Until, coretest.At(1500*time.Millisecond+time.Nanosecond))
 }
 
@@ -112,7 +112,7 @@ func TestAProbeIsForgottenAfterAFailedCommit(t *testing.T) {
 	f.StepAt(2 * time.Second)
 	f.launch(usual(), 1)
 
-	f.backoffs.ForgetProbes()
+	f.backoffs.ForgetProbes(func(int64) bool { return false })
 	f.wantAllowed(usual(), 1)
 }
 
@@ -126,18 +126,15 @@ func TestABackoffThatNobodyProbesIsForgottenTenMinutesAfterItsEnd(t *testing.T) 
 	f.wantAllowed(usual(), unlimited)
 }
 
-func TestWaitingWorkIsToldTheFailureAndTheNextTry(t *testing.T) {
+func TestWaitingWorkIsToldAFailureThatStaysTheSameFromTryToTry(t *testing.T) {
 	f := newFixture(t)
+	want := container.Reason{Code: container.CloudCapacity, Message: "m.4 in subnet-a is sold out (none left)"}
 	f.refuse(f.launch(usual(), 1), soldOut())
+	coretest.Equal(t, "reason", f.offersOf(usual())[0].Bar.Reason, want)
 
-	const failure = "m.4 in subnet-a is sold out (none left)"
-	reason := f.offersOf(usual())[0].Bar.Reason
-	want := container.Reason{Code: container.CloudCapacity, Message: failure + "; next try at 2030-01-01T00:00:02Z"}
-	coretest.Equal(t, "reason", reason, want)
-
-	message, nextTry := f.backoffs.SplitNextTry(reason)
-	coretest.Equal(t, "message alone", message, failure)
-	coretest.Equal(t, "next try", nextTry, coretest.At(2*time.Second))
+	f.StepAt(2 * time.Second)
+	f.refuse(f.launch(usual(), 1), &cloud.Error{Class: cloud.NoCapacity, Message: "still none left"})
+	coretest.Equal(t, "reason after a retry", f.offersOf(usual())[0].Bar.Reason, want)
 }
 
 func TestAQuotaHalvesTheLaunchAtOnceAndBacksOffOnlyAtOneInstance(t *testing.T) {
@@ -166,7 +163,7 @@ func TestABackoffForFailedBootsLastsUntilANodeIsReady(t *testing.T) {
 	f := newFixture(t)
 	f.backoffs.BootFailed(f.deliver(f.launch(usual(), 1)), nil)
 	coretest.Equal(t, "reason", f.onlyBackoff().Code, container.BootFailing)
-	f.wantClosed(1)
+	f.wantClosed(allOfferings) // Nothing has booted, so the fault could be in anything.
 
 	f.StepAt(2 * time.Second)
 	probe := f.deliver(f.launch(usual(), 1))

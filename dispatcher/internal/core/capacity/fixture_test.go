@@ -41,7 +41,7 @@ func newFixture(t *testing.T, changes ...func(*config.Config)) *fixture {
 func newFixtureWithCatalog(t *testing.T, catalog cloud.Catalog, changes ...func(*config.Config)) *fixture {
 	f := &fixture{Cluster: coretest.NewCluster(changes...), t: t}
 	f.catalog = capacity.NewCatalog(f.Step, f.Config, catalog)
-	f.backoffs = capacity.NewBackoffs(f.Step, noJitter)
+	f.backoffs = capacity.NewBackoffs(f.Step, f.Config, noJitter)
 	join := wire.Join{URL: "http://127.0.0.1:9280"}
 	f.calls = capacity.NewCalls(f.Step, f.Config, f.catalog, f.backoffs, join, rand.NewChaCha8([32]byte{}))
 	f.catalog.Load(&model.Stored{})

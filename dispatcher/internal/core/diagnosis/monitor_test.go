@@ -1,83 +1,14 @@
 package diagnosis_test
 
 import (
-	"fmt"
-	"iter"
-	"maps"
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/core/coretest"
-	"github.com/berth-dispatch/berth/dispatcher/internal/core/diagnosis"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
-
-// stall_after is a minute in all these tests, as it is by default.
-
-// fakeWork stands in for the workload.
-type fakeWork struct {
-	queues   map[model.ClassID][]model.ReasonRange
-	starting []model.StartingContainer
-	reasons  map[container.ID]container.Reason
-}
-
-func (w *fakeWork) QueueReasons() iter.Seq2[model.ClassID, []model.ReasonRange] {
-	return func(yield func(model.ClassID, []model.ReasonRange) bool) {
-		for _, class := range slices.Sorted(maps.Keys(w.queues)) {
-			if !yield(class, w.queues[class]) {
-				return
-			}
-		}
-	}
-}
-
-func (w *fakeWork) Starting() iter.Seq[model.StartingContainer] { return slices.Values(w.starting) }
-func (w *fakeWork) ReasonOf(id container.ID) container.Reason   { return w.reasons[id] }
-
-type fixture struct {
-	*coretest.Cluster
-	t       *testing.T
-	work    *fakeWork
-	monitor *diagnosis.Monitor
-}
-
-func newFixture(t *testing.T) *fixture {
-	f := &fixture{Cluster: coretest.NewCluster(), t: t}
-	f.work = &fakeWork{queues: map[model.ClassID][]model.ReasonRange{}}
-	f.load(model.Summary{})
-	return f
-}
-
-func (f *fixture) load(stored model.Summary) {
-	f.monitor = diagnosis.Load(f.Step, f.Config, f.Pool, f.work, stored)
-}
-
-func (f *fixture) newNode() *worker.Node { return f.ReadyNode(coretest.OnDemand("m.4", "a")) }
-
-// setQueue gives a class's queue its reasons, from the front to the back.
-func (f *fixture) setQueue(class model.ClassID, codes ...container.ReasonCode) {
-	var ranges []model.ReasonRange
-	for i, code := range codes {
-		ranges = append(ranges, model.ReasonRange{From: container.ID(10 * i), Reason: container.Reason{Code: code}})
-	}
-	f.work.queues[class] = ranges
-}
-
-// wantStallsAt makes a step, and checks its stalls. One is written as "cloud_quota since 30s".
-func (f *fixture) wantStallsAt(at time.Duration, want ...string) model.Changes {
-	f.t.Helper()
-	f.StepAt(at)
-	f.monitor.Summarize()
-	var got []string
-	for _, stall := range f.Step.Out.Summary.Stalls {
-		got = append(got, fmt.Sprintf("%s since %s", stall.Code, stall.Since.Sub(coretest.At(0))))
-	}
-	coretest.Equal(f.t, "stalls at "+at.String(), got, want)
-	return f.Step.Out.Changes
-}
 
 func TestAStallIsAnnouncedOnceWhenItBeginsAndOnceWhenItEnds(t *testing.T) {
 	f := newFixture(t)
@@ -86,13 +17,10 @@ func TestAStallIsAnnouncedOnceWhenItBeginsAndOnceWhenItEnds(t *testing.T) {
 	coretest.Equal(t, "wake-up", f.Step.Out.Wake, coretest.At(time.Minute))
 	f.wantStallsAt(59 * time.Second)
 
-	stalls := []model.Stall{{
-		Reason: container.Reason{Code: container.CloudCapacity},
-		Fix:    container.CloudCapacity.Fix(),
-		Since:  coretest.At(0),
-	}}
 	changes := f.wantStallsAt(time.Minute, "cloud_capacity since 0s")
+	stalls := f.Step.Out.Summary.Stalls
 	coretest.Equal(t, "began", changes.Stalled, stalls)
+	coretest.Equal(t, "containers", stalls[0].Count, containersPerReason)
 	coretest.Equal(t, "the causes changed", changes.CausesChanged, true)
 
 	changes = f.wantStallsAt(2*time.Minute, "cloud_capacity since 0s")
@@ -134,8 +62,7 @@ func TestAStartRestartsTheClockOfItsOwnClassOnly(t *testing.T) {
 	f.setQueue(2, container.CloudError)
 	f.wantStallsAt(0)
 
-	f.monitor.ContainerStarted(1)
-	f.wantStallsAt(30 * time.Second)
+	f.startAt(30*time.Second, 1)
 	f.wantStallsAt(time.Minute, "cloud_error since 0s")
 	f.wantStallsAt(90*time.Second, "cloud_capacity since 30s", "cloud_error since 0s")
 }
@@ -167,33 +94,24 @@ func TestAQuotaIsNoStallWhileThePoolIsDoingWork(t *testing.T) {
 }
 
 func TestRetryingAFailedBootDoesNotEndTheStall(t *testing.T) {
-	f := newFixture(t)
-	f.setQueue(1, container.BootFailing)
-	f.wantStallsAt(0)
-
+	f := newStalledFixture(t, container.BootFailing)
 	for _, retry := range []container.ReasonCode{container.RateLimited, container.Launching, container.NodeBooting} {
 		f.setQueue(1, retry)
-		f.wantStallsAt(time.Minute, "boot_failing since 0s")
+		f.wantStallsAt(2*time.Minute, "boot_failing since 0s")
 	}
 
-	// The retry's node has failed too, and takes the pool's last place until it is gone.
-	failed := f.BootingNode(coretest.OnDemand("m.4", "a"))
-	f.Terminate(failed)
+	// A limit that is not the consequence of a fault is the operator's choice.
 	f.setQueue(1, container.MaxNodes)
-	f.wantStallsAt(2*time.Minute, "boot_failing since 0s")
-
-	f.List(failed)
 	f.wantStallsAt(3 * time.Minute)
 }
 
-func TestABootingNodeEndsAStallOfLaunches(t *testing.T) {
-	f := newFixture(t)
-	f.setQueue(1, container.CloudCapacity)
-	f.wantStallsAt(0)
-	f.wantStallsAt(time.Minute, "cloud_capacity since 0s")
-
+func TestAStallOfLaunchesEndsWithAStartAndNotWithABootingNode(t *testing.T) {
+	f := newStalledFixture(t, container.CloudCapacity)
 	f.setQueue(1, container.NodeBooting)
-	f.wantStallsAt(2 * time.Minute)
+	f.wantStallsAt(2*time.Minute, "cloud_capacity since 0s")
+
+	f.startAt(3*time.Minute, 1)
+	f.wantStallsAt(3 * time.Minute)
 }
 
 func TestARestartNeitherHidesAStallNorAnnouncesItAgain(t *testing.T) {
@@ -205,6 +123,8 @@ func TestARestartNeitherHidesAStallNorAnnouncesItAgain(t *testing.T) {
 	f.setQueue(1, container.Launching)
 	f.load(*stored)
 	changes := f.wantStallsAt(2*time.Minute, "cloud_capacity since 0s")
+	coretest.Equal(t, "stalls", f.Step.Out.Summary.Stalls, stored.Stalls)
+	changes.Summary = nil // It has the queue's new reason.
 	coretest.Equal(t, "changes", changes, model.Changes{})
 }
 

@@ -234,7 +234,7 @@ func TestADownloadUpdatesTheReasonEveryFiveSecondsAndAlwaysCountsAsProgress(t *t
 
 	reportPull(5*time.Second, 200)
 	f.wantChanges()
-	want := []model.StartingContainer{{ID: 1, Node: 1, LastProgress: coretest.At(5 * time.Second)}}
+	want := []model.StartingContainer{{ID: 1, Class: 1, Node: 1, LastProgress: coretest.At(5 * time.Second)}}
 	coretest.Equal(t, "starting", slices.Collect(f.work.Starting()), want)
 
 	reportPull(6*time.Second, 300)

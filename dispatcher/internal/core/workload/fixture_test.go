@@ -183,8 +183,7 @@ func queue(ids ...container.ID) []container.ID { return ids }
 // pass stands in for a scheduling pass that gives these waits to the only queue.
 func (f *fixture) pass(waits ...scheduler.Wait) {
 	f.work.Queues.Snapshot()
-	noNextTry := func(r container.Reason) (string, time.Time) { return r.Message, time.Time{} }
-	f.work.Queues.SetReasons([][]scheduler.Wait{waits}, noNextTry)
+	f.work.Queues.SetReasons([][]scheduler.Wait{waits})
 }
 
 func wait(count int, code container.ReasonCode) scheduler.Wait {

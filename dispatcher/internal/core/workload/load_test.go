@@ -1,7 +1,6 @@
 package workload_test
 
 import (
-	"maps"
 	"testing"
 	"time"
 
@@ -38,7 +37,11 @@ func TestLoadedWorkKeepsItsQueueItsReasonsAndItsWaitingTime(t *testing.T) {
 
 	coretest.Equal(t, "oldest wait", f.work.OldestWait(), coretest.At(-time.Hour))
 	reasons := map[model.ClassID][]model.ReasonRange{1: stored.Waits[0].Ranges}
-	coretest.Equal(t, "reasons", maps.Collect(f.work.QueueReasons()), reasons)
+	loaded := map[model.ClassID][]model.ReasonRange{}
+	for q := range f.work.AllQueues() {
+		loaded[q.Class] = q.Reasons
+	}
+	coretest.Equal(t, "reasons", loaded, reasons)
 
 	f.pass(wait(2, container.MaxNodes))
 	coretest.Equal(t, "there is nothing new to store", f.Step.Out.Changes.Empty(), true)
