@@ -57,7 +57,7 @@ func TestSmallWorkRunsBehindLargeWorkThatIsSoldOut(t *testing.T) {
 	c.submit(work(1, 1, time.Hour))
 	c.await(1, container.Running, bootTime+5*time.Second)
 	c.expect(5, container.Locked, container.CloudCapacity, "InsufficientInstanceCapacity")
-	c.expect(5000, container.Queued, container.MaxNodes)
+	c.expect(5000, container.Locked, container.CloudCapacity, "InsufficientInstanceCapacity")
 }
 
 func TestLaunchesThatFailAreProbedAndHealUnaided(t *testing.T) {

@@ -189,10 +189,10 @@ func TestALongStallOfManyContainersWritesFewRows(t *testing.T) {
 		t.Errorf("an hour's stall wrote %d rows of history", rows)
 	}
 
-	// Ten nodes would hold the first 40 containers.
+	// Ten nodes would hold only the first 40 containers, but raising max_nodes would help none of the others.
 	equal(t, "the reason of c-40", c.timeline(40, halfway).Reason.Code, container.CloudCapacity)
-	equal(t, "the reason of c-41", c.timeline(41, halfway).Reason.Code, container.MaxNodes)
-	equal(t, "the reason of c-20000", c.timeline(20_000, halfway).Reason.Code, container.MaxNodes)
+	equal(t, "the reason of c-41", c.timeline(41, halfway).Reason.Code, container.CloudCapacity)
+	equal(t, "the reason of c-20000", c.timeline(20_000, halfway).Reason.Code, container.CloudCapacity)
 }
 
 func TestHistoryShowsWhenNoDispatcherRan(t *testing.T) {
