@@ -40,6 +40,7 @@ func (c *Config) check() *document.Error {
 		checkDatabase(c.Database),
 		positive("stall_after", c.StallAfter),
 		optionalURL("stall_webhook", c.StallWebhook, "https://hooks.example.com/berth", "http", "https"),
+		optionalURL("warning_webhook", c.WarningWebhook, "https://hooks.example.com/berth", "http", "https"),
 		positive("retention", c.Retention),
 		positive("fair_share.half_life", c.FairShare.HalfLife),
 		c.Dependencies.check(),

@@ -50,6 +50,14 @@ type Bucket struct {
 // not, they count as being in every zone.
 func (c *Cloud) HasZones() bool { return c.Driver == DriverEC2 }
 
+// DefaultRateLimits returns the rate limits that the driver has if the settings give none.
+func (c *Cloud) DefaultRateLimits() RateLimits {
+	if c.Driver == DriverEC2 {
+		return DefaultEC2().Cloud.RateLimits
+	}
+	return Default().Cloud.RateLimits
+}
+
 // The values of [Pool.Strategy].
 const (
 	// StrategyFast launches a node for all work that has no room, and keeps idle

@@ -43,6 +43,8 @@ type Config struct {
 	StallAfter container.Duration `json:"stall_after"`
 	// StallWebhook, if set, is a URL that is notified when a stall begins and ends.
 	StallWebhook string `json:"stall_webhook,omitzero"`
+	// WarningWebhook, if set, is a URL that is notified when a warning begins and ends.
+	WarningWebhook string `json:"warning_webhook,omitzero"`
 	// Retention is how long a finished group of containers is kept before it is purged.
 	Retention    container.Duration `json:"retention"`
 	FairShare    FairShare          `json:"fair_share"`

@@ -37,6 +37,16 @@ func advertisedURL(c *config.Config, listen string) *url.URL {
 	return upgradeToHTTPS(c, httpURL(hostname, port))
 }
 
+// shownURL returns the advertised URL without any login, for messages and links.
+func (s *server) shownURL() string {
+	address, err := url.Parse(s.join.URL)
+	if err != nil {
+		return ""
+	}
+	address.User = nil
+	return address.String()
+}
+
 func httpURL(hostname, port string) *url.URL {
 	return &url.URL{Scheme: "http", Host: net.JoinHostPort(hostname, port)}
 }

@@ -34,6 +34,7 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/face/metrics"
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop/leader"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
+	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/host"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
@@ -70,6 +71,10 @@ type server struct {
 	join      wire.Join        // how a node finds and trusts this dispatcher
 	self      store.Dispatcher // how the other dispatchers know this one
 	inherited []string         // see [inheritedNodesFile]
+
+	// polledWarnings is what [warningReporter.poll] last saw. It outlives each loop,
+	// so that a warning from before a reload is still reported when it ends.
+	polledWarnings []api.Warning
 
 	store      *store.Store
 	leadership *leader.State

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/core"
+	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
 	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop"
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop/eventlog"
@@ -84,7 +85,13 @@ func (s *server) newCore(active *setup, previous *core.Core) *core.Core {
 	join := s.join
 	join.Peers = s.leadership.Peers()
 
-	next := core.New(active.config, active.provider.catalog, join, seed)
+	// Fixes quote the address that nodes really use, even if berth had to guess it.
+	settings := *active.config
+	settings.AdvertiseURL = s.shownURL()
+
+	next := core.New(&settings, active.provider.catalog, join, seed)
+	driver := drivers.Named(settings.Cloud.Driver)
+	next.UseAdvisor(driver.Advisor(&settings, active.provider.catalog.Region))
 	next.InheritFrom(time.Now(), previous)
 	return next
 }
@@ -100,7 +107,8 @@ func (s *server) runLoop(ctx context.Context, active *setup, state *core.Core) e
 
 	settings := active.config
 	prober := &probe.Prober{Settings: settings.Dependencies, Storage: active.storage, Request: s.store.Request}
-	stallWebhook := webhook.New(settings.StallWebhook, settings.Cluster, s.Log)
+	webhooks := webhook.New(settings, s.shownURL(), s.Log)
+	reporter := warningReporter{server: s, webhooks: webhooks}
 	history := &sampler.Sampler{Store: s.store, Log: s.Log}
 	mainLoop, err := loop.New(ctx, loop.Parts{
 		Core:              state,
@@ -110,7 +118,8 @@ func (s *server) runLoop(ctx context.Context, active *setup, state *core.Core) e
 		Refresher:         active.provider.refresher,
 		CallTimeout:       time.Duration(settings.Cloud.CallTimeout),
 		CheckDependencies: prober.Check,
-		OnStall:           stallWebhook.Notify,
+		OnStall:           webhooks.NotifyStall,
+		OnWarning:         reporter.reportFromCore,
 		Observers:         []func(loop.Update){s.metrics.Observe, history.Observe},
 	})
 	if err != nil {
@@ -134,7 +143,11 @@ func (s *server) runLoop(ctx context.Context, active *setup, state *core.Core) e
 		agents.HangUpAll()
 		return err
 	})
-	for _, run := range []func(context.Context){eventLogs.Run, purger.Run, stallWebhook.Run, history.Run} {
+	pollWarnings := func(ctx context.Context) { reporter.poll(ctx, warnings) }
+	background := []func(context.Context){
+		eventLogs.Run, purger.Run, history.Run, webhooks.Stalls.Run, webhooks.Warnings.Run, pollWarnings,
+	}
+	for _, run := range background {
 		tasks.Go(func() error {
 			run(ctx)
 			return nil

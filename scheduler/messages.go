@@ -83,6 +83,6 @@ func maxCostReason(limit float64, o *cloud.Offering, advice limitAdvice) contain
 	if o.Volume.Size > o.Volume.Least {
 		node += " with a volume of " + o.Volume.Size.String()
 	}
-	const format = "pool.max_cost_per_hour is %g, and leaves no room for a node of type %s; %s"
+	const format = "pool.max_cost_per_hour is $%g, and leaves no room for a node of type %s; %s"
 	return container.Reason{Code: container.MaxCost, Message: fmt.Sprintf(format, limit, node, advice)}
 }

@@ -112,11 +112,9 @@ const redacted = "xxxxx"
 // The result is still a valid settings file.
 func redactSecrets(settings *config.Config) {
 	settings.Database = redactDatabaseURL(settings.Database)
+	settings.StallWebhook = redactWebhook(settings.StallWebhook)
+	settings.WarningWebhook = redactWebhook(settings.WarningWebhook)
 
-	// Chat services put a webhook's secret in its path, so only the host is shown.
-	if webhook, err := url.Parse(settings.StallWebhook); err == nil && webhook.Host != "" {
-		settings.StallWebhook = webhook.Scheme + "://" + webhook.Host + "/" + redacted
-	}
 	for host, registry := range settings.Registries {
 		if registry.Password != "" {
 			registry.Password = redacted
@@ -127,6 +125,15 @@ func redactSecrets(settings *config.Config) {
 		agent.URL = storage.Redacted(agent.URL)
 		settings.Cloud.EC2.Agents[arch] = agent
 	}
+}
+
+// redactWebhook shows only a webhook's host, because chat services put the secret in the path.
+func redactWebhook(text string) string {
+	webhook, err := url.Parse(text)
+	if err != nil || webhook.Host == "" {
+		return text
+	}
+	return webhook.Scheme + "://" + webhook.Host + "/" + redacted
 }
 
 // redactDatabaseURL hides the passwords in a PostgreSQL URL, which can be in

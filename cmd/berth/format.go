@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +23,25 @@ func printable(text string) string {
 		return strconv.QuoteToGraphic(text)
 	}
 	return text
+}
+
+// timeInMessage matches a time as the dispatcher writes it in a message. The word
+// before it tells it apart from a time that is part of a name or a path.
+var timeInMessage = regexp.MustCompile(`\b(at|by|since|until) \d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z`)
+
+// formatMessage makes a message from the dispatcher printable, and puts its times in local time.
+func formatMessage(message string) string { return printable(withLocalTimes(message)) }
+
+// withLocalTimes rewrites the times in a message, which the dispatcher stores in UTC.
+func withLocalTimes(message string) string {
+	return timeInMessage.ReplaceAllStringFunc(message, func(match string) string {
+		word, text, _ := strings.Cut(match, " ")
+		t, err := time.Parse(time.RFC3339, text)
+		if err != nil {
+			return match
+		}
+		return word + " " + t.Local().Format("2006-01-02 15:04:05.999")
+	})
 }
 
 // An identifier is the ID of a container, a group or a node.

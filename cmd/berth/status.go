@@ -25,7 +25,7 @@ const (
 )
 
 const statusHelp = `Show how many containers and nodes are in each state, and what containers are
-waiting for. If work is stalled, show the cause and how to fix it.
+waiting for. For each stall and warning, show the cause and how to fix it.
 
 With --watch, a terminal is redrawn until you press Ctrl-C. A file or a pipe gets
 the status each time that it changes, and with --json each status is one line.`
@@ -64,15 +64,13 @@ func printStatus(out *output, status api.Status) {
 	out.printf("Containers:  %s\n", formatContainerCounts(status))
 	out.printf("Nodes:       %s\n", formatNodeCounts(status))
 	if status.CostPerHour > 0 {
-		out.printf("Cost:        %.2f an hour\n", status.CostPerHour)
+		out.printf("Cost:        $%.2f an hour\n", status.CostPerHour)
 	}
 	reasons := slices.Sorted(maps.Keys(status.Reasons))
 	out.printf("Waiting:     %s\n", formatCounts(status.Reasons, reasons))
 
 	printStalls(out, status.Stalls, time.Now())
-	for _, warning := range status.Warnings {
-		out.printf("\nWarning, for %s now: %s.\n", formatAge(warning.Since), printable(warning.Message))
-	}
+	printWarnings(out, status.Warnings, time.Now())
 	if !status.Leader && !status.Following {
 		out.printf("\nThere is no known leader: this dispatcher has lost its database, or a failover is in progress. " +
 			"The figures above may be out of date.\n")
@@ -83,8 +81,22 @@ func printStatus(out *output, status api.Status) {
 func printStalls(out *output, stalls []api.Stall, at time.Time) {
 	for _, stall := range stalls {
 		duration := at.Sub(stall.Since).Round(time.Second)
-		out.printf("\nStalled for %s (%s): %s.\n", duration, stall.Code, printable(stall.Message))
-		out.printf("Fix: %s.\n", stall.Fix)
+		out.printf("\nStalled for %s (%s): %s.\n", duration, stall.Code, formatMessage(stall.Message))
+		if stall.Count > 0 {
+			out.printf("Affected: %s.\n", plural(stall.Count, "container"))
+		}
+		out.printf("Fix: %s.\n", printable(stall.Fix))
+	}
+}
+
+// printWarnings is like [printStalls].
+func printWarnings(out *output, warnings []api.Warning, at time.Time) {
+	for _, warning := range warnings {
+		duration := at.Sub(warning.Since).Round(time.Second)
+		out.printf("\nWarning for %s (%s): %s.\n", duration, warning.Code, formatMessage(warning.Message))
+		if warning.Fix != "" { // An older dispatcher gives none.
+			out.printf("Fix: %s.\n", printable(warning.Fix))
+		}
 	}
 }
 

@@ -102,6 +102,7 @@ func printClusterWhy(out *output, why api.ClusterWhy) {
 	out.printf("Containers:  %s\n", formatCounts(why.Containers, container.States()))
 	out.printf("Nodes:       %s\n", formatCounts(why.Nodes, worker.States()))
 	printStalls(out, why.Stalls, why.At)
+	printWarnings(out, why.Warnings, why.At)
 
 	if len(why.Causes) == 0 {
 		out.printf("\nNothing is waiting.\n")
@@ -109,9 +110,9 @@ func printClusterWhy(out *output, why api.ClusterWhy) {
 	for _, cause := range why.Causes {
 		out.printf("\n%d waiting (%s)", cause.Count, cause.Code)
 		if cause.Message != "" {
-			out.printf(": %s", printable(cause.Message))
+			out.printf(": %s", formatMessage(cause.Message))
 		}
-		out.printf("\nTo end the wait, %s.\n", cause.Fix)
+		out.printf("\nTo end the wait, %s.\n", printable(cause.Fix))
 	}
 
 	if len(why.Timeline) > 0 {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/fake"
+	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
@@ -144,6 +145,7 @@ func (r *run) worldOptions(ctx context.Context, seed uint64) (sim.Options, error
 	return sim.Options{
 		Config:    &r.settings,
 		Offerings: r.offerings,
+		Advisor:   drivers.Named(r.settings.Cloud.Driver).Advisor(&r.settings, ""),
 		Pool:      pool,
 		Sizes:     r.reportedSizes(),
 		// A dispatcher that had run nothing before had not heard from any node either.

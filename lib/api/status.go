@@ -20,6 +20,7 @@ type Status struct {
 	// Stalls is empty when the cluster is healthy.
 	Stalls []Stall `json:"stalls"`
 
+	// Warnings has the faults that have not stalled any work.
 	Warnings []Warning `json:"warnings,omitempty"`
 
 	// CostPerHour is the total for all nodes.
@@ -67,26 +68,65 @@ type StallNotice struct {
 	// Text is the whole notice in one line, for a chat service's incoming webhook. The
 	// characters &, < and > are escaped in it.
 	Text string `json:"text"`
+
+	// Dashboard is a link to the dashboard as of At.
+	Dashboard string `json:"dashboard,omitzero"`
+
+	// Runbook names the manual's entry for the stall, such as "docs/runbook.md#cloud_quota".
+	Runbook string `json:"runbook,omitzero"`
 }
 
-// A Warning reports a fault in something that berth was told to use. berth keeps trying,
-// and the warning goes away when the fault does.
+// The codes of warnings. Later releases may add more.
+const (
+	// WarningOfferingFailing means that berth avoids a subnet, zone, image, type or quota where nodes fail.
+	WarningOfferingFailing = "offering_failing"
+	// WarningExpensiveFallback means that berth pays over twice the usual price, because cheaper offerings fail.
+	WarningExpensiveFallback = "expensive_fallback"
+	// WarningEventLog means that an event log cannot be written.
+	WarningEventLog = "event_log"
+	// WarningGate means that a gate's script fails.
+	WarningGate = "gate"
+	// WarningDatabaseFull means that the database's disk is full.
+	WarningDatabaseFull = "database_full"
+)
+
+// A Warning reports a fault that berth is working around, or one in something that it was
+// told to use. berth keeps trying, and the warning goes away when the fault does.
 type Warning struct {
-	// Code is one of these, and later releases may add more:
-	//
-	//   - "event_log": an event log cannot be written.
-	//   - "gate": a gate's script fails.
-	//   - "database_full": the database's disk is full.
+	// Code is the kind of fault, such as [WarningOfferingFailing].
 	Code string `json:"code"`
+
+	// Subject tells apart the warnings that have one code. It stays the same while the message changes.
+	Subject string `json:"subject,omitzero"`
 
 	// Message gives the details for a person.
 	Message string `json:"message"`
+
+	// Fix says what an operator can do about it.
+	Fix string `json:"fix"`
 
 	// Owner is set if the warning concerns only one owner's work.
 	Owner string `json:"owner,omitzero"`
 
 	// Since is when the fault began.
 	Since time.Time `json:"since"`
+}
+
+// A WarningNotice is what berth posts to the warning_webhook URL, once when a warning
+// begins and once when it ends.
+type WarningNotice struct {
+	Warning
+
+	// Active is true when the warning begins, and false when it ends.
+	Active bool `json:"active"`
+
+	// The rest are as in a [StallNotice].
+
+	Cluster   string    `json:"cluster"`
+	At        time.Time `json:"at"`
+	Text      string    `json:"text"`
+	Dashboard string    `json:"dashboard"`
+	Runbook   string    `json:"runbook"`
 }
 
 // Cloud is the response to GET /api/v1/cloud. It shows what is delaying cloud calls now.

@@ -60,6 +60,10 @@ type ClusterWhy struct {
 	// Stalls has the stalls that were in progress.
 	Stalls []Stall `json:"stalls"`
 
+	// Warnings has the faults that berth was working around. Warnings about event logs,
+	// gates and the database are not stored, so they are here only for the present.
+	Warnings []Warning `json:"warnings,omitempty"`
+
 	// Timeline has the latest changes in why work waited, and the launches among them.
 	Timeline []Moment `json:"timeline"`
 }

@@ -13,7 +13,8 @@ func (code ReasonCode) Fix() string {
 	case Starting:
 		return "wait while bytes move; if none do, check the node's container engine and its way to the registry"
 	case PreviousAttempt:
-		return "find out why the instance does not end: berth decisions"
+		return "run `berth decisions --action terminate_failed` to see why the instance is not gone yet, " +
+			"or terminate it by hand"
 	case Unsatisfiable:
 		return "add a type that fits the container to instance_types, or raise its owner's max_cpus if it needs " +
 			"more than that; otherwise cancel it with berth cancel"
@@ -21,24 +22,25 @@ func (code ReasonCode) Fix() string {
 		return "cancel the container and submit it again, then check the database's disk for damage"
 
 	case Launching:
-		return "wait for the cloud's answer; if none comes, see berth decisions, and berth cloud check"
+		return "wait for the cloud's answer; if none comes, run `berth cloud check`"
 	case NodeBooting:
 		return "wait for the node to boot; to keep nodes ready in advance, raise pool.min_idle"
 	case SlotSoon:
 		return "wait for the slot; to launch a node in such cases, set pool.strategy to fast"
 	case RateLimited:
-		return "raise the limit that the message names"
+		return "raise berth's own rate limit for launches (cloud.rate_limits.launch, cloud.rate_limits.launch_instances " +
+			"or cloud.max_ops_per_second), then reload the settings (send the dispatcher SIGHUP)"
 
 	case CloudThrottled:
 		return "lower cloud.rate_limits to what the account allows, or ask the cloud for more"
 	case CloudQuota:
-		return "raise the quota that the message names; if it is one of vCPUs, types of another family would serve too"
+		return "ask the cloud provider for a higher quota, or add types of another family to instance_types"
 	case CloudCapacity:
-		return "add other types to instance_types, or other subnets"
+		return "wait for the cloud to have capacity, or add other types to instance_types, or subnets in other zones"
 	case CloudError:
-		return "see what the cloud answers: berth decisions, and berth cloud check"
+		return "run `berth cloud check`, which tests the credentials, permissions and settings, and says what to correct"
 	case BootFailing:
-		return "read a node's log, and check that nodes can reach advertise_url: berth cloud check"
+		return "check that nodes can reach advertise_url; `berth cloud check --boot` boots one node, and says what goes wrong"
 
 	case MaxNodes:
 		return "raise pool.max_nodes, or wait for room; if berth nodes shows held nodes, resume them"

@@ -14,6 +14,7 @@ import (
 	"github.com/berth-dispatch/berth/cloud/ec2"
 	"github.com/berth-dispatch/berth/cloud/local"
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 )
 
 // A Description is what can be known about a driver without calling its cloud.
@@ -25,6 +26,15 @@ type Description struct {
 
 	// SimulatedOfferings returns the offerings that the settings alone describe.
 	SimulatedOfferings func(*config.Config) []cloud.Offering
+
+	// Advisor returns what knows the driver's own fixes for faults, or nil if it has none.
+	// region is the one that the driver found, or empty for the one in the settings.
+	Advisor func(c *config.Config, region string) model.Advisor
+
+	// Provider is the company to ask for higher quotas. It is empty if there is none.
+	Provider string
+	// QuotaCode returns the provider's code for the CPU quota of a family on one market, or "".
+	QuotaCode func(family string, spot bool) string
 }
 
 // Named describes the driver with the given name. Package config refuses
@@ -36,12 +46,17 @@ func Named(name string) Description {
 			Capabilities:       ec2.Capabilities(),
 			Defaults:           config.DefaultEC2,
 			SimulatedOfferings: simulatedEC2Offerings,
+			Advisor:            newEC2Advisor,
+			Provider:           "AWS",
+			QuotaCode:          ec2QuotaCode,
 		}
 	default:
 		return Description{
 			Capabilities:       local.Capabilities(),
 			Defaults:           config.Default,
 			SimulatedOfferings: simulatedLocalOfferings,
+			Advisor:            func(*config.Config, string) model.Advisor { return nil },
+			QuotaCode:          func(string, bool) string { return "" },
 		}
 	}
 }

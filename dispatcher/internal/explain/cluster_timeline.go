@@ -23,7 +23,8 @@ func Cluster(history *model.ClusterHistory) api.ClusterWhy {
 		Containers: summary.Containers,
 		Nodes:      NodeCounts(summary),
 		Causes:     clusterCauses(history),
-		Stalls:     CurrentStalls(summary),
+		Stalls:     CurrentStalls(summary, Public),
+		Warnings:   CurrentWarnings(summary, Public),
 		Timeline:   clusterTimeline(history),
 	}
 }
@@ -37,20 +38,6 @@ func NodeCounts(summary *model.Summary) map[string]int {
 	return counts
 }
 
-// CurrentStalls returns the stalls of a summary, as the API gives them.
-func CurrentStalls(summary *model.Summary) []api.Stall {
-	stalls := make([]api.Stall, len(summary.Stalls))
-	for i, stall := range summary.Stalls {
-		stalls[i] = PublicStall(stall)
-	}
-	return stalls
-}
-
-// PublicStall returns a stall as the API gives it, without its private part.
-func PublicStall(stall model.Stall) api.Stall {
-	return api.Stall{Reason: stall.Reason, Fix: stall.Fix, Since: stall.Since, Count: stall.Count}
-}
-
 // clusterCauses returns why containers were waiting, with the most common reason first.
 func clusterCauses(history *model.ClusterHistory) []api.Cause {
 	summary := &history.Summary
@@ -58,7 +45,7 @@ func clusterCauses(history *model.ClusterHistory) []api.Cause {
 	waiting := 0
 	for _, code := range slices.Sorted(maps.Keys(summary.Reasons)) {
 		count := summary.Reasons[code]
-		causes = append(causes, api.Cause{Reason: exampleReason(summary, code), Count: count, Fix: code.Fix()})
+		causes = append(causes, api.Cause{Reason: exampleReason(summary, code), Count: count, Fix: causeFix(summary, code)})
 		waiting += count
 	}
 
@@ -71,6 +58,16 @@ func clusterCauses(history *model.ClusterHistory) []api.Cause {
 
 	slices.SortStableFunc(causes, func(a, b api.Cause) int { return cmp.Compare(b.Count, a.Count) })
 	return causes
+}
+
+// causeFix prefers the fix of a stall with the same code, which names the settings and their values.
+func causeFix(summary *model.Summary, code container.ReasonCode) string {
+	for _, stall := range summary.Stalls {
+		if stall.Code == code && stall.Fix != "" {
+			return stall.Fix
+		}
+	}
+	return code.Fix()
 }
 
 // exampleReason returns the summary's example of a code, or only the code if it has none.

@@ -23,7 +23,9 @@ func DatabaseWarnings(fullSince time.Time) []api.Warning {
 		return nil
 	}
 	return []api.Warning{{
-		Code:    "database_full",
+		Code: api.WarningDatabaseFull,
+		Fix: "free some room on the disk that holds state_dir, or on PostgreSQL's if the database setting names one; " +
+			"to keep less from then on, lower retention",
 		Since:   fullSince.UTC(),
 		Message: "the database's disk is full, so berth cannot start containers or record their results until it has room",
 	}}

@@ -46,7 +46,7 @@ func Launch(l scheduler.Launch, minIdle int) model.Decision {
 		Reason:  reason,
 		Type:    o.Type,
 		Count:   l.Count,
-		Message: fmt.Sprintf("%d × %s at %.4g an hour each, %s", l.Count, o, o.Price, purpose),
+		Message: fmt.Sprintf("%d × %s at $%.4g an hour each, %s", l.Count, o, o.Price, purpose),
 	}
 }
 

@@ -34,7 +34,8 @@ func NodeJoined(n *worker.Node, size string) worker.Cause {
 // TooExpensive is for a node that had room for waiting work, and was not used.
 func TooExpensive(n *worker.Node, maxPriceFactor float64) worker.Cause {
 	return causef("max_price_factor",
-		"it was not used, because at %.4g an hour it costs more than pool.max_price_factor (%g) times the cheapest way to run the waiting work",
+		"it was not used, because at $%.4g an hour it costs more than pool.max_price_factor (%g) "+
+			"times the cheapest way to run the waiting work",
 		n.Offering.Price, maxPriceFactor)
 }
 
@@ -75,7 +76,7 @@ func NodeFailed(id container.ID, message string) worker.Cause {
 func NodeGone(n *worker.Node, cost float64) worker.Cause {
 	cause := n.Cause
 	if cost > 0 {
-		cause.Message += fmt.Sprintf("; it cost %.4f in all", cost)
+		cause.Message += fmt.Sprintf("; it cost $%.4f in all", cost)
 	}
 	return cause
 }

@@ -78,7 +78,7 @@ func TakeOverInProgress() container.Reason {
 
 // RateLimited is the reason of work whose launch waits for berth's own rate limiter.
 func RateLimited(setting string, perSecond float64) container.Reason {
-	return reasonf(container.RateLimited, "its launch waits for a token: %s gives %g a second", setting, perSecond)
+	return reasonf(container.RateLimited, "its launch waits for berth's own rate limit: %s allows %g a second", setting, perSecond)
 }
 
 // Throttled is the reason of work that waits because the cloud is rate limiting berth.
@@ -92,7 +92,9 @@ func LaunchRefused(o cloud.Offering, err *cloud.Error) container.Reason {
 	case err.Class == cloud.Throttled:
 		return Throttled(err)
 	case err.Class == cloud.Quota:
-		return reasonf(container.CloudQuota, "the account's quota has no room for %s (%v)", o, err)
+		// A quota is for a whole region, so the place is left out.
+		anywhere := cloud.Offering{Type: o.Type, Spot: o.Spot}
+		return reasonf(container.CloudQuota, "the account's quota has no room for %s (%v)", anywhere, err)
 	case err.Class == cloud.NoCapacity && err.Scope == cloud.ScopeSubnet:
 		return reasonf(container.CloudCapacity, "there is no room for %s (%v)", o, err)
 	case err.Class == cloud.NoCapacity:

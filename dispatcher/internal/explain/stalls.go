@@ -7,13 +7,17 @@ import (
 
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
 // QueueStall describes work that the cloud, or a rate limit, keeps from getting nodes. advisor may be nil.
 func QueueStall(facts *model.StallFacts, c *config.Config, advisor model.Advisor) model.Stall {
-	stall := model.Stall{Reason: facts.Reason, Count: facts.Containers, Fix: facts.Reason.Code.Fix()}
+	stall := model.Stall{Reason: facts.Reason, Count: facts.Containers, Fix: FixWithSettings(facts.Reason.Code, c)}
 	stall.Message = fmt.Sprintf("%s cannot start: %s", plural(facts.Containers, "container"), facts.Reason.Message)
+	if facts.Reason.Code == container.RateLimited && facts.RateLimit.Setting != "" {
+		stall.Message, stall.Fix = rateLimitStall(facts, c)
+	}
 	if d := facts.Diagnosis; d != nil {
 		stall.Fix = fixFor(&d.Fault, facts.CPUs, c, advisor)
 		stall.Private = d.Evidence
@@ -29,7 +33,7 @@ func OfferingFailing(f *model.Fault, waiting container.CPUs, c *config.Config, a
 		subject = f.Err.Code
 	}
 	return model.Warning{
-		Code:    "offering_failing",
+		Code:    api.WarningOfferingFailing,
 		Subject: fmt.Sprintf("%s %s", f.Code, subject),
 		Message: FaultReason(f).Message + "; berth is working around that",
 		Fix:     fixFor(f, waiting, c, advisor),
@@ -43,18 +47,9 @@ func ExpensiveFallback(f *model.Fallback) model.Warning {
 	const format = "berth is paying over twice the usual price for %s: %s costs $%.3f an hour, " +
 		"where $%.3f is usual, because %s"
 	return model.Warning{
-		Code:    "expensive_fallback",
+		Code:    api.WarningExpensiveFallback,
 		Message: fmt.Sprintf(format, plural(f.Nodes, "node"), f.Offering, f.Offering.Price, f.UsualPrice, f.Avoided.Message),
-		Fix:     f.Avoided.Code.Fix(),
+		Fix:     f.Avoided.Code.Fix() + "; to bound the cost meanwhile, set pool.max_cost_per_hour",
 		Since:   f.Since,
 	}
-}
-
-func fixFor(f *model.Fault, waiting container.CPUs, _ *config.Config, advisor model.Advisor) string {
-	if advisor != nil {
-		if fix := advisor.Fix(f, waiting); fix != "" {
-			return fix
-		}
-	}
-	return f.Code.Fix()
 }

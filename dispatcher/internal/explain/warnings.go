@@ -25,7 +25,9 @@ func EventLogFailing(log model.EventLog, err error, since time.Time) api.Warning
 
 func eventLogWarning(log model.EventLog, problem string, since time.Time) api.Warning {
 	return api.Warning{
-		Code:    "event_log",
+		Code:    api.WarningEventLog,
+		Subject: log.Path,
+		Fix:     fmt.Sprintf("check that the dispatcher can write %s, and that its disk or mount works and has room", log.Path),
 		Owner:   log.Owner,
 		Since:   since.UTC(),
 		Message: fmt.Sprintf("the event log %s %s; it will catch up, and nothing else waits for it", log.Path, problem),
@@ -35,16 +37,11 @@ func eventLogWarning(log model.EventLog, problem string, since time.Time) api.Wa
 // GateFailing is the warning for a gate whose every run has failed since a time.
 func GateFailing(gate string, lastErr error, since time.Time) api.Warning {
 	return api.Warning{
-		Code:    "gate",
+		Code:    api.WarningGate,
+		Subject: gate,
+		Fix: fmt.Sprintf("run the command of dependencies.gates.%s by hand as the dispatcher's user, and correct it; "+
+			"`berth release` starts a container without its gate", gate),
 		Since:   since.UTC(),
 		Message: fmt.Sprintf("the gate %q has been failing (%v)", gate, lastErr),
 	}
-}
-
-// StallNotice is the text that stall_webhook is sent when a stall begins, or when it ends.
-func StallNotice(cluster string, stall model.Stall, stalled bool) string {
-	if !stalled {
-		return fmt.Sprintf("%s is no longer stalled (%s)", cluster, stall.Code)
-	}
-	return fmt.Sprintf("%s is stalled (%s): %s. To fix it, %s.", cluster, stall.Code, stall.Message, stall.Fix)
 }

@@ -49,6 +49,14 @@ func (l *Loop) runEffects(ctx context.Context, batch []envelope, out *model.Outp
 	for _, stall := range out.Changes.Stalled {
 		l.reportStall(ctx, stall, true)
 	}
+	if l.parts.OnWarning != nil {
+		for _, warning := range out.Changes.WarningsCleared {
+			l.parts.OnWarning(warning, false)
+		}
+		for _, warning := range out.Changes.Warned {
+			l.parts.OnWarning(warning, true)
+		}
+	}
 }
 
 // startCloudCalls makes each call exactly once. The core has already applied the
@@ -133,8 +141,13 @@ func (l *Loop) reportStall(ctx context.Context, stall model.Stall, stalled bool)
 		level = slog.LevelWarn
 		message = "stalled"
 	}
-	l.parts.Log.Log(ctx, level, message,
-		"reason", stall.Code, "message", stall.Message, "fix", stall.Fix, "since", stall.Since)
+	attributes := []any{
+		"reason", stall.Code, "message", stall.Message, "fix", stall.Fix, "since", stall.Since, "count", stall.Count,
+	}
+	if stall.Private != "" {
+		attributes = append(attributes, "detail", stall.Private)
+	}
+	l.parts.Log.Log(ctx, level, message, attributes...)
 	if l.parts.OnStall != nil {
 		l.parts.OnStall(stall, stalled)
 	}

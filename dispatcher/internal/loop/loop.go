@@ -53,6 +53,8 @@ type Parts struct {
 
 	// OnStall, if set, is called when a stall begins and when it ends. It must not block.
 	OnStall func(stall model.Stall, stalled bool)
+	// OnWarning is the same for the warnings of the core.
+	OnWarning func(warning model.Warning, active bool)
 	// Observers are called with each [Update], on the loop's goroutine. They must not block.
 	Observers []func(Update)
 }

@@ -12,7 +12,8 @@ import (
 )
 
 // Status counts containers and nodes by state, and lists the current stalls and
-// warnings. A user gets the counts of the whole cluster, but only its own warnings.
+// warnings. A user gets the counts of the whole cluster, and the faults that berth is
+// working around, but no private details or warnings of other owners.
 func (s *Service) Status(ctx context.Context, caller Caller) (api.Status, error) {
 	if err := caller.Authorize(ReadWork); err != nil {
 		return api.Status{}, err
@@ -29,13 +30,14 @@ func (s *Service) Status(ctx context.Context, caller Caller) (api.Status, error)
 		Containers:  summary.Containers,
 		Reasons:     summary.Reasons,
 		Nodes:       explain.NodeCounts(summary),
-		Stalls:      explain.CurrentStalls(summary),
+		Stalls:      explain.CurrentStalls(summary, caller.canSee),
+		Warnings:    explain.CurrentWarnings(summary, caller.canSee),
 		CostPerHour: summary.CostPerHour,
 		Leader:      leading,
 		Following:   !leading && s.parts.Leadership.HasLeader(),
 	}
 	if term != nil {
-		status.Warnings = visibleWarnings(caller, term.Warnings())
+		status.Warnings = append(status.Warnings, visibleWarnings(caller, term.Warnings())...)
 	}
 	return status, nil
 }

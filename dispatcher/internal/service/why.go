@@ -47,7 +47,8 @@ func (s *Service) ExplainCluster(ctx context.Context, caller Caller, at time.Tim
 	}
 
 	now := time.Now().UTC()
-	if at.IsZero() || !at.Before(now) {
+	isPresent := at.IsZero() || !at.Before(now)
+	if isPresent {
 		at = now
 	}
 	history, err := s.parts.Store.ClusterHistory(ctx, at)
@@ -60,6 +61,11 @@ func (s *Service) ExplainCluster(ctx context.Context, caller Caller, at time.Tim
 	}
 
 	why := explain.Cluster(history)
+	why.Stalls = explain.CurrentStalls(&history.Summary, caller.canSee)
+	why.Warnings = explain.CurrentWarnings(&history.Summary, caller.canSee)
+	if term := s.parts.Leadership.Term(); term != nil && isPresent {
+		why.Warnings = append(why.Warnings, visibleWarnings(caller, term.Warnings())...)
+	}
 	if caller.limitedToOwner() {
 		hideOtherOwnersMessages(why.Causes)
 	}

@@ -53,6 +53,7 @@ func (w *World) Start() {
 
 	settings := w.options.Config
 	w.core = core.New(settings, w.initialCatalog(), wire.Join{URL: settings.AdvertiseURL}, w.coreSeed())
+	w.core.UseAdvisor(w.options.Advisor)
 	w.core.Load(w.now, stored)
 	w.step()
 }

@@ -34,6 +34,8 @@ type Options struct {
 	// Refresher, if set, supplies the catalogue in the way that a real driver
 	// does. Nothing is launched until its first refresh has finished.
 	Refresher cloud.CatalogRefresher
+	// Advisor, if set, gives stalls and warnings the fixes of a real driver.
+	Advisor model.Advisor
 	// Pool lists the nodes that are already up when the world begins.
 	Pool []InitialNodes
 	// Learned is what the first dispatcher knows about runtimes and boot times from the start.

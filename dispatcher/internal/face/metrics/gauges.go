@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
@@ -23,6 +24,8 @@ type snapshot struct {
 type gauges struct {
 	latest  atomic.Pointer[snapshot] // nil until this dispatcher first leads
 	leading func() bool
+	// otherWarnings has the warnings that come from outside the core, and so are not in a snapshot.
+	otherWarnings atomic.Pointer[[]api.Warning]
 
 	containers        *prometheus.Desc
 	waiting           *prometheus.Desc
@@ -30,6 +33,7 @@ type gauges struct {
 	tokens            *prometheus.Desc
 	leader            *prometheus.Desc
 	stalled           *prometheus.Desc
+	warnings          *prometheus.Desc
 	oldestWait        *prometheus.Desc
 	oldestTermination *prometheus.Desc
 	cost              *prometheus.Desc
@@ -47,6 +51,7 @@ func newGauges(leading func() bool) *gauges {
 		tokens:     gauge("berth_cloud_tokens", "Tokens left in a bucket of cloud.rate_limits.", "op"),
 		leader:     gauge("berth_leader", "1 if this dispatcher is the leader, and can use its database."),
 		stalled:    gauge("berth_stalled", "1 during a stall."),
+		warnings:   gauge("berth_warnings", "Current warnings, as berth status shows them.", "code"),
 		cost:       gauge("berth_cost_per_hour", "The hourly cost of all nodes, including their volumes."),
 		oldestWait: gauge("berth_oldest_wait_seconds",
 			"The longest current wait of any queued or locked container."),
@@ -92,11 +97,37 @@ func (g *gauges) Collect(out chan<- prometheus.Metric) {
 			send(g.tokens, bucket.Tokens, bucket.Name)
 		}
 	}
+	for code, count := range g.countWarnings(summary, isLeader) {
+		send(g.warnings, float64(count), code)
+	}
 	send(g.leader, oneIf(isLeader))
 	send(g.stalled, oneIf(len(summary.Stalls) > 0))
 	send(g.oldestWait, secondsSince(inspection.OldestWait))
 	send(g.oldestTermination, secondsSince(inspection.OldestTermination))
 	send(g.cost, summary.CostPerHour)
+}
+
+// ObserveWarnings records the current warnings that come from outside the core.
+func (m *Metrics) ObserveWarnings(warnings []api.Warning) { m.gauges.otherWarnings.Store(&warnings) }
+
+// countWarnings counts warnings by code. It includes zeros, so that a series exists before its first warning.
+func (g *gauges) countWarnings(summary *model.Summary, isLeader bool) map[string]int {
+	counts := map[string]int{
+		api.WarningOfferingFailing:   0,
+		api.WarningExpensiveFallback: 0,
+		api.WarningEventLog:          0,
+		api.WarningGate:              0,
+		api.WarningDatabaseFull:      0,
+	}
+	for _, warning := range summary.Warnings {
+		counts[warning.Code]++
+	}
+	if others := g.otherWarnings.Load(); others != nil && isLeader {
+		for _, warning := range *others {
+			counts[warning.Code]++
+		}
+	}
+	return counts
 }
 
 // standbySnapshot is all zeros. It has one unnamed instance type and the usual

@@ -1,6 +1,6 @@
-// Package webhook posts a notice to the stall_webhook URL when a stall begins or
-// ends. One goroutine sends the notices in order, so a slow receiver never delays
-// the loop, and never hears of a recovery before it hears of the stall.
+// Package webhook posts a notice when a stall or a warning begins or ends. One
+// goroutine for each URL sends the notices in order, so a slow receiver never
+// delays the loop, and never hears of a recovery before it hears of the fault.
 package webhook
 
 import (
@@ -12,11 +12,8 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
-	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
-	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/api"
 )
 
@@ -29,42 +26,29 @@ const (
 	maxTries        = 11
 )
 
-// A Sender posts notices to one URL.
+// A Sender posts notices to one URL. It does nothing if the URL is empty.
 type Sender struct {
+	setting string // the name of the setting that holds the URL
 	url     string // it may contain a secret, so it must never be logged
-	cluster string
 	log     *slog.Logger
-	queue   chan api.StallNotice
+	queue   chan []byte
 }
 
-// New returns a Sender. It does nothing if the URL is empty.
-func New(url, cluster string, log *slog.Logger) *Sender {
-	return &Sender{url: url, cluster: cluster, log: log, queue: make(chan api.StallNotice, maxQueued)}
+func newSender(setting, url string, log *slog.Logger) *Sender {
+	return &Sender{setting: setting, url: url, log: log, queue: make(chan []byte, maxQueued)}
 }
 
-// Notify queues the notice that a stall has begun or ended. It never blocks: if
-// the queue is full, it drops the notice.
-func (s *Sender) Notify(stall model.Stall, stalled bool) {
+// enqueue never blocks: if the queue is full, it drops the notice.
+func enqueue[Notice api.StallNotice | api.WarningNotice](s *Sender, code string, notice Notice) {
 	if s.url == "" {
 		return
 	}
-	notice := api.StallNotice{
-		Stall:   explain.PublicStall(stall),
-		Cluster: s.cluster,
-		Stalled: stalled,
-		At:      time.Now().UTC(),
-		Text:    escapeMarkup(explain.StallNotice(s.cluster, stall, stalled)),
-	}
+	body, _ := json.Marshal(notice) // strings and times always encode
 	select {
-	case s.queue <- notice:
+	case s.queue <- body:
 	default:
-		s.log.Warn("dropped a notice, because too many are waiting to be sent to stall_webhook", "reason", stall.Code)
+		s.log.Warn("dropped a notice, because too many are waiting to be sent to "+s.setting, "reason", code)
 	}
-}
-
-// escapeMarkup escapes the characters that a chat service such as Slack would read as links or mentions.
-func escapeMarkup(text string) string {
-	return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(text)
 }
 
 // Run sends the queued notices until ctx ends.
@@ -73,15 +57,14 @@ func (s *Sender) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case notice := <-s.queue:
-			s.send(ctx, notice)
+		case body := <-s.queue:
+			s.send(ctx, body)
 		}
 	}
 }
 
 // send posts one notice, with retries. It logs only the first failure and the last.
-func (s *Sender) send(ctx context.Context, notice api.StallNotice) {
-	body, _ := json.Marshal(notice) // strings and times always encode
+func (s *Sender) send(ctx context.Context, body []byte) {
 	delay := firstRetryDelay
 	for try := 1; ; try++ {
 		retryable, err := s.post(ctx, body)
@@ -90,7 +73,7 @@ func (s *Sender) send(ctx context.Context, notice api.StallNotice) {
 		}
 		willRetry := retryable && try < maxTries
 		if try == 1 || !willRetry {
-			s.log.Warn("stall_webhook failed", "error", err, "will_retry", willRetry)
+			s.log.Warn(s.setting+" failed", "error", err, "will_retry", willRetry)
 		}
 		if !willRetry {
 			return
@@ -108,7 +91,7 @@ func (s *Sender) send(ctx context.Context, notice api.StallNotice) {
 func (s *Sender) post(ctx context.Context, body []byte) (retryable bool, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url, bytes.NewReader(body))
 	if err != nil {
-		return false, errors.New("stall_webhook is not a valid URL")
+		return false, errors.New(s.setting + " is not a valid URL")
 	}
 	request.Header.Set("Content-Type", "application/json")
 

@@ -1,0 +1,85 @@
+package explain
+
+// This file turns stalls and warnings into what the API and the webhooks give.
+// It is the only place where their private part is joined to their message.
+
+import (
+	"fmt"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// A Reader reports whether someone may see the private details of an owner's
+// work. The owner is empty for details that are about the cluster, or about several owners.
+type Reader func(owner string) bool
+
+// Public is the reader who may see nothing private.
+func Public(string) bool { return false }
+
+// CurrentStalls returns the stalls of a summary, as the API gives them to a reader.
+func CurrentStalls(summary *model.Summary, canSee Reader) []api.Stall {
+	stalls := make([]api.Stall, len(summary.Stalls))
+	for i, stall := range summary.Stalls {
+		stalls[i] = PublicStall(stall)
+		if canSee(stall.Owner) {
+			stalls[i].Message = withPrivate(stall.Message, stall.Private)
+		}
+	}
+	return stalls
+}
+
+// CurrentWarnings returns the warnings of a summary, as the API gives them to a reader.
+func CurrentWarnings(summary *model.Summary, canSee Reader) []api.Warning {
+	var warnings []api.Warning
+	for _, warning := range summary.Warnings {
+		shown := PublicWarning(warning)
+		if canSee("") {
+			shown.Message = withPrivate(warning.Message, warning.Private)
+		}
+		warnings = append(warnings, shown)
+	}
+	return warnings
+}
+
+func withPrivate(message, private string) string {
+	if private == "" {
+		return message
+	}
+	return message + "; " + private
+}
+
+// PublicStall returns a stall as the API gives it, without its private part.
+func PublicStall(stall model.Stall) api.Stall {
+	return api.Stall{Reason: stall.Reason, Fix: stall.Fix, Since: stall.Since, Count: stall.Count}
+}
+
+// PublicWarning returns a warning as the API gives it, without its private part.
+func PublicWarning(w model.Warning) api.Warning {
+	return api.Warning{Code: w.Code, Subject: w.Subject, Message: w.Message, Fix: w.Fix, Since: w.Since}
+}
+
+// StallRunbook names the runbook's entry for a stall.
+func StallRunbook(code container.ReasonCode) string { return "docs/runbook.md#" + string(code) }
+
+// WarningRunbook names the runbook's entry for a warning.
+func WarningRunbook(code string) string { return "docs/runbook.md#warning-" + code }
+
+// StallNotice is the text that stall_webhook is sent when a stall begins, or when it ends.
+func StallNotice(n *api.StallNotice) string {
+	if !n.Stalled {
+		return fmt.Sprintf("%s is no longer stalled (%s). Dashboard: %s", n.Cluster, n.Code, n.Dashboard)
+	}
+	return fmt.Sprintf("%s is stalled (%s): %s. To fix it, %s. Runbook: %s Dashboard: %s",
+		n.Cluster, n.Code, n.Message, n.Fix, n.Runbook, n.Dashboard)
+}
+
+// WarningNotice is the text that warning_webhook is sent when a warning begins, or when it ends.
+func WarningNotice(n *api.WarningNotice) string {
+	if !n.Active {
+		return fmt.Sprintf("%s no longer has this warning (%s): %s. Dashboard: %s", n.Cluster, n.Code, n.Message, n.Dashboard)
+	}
+	return fmt.Sprintf("%s has a warning (%s): %s. To fix it, %s. Runbook: %s Dashboard: %s",
+		n.Cluster, n.Code, n.Message, n.Fix, n.Runbook, n.Dashboard)
+}
