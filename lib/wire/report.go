@@ -47,6 +47,12 @@ type Report struct {
 	// dispatcher uses it to tell a slow start from one that is stuck.
 	Moved int64 `json:"moved,omitzero"`
 
+	// Activity classifies the Phase. An agent may leave it out.
+	Activity Activity `json:"activity,omitzero"`
+
+	// Pull comes with Phase or Started, if the attempt has had to pull its image. An agent may leave it out.
+	Pull Pull `json:"pull,omitzero"`
+
 	// Started is when the attempt's command started, by the node's clock.
 	Started time.Time `json:"started,omitzero"`
 
@@ -96,6 +102,14 @@ type Result struct {
 
 	// Disk is set only with [DiskFull]. It is the minimum disk space that the container may need.
 	Disk container.Bytes `json:"disk,omitzero"`
+
+	// Pull may be set with [BadImage], and is then the last try. A node cannot tell a
+	// mistyped registry from a fault of its own network, so the dispatcher decides that.
+	Pull Pull `json:"pull,omitzero"`
+
+	// Refused may be set with [NodeFailed]. It means that the container engine works but refused
+	// this container, for a reason that could lie in the request as well as in the node.
+	Refused bool `json:"refused,omitzero"`
 }
 
 // An Ending classifies how an attempt ended.

@@ -96,7 +96,10 @@ func (d *dockerRuntime) createWithRetry(ctx context.Context, t *task) (*engine, 
 		if cancelled := sleep(ctx, engineRetryInterval); cancelled != nil {
 			break
 		}
-		t.setPhase(phase{message: "waiting for the container engine, which does not answer"})
+		t.setPhase(phase{
+			message:  "waiting for the container engine, which does not answer",
+			activity: wire.WaitingForEngine,
+		})
 		e, err = d.create(ctx, t)
 	}
 	return e, err
@@ -133,7 +136,7 @@ func (d *dockerRuntime) create(ctx context.Context, t *task) (*engine, error) {
 }
 
 // containerStartError turns an engine's error from creating or starting a container
-// into a [taskError] if the task is at fault. Otherwise it says which action failed.
+// into a [taskError] if the task is, or may be, at fault. Otherwise it says which action failed.
 func containerStartError(action string, err error) error {
 	switch classifyEngineError(startingContainer, err) {
 	case commandNotFound:
@@ -145,6 +148,8 @@ func containerStartError(action string, err error) error {
 	case memoryLimitTooLow:
 		return newTaskError(wire.OutOfMemory,
 			"its memory limit is too low for a container to start; ask for more in resources.memory")
+	case unknownFailure:
+		return &taskError{result: wire.Result{Ending: wire.NodeFailed, Message: action + ": " + err.Error(), Refused: true}}
 	default:
 		return fmt.Errorf("%s: %w", action, err)
 	}

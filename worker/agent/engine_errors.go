@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -32,12 +34,19 @@ const (
 const (
 	engineDiskFull engineFailure = "engine's disk is full"
 
-	// registryBusy means that the registry is throttling or failing, and will probably recover.
-	registryBusy engineFailure = "registry is busy"
+	// registryRateLimited and registryBusy mean that the registry answers, and will probably recover.
+	registryRateLimited engineFailure = "registry limits the rate of pulls"
+	registryBusy        engineFailure = "registry is busy"
+
+	// registryUnreachable means that its name does not resolve, or that no connection can be made.
+	registryUnreachable engineFailure = "registry is unreachable"
 
 	// imageUnavailable means that the image does not exist, or that the node may not pull it.
 	imageUnavailable engineFailure = "image is unavailable"
 )
+
+// nodeBroken comes from starting a container, and means that no other container would start either.
+const nodeBroken engineFailure = "node is broken"
 
 // These failures come from starting a container. All of them are the task's fault.
 const (
@@ -68,10 +77,15 @@ func classifyEngineError(operation engineOperation, err error) engineFailure {
 			return engineDiskFull
 		case client.IsErrConnectionFailed(err):
 			return engineUnreachable
-		case mentions("toomanyrequests", "too many requests", "throttlingexception"),
-			mentions("service unavailable", "bad gateway", "gateway timeout", "internal server error"),
+		case mentions("toomanyrequests", "too many requests", "throttlingexception"):
+			return registryRateLimited
+		case mentions("service unavailable", "bad gateway", "gateway timeout", "internal server error"),
 			mentions("unexpected http status: 5", "unexpected eof", "connection reset"):
 			return registryBusy
+		case mentions("dial tcp", "dial udp", "no such host", "server misbehaving", "name resolution"),
+			mentions("connection refused", "no route to host", "network is unreachable", "i/o timeout"),
+			mentions("handshake timeout", "client.timeout exceeded", "context deadline exceeded"):
+			return registryUnreachable
 		case errdefs.IsNotFound(err), errdefs.IsInvalidArgument(err),
 			errdefs.IsUnauthorized(err), errdefs.IsPermissionDenied(err),
 			mentions("manifest unknown", "name unknown", "not found", "no matching manifest", "no image found"),
@@ -103,6 +117,10 @@ func classifyEngineError(operation engineOperation, err error) engineFailure {
 		return containerRejected
 	case mentions("oom-killed", "memory limit too low", "unable to set memory limit"):
 		return memoryLimitTooLow
+	case diskFull, errors.Is(err, context.DeadlineExceeded),
+		mentions("cgroup", "/run/", "network", "iptables", "device driver", "nvidia"),
+		mentions("read-only file system", "input/output error", "oci runtime not found", "unknown runtime"):
+		return nodeBroken
 	default:
 		return unknownFailure
 	}

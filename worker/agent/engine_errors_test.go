@@ -17,10 +17,13 @@ func TestClassifyPullError(t *testing.T) {
 			"write /var/lib/docker/tmp/GetImageBlob1: no space left on device",
 			"500 Internal Server Error: writing blob: No space left on device",
 		},
-		registryBusy: {
+		registryRateLimited: {
 			"toomanyrequests: You have reached your pull rate limit",
 			"unexpected status code 429 Too Many Requests",
 			"api error ThrottlingException: Rate exceeded",
+			"denied: too many requests", // A rate limit takes precedence over "denied".
+		},
+		registryBusy: {
 			"reading manifest 1: 503 Service Unavailable",
 			"reading manifest 1: 502 Bad Gateway",
 			"reading manifest 1: 504 Gateway Timeout",
@@ -28,7 +31,6 @@ func TestClassifyPullError(t *testing.T) {
 			"received unexpected HTTP status: 520",
 			"reading blob: unexpected EOF",
 			"read tcp: connection reset by peer",
-			"denied: too many requests", // A busy registry takes precedence over "denied".
 		},
 		imageUnavailable: {
 			"reading manifest absent: manifest unknown",
@@ -42,9 +44,21 @@ func TestClassifyPullError(t *testing.T) {
 			"invalid reference format",
 			"invalid repository name",
 		},
-		unknownFailure: {
+		registryUnreachable: {
 			"dial tcp: lookup registry.example: no such host",
 			"pinging container registry: connection refused",
+			"dial tcp: lookup ghcr.io on 10.0.0.2:53: server misbehaving",
+			"lookup ghcr.io: Temporary failure in name resolution",
+			"dial udp 10.0.0.2:53: connect: network is unreachable",
+			"dial tcp 192.0.2.1:443: connect: no route to host",
+			"dial tcp 192.0.2.1:443: i/o timeout",
+			"dial tcp 192.0.2.1:443: connect: permission denied", // This is a firewall, not the registry.
+			"net/http: TLS handshake timeout",
+			"request canceled while waiting for connection (Client.Timeout exceeded while awaiting headers)",
+			`Get "https://registry-1.docker.io/v2/": context deadline exceeded`,
+		},
+		unknownFailure: {
+			"tls: failed to verify certificate: x509: certificate signed by unknown authority",
 		},
 	})
 }
@@ -79,6 +93,16 @@ func TestClassifyStartError(t *testing.T) {
 			"unable to set memory limit to 6291456",
 		},
 		unknownFailure: {
+			"invalid signal: SIGNONE",
+		},
+		nodeBroken: {
+			`could not select device driver "" with capabilities: [[gpu]]`,
+			"nvidia-container-cli: initialization error: nvml error: driver not loaded",
+			"iptables failed: No chain/target/match by that name",
+			"mkdir /var/lib/docker/overlay2/1-init: read-only file system",
+			"write /var/lib/docker/containers/1/hosts: input/output error",
+			"default OCI runtime not found: invalid argument",
+			"unknown runtime specified runc",
 			"mkdir /var/lib/berth/attempts/c-1.1/scratch/out: no space left on device",
 			"network berth not found",
 			"open /run/runc/state.json: no such file or directory",

@@ -24,6 +24,18 @@ const (
 	// may be briefly down, but its name may just as well be misspelled.
 	maxPullTriesIfUnknown = 6
 
+	// A try on a dead route lasts until it times out. So an unreachable registry is
+	// given up after fewer tries, once they have taken unreachableTimeout.
+	minPullTriesIfUnreachable = 2
+	unreachableTimeout        = 30 * time.Second
+
+	// retryQuietPeriod is how long a retry runs before its progress is reported. One
+	// that fetches a few bytes and then fails again must not look like a pull that moves.
+	retryQuietPeriod = 10 * time.Second
+
+	// maxPullErrorLength limits how much of a registry's answer is passed on, in characters.
+	maxPullErrorLength = 500
+
 	// pullIdleTimeout is how long the engine may report nothing before the pull is started again.
 	pullIdleTimeout = 15 * time.Minute
 )
@@ -76,11 +88,11 @@ func (p *puller) ensureImage(ctx context.Context, e *engine, image string, setPh
 
 	for {
 		status := p.snapshot(shared)
-		if status.done {
-			return status.err
-		}
 		if status.phase.message != "" {
 			setPhase(status.phase)
+		}
+		if status.done {
+			return status.err
 		}
 
 		select {
@@ -162,21 +174,39 @@ func (p *puller) pullIfMissing(ctx context.Context, e *engine, image string, set
 		return err
 	}
 
-	setPhase(phase{message: "pulling " + image})
+	setPhase(phase{
+		message:  "pulling " + image,
+		activity: wire.PullingImage,
+		pull:     wire.Pull{Image: image, State: wire.PullWaiting},
+	})
 	p.pruner.pruneIfNeeded(ctx, e)
 
 	delay := p.firstRetryDelay
+	began := time.Now()
 	for tries := 1; ; tries++ {
-		pullErr := p.pullOnce(ctx, e, image, setPhase)
+		progress := newPullProgress(image, setPhase)
+		if tries > 1 {
+			progress.lastReported = time.Now().Add(retryQuietPeriod)
+		}
+		pullErr := p.pullOnce(ctx, e, image, progress)
 		if pullErr == nil {
 			p.pruner.recordPull(image)
+			setPhase(phase{
+				message:  "creating its container",
+				activity: wire.WaitingForEngine,
+				pull:     wire.Pull{Image: image, State: wire.PullDone},
+			})
 			return nil
 		}
-		if err := p.handleFailure(ctx, e, image, pullErr, tries); err != nil {
+		if err := p.handleFailure(ctx, e, image, pullErr, tries, began); err != nil {
 			return err
 		}
 
-		setPhase(phase{message: fmt.Sprintf("pulling %s again after an error: %v", image, pullErr)})
+		setPhase(phase{
+			message:  fmt.Sprintf("pulling %s again after an error: %v", image, pullErr),
+			activity: wire.PullingImage,
+			pull:     describeFailedPull(image, pullErr),
+		})
 		if err := sleep(ctx, delay); err != nil {
 			return err
 		}
@@ -187,7 +217,9 @@ func (p *puller) pullIfMissing(ctx context.Context, e *engine, image string, set
 // handleFailure returns nil if a failed pull should be tried again, after freeing
 // disk space if that was the problem. Otherwise it returns the pull's final error,
 // which is a [taskError] if the image is at fault rather than the node.
-func (p *puller) handleFailure(ctx context.Context, e *engine, image string, pullErr error, tries int) error {
+func (p *puller) handleFailure(
+	ctx context.Context, e *engine, image string, pullErr error, tries int, began time.Time,
+) error {
 	failure := classifyEngineError(pullingImage, pullErr)
 
 	if failure == engineDiskFull {
@@ -199,24 +231,45 @@ func (p *puller) handleFailure(ctx context.Context, e *engine, image string, pul
 	if failure == engineDiskFull || failure == engineUnreachable {
 		return fmt.Errorf("pulling %s: %w", image, pullErr)
 	}
-	if tries >= maxPullTries(failure) {
-		return newTaskError(wire.BadImage, fmt.Sprintf("%s could not be pulled: %v", image, pullErr))
+	routeIsDead := failure == registryUnreachable &&
+		tries >= minPullTriesIfUnreachable && time.Since(began) >= unreachableTimeout
+	if routeIsDead || tries >= maxPullTries(failure) {
+		return &taskError{result: wire.Result{
+			Ending:  wire.BadImage,
+			Message: fmt.Sprintf("%s could not be pulled: %v", image, pullErr),
+			Pull:    describeFailedPull(image, pullErr),
+		}}
 	}
 	return nil
+}
+
+func describeFailedPull(image string, err error) wire.Pull {
+	pull := wire.Pull{Image: image, Error: fmt.Sprintf("%.*s", maxPullErrorLength, err)}
+	switch classifyEngineError(pullingImage, err) {
+	case registryRateLimited:
+		pull.State = wire.PullRateLimited
+	case registryBusy:
+		pull.State = wire.PullServerError
+	case registryUnreachable:
+		pull.State = wire.PullUnreachable
+	default:
+		pull.State = wire.PullFailing
+	}
+	return pull
 }
 
 func maxPullTries(failure engineFailure) int {
 	switch failure {
 	case imageUnavailable:
 		return 1
-	case registryBusy:
+	case registryRateLimited, registryBusy:
 		return maxPullTriesIfBusy
 	default:
 		return maxPullTriesIfUnknown
 	}
 }
 
-func (p *puller) pullOnce(ctx context.Context, e *engine, image string, setPhase func(phase)) error {
+func (p *puller) pullOnce(ctx context.Context, e *engine, image string, progress *pullProgress) error {
 	auth, err := p.logins.authHeader(ctx, image)
 	if err != nil {
 		return err
@@ -232,7 +285,6 @@ func (p *puller) pullOnce(ctx context.Context, e *engine, image string, setPhase
 		return err
 	}
 
-	progress := newPullProgress(image, setPhase)
 	for message, err := range response.JSONMessages(ctx) {
 		if err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"github.com/moby/moby/api/types/jsonstream"
 
 	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 // layerDownloading is the status that engines give a layer while they download it.
@@ -69,5 +70,7 @@ func (p *pullProgress) add(now time.Time, message jsonstream.Message) {
 	p.setPhase(phase{
 		message:    fmt.Sprintf("pulling %s: %s downloaded", p.image, container.Bytes(p.downloadedBytes).Rounded()),
 		movedBytes: p.movedBytes,
+		activity:   wire.PullingImage,
+		pull:       wire.Pull{Image: p.image, State: wire.PullDownloading},
 	})
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/moby/moby/api/types/jsonstream"
+
+	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 func TestPullProgressIsReportedAtIntervalsWhileBytesMove(t *testing.T) {
@@ -25,6 +27,10 @@ func TestPullProgressIsReportedAtIntervalsWhileBytesMove(t *testing.T) {
 		{message: "pulling tools: 1KiB downloaded", movedBytes: 1024},
 		{message: "pulling tools: 4KiB downloaded", movedBytes: 4096},
 		{message: "pulling tools: 4KiB downloaded", movedBytes: 4196},
+	}
+	for i := range want {
+		want[i].activity = wire.PullingImage
+		want[i].pull = wire.Pull{Image: "tools", State: wire.PullDownloading}
 	}
 
 	var got []phase

@@ -106,10 +106,16 @@ func (at *attempt) takeStartReport() (wire.Report, bool) {
 	switch {
 	case hasStarted && !at.reported.started:
 		at.reported.started = true
-		return wire.Report{Attempt: at.id, Started: at.started}, true
+		return wire.Report{Attempt: at.id, Started: at.started, Pull: at.phase.pull}, true
 	case !hasStarted && at.phase != at.reported.phase:
 		at.reported.phase = at.phase
-		return wire.Report{Attempt: at.id, Phase: at.phase.message, Moved: at.phase.movedBytes}, true
+		return wire.Report{
+			Attempt:  at.id,
+			Phase:    at.phase.message,
+			Moved:    at.phase.movedBytes,
+			Activity: at.phase.activity,
+			Pull:     at.phase.pull,
+		}, true
 	default:
 		return wire.Report{}, false
 	}

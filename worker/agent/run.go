@@ -53,7 +53,8 @@ type process interface {
 }
 
 // A taskError is a failure to start that is the task's own fault, such as a
-// misspelled command. Running the task on another node would not help.
+// misspelled command. Where the node cannot be sure of that, the result's Pull or
+// Refused says so, and the dispatcher decides.
 type taskError struct {
 	result wire.Result
 }

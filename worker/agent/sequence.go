@@ -86,16 +86,23 @@ func (s *sequence) fetchInputs(ctx context.Context) error {
 }
 
 func (s *sequence) reportFetchProgress(ctx context.Context) {
+	reported := false
 	for {
 		if err := sleep(ctx, progressInterval); err != nil {
+			// If a later step hangs, the inputs must not get the blame.
+			if reported {
+				s.task.setPhase(phase{message: "about to start"})
+			}
 			return
 		}
 
+		reported = true
 		fetched := container.Bytes(s.progress.FetchedBytes.Load())
 		total := max(fetched, container.Bytes(s.progress.TotalBytes.Load()))
 		s.task.setPhase(phase{
 			message:    fmt.Sprintf("fetching inputs: %s of %s", fetched.Rounded(), total.Rounded()),
 			movedBytes: int64(fetched),
+			activity:   wire.FetchingInputs,
 		})
 	}
 }

@@ -55,6 +55,11 @@ type phase struct {
 
 	// movedBytes is how much data the phase has transferred so far, if it transfers any.
 	movedBytes int64
+
+	activity wire.Activity
+
+	// pull is zero unless the task has had to pull its image.
+	pull wire.Pull
 }
 
 // hasStagedFiles reports whether the task is an executor of a sequence, and so has an area.

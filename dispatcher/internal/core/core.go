@@ -106,12 +106,13 @@ func (c *Core) Load(now time.Time, stored model.Stored) {
 	c.planner.IsUnreliable = c.backoffs.IsUnreliable
 	c.forecaster = forecast.Load(c.step, &stored)
 	c.work = workload.Load(&stored, workload.Env{
-		Step:     c.step,
-		Config:   c.config,
-		Pool:     c.pool,
-		Accounts: c.ledger,
-		Watcher:  c.forecaster,
-		MoreDisk: c.catalog.WithMoreDisk,
+		Step:       c.step,
+		Config:     c.config,
+		Pool:       c.pool,
+		Accounts:   c.ledger,
+		Watcher:    c.forecaster,
+		Registries: c.backoffs,
+		MoreDisk:   c.catalog.WithMoreDisk,
 	})
 	c.forecast = c.newForecast()
 

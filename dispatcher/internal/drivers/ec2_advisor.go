@@ -128,7 +128,7 @@ func (a *ec2Advisor) nodeCheck(fault *model.Fault, attribute model.Attribute) st
 	o := &fault.Example
 	destination := explain.AdvertiseURL(a.config)
 	imageNeeds := "boots and runs its user data"
-	if fault.Stage == model.RunStage {
+	if fault.Stage >= model.RunStage {
 		destination = "the image registries"
 		imageNeeds = "has a working container engine"
 	}

@@ -28,7 +28,7 @@ func FaultReason(f *model.Fault) container.Reason {
 	switch {
 	case f.Err == nil:
 		verb := "launch but never connect"
-		if f.Stage == model.RunStage {
+		if f.Stage >= model.RunStage {
 			verb = "connect but cannot start containers"
 		}
 		return reasonf(f.Code, "%s %s (for example %s, instance %s: %s)", failingNodes(f), verb, f.Node, f.Instance, f.Problem)

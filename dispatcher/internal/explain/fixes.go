@@ -36,7 +36,7 @@ func fixFor(f *model.Fault, waiting container.CPUs, c *config.Config, advisor mo
 		}
 	}
 	switch {
-	case f.Err == nil && f.Stage == model.RunStage:
+	case f.Err == nil && f.Stage >= model.RunStage:
 		return fmt.Sprintf("check that %s have a working container engine, and can reach the image registries; %s",
 			failingNodes(f), ExamineNode(f))
 	case f.Err == nil:

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/berth-dispatch/berth/cloud"
-	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
@@ -40,11 +39,6 @@ func AboutToStart(node container.NodeID) container.Reason { return Starting(node
 // Starting is the reason of a container that its node is preparing. The text of phase comes from the agent.
 func Starting(node container.NodeID, phase string) container.Reason {
 	return reasonf(container.Starting, "it is on %s: %s", node, phase)
-}
-
-// StartStalled is the cause of a stall in which a container makes no progress on its node.
-func StartStalled(c model.StartingContainer) container.Reason {
-	return reasonf(container.Starting, "%s does not start on %s, and no bytes move; its reason gives the phase", c.ID, c.Node)
 }
 
 // NodeBooting is the reason of work that waits for a new node's agent.

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 // A Class is a set of containers that look the same to the scheduler. Each
@@ -146,4 +147,12 @@ type StartingContainer struct {
 	Node  container.NodeID
 	// LastProgress is when it was placed, or when its downloads last moved any bytes.
 	LastProgress time.Time
+	// NoDataYet is true until its downloads have moved any bytes.
+	NoDataYet bool
+
+	Owner   string
+	Message string // that of its reason
+	// Activity and Pull are what its agent last reported, if the agent reports them at all.
+	Activity wire.Activity
+	Pull     wire.Pull
 }

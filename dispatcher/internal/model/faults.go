@@ -15,6 +15,7 @@ const (
 	LaunchStage Stage = iota // the cloud provides an instance
 	BootStage                // its agent joins
 	RunStage                 // it starts a container
+	PullStage                // it reaches a registry that other nodes do
 )
 
 // An Attribute is something that offerings can have in common, and that a fault can therefore be in.

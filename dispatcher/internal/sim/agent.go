@@ -26,6 +26,7 @@ type Run struct {
 	Started time.Time
 	Ended   time.Time // zero while it runs
 
+	phase  wire.Report  // the last report from before its start
 	result *wire.Result // nil while it runs, and if the machine was powered off under it
 }
 
@@ -38,6 +39,7 @@ type agent struct {
 	session int64            // 0 while it has no connection
 	node    container.NodeID // 0 from each hello until the dispatcher has accepted it
 	runs    []*Run           // those that the dispatcher has not told it to forget
+	images  map[string]bool  // those that it has pulled
 
 	reclaimAt  time.Time // when the cloud will take the machine back; zero without a notice
 	cutOff     bool
@@ -136,7 +138,11 @@ func (a *agent) reportReclaim() {
 }
 
 func (a *agent) reportRun(run *Run) {
-	a.report(wire.Report{Attempt: run.Attempt, Started: run.Started, Result: run.result})
+	report := run.phase
+	report.Attempt = run.Attempt
+	report.Started = run.Started
+	report.Result = run.result
+	a.report(report)
 }
 
 // handleOrder ignores an order that is already carried out, because the dispatcher may repeat one.
@@ -163,8 +169,18 @@ func (a *agent) startRun(order model.Order) {
 		a.finishRun(run, wire.Result{Ending: wire.NodeFailed, Message: "the machine is broken"})
 		return
 	}
+	request, err := w.store.Request(w.ctx, order.Group)
+	if err != nil {
+		w.stopIfError(err)
+		return
+	}
+	a.pullAndStart(run, request.Image, func() { a.startProcess(run, &request) })
+}
+
+func (a *agent) startProcess(run *Run, request *container.Request) {
+	w := a.world
 	w.stopIfError(w.checkNotDuplicate(run))
-	duration, err := w.runDuration(order.Group)
+	duration, err := runDuration(request)
 	w.stopIfError(err)
 
 	run.Started = w.now
@@ -197,12 +213,8 @@ func (w *World) checkNotDuplicate(run *Run) error {
 	return nil
 }
 
-// runDuration reads the seconds from a group's command, "sleep SECONDS".
-func (w *World) runDuration(group container.GroupID) (time.Duration, error) {
-	request, err := w.store.Request(w.ctx, group)
-	if err != nil {
-		return 0, err
-	}
+// runDuration reads the seconds from a request's command, "sleep SECONDS".
+func runDuration(request *container.Request) (time.Duration, error) {
 	seconds := request.Command[len(request.Command)-1]
 	return time.ParseDuration(seconds + "s")
 }

@@ -78,7 +78,7 @@ func (w *World) reportedSize(o cloud.Offering) container.Resources {
 }
 
 func (w *World) boot(m fake.Machine, bootTime time.Duration) {
-	a := &agent{world: w, machine: m, size: w.reportedSize(m.Request.Offering)}
+	a := &agent{world: w, machine: m, size: w.reportedSize(m.Request.Offering), images: map[string]bool{}}
 	w.agents = append(w.agents, a)
 	w.agentByMachine[m.ID] = a
 	w.after(bootTime, a.connect)

@@ -54,6 +54,8 @@ type Options struct {
 	// Broken, if set, is asked before each start of a container. If it returns
 	// true, the start fails with a fault of the node.
 	Broken func(fake.Machine) bool
+	// Pull, if set, is asked for each try to pull an image that a machine does not have yet.
+	Pull func(m fake.Machine, image string) PullOutcome
 	// ExtraLatency, if set, returns how much longer than CallTime the next reply of the cloud takes.
 	ExtraLatency func() time.Duration
 	// FailCommit, if set, is asked before each commit whether it fails. A failed

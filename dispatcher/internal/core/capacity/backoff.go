@@ -41,7 +41,8 @@ type Backoffs struct {
 	built  builtOffers
 	limits *config.Pool
 
-	suspects suspects
+	suspects   suspects
+	registries registries
 	// retestInterval is how long a suspect that can be avoided is left alone.
 	retestInterval time.Duration
 	// overdue holds the nodes that are taking too long to boot, and counted holds those whose failure is in the evidence.
@@ -152,6 +153,7 @@ func NewBackoffs(s *step.State, c *config.Config, random rand.Source) *Backoffs 
 		spot:           spotShortages{step: s},
 		random:         rand.New(random),
 		suspects:       suspects{step: s},
+		registries:     registries{configured: c.Registries, byHost: map[string]*registry{}},
 		limits:         &c.Pool,
 		retestInterval: time.Duration(c.Pool.BootTimeout),
 		overdue:        map[container.NodeID]bool{},
@@ -166,6 +168,7 @@ func (bs *Backoffs) InheritFrom(previous *Backoffs) {
 	bs.all = slices.DeleteFunc(previous.all, func(b *backoff) bool { return b.reason.Code == container.CloudError })
 	bs.spot.streaks = previous.spot.streaks
 	bs.suspects.successes = previous.suspects.successes
+	bs.registries.byHost = previous.registries.byHost
 }
 
 // ForgetProbes is for after a failed commit, when a probe's launch may never have been stored or sent.

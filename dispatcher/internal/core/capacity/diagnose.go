@@ -110,7 +110,7 @@ func (bs *Backoffs) diagnose(offers []*scheduler.Offer) *model.Diagnosis {
 	d.Types = len(types)
 	d.Zones = len(zones)
 
-	var lastSuccess [model.RunStage + 1]time.Time
+	var lastSuccess [model.PullStage + 1]time.Time
 	for stage := range lastSuccess {
 		lastSuccess[stage] = bs.suspects.lastSuccess(model.Stage(stage), func(o *cloud.Offering) bool { return keys[keyOf(o)] })
 	}
@@ -131,7 +131,7 @@ func (bs *Backoffs) diagnose(offers []*scheduler.Offer) *model.Diagnosis {
 	return d
 }
 
-func (bs *Backoffs) candidatesFor(offers []*scheduler.Offer, lastSuccess [model.RunStage + 1]time.Time) []*candidate {
+func (bs *Backoffs) candidatesFor(offers []*scheduler.Offer, lastSuccess [model.PullStage + 1]time.Time) []*candidate {
 	var candidates []*candidate
 	for _, o := range offers {
 		fault := bs.built.faults[o.Bar]

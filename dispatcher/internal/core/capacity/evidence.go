@@ -78,8 +78,8 @@ type nodeFailure struct {
 
 // evidence is the recent outcomes of launches and nodes.
 type evidence struct {
-	successes [model.RunStage + 1][]success // oldest first
-	failures  []*nodeFailure                // in order of their last failure
+	successes [model.PullStage + 1][]success // oldest first
+	failures  []*nodeFailure                 // in order of their last failure
 }
 
 // addSuccess reports whether the success is news.
@@ -162,6 +162,9 @@ func (c *conclusion) nodes() int {
 
 // conclude returns the fewest causes that explain the failures of a stage and contradict no success.
 func (e *evidence) conclude(stage model.Stage) []conclusion {
+	if stage == model.PullStage {
+		return e.concludeBySubnet()
+	}
 	var conclusions []conclusion
 	var unexplained []*nodeFailure
 	general := conclusion{attribute: model.AttributeAll}

@@ -92,6 +92,7 @@ func (bs *Backoffs) nodePassed(stage model.Stage, n *worker.Node) {
 // quota, so launches that were refused for that may be tried again at once.
 func (bs *Backoffs) NodeGone(n *worker.Node) {
 	bs.endProbe(n.Launch)
+	bs.registries.forgetNode(n.ID)
 	delete(bs.overdue, n.ID)
 	delete(bs.counted, n.ID)
 	for _, b := range bs.all {

@@ -185,7 +185,7 @@ func (ss *suspects) reconsider() {
 	previous := ss.all
 	ss.all = nil
 	ss.version++
-	for _, stage := range []model.Stage{model.BootStage, model.RunStage} {
+	for _, stage := range []model.Stage{model.BootStage, model.RunStage, model.PullStage} {
 		for _, c := range ss.conclude(stage) {
 			s := &suspect{stage: stage}
 			same := func(old *suspect) bool {

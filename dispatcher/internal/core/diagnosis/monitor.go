@@ -66,8 +66,9 @@ type Monitor struct {
 	Env
 	stallAfter time.Duration
 
-	blocked map[model.ClassID]*blockage // the classes that wait on the cloud
-	stored  model.Summary               // the last summary that was stored
+	blocked     map[model.ClassID]*blockage // the classes that wait on the cloud
+	stuckStarts map[model.ClassID]bool      // the classes that a stall of starts is about
+	stored      model.Summary               // the last summary that was stored
 }
 
 // Load returns a monitor that continues from the stored summary.
@@ -79,6 +80,7 @@ func Load(env Env, stored model.Summary) *Monitor {
 		stored:     stored,
 	}
 	m.resumeStoredStalls()
+	m.resumeStalledStarts()
 	return m
 }
 

@@ -60,6 +60,7 @@ func isSymptom(code container.ReasonCode) bool {
 
 // ContainerStarted records progress for a class.
 func (m *Monitor) ContainerStarted(class model.ClassID) {
+	delete(m.stuckStarts, class)
 	b := m.blocked[class]
 	if b == nil {
 		return

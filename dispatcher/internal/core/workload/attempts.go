@@ -27,6 +27,12 @@ type Attempts struct {
 	takingOver bool
 	// starting holds every container that is starting, and until the end of the step some that no longer are.
 	starting []*liveContainer
+	// retrying holds, until the end of the step, the placements that ended because a registry is down.
+	retrying map[container.ID]*placement
+
+	lastRefusal refusal
+	// lastSharedRefusal is when engines were last seen to refuse the containers of different owners.
+	lastSharedRefusal time.Time
 }
 
 // ReportEffect is what an agent's report revealed that other parts of the core need to know.
@@ -53,6 +59,12 @@ func (a *Attempts) Begin(id container.ID, node *worker.Node) {
 		c.placement = &placement{node: node, placed: now, lastProgress: now}
 		c.setState(container.Locked, new(explain.AboutToStart(node.ID)))
 	})
+	// Trying a registry again is not progress.
+	if previous := a.retrying[id]; previous != nil {
+		c.placement.lastProgress = previous.lastProgress
+		c.placement.activity = previous.activity
+		c.placement.pull = previous.pull
+	}
 	t.Watcher.AttemptBegan(c.attemptOnNode())
 	a.starting = append(a.starting, c)
 	a.sendStart(c)
@@ -121,14 +133,17 @@ func (a *Attempts) HandleReport(node *worker.Node, report wire.Report) ReportEff
 	case c == nil:
 		// The attempt has already ended, or was given up.
 	case report.Result != nil:
-		effect.NodeCannotStart = report.Result.Ending == wire.NodeFailed && report.Result.Started.IsZero()
+		effect.NodeCannotStart = a.drainIfAtFault(c, report.Result)
 		a.handleResult(c, report.Result)
 	case c.state == container.Running:
 		// Its start is already known.
 	case !report.Started.IsZero():
 		effect = ReportEffect{Started: true, Class: c.class.ID}
+		a.handlePull(c, report.Pull)
 		a.handleStart(c, report.Started)
 	case report.Phase != "":
+		c.placement.activity = report.Activity
+		a.handlePull(c, report.Pull)
 		a.handleProgress(c, report.Phase, report.Moved)
 	}
 
@@ -139,9 +154,22 @@ func (a *Attempts) HandleReport(node *worker.Node, report wire.Report) ReportEff
 	return effect
 }
 
+func (a *Attempts) handlePull(c *liveContainer, pull wire.Pull) {
+	p := c.placement
+	// The previous attempt's error says more than the news that the next try has begun.
+	if pull.State == wire.PullWaiting && p.pull.Error != "" {
+		return
+	}
+	p.pull = pull
+	if pull.Image != "" {
+		a.table.Registries.PullReported(p.node, pull)
+	}
+}
+
 func (a *Attempts) handleStart(c *liveContainer, started time.Time) {
 	s := a.table.Step
 	c.class.lastStart = s.Now
+	c.group.hasStarted = true
 	s.Out.Measurements.Starts = append(s.Out.Measurements.Starts, s.Now.Sub(c.waitingPeriod.since))
 	a.table.update(c, "", func() {
 		c.placement.started = a.clampNodeTime(c, started)

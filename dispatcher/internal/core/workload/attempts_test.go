@@ -234,7 +234,13 @@ func TestADownloadUpdatesTheReasonEveryFiveSecondsAndAlwaysCountsAsProgress(t *t
 
 	reportPull(5*time.Second, 200)
 	f.wantChanges()
-	want := []model.StartingContainer{{ID: 1, Class: 1, Node: 1, LastProgress: coretest.At(5 * time.Second)}}
+	want := []model.StartingContainer{{
+		ID:           1,
+		Class:        1,
+		Node:         1,
+		LastProgress: coretest.At(5 * time.Second),
+		Message:      "it is on n-1: pulled 100 bytes",
+	}}
 	coretest.Equal(t, "starting", slices.Collect(f.work.Starting()), want)
 
 	reportPull(6*time.Second, 300)

@@ -40,6 +40,8 @@ type placement struct {
 	bytesMoved    int64
 	lastProgress  time.Time // when bytesMoved last changed
 	reasonUpdated time.Time // when that was last written to the container's reason
+	activity      wire.Activity
+	pull          wire.Pull
 }
 
 // ownReasonCodes returns the codes that liveContainer.reason can have.
@@ -111,6 +113,22 @@ func (c *liveContainer) status() model.Status {
 		s.Reason = *c.reason
 	}
 	return s
+}
+
+// asStarting describes a container that is on a node, and has not started.
+func (c *liveContainer) asStarting() model.StartingContainer {
+	p := c.placement
+	return model.StartingContainer{
+		ID:           c.id,
+		Class:        c.class.ID,
+		Node:         p.node.ID,
+		LastProgress: p.lastProgress,
+		NoDataYet:    p.bytesMoved == 0,
+		Owner:        c.class.Owner,
+		Message:      c.reason.Message,
+		Activity:     p.activity,
+		Pull:         p.pull,
+	}
 }
 
 func (c *liveContainer) bill() model.Bill {

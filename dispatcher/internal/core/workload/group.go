@@ -14,6 +14,10 @@ type group struct {
 	// firstFailure is the first container that failed or was cancelled, if any has.
 	firstFailure *liveContainer
 
+	// hasStarted and wasRefused say whether, since the last load, any of its containers
+	// has started, and whether an engine has refused one. They show whether its request is sound.
+	hasStarted, wasRefused bool
+
 	waits      *groupWaits // what it waits for; nil if it has no dependencies
 	dependants *dependants // what waits for it; nil if nothing ever has
 }

@@ -24,7 +24,7 @@ func Load(stored *model.Stored, env Env) *Workload {
 	maps.Copy(t.stateCounts, stored.Ended)
 	w := &Workload{
 		Queues:       &Queues{table: t},
-		Attempts:     &Attempts{table: t, takingOver: stored.TakingOver},
+		Attempts:     &Attempts{table: t, takingOver: stored.TakingOver, retrying: map[container.ID]*placement{}},
 		table:        t,
 		dependencies: &dependencies{table: t},
 	}

@@ -15,8 +15,10 @@ const maxSpotInterruptions = 2
 
 // handleResult ends a container whose attempt is over, or queues it again if the node was to blame.
 func (a *Attempts) handleResult(c *liveContainer, result *wire.Result) {
+	if a.retryIfRegistryUnreachable(c, result) {
+		return
+	}
 	node := c.placement.node
-	a.drainIfAtFault(node, c.id, result)
 
 	ending, final := endingOf(result)
 	if c.cancelling {
@@ -65,18 +67,25 @@ func endingOf(result *wire.Result) (model.Status, bool) {
 }
 
 // drainIfAtFault keeps new work off a node whose result shows that it cannot run any.
-func (a *Attempts) drainIfAtFault(node *worker.Node, id container.ID, result *wire.Result) {
+// It reports whether the result is also evidence that such nodes cannot start containers.
+func (a *Attempts) drainIfAtFault(c *liveContainer, result *wire.Result) bool {
+	node := c.placement.node
 	pool := a.table.Pool
 	now := a.table.Step.Now
 	switch result.Ending {
 	case wire.DiskFull:
-		pool.Drain(now, node, explain.DiskFull(id))
+		pool.Drain(now, node, explain.DiskFull(c.id))
 	case wire.NodeFailed:
-		pool.Drain(now, node, explain.NodeFailed(id, result.Message))
+		drain, isEvidence := a.judgeNodeFailure(c, result)
+		if drain {
+			pool.Drain(now, node, explain.NodeFailed(c.id, result.Message))
+		}
+		return isEvidence && result.Started.IsZero()
 	case wire.ShutDown:
 		pool.ShuttingDown(now, node)
 	default:
 	}
+	return false
 }
 
 // LoseAll gives up the attempts of a node that is gone.

@@ -26,11 +26,12 @@ import (
 
 // Env is what a [Workload] needs from the rest of the core.
 type Env struct {
-	Step     *step.State
-	Config   *config.Config
-	Pool     *worker.Pool
-	Accounts Accounts
-	Watcher  Watcher
+	Step       *step.State
+	Config     *config.Config
+	Pool       *worker.Pool
+	Accounts   Accounts
+	Watcher    Watcher
+	Registries Registries
 	// MoreDisk returns the needs for the next attempt of a container that filled a node's disk.
 	MoreDisk func(needs container.Needs, used container.Bytes) container.Needs
 }
@@ -99,6 +100,7 @@ func (w *Workload) EndStep() {
 	w.table.waitingPeriods.dropEmpty()
 	clear(w.table.eventLogsBehind)
 	w.Attempts.dropStarted()
+	clear(w.Attempts.retrying)
 }
 
 // OldestWait returns when the longest-waiting container was queued, or zero if none waits.
@@ -124,8 +126,7 @@ func (w *Workload) Starting() iter.Seq[model.StartingContainer] {
 			if !c.hasReason(container.Starting) {
 				continue
 			}
-			p := c.placement
-			if !yield(model.StartingContainer{ID: c.id, Class: c.class.ID, Node: p.node.ID, LastProgress: p.lastProgress}) {
+			if !yield(c.asStarting()) {
 				return
 			}
 		}
