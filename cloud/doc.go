@@ -34,6 +34,7 @@
 //
 //   - Implement [CatalogRefresher] if sizes or prices must be looked up in the cloud,
 //     and let checkInstanceTypes in package config accept types that have only a name.
+//   - Implement [ConsoleReader], so that users learn why a node did not boot.
 //   - Fill in [Instance.Note] and [Instance.Refusal], so that users learn why an instance died.
 //   - Fill in [Error.Culprits], so that an instance with termination protection does not delay others.
 //   - Honour [ListRequest.Only], which makes listings of a large pool cheaper.

@@ -10,7 +10,7 @@ import (
 // An Op is a kind of cloud call. Its value is its key under cloud.rate_limits.
 type Op string
 
-// The operations, one for each method of [Driver]. Catalogue lookups count as OpList.
+// The operations, one for each method of [Driver]. Catalogue lookups and console reads count as OpList.
 const (
 	OpLaunch    Op = "launch"
 	OpTerminate Op = "terminate"

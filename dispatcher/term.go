@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/dispatcher/internal/core"
 	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
 	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
@@ -92,6 +93,9 @@ func (s *server) newCore(active *setup, previous *core.Core) *core.Core {
 	next := core.New(&settings, active.provider.catalog, join, seed)
 	driver := drivers.Named(settings.Cloud.Driver)
 	next.UseAdvisor(driver.Advisor(&settings, active.provider.catalog.Region))
+	if _, ok := active.provider.driver.(cloud.ConsoleReader); ok {
+		next.EnableConsoles()
+	}
 	next.InheritFrom(time.Now(), previous)
 	return next
 }

@@ -17,12 +17,14 @@ import (
 // name for programs, and Message is a sentence for people.
 type Cause struct{ Code, Message string }
 
+// OrphanedCode is the [Cause.Code] of a node that stands for an orphaned instance.
+const OrphanedCode = "stray"
+
 // These codes are stored and shown by the API, so they must not change.
 const (
 	codeBootTimeout      = "boot_timeout"
 	codeInstanceEnded    = "instance_ended"
 	codeLost             = "lost"
-	codeOrphaned         = "stray" // users know an orphaned instance by this code
 	codeQuarantined      = string(container.Quarantined)
 	codeSecondKey        = "second_key"
 	codeShuttingDown     = "shutting_down"
@@ -70,7 +72,7 @@ func shuttingDownCause() Cause {
 }
 
 func orphanedCause() Cause {
-	return Cause{Code: codeOrphaned, Message: "it has this cluster's tags, and no launch is waiting for it"}
+	return Cause{Code: OrphanedCode, Message: "it has this cluster's tags, and no launch is waiting for it"}
 }
 
 func secondKeyCause() Cause {

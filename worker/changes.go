@@ -75,7 +75,7 @@ type Notice struct {
 	// Node is set for BootFailed, and for the kinds whose names begin with Node.
 	Node *Node
 
-	// Launch is set for LaunchDelivered and LaunchFailed.
+	// Launch is set for LaunchDelivered and LaunchFailed, and for BootFailed if the launch is known.
 	Launch *Launch
 
 	// Err is set for LaunchFailed. It is also set for BootFailed if the cloud

@@ -40,8 +40,18 @@ func (p *Pool) Admit(now time.Time, hello wire.Hello, session int64) (*Node, err
 	for _, other := range p.Unsettled() {
 		other.inMassSilence = false
 	}
+	p.setAgentVersion(n, hello.AgentVersion)
 	p.setSession(n, session)
 	return n, nil
+}
+
+func (p *Pool) setAgentVersion(n *Node, version string) {
+	const maxLength = 100
+	version = version[:min(len(version), maxLength)]
+	if version != n.AgentVersion {
+		n.AgentVersion = version
+		p.markDirty(n)
+	}
 }
 
 // register handles a hello whose key is not the node's. If it is a valid first

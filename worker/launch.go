@@ -59,6 +59,9 @@ func (p *Pool) addLaunch(l *Launch) {
 	p.pendingLaunches = append(p.pendingLaunches, l)
 }
 
+// LaunchOf returns the launch that asked for a node, or nil if it is not known.
+func (p *Pool) LaunchOf(n *Node) *Launch { return p.findLaunch(n.Launch) }
+
 // LaunchError returns the error that has left the outcome of a node's launch unknown, or nil.
 func (p *Pool) LaunchError(n *Node) *cloud.Error {
 	if l := p.findLaunch(n.Launch); l != nil {

@@ -113,7 +113,7 @@ func (p *Pool) StartTermination(now time.Time, n *Node, cause Cause) {
 // failBoot terminates a node that will never join. refusal is the cloud's
 // error, if the cloud rejected the launch after it had named the instance.
 func (p *Pool) failBoot(now time.Time, n *Node, cause Cause, refusal *cloud.Error) {
-	p.notify(Notice{Kind: BootFailed, Node: n, Err: refusal})
+	p.notify(Notice{Kind: BootFailed, Node: n, Launch: p.LaunchOf(n), Err: refusal})
 	p.StartTermination(now, n, cause)
 }
 

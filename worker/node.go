@@ -48,6 +48,9 @@ type Record struct {
 	// KeyHash is the SHA-256 of the agent's key, in hex. It is empty until the agent joins.
 	KeyHash string
 
+	// AgentVersion is the version of berth that the agent runs. It is empty if the agent has not said.
+	AgentVersion string
+
 	// Cause says why the node is draining or being terminated.
 	Cause Cause
 

@@ -22,6 +22,9 @@ type terminationState struct {
 	// due is when to ask, or to ask again.
 	due time.Time
 
+	// notBefore postpones due. See [Pool.DelayTermination].
+	notBefore time.Time
+
 	// acceptedAt is when the cloud first accepted the request, or when a listing
 	// last showed the instance after that. It is zero until the cloud accepts.
 	acceptedAt time.Time
@@ -37,12 +40,24 @@ type terminationState struct {
 // maxBatch returns the size of the largest call that may include the node.
 func (t *terminationState) maxBatch() int { return cmp.Or(t.reducedBatch, maxInstancesPerTermination) }
 
+// nextCall returns when the node may next be included in a call.
+func (t *terminationState) nextCall() time.Time {
+	if t.notBefore.After(t.due) {
+		return t.notBefore
+	}
+	return t.due
+}
+
+// DelayTermination keeps a node out of [Pool.Terminate] until the given time, so
+// that its instance can be examined first. The zero time ends the delay.
+func (p *Pool) DelayTermination(n *Node, until time.Time) { n.termination.notBefore = until }
+
 // TerminateDue returns when to call [Pool.Terminate] next. Zero means never.
 func (p *Pool) TerminateDue() time.Time {
 	var due time.Time
 	for _, n := range p.Unsettled() {
 		if n.State == Terminating {
-			due = earliest(due, n.termination.due)
+			due = earliest(due, n.termination.nextCall())
 		}
 	}
 	return due
@@ -56,7 +71,7 @@ func (p *Pool) TerminateDue() time.Time {
 func (p *Pool) Terminate(now time.Time, limit int) []string {
 	var due []*Node
 	for _, n := range p.Unsettled() {
-		if n.State == Terminating && !now.Before(n.termination.due) {
+		if n.State == Terminating && !now.Before(n.termination.nextCall()) {
 			due = append(due, n)
 		}
 	}

@@ -18,6 +18,8 @@ const (
 	codeNoCredentials = "NoCredentials"
 	// codeDryRunPassed is the "error" with which EC2 says that a dry run would have succeeded.
 	codeDryRunPassed = "DryRunOperation"
+	// codeUnauthorized means that the credentials are valid, but their IAM policy does not allow the request.
+	codeUnauthorized = "UnauthorizedOperation"
 	// codeNoSpotRole means that the account lacks the IAM role that spot instances need.
 	codeNoSpotRole = "AuthFailure.ServiceLinkedRoleCreationNotPermitted"
 )
@@ -71,7 +73,7 @@ func classifyCode(code string, status int) cloud.Error {
 	case "Unsupported":
 		// The zone does not have this instance type at all.
 		return cloud.Error{Class: cloud.Misconfigured, Scope: cloud.ScopeTypeInZone, Lasting: true}
-	case "AuthFailure", "UnauthorizedOperation", "InvalidClientTokenId", "SignatureDoesNotMatch",
+	case "AuthFailure", codeUnauthorized, "InvalidClientTokenId", "SignatureDoesNotMatch",
 		"RequestExpired", "ExpiredToken", "OptInRequired", "Blocked", "PendingVerification":
 		return cloud.Error{Class: cloud.Misconfigured, Scope: cloud.ScopeAll}
 	case codeNoSpotRole:

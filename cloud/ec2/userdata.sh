@@ -100,6 +100,7 @@ KillMode=mixed
 OOMScoreAdjust=-500
 LimitNOFILE=65536
 StandardOutput=journal+console
+StandardError=journal+console
 
 [Install]
 WantedBy=multi-user.target

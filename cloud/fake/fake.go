@@ -47,6 +47,9 @@ type Options struct {
 	// Otherwise that happens when it has terminated.
 	EndingIsFree bool
 
+	// Console, if set, returns what a machine has printed to its console. It must not call the Cloud.
+	Console func(Machine) string
+
 	// Fault, if set, sees each call that is not throttled, and can return an error
 	// for it. An error of class [cloud.OutcomeUnknown], which includes any plain
 	// error, simulates a lost reply: the call still takes effect.
@@ -63,6 +66,8 @@ type Call struct {
 	Count int
 	// Only is the number of IDs in [cloud.ListRequest.Only].
 	Only int
+	// Console is the instance whose console output was asked for, if any.
+	Console string
 	// Err is set if the call was throttled, or if [Options.Fault] made it fail.
 	Err error
 }

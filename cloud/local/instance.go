@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -207,16 +206,9 @@ func (in instance) exitReason() string {
 // lastLogLine returns the last line of the agent's log, or "" if the log cannot be read.
 func (in instance) lastLogLine() string {
 	const maxBytes = 512
-	log, err := os.Open(in.path(logFile))
-	if err != nil {
-		return ""
-	}
-	defer log.Close()
-
-	_, _ = log.Seek(-maxBytes, io.SeekEnd) // This fails for a shorter log, which is then read from its start.
-	tail, _ := io.ReadAll(io.LimitReader(log, maxBytes))
-	tail = bytes.TrimSpace(tail)
-	return string(tail[bytes.LastIndexByte(tail, '\n')+1:])
+	tail, _ := in.logTail(maxBytes)
+	tail = strings.TrimSpace(tail)
+	return tail[strings.LastIndexByte(tail, '\n')+1:]
 }
 
 // shutDown stops the agent and everything that it started, as powering off a

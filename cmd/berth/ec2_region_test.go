@@ -42,7 +42,9 @@ type region struct {
 func startRegion(t *testing.T, options fake.Options) *region {
 	options.Now = time.Now
 	options.ShutdownTime = 300 * time.Millisecond
-	r := &region{Face: ec2face.Start(t, options), t: t, dir: t.TempDir(), agents: map[string]*exec.Cmd{}}
+	r := &region{t: t, dir: t.TempDir(), agents: map[string]*exec.Cmd{}}
+	options.Console = r.console
+	r.Face = ec2face.Start(t, options)
 
 	stop := runInBackground(context.Background(), func(ctx context.Context) {
 		for ctx.Err() == nil {
@@ -76,6 +78,15 @@ func (r *region) syncAgents() {
 	}
 }
 
+func (r *region) consoleFile(machine fake.Machine) string {
+	return filepath.Join(r.dir, machine.ID+".console")
+}
+
+// console returns what a machine's agent has printed, after a careless set-up script that shows the join value.
+func (r *region) console(machine fake.Machine) string {
+	return "\x1b[32m+ BERTH_JOIN=" + machine.Request.Join + "\x1b[0m\r\n" + readFile(r.consoleFile(machine))
+}
+
 func isRunning(machine fake.Machine) bool { return machine.Ends.IsZero() }
 
 func (r *region) startAgent(machine fake.Machine) *exec.Cmd {
@@ -90,6 +101,13 @@ func (r *region) startAgent(machine fake.Machine) *exec.Cmd {
 		wire.JoinVariable + "=" + machine.Request.Join,
 		"PATH=" + r.dir + ":" + os.Getenv("PATH"),
 	})
+	console, err := os.Create(r.consoleFile(machine))
+	if err != nil {
+		r.t.Error(err)
+		return nil
+	}
+	defer console.Close()
+	agent.Stderr = console
 	if err := agent.Start(); err != nil {
 		r.t.Error(err)
 		return nil

@@ -14,7 +14,10 @@ import (
 const logsHelp = `Print what a container has written to its standard output and standard error.
 
 A container runs again if its node is lost, and each run is called an attempt.
-By default you get the output of the latest attempt.`
+By default you get the output of the latest attempt.
+
+With a node's ID, print its agent's last log lines, and its console output if it
+failed to boot. That works after the node is gone, and needs an admin's token.`
 
 type logsOptions struct {
 	follow  bool
@@ -25,10 +28,10 @@ func newLogsCommand() *cobra.Command {
 	var options logsOptions
 	command := &cobra.Command{
 		Use:     "logs ID",
-		Short:   "Print a container's output",
+		Short:   "Print a container's output, or a node's logs",
 		Long:    logsHelp,
-		Example: examples("berth logs c-12", "berth logs --follow c-12"),
-		Args:    expectArgs(cobra.ExactArgs(1), "one container ID"),
+		Example: examples("berth logs c-12", "berth logs --follow c-12", "berth logs n-7"),
+		Args:    expectArgs(cobra.ExactArgs(1), "one container ID or node ID"),
 		RunE:    withClient(options.run),
 	}
 
@@ -39,6 +42,9 @@ func newLogsCommand() *cobra.Command {
 }
 
 func (o *logsOptions) run(ctx context.Context, berth *client.Client, out *output, args []string) error {
+	if isNodeID(args[0]) {
+		return o.runForNode(ctx, berth, out, args[0])
+	}
 	id, err := parseID[container.ID](args[0])
 	if err != nil {
 		return err

@@ -16,17 +16,26 @@ const nodesHelp = `List the nodes in the pool, or act on some of them with a sub
 
 In the list, FOR is how long a node has been in its state. CPUS and MEMORY show
 what its containers have reserved, out of what it has. HOURLY is its cost per
-hour, and COST is what it has cost so far.`
+hour, and COST is what it has cost so far.
+
+With --all, the list includes terminated nodes, and DETAIL says how each ended.
+Run berth why or berth logs with a node's ID to learn more about it.`
+
+type nodesOptions struct {
+	all bool
+}
 
 func newNodesCommand() *cobra.Command {
+	var options nodesOptions
 	command := &cobra.Command{
 		Use:     "nodes",
 		Short:   "List nodes, or hold, drain, resume or terminate them",
 		Long:    nodesHelp,
-		Example: examples("berth nodes", "berth nodes drain n-7 n-8"),
+		Example: examples("berth nodes", "berth nodes --all", "berth nodes drain n-7 n-8"),
 		Args:    cobra.NoArgs,
-		RunE:    withClient(listNodes),
+		RunE:    withClient(options.run),
 	}
+	command.Flags().BoolVarP(&options.all, "all", "a", false, "also list the nodes that are terminated")
 	command.AddCommand(
 		newNodeVerbCommand("hold", "Keep nodes running, but give them no new work",
 			"A held node still counts against the pool's limits. Undo this with berth nodes resume."),
@@ -40,14 +49,25 @@ func newNodesCommand() *cobra.Command {
 	return command
 }
 
-func listNodes(ctx context.Context, berth *client.Client, out *output, _ []string) error {
-	pool, err := berth.Nodes(ctx)
+func (o *nodesOptions) run(ctx context.Context, berth *client.Client, out *output, _ []string) error {
+	pool, err := o.list(ctx, berth)
 	if err != nil {
 		return err
 	}
 	return printResult(out, pool, func() {
 		printTable(out, "ID INSTANCE TYPE STATE FOR CONTAINERS CPUS MEMORY HOURLY COST DETAIL", pool.Nodes, nodeRow)
 	})
+}
+
+func (o *nodesOptions) list(ctx context.Context, berth *client.Client) (api.Nodes, error) {
+	if !o.all {
+		return berth.Nodes(ctx)
+	}
+	nodes, _, err := readPages(noLimit, func(paging api.Paging) ([]api.Node, string, error) {
+		page, err := berth.AllNodes(ctx, paging)
+		return page.Nodes, page.NextCursor, err
+	})
+	return api.Nodes{Nodes: nodes}, err
 }
 
 func nodeRow(node api.Node) []string {

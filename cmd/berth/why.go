@@ -18,7 +18,9 @@ const whyHelp = `Explain why a container is waiting, or why it waited, and what 
 
 With an ID, print that container's timeline and how long it waited for each
 reason. Without one, explain everything that is waiting in the cluster. Use --at
-to get the answer for a time in the past.` + timeHelp
+to get the answer for a time in the past.
+
+With a node's ID, print how the node ended, its timeline, and what it ran and cost.` + timeHelp
 
 type whyOptions struct {
 	// at is the time to explain. The zero value means now.
@@ -35,8 +37,9 @@ func newWhyCommand() *cobra.Command {
 			"berth why c-12",
 			"berth why c-12 --at '40m ago'",
 			"berth why --at 09:30",
+			"berth why n-7",
 		),
-		Args: expectArgs(cobra.MaximumNArgs(1), "at most one container ID"),
+		Args: expectArgs(cobra.MaximumNArgs(1), "at most one container ID or node ID"),
 		RunE: withClient(options.run),
 	}
 	command.Flags().Var(timeFlag(&options.at), "at", "explain how things stood at this time (default now)")
@@ -52,6 +55,9 @@ func (o *whyOptions) run(ctx context.Context, berth *client.Client, out *output,
 		return printResult(out, why, func() { printClusterWhy(out, why) })
 	}
 
+	if isNodeID(args[0]) {
+		return o.runForNode(ctx, berth, out, args[0])
+	}
 	id, err := parseID[container.ID](args[0])
 	if err != nil {
 		return err

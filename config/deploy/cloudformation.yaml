@@ -104,6 +104,11 @@ Resources:
                 Action: ec2:TerminateInstances
                 Resource: arn:aws:ec2:*:*:instance/*
                 Condition: {StringEquals: {"aws:ResourceTag/berth:cluster": !Ref Cluster}}
+              - Sid: ReadConsoleOnlyTagged
+                Effect: Allow
+                Action: ec2:GetConsoleOutput
+                Resource: arn:aws:ec2:*:*:instance/*
+                Condition: {StringEquals: {"aws:ResourceTag/berth:cluster": !Ref Cluster}}
               - Sid: GiveNodesTheirRole
                 Effect: Allow
                 Action: iam:PassRole

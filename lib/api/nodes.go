@@ -14,6 +14,13 @@ type Node struct {
 	// answered the launch.
 	InstanceID string `json:"instance_id"`
 
+	// Image is the machine image that it booted from. It is empty if the driver has none.
+	Image string `json:"image"`
+
+	// AgentVersion is the version of berth on the node. It is empty if the agent
+	// has not joined, or is too old to say.
+	AgentVersion string `json:"agent_version"`
+
 	// Type is the instance type, such as "m7i.large".
 	Type string         `json:"type"`
 	Arch container.Arch `json:"arch,omitzero"`
@@ -45,6 +52,7 @@ type Node struct {
 	//   - "busy": it is ready, and has containers.
 	//   - "draining": it takes no more containers, and is terminated once it has none.
 	//   - "terminating": berth is terminating it, and it is not yet known to be gone.
+	//   - "terminated": it is gone.
 	State string `json:"state"`
 
 	// Held means that an operator has put the node on hold, for example to inspect it.
@@ -67,12 +75,55 @@ type Node struct {
 	// CreatedAt is when berth decided to launch the node.
 	CreatedAt time.Time `json:"created_at"`
 
+	// JoinedAt is when its agent first connected. It is zero if it never has.
+	JoinedAt time.Time `json:"joined_at,omitzero"`
+
 	// Since is when the node entered its current State.
 	Since time.Time `json:"since"`
+
+	// Ended is set once the node is terminated.
+	Ended NodeEnding `json:"ended,omitzero"`
+}
+
+// A NodeEnding says why a node was terminated.
+type NodeEnding struct {
+	// Code is a stable name for programs, such as "idle" or "boot_timeout".
+	Code string `json:"code"`
+
+	// Message gives the details for a person.
+	Message string `json:"message"`
+}
+
+// NodeDetails is the response to GET /api/v1/nodes/{id}.
+type NodeDetails struct {
+	Node
+
+	// Evidence is the line of its console that best explains why it has not joined,
+	// or else why the console could not be read. Only an admin is given it.
+	Evidence string `json:"evidence,omitzero"`
+
+	// Timeline has its launch and the changes in its state, oldest first.
+	Timeline []Moment `json:"timeline"`
+
+	// Ran is the work that was put on it.
+	Ran NodeWork `json:"ran"`
+}
+
+// NodeWork is the work that has been put on one node.
+type NodeWork struct {
+	// Attempts counts the times that a container was put on the node.
+	Attempts int `json:"attempts"`
+
+	// Containers lists those containers in order of id. If there are more than 20, it has the last 20.
+	Containers []container.ID `json:"containers,omitempty"`
 }
 
 // Nodes is the response to GET /api/v1/nodes.
 type Nodes struct {
-	// Nodes has every node that is not yet gone, in order of id.
+	// Nodes has every node that is not yet gone, in order of id. With all=true, it
+	// is one page of all the nodes that are still stored.
 	Nodes []Node `json:"nodes"`
+
+	// NextCursor is the [Paging.Cursor] of the next page. It is empty on the last page.
+	NextCursor string `json:"next_cursor,omitzero"`
 }

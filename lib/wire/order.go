@@ -54,6 +54,9 @@ type Welcome struct {
 	// StopGrace is the time between SIGTERM and SIGKILL when an attempt is stopped.
 	StopGrace container.Duration `json:"stop_grace"`
 
+	// KeepsLog is true if the dispatcher wants [Report.Log].
+	KeepsLog bool `json:"keeps_log,omitzero"`
+
 	// Logins maps the host name of an image registry to its credentials.
 	Logins map[string]Login `json:"logins,omitempty"`
 }

@@ -11,6 +11,9 @@ type Hello struct {
 	// Version is the agent's protocol [Version].
 	Version int `json:"version"`
 
+	// AgentVersion is the version of the berth program. Older agents leave it out.
+	AgentVersion string `json:"agent_version,omitzero"`
+
 	// Instance is the cloud's ID for the node.
 	Instance string `json:"instance"`
 
@@ -34,9 +37,9 @@ type Hello struct {
 }
 
 // A Report is a message from an agent. It carries exactly one of Phase, Started,
-// Output, Result and Reclaim.
+// Output, Result, Reclaim and Log.
 type Report struct {
-	// Attempt is the attempt that the report is about. It is zero with Reclaim.
+	// Attempt is the attempt that the report is about. It is zero with Reclaim and Log.
 	Attempt Attempt `json:"attempt,omitzero"`
 
 	// Phase tells users what the attempt is doing before it starts, such as
@@ -66,6 +69,10 @@ type Report struct {
 	// Reclaim is when the cloud will terminate the node, according to a spot
 	// interruption notice. It concerns the whole node.
 	Reclaim time.Time `json:"reclaim,omitzero"`
+
+	// Log is the end of the agent's own log, at most [MaxLog] bytes. It replaces the
+	// one that was sent before. It is sent only if [Welcome.KeepsLog] is set.
+	Log string `json:"log,omitzero"`
 }
 
 // A Chunk is a piece of an attempt's output.

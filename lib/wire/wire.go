@@ -46,6 +46,9 @@ const (
 
 	// MaxChunk is the maximum number of bytes of output in one [Chunk].
 	MaxChunk = 256 << 10
+
+	// MaxLog is the maximum number of bytes in [Report.Log].
+	MaxLog = 16 << 10
 )
 
 // An Attempt identifies one try at running a container.

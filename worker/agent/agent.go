@@ -62,6 +62,7 @@ type Options struct {
 type agent struct {
 	options Options
 	log     *slog.Logger
+	logTail *logTail // the end of what log has written
 	state   stateDir
 	key     string
 	docker  *dockerRuntime
@@ -142,6 +143,9 @@ func newAgent(ctx context.Context, options Options, state stateDir) (*agent, err
 		return nil, err
 	}
 
+	tail := newLogTail()
+	options.Log = slog.New(slog.NewMultiHandler(options.Log.Handler(), slog.NewTextHandler(tail, nil)))
+
 	ctx, exit := context.WithCancelCause(ctx)
 	metadata := newMetadataClient(options.MetadataURL)
 
@@ -154,6 +158,7 @@ func newAgent(ctx context.Context, options Options, state stateDir) (*agent, err
 	return &agent{
 		options:      options,
 		log:          options.Log,
+		logTail:      tail,
 		state:        state,
 		key:          key,
 		docker:       docker,
@@ -208,6 +213,7 @@ func (a *agent) serve() {
 	}
 
 	<-a.ctx.Done()
+	a.log.Info("stopping", "cause", context.Cause(a.ctx))
 	a.waitForAttempts()
 	a.waitForFinalReports()
 
@@ -227,10 +233,11 @@ func (a *agent) waitForAttempts() {
 func (a *agent) waitForFinalReports() {
 	deadline := time.Now().Add(finalReportTimeout)
 	for time.Now().Before(deadline) {
+		// Pausing first also gives the last lines of the log the time to be sent.
+		time.Sleep(finalReportPollInterval)
 		if _, finished := a.countAttempts(); finished == 0 {
 			return
 		}
-		time.Sleep(finalReportPollInterval)
 	}
 }
 

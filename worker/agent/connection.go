@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/berth-dispatch/berth/lib/host"
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
@@ -133,6 +134,7 @@ func (a *agent) runConnection(ctx context.Context) (accepted bool, err error) {
 	group.Go(func() error { return conn.KeepAlive(ctx, a.heartbeatInterval()) })
 	group.Go(func() error { return a.receiveOrders(ctx, conn) })
 	group.Go(func() error { return a.sendReports(ctx, conn) })
+	group.Go(func() error { return a.sendLog(ctx, conn) })
 	return true, group.Wait()
 }
 
@@ -185,13 +187,14 @@ func (a *agent) hello() wire.Hello {
 	defer a.mu.Unlock()
 
 	return wire.Hello{
-		Version:  wire.Version,
-		Instance: a.options.InstanceID,
-		Secret:   a.options.Join.Secret,
-		Key:      a.key,
-		Size:     a.options.Size,
-		Term:     a.settings.Term,
-		Attempts: slices.Collect(maps.Keys(a.attempts)),
+		Version:      wire.Version,
+		AgentVersion: host.Version(),
+		Instance:     a.options.InstanceID,
+		Secret:       a.options.Join.Secret,
+		Key:          a.key,
+		Size:         a.options.Size,
+		Term:         a.settings.Term,
+		Attempts:     slices.Collect(maps.Keys(a.attempts)),
 	}
 }
 

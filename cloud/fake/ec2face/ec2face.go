@@ -133,6 +133,8 @@ func (f *Face) handle(ctx context.Context, request url.Values) ([]byte, error) {
 		err = f.terminateInstances(ctx, request)
 	case "DescribeInstances":
 		body, err = f.describeInstances(ctx, request)
+	case "GetConsoleOutput":
+		body, err = f.getConsoleOutput(ctx, request)
 	default:
 		body, err = f.describe(ctx, request)
 	}

@@ -2,6 +2,7 @@ package ec2face
 
 import (
 	"context"
+	"encoding/base64"
 	"net/url"
 	"slices"
 	"strconv"
@@ -68,6 +69,17 @@ func (f *Face) describeInstances(ctx context.Context, request url.Values) (reply
 		body.Reservations = append(body.Reservations, reservationXML{Instances: []instanceXML{toXML(instance)}})
 	}
 	return body, nil
+}
+
+// getConsoleOutput returns the last 64 KB of the output, in base64.
+func (f *Face) getConsoleOutput(ctx context.Context, request url.Values) (reply, error) {
+	const maxBytes = 64 << 10
+	output, err := f.Cloud.ReadConsole(ctx, cloud.ConsoleRequest{
+		Instance: request.Get("InstanceId"),
+		Latest:   request.Get("Latest") == "true",
+	})
+	output = output[max(0, len(output)-maxBytes):]
+	return reply{Output: base64.StdEncoding.EncodeToString([]byte(output))}, err
 }
 
 func toXML(instance cloud.Instance) instanceXML {

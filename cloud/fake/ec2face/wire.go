@@ -117,6 +117,7 @@ type reply struct {
 	Images       []imageXML       `xml:"imagesSet>item"`
 	Subnets      []subnetXML      `xml:"subnetSet>item"`
 	SpotPrices   []spotPriceXML   `xml:"spotPriceHistorySet>item"`
+	Output       string           `xml:"output,omitempty"`
 	NextToken    string           `xml:"nextToken,omitempty"`
 }
 

@@ -80,6 +80,10 @@ func New(c *config.Config, catalog cloud.Catalog, join wire.Join, seed [32]byte)
 // UseAdvisor has stalls and warnings give a driver's own advice. It must come before [Core.Load].
 func (c *Core) UseAdvisor(advisor model.Advisor) { c.advisor = advisor }
 
+// EnableConsoles has the core ask for the console output of nodes that fail to boot.
+// The driver must be a [cloud.ConsoleReader].
+func (c *Core) EnableConsoles() { c.calls.EnableConsoles() }
+
 // InheritFrom carries over the backoffs and spent tokens of the core that ran
 // before the settings were reloaded, so that a reload causes no burst of cloud
 // calls. It does nothing if previous is nil.

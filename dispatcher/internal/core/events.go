@@ -38,6 +38,8 @@ func (c *Core) apply(event model.Event) model.Answer {
 		c.calls.HandleTerminated(e)
 	case model.Listed:
 		c.calls.HandleListed(e)
+	case model.ConsoleRead:
+		c.calls.HandleConsoleRead(e)
 	case model.LookedUp:
 		c.calls.HandleLookedUp(e)
 

@@ -72,6 +72,9 @@ func (c *Core) handlePoolNotice(notice worker.Notice) {
 	case worker.BootFailed:
 		c.step.Out.Measurements.FailedBoots++
 		c.backoffs.BootFailed(node, notice.Err)
+		if notice.Err == nil { // An instance that the cloud withdrew has printed nothing.
+			c.calls.ReadConsole(node, notice.Launch)
+		}
 	case worker.NodeDraining:
 		c.step.RecordForNode(node, model.ActionDrain, node.Cause)
 	case worker.NodeEnding:
@@ -108,8 +111,9 @@ func (c *Core) findOverdueBoots() {
 		}
 		// The time for which no dispatcher was listening does not count.
 		waitingSince := step.Later(node.Created, c.pool.SilentSince(node))
-		if !c.step.WakeIfFuture(waitingSince.Add(limit)) {
+		if !c.step.WakeIfFuture(waitingSince.Add(limit)) && !c.backoffs.IsOverdue(node) {
 			c.backoffs.BootOverdue(node, c.forecaster.BootTime())
+			c.calls.ReadConsole(node, c.pool.LaunchOf(node))
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
@@ -19,6 +20,15 @@ func causef(code, format string, args ...any) worker.Cause {
 // OperatorCommand says who held, drained, resumed or terminated a node.
 func OperatorCommand(command model.NodeCommand) worker.Cause {
 	return causef("operator", "%s asked to %s it", command.By, command.Verb)
+}
+
+// NodeCreated returns the first entry of a node's timeline.
+// A launch is one decision for several nodes, so no node has its own.
+func NodeCreated(n *api.Node) api.Moment {
+	if n.Ended.Code == worker.OrphanedCode {
+		return api.Moment{At: n.CreatedAt, Action: model.ActionAdopt, Message: "a listing showed " + n.InstanceID}
+	}
+	return api.Moment{At: n.CreatedAt, Action: model.ActionLaunch, Message: "berth asked the cloud for one " + n.Type}
 }
 
 // NodeAdopted is for an instance that berth first saw in a listing.

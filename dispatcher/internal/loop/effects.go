@@ -71,6 +71,9 @@ func (l *Loop) startCloudCalls(ctx context.Context, effects *model.Effects) {
 	for _, request := range effects.Lists {
 		l.cloudCalls.Go(func() { l.list(ctx, request) })
 	}
+	for _, request := range effects.Consoles {
+		l.cloudCalls.Go(func() { l.readConsole(ctx, request) })
+	}
 	if effects.LookUp {
 		l.cloudCalls.Go(func() { l.lookUp(ctx) })
 	}
@@ -95,6 +98,17 @@ func (l *Loop) list(ctx context.Context, request cloud.ListRequest) {
 	defer cancel()
 	page, err := l.parts.Driver.List(ctx, request)
 	l.Post(model.Listed{Request: request, Page: page, Err: l.describeTimeout(ctx, err)})
+}
+
+func (l *Loop) readConsole(ctx context.Context, request cloud.ConsoleRequest) {
+	reader, ok := l.parts.Driver.(cloud.ConsoleReader)
+	if !ok {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, l.parts.CallTimeout)
+	defer cancel()
+	output, err := reader.ReadConsole(ctx, request)
+	l.Post(model.ConsoleRead{Request: request, Output: output, Err: l.describeTimeout(ctx, err)})
 }
 
 func (l *Loop) lookUp(ctx context.Context) {

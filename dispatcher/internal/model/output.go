@@ -41,6 +41,7 @@ type Effects struct {
 	Launches   []cloud.LaunchRequest
 	Terminates [][]string // the instance ids of each call
 	Lists      []cloud.ListRequest
+	Consoles   []cloud.ConsoleRequest
 	Checks     []DependencyCheck
 	LookUp     bool // make the next lookup of the catalogue refresh
 }

@@ -53,6 +53,7 @@ type Changes struct {
 	Decisions  []Decision
 	OwnerUsage []OwnerUsage
 	Charges    []Charge
+	Consoles   []Console
 
 	// KindsForgotten are to be removed before KindsLearned are added or replaced.
 	KindsForgotten []KindID
@@ -74,7 +75,7 @@ type Changes struct {
 // Empty reports whether there is nothing to store. It need not look at the
 // fields that are only ever set together with another.
 func (c *Changes) Empty() bool {
-	pool := len(c.Launches) + len(c.Nodes) + len(c.Dropped)
+	pool := len(c.Launches) + len(c.Nodes) + len(c.Dropped) + len(c.Consoles)
 	work := len(c.Classes) + len(c.Groups) + len(c.Receipts) + len(c.Transitions) + len(c.Waits) + len(c.Purges)
 	other := len(c.Decisions) + len(c.OwnerUsage) + len(c.EventLogsWritten) + len(c.ReportedSizes) + len(c.UsableSizes)
 	learned := len(c.KindsForgotten) + len(c.KindsLearned) + len(c.BootTimes)

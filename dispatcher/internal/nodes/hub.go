@@ -1,8 +1,8 @@
 // Package nodes is the dispatcher's side of the conversation with agents.
 //
 // Each agent keeps one WebSocket open to the leader. A [Hub] turns the agents'
-// reports into events for the loop, and the loop's orders into messages. Heartbeats
-// and containers' output are handled here and never reach the loop, so their
+// reports into events for the loop, and the loop's orders into messages. Heartbeats,
+// containers' output and agents' logs are handled here and never reach the loop, so their
 // volume cannot slow down scheduling.
 //
 // A [Relay] serves the agents' separate HTTP requests for input and output files.
@@ -65,6 +65,7 @@ func NewHub(c *config.Config, logins map[string]wire.Login, l *loop.Loop, db *st
 			Network:   c.Containers.Network,
 			MaxOutput: c.Containers.MaxOutput,
 			StopGrace: c.Containers.StopGrace,
+			KeepsLog:  true,
 			Logins:    logins,
 		},
 		storageRules: wire.Files{Allow: c.Storage.Allow, Shared: c.Storage.Shared, Private: c.StateDir},

@@ -23,6 +23,8 @@ func (s *session) readReports(ctx context.Context, tasks *errgroup.Group) error 
 			return err
 		}
 		switch {
+		case report.Log != "":
+			s.replaceLog(report.Log)
 		case report.Output != nil:
 			tasks.Go(func() error { return s.storeOutput(ctx, report.Attempt, *report.Output) })
 		case report.Result != nil && report.Result.Record != nil:

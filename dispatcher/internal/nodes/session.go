@@ -30,6 +30,11 @@ type session struct {
 	conn   *socket.Conn
 	hangUp context.CancelFunc
 
+	// secrets holds the credentials from the hello, which must not be stored with the log.
+	secrets []string
+	// unstoredLog holds the latest log that the agent has sent, until it is stored.
+	unstoredLog chan string
+
 	// hasMessages holds a signal whenever there may be something to send.
 	hasMessages chan struct{}
 
@@ -52,6 +57,7 @@ func newSession(hub *Hub, conn *socket.Conn, hangUp context.CancelFunc) *session
 		hub:         hub,
 		conn:        conn,
 		hangUp:      hangUp,
+		unstoredLog: make(chan string, 1),
 		hasMessages: make(chan struct{}, 1),
 		attempts:    map[wire.Attempt]bool{},
 	}
@@ -69,6 +75,8 @@ func (s *session) handshake(ctx context.Context) (model.Answer, error) {
 		return model.Answer{}, fmt.Errorf("the agent speaks protocol %d, and this dispatcher speaks %d",
 			hello.Version, wire.Version)
 	}
+
+	s.secrets = []string{hello.Secret, hello.Key}
 
 	// Wait for the answer even if the connection closes. If the core accepts the
 	// agent, it must later be told of the disconnection, and that needs the node's id.
@@ -91,6 +99,10 @@ func (s *session) serve(ctx context.Context, accepted model.Answer) error {
 	if err := socket.Write(ctx, s.conn, wire.Order{Welcome: &welcome}); err != nil {
 		return err
 	}
+
+	// This is not one of the tasks, so that a slow database cannot delay the news of a disconnection.
+	go s.storeLogs(context.WithoutCancel(ctx))
+	defer close(s.unstoredLog)
 
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.SetLimit(maxGoroutinesPerSession)

@@ -82,6 +82,8 @@ const (
 	ReadContent
 	// WriteWork allows submitting and changing containers.
 	WriteWork
+	// ReadNodeLogs allows reading what nodes print, which may hold secrets and mention any owner's work.
+	ReadNodeLogs
 )
 
 // can reports whether the caller's role has a permission.

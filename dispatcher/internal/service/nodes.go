@@ -3,8 +3,12 @@ package service
 import (
 	"context"
 	"errors"
+	"slices"
+	"strconv"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 )
@@ -20,6 +24,66 @@ func (s *Service) ListNodes(ctx context.Context, caller Caller) (api.Nodes, erro
 		return api.Nodes{}, AsError(err)
 	}
 	return api.Nodes{Nodes: nodes}, nil
+}
+
+// ListAllNodes returns one page of the nodes, terminated or not, in order of id. The page begins after the given node.
+func (s *Service) ListAllNodes(ctx context.Context, caller Caller, after container.NodeID, limit int) (api.Nodes, error) {
+	if err := caller.Authorize(ReadCluster); err != nil {
+		return api.Nodes{}, err
+	}
+
+	size := pageSize(limit)
+	nodes, err := s.parts.Store.AllNodes(ctx, after, size+1) // the extra one shows whether there is another page
+	if err != nil {
+		return api.Nodes{}, AsError(err)
+	}
+	if len(nodes) <= size {
+		return api.Nodes{Nodes: nodes}, nil
+	}
+	return api.Nodes{Nodes: nodes[:size], NextCursor: strconv.FormatInt(int64(nodes[size-1].ID), 10)}, nil
+}
+
+// GetNode returns a node with its history.
+func (s *Service) GetNode(ctx context.Context, caller Caller, id container.NodeID) (api.NodeDetails, error) {
+	if err := caller.Authorize(ReadCluster); err != nil {
+		return api.NodeDetails{}, err
+	}
+
+	details, err := s.parts.Store.NodeDetails(ctx, id)
+	if err != nil {
+		return api.NodeDetails{}, nodeError(id, err)
+	}
+	details.Timeline = slices.Insert(details.Timeline, 0, explain.NodeCreated(&details.Node))
+
+	if caller.can(ReadNodeLogs) && details.JoinedAt.IsZero() {
+		logs, err := s.parts.Store.NodeLogs(ctx, id)
+		if err != nil {
+			return api.NodeDetails{}, nodeError(id, err)
+		}
+		details.Evidence = explain.ConsoleEvidence(logs.Console)
+	}
+	return details, nil
+}
+
+// NodeLogs returns what is kept of a node's console and of its agent's log, as text.
+func (s *Service) NodeLogs(ctx context.Context, caller Caller, id container.NodeID) (string, error) {
+	if err := caller.Authorize(ReadNodeLogs); err != nil {
+		return "", err
+	}
+
+	logs, err := s.parts.Store.NodeLogs(ctx, id)
+	if err != nil {
+		return "", nodeError(id, err)
+	}
+	return explain.NodeLogs(logs), nil
+}
+
+func nodeError(id container.NodeID, err error) error {
+	if errors.Is(err, store.ErrNotFound) {
+		return errorf(NotFound, "there is no node %s: it never had an instance, or its history has been purged; "+
+			"berth nodes --all lists the nodes that are known", id)
+	}
+	return AsError(err)
 }
 
 // CommandNode holds, drains, resumes or terminates a node. The decision log records who asked.

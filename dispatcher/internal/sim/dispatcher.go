@@ -54,6 +54,7 @@ func (w *World) Start() {
 	settings := w.options.Config
 	w.core = core.New(settings, w.initialCatalog(), wire.Join{URL: settings.AdvertiseURL}, w.coreSeed())
 	w.core.UseAdvisor(w.options.Advisor)
+	w.core.EnableConsoles()
 	w.core.Load(w.now, stored)
 	w.step()
 }
@@ -204,6 +205,10 @@ func (w *World) runEffects(effects *model.Effects) {
 	for _, request := range effects.Lists {
 		page, err := w.Cloud.List(w.ctx, request)
 		w.deliverCloudReply(model.Listed{Request: request, Page: page, Err: err}, err)
+	}
+	for _, request := range effects.Consoles {
+		output, err := w.Cloud.ReadConsole(w.ctx, request)
+		w.deliverCloudReply(model.ConsoleRead{Request: request, Output: output, Err: err}, err)
 	}
 	for _, check := range effects.Checks {
 		w.deliverAfter(w.options.CallTime, w.options.CheckDependencies(check), nil)

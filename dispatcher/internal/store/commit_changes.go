@@ -163,12 +163,21 @@ func (c *commit) storePool(changes *model.Changes) {
 	for _, node := range changes.Nodes {
 		c.insert(nodeRows, node.ID, node.Launch, asJSON[cloud.Offering]{node.Offering}, nanosOf(node.Created),
 			node.Instance, node.State, node.Held, asJSON[container.Resources]{node.Size}, node.KeyHash,
-			node.Cause.Code, sanitize(node.Cause.Message), nanosOf(node.Joined), nanosOf(node.Since))
+			node.Cause.Code, sanitize(node.Cause.Message), nanosOf(node.Joined), nanosOf(node.Since),
+			sanitize(node.AgentVersion))
 		c.cluster.LastNode = max(c.cluster.LastNode, node.ID)
 	}
 	for _, id := range changes.Dropped {
 		c.flush(nodeRows) // a pending row would otherwise bring the node back
 		c.run(`DELETE FROM nodes WHERE id = ?`, id)
+	}
+	for _, console := range changes.Consoles {
+		c.run(`
+			INSERT INTO consoles (node_id, output, problem)
+			VALUES (?, ?, ?)
+			ON CONFLICT (node_id) DO UPDATE SET output = excluded.output, problem = excluded.problem
+			WHERE excluded.output <> '' OR consoles.output = ''`,
+			console.Node, sanitize(console.Output), sanitize(console.Problem))
 	}
 	for _, charge := range changes.Charges {
 		c.insert(chargeRows, charge.Kind, charge.Owner, charge.Group,

@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/worker"
 )
 
 // An allocationRow sums up the containers that are on one node.
@@ -17,23 +18,36 @@ type allocationRow struct {
 }
 
 // Nodes returns the nodes that are not terminated, in order of id.
-func (s *Store) Nodes(ctx context.Context) ([]api.Node, error) {
-	var rows []nodeRow
-	var allocations []allocationRow
-	err := s.state.read(ctx, func(t tx) (err error) {
-		rows, err = queryAll[nodeRow](ctx, t, selectLiveNodes)
-		if err != nil {
-			return err
-		}
-		allocations, err = queryAll[allocationRow](ctx, t, `
-			SELECT c.node_id, COUNT(*) AS containers,
-				SUM(k.cpus) AS cpus, SUM(k.memory) AS memory, SUM(k.disk) AS disk, SUM(k.gpus) AS gpus
-			FROM containers c
-			JOIN classes k ON k.id = c.class_id
-			WHERE c.state IN ('locked', 'running') AND c.node_id <> 0
-			GROUP BY c.node_id`)
+func (s *Store) Nodes(ctx context.Context) (nodes []api.Node, err error) {
+	err = s.state.read(ctx, func(t tx) error {
+		nodes, err = readNodes(t, selectLiveNodes)
 		return err
 	})
+	return nodes, err
+}
+
+// AllNodes returns up to limit nodes that follow the given one, in order of id. It includes terminated nodes.
+func (s *Store) AllNodes(ctx context.Context, after container.NodeID, limit int) (nodes []api.Node, err error) {
+	err = s.state.read(ctx, func(t tx) error {
+		nodes, err = readNodes(t, `SELECT * FROM nodes WHERE id > ? ORDER BY id LIMIT ?`, after, limit)
+		return err
+	})
+	return nodes, err
+}
+
+// readNodes returns the nodes that a query selects, with the containers that are on them.
+func readNodes(t tx, query string, args ...any) ([]api.Node, error) {
+	rows, err := queryAll[nodeRow](t.ctx, t, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	allocations, err := queryAll[allocationRow](t.ctx, t, `
+		SELECT c.node_id, COUNT(*) AS containers,
+			SUM(k.cpus) AS cpus, SUM(k.memory) AS memory, SUM(k.disk) AS disk, SUM(k.gpus) AS gpus
+		FROM containers c
+		JOIN classes k ON k.id = c.class_id
+		WHERE c.state IN ('locked', 'running') AND c.node_id <> 0
+		GROUP BY c.node_id`)
 	if err != nil {
 		return nil, err
 	}
@@ -52,27 +66,35 @@ func (s *Store) Nodes(ctx context.Context) ([]api.Node, error) {
 func (r nodeRow) node(allocation allocationRow) api.Node {
 	offering := r.Offering.value
 	node := api.Node{
-		ID:          r.ID,
-		InstanceID:  r.Instance,
-		Type:        offering.Type,
-		Arch:        offering.Arch,
-		Zone:        offering.Zone,
-		Subnet:      offering.Subnet,
-		Spot:        offering.Spot,
-		Price:       roundAmount(offering.Price - offering.Volume.Price), // the instance without its volume
-		Volume:      offering.Volume.Size,
-		CostPerHour: roundAmount(offering.Price),
-		State:       string(r.State),
-		Held:        r.Held,
-		Message:     r.Message,
-		Size:        cmp.Or(r.Size.value, offering.Size), // a node has no size of its own until its agent joins
-		Used:        allocation.resources(),
-		Containers:  allocation.Containers,
-		CreatedAt:   r.Created.time(),
-		Since:       r.Since.time(),
+		ID:           r.ID,
+		InstanceID:   r.Instance,
+		Image:        offering.Image.ID,
+		AgentVersion: r.AgentVersion,
+		Type:         offering.Type,
+		Arch:         offering.Arch,
+		Zone:         offering.Zone,
+		Subnet:       offering.Subnet,
+		Spot:         offering.Spot,
+		Price:        roundAmount(offering.Price - offering.Volume.Price), // the instance without its volume
+		Volume:       offering.Volume.Size,
+		CostPerHour:  roundAmount(offering.Price),
+		State:        string(r.State),
+		Held:         r.Held,
+		Message:      r.Message,
+		Size:         cmp.Or(r.Size.value, offering.Size), // a node has no size of its own until its agent joins
+		Used:         allocation.resources(),
+		Containers:   allocation.Containers,
+		CreatedAt:    r.Created.time(),
+		JoinedAt:     r.Joined.time(),
+		Since:        r.Since.time(),
+	}
+	paidUntil := time.Now()
+	if r.State == worker.Terminated {
+		paidUntil = node.Since
+		node.Ended = api.NodeEnding{Code: r.Cause, Message: r.Message}
 	}
 	if r.Instance != "" {
-		node.Cost = roundAmount(offering.Cost(time.Since(node.CreatedAt)))
+		node.Cost = roundAmount(offering.Cost(paidUntil.Sub(node.CreatedAt)))
 	}
 	return node
 }

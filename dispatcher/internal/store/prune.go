@@ -37,7 +37,7 @@ func (s *Store) Prune(ctx context.Context, cutoff time.Time) error {
 			return err
 		}
 	}
-	return nil
+	return s.pruneAgentLogs(ctx, cutoff)
 }
 
 // pruneRules takes the earliest submission and the lowest class of the containers that are still stored.
@@ -82,6 +82,11 @@ func pruneRules(cutoff, oldestSubmission nanos, oldestClass int64) []pruneRule {
 			key:       "id",
 			condition: `state = 'terminated' AND since < ?`,
 			args:      []any{cutoff},
+		},
+		{
+			table:     "consoles",
+			key:       "node_id",
+			condition: `NOT EXISTS (SELECT 1 FROM nodes WHERE nodes.id = consoles.node_id)`,
 		},
 		{
 			table:     "launches",

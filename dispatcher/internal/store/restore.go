@@ -166,7 +166,8 @@ func dropOutputOfUnknownAttempts(t tx) error {
 			return err
 		}
 	}
-	return nil
+	// Likewise, an agent's log may come from a node whose id has yet to be given out.
+	return t.exec(`DELETE FROM agent_logs WHERE node_id NOT IN (SELECT id FROM nodes)`)
 }
 
 // prepareTakeOver moves the term and the ids past any that the nodes may have seen since the backup.

@@ -113,6 +113,8 @@ type nodeRow struct {
 	Created  nanos                         `db:"created_at"`
 	Joined   nanos                         `db:"joined_at"`
 	Since    nanos                         `db:"since"`
+
+	AgentVersion string `db:"agent_version"`
 }
 
 func (r nodeRow) record() worker.Record {
@@ -129,5 +131,7 @@ func (r nodeRow) record() worker.Record {
 		Created:  r.Created.time(),
 		Joined:   r.Joined.time(),
 		Since:    r.Since.time(),
+
+		AgentVersion: r.AgentVersion,
 	}
 }

@@ -30,6 +30,7 @@ type Calls struct {
 	catalog  *Catalog
 	backoffs *Backoffs
 	tokens   tokens
+	consoles consoles
 
 	join   wire.Join     // how new nodes reach the dispatcher; each launch adds its own secret
 	random *rand.ChaCha8 // for those secrets, and for idempotency tokens
@@ -86,7 +87,7 @@ func (c *Calls) SendUrgent() {
 	c.repeatUnansweredLaunches()
 }
 
-// SendRemaining makes the terminations, listings and lookups that are due, as far as the tokens go.
+// SendRemaining makes the terminations, listings, lookups and console reads that are due, as far as the tokens go.
 func (c *Calls) SendRemaining() {
 	if c.listBeforeTerminate {
 		c.sendReads()
@@ -95,6 +96,7 @@ func (c *Calls) SendRemaining() {
 		sent = c.sendTermination()
 	}
 	c.sendReads()
+	c.sendConsoleReads()
 }
 
 // sendReads makes a listing and a lookup, which share a bucket. The one that has

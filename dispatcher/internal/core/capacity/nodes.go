@@ -27,6 +27,9 @@ func (bs *Backoffs) BootOverdue(n *worker.Node, usual time.Duration) {
 	}
 }
 
+// IsOverdue reports whether [Backoffs.BootOverdue] has been told of a node.
+func (bs *Backoffs) IsOverdue(n *worker.Node) bool { return bs.overdue[n.ID] }
+
 // BootFailed takes account of a node that never became ready. err is set if the
 // cloud withdrew the instance after it had accepted the launch.
 func (bs *Backoffs) BootFailed(n *worker.Node, err *cloud.Error) {

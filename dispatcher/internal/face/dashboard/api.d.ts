@@ -158,6 +158,15 @@ declare namespace Api {
     since: string;
   }
 
+  interface NodeDetails extends Node {
+    image: string;
+    agent_version: string;
+    ended?: { code: string; message: string };
+    evidence?: string;
+    timeline: (Moment & { action: string })[];
+    ran: { attempts: number; containers?: string[] };
+  }
+
   interface BucketUse {
     tokens: number;
     calls?: number;

@@ -4,9 +4,6 @@ import (
 	"net/http"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/face/httpapi"
-	"github.com/berth-dispatch/berth/dispatcher/internal/model"
-	"github.com/berth-dispatch/berth/lib/api"
-	"github.com/berth-dispatch/berth/lib/container"
 )
 
 func (h *handlers) status(call httpapi.Call) error {
@@ -50,24 +47,4 @@ func (h *handlers) settings(call httpapi.Call) error {
 func (h *handlers) serveMetrics(call httpapi.Call) error {
 	h.metrics.ServeHTTP(call.Writer, call.Request)
 	return nil
-}
-
-func (h *handlers) listNodes(call httpapi.Call) error {
-	nodes, err := h.service.ListNodes(call.Context(), call.Caller)
-	if err != nil {
-		return err
-	}
-	return httpapi.Reply(call, http.StatusOK, nodes)
-}
-
-func (h *handlers) commandNode(call httpapi.Call, verb model.NodeVerb) error {
-	var id container.NodeID
-	if err := id.UnmarshalText([]byte(call.PathValue("id"))); err != nil {
-		return httpapi.Problemf(http.StatusNotFound, "%v", err)
-	}
-
-	if err := h.service.CommandNode(call.Context(), call.Caller, id, verb); err != nil {
-		return err
-	}
-	return httpapi.Reply(call, http.StatusOK, api.Changed{Count: 1})
 }

@@ -95,6 +95,10 @@ var (
 		"Begin this many decisions before the end. It is ignored if there is a cursor.", httpapi.WholeNumber())
 )
 
+var allNodesParam = httpapi.NewParam("all",
+	"Also list the nodes that are terminated. The list is then in pages; otherwise limit and cursor are ignored.",
+	httpapi.Bool())
+
 var allSettingsParam = httpapi.NewParam("all",
 	"Also show the settings that were added after the first release, which older clients cannot parse. "+
 		"Secrets are never shown.",

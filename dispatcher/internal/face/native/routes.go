@@ -89,8 +89,19 @@ func (h *handlers) nodeRoutes() []httpapi.Route {
 	routes := []httpapi.Route{{
 		Pattern:    "GET /api/v1/nodes",
 		Permission: service.ReadCluster,
+		Query:      []httpapi.Parameter{allNodesParam, limitParam, cursorParam},
 		Serve:      h.listNodes,
 		Doc:        httpapi.Returns[api.Nodes]("List the nodes"),
+	}, {
+		Pattern:    "GET /api/v1/nodes/{id}",
+		Permission: service.ReadCluster,
+		Serve:      h.getNode,
+		Doc:        httpapi.Returns[api.NodeDetails]("Show a node and its history, even if it is terminated"),
+	}, {
+		Pattern:    "GET /api/v1/nodes/{id}/logs",
+		Permission: service.ReadNodeLogs,
+		Serve:      h.nodeLogs,
+		Doc:        httpapi.Doc{Summary: "Read a node's agent log and console output, as text", Status: http.StatusOK},
 	}}
 
 	for _, verb := range []model.NodeVerb{model.HoldNode, model.DrainNode, model.ResumeNode, model.TerminateNode} {

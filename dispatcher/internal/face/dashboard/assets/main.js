@@ -11,6 +11,7 @@ import * as format from "./format.js";
 import { cloudPage } from "./pages/cloud.js";
 import { containerPage } from "./pages/container.js";
 import { containersPage } from "./pages/containers.js";
+import { nodePage } from "./pages/node.js";
 import { nodesPage } from "./pages/nodes.js";
 import { overviewPage } from "./pages/overview.js";
 import { ownersPage } from "./pages/owners.js";
@@ -43,7 +44,12 @@ const sections = [
     open: (context) => (context.id ? containerPage(context) : containersPage(context)),
   },
   { path: "owners", title: "Owners", roles: allRoles, open: ownersPage },
-  { path: "nodes", title: "Nodes", roles: rolesThatSeeCluster, open: nodesPage },
+  {
+    path: "nodes",
+    title: "Nodes",
+    roles: rolesThatSeeCluster,
+    open: (context) => (context.id ? nodePage(context) : nodesPage(context)),
+  },
   { path: "cloud", title: "Cloud", roles: rolesThatSeeCluster, open: cloudPage },
   { path: "usage", title: "Usage", roles: allRoles, open: usagePage },
 ];

@@ -81,7 +81,7 @@ export function cloudPage(context) {
     patch(decisionsBox, decisionTable(reply.decisions ?? []));
   }
 
-  // The Nodes page links here to show one node's decisions, so then the log comes first.
+  // A node's page links here to show its decisions, so then the log comes first.
   const content = context.query.has("node") ? [decisionsCard, limitCards] : [limitCards, decisionsCard];
   return { content, update };
 }
@@ -206,7 +206,7 @@ function decisionTable(decisions) {
       { heading: "Time", cell: (decision) => format.time(decision.at) },
       { heading: "Action", cell: decisionAction },
       { heading: "Reason", cell: (decision) => decision.reason && h("code", {}, decision.reason) },
-      { heading: "Node", cell: (decision) => decision.node },
+      { heading: "Node", cell: ({ node }) => node && h("a", { href: `#/nodes/${node}` }, node) },
       { heading: "Message", style: "message", cell: (decision) => decision.message },
     ]),
     hint(

@@ -109,7 +109,7 @@ function nodeTable(context, nodes) {
 
 /** @param {Api.Node} node */
 function idCell(node) {
-  const link = h("a", { href: `#/cloud?node=${node.id}`, title: "Show the decisions about this node" }, node.id);
+  const link = h("a", { href: `#/nodes/${node.id}` }, node.id);
   return [link, h("small", {}, node.instance_id)];
 }
 

@@ -1,0 +1,35 @@
+package client
+
+import (
+	"context"
+	"io"
+	"net/http"
+
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// AllNodes returns one page of the nodes, in order of id. Unlike [Client.Nodes],
+// it includes those that are terminated.
+func (c *Client) AllNodes(ctx context.Context, paging api.Paging) (api.Nodes, error) {
+	query := pagingQuery(paging)
+	query.Set("all", "true")
+	return get[api.Nodes](ctx, c, "/nodes", query)
+}
+
+// Node returns one node with its history. The node may be terminated.
+func (c *Client) Node(ctx context.Context, id container.NodeID) (api.NodeDetails, error) {
+	return get[api.NodeDetails](ctx, c, "/nodes/"+id.String(), nil)
+}
+
+// NodeLogs returns the last log lines of a node's agent, and its console output if
+// it failed to boot. It needs the role [api.Admin].
+func (c *Client) NodeLogs(ctx context.Context, id container.NodeID) (string, error) {
+	body, err := c.send(ctx, http.MethodGet, "/nodes/"+id.String()+"/logs", nil, nil)
+	if err != nil {
+		return "", err
+	}
+	defer body.Close()
+	text, err := io.ReadAll(body)
+	return string(text), err
+}
