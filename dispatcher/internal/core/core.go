@@ -104,6 +104,7 @@ func (c *Core) Load(now time.Time, stored model.Stored) {
 
 	c.catalog.Load(&stored)
 	c.backoffs.ForgetProbes(func(launch int64) bool { return launch <= stored.Pool.LastLaunch })
+	c.backoffs.LoadRegistries(stored.Registries)
 	c.calls.UsePool(c.pool)
 	c.ledger = accounting.Load(c.step, c.config, stored.OwnerUsage)
 	c.planner = placement.Load(c.step, c.config, c.pool, c.catalog.UsableSize, stored.TakingOver)

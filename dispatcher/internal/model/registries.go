@@ -1,6 +1,15 @@
 package model
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
+
+// A KnownRegistry is a host from which some node has pulled, so that its name cannot be a typing error.
+type KnownRegistry struct {
+	Host    string
+	Reached time.Time // it may be up to a day behind
+}
 
 // A Culprit is what berth blames when a node cannot reach an image's registry.
 type Culprit int

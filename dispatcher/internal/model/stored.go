@@ -28,6 +28,7 @@ type Stored struct {
 	Summary       Summary
 	UsableSizes   []UsableSize
 	ReportedSizes []ReportedSize
+	Registries    []KnownRegistry // the most recently reached last
 
 	// The highest ids given out so far.
 	LastContainer container.ID
@@ -61,8 +62,9 @@ type Changes struct {
 	BootTimes      []time.Duration // all that are kept; set only when they have changed
 
 	ReportedSizes []ReportedSize
-	UsableSizes   []UsableSize // set only when they have changed
-	TookOver      bool         // the take-over from a backup has just completed
+	UsableSizes   []UsableSize    // set only when they have changed
+	Registries    []KnownRegistry // to be added or replaced
+	TookOver      bool            // the take-over from a backup has just completed
 
 	// Summary is set only when it has changed. The other fields compare it with the one before.
 	Summary            *Summary
@@ -78,6 +80,6 @@ func (c *Changes) Empty() bool {
 	pool := len(c.Launches) + len(c.Nodes) + len(c.Dropped) + len(c.Consoles)
 	work := len(c.Classes) + len(c.Groups) + len(c.Receipts) + len(c.Transitions) + len(c.Waits) + len(c.Purges)
 	other := len(c.Decisions) + len(c.OwnerUsage) + len(c.EventLogsWritten) + len(c.ReportedSizes) + len(c.UsableSizes)
-	learned := len(c.KindsForgotten) + len(c.KindsLearned) + len(c.BootTimes)
+	learned := len(c.KindsForgotten) + len(c.KindsLearned) + len(c.BootTimes) + len(c.Registries)
 	return pool+work+other+learned == 0 && c.Summary == nil && !c.TookOver
 }

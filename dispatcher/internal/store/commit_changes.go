@@ -183,6 +183,7 @@ func (c *commit) storePool(changes *model.Changes) {
 		c.insert(chargeRows, charge.Kind, charge.Owner, charge.Group,
 			nanosOf(charge.Began), nanosOf(charge.Ended), charge.Cost, charge.CPUSeconds)
 	}
+	c.storeRegistries(changes.Registries)
 	for _, size := range changes.ReportedSizes {
 		c.run(`
 			INSERT INTO type_sizes (type, nominal, reported)

@@ -54,6 +54,7 @@ func loadAll(t tx, cluster clusterRow) (model.Stored, error) {
 		loadNodes,
 		loadLaunches,
 		loadReportedSizes,
+		loadRegistries,
 		loadOwnerUsage,
 		loadKinds,
 		loadBootTimes,

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/core/step"
 	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -34,6 +35,9 @@ const (
 
 	// registryMemory is for how long a pull shows that its registry exists.
 	registryMemory = 7 * 24 * time.Hour
+
+	// registryStoreInterval is how often that time is stored, since storing it for every pull would gain nothing.
+	registryStoreInterval = 24 * time.Hour
 
 	// recentPull is for how long a success or a failure says something about the present.
 	recentPull = 15 * time.Minute
@@ -61,6 +65,7 @@ type registries struct {
 // A registry is what nodes have seen of one host.
 type registry struct {
 	reached  time.Time // when any node last got data or an answer from it
+	stored   time.Time // the value of reached that the store has
 	subnets  []*subnetAccess
 	images   map[string]*imageRecord
 	failures map[container.NodeID]*accessFailure // the nodes that have failed since they last reached it
@@ -156,6 +161,28 @@ func (rs *registries) exists(now time.Time, host string, n *worker.Node) bool {
 	return r != nil && now.Sub(r.reached) < registryMemory
 }
 
+// LoadRegistries adds the registries that nodes reached before a restart.
+func (bs *Backoffs) LoadRegistries(known []model.KnownRegistry) {
+	// After a failed commit, the store may lack what was sent to it.
+	for _, host := range slices.Sorted(maps.Keys(bs.registries.byHost)) {
+		bs.registries.byHost[host].stored = time.Time{}
+	}
+	for _, k := range known {
+		r := bs.registries.get(k.Host)
+		r.stored = k.Reached
+		r.reached = step.Later(r.reached, k.Reached)
+	}
+}
+
+func (bs *Backoffs) storeRegistry(host string, r *registry) {
+	if r.reached.Sub(r.stored) < registryStoreInterval {
+		return
+	}
+	r.stored = r.reached
+	changes := &bs.step.Out.Changes
+	changes.Registries = append(changes.Registries, model.KnownRegistry{Host: host, Reached: r.reached})
+}
+
 // PullReported takes account of what a node has just seen of a registry.
 func (bs *Backoffs) PullReported(n *worker.Node, pull wire.Pull) {
 	switch pull.State {
@@ -163,6 +190,7 @@ func (bs *Backoffs) PullReported(n *worker.Node, pull wire.Pull) {
 		// A server error is left out, since it may come from a proxy that cannot reach the registry either.
 		r := bs.registries.get(pull.Registry())
 		bs.registryReached(n, r)
+		bs.storeRegistry(pull.Registry(), r)
 		if pull.State == wire.PullDone {
 			r.image(pull.Image).pulled = bs.step.Now
 		}

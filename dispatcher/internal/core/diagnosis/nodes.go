@@ -43,6 +43,8 @@ func (m *Monitor) findStalledNodes() {
 	// Silent nodes start nothing, and their silence has been reported already.
 	if silent == 0 {
 		m.findStalledStarts()
+	} else {
+		m.keepStalledStarts()
 	}
 }
 

@@ -39,8 +39,19 @@ func (m *Monitor) findStalledStarts() {
 		m.report(m.describeStarts(overdue))
 	} else if successors > 0 {
 		// The new containers have not met the fault yet, so the old words say more than theirs.
-		m.report(m.asLastReported(model.Stall{Reason: container.Reason{Code: container.Starting}}))
+		m.keepStalledStarts()
 	}
+}
+
+// keepStalledStarts repeats the last stall of starts, if there is one, while nothing new can be said about it.
+// That includes the moments after a restart, until the nodes reconnect. If they stay silent, their own stall replaces it.
+func (m *Monitor) keepStalledStarts() {
+	i := slices.IndexFunc(m.stored.Stalls, func(s model.Stall) bool { return s.Code == container.Starting })
+	if i < 0 || hasStall(m.Step.Out.Summary.Stalls, container.NodesSilent) {
+		m.stuckStarts = nil
+		return
+	}
+	m.report(m.stored.Stalls[i])
 }
 
 // countAwaitingNodes counts the containers of stuck classes that wait for a new node, and adds those classes to stuck.

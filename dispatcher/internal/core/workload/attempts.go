@@ -66,7 +66,7 @@ func (a *Attempts) Begin(id container.ID, node *worker.Node) {
 		c.placement.pull = previous.pull
 	}
 	t.Watcher.AttemptBegan(c.attemptOnNode())
-	a.starting = append(a.starting, c)
+	a.addStarting(c)
 	a.sendStart(c)
 }
 
@@ -283,6 +283,17 @@ func (a *Attempts) sendStop(node *worker.Node, attempt wire.Attempt) {
 	a.table.Step.Send(node, model.Order{Kind: model.OrderStop, Attempt: attempt})
 }
 
+// addStarting lists a container once, even if it loses one attempt and begins the next in the same step.
+func (a *Attempts) addStarting(c *liveContainer) {
+	if !c.inStarting {
+		c.inStarting = true
+		a.starting = append(a.starting, c)
+	}
+}
+
 func (a *Attempts) dropStarted() {
-	a.starting = slices.DeleteFunc(a.starting, func(c *liveContainer) bool { return !c.hasReason(container.Starting) })
+	for _, c := range a.starting {
+		c.inStarting = c.hasReason(container.Starting)
+	}
+	a.starting = slices.DeleteFunc(a.starting, func(c *liveContainer) bool { return !c.inStarting })
 }

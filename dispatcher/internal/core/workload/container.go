@@ -28,6 +28,7 @@ type liveContainer struct {
 	interruptions int16 // attempts lost because the cloud took back a spot node
 	awaits        model.Awaits
 	cancelling    bool
+	inStarting    bool // it is in Attempts.starting
 }
 
 // A placement is a container's stay on one node.

@@ -60,7 +60,9 @@ func Load(stored *model.Stored, env Env) *Workload {
 		}
 	}
 	for _, node := range env.Pool.Nodes() {
-		w.Attempts.starting = append(w.Attempts.starting, w.Attempts.onNode(node)...)
+		for _, c := range w.Attempts.onNode(node) {
+			w.Attempts.addStarting(c)
+		}
 	}
 	return w
 }
