@@ -125,7 +125,14 @@ func parseSnapshot(t *testing.T, text string) scheduler.Snapshot {
 			s.Budget.Calls = l.integer(l.words[1])
 			s.Budget.Instances = l.integer(l.words[2])
 		case "type":
-			s.Offers = append(s.Offers, parseOffer(l))
+			o := parseOffer(l)
+			if l.has("same_backoff") {
+				o.Bar = s.Offers[len(s.Offers)-1].Bar
+			}
+			if l.has("cheap_probe") {
+				o.Bar.Failed = s.Now // Otherwise its launches would not be probes.
+			}
+			s.Offers = append(s.Offers, o)
 		case "nodes":
 			for range l.integer(l.words[1]) {
 				s.Nodes = append(s.Nodes, parseNode(l, &s))
@@ -155,7 +162,8 @@ func parseOffer(l line) scheduler.Offer {
 	cpus := strings.TrimPrefix(name, "c")
 	size := l.resources(cpus, fmt.Sprint(4*l.number(cpus), "GiB"))
 	o := scheduler.Offer{
-		Usable: size,
+		Usable:     size,
+		Preference: l.integer(l.option("preference", "0")),
 		Offering: cloud.Offering{
 			Type:  name,
 			Arch:  l.arch(),
@@ -166,8 +174,10 @@ func parseOffer(l line) scheduler.Offer {
 	}
 	if code := l.option("backoff", ""); code != "" {
 		o.Bar = &scheduler.Backoff{
-			Reason: container.Reason{Code: container.ReasonCode(code)},
-			Allow:  l.integer(l.option("allow", "0")),
+			Reason:     container.Reason{Code: container.ReasonCode(code)},
+			Allow:      l.integer(l.option("allow", "0")),
+			CheapProbe: l.has("cheap_probe"),
+			Retest:     l.has("retest"),
 		}
 	}
 	return o
@@ -225,6 +235,12 @@ func describePlan(s scheduler.Snapshot, plan scheduler.Plan) string {
 		fmt.Fprintf(&text, "launch %d x %s", l.Count, l.Offering.Type)
 		if l.ForGrowth {
 			fmt.Fprint(&text, " for growth")
+		}
+		if l.Retest {
+			fmt.Fprint(&text, " as a retest")
+		}
+		if l.UsualPrice > 0 {
+			fmt.Fprintf(&text, " instead of %.2f, to avoid %s", l.UsualPrice, l.Avoided.Code)
 		}
 		fmt.Fprintln(&text)
 	}

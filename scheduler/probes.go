@@ -67,7 +67,7 @@ func (p *planner) compareWithUsualPrice(l *Launch, g *nodeGroup) {
 	everyOffer := func(*Offer, int) int { return math.MaxInt }
 	usual := p.pack(g.load, unlimited(), everyOffer, saveMoney)
 	for _, other := range usual.groups {
-		if other.offer.Bar != nil && other.offer != g.offer {
+		if other.offer.Bar != nil && other.offer.Bar != g.offer.Bar {
 			l.Avoided = other.offer.Bar.Reason
 			l.UsualPrice = max(usual.price, g.growthValue)
 			return

@@ -238,6 +238,7 @@ func TestADownloadUpdatesTheReasonEveryFiveSecondsAndAlwaysCountsAsProgress(t *t
 		ID:           1,
 		Class:        1,
 		Node:         1,
+		Owner:        "ann",
 		LastProgress: coretest.At(5 * time.Second),
 		Message:      "it is on n-1: pulled 100 bytes",
 	}}

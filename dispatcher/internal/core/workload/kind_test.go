@@ -2,8 +2,12 @@ package workload_test
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"testing"
+	"unicode"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/core/coretest"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
@@ -36,8 +40,14 @@ func (n namer) uuid() string {
 	return fmt.Sprintf("%s-%s-%s-%s-%s", n.hex(8), n.hex(4), n.hex(4), n.hex(4), n.hex(12))
 }
 
+// alphanumeric leaves out the rare string of capitals alone, which nothing could tell from a word such as HAPLOTYPECALLER.
 func (n namer) alphanumeric() string {
-	return n.text("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789", 12)
+	for {
+		text := n.text("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789", 12)
+		if strings.TrimFunc(text, unicode.IsUpper) != "" {
+			return text
+		}
+	}
 }
 
 func TestTheTasksOfOneStepShareAKindThatNoOtherStepHas(t *testing.T) {
@@ -60,7 +70,9 @@ func TestTheTasksOfOneStepShareAKindThatNoOtherStepHas(t *testing.T) {
 		"align", "BWA_MEM", "BwaMem2", "mDiffFit", "mBgModel", "SamToFastqAndBwaMem", "bam2fq", "step1", "step2",
 		"quantization", "segmentation",
 	}
-	for engine, nameOf := range engines {
+	// The engines share one source of random numbers, so a fixed order keeps the test repeatable.
+	for _, engine := range slices.Sorted(maps.Keys(engines)) {
+		nameOf := engines[engine]
 		t.Run(engine, func(t *testing.T) {
 			f := newFixture(t)
 			stepOf := map[model.KindID]string{}
