@@ -90,4 +90,7 @@ type Reservation struct {
 type Wait struct {
 	Count  int
 	Reason container.Reason
+
+	// By is when the last of them is expected to start. It is set only for [container.SlotSoon].
+	By time.Time
 }

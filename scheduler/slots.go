@@ -108,7 +108,7 @@ func (p *planner) addSlotWaits() {
 		if _, known := reasons[by]; !known {
 			reasons[by] = slotSoonReason(by, p.Forecast.BootTime)
 		}
-		c.addWait(c.awaitingSlots, reasons[by])
+		c.waits = append(c.waits, Wait{Count: c.awaitingSlots, Reason: reasons[by], By: by})
 	}
 	if len(reasons) > 0 {
 		p.wakeAt(p.Now.Add(max(minRecheckInterval, p.duration(recheckInterval))))

@@ -28,7 +28,9 @@ func (p *Pool) summary() *summary {
 	// The old slice is not reused, because a caller may still be ranging over it.
 	*s = summary{valid: true}
 	for _, n := range p.nodes {
-		s.price += n.Offering.Price
+		if n.State != Launching {
+			s.price += n.Offering.Price
+		}
 		if !n.isSettled() {
 			s.unsettled = append(s.unsettled, n)
 		}
@@ -46,7 +48,8 @@ func (p *Pool) summary() *summary {
 // draining, terminating or silent. The caller must not change the slice.
 func (p *Pool) Unsettled() []*Node { return p.summary().unsettled }
 
-// Price returns what all the nodes cost an hour.
+// Price returns what all the nodes cost an hour. A launching node costs nothing
+// yet, and never will if the cloud refuses it.
 func (p *Pool) Price() float64 { return p.summary().price }
 
 // States returns how many nodes are in each state except Terminated.

@@ -68,6 +68,9 @@ func printStatus(out *output, status api.Status) {
 	}
 	reasons := slices.Sorted(maps.Keys(status.Reasons))
 	out.printf("Waiting:     %s\n", formatCounts(status.Reasons, reasons))
+	for _, wait := range status.RateLimitWaits {
+		out.printf("Rate limit:  %s has held back a cloud call for %s\n", printable(wait.Bucket), formatAge(wait.Since))
+	}
 
 	printStalls(out, status.Stalls, time.Now())
 	printWarnings(out, status.Warnings, time.Now())

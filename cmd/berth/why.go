@@ -16,15 +16,18 @@ import (
 
 const whyHelp = `Explain why a container is waiting, or why it waited, and what to do about it.
 
-With an ID, print that container's timeline and how long it waited for each
-reason. Without one, explain everything that is waiting in the cluster. Use --at
-to get the answer for a time in the past.
+With an ID, print what that container waits for, its place in the queue, how
+long it has waited for each reason, and then its timeline. Without one, explain
+everything that is waiting in the cluster. Use --at to get the answer for a time
+in the past.
 
 With a node's ID, print how the node ended, its timeline, and what it ran and cost.` + timeHelp
 
 type whyOptions struct {
 	// at is the time to explain. The zero value means now.
 	at time.Time
+	// full shows a container's timeline without folding its repeats.
+	full bool
 }
 
 func newWhyCommand() *cobra.Command {
@@ -43,6 +46,7 @@ func newWhyCommand() *cobra.Command {
 		RunE: withClient(options.run),
 	}
 	command.Flags().Var(timeFlag(&options.at), "at", "explain how things stood at this time (default now)")
+	command.Flags().BoolVar(&options.full, "full", false, "show every entry of a container's timeline, without folding repeats")
 	return command
 }
 
@@ -66,26 +70,55 @@ func (o *whyOptions) run(ctx context.Context, berth *client.Client, out *output,
 	if err != nil {
 		return err
 	}
-	return printResult(out, why, func() { printContainerWhy(out, id, why) })
+	return printResult(out, why, func() { o.printContainerWhy(out, id, why) })
 }
 
-func printContainerWhy(out *output, id container.ID, why api.Why) {
-	if reason := why.Reason; reason.Code != "" {
-		out.printf("%s: %s, waiting since %s (%s): %s\n",
-			id, why.State, formatTime(reason.Since), reason.Code, printable(reason.Message))
-		out.printf("To end the wait, %s.\n\n", why.Fix)
-	} else {
-		out.printf("%s: %s\n\n", id, why.State)
-	}
-
-	printTable(out, "TIME STATE REASON FOR DETAIL", why.Timeline, containerTimelineRow)
+// printContainerWhy prints the answer and the totals first, and then how it came to that.
+func (o *whyOptions) printContainerWhy(out *output, id container.ID, why api.Why) {
+	printAnswer(out, id, why)
 	printTimeWaited(out, why.Waited)
+	out.printf("\n")
+
+	// An older dispatcher sends no folded timeline.
+	if o.full || len(why.FoldedTimeline) == 0 {
+		printTable(out, containerTimelineHeadings, why.Timeline, containerTimelineRow)
+	} else {
+		printTable(out, containerTimelineHeadings, why.FoldedTimeline, foldedTimelineRow)
+		if len(why.FoldedTimeline) < len(why.Timeline) {
+			out.printf("\nRepeats are folded. Add --full to see all %d entries.\n", len(why.Timeline))
+		}
+	}
 
 	if len(why.RuledOut) > 0 {
 		out.printf("\nRuled out:\n")
 		for _, ruledOut := range why.RuledOut {
 			out.printf("  %s: %s\n", printable(ruledOut.Type), printable(ruledOut.Message))
 		}
+	}
+}
+
+// printAnswer says how a container stands, and if it is waiting, what for and what to do.
+func printAnswer(out *output, id container.ID, why api.Why) {
+	reason := why.Reason
+	if reason.Code == "" {
+		out.printf("%s: %s", id, why.State)
+		if len(why.Timeline) > 0 {
+			out.printf(": %s", printable(why.Timeline[len(why.Timeline)-1].Message))
+		}
+		out.printf("\n")
+		return
+	}
+
+	out.printf("%s: %s, waiting since %s (%s): %s\n",
+		id, why.State, formatTime(reason.Since), reason.Code, printable(reason.Message))
+	out.printf("To end the wait, %s.\n", why.Fix)
+	if queue := why.Queue; queue.Position > 0 {
+		out.printf("It is number %d of %d in the queue of containers with the same owner, priority and needs.\n",
+			queue.Position, queue.Length)
+	}
+	if !why.ExpectedStart.IsZero() {
+		remaining := max(time.Second, time.Until(why.ExpectedStart).Round(time.Second))
+		out.printf("It is expected to start within about %s.\n", remaining)
 	}
 }
 
@@ -99,7 +132,7 @@ func printTimeWaited(out *output, secondsByReason map[container.ReasonCode]float
 		parts = append(parts, fmt.Sprintf("%s %s", formatOptionalSeconds(seconds), code))
 	}
 	if totalSeconds > 0 {
-		out.printf("\nIt waited %s: %s.\n", formatSeconds(totalSeconds), strings.Join(parts, ", "))
+		out.printf("It waited %s: %s.\n", formatSeconds(totalSeconds), strings.Join(parts, ", "))
 	}
 }
 
@@ -127,6 +160,8 @@ func printClusterWhy(out *output, why api.ClusterWhy) {
 	}
 }
 
+const containerTimelineHeadings = "TIME STATE REASON FOR DETAIL"
+
 func containerTimelineRow(moment api.Moment) []string {
 	return []string{
 		formatTime(moment.At),
@@ -135,6 +170,15 @@ func containerTimelineRow(moment api.Moment) []string {
 		formatOptionalSeconds(moment.Seconds),
 		momentDetail(moment),
 	}
+}
+
+func foldedTimelineRow(entry api.FoldedMoment) []string {
+	row := containerTimelineRow(entry.Moment)
+	if entry.Times > 1 {
+		detail := &row[len(row)-1]
+		*detail = fmt.Sprintf("%d times, last at %s: %s", entry.Times, entry.LastAt.Local().Format(time.DateTime), *detail)
+	}
+	return row
 }
 
 func clusterTimelineRow(moment api.Moment) []string {

@@ -39,7 +39,7 @@ type Sample struct {
 	// Reasons counts the waiting containers by why they waited.
 	Reasons map[container.ReasonCode]int `json:"reasons"`
 
-	// CostPerHour is the total for all nodes.
+	// CostPerHour is the total for all nodes that had an instance.
 	CostPerHour float64 `json:"cost_per_hour"`
 
 	// Buckets is keyed by [Bucket.Name]. It is empty for a token with the role [User].
@@ -61,7 +61,8 @@ type BucketUse struct {
 	// OverQuota is how many of Calls the cloud refused because of a quota.
 	OverQuota int `json:"over_quota,omitzero"`
 
-	// Waited is the total time, in seconds, that the calls had waited for their tokens.
+	// Waited is the total time, in seconds, for which this limit held back calls during the
+	// interval. A wait counts whether or not it has ended, and whether or not the call was made.
 	Waited float64 `json:"wait_seconds,omitzero"`
 }
 

@@ -23,7 +23,11 @@ type Status struct {
 	// Warnings has the faults that have not stalled any work.
 	Warnings []Warning `json:"warnings,omitempty"`
 
-	// CostPerHour is the total for all nodes.
+	// RateLimitWaits has the rate limits that are holding back cloud calls now. Only the
+	// leader knows them, and a token with the role [User] is not shown them.
+	RateLimitWaits []RateLimitWait `json:"rate_limit_waits,omitempty"`
+
+	// CostPerHour is the total for all nodes that have an instance.
 	CostPerHour float64 `json:"cost_per_hour"`
 
 	// Leader means that the dispatcher that answered is the one that schedules. Several
@@ -156,6 +160,22 @@ type Bucket struct {
 
 	// FullRate is the rate in the settings, in tokens a second.
 	FullRate float64 `json:"full_rate"`
+
+	// Waited is for how many seconds it has held back calls since this dispatcher began
+	// to lead. That includes a wait that is still going on.
+	Waited float64 `json:"wait_seconds"`
+
+	// WaitingSince is when the call that it is holding back now began to wait, if there is one.
+	WaitingSince time.Time `json:"waiting_since,omitzero"`
+}
+
+// A RateLimitWait says that one of berth's own rate limits is holding back a cloud call.
+type RateLimitWait struct {
+	// Bucket is a [Bucket.Name].
+	Bucket string `json:"bucket"`
+
+	// Since is when the call began to wait.
+	Since time.Time `json:"since"`
 }
 
 // A Backoff is a set of offerings that berth does not launch for a while, because a

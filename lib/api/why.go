@@ -8,7 +8,8 @@ import (
 
 // Why explains one container as it was at some moment: what it was waiting for, and what
 // had happened to it until then. It is the response to GET /api/v1/containers/{id}/why.
-// It comes from the database alone, so it is the same after a restart and a week later.
+// Apart from Queue and ExpectedStart, it comes from the database alone, so it is the same
+// after a restart and a week later.
 type Why struct {
 	// State is the container's state at that moment.
 	State container.State `json:"state"`
@@ -27,6 +28,39 @@ type Why struct {
 
 	// RuledOut lists the instance types that could not hold it.
 	RuledOut []RuledOut `json:"ruled_out,omitempty"`
+
+	// FoldedTimeline is Timeline made short enough to read: what happened again and
+	// again, such as a launch and its refusal, has one entry.
+	FoldedTimeline []FoldedMoment `json:"folded_timeline"`
+
+	// Queue is its place in the queue. Only the leader knows that, and only for the present.
+	Queue QueuePlace `json:"queue,omitzero"`
+
+	// ExpectedStart is the time by which it should have a node. It is known only along
+	// with Queue, for a container that waits for other work to finish or for a node to boot.
+	ExpectedStart time.Time `json:"expected_start,omitzero"`
+}
+
+// A QueuePlace is a container's place among the waiting containers that have the same
+// owner, priority and needs. Those start in order. Other work may start before or after them.
+type QueuePlace struct {
+	// Position is 1 for the next of them to start.
+	Position int `json:"position"`
+
+	// Length is how many of them there are.
+	Length int `json:"length"`
+}
+
+// A FoldedMoment stands for one or more entries of a timeline that have the same state,
+// reason and action. It has the time of the first, the message of the last, and their total seconds.
+type FoldedMoment struct {
+	Moment
+
+	// Times is how many entries it stands for.
+	Times int `json:"times"`
+
+	// LastAt is the time of the last of them, if there are several.
+	LastAt time.Time `json:"last_at,omitzero"`
 }
 
 // A Wait is a reason for waiting, and the time at which it began to apply.

@@ -159,6 +159,7 @@ func (c *Core) Step(now time.Time, events []model.Event) model.Output {
 	c.calls.SendUrgent()
 	c.schedule()
 	c.calls.SendRemaining()
+	c.calls.CountWaits(c.step.Now, &c.step.Out.Measurements)
 
 	c.step.WakeAt(c.pool.NextDeadline())
 	c.work.Summarize()

@@ -12,12 +12,13 @@ import (
 func (c *Core) Inspect(now time.Time) *model.Inspection {
 	now = c.Now(now)
 	inspection := &model.Inspection{
-		Nodes:      map[model.TypeState]int{},
-		Offerings:  c.catalog.Offerings(),
-		OldestWait: c.work.OldestWait(),
-		Buckets:    c.calls.Buckets(now),
-		Backoffs:   c.backoffs.Describe(c.catalog.Offerings()),
-		Owners:     c.ledger.Owners(now, c.work.Queues.WaitingByOwner()),
+		Nodes:       map[model.TypeState]int{},
+		Offerings:   c.catalog.Offerings(),
+		OldestWait:  c.work.OldestWait(),
+		Buckets:     c.calls.Buckets(now),
+		BucketWaits: c.calls.BucketWaits(now),
+		Backoffs:    c.backoffs.Describe(c.catalog.Offerings()),
+		Owners:      c.ledger.Owners(now, c.work.Queues.WaitingByOwner()),
 	}
 
 	// A type with no nodes gets a count of zero, so that its metric exists.
@@ -32,4 +33,12 @@ func (c *Core) Inspect(now time.Time) *model.Inspection {
 		}
 	}
 	return inspection
+}
+
+// MeasureWaits returns the waiting for rate limits that has accrued since the last
+// step, or the last call. A wait can last for hours in which nothing calls for a step.
+func (c *Core) MeasureWaits(now time.Time) model.Measurements {
+	var measured model.Measurements
+	c.calls.CountWaits(now, &measured)
+	return measured
 }

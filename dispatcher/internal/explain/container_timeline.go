@@ -39,6 +39,7 @@ func Container(history *model.ContainerHistory, c *api.Container, now time.Time)
 	}
 	why.RuledOut = ruledOutTypes(history.UsableSizes, &needs)
 	why.Timeline = withLaunches(why.Timeline, history.Launches, why.RuledOut)
+	why.FoldedTimeline = foldTimeline(why.Timeline)
 	return why
 }
 

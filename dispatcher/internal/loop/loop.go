@@ -153,7 +153,7 @@ func (l *Loop) tick(ctx context.Context) error {
 	if len(batch) > 0 || wakeIsDue || l.heartbeatIsDue(now) {
 		return l.process(ctx, batch)
 	}
-	l.publish(Update{})
+	l.publish(Update{Measurements: l.parts.Core.MeasureWaits(now)})
 	return nil
 }
 

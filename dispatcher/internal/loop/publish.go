@@ -21,9 +21,11 @@ type Update struct {
 	Summary    *model.Summary
 	Inspection *model.Inspection
 
+	// Measurements covers the time since the last update.
+	Measurements model.Measurements
+
 	// The rest describes the step, and is zero if there was none.
 
-	Measurements model.Measurements
 	// Decisions are as the core made them. To show one to a person, join its
 	// Message and NextTry with explain.WithNextTry.
 	Decisions  []model.Decision

@@ -156,3 +156,11 @@ type StartingContainer struct {
 	Activity wire.Activity
 	Pull     wire.Pull
 }
+
+// A QueuePlace is where a container stands in the queue of its class. It is zero if the container is in no queue.
+type QueuePlace struct {
+	Position      int // from 1
+	Length        int
+	Reason        container.Reason
+	ExpectedStart time.Time // zero if it is not known
+}

@@ -49,6 +49,11 @@ type Resumed struct{}
 // the list, so that they can find the next leader after a failover.
 type PeersChanged []wire.Peer
 
+// FindInQueue asks where a container stands in its queue. It changes nothing.
+type FindInQueue struct {
+	Container container.ID
+}
+
 // Launched is the cloud's reply to a launch.
 type Launched struct {
 	Request   cloud.LaunchRequest
@@ -105,3 +110,4 @@ func (LookedUp) isEvent()            {}
 func (DependenciesChecked) isEvent() {}
 func (EventLogWritten) isEvent()     {}
 func (Purge) isEvent()               {}
+func (FindInQueue) isEvent()         {}

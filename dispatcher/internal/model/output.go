@@ -27,6 +27,8 @@ type Answer struct {
 	Groups []Span
 	// Count is how many containers a [Change] applied to.
 	Count int
+	// Place answers a [FindInQueue].
+	Place QueuePlace
 
 	// The rest answers a [Hello].
 	Node     container.NodeID
@@ -71,11 +73,16 @@ const (
 
 // Measurements is what one step observed, for metrics. None of it is stored.
 type Measurements struct {
-	Calls       []Call // the cloud calls that were answered
-	TokenWaits  []TokenWait
+	Calls       []Call          // the cloud calls that were answered
 	Starts      []time.Duration // for each container that started, the time from queued to running
 	Boots       []time.Duration // for each node that became ready, the time since its launch
 	FailedBoots int
+
+	// TokenWaits has the whole wait of each call that was made, or that waited until it was no longer wanted.
+	TokenWaits []TokenWait
+	// AccruedWaits has the waiting since the last measurements, whether or not it
+	// has ended. In the end it adds up to the same as TokenWaits.
+	AccruedWaits []TokenWait
 }
 
 // A Call is one request to the cloud, and its result.
@@ -88,6 +95,6 @@ type Call struct {
 // A TokenWait is how long a cloud call waited for berth's own rate limiter.
 type TokenWait struct {
 	Op     cloud.Op
-	Bucket string // the bucket that was empty
+	Bucket string // the bucket that held it back
 	Length time.Duration
 }

@@ -76,10 +76,17 @@ type Inspection struct {
 	// OldestTermination is when the longest-terminating node began that; zero if none is.
 	OldestTermination time.Time
 	Buckets           []cloud.Level
+	BucketWaits       map[string]BucketWait // by the bucket's name
 	Backoffs          []BackoffView
 	Owners            []OwnerView
 	// Offerings is the catalogue's own slice, which is replaced and never changed.
 	Offerings []cloud.Offering
+}
+
+// A BucketWait says how much one rate limit has delayed cloud calls.
+type BucketWait struct {
+	Total time.Duration // since this dispatcher began to lead
+	Since time.Time     // when the call that is waiting now began to wait, or zero
 }
 
 // A TypeState is the key by which an [Inspection] counts nodes.

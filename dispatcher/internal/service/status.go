@@ -39,7 +39,20 @@ func (s *Service) Status(ctx context.Context, caller Caller) (api.Status, error)
 	if term != nil {
 		status.Warnings = append(status.Warnings, visibleWarnings(caller, term.Warnings())...)
 	}
+	if term != nil && caller.can(ReadCluster) {
+		status.RateLimitWaits = rateLimitWaits(term.Loop.Inspection())
+	}
 	return status, nil
+}
+
+func rateLimitWaits(inspection *model.Inspection) []api.RateLimitWait {
+	var waits []api.RateLimitWait
+	for _, bucket := range inspection.Buckets {
+		if since := inspection.BucketWaits[bucket.Name].Since; !since.IsZero() {
+			waits = append(waits, api.RateLimitWait{Bucket: bucket.Name, Since: since})
+		}
+	}
+	return waits
 }
 
 // currentSummary returns the loop's own summary on the leader. On any other
@@ -85,7 +98,16 @@ func (s *Service) Cloud(ctx context.Context, caller Caller) (api.Cloud, error) {
 	// Empty lists are made explicitly, so that they are encoded as [] and not as null.
 	shown := api.Cloud{Bars: []api.Backoff{}}
 	for _, bucket := range inspection.Buckets {
-		shown.Buckets = append(shown.Buckets, api.Bucket(bucket))
+		wait := inspection.BucketWaits[bucket.Name]
+		shown.Buckets = append(shown.Buckets, api.Bucket{
+			Name:         bucket.Name,
+			Tokens:       bucket.Tokens,
+			Burst:        bucket.Burst,
+			Rate:         bucket.Rate,
+			FullRate:     bucket.FullRate,
+			Waited:       wait.Total.Seconds(),
+			WaitingSince: wait.Since,
+		})
 	}
 	for _, backoff := range inspection.Backoffs {
 		backoff.Offerings = append([]string{}, backoff.Offerings...)

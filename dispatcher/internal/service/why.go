@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -13,6 +14,9 @@ import (
 
 // rfc3339Milli is RFC 3339 with milliseconds.
 const rfc3339Milli = "2006-01-02T15:04:05.000Z07:00"
+
+// queuePlaceTimeout is how long an explanation waits for the loop.
+const queuePlaceTimeout = 2 * time.Second
 
 // ExplainContainer says what state a container was in at some time, why it was
 // waiting, and what led up to that. A zero time, or one in the future, means now.
@@ -36,7 +40,34 @@ func (s *Service) ExplainContainer(ctx context.Context, caller Caller, id contai
 	if err != nil {
 		return api.Why{}, AsError(err)
 	}
-	return explain.Container(history, &found, time.Now()), nil
+
+	why := explain.Container(history, &found, time.Now())
+	isWaiting := why.State == container.Queued || why.State == container.Locked
+	if at.IsZero() && isWaiting {
+		s.addQueuePlace(ctx, &why, id)
+	}
+	return why, nil
+}
+
+// addQueuePlace adds what only the loop knows about a waiting container. The rest
+// of the answer is worth having without it, so it gives up if the loop is slow or elsewhere.
+func (s *Service) addQueuePlace(ctx context.Context, why *api.Why, id container.ID) {
+	term := s.parts.Leadership.Term()
+	if term == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, queuePlaceTimeout)
+	defer cancel()
+	answer, err := term.Loop.Ask(ctx, model.FindInQueue{Container: id})
+	if err != nil {
+		return
+	}
+
+	place := answer.Place
+	why.Queue = api.QueuePlace{Position: place.Position, Length: place.Length}
+	if place.Reason.Code == why.Reason.Code {
+		why.ExpectedStart = place.ExpectedStart
+	}
 }
 
 // ExplainCluster says what was waiting in the whole cluster at some time, why,

@@ -36,6 +36,8 @@ type Calls struct {
 	random *rand.ChaCha8 // for those secrets, and for idempotency tokens
 
 	rateLimit model.RateLimit // the limit that launches last waited for
+	// launchBottleneck is the bucket that delays the launches of this pass the most, or "" if that is not known.
+	launchBottleneck string
 
 	expensive          []expensiveLaunch
 	expensiveCheckedAt time.Time
@@ -56,7 +58,7 @@ func NewCalls(s *step.State, c *config.Config, catalog *Catalog, backoffs *Backo
 		config:   c,
 		catalog:  catalog,
 		backoffs: backoffs,
-		tokens:   tokens{step: s, limiter: limiter, waiting: map[cloud.Op]tokenWait{}},
+		tokens:   newTokens(s, limiter),
 		join:     join,
 		random:   random,
 	}
@@ -71,6 +73,7 @@ func (c *Calls) SetPeers(peers []wire.Peer) { c.join.Peers = peers }
 // InheritFrom empties the buckets as far as they were empty before a reload of the settings.
 func (c *Calls) InheritFrom(now time.Time, previous *Calls) {
 	c.tokens.limiter.Inherit(now, previous.tokens.limiter)
+	c.tokens.waited = previous.tokens.waited
 }
 
 // Buckets returns the level of each token bucket.
@@ -108,6 +111,7 @@ func (c *Calls) sendReads() {
 	}
 	c.sendListing()
 	c.sendLookup()
+	c.tokens.stopWaitingUnlessDue(cloud.OpList, c.pool.ListDue(), c.catalog.refresh.nextLookup())
 }
 
 func (c *Calls) sendListing() {
@@ -158,9 +162,7 @@ func (c *Calls) TerminateIdle(t scheduler.Termination) {
 // It reports whether it made one.
 func (c *Calls) sendTermination() bool {
 	due := c.pool.TerminateDue()
-	if due.IsZero() {
-		c.tokens.stopWaiting(cloud.OpTerminate)
-	}
+	c.tokens.stopWaitingUnlessDue(cloud.OpTerminate, due)
 	if !c.tokens.await(cloud.OpTerminate, due) {
 		return false
 	}

@@ -1,7 +1,9 @@
 package capacity
 
 import (
+	"cmp"
 	"encoding/hex"
+	"strings"
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
@@ -15,6 +17,7 @@ import (
 
 // LaunchBudget tells the scheduler which launches there are rate-limit tokens for.
 func (c *Calls) LaunchBudget() scheduler.Budget {
+	c.launchBottleneck = ""
 	batch := c.tokens.limiter.Batch(cloud.OpLaunch)
 	if limit := c.config.Cloud.MaxLaunchBatch; limit > 0 {
 		batch = min(batch, limit)
@@ -30,6 +33,7 @@ func (c *Calls) whyOverBudget(calls, instances int) container.Reason {
 		return explain.Throttled(c.launchThrottled)
 	}
 	setting, perSecond := c.tokens.limiter.Binding(c.step.Now, cloud.OpLaunch, calls, instances)
+	c.launchBottleneck = setting[strings.LastIndexByte(setting, '.')+1:] // A bucket is named for its setting.
 	c.rateLimit = model.RateLimit{Setting: setting, PerSecond: perSecond}
 	return explain.RateLimited(setting, perSecond)
 }
@@ -41,7 +45,8 @@ func (c *Calls) SetLaunchesWaiting(waiting bool) {
 		c.tokens.stopWaiting(cloud.OpLaunch)
 		return
 	}
-	c.tokens.startWaiting(cloud.OpLaunch)
+	// The bucket that delays the whole backlog can differ from the one that delays the next call.
+	c.tokens.waitFor(cloud.OpLaunch, cmp.Or(c.launchBottleneck, c.tokens.limiter.Slowest(c.step.Now, cloud.OpLaunch)))
 	nextToken := c.tokens.limiter.Next(c.step.Now, cloud.OpLaunch)
 	c.step.WakeAt(step.Later(nextToken, c.step.Now.Add(time.Microsecond))) // a wake-up must be in the future
 }

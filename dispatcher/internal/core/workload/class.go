@@ -24,6 +24,7 @@ type class struct {
 
 	reasons      []model.ReasonRange // as last stored
 	reasonsSince time.Time
+	slotsBy      time.Time // when its containers with the reason slot_soon should all have started
 }
 
 // queueSet lets a pass skip the classes that have nothing waiting.

@@ -70,6 +70,12 @@ func (q *Queues) SetReasons(waits [][]scheduler.Wait) {
 
 // setClassReasons gives the waits to the queue in order, from its front.
 func (q *Queues) setClassReasons(k *class, waits []scheduler.Wait) {
+	for i := range waits {
+		if !waits[i].By.IsZero() {
+			k.slotsBy = waits[i].By
+		}
+	}
+
 	// In a long queue, nearly every class has one reason, and the same one as before.
 	if len(waits) == 1 && len(k.reasons) == 1 && len(k.changed) == 0 && waits[0].Reason == k.reasons[0].Reason {
 		q.countForSummary(waits[0])
@@ -191,6 +197,26 @@ func (q *Queues) FailUnsatisfiable() {
 		}
 	}
 	q.unsatisfiable = nil
+}
+
+// Find returns the place that a container had in its queue after the last pass.
+func (q *Queues) Find(id container.ID) model.QueuePlace {
+	c := q.table.container(id)
+	if c == nil || !c.inQueue() {
+		return model.QueuePlace{}
+	}
+	k := c.class
+	ahead, found := slices.BinarySearch(k.queue, id)
+	if !found {
+		return model.QueuePlace{} // It has joined the queue in this step.
+	}
+
+	place := model.QueuePlace{Position: ahead + 1, Length: len(k.queue)}
+	place.Reason, _ = rangeAt(k.reasons, id)
+	if place.Reason.Code == container.SlotSoon {
+		place.ExpectedStart = k.slotsBy
+	}
+	return place
 }
 
 // WaitingByOwner returns how many containers each owner has in queues.

@@ -123,9 +123,15 @@ declare namespace Api {
     reason?: string;
     message: string;
     seconds?: number;
+    /** These two are only in a folded timeline. */
+    times?: number;
+    last_at?: string;
   }
 
   interface Why {
+    queue?: { position: number; length: number };
+    expected_start?: string;
+    folded_timeline?: Moment[];
     fix?: string;
     timeline: Moment[];
     waited_seconds: Counts;
@@ -204,6 +210,7 @@ declare namespace Api {
     burst: number;
     rate: number;
     full_rate: number;
+    waiting_since?: string;
   }
 
   interface Backoff extends Reason {

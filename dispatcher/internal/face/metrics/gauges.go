@@ -134,10 +134,15 @@ func (g *gauges) countWarnings(summary *model.Summary, isLeader bool) map[string
 // buckets, so that a standby has every metric that the leader has.
 func standbySnapshot() *snapshot {
 	inspection := &model.Inspection{Nodes: map[model.TypeState]int{{State: worker.Idle}: 0}}
-	for _, name := range []string{"launch", "launch_instances", "terminate", "terminate_instances", "list"} {
+	for _, name := range usualBuckets() {
 		inspection.Buckets = append(inspection.Buckets, cloud.Level{Name: name})
 	}
 	return &snapshot{summary: &model.Summary{}, inspection: inspection}
+}
+
+// usualBuckets returns the keys of cloud.rate_limits.
+func usualBuckets() []string {
+	return []string{"launch", "launch_instances", "terminate", "terminate_instances", "list"}
 }
 
 func instanceTypes(inspection *model.Inspection) map[string]bool {

@@ -39,11 +39,12 @@ type Metrics struct {
 	bootTime     prometheus.Histogram
 	stepTime     prometheus.Histogram
 	commitTime   prometheus.Histogram
-	tokenWait    *prometheus.HistogramVec
+	tokenWaits   *tokenWaits
 
 	decisions  *prometheus.CounterVec
 	cloudCalls *prometheus.CounterVec
 	boots      *prometheus.CounterVec
+	bucketWait *prometheus.CounterVec
 
 	// failureLabels is the "result" label of a failed cloud call, by the class of its error.
 	failureLabels map[cloud.Class]string
@@ -69,12 +70,14 @@ func New(version string, leading func() bool) *Metrics {
 			"Time taken by one step of the loop, not counting its commit.", 0.0001, 10)),
 		commitTime: factory.NewHistogram(histogram("berth_commit_seconds",
 			"Time taken by one commit of the loop.", 0.0001, 10)),
-		tokenWait: factory.NewHistogramVec(histogram("berth_cloud_token_wait_seconds",
-			"Time that a cloud call waited for berth's own rate limiter.", 0.01, 3600), []string{"op"}),
+		tokenWaits: newTokenWaits(histogram("berth_cloud_token_wait_seconds",
+			"Time that a cloud call waited for berth's own rate limiter.", 0.01, 3600)),
 
 		decisions:  counter("berth_boot_decisions_total", "Entries in the decision log.", "action", "reason"),
 		cloudCalls: counter("berth_cloud_calls_total", "Requests to the cloud.", "op", "result"),
 		boots:      counter("berth_node_boots_total", "Boots that have succeeded or failed.", "outcome"),
+		bucketWait: counter("berth_cloud_rate_limit_wait_seconds_total",
+			"Time for which one of berth's own rate limits has held back cloud calls.", "bucket"),
 
 		failureLabels: map[cloud.Class]string{
 			cloud.OutcomeUnknown: "unknown",
@@ -93,6 +96,7 @@ func New(version string, leading func() bool) *Metrics {
 	}).Set(1)
 	registry.MustRegister(
 		m.gauges,
+		m.tokenWaits,
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
@@ -109,11 +113,14 @@ func histogram(name, help string, minSeconds, maxSeconds float64) prometheus.His
 // value 1, so an alert would miss the first failure.
 func (m *Metrics) createSeries() {
 	for _, op := range []cloud.Op{cloud.OpLaunch, cloud.OpTerminate, cloud.OpList} {
-		m.tokenWait.WithLabelValues(string(op))
+		m.tokenWaits.of(op)
 		m.cloudCalls.WithLabelValues(string(op), callSucceeded)
 		for _, failure := range m.failureLabels {
 			m.cloudCalls.WithLabelValues(string(op), failure)
 		}
+	}
+	for _, bucket := range append(usualBuckets(), cloud.Overall) {
+		m.bucketWait.WithLabelValues(bucket)
 	}
 	m.decisions.WithLabelValues(model.ActionLaunch, "demand")
 	m.boots.WithLabelValues(bootReady)
@@ -141,8 +148,9 @@ func (m *Metrics) Observe(update loop.Update) {
 		}
 		m.cloudCalls.WithLabelValues(string(call.Op), result).Inc()
 	}
-	for _, wait := range measured.TokenWaits {
-		m.tokenWait.WithLabelValues(string(wait.Op)).Observe(wait.Length.Seconds())
+	m.tokenWaits.observe(measured)
+	for _, part := range measured.AccruedWaits {
+		m.bucketWait.WithLabelValues(part.Bucket).Add(part.Length.Seconds())
 	}
 	for _, latency := range measured.Starts {
 		m.startLatency.Observe(latency.Seconds())

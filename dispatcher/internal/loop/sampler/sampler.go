@@ -58,7 +58,7 @@ func (s *Sampler) Observe(update loop.Update) {
 		s.recordCall(string(call.Op)+"_instances", call.Instances, call.Err)
 		s.recordCall(cloud.Overall, 1, call.Err)
 	}
-	for _, wait := range update.Measurements.TokenWaits {
+	for _, wait := range update.Measurements.AccruedWaits {
 		if use, ok := s.current.Buckets[wait.Bucket]; ok {
 			use.Waited += wait.Length.Seconds()
 			s.current.Buckets[wait.Bucket] = use

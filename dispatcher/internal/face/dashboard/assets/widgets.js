@@ -107,12 +107,13 @@ export function timeline(entries) {
 }
 
 /** @param {Api.Moment} entry */
-function timelineEntry({ at, state, reason, message, seconds = 0 }) {
+function timelineEntry({ at, state, reason, message, seconds = 0, times = 1, last_at: lastAt }) {
   const description = [
     state && badge(state),
     reason && h("code", {}, reason),
     message,
     seconds > 0 && h("span", { class: "muted" }, ` (${format.duration(seconds)})`),
+    lastAt && h("span", { class: "muted" }, ` – ${format.count(times, "time")}, last at ${format.time(lastAt)}`),
   ];
   return h("li", {}, h("time", { datetime: at }, format.time(at)), h("span", {}, description));
 }

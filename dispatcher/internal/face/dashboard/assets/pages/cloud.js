@@ -136,9 +136,15 @@ function bucketTable(context, buckets, chartData) {
     { heading: "Refill per second", style: "number", cell: refillRate },
     { heading: "Calls", style: "number", cell: (bucket) => format.number(total(bucket, "calls")) },
     { heading: "Waited for tokens", style: "number", cell: (bucket) => format.duration(total(bucket, "wait_seconds")) },
+    { heading: "Waiting now", style: "number", cell: currentWait },
     { heading: "Throttled", style: "number", cell: (bucket) => errorCount(total(bucket, "throttled")) },
     { heading: "Over quota", style: "number", cell: (bucket) => errorCount(total(bucket, "over_quota")) },
   ]);
+}
+
+/** @param {Api.Bucket} bucket */
+function currentWait(bucket) {
+  return bucket.waiting_since ? format.elapsed(bucket.waiting_since) : "–";
 }
 
 /**

@@ -44,10 +44,34 @@ function summaryCard(context, container, why) {
   const body = [
     cause && h("p", {}, h("code", {}, cause.code), ": ", cause.message),
     container.reason && why.fix && h("p", {}, h("b", {}, "Fix: "), why.fix),
+    container.reason && queueNote(why),
+    totalsNote(why),
   ];
 
   const canChange = hasRole(context.caller, "user") && !container.outcome && !container.cancelling;
   return card(title, body, canChange && changeButtons(context, container));
+}
+
+/** @param {Api.Why} why */
+function queueNote({ queue, expected_start: expectedStart }) {
+  if (!queue) {
+    return undefined;
+  }
+  const place = `It is number ${format.number(queue.position)} of ${format.number(queue.length)}`;
+  const start = expectedStart && ` It is expected to start by ${format.time(expectedStart)}.`;
+  return h("p", {}, place, " in the queue of containers with the same owner, priority and needs.", start);
+}
+
+/** @param {Api.Why} why */
+function totalsNote(why) {
+  const totals = longestWaitFirst(why).map(({ reason, seconds }) => `${format.duration(seconds)} ${reason}`);
+  return totals.length > 0 && h("p", { class: "muted" }, `Waited: ${totals.join(", ")}`);
+}
+
+/** @param {Api.Why} why */
+function longestWaitFirst(why) {
+  const waits = Object.entries(why.waited_seconds ?? {}).map(([reason, seconds]) => ({ reason, seconds }));
+  return waits.sort((a, b) => b.seconds - a.seconds);
 }
 
 /**
@@ -72,8 +96,7 @@ function changeButtons(context, container) {
  * @param {Api.Why} why
  */
 function figures(container, why) {
-  const waits = Object.entries(why.waited_seconds ?? {}).map(([reason, seconds]) => ({ reason, seconds }));
-  waits.sort((a, b) => b.seconds - a.seconds);
+  const waits = longestWaitFirst(why);
   const waitedSeconds = sumBy(waits, (wait) => wait.seconds);
   const waitNote = waits.length > 0 ? `mostly ${waits[0].reason}` : "";
 
@@ -102,7 +125,7 @@ function timelineCard(why) {
   const ruledOut = why.ruled_out?.map(({ type, message }) =>
     h("p", { class: "muted" }, `${type} is ruled out: ${message}`),
   );
-  return card("Timeline", [timeline(why.timeline ?? []), ruledOut]);
+  return card("Timeline", [timeline(why.folded_timeline ?? why.timeline ?? []), ruledOut]);
 }
 
 /** @param {Api.Container} container */

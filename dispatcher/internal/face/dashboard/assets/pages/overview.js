@@ -112,7 +112,8 @@ function createCharts(context) {
       size: "medium",
       onSelect,
       series: [
-        { label: "Booting", color: "violet", value: peakBootingNodes },
+        // Launching nodes are left out, since the cloud may refuse them.
+        { label: "Booting", color: "violet", value: (sample) => sumCounts(sample.nodes, "booting") },
         { label: "Idle", color: "green", value: (sample) => sumCounts(sample.nodes, "idle") },
         { label: "Busy", color: "blue", value: (sample) => sumCounts(sample.nodes, "busy", "draining") },
       ],
@@ -125,15 +126,6 @@ function createCharts(context) {
       series: [{ label: "All nodes", color: "grey", value: (sample) => sample.cost_per_hour }],
     }),
   };
-}
-
-/**
- * A sample holds the peak of each state. A node usually passes through both of these states within
- * one sample, so adding the two peaks would count it twice.
- * @param {Api.Sample} sample
- */
-function peakBootingNodes(sample) {
-  return Math.max(sumCounts(sample.nodes, "launching"), sumCounts(sample.nodes, "booting"));
 }
 
 /**
@@ -210,7 +202,7 @@ function figures(status) {
   const nodes = (...states) => format.number(sumCounts(status.nodes, ...states));
 
   const nodesNote = [
-    `${nodes("launching", "booting")} booting`,
+    `${nodes("booting")} booting`,
     `${nodes("idle")} idle`,
     `${nodes("busy", "draining")} busy`,
   ];
