@@ -14,7 +14,7 @@ const tuneHelp = `Find the limits that a workload needs, such as pool.max_nodes 
 
 This simulates the workload with several values for each limit, and launches
 nothing. It prints the limit that causes the most waiting, a comparison of the
-three strategies, the settings to change, and the quotas to ask AWS for.`
+three strategies, the settings to change, and the quotas to ask the cloud for.`
 
 func newTuneCommand() *cobra.Command {
 	return newScenarioCommand("tune", "Find the limits and cloud quotas that a workload needs", tuneHelp, tune)
@@ -39,7 +39,11 @@ func tune(ctx context.Context, out *output, scenario *replay.Scenario, seed uint
 		} else {
 			out.printf("\nSettings to paste:\n\n%s", settings)
 		}
-		printQuotasToRequest(out, advice)
+		if advice.Provider == "" {
+			printPeakDemand(out, advice.Ask)
+		} else {
+			printQuotasToRequest(out, advice)
+		}
 	})
 	if err != nil {
 		return err
@@ -120,11 +124,25 @@ func printBindingLimit(out *output, advice *replay.Advice) {
 		binding.Limit, 100*binding.Share, printable(binding.Reason.Message))
 }
 
-func printQuotasToRequest(out *output, advice *replay.Advice) {
-	out.printf("\nAsk AWS for at least these vCPU quotas:\n\n")
-	printTable(out, "FAMILY MARKET VCPUS", advice.Ask.Quotas, func(quota replay.Quota) []string {
+// printPeakDemand is for a driver that has no provider to ask for more.
+func printPeakDemand(out *output, demand replay.Demand) {
+	out.printf("\nAt its peak, the workload used these CPUs:\n\n")
+	printTable(out, "FAMILY MARKET VCPUS", demand.Quotas, func(quota replay.Quota) []string {
 		return []string{quota.Family, quota.Market, quota.VCPUs.String()}
 	})
+	out.printf("\nIt made calls at these rates. BURST covers the busiest second, and PER_SECOND the busiest minute:\n\n")
+	printTable(out, "OPERATION BURST PER_SECOND", demand.Rates, func(rate replay.Rate) []string {
+		return []string{rate.Op, fmt.Sprint(rate.Burst), fmt.Sprintf("%.2f", rate.PerSecond)}
+	})
+}
+
+func printQuotasToRequest(out *output, advice *replay.Advice) {
+	out.printf("\nAsk %s for at least these vCPU quotas:\n\n", advice.Provider)
+	printTable(out, "FAMILY MARKET VCPUS CODE", advice.Ask.Quotas, func(quota replay.Quota) []string {
+		return []string{quota.Family, quota.Market, quota.VCPUs.String(), quota.Code}
+	})
+	out.printf("\nFor each, run: aws service-quotas request-service-quota-increase " +
+		"--service-code ec2 --quota-code CODE --desired-value VCPUS\n")
 
 	ec2Actions := map[string]string{
 		"launch":              "RunInstances",

@@ -21,6 +21,8 @@ type Quota struct {
 	Family string         `json:"family"` // "all" for types that have no family
 	Market string         `json:"market"` // "on-demand" or "spot"
 	VCPUs  container.CPUs `json:"vcpus"`
+	// Code is the provider's code for the quota. Only [Advice.Ask] has it, and only if berth knows it.
+	Code string `json:"code,omitzero"`
 }
 
 // A Rate is the peak use of one rate limit.

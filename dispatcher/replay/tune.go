@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
 )
@@ -46,6 +47,8 @@ type Advice struct {
 
 	// Ask is what the tuned run needed from the cloud, and so what to ask the provider for.
 	Ask Demand `json:"ask"`
+	// Provider is the company to ask, such as "AWS". It is empty if the driver has none.
+	Provider string `json:"provider,omitzero"`
 
 	// Stuck is set if even the tuned run did not finish, and says why.
 	Stuck []Cause `json:"stuck,omitempty"`
@@ -128,6 +131,12 @@ func (s *Scenario) Tune(ctx context.Context, seed uint64) (*Advice, error) {
 		return nil, err
 	}
 
+	driver := drivers.Named(s.settings.Cloud.Driver)
+	ask := t.tunedReport.Demand
+	for i, quota := range ask.Quotas {
+		ask.Quotas[i].Code = driver.QuotaCode(quota.Family, quota.Market == "spot")
+	}
+
 	return &Advice{
 		Given:      trialOf(given),
 		Trials:     t.trials,
@@ -137,7 +146,8 @@ func (s *Scenario) Tune(ctx context.Context, seed uint64) (*Advice, error) {
 		Strategies: strategies,
 		Changes:    changesBetween(&s.settings, &t.tuned.settings),
 		Actual:     given.Actual,
-		Ask:        t.tunedReport.Demand,
+		Ask:        ask,
+		Provider:   driver.Provider,
 		Stuck:      t.tunedReport.Stuck,
 	}, nil
 }

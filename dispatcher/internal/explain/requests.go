@@ -2,8 +2,10 @@ package explain
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 
+	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/internal/fit"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/document"
@@ -65,17 +67,54 @@ func NoTypeWithArch(needs *container.Needs) *document.Error {
 		allowedTypes(needs), needs.Arch, orRelaxRulesOrAdd(needs, "such a type"))
 }
 
-// NoTypeLargeEnough refuses a request that is too large. tooSmall holds the resources
-// that every allowed type has too little of, and maxSize the most of each that any has.
-func NoTypeLargeEnough(
-	r *container.Request, needs *container.Needs, tooSmall fit.Mismatch, maxSize container.Resources,
+// NoTypeWithGPU refuses a request for GPUs when none of the types that it allows
+// has one. otherArch is an architecture that would have, or empty.
+func NoTypeWithGPU(needs *container.Needs, otherArch container.Arch) *document.Error {
+	fix := "ask for none" + orRelaxRulesOrAdd(needs, "a type with a GPU")
+	if otherArch != "" {
+		fix = fmt.Sprintf("set arch to %s, or %s", otherArch, fix)
+	}
+	return document.Errorf("resources.gpus", "no %s %s has a GPU; %s", needs.Arch, allowedTypes(needs), fix)
+}
+
+// MemoryIsReserved refuses a request that a type would hold, if containers could use all of its
+// memory. reported is true if usable comes from a node of the type, and not from pool.memory_overhead.
+func MemoryIsReserved(
+	needs *container.Needs, o *cloud.Offering, usable container.Bytes, overhead float64, reported bool,
 ) *document.Error {
+	cause := fmt.Sprintf("after pool.memory_overhead (%g)", overhead)
+	if reported {
+		cause = "as its nodes report"
+	}
+	return document.Errorf("resources.memory", "%s does not fit: %s has %s usable %s, out of %s; ask for less%s",
+		needs.Memory, o.Type, usable.Rounded(), cause, o.Size.Memory.Rounded(), orRelaxRulesOrAdd(needs, "a larger type"))
+}
+
+// A Shortfall says how the types that a request allows are too small for it.
+type Shortfall struct {
+	// TooSmall holds the resources that every such type has too little of, and MaxSize the most of each that any has.
+	TooSmall fit.Mismatch
+	MaxSize  container.Resources
+	// WithGPUs means that only the types with enough GPUs were counted.
+	WithGPUs bool
+	// OtherArch is an architecture that has a type large enough, or empty.
+	OtherArch container.Arch
+}
+
+// NoTypeLargeEnough refuses a request that is too large.
+func NoTypeLargeEnough(r *container.Request, needs *container.Needs, shortfall *Shortfall) *document.Error {
 	const tooMuch = "%v is more than any %s has (the most is %v); %s"
-	types := "instance type"
-	if needs.Types != "" || needs.SpotOnly {
-		types = allowedTypes(needs)
+	tooSmall := shortfall.TooSmall
+	maxSize := shortfall.MaxSize
+	types := allowedTypes(needs)
+	if shortfall.WithGPUs {
+		types += " with " + plural(needs.GPUs, "GPU")
 	}
 	fix := "ask for less" + orRelaxRulesOrAdd(needs, "a larger type")
+	if shortfall.OtherArch != "" {
+		types = fmt.Sprintf("%s %s", needs.Arch, types)
+		fix = fmt.Sprintf("set arch to %s, or %s", shortfall.OtherArch, fix)
+	}
 
 	switch {
 	case tooSmall.Has(fit.CPUs):

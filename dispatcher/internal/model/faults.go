@@ -103,6 +103,19 @@ type StallFacts struct {
 	RateLimit RateLimit
 }
 
+// CPUsTaken returns how many of a node's CPUs a container takes up. That is more
+// than it asks for, if its memory or its GPUs are the larger share of the node.
+func CPUsTaken(needs *container.Needs, o *cloud.Offering) container.CPUs {
+	cpus := needs.CPUs
+	if needs.Memory > 0 && o.Size.Memory >= needs.Memory {
+		cpus = max(cpus, o.Size.CPUs/container.CPUs(o.Size.Memory/needs.Memory))
+	}
+	if needs.GPUs > 0 && o.Size.GPUs >= needs.GPUs {
+		cpus = max(cpus, o.Size.CPUs/container.CPUs(o.Size.GPUs/needs.GPUs))
+	}
+	return cpus
+}
+
 // A RateLimit is a setting that limits cloud calls, and its value.
 type RateLimit struct {
 	Setting   string

@@ -37,7 +37,7 @@ func (c *Catalog) CheckRequest(r *container.Request) *document.Error {
 	if c.anyOfferHolds(&needs) {
 		return nil
 	}
-	return whyNoOfferHolds(r, &needs, c.plainOffers())
+	return c.whyNoOfferHolds(r, &needs)
 }
 
 // checkUnknownZones refuses zones that berth could not keep a container in,
@@ -89,21 +89,11 @@ func (c *Catalog) anyOfferHolds(needs *container.Needs) bool {
 }
 
 // whyNoOfferHolds applies a request's rules one after another, and blames the first that leaves no offer.
-func whyNoOfferHolds(r *container.Request, needs *container.Needs, offers []scheduler.Offer) *document.Error {
-	var (
-		mismatches []fit.Mismatch
-		maxSize    container.Resources                           // over the offers that the rules allow
-		tooSmall   = fit.CPUs | fit.Memory | fit.Disk | fit.GPUs // what all of those lack
-	)
-	const allRules = fit.Type | fit.Market | fit.Zone | fit.Arch
+func (c *Catalog) whyNoOfferHolds(r *container.Request, needs *container.Needs) *document.Error {
+	offers := c.plainOffers()
+	mismatches := make([]fit.Mismatch, len(offers))
 	for i := range offers {
-		node := largestNode(&offers[i])
-		mismatch := fit.Check(needs, node)
-		mismatches = append(mismatches, mismatch)
-		if !mismatch.Has(allRules) {
-			maxSize = maxSize.Max(node.Room)
-			tooSmall &= mismatch
-		}
+		mismatches[i] = fit.Check(needs, largestNode(&offers[i]))
 	}
 	noneMeets := func(rules fit.Mismatch) bool {
 		return !slices.ContainsFunc(mismatches, func(m fit.Mismatch) bool { return !m.Has(rules) })
@@ -118,7 +108,57 @@ func whyNoOfferHolds(r *container.Request, needs *container.Needs, offers []sche
 		return explain.NoTypeInZones(needs)
 	case noneMeets(allRules):
 		return explain.NoTypeWithArch(needs)
-	default:
-		return explain.NoTypeLargeEnough(r, needs, tooSmall, maxSize)
 	}
+
+	shortfall := measureShortfall(needs, offers, mismatches)
+	if needs.GPUs > 0 && shortfall.MaxSize.GPUs == 0 {
+		return explain.NoTypeWithGPU(needs, shortfall.OtherArch)
+	}
+	if o := closestByMemory(needs, offers, mismatches); o != nil {
+		size, known := c.reported[o.Type]
+		reported := known && size.AppliesTo(o.Offering)
+		return explain.MemoryIsReserved(needs, &o.Offering, o.Usable.Memory, c.config.Pool.MemoryOverhead, reported)
+	}
+	return explain.NoTypeLargeEnough(r, needs, &shortfall)
+}
+
+// allRules is what a request can demand of a type, apart from its size.
+const allRules = fit.Type | fit.Market | fit.Zone | fit.Arch
+
+// measureShortfall compares needs with the offers that the rules allow. mismatches has an entry for each offer.
+func measureShortfall(needs *container.Needs, offers []scheduler.Offer, mismatches []fit.Mismatch) explain.Shortfall {
+	shortfall := explain.Shortfall{TooSmall: fit.CPUs | fit.Memory | fit.Disk | fit.GPUs}
+
+	// If some types have the GPUs, the size of the others is beside the point.
+	ignored := allRules
+	hasGPUs := func(m fit.Mismatch) bool { return !m.Has(allRules | fit.GPUs) }
+	if needs.GPUs > 0 && slices.ContainsFunc(mismatches, hasGPUs) {
+		ignored |= fit.GPUs
+		shortfall.WithGPUs = true
+	}
+
+	for i, mismatch := range mismatches {
+		if mismatch == fit.Arch {
+			shortfall.OtherArch = offers[i].Arch
+		}
+		if !mismatch.Has(ignored) {
+			shortfall.MaxSize = shortfall.MaxSize.Max(offers[i].Usable)
+			shortfall.TooSmall &= mismatch
+		}
+	}
+	return shortfall
+}
+
+// closestByMemory returns the offer with the most usable memory among those
+// that would hold the needs at their advertised size, or nil if there is none.
+func closestByMemory(needs *container.Needs, offers []scheduler.Offer, mismatches []fit.Mismatch) *scheduler.Offer {
+	var closest *scheduler.Offer
+	for i, mismatch := range mismatches {
+		o := &offers[i]
+		fitsAsAdvertised := mismatch == fit.Memory && o.Size.Memory >= needs.Memory
+		if fitsAsAdvertised && (closest == nil || o.Usable.Memory > closest.Usable.Memory) {
+			closest = o
+		}
+	}
+	return closest
 }

@@ -183,6 +183,9 @@ func (m *Monitor) updateBlockage(q *model.Queue, cause container.Reason, contain
 func (b *blockage) count(containers int, q *model.Queue) {
 	b.containers = containers
 	b.cpus = container.CPUs(containers) * q.Needs.CPUs
+	if b.diagnosis != nil {
+		b.cpus = container.CPUs(containers) * model.CPUsTaken(q.Needs, &b.diagnosis.Smallest)
+	}
 }
 
 // hasStalled reports whether a blockage has now become a stall.

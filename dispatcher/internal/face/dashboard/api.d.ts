@@ -50,6 +50,11 @@ declare namespace Api {
     since: string;
   }
 
+  interface Warning extends Reason {
+    fix: string;
+    since: string;
+  }
+
   interface Cause extends Reason {
     count: number;
     fix: string;
@@ -60,7 +65,7 @@ declare namespace Api {
     nodes: Counts;
     reasons: Counts;
     stalls: Stall[];
-    warnings?: Reason[];
+    warnings?: Warning[];
     cost_per_hour: number;
   }
 
@@ -144,6 +149,7 @@ declare namespace Api {
     nodes: Counts;
     causes: Cause[];
     stalls: Stall[];
+    warnings?: Warning[];
     timeline: Moment[];
   }
 

@@ -84,6 +84,16 @@ export function time(at) {
 }
 
 /**
+ * Puts the times in a message from the dispatcher, which are in UTC, in the browser's time zone.
+ * The word before a time tells it apart from one that is part of a name or a path.
+ * @param {string} [text]
+ */
+export function message(text = "") {
+  const timeInMessage = /\b(at|by|since|until) (\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z)/g;
+  return text.replace(timeInMessage, (_, word, timestamp) => `${word} ${time(timestamp)}`);
+}
+
+/**
  * Gives "14:05:09".
  * @param {Date} date
  */

@@ -111,7 +111,7 @@ function timelineEntry({ at, state, reason, message, seconds = 0, times = 1, las
   const description = [
     state && badge(state),
     reason && h("code", {}, reason),
-    message,
+    format.message(message),
     seconds > 0 && h("span", { class: "muted" }, ` (${format.duration(seconds)})`),
     lastAt && h("span", { class: "muted" }, ` – ${format.count(times, "time")}, last at ${format.time(lastAt)}`),
   ];

@@ -193,7 +193,7 @@ function backoffTable(backoffs) {
 
 /** @param {Api.Backoff} backoff */
 function backoffCause(backoff) {
-  if (!backoff.quota_cpus) return backoff.message;
+  if (!backoff.quota_cpus) return format.message(backoff.message);
   return [backoff.message, h("small", {}, `The quota was reached at ${format.number(backoff.quota_cpus)} CPUs.`)];
 }
 
@@ -213,7 +213,7 @@ function decisionTable(decisions) {
       { heading: "Action", cell: decisionAction },
       { heading: "Reason", cell: (decision) => decision.reason && h("code", {}, decision.reason) },
       { heading: "Node", cell: ({ node }) => node && h("a", { href: `#/nodes/${node}` }, node) },
-      { heading: "Message", style: "message", cell: (decision) => decision.message },
+      { heading: "Message", style: "message", cell: (decision) => format.message(decision.message) },
     ]),
     hint(
       `This shows the last ${maxDecisions} matching decisions, newest first. Run berth decisions to see older ones.`,

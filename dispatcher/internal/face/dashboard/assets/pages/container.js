@@ -42,7 +42,7 @@ function summaryCard(context, container, why) {
   const title = [container.id, " ", container.name, " ", containerBadge(container)];
   const cause = container.outcome ?? container.reason;
   const body = [
-    cause && h("p", {}, h("code", {}, cause.code), ": ", cause.message),
+    cause && h("p", {}, h("code", {}, cause.code), ": ", format.message(cause.message)),
     container.reason && why.fix && h("p", {}, h("b", {}, "Fix: "), why.fix),
     container.reason && queueNote(why),
     totalsNote(why),

@@ -198,7 +198,7 @@ class ContainerList {
 
 /** @param {Api.Container} container */
 function reasonOrFailure({ reason, state, outcome }) {
-  if (reason) return h("code", { title: reason.message }, reason.code);
+  if (reason) return h("code", { title: format.message(reason.message) }, reason.code);
   return state === "failed" && outcome?.message;
 }
 

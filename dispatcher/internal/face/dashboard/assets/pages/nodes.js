@@ -115,7 +115,7 @@ function idCell(node) {
 
 /** @param {Api.Node} node */
 function stateCell(node) {
-  const detail = h("small", {}, `for ${format.elapsed(node.since)}`, node.message && `: ${node.message}`);
+  const detail = h("small", {}, `for ${format.elapsed(node.since)}`, node.message && `: ${format.message(node.message)}`);
   return [badge(node.state), node.held && badge("held"), detail];
 }
 

@@ -161,8 +161,8 @@ function healthBanners(status, causes) {
   const stalls = (status.stalls ?? []).map(({ code, since, message, fix }) =>
     banner({ tone: "bad", title: "Stalled", note: `${code} for ${format.elapsed(since)}`, message, fix }),
   );
-  const warnings = (status.warnings ?? []).map(({ code, message }) =>
-    banner({ tone: "warn", title: "Warning", note: code, message }),
+  const warnings = (status.warnings ?? []).map(({ code, since, message, fix }) =>
+    banner({ tone: "warn", title: "Warning", note: `${code} for ${format.elapsed(since)}`, message, fix }),
   );
   if (stalls.length > 0) return [stalls, warnings];
 
@@ -190,7 +190,7 @@ function describeActivity(status) {
 /** @param {{tone: "good" | "warn" | "bad", title: string, note?: string, message: string, fix?: string}} content */
 function banner({ tone, title, note, message, fix }) {
   const heading = h("div", {}, h("strong", { role: "status" }, title), note && h("small", {}, note));
-  const body = h("div", {}, h("p", {}, message), fix && h("p", {}, h("b", {}, "Fix: "), fix));
+  const body = h("div", {}, h("p", {}, format.message(message)), fix && h("p", {}, h("b", {}, "Fix: "), fix));
   return h("div", { class: "banner", "data-tone": tone }, heading, body);
 }
 
@@ -234,7 +234,7 @@ function causeList(causes, emptyMessage) {
       { "data-key": code, class: !routineReasons.includes(code) && "limit" },
       h("code", {}, code),
       gauge(count, total, format.number(count)),
-      h("p", {}, message),
+      h("p", {}, format.message(message)),
       fix && h("p", { class: "muted" }, `Fix: ${fix}`),
     ),
   );
@@ -255,11 +255,16 @@ async function explainMoment(at, cache) {
   const running = format.number(sumCounts(why.containers, "running"));
   const nodes = format.count(sumCounts(why.nodes, ...nodeStates), "node");
   const stalls = why.stalls?.map((stall) =>
-    h("p", { class: "bad" }, h("b", {}, `Stalled since ${format.time(stall.since)}: `), stall.message),
+    h("p", { class: "bad" }, h("b", {}, `Stalled since ${format.time(stall.since)}: `), format.message(stall.message)),
   );
+  const warnings = why.warnings?.map(({ since, message, fix }) => [
+    h("p", {}, h("b", {}, `Warning since ${format.time(since)}: `), format.message(message)),
+    h("p", { class: "muted" }, `Fix: ${fix}`),
+  ]);
   return [
     h("p", { class: "muted" }, `${waiting} waiting, ${running} running, ${nodes}`),
     stalls,
+    warnings,
     causeList(why.causes ?? [], "Nothing was waiting then."),
     why.timeline?.length > 0 && timeline(why.timeline.slice(-maxTimelineEntries)),
   ];
