@@ -141,8 +141,8 @@ func decisionContainers(decision api.Decision) string {
 // decisionDetail returns a decision's message, and says how often it was repeated.
 func decisionDetail(decision api.Decision) string {
 	if decision.Times <= 1 {
-		return decision.Message
+		return withLocalTimes(decision.Message)
 	}
 	lastAt := decision.LastAt.Local().Format(time.TimeOnly)
-	return fmt.Sprintf("[%d times, until %s] %s", decision.Times, lastAt, decision.Message)
+	return fmt.Sprintf("[%d times, until %s] %s", decision.Times, lastAt, withLocalTimes(decision.Message))
 }

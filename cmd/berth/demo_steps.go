@@ -215,7 +215,7 @@ func (d *demo) printDecisions(ctx context.Context, since time.Time) error {
 		case "launch":
 			d.out.printf("   decided: launch %s\n", decision.Message)
 		case "launch_failed":
-			d.out.printf("   launch failed: %s\n", decision.Message)
+			d.out.printf("   launch failed: %s\n", formatMessage(decision.Message))
 		case "terminate":
 			d.out.printf("   decided: terminate %s: %s\n", decision.Node, decision.Message)
 		}

@@ -90,7 +90,7 @@ func nodeRow(node api.Node) []string {
 		node.Used.Memory.Rounded() + "/" + node.Size.Memory.Rounded(),
 		fmt.Sprintf("%.4g", node.CostPerHour),
 		fmt.Sprintf("%.4f", node.Cost),
-		node.Message,
+		withLocalTimes(node.Message),
 	}
 }
 

@@ -141,5 +141,5 @@ func (p *progress) finish() error {
 }
 
 func describeWait(c api.Container) string {
-	return fmt.Sprintf("%s is waiting (%s): %s", c.ID, c.Reason.Code, c.Reason.Message)
+	return fmt.Sprintf("%s is waiting (%s): %s", c.ID, c.Reason.Code, withLocalTimes(c.Reason.Message))
 }

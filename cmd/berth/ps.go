@@ -121,6 +121,6 @@ func containerDetail(c api.Container) string {
 
 	// A container has a reason while it waits, and an outcome once it has ended.
 	code := cmp.Or(string(c.Reason.Code), string(c.Outcome.Code))
-	message := cmp.Or(c.Reason.Message, c.Outcome.Message)
+	message := withLocalTimes(cmp.Or(c.Reason.Message, c.Outcome.Message))
 	return code + ": " + message
 }

@@ -193,9 +193,9 @@ func clusterTimelineRow(moment api.Moment) []string {
 // momentDetail returns a moment's message, after its action if it is a decision.
 func momentDetail(moment api.Moment) string {
 	if moment.Action == "" {
-		return moment.Message
+		return withLocalTimes(moment.Message)
 	}
-	return moment.Action + ": " + moment.Message
+	return moment.Action + ": " + withLocalTimes(moment.Message)
 }
 
 // formatOptionalSeconds returns "" for something that took no time.

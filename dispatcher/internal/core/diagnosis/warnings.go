@@ -19,7 +19,13 @@ func (m *Monitor) findWarnings() {
 		}
 	}
 	if fallback, ok := m.Launches.ExpensiveFallback(); ok {
-		m.warn(explain.ExpensiveFallback(&fallback))
+		warning := explain.ExpensiveFallback(&fallback)
+		for _, fault := range m.Faults.Avoided() {
+			if explain.FaultReason(fault) == fallback.Avoided {
+				warning.Fix = explain.OfferingFailing(fault, 0, m.Config, m.Advisor).Fix
+			}
+		}
+		m.warn(warning)
 	}
 }
 
