@@ -42,15 +42,16 @@ func TestARequestThatNoNodeCouldRunIsRefused(t *testing.T) {
 		},
 		"memory that only another architecture has": {
 			container.Request{Arch: container.ARM64, Resources: container.Resources{Memory: 300 * gib}},
-			"resources.memory: 300GiB is more than any instance type has (the most is 256GiB)" + fix,
+			"resources.memory: 300GiB is more than any arm64 instance type has (the most is 256GiB); " +
+				"set arch to amd64, or ask for less, or add a larger type to instance_types",
 		},
 		"a GPU in the zone that has none": {
 			container.Request{Zones: []string{"c"}, Resources: container.Resources{GPUs: 1}},
-			"resources.gpus: 1 is more than any instance type has (the most is 0)" + fix,
+			"resources.gpus: no amd64 instance type in c has a GPU; ask for none, or add a type with a GPU to instance_types",
 		},
 		"CPUs and a GPU that no one type has": {
 			needing(container.Resources{CPUs: 32 * cpu, GPUs: 1}),
-			"resources: no single instance type has all of cpus 32, memory 512MiB, gpus 1" + fix,
+			"resources.cpus: 32 is more than any instance type with 1 GPU has (the most is 16)" + fix,
 		},
 		"an unknown zone": {
 			container.Request{Zones: []string{"z"}},

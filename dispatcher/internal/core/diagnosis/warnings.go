@@ -12,7 +12,8 @@ import (
 // stalled some work is left out, since the stall says more.
 func (m *Monitor) findWarnings() {
 	summary := &m.Step.Out.Summary
-	for _, fault := range m.Faults.Avoided() {
+	avoided := m.Faults.Avoided()
+	for _, fault := range avoided {
 		warning := explain.OfferingFailing(fault, m.waitingCPUs(fault), m.Config, m.Advisor)
 		if !hasStall(summary.Stalls, fault.Code) || hasWarning(m.stored.Warnings, &warning) {
 			m.warn(warning)
@@ -20,8 +21,8 @@ func (m *Monitor) findWarnings() {
 	}
 	if fallback, ok := m.Launches.ExpensiveFallback(); ok {
 		warning := explain.ExpensiveFallback(&fallback)
-		for _, fault := range m.Faults.Avoided() {
-			if explain.FaultReason(fault) == fallback.Avoided {
+		for _, fault := range avoided {
+			if fault.Code == fallback.Avoided.Code {
 				warning.Fix = explain.OfferingFailing(fault, 0, m.Config, m.Advisor).Fix
 			}
 		}
