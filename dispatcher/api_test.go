@@ -2,6 +2,7 @@ package dispatcher_test
 
 import (
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -22,7 +23,7 @@ func TestBadRequestNamesItsFieldAndStoresNothing(t *testing.T) {
 		{`"resources": {"cpus": 0}`, `resources.cpus: must be more than 0`},
 		{`"resources": {"cpus": 9}`, `resources.cpus: 9 is more than any instance type has (the most is 8); ask for less`},
 		{`"resources": {"disk": "1TB"}`, `resources.disk: 1TB is more than any instance type has (the most is 10GiB)`},
-		{`"resources": {"gpus": 1}`, `resources.gpus: no amd64 instance type has a GPU`},
+		{`"resources": {"gpus": 1}`, `resources.gpus: no ` + runtime.GOARCH + ` instance type has a GPU`},
 		{`"resources": {"gpus": -1}`, `resources.gpus: must be 0 or more`},
 		{`"resources": {"cpus": 8, "memory": "9GiB"}`, `resources: no single instance type has all of cpus 8, memory 9GiB`},
 		{`"resources": {"cpus": 3}, "owner": "bob"`, `resources.cpus: 3 is over owners.bob.max_cpus`},

@@ -60,6 +60,8 @@ func routeAudiences() map[string]audience {
 		"GET /api/v1/settings":                      forViewers,
 		"GET /api/v1/cloud":                         forViewers,
 		"GET /api/v1/nodes":                         forViewers,
+		"GET /api/v1/catalog":                       forViewers,
+		"GET /api/v1/timings":                       forViewers,
 		"GET /api/v1/decisions":                     forViewers,
 		"GET /metrics":                              forViewers,
 		"POST /api/v1/nodes/{id}/hold":              forOperators,

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -134,7 +135,7 @@ func TestBadTaskNamesItsFieldAndStoresNothing(t *testing.T) {
 		{resources(`"cpu_cores": 9`), "resources.cpu_cores: 9 is more than any"},
 		{resources(`"zones": [""]`), "resources.zones"},
 		{resources(`"ram_gb": -1`), "resources.ram_gb: -1 is out of range"},
-		{resources(`"backend_parameters": {"GPUs": "1"}`), "resources.backend_parameters.gpus: no amd64 instance type has a GPU"},
+		{resources(`"backend_parameters": {"GPUs": "1"}`), "resources.backend_parameters.gpus: no " + runtime.GOARCH + " instance type has a GPU"},
 		{resources(`"backend_parameters": {"timeout": "soon"}`), "resources.backend_parameters.timeout"},
 		{resources(`"backend_parameters": {"VmSize": "x"}, "backend_parameters_strict": true`), "VmSize: not supported"},
 	}

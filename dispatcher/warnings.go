@@ -22,7 +22,11 @@ type warningReporter struct {
 
 // reportFromCore reports a change in the core's warnings. The core stores those, so a restart does not repeat them.
 func (r warningReporter) reportFromCore(warning model.Warning, active bool) {
-	r.report(explain.PublicWarning(warning), warning.Private, active)
+	detail := warning.Private
+	if warning.FromConsole {
+		detail = "" // A console may hold secrets, and logs are shipped elsewhere.
+	}
+	r.report(explain.PublicWarning(warning), detail, active)
 }
 
 func (r warningReporter) report(warning api.Warning, private string, active bool) {

@@ -45,7 +45,7 @@ func (o *whyOptions) runForNode(ctx context.Context, berth *client.Client, out *
 		printNodeOutcome(out, &node)
 		out.printf("\n")
 		printTable(out, "TIME EVENT DETAIL", node.Timeline, func(moment api.Moment) []string {
-			return []string{formatTime(moment.At), moment.Action, moment.Message}
+			return []string{formatTime(moment.At), moment.Action, withLocalTimes(moment.Message)}
 		})
 		out.printf("\n")
 		printNodeFacts(out, &node)
@@ -64,7 +64,7 @@ func printNodeOutcome(out *output, node *api.NodeDetails) {
 		out.printf(", on hold")
 	}
 	if node.Message != "" {
-		out.printf(": %s", printable(node.Message))
+		out.printf(": %s", formatMessage(node.Message))
 	}
 	out.printf("\n")
 

@@ -23,8 +23,8 @@ func Cluster(history *model.ClusterHistory) api.ClusterWhy {
 		Containers: summary.Containers,
 		Nodes:      NodeCounts(summary),
 		Causes:     clusterCauses(history),
-		Stalls:     CurrentStalls(summary, Public),
-		Warnings:   CurrentWarnings(summary, Public),
+		Stalls:     CurrentStalls(summary, Reader{}),
+		Warnings:   CurrentWarnings(summary, Reader{}),
 		Timeline:   clusterTimeline(history),
 	}
 }

@@ -140,7 +140,7 @@ func shorten(line string) string {
 func ConsoleUnreadable(err *cloud.Error) string {
 	problem := "berth could not read its console: " + err.Error()
 	if err.Lasting {
-		problem += "; grant that, then run berth reload or wait an hour"
+		problem += "; grant that" + ThenReload + " or wait an hour"
 	}
 	return problem
 }

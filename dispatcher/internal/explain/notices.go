@@ -11,19 +11,29 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// A Reader reports whether someone may see the private details of an owner's
-// work. The owner is empty for details that are about the cluster, or about several owners.
-type Reader func(owner string) bool
+// A Reader is someone who is shown stalls and warnings. The zero value may see nothing private.
+type Reader struct {
+	// Owner, if set, is the user whose own work the reader may see.
+	Owner string
+	// AllWork means that it may see every owner's work.
+	AllWork bool
+	// Consoles means that it may see what nodes print.
+	Consoles bool
+}
 
-// Public is the reader who may see nothing private.
-func Public(string) bool { return false }
+func (r Reader) canSee(owner string, fromConsole bool) bool {
+	if fromConsole {
+		return r.Consoles
+	}
+	return r.AllWork || owner != "" && owner == r.Owner
+}
 
 // CurrentStalls returns the stalls of a summary, as the API gives them to a reader.
-func CurrentStalls(summary *model.Summary, canSee Reader) []api.Stall {
+func CurrentStalls(summary *model.Summary, reader Reader) []api.Stall {
 	stalls := make([]api.Stall, len(summary.Stalls))
 	for i, stall := range summary.Stalls {
 		stalls[i] = PublicStall(stall)
-		if canSee(stall.Owner) {
+		if reader.canSee(stall.Owner, stall.FromConsole) {
 			stalls[i].Message = withPrivate(stall.Message, stall.Private)
 		}
 	}
@@ -31,11 +41,11 @@ func CurrentStalls(summary *model.Summary, canSee Reader) []api.Stall {
 }
 
 // CurrentWarnings returns the warnings of a summary, as the API gives them to a reader.
-func CurrentWarnings(summary *model.Summary, canSee Reader) []api.Warning {
+func CurrentWarnings(summary *model.Summary, reader Reader) []api.Warning {
 	var warnings []api.Warning
 	for _, warning := range summary.Warnings {
 		shown := PublicWarning(warning)
-		if canSee("") {
+		if reader.canSee("", warning.FromConsole) {
 			shown.Message = withPrivate(warning.Message, warning.Private)
 		}
 		warnings = append(warnings, shown)

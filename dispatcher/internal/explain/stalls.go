@@ -21,6 +21,7 @@ func QueueStall(facts *model.StallFacts, c *config.Config, advisor model.Advisor
 	if d := facts.Diagnosis; d != nil {
 		stall.Fix = fixFor(&d.Fault, facts.CPUs, c, advisor)
 		stall.Private = d.Evidence
+		stall.FromConsole = quotesConsole(&d.Fault)
 	}
 	return stall
 }
@@ -33,12 +34,13 @@ func OfferingFailing(f *model.Fault, waiting container.CPUs, c *config.Config, a
 		subject = f.Err.Code
 	}
 	return model.Warning{
-		Code:    api.WarningOfferingFailing,
-		Subject: fmt.Sprintf("%s %s", f.Code, subject),
-		Message: FaultReason(f).Message + "; berth is working around that",
-		Fix:     fixFor(f, waiting, c, advisor),
-		Since:   f.Since,
-		Private: f.Evidence,
+		Code:        api.WarningOfferingFailing,
+		Subject:     fmt.Sprintf("%s %s", f.Code, subject),
+		Message:     FaultReason(f).Message + "; berth is working around that",
+		Fix:         fixFor(f, waiting, c, advisor),
+		Since:       f.Since,
+		Private:     f.Evidence,
+		FromConsole: quotesConsole(f),
 	}
 }
 
@@ -53,3 +55,6 @@ func ExpensiveFallback(f *model.Fallback) model.Warning {
 		Since:   f.Since,
 	}
 }
+
+// quotesConsole reports whether a fault's evidence is from a node's console. That of a failed pull is from its registry.
+func quotesConsole(f *model.Fault) bool { return f.Evidence != "" && f.Stage != model.PullStage }

@@ -58,7 +58,7 @@ func pullProblem(c *model.StartingContainer, registry string) (problem, fix stri
 	switch c.Pull.State {
 	case wire.PullRateLimited:
 		return prefix + registry + " answers that its rate limit is used up",
-			fmt.Sprintf("add a login for %s under registries and run berth reload, or use a mirror", registry)
+			fmt.Sprintf("add a login for %s under registries%s; or use a mirror", registry, ThenReload)
 	case wire.PullServerError:
 		return prefix + registry + " answers with a server error",
 			fmt.Sprintf("check the status of %s, or use a mirror; the nodes keep trying for about ten minutes", registry)

@@ -158,7 +158,7 @@ func (l *Loop) reportStall(ctx context.Context, stall model.Stall, stalled bool)
 	attributes := []any{
 		"reason", stall.Code, "message", stall.Message, "fix", stall.Fix, "since", stall.Since, "count", stall.Count,
 	}
-	if stall.Private != "" {
+	if stall.Private != "" && !stall.FromConsole { // A console may hold secrets, and logs are shipped elsewhere.
 		attributes = append(attributes, "detail", stall.Private)
 	}
 	l.parts.Log.Log(ctx, level, message, attributes...)

@@ -49,6 +49,8 @@ type Stall struct {
 	Private string `json:"private,omitzero"`
 	// Owner, if set, is a user who may see Private, because it is about that user's own work.
 	Owner string `json:"owner,omitzero"`
+	// FromConsole means that Private quotes a node's console. That may hold secrets, so only an admin may see it.
+	FromConsole bool `json:"from_console,omitzero"`
 }
 
 // A Warning is a fault that berth is working around.
@@ -59,7 +61,9 @@ type Warning struct {
 	Message string    `json:"message"`
 	Fix     string    `json:"fix"`
 	Since   time.Time `json:"since"`
-	Private string    `json:"private,omitzero"` // as in [Stall]
+	// Private and FromConsole are as in [Stall].
+	Private     string `json:"private,omitzero"`
+	FromConsole bool   `json:"from_console,omitzero"`
 }
 
 // SameAs reports whether two warnings are about the same fault.

@@ -30,8 +30,8 @@ func (s *Service) Status(ctx context.Context, caller Caller) (api.Status, error)
 		Containers:  summary.Containers,
 		Reasons:     summary.Reasons,
 		Nodes:       explain.NodeCounts(summary),
-		Stalls:      explain.CurrentStalls(summary, caller.canSee),
-		Warnings:    explain.CurrentWarnings(summary, caller.canSee),
+		Stalls:      explain.CurrentStalls(summary, caller.reader()),
+		Warnings:    explain.CurrentWarnings(summary, caller.reader()),
 		CostPerHour: summary.CostPerHour,
 		Leader:      leading,
 		Following:   !leading && s.parts.Leadership.HasLeader(),
@@ -72,6 +72,11 @@ func (s *Service) currentSummary(ctx context.Context, term *leader.Term) (*model
 		stored.Reasons = map[container.ReasonCode]int{}
 	}
 	return &stored, nil
+}
+
+// reader says which private details of stalls and warnings the caller may see.
+func (c Caller) reader() explain.Reader {
+	return explain.Reader{Owner: c.grant.Owner, AllWork: !c.limitedToOwner(), Consoles: c.can(ReadNodeLogs)}
 }
 
 func visibleWarnings(caller Caller, warnings []api.Warning) []api.Warning {

@@ -13,21 +13,21 @@ func TestPrivateDetailsAreShownOnlyToThoseWhoMaySeeThem(t *testing.T) {
 	const hidden, shown = "stuck", "stuck; secret"
 	stuck := container.Reason{Message: hidden}
 	summary := &model.Summary{
-		Stalls:   []model.Stall{{Reason: stuck, Private: "secret", Owner: "ann"}, {Reason: stuck, Private: "secret"}},
+		Stalls:   []model.Stall{{Reason: stuck, Private: "secret", Owner: "ann"}, {Reason: stuck, Private: "secret", FromConsole: true}},
 		Warnings: []model.Warning{{Message: hidden, Private: "secret"}},
 	}
 
-	// Each row has the messages of ann's stall, of the cluster's stall, and of the warning.
+	// Each row has the messages of ann's stall, of the stall that quotes a console, and of the warning.
 	for grant, want := range map[api.Grant][3]string{
 		{Owner: "ann", Role: api.User}:     {shown, hidden, hidden},
 		{Owner: "bob", Role: api.User}:     {hidden, hidden, hidden},
-		{Owner: "bob", Role: api.Viewer}:   {shown, shown, shown},
-		{Owner: "bob", Role: api.Operator}: {shown, shown, shown},
+		{Owner: "bob", Role: api.Viewer}:   {shown, hidden, shown},
+		{Owner: "bob", Role: api.Operator}: {shown, hidden, shown},
 		{Owner: "bob", Role: api.Admin}:    {shown, shown, shown},
 	} {
 		caller := ForwardedCaller(grant)
-		stalls := explain.CurrentStalls(summary, caller.canSee)
-		warnings := explain.CurrentWarnings(summary, caller.canSee)
+		stalls := explain.CurrentStalls(summary, caller.reader())
+		warnings := explain.CurrentWarnings(summary, caller.reader())
 		if got := [3]string{stalls[0].Message, stalls[1].Message, warnings[0].Message}; got != want {
 			t.Errorf("%+v sees %q, want %q", grant, got, want)
 		}

@@ -92,8 +92,8 @@ func (s *Service) ExplainCluster(ctx context.Context, caller Caller, at time.Tim
 	}
 
 	why := explain.Cluster(history)
-	why.Stalls = explain.CurrentStalls(&history.Summary, caller.canSee)
-	why.Warnings = explain.CurrentWarnings(&history.Summary, caller.canSee)
+	why.Stalls = explain.CurrentStalls(&history.Summary, caller.reader())
+	why.Warnings = explain.CurrentWarnings(&history.Summary, caller.reader())
 	if term := s.parts.Leadership.Term(); term != nil && isPresent {
 		why.Warnings = append(why.Warnings, visibleWarnings(caller, term.Warnings())...)
 	}

@@ -59,7 +59,7 @@ func (bs *Backoffs) nodeFailed(stage model.Stage, n *worker.Node, problem string
 // AddEvidence keeps what a failed node said of its failure, such as a line of its console.
 func (bs *Backoffs) AddEvidence(n *worker.Record, evidence string) {
 	for _, f := range bs.suspects.failures {
-		if keyOf(&f.offering) == keyOf(&n.Offering) && f.evidence == "" {
+		if keyOf(&f.offering) == keyOf(&n.Offering) && f.stage == model.BootStage && f.evidence == "" {
 			f.evidence = evidence
 			bs.suspects.version++
 		}

@@ -103,7 +103,7 @@ func TestWorkThatNoOfferingHoldsWaitsForTheFirstRefresh(t *testing.T) {
 
 func TestARefusalNamesTheMemoryOverhead(t *testing.T) {
 	f := newFixture(t, func(c *config.Config) { c.Pool.MemoryOverhead = 0.25 })
-	request := container.Request{Types: []string{"m.4"}, Resources: container.Resources{Memory: 16 * container.GiB}}
+	request := container.Request{InstanceTypes: []string{"m.4"}, Resources: container.Resources{Memory: 16 * container.GiB}}
 	f.expectRefusal(request, "resources.memory: 16GiB does not fit: m.4 has 12GiB usable after pool.memory_overhead (0.25), "+
 		"out of 16GiB; ask for less, or allow more types in the request's instance_types")
 }

@@ -37,7 +37,8 @@ function summaryCard(node) {
   return card(
     [node.id, " ", badge(node.state)],
     [
-      node.message && h("p", {}, node.ended && [h("code", {}, node.ended.code), ": "], node.message),
+      node.message &&
+        h("p", {}, node.ended && [h("code", {}, node.ended.code), ": "], format.message(node.message)),
       node.evidence && h("p", {}, `It has not joined the pool, and ${node.evidence}`),
       containerLinks.length > 0 && h("p", {}, "Its latest containers:", containerLinks),
     ],
