@@ -110,7 +110,7 @@ func printAnswer(out *output, id container.ID, why api.Why) {
 	}
 
 	out.printf("%s: %s, waiting since %s (%s): %s\n",
-		id, why.State, formatTime(reason.Since), reason.Code, printable(reason.Message))
+		id, why.State, formatTime(reason.Since), reason.Code, formatMessage(reason.Message))
 	out.printf("To end the wait, %s.\n", why.Fix)
 	if queue := why.Queue; queue.Position > 0 {
 		out.printf("It is number %d of %d in the queue of containers with the same owner, priority and needs.\n",

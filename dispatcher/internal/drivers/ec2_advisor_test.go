@@ -46,7 +46,7 @@ func TestEC2FixesNameWhatToChange(t *testing.T) {
 		"cloud.ec2.instance_profile (nodes)":                              mistake("InvalidParameterValue"),
 
 		"advertise_url (https://10.0.0.5:9280) through": {Stage: model.BootStage, In: model.AttributeAll, Example: usual},
-		"subnet-b let nodes reach the image registries": {Stage: model.RunStage, In: model.AttributeSubnet, Example: usual},
+		"subnet-b let nodes reach the image registries": {Stage: model.PullStage, In: model.AttributeSubnet, Example: usual},
 	} {
 		if fix := testAdvisor().Fix(&fault, 10*container.CPU); !strings.Contains(fix, want) {
 			t.Errorf("got %q, want it to contain %q", fix, want)

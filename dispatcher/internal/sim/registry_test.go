@@ -100,7 +100,8 @@ func TestARateLimitedRegistryIsOneStallUntilWorkStarts(t *testing.T) {
 	stall := p.expectOneStall(4, "4 containers cannot pull an image: docker.io answers that its rate limit is used up")
 	equal(t, "owner", stall.Owner, "ann")
 	equal(t, "private", stall.Private, "n-1 cannot pull ubuntu:24.04: toomanyrequests: slow down")
-	equal(t, "fix", stall.Fix, "add a login for docker.io under registries and run berth reload, or use a mirror")
+	equal(t, "fix", stall.Fix, "add a login for docker.io under registries, "+
+		"then reload the settings (send the dispatcher SIGHUP); or use a mirror")
 
 	p.everyPull(pullWorks)
 	p.await(4, container.Complete, 3*time.Minute)
