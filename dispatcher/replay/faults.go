@@ -30,6 +30,9 @@ type fault struct {
 	Type string `json:"type"`
 	Spot *bool  `json:"spot"`
 
+	// Zone, if it is set, limits a fault of the registry to the nodes in one zone.
+	Zone string `json:"zone"`
+
 	// Count is how many running nodes the fault hits. Zero means all.
 	Count int `json:"count" check:"positive"`
 
@@ -50,6 +53,10 @@ const (
 	faultBootFailure faultKind = "boot_failure"
 	faultBrokenNode  faultKind = "broken_node"
 
+	// These hit the pulls of images that are tried while the fault lasts.
+	faultRegistryError       faultKind = "registry_error"
+	faultRegistryUnreachable faultKind = "registry_unreachable"
+
 	// These hit the nodes that are running when the fault begins.
 	faultNodeLoss   faultKind = "node_loss"
 	faultSpotNotice faultKind = "spot_notice"
@@ -64,6 +71,7 @@ func faultKinds() []faultKind {
 	return []faultKind{
 		faultCloudError, faultThrottled, faultSoldOut, faultLostReply,
 		faultBootFailure, faultBrokenNode,
+		faultRegistryError, faultRegistryUnreachable,
 		faultNodeLoss, faultSpotNotice, faultCutOff,
 		faultQuota, faultDispatcherDown,
 	}
@@ -107,8 +115,13 @@ func (f *fault) checkUnusedFields() *document.Error {
 		require(f.For == 0 || f.Kind != faultNodeLoss, "for", unused),
 		require(f.Chance == nil || !hitsWholeCluster, "chance", unused),
 		require(f.Type == "" || hasOffering, "type", unused),
+		require(f.Zone == "" || f.hitsPulls(), "zone", unused),
 		require(f.Spot == nil || hasOffering, "spot", unused),
 	)
+}
+
+func (f *fault) hitsPulls() bool {
+	return f.Kind == faultRegistryError || f.Kind == faultRegistryUnreachable
 }
 
 // isActiveAt reports whether the fault has begun and not yet ended at time t.
@@ -118,9 +131,10 @@ func (f *fault) isActiveAt(t time.Duration) bool {
 	return begun && !ended
 }
 
-// appliesTo reports whether an offering is of the type and the market that the fault is limited to.
+// appliesTo reports whether an offering is of the type, the market and the zone that the fault is limited to.
 func (f *fault) appliesTo(o *cloud.Offering) bool {
-	return (f.Type == "" || f.Type == o.Type) && (f.Spot == nil || *f.Spot == o.Spot)
+	inZone := f.Zone == "" || f.Zone == o.Zone
+	return inZone && (f.Type == "" || f.Type == o.Type) && (f.Spot == nil || *f.Spot == o.Spot)
 }
 
 // callError returns the error for a cloud call that the fault hits, or nil if this kind does not hit calls.

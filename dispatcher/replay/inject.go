@@ -12,6 +12,7 @@ import (
 	"github.com/berth-dispatch/berth/cloud/fake"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sim"
 	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 const (
@@ -64,6 +65,24 @@ func (r *run) bootMachine(m fake.Machine) time.Duration {
 	return time.Duration(r.cloud.BootTime) + jitter
 }
 
+// pullImage is called for each try to pull an image. One that no fault hits takes no time.
+func (r *run) pullImage(m fake.Machine, _ string) sim.PullOutcome {
+	for i := range r.faults {
+		f := &r.faults[i]
+		if !f.hitsPulls() || !f.isActiveAt(r.now()) {
+			continue
+		}
+		hit := r.drawHit(f, &m.Request.Offering)
+		if hit && f.Kind == faultRegistryError {
+			return sim.PullOutcome{Failure: wire.PullRateLimited, Error: "toomanyrequests: the scenario limits pulls"}
+		}
+		if hit {
+			return sim.PullOutcome{Failure: wire.PullUnreachable, Error: "the scenario leaves no route to the registry"}
+		}
+	}
+	return sim.PullOutcome{}
+}
+
 // drawLaunchFault decides whether some fault of the given kind hits a new machine.
 func (r *run) drawLaunchFault(kind faultKind, m *fake.Machine) bool {
 	for i := range r.faults {
@@ -114,7 +133,7 @@ func (r *run) beginFault(f *fault) {
 		r.beginOutage()
 		r.schedule(r.now()+length, r.endOutage)
 	default:
-		// The other kinds act through injectCallFault and bootMachine.
+		// The other kinds act through injectCallFault, bootMachine and pullImage.
 	}
 }
 

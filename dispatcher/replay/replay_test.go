@@ -140,6 +140,21 @@ faults:
   - {kind: quota, at: 15m, quota: 100}
 `
 
+func TestRegistryFaultsHoldUpOnlyWorkWithAnImage(t *testing.T) {
+	for _, kind := range []string{"registry_error", "registry_unreachable"} {
+		for image, wantWait := range map[string]bool{"ubuntu": true, "": false} {
+			r := run(t, parse(t, `
+settings: {instance_types: [{name: c4, cpus: 4, memory: 16GiB, price: 0.2}]}
+workload: [{count: 2, runtime: 1m, image: "`+image+`"}]
+faults: [{kind: `+kind+`, for: 8m}]`))
+			within(t, "completed", r.Completed, 2, 2)
+			if waited := r.Waits.ByReason[container.Starting] > 60; waited != wantWait {
+				t.Errorf("with %s and the image %q, the waits are %v", kind, image, r.Waits.ByReason)
+			}
+		}
+	}
+}
+
 func TestFaultsAreSurvivedAndRepeatable(t *testing.T) {
 	s := parse(t, everyFault)
 	r := run(t, s)

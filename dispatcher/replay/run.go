@@ -161,6 +161,7 @@ func (r *run) worldOptions(ctx context.Context, seed uint64) (sim.Options, error
 		},
 		BootTime: r.bootMachine,
 		Broken:   func(m fake.Machine) bool { return r.brokenMachines[m.ID] },
+		Pull:     r.pullImage,
 		AfterStep: func(out *model.Output) error {
 			r.observeStep(out)
 			if r.err != nil {

@@ -26,6 +26,7 @@ type entry struct {
 
 	Name          string              `json:"name"`
 	Kind          string              `json:"kind"`
+	Image         string              `json:"image"`
 	Count         int                 `json:"count" check:"positive"`
 	Resources     container.Resources `json:"resources"`
 	Arch          container.Arch      `json:"arch" form:"keyword"`
@@ -46,6 +47,7 @@ func (e *entry) count() int { return cmp.Or(e.Count, 1) }
 func (e *entry) request() container.Request {
 	return container.Request{
 		Kind:          e.Kind,
+		Image:         e.Image,
 		Count:         e.count(),
 		Resources:     e.Resources,
 		Arch:          e.Arch,

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"log/slog"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -35,6 +36,8 @@ func TestDockerRuntime(t *testing.T) {
 		{"tasks share one pull, which survives transient errors", testSharedPull},
 		{"a slow pull reports its progress", testSlowPull},
 		{"a missing image is the task's fault", testMissingImage},
+		{"a registry's refusals are reported with its words", testRefusingRegistry},
+		{"a registry that cannot be reached is left to the dispatcher to judge", testUnreachableRegistry},
 		{"a private registry gets only its own credentials", testPrivateRegistry},
 		{"old images are pruned as the disk fills", testPruning},
 		{"tasks survive a restart of the engine", testEngineRestart},
@@ -121,6 +124,47 @@ func testMissingImage(t *testing.T, d *dockerRuntime, engine *realpart.Engine) {
 	h.expectEnding(t.Context(), h.shell("true"), wire.BadImage, noStatus)
 	if pulls := registry.pulls.Load(); pulls != 1 {
 		t.Errorf("got %d pulls, want 1 with no retry", pulls)
+	}
+}
+
+func testRefusingRegistry(t *testing.T, d *dockerRuntime, engine *realpart.Engine) {
+	words := map[wire.PullState]string{wire.PullRateLimited: "toomanyrequests", wire.PullServerError: "503"}
+	for state, wantWords := range words {
+		registry := startRegistry(t, engine.Layer)
+		registry.rateLimited.Store(state == wire.PullRateLimited)
+		registry.failuresLeft.Store(math.MaxInt32)
+
+		var failed, last wire.Pull
+		h := newHarness(t, d, registry.image())
+		task := h.shell("echo pulled")
+		task.setPhase = func(p phase) {
+			last = p.pull
+			if p.pull.Error != "" {
+				failed = p.pull
+				registry.rateLimited.Store(false)
+				registry.failuresLeft.Store(0)
+			}
+		}
+		h.expectOutput(task, 0, "pulled\n")
+
+		if failed.State != state || failed.Image != registry.image() || !strings.Contains(failed.Error, wantWords) {
+			t.Errorf("the failed pull is %+v, want %s with the words %q", failed, state, wantWords)
+		}
+		if last.State != wire.PullDone {
+			t.Errorf("the pull ends as %+v, want it done", last)
+		}
+	}
+}
+
+func testUnreachableRegistry(t *testing.T, d *dockerRuntime, _ *realpart.Engine) {
+	host := "127.0.0.1:" + realpart.FreePort(t)
+	h := newHarness(t, d, host+"/tools:1")
+
+	// The ending is one that a dispatcher understands even if it does not know the field Pull.
+	result, err := run(t.Context(), d, h.shell("true"), time.Minute, func(time.Time) {})
+	must(t, err)
+	if result.Ending != wire.BadImage || result.Pull.State != wire.PullUnreachable || result.Pull.Registry() != host {
+		t.Errorf("got %+v, want a bad image whose registry %s is unreachable", result, host)
 	}
 }
 

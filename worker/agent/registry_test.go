@@ -37,6 +37,9 @@ type testRegistry struct {
 	// password is required if it is set.
 	password atomic.Pointer[string]
 
+	// rateLimited makes requests for a manifest get the answer that Docker Hub gives over its limit.
+	rateLimited atomic.Bool
+
 	slow atomic.Bool
 }
 
@@ -82,6 +85,13 @@ func (r *testRegistry) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 
 	isDownload := request.Method == http.MethodGet
 	if isDownload && strings.Contains(request.URL.Path, "/manifests/") {
+		if r.rateLimited.Load() {
+			w.Header().Set("Content-Type", "application/json")
+			w.Header().Set("Retry-After", "0")
+			w.WriteHeader(http.StatusTooManyRequests)
+			_, _ = io.WriteString(w, `{"errors": [{"code": "TOOMANYREQUESTS", "message": "pull rate limit reached"}]}`)
+			return
+		}
 		failuresLeft := r.failuresLeft.Add(-1)
 		if failuresLeft >= 0 {
 			http.Error(w, "later", http.StatusServiceUnavailable)

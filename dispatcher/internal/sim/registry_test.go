@@ -32,10 +32,12 @@ type pullTest struct {
 	stalled, recovered []model.Stall // all that were announced
 }
 
-func newPullTest(t *testing.T) *pullTest {
+func newPullTest(t *testing.T) *pullTest { return newPullTestWith(t, "max_nodes: 40") }
+
+func newPullTestWith(t *testing.T, pool string, options ...option) *pullTest {
 	p := &pullTest{}
 	p.everyPull(pullWorks)
-	p.cluster = newProductionCluster(t, "max_nodes: 40", func(o *sim.Options) {
+	connect := func(o *sim.Options) {
 		o.Pull = func(m fake.Machine, image string) sim.PullOutcome { return p.outcome(m, image) }
 		check := o.AfterStep
 		o.AfterStep = func(out *model.Output) error {
@@ -43,7 +45,8 @@ func newPullTest(t *testing.T) *pullTest {
 			p.recovered = append(p.recovered, out.Changes.Recovered...)
 			return check(out)
 		}
-	})
+	}
+	p.cluster = newProductionCluster(t, pool, append(options, connect)...)
 	return p
 }
 

@@ -161,6 +161,12 @@ func (a *Attempts) handlePull(c *liveContainer, pull wire.Pull) {
 		return
 	}
 	p.pull = pull
+	// A move to another node was no progress, if that cannot reach the registry either.
+	since := c.group.unreachableSince
+	failsAgain := pull.State == wire.PullUnreachable && c.attempts > 1 && !since.IsZero()
+	if failsAgain && since.Before(p.lastProgress) {
+		p.lastProgress = since
+	}
 	if pull.Image != "" {
 		a.table.Registries.PullReported(p.node, pull)
 	}
@@ -170,6 +176,7 @@ func (a *Attempts) handleStart(c *liveContainer, started time.Time) {
 	s := a.table.Step
 	c.class.lastStart = s.Now
 	c.group.hasStarted = true
+	c.group.unreachableSince = time.Time{}
 	s.Out.Measurements.Starts = append(s.Out.Measurements.Starts, s.Now.Sub(c.waitingPeriod.since))
 	a.table.update(c, "", func() {
 		c.placement.started = a.clampNodeTime(c, started)

@@ -48,6 +48,9 @@ func (a *Attempts) retryIfRegistryUnreachable(c *liveContainer, result *wire.Res
 		return true
 	}
 
+	if c.group.unreachableSince.IsZero() {
+		c.group.unreachableSince = c.placement.lastProgress
+	}
 	if culprit == model.BlameRegistry {
 		c.placement.activity = wire.PullingImage
 		c.placement.pull = result.Pull

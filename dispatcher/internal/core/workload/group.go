@@ -1,6 +1,8 @@
 package workload
 
 import (
+	"time"
+
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
 )
@@ -17,6 +19,8 @@ type group struct {
 	// hasStarted and wasRefused say whether, since the last load, any of its containers
 	// has started, and whether an engine has refused one. They show whether its request is sound.
 	hasStarted, wasRefused bool
+	// unreachableSince is when its containers began to fail to reach their registry, or zero if one has started since.
+	unreachableSince time.Time
 
 	waits      *groupWaits // what it waits for; nil if it has no dependencies
 	dependants *dependants // what waits for it; nil if nothing ever has
