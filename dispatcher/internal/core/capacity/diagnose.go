@@ -121,7 +121,7 @@ func (bs *Backoffs) diagnose(offers []*scheduler.Offer) *model.Diagnosis {
 
 	slices.SortStableFunc(candidates, func(a, b *candidate) int { return compareAsCause(a, b, len(offers)) })
 	d.Fault = candidates[0].Fault
-	// A subnet that cannot reach one registry casts no doubt on a launch in another subnet.
+	// A subnet that cannot reach one registry says nothing about a launch in another subnet.
 	d.Unresolved = candidates[0].unresolved && (d.Stage != model.PullStage || d.NoAlternative)
 	d.Since = step.Later(d.Since, lastSuccess[d.Stage])
 	for _, other := range candidates[1:] {
