@@ -103,7 +103,7 @@ func printAnswer(out *output, id container.ID, why api.Why) {
 	if reason.Code == "" {
 		out.printf("%s: %s", id, why.State)
 		if len(why.Timeline) > 0 {
-			out.printf(": %s", printable(why.Timeline[len(why.Timeline)-1].Message))
+			out.printf(": %s", formatMessage(why.Timeline[len(why.Timeline)-1].Message))
 		}
 		out.printf("\n")
 		return

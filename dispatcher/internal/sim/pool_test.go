@@ -293,7 +293,7 @@ func TestTheSizeThatAnAgentReportedIsRememberedForItsType(t *testing.T) {
 
 	c.config.Pool.MemoryOverhead = 0 // By the settings alone, the type now has 16GiB.
 	c.restart()
-	const want = "containers[0].resources.memory: 13GiB does not fit: m.4 has 12GiB usable as its nodes report, " +
+	const want = "containers[0].resources.memory: 13GiB does not fit: c4 has 12GiB usable as its nodes report, " +
 		"out of 16GiB; ask for less, or add a larger type to instance_types"
 	if err := c.Submit(work(1, 1, time.Second, memoryGiB(13))).Err; err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
