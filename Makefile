@@ -6,7 +6,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # Property tests use a fixed seed, so that a failure can be repeated. Set another to try new cases.
 export RAPID_SEED ?= 1
 
-.PHONY: build demo test test-engines test-postgres compat chaos seeds soak bench fuzz dist lint clean
+.PHONY: build demo test test-engines test-postgres compat chaos seeds diagnosis soak bench fuzz dist lint clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/berth ./cmd/berth
@@ -54,7 +54,12 @@ chaos:
 seeds:
 	go test -count=1 -run='^TestSoak$$' ./dispatcher/internal/sim -seeds=300
 
-# Runs the same simulation for ten minutes.
+# Checks that berth names the right cause of seeded faults. make test runs the first 100 seeds.
+SEEDS ?= 10000
+diagnosis:
+	go test -count=1 -timeout=2h -run='^TestDiagnosis$$' ./dispatcher/internal/sim -diagnosis.seeds=$(SEEDS)
+
+# Runs the same simulation as make seeds for ten minutes.
 soak:
 	go test -run='^TestSoak$$' -timeout=20m -v ./dispatcher/internal/sim -soak=10m
 

@@ -33,7 +33,8 @@ type OfferIndex struct {
 
 	// toProbe is the backoffs that are ready to probe. The one that failed
 	// longest ago comes first, so that they all get a turn.
-	toProbe []*Backoff
+	toProbe       []*Backoff
+	offersToProbe map[*Backoff][]*Offer
 
 	// byRules has an entry for each set of placement rules that work has had. A
 	// key is a container's needs without its resources.
@@ -65,10 +66,11 @@ type valueKey struct {
 // used for any number of passes, until one of the offers or their backoffs changes.
 func IndexOffers(offers []Offer) *OfferIndex {
 	index := &OfferIndex{
-		offers:   offers,
-		minPrice: math.Inf(1),
-		minCPUs:  math.MaxInt64,
-		byRules:  map[container.Needs]*offerLists{},
+		offers:        offers,
+		minPrice:      math.Inf(1),
+		minCPUs:       math.MaxInt64,
+		offersToProbe: map[*Backoff][]*Offer{},
+		byRules:       map[container.Needs]*offerLists{},
 	}
 	for i := range offers {
 		o := &offers[i]
@@ -79,9 +81,13 @@ func IndexOffers(offers []Offer) *OfferIndex {
 		index.hasQuotas = index.hasQuotas || o.Bar != nil && o.Bar.Within > 0
 
 		readyToProbe := o.Bar != nil && o.Bar.Allow > 0 && !o.Bar.Failed.IsZero()
-		if readyToProbe && !slices.Contains(index.toProbe, o.Bar) {
+		if !readyToProbe {
+			continue
+		}
+		if index.offersToProbe[o.Bar] == nil {
 			index.toProbe = append(index.toProbe, o.Bar)
 		}
+		index.offersToProbe[o.Bar] = append(index.offersToProbe[o.Bar], o)
 	}
 	slices.SortStableFunc(index.toProbe, func(a, b *Backoff) int { return a.Failed.Compare(b.Failed) })
 	return index
@@ -183,7 +189,8 @@ func (o *Offer) isAsAvailableAs(other *Offer) bool {
 		return o.Bar == nil || !o.Bar.CheapProbe || o.Preference <= other.Preference
 	}
 	if o.Bar != nil {
-		return false
+		// Offers that are sold out are needed only to give work a reason, and any one of them will do.
+		return o.isSoldOut() && other.isSoldOut()
 	}
 	// An offer that is due to be tried again has to stay, or its backoff would never be lifted.
 	dueForRetry := other.Bar.Allow > 0 && other.Bar.Failed.IsZero() && o.Price == other.Price

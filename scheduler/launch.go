@@ -18,9 +18,7 @@ func (p *planner) launchForBacklog() {
 
 	// Healthy offers come first, and then probes. backoff.go explains why.
 	groups := p.planNodes(p.healthyOffers(), p.hasLookedAhead && p.Budget.Calls > 0)
-	for _, backoff := range p.index.toProbe {
-		groups = append(groups, p.planProbe(backoff)...)
-	}
+	groups = append(groups, p.planProbes(len(groups))...)
 	p.launch(groups)
 	p.launchRetests(groups)
 

@@ -12,9 +12,9 @@ package scheduler
 // An estimate can be wrong, so waiting has a limit. See [planner.deadlineOf].
 
 import (
+	"cmp"
 	"container/heap"
 	"slices"
-	"sort"
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
@@ -112,15 +112,15 @@ func (l *lookahead) readyNode(id container.NodeID) *node {
 	if future := l.copies[id]; future != nil {
 		return future
 	}
-	i := sort.Search(len(l.Nodes), func(i int) bool { return l.Nodes[i].ID >= id })
-	if i == len(l.Nodes) || l.Nodes[i].ID != id || l.Nodes[i].Phase != Ready {
+	i, found := slices.BinarySearchFunc(l.Nodes, id, func(n Node, id container.NodeID) int { return cmp.Compare(n.ID, id) })
+	if !found || l.Nodes[i].Phase != Ready {
 		return nil
 	}
 
 	// The pass has working state only for the nodes that had room, or were expensive.
 	var n *node
-	j := sort.Search(len(l.ready), func(j int) bool { return l.ready[j].ID >= id })
-	if j < len(l.ready) && l.ready[j].ID == id {
+	j, tracked := slices.BinarySearchFunc(l.ready, id, func(n *node, id container.NodeID) int { return cmp.Compare(n.ID, id) })
+	if tracked {
 		n = l.ready[j]
 	} else {
 		n = l.track(&l.Nodes[i])

@@ -27,6 +27,10 @@ func (o *Offer) isBlockedByQuota() bool {
 	return o.Bar != nil && o.Bar.Allow == 0 && o.Bar.Reason.Code == container.CloudQuota
 }
 
+func (o *Offer) isSoldOut() bool {
+	return o.Bar != nil && o.Bar.Allow == 0 && o.Bar.Reason.Code == container.CloudCapacity
+}
+
 // offersFor returns the offers that may be launched for a class. Some may be too small for it.
 func (p *planner) offersFor(c *class) *offerList {
 	if c.offers == nil {

@@ -178,7 +178,7 @@ func (p *planner) cheapestPacking(backlog []demand, headroom capacity, allowed a
 // returns the best of those packings if that beats best, and best otherwise.
 func (p *planner) improveWithSingleOffer(best packing, backlog []demand, headroom capacity, allowed allowance) packing {
 	for _, candidate := range p.offersFor(backlog[0].class).offers {
-		if !p.couldBeatAlone(candidate, backlog, best) {
+		if allowed(candidate, 0) <= 0 || !p.couldBeatAlone(candidate, backlog, best) {
 			continue
 		}
 		thisOffer := allowed.only(func(o *Offer) bool { return o == candidate })

@@ -6,7 +6,33 @@ package scheduler
 import (
 	"cmp"
 	"math"
+	"slices"
 )
+
+// planProbes plans probes for the work that has no healthy offer. planned is how many groups the pass has already.
+func (p *planner) planProbes(planned int) []nodeGroup {
+	if len(p.index.toProbe) == 0 {
+		return nil
+	}
+	var groups []nodeGroup
+	waiting := slices.Clone(p.classesAllowedToLaunch())
+	for _, b := range p.index.toProbe {
+		// A thousand backoffs can be ready. One probe more than there are calls for shows that work waits for those.
+		waiting = slices.DeleteFunc(waiting, func(c *class) bool { return c.eligible() == 0 })
+		if len(waiting) == 0 || len(groups) > 0 && planned+len(groups) > p.Budget.Calls {
+			break
+		}
+		offers := p.index.offersToProbe[b]
+		if slices.ContainsFunc(waiting, func(c *class) bool { return anyFits(offers, c) }) {
+			groups = append(groups, p.planProbe(b)...)
+		}
+	}
+	return groups
+}
+
+func anyFits(offers []*Offer, c *class) bool {
+	return slices.ContainsFunc(offers, func(o *Offer) bool { return o.fits(&c.Needs) })
+}
 
 // planProbe plans nodes under a backoff that is ready to probe, for the work that has none yet.
 func (p *planner) planProbe(b *Backoff) []nodeGroup {

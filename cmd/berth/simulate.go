@@ -47,6 +47,8 @@ func printSimulation(out *output, report *replay.Report) {
 		out.printf("\n")
 		printWaitsByName(out, report)
 	}
+	printAlerts(out, "Stalled", report.Stalls)
+	printAlerts(out, "Warning", report.Warnings)
 	out.printf("\n%s", drawChart(report.Timeline, report.Duration))
 }
 
@@ -100,6 +102,13 @@ func printWhyReplayMayDiffer(out *output, actual *replay.Actual) {
 	if actual.Overlapping > 0 {
 		out.printf("The real run shared the pool with %s from outside the period; widen it for a closer replay.\n",
 			plural(actual.Overlapping, "container"))
+	}
+}
+
+func printAlerts(out *output, label string, alerts []replay.Alert) {
+	for _, alert := range alerts {
+		out.printf("\n%s from %.0f s to %.0f s (%s): %s\n  Fix: %s\n",
+			label, alert.Since, alert.Until, alert.Code, printable(alert.Message), printable(alert.Fix))
 	}
 }
 

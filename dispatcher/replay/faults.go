@@ -26,12 +26,12 @@ type fault struct {
 	// Op is the kind of cloud call that the fault hits. Empty means launches.
 	Op cloud.Op `json:"op" form:"keyword"`
 
-	// Type and Spot, if they are set, limit the fault to one instance type and to one market.
-	Type string `json:"type"`
-	Spot *bool  `json:"spot"`
-
-	// Zone, if it is set, limits a fault of the registry to the nodes in one zone.
-	Zone string `json:"zone"`
+	// Each of these that is set limits the fault to the offerings that have that value.
+	Type   string `json:"type"`
+	Subnet string `json:"subnet"`
+	Zone   string `json:"zone"`
+	Image  string `json:"image"`
+	Spot   *bool  `json:"spot"`
 
 	// Count is how many running nodes the fault hits. Zero means all.
 	Count int `json:"count" check:"positive"`
@@ -115,7 +115,9 @@ func (f *fault) checkUnusedFields() *document.Error {
 		require(f.For == 0 || f.Kind != faultNodeLoss, "for", unused),
 		require(f.Chance == nil || !hitsWholeCluster, "chance", unused),
 		require(f.Type == "" || hasOffering, "type", unused),
-		require(f.Zone == "" || f.hitsPulls(), "zone", unused),
+		require(f.Subnet == "" || hasOffering, "subnet", unused),
+		require(f.Zone == "" || hasOffering, "zone", unused),
+		require(f.Image == "" || hasOffering, "image", unused),
 		require(f.Spot == nil || hasOffering, "spot", unused),
 	)
 }
@@ -131,23 +133,34 @@ func (f *fault) isActiveAt(t time.Duration) bool {
 	return begun && !ended
 }
 
-// appliesTo reports whether an offering is of the type, the market and the zone that the fault is limited to.
+// appliesTo reports whether an offering is among those that the fault is limited to.
 func (f *fault) appliesTo(o *cloud.Offering) bool {
-	inZone := f.Zone == "" || f.Zone == o.Zone
-	return inZone && (f.Type == "" || f.Type == o.Type) && (f.Spot == nil || *f.Spot == o.Spot)
+	matches := func(wanted, value string) bool { return wanted == "" || wanted == value }
+	return matches(f.Type, o.Type) && matches(f.Subnet, o.Subnet) && matches(f.Zone, o.Zone) &&
+		matches(f.Image, o.Image.ID) && (f.Spot == nil || *f.Spot == o.Spot)
+}
+
+// errorScope returns the offerings that a driver would say that a cloud_error applies to.
+func (f *fault) errorScope() cloud.Scope {
+	switch {
+	case f.Type != "" || f.Spot != nil:
+		return cloud.ScopeOffering
+	case f.Subnet != "" || f.Zone != "":
+		return cloud.ScopeSubnet
+	case f.Image != "":
+		return cloud.ScopeImage
+	default:
+		return cloud.ScopeAll
+	}
 }
 
 // callError returns the error for a cloud call that the fault hits, or nil if this kind does not hit calls.
 func (f *fault) callError() error {
 	switch f.Kind {
 	case faultCloudError:
-		scope := cloud.ScopeAll
-		if f.Type != "" || f.Spot != nil {
-			scope = cloud.ScopeOffering
-		}
 		return &cloud.Error{
 			Class:   cloud.Misconfigured,
-			Scope:   scope,
+			Scope:   f.errorScope(),
 			Code:    "SimulatedError",
 			Message: "the scenario makes this call fail",
 		}

@@ -43,6 +43,9 @@ type Report struct {
 	Demand  Demand `json:"demand"`
 
 	Waits Waits `json:"wait_seconds"`
+	// Stalls and Warnings list what the dispatcher reported, in order.
+	Stalls   []Alert `json:"stalls"`
+	Warnings []Alert `json:"warnings"`
 	// Stuck says why the unfinished containers were waiting when the run was given up.
 	Stuck []Cause `json:"stuck,omitempty"`
 	// Named has a result for each entry of a scenario file that has a name.
@@ -101,6 +104,8 @@ func (r *run) report() (*Report, error) {
 		NodesLeft:     r.surplusNodes(),
 		Commits:       r.commits,
 		Waits:         waits,
+		Stalls:        r.stalls.finish(r.now()),
+		Warnings:      r.warnings.finish(r.now()),
 		Stuck:         r.waits.currentCauses(),
 		Named:         r.namedResults(),
 		Timeline:      timeline(r.points, r.now()),

@@ -42,11 +42,13 @@ type run struct {
 	lastKnownEvent time.Duration
 
 	// These record what has happened so far.
-	work    workState
-	waits   waitTracker
-	points  []point
-	commits int
-	boots   int
+	work     workState
+	waits    waitTracker
+	stalls   alertTracker
+	warnings alertTracker
+	points   []point
+	commits  int
+	boots    int
 
 	// brokenMachines says, by id, which machines fail every container.
 	brokenMachines map[string]bool
@@ -257,6 +259,7 @@ func (r *run) observeStep(out *model.Output) {
 		r.commits++
 	}
 	r.waits.observeStep(now, out)
+	r.observeAlerts(now, &out.Summary)
 	for i := range out.Changes.Transitions {
 		r.observeTransition(now, &out.Changes.Transitions[i])
 	}

@@ -76,6 +76,7 @@ type backoff struct {
 
 	// err is the cloud's refusal of example. The next three are as in [model.Fault].
 	err                    *cloud.Error
+	code                   container.ReasonCode
 	example                cloud.Offering
 	since, latest, noticed time.Time
 
@@ -107,6 +108,7 @@ func (b *backoff) record(now, launched time.Time, o *cloud.Offering, err *cloud.
 	// The cloud's words often name the offering. Keeping the first keeps the reason steady.
 	if b.err == nil || b.err.Class != err.Class || b.err.Code != err.Code {
 		b.err = err
+		b.code = explain.CodeOfRefusal(err)
 		b.example = *o
 		b.since = launched
 		b.reason = explain.FaultReason(b.fault())
@@ -117,7 +119,7 @@ func (b *backoff) record(now, launched time.Time, o *cloud.Offering, err *cloud.
 
 func (b *backoff) fault() *model.Fault {
 	return &model.Fault{
-		Code:      explain.CodeOfRefusal(b.err),
+		Code:      b.code,
 		Stage:     b.stage,
 		In:        attributeOf(b.scope),
 		Example:   b.example,
@@ -241,11 +243,43 @@ func (bs *Backoffs) LaunchDelivered(l *worker.Launch) {
 			bs.misconfigured[key] = true
 		}
 	}
-	bs.all = slices.DeleteFunc(bs.all, cleared)
+	var alsoCleared []*backoff
+	if i := slices.IndexFunc(bs.all, cleared); i >= 0 {
+		alsoCleared = bs.largerSizesAfterOutage(bs.all[i])
+	}
+	bs.all = slices.DeleteFunc(bs.all, func(b *backoff) bool { return cleared(b) || slices.Contains(alsoCleared, b) })
 	delete(bs.misconfigured, keyOf(&l.Request.Offering))
 	bs.suspects.addSuccess(model.LaunchStage, &l.Request.Offering, l.Created)
 	clear(bs.built.diagnoses)
 	bs.spot.launchDelivered(&l.Request.Offering)
+}
+
+// largerSizesAfterOutage is for a backoff whose probe has just succeeded. If
+// nothing else had been launched since it began, the others that the same error
+// caused are probably out of date too. It returns the cheapest of those for each
+// larger size. Otherwise the one small type that is known to work would fill pool.max_nodes.
+func (bs *Backoffs) largerSizesAfterOutage(passed *backoff) []*backoff {
+	anything := func(*cloud.Offering) bool { return true }
+	if !bs.suspects.lastSuccess(model.LaunchStage, anything).Before(passed.since) {
+		return nil
+	}
+
+	var cheapest []*backoff
+	for _, b := range bs.all {
+		o := &b.offering
+		sameFault := b.stage == passed.stage && b.scope == passed.scope && b.err.Code == passed.err.Code
+		samePlace := o.Subnet == passed.offering.Subnet && o.Spot == passed.offering.Spot
+		if !sameFault || !samePlace || o.Size.CPUs <= passed.offering.Size.CPUs {
+			continue
+		}
+		i := slices.IndexFunc(cheapest, func(other *backoff) bool { return other.offering.Size.CPUs == o.Size.CPUs })
+		if i < 0 {
+			cheapest = append(cheapest, b)
+		} else if o.Price < cheapest[i].offering.Price {
+			cheapest[i] = b
+		}
+	}
+	return cheapest
 }
 
 // forError returns the backoff for a cloud's error. It has the scope that the

@@ -13,7 +13,6 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/internal/fit"
 	"github.com/berth-dispatch/berth/lib/container"
-	"github.com/berth-dispatch/berth/scheduler"
 )
 
 // HasFaults reports whether [Backoffs.Diagnose] could return anything.
@@ -30,7 +29,7 @@ func (bs *Backoffs) Diagnose(needs *container.Needs) *model.Diagnosis {
 	key.Resources = built.roundUp(needs.Resources)
 	d, known := built.diagnoses[key]
 	if !known {
-		d = bs.diagnose(bs.offersFor(&key))
+		d = bs.diagnose(&key)
 		built.diagnoses[key] = d
 	}
 	return d
@@ -67,52 +66,63 @@ func nextSize[T ~int64](sorted []T, need T) T {
 	return math.MaxInt64
 }
 
-// offersFor returns the offers that the scheduler could ever launch for some work.
-func (bs *Backoffs) offersFor(needs *container.Needs) []*scheduler.Offer {
-	var offers []*scheduler.Offer
+// offersFor returns the positions of the offers that the scheduler could ever launch for some work.
+func (bs *Backoffs) offersFor(needs *container.Needs) []int {
+	var withGPUs, withoutGPUs []int
 	for i := range bs.built.offers {
-		if o := &bs.built.offers[i]; fit.Check(needs, largestNode(o)) == fit.None {
-			offers = append(offers, o)
+		o := &bs.built.offers[i]
+		overLimits := bs.limits.MaxCPUs > 0 && o.Size.CPUs > bs.limits.MaxCPUs ||
+			bs.limits.MaxCostPerHour > 0 && o.Price > bs.limits.MaxCostPerHour
+		switch {
+		case overLimits || fit.Check(needs, largestNode(o)) != fit.None:
+		case o.Size.GPUs > 0:
+			withGPUs = append(withGPUs, i)
+		default:
+			withoutGPUs = append(withoutGPUs, i)
 		}
 	}
-	if slices.ContainsFunc(offers, func(o *scheduler.Offer) bool { return o.Size.GPUs == 0 }) {
-		offers = slices.DeleteFunc(offers, func(o *scheduler.Offer) bool { return o.Size.GPUs > 0 })
+	if len(withoutGPUs) > 0 {
+		return withoutGPUs
 	}
-	return slices.DeleteFunc(offers, func(o *scheduler.Offer) bool {
-		return bs.limits.MaxCPUs > 0 && o.Size.CPUs > bs.limits.MaxCPUs ||
-			bs.limits.MaxCostPerHour > 0 && o.Price > bs.limits.MaxCostPerHour
-	})
+	return withGPUs
 }
 
 // A candidate is the faults of one code that affect some work's offers.
 type candidate struct {
-	model.Fault // the oldest of them, with the latest times of any
-	offers      int
-	unresolved  bool
+	code       container.ReasonCode
+	example    *model.Fault
+	noticed    time.Time // the latest of any of them
+	unresolved bool
+
+	offers    int // how many they affect
+	lastOffer int // the last that was counted
 }
 
-func (bs *Backoffs) diagnose(offers []*scheduler.Offer) *model.Diagnosis {
+func (bs *Backoffs) diagnose(needs *container.Needs) *model.Diagnosis {
+	offers := bs.offersFor(needs)
 	d := &model.Diagnosis{NoAlternative: true}
-	keys := map[offeringKey]bool{}
 	types := map[string]bool{}
-	zones := map[string]bool{}
-	for _, o := range offers {
-		keys[keyOf(&o.Offering)] = true
+	var zones []string
+	for _, i := range offers {
+		o := &bs.built.offers[i].Offering
 		types[o.Type] = true
-		zones[zoneOf(&o.Offering)] = true
-		if d.Smallest.Type == "" || o.Size.CPUs < d.Smallest.Size.CPUs {
-			d.Smallest = o.Offering
+		if !slices.Contains(zones, zoneOf(o)) {
+			zones = append(zones, zoneOf(o))
 		}
-		if bs.built.faults[o.Bar] == nil {
+		if d.Smallest.Type == "" || o.Size.CPUs < d.Smallest.Size.CPUs {
+			d.Smallest = *o
+		}
+		if len(bs.built.faults[i]) == 0 {
 			d.NoAlternative = false
 		}
 	}
 	d.Types = len(types)
 	d.Zones = len(zones)
 
+	fits := func(o *cloud.Offering) bool { return types[o.Type] && o.Suits(*needs) }
 	var lastSuccess [model.PullStage + 1]time.Time
 	for stage := range lastSuccess {
-		lastSuccess[stage] = bs.suspects.lastSuccess(model.Stage(stage), func(o *cloud.Offering) bool { return keys[keyOf(o)] })
+		lastSuccess[stage] = bs.suspects.lastSuccess(model.Stage(stage), fits)
 	}
 	candidates := bs.candidatesFor(offers, lastSuccess)
 	if len(candidates) == 0 {
@@ -120,50 +130,57 @@ func (bs *Backoffs) diagnose(offers []*scheduler.Offer) *model.Diagnosis {
 	}
 
 	slices.SortStableFunc(candidates, func(a, b *candidate) int { return compareAsCause(a, b, len(offers)) })
-	d.Fault = candidates[0].Fault
+	d.Fault = *candidates[0].example
+	d.Noticed = candidates[0].noticed
 	// A subnet that cannot reach one registry says nothing about a launch in another subnet.
 	d.Unresolved = candidates[0].unresolved && (d.Stage != model.PullStage || d.NoAlternative)
 	d.Since = step.Later(d.Since, lastSuccess[d.Stage])
 	for _, other := range candidates[1:] {
-		if other.Code != d.Code && !isPermanent(&other.Fault) && !slices.Contains(d.Others, other.Code) {
-			d.Others = append(d.Others, other.Code)
+		if other.code != d.Code && !isPermanent(other.example) && !slices.Contains(d.Others, other.code) {
+			d.Others = append(d.Others, other.code)
 		}
 	}
 	return d
 }
 
-func (bs *Backoffs) candidatesFor(offers []*scheduler.Offer, lastSuccess [model.PullStage + 1]time.Time) []*candidate {
+func (bs *Backoffs) candidatesFor(offers []int, lastSuccess [model.PullStage + 1]time.Time) []*candidate {
 	var candidates []*candidate
-	for _, o := range offers {
-		fault := bs.built.faults[o.Bar]
-		if fault == nil {
-			continue
-		}
-		// A refusal stands until a later launch works. A suspicion is already narrowed by any success since it began.
-		unresolved := lastSuccess[fault.Stage].Before(fault.Latest)
-		if fault.Err == nil {
-			unresolved = lastSuccess[fault.Stage].Before(fault.Since)
-		}
+	for _, offer := range offers {
+		for _, fault := range bs.built.faults[offer] {
+			// A refusal stands until a later launch works. A suspicion is narrowed by any success since it began.
+			unresolved := lastSuccess[fault.Stage].Before(fault.Latest)
+			if fault.Err == nil {
+				unresolved = lastSuccess[fault.Stage].Before(fault.Since)
+			}
 
-		i := slices.IndexFunc(candidates, func(c *candidate) bool {
-			return c.Code == fault.Code && c.unresolved == unresolved && isPermanent(&c.Fault) == isPermanent(fault)
-		})
-		if i < 0 {
-			i = len(candidates)
-			candidates = append(candidates, &candidate{Fault: *fault, unresolved: unresolved})
+			i := slices.IndexFunc(candidates, func(c *candidate) bool {
+				return c.code == fault.Code && c.unresolved == unresolved && isPermanent(c.example) == isPermanent(fault)
+			})
+			if i < 0 {
+				i = len(candidates)
+				candidates = append(candidates, &candidate{code: fault.Code, example: fault, unresolved: unresolved, lastOffer: -1})
+			}
+			candidates[i].add(offer, fault)
 		}
-		candidates[i].add(fault)
 	}
 	return candidates
 }
 
-func (c *candidate) add(fault *model.Fault) {
-	c.offers++
-	noticed := step.Later(c.Noticed, fault.Noticed)
-	if fault.Since.Before(c.Since) {
-		c.Fault = *fault
+func (c *candidate) add(offer int, fault *model.Fault) {
+	if offer != c.lastOffer {
+		c.offers++
+		c.lastOffer = offer
 	}
-	c.Noticed = noticed
+	c.noticed = step.Later(c.noticed, fault.Noticed)
+
+	// A fault in everything says more than a narrower one that came before it.
+	order := cmp.Or(
+		falseFirst(fault.In != model.AttributeAll, c.example.In != model.AttributeAll),
+		fault.Since.Compare(c.example.Since),
+	)
+	if order < 0 {
+		c.example = fault
+	}
 }
 
 // isPermanent reports whether a fault only means that a zone does not have a type, which is normal.
@@ -181,10 +198,10 @@ func compareAsCause(a, b *candidate, offers int) int {
 		if c.offers*wideFraction < offers {
 			return len(byUse)
 		}
-		return slices.Index(byUse, c.Code)
+		return slices.Index(byUse, c.code)
 	}
 	return cmp.Or(
-		falseFirst(isPermanent(&a.Fault), isPermanent(&b.Fault)),
+		falseFirst(isPermanent(a.example), isPermanent(b.example)),
 		falseFirst(!a.unresolved, !b.unresolved),
 		cmp.Compare(rank(a), rank(b)),
 		cmp.Compare(b.offers, a.offers),

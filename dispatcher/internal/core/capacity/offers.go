@@ -29,8 +29,12 @@ type builtOffers struct {
 	offers []scheduler.Offer
 	index  *scheduler.OfferIndex
 
-	// faults gives the fault behind each offer's backoff.
-	faults map[*scheduler.Backoff]*model.Fault
+	// These are for [builtOffers.positionsFor].
+	everyPosition   []int
+	positionsByType map[string][]int
+
+	// faults lists, for each offer, all the faults that affect it. It is nil if there are none.
+	faults [][]*model.Fault
 	// diagnoses caches [Backoffs.Diagnose], and the lists of usable sizes are for its keys.
 	diagnoses              map[container.Needs]*model.Diagnosis
 	cpuSizes               []container.CPUs
@@ -77,6 +81,10 @@ func (bs *Backoffs) Offers(catalog *Catalog) ([]scheduler.Offer, *scheduler.Offe
 
 	if !now.hasSameSources(&bs.built) {
 		now.offers = plain
+		if now.catalogVersion == bs.built.catalogVersion && !bs.hasVolumeBackoffs() && len(bs.built.offers) == len(plain) {
+			now.everyPosition = bs.built.everyPosition
+			now.positionsByType = bs.built.positionsByType
+		}
 		bs.restrict(&now, catalog)
 		now.index = scheduler.IndexOffers(now.offers)
 		bs.built = now
@@ -98,7 +106,7 @@ func (bs *Backoffs) restrict(built *builtOffers, catalog *Catalog) {
 	offers := slices.Clone(built.offers)
 
 	// If only large volumes have failed, a second offer keeps the smaller ones available.
-	if slices.ContainsFunc(bs.all, func(b *backoff) bool { return b.minVolume > 0 }) {
+	if bs.hasVolumeBackoffs() {
 		for _, o := range catalog.Offerings() {
 			if failed := bs.minFailedVolume(o); failed > 0 {
 				smaller := o.WithDisk(cloud.RoomOn(failed - container.GiB))
@@ -116,7 +124,9 @@ func (bs *Backoffs) restrict(built *builtOffers, catalog *Catalog) {
 	}
 
 	built.offers = offers
-	built.faults = map[*scheduler.Backoff]*model.Fault{}
+	if len(built.restrictions)+len(built.suspicions) > 0 {
+		built.faults = make([][]*model.Fault, len(offers))
+	}
 	built.diagnoses = map[container.Needs]*model.Diagnosis{}
 	for _, r := range built.restrictions {
 		r.apply(built)
@@ -127,6 +137,10 @@ func (bs *Backoffs) restrict(built *builtOffers, catalog *Catalog) {
 	for _, shortage := range built.shortages {
 		shortage.apply(offers)
 	}
+}
+
+func (bs *Backoffs) hasVolumeBackoffs() bool {
+	return slices.ContainsFunc(bs.all, func(b *backoff) bool { return b.minVolume > 0 })
 }
 
 // minFailedVolume returns the smallest enlarged volume of an offering that is in backoff, or 0.
@@ -176,14 +190,17 @@ func (r restriction) apply(built *builtOffers) {
 	open := new(r.open)
 	closed := new(r.open)
 	closed.Allow = 0
-	built.faults[open] = b.fault()
-	built.faults[closed] = built.faults[open]
+	fault := b.fault()
 
-	for i := range built.offers {
+	for _, i := range built.positionsFor(b) {
 		offer := &built.offers[i]
-		if !b.scope.Covers(&b.offering, &offer.Offering) || !b.covers(offer.WithDisk(offer.Usable.Disk)) {
+		if !b.scope.Covers(&b.offering, &offer.Offering) {
 			continue
 		}
+		if b.minVolume > 0 && !b.covers(offer.WithDisk(offer.Usable.Disk)) {
+			continue
+		}
+		built.faults[i] = append(built.faults[i], fault)
 		limit := closed
 		if position := slices.Index(b.tried, keyOf(&offer.Offering)) + 1; position <= r.lastOpen {
 			limit = open
@@ -192,6 +209,23 @@ func (r restriction) apply(built *builtOffers) {
 			offer.Bar = limit
 		}
 	}
+}
+
+// positionsFor returns the positions of the offers that a backoff may cover.
+// When everything is sold out there is a backoff for every offering, so each
+// must not look at them all.
+func (b *builtOffers) positionsFor(backoff *backoff) []int {
+	if b.everyPosition == nil {
+		b.positionsByType = map[string][]int{}
+		for i := range b.offers {
+			b.everyPosition = append(b.everyPosition, i)
+			b.positionsByType[b.offers[i].Type] = append(b.positionsByType[b.offers[i].Type], i)
+		}
+	}
+	if attributeOf(backoff.scope) == model.AttributeOffering {
+		return b.positionsByType[backoff.offering.Type]
+	}
+	return b.everyPosition
 }
 
 // Describe lists the backoffs for operators, each with the offerings in its scope.

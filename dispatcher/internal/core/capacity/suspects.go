@@ -289,14 +289,14 @@ func (sn suspicion) apply(built *builtOffers) {
 	fault := s.fault()
 	closed := &scheduler.Backoff{Reason: explain.FaultReason(fault), Failed: fault.Noticed}
 	open := &scheduler.Backoff{Reason: closed.Reason, Failed: closed.Failed, Allow: 1, CheapProbe: true, Retest: sn.retest}
-	built.faults[closed] = fault
-	built.faults[open] = fault
 
 	for i := range built.offers {
 		offer := &built.offers[i]
 		if !s.covers(&offer.Offering) {
 			continue
 		}
+		built.faults[i] = append(built.faults[i], fault)
+
 		// A probe of an offering that two suspects cover could not tell which is at fault.
 		preference := 1
 		if s.attribute == model.AttributeAll {

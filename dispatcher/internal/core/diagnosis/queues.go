@@ -113,12 +113,12 @@ func (m *Monitor) findStalledQueues() {
 }
 
 // rootCause returns the reason, if any, for which a queue waits on the cloud, and
-// how many of its containers have that reason. The containers at the back are
-// furthest from starting, so their reason is the deepest one.
+// how many of its containers do so. The containers at the back are furthest from
+// starting, so their reason is the deepest one.
 func rootCause(q *model.Queue) (cause container.Reason, containers int) {
 	for i, r := range slices.Backward(q.Reasons) {
 		code := r.Reason.Code
-		if !isFault(code) && (!isSymptom(code) || cause.Code != "") {
+		if !isFault(code) && !isSymptom(code) {
 			continue
 		}
 		from, _ := slices.BinarySearch(q.Waiting, r.From)
@@ -126,13 +126,11 @@ func rootCause(q *model.Queue) (cause container.Reason, containers int) {
 		if i+1 < len(q.Reasons) {
 			to, _ = slices.BinarySearch(q.Waiting, q.Reasons[i+1].From)
 		}
-		if from == to {
-			continue // Those containers have left.
-		}
-		cause = r.Reason
-		containers = to - from
-		if isFault(code) {
-			break
+		containers += to - from
+
+		isDeeper := cause.Code == "" || isFault(code) && !isFault(cause.Code)
+		if from < to && isDeeper {
+			cause = r.Reason
 		}
 	}
 	return cause, containers
