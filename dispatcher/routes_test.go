@@ -60,6 +60,8 @@ func routeAudiences() map[string]audience {
 		"GET /api/v1/settings":                      forViewers,
 		"GET /api/v1/cloud":                         forViewers,
 		"GET /api/v1/nodes":                         forViewers,
+		"GET /api/v1/nodes/{id}":                    forViewers,
+		"GET /api/v1/nodes/{id}/logs":               forAdmins,
 		"GET /api/v1/catalog":                       forViewers,
 		"GET /api/v1/timings":                       forViewers,
 		"GET /api/v1/decisions":                     forViewers,
@@ -100,9 +102,10 @@ func servedRoutes() []string {
 	return slices.Sorted(slices.Values(face.NewHandler(parts, unused).Patterns()))
 }
 
-// requestFor returns a request for a route. It is about c-1, and asks for as much detail as the route can give.
+// requestFor returns a request for a route. It is about c-1 or n-1, and asks for as much detail as the route can give.
 func requestFor(route string) string {
 	request := strings.NewReplacer(
+		"/nodes/{id}/logs", "/nodes/n-1/logs",
 		"{id}", "c-1",
 		"{$}", "",
 		"{attempt}", "c-1.1",

@@ -42,12 +42,15 @@ func allowedRoles() map[string][]api.Role {
 		"Timings":       watchers,
 		"ListDecisions": watchers,
 		"ListNodes":     watchers,
+		"ListAllNodes":  watchers,
+		"GetNode":       watchers,
 		"Settings":      watchers,
 		"CommandNode":   {api.Operator},
 
 		"CreateToken": nil,
 		"ListTokens":  nil,
 		"RevokeToken": nil,
+		"NodeLogs":    nil,
 	}
 }
 
