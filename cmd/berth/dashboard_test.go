@@ -78,7 +78,7 @@ func checkStallAndRecovery(b *browser, s *server) {
 		must(b.t, err)
 		s.await(1, container.Running)
 	}
-	b.see("#health", "Stalled", "rate_limited", container.RateLimited.Fix())
+	b.see("#health", "Stalled", "rate_limited", "raise cloud.rate_limits.launch.rate from 0.001")
 	stalledAt := time.Now().UTC().Format(time.RFC3339Nano)
 
 	b.press(".chart", kb.ArrowLeft)
