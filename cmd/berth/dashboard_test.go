@@ -149,6 +149,10 @@ func checkNodeDrain(b *browser, s *server) {
 	b.confirm("[data-action=drain]", "Drain n-1?")
 	s.awaitStatus(func(status api.Status) bool { return status.Nodes["draining"] == 1 })
 	b.see(`tr[data-key="n-1"]`, "draining", "Resume")
+
+	b.click(`a[href="#/nodes/n-1"]`)
+	b.see(".timeline", "launch", "ready", "drain")
+	b.see("#output", "msg=connected")
 }
 
 func checkViewerHasNoControls(b *browser, s *server) {
