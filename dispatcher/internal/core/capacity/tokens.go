@@ -1,6 +1,8 @@
 package capacity
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
@@ -126,10 +128,11 @@ func (c *Calls) CountWaits(now time.Time, measured *model.Measurements) {
 // BucketWaits says how much each bucket has delayed calls, up to now. It leaves out those that never have.
 func (c *Calls) BucketWaits(now time.Time) map[string]model.BucketWait {
 	waits := map[string]model.BucketWait{}
-	for bucket, total := range c.tokens.waited {
-		waits[bucket] = model.BucketWait{Total: total}
+	for _, bucket := range slices.Sorted(maps.Keys(c.tokens.waited)) {
+		waits[bucket] = model.BucketWait{Total: c.tokens.waited[bucket]}
 	}
-	for _, wait := range c.tokens.waiting {
+	for _, op := range slices.Sorted(maps.Keys(c.tokens.waiting)) {
+		wait := c.tokens.waiting[op]
 		sum := waits[wait.bucket]
 		sum.Total += max(0, now.Sub(wait.counted))
 		if sum.Since.IsZero() || wait.since.Before(sum.Since) {

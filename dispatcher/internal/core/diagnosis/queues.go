@@ -166,7 +166,7 @@ func (m *Monitor) updateBlockage(q *model.Queue, cause container.Reason, contain
 	if b == nil {
 		b = &blockage{since: m.Step.Now}
 	}
-	if diagnosis != nil && diagnosis.Since.Before(b.since) && b.diagnosis == nil {
+	if diagnosis != nil && diagnosis.Stage != model.LaunchStage && diagnosis.Since.Before(b.since) && b.diagnosis == nil {
 		// A boot is seen to fail only minutes after its launch, and the work has waited all that time.
 		b.since = step.Later(diagnosis.Since, step.Later(q.LastStart, m.Work.QueuedAt(q.Waiting[0])))
 	}
