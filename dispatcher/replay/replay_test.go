@@ -119,7 +119,8 @@ func TestLostInTheCrowdExampleGivesANewOwnerTheNextSlot(t *testing.T) {
 	within(t, "the newcomer's start", r.Named["newcomer"].LastStart, nextFreeSlot, nextFreeSlot+1)
 }
 
-const everyFault = settings + `
+// By chance, one container can meet three bad nodes in a row, which the default max_attempts would not survive.
+const everyFault = "settings: {defaults: {max_attempts: 10}, " + instanceTypes + "}\n" + `
 cloud: {boot_jitter: 20s, quota: 40, rate_limits: {launch: {rate: 0.1, burst: 1}}}
 pool: [{type: c4, count: 2}]
 workload:

@@ -45,6 +45,10 @@ func (m *Monitor) InheritCauses(classes []scheduler.Class, waits [][]scheduler.W
 		// A failure from before the work arrived is no reason to doubt its own launch.
 		isRetrying := d.Unresolved && (d.NoAlternative || !d.Noticed.Before(m.firstQueuedAt(&classes[i], waits[i])))
 		waits[i] = replaceReasons(waits[i], f.reason, func(code container.ReasonCode) bool {
+			if code == container.CloudThrottled {
+				// Retries can use up the cloud's own limit. But if they no longer get through at all, that is the fault.
+				return isRetrying && d.Stage == model.LaunchStage && m.Step.Now.Sub(d.Noticed) < m.stallAfter/2
+			}
 			return isConsequence(code, d, isRetrying, f.poolIsFull)
 		})
 	}

@@ -32,6 +32,8 @@ type blockage struct {
 	since    time.Time // when the trouble began, or the last progress after that
 	lastSeen time.Time // the last step in which some container had the cause
 	stalled  bool
+	// otherCauseSince is since when the queue has had only other faults than cause, or zero.
+	otherCauseSince time.Time
 
 	// lastStart is the class's latest start in this period, and movingSince is
 	// when the starts began to come at intervals shorter than stall_after.
@@ -155,6 +157,11 @@ func (m *Monitor) updateBlockage(q *model.Queue, cause container.Reason, contain
 		return nil
 	}
 
+	if b != nil && m.keepsCause(b, cause.Code) {
+		b.count(containers, q)
+		return b
+	}
+
 	var diagnosis *model.Diagnosis
 	if isFault(cause.Code) && cause.Code != container.CloudThrottled {
 		diagnosis = m.Faults.Diagnose(q.Needs)
@@ -176,6 +183,19 @@ func (m *Monitor) updateBlockage(q *model.Queue, cause container.Reason, contain
 	b.count(containers, q)
 	b.stalled = b.stalled || m.hasStalled(b, q)
 	return b
+}
+
+// keepsCause reports whether a stall should keep its cause although its queue now has another fault.
+// When several faults take turns, each change would otherwise be announced as a new stall.
+func (m *Monitor) keepsCause(b *blockage, current container.ReasonCode) bool {
+	if !b.stalled || current == b.cause.Code || !isFault(b.cause.Code) {
+		b.otherCauseSince = time.Time{}
+		return false
+	}
+	if b.otherCauseSince.IsZero() {
+		b.otherCauseSince = m.Step.Now
+	}
+	return m.Step.WakeIfFuture(b.otherCauseSince.Add(m.stallAfter))
 }
 
 func (b *blockage) count(containers int, q *model.Queue) {
