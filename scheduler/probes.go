@@ -87,7 +87,9 @@ func (p *planner) launchRetests(launched []nodeGroup) {
 
 // compareWithUsualPrice sets the Avoided and UsualPrice of a launch of a group.
 func (p *planner) compareWithUsualPrice(l *Launch, g *nodeGroup) {
-	if !p.index.hasBackoffs || len(g.load) == 0 {
+	// A probe has to take whichever offer's turn it is, so its price says nothing.
+	isProbe := g.offer.Bar != nil && !g.offer.Bar.Failed.IsZero()
+	if !p.index.hasBackoffs || len(g.load) == 0 || isProbe {
 		return
 	}
 	everyOffer := func(*Offer, int) int { return math.MaxInt }

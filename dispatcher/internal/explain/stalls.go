@@ -44,6 +44,14 @@ func OfferingFailing(f *model.Fault, waiting container.CPUs, c *config.Config, a
 	}
 }
 
+// PoolCannotGrow is the warning that no node can be had for some work, although it is not stalled.
+func PoolCannotGrow(d *model.Diagnosis, waiting container.CPUs, c *config.Config, advisor model.Advisor) model.Warning {
+	warning := OfferingFailing(&d.Fault, waiting, c, advisor)
+	warning.Subject = fmt.Sprintf("%s everywhere", d.Code)
+	warning.Message = DiagnosedReason(d).Message + "; the work has to wait for room on the nodes that are already running"
+	return warning
+}
+
 // ExpensiveFallback is the warning that berth is paying far more than usual.
 func ExpensiveFallback(f *model.Fallback) model.Warning {
 	const format = "berth is paying over twice the usual price for %s: %s costs $%.3f an hour, " +

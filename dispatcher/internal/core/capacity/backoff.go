@@ -49,6 +49,8 @@ type Backoffs struct {
 	overdue, counted map[container.NodeID]bool
 
 	lastNodeReady time.Time
+	// outageEnded is when a probe last succeeded after a time in which no launch had.
+	outageEnded time.Time
 	// misconfigured holds the offerings that were refused with an error that
 	// seemed to apply to everything, after which another offering was launched.
 	misconfigured map[offeringKey]bool
@@ -244,7 +246,8 @@ func (bs *Backoffs) LaunchDelivered(l *worker.Launch) {
 		}
 	}
 	var alsoCleared []*backoff
-	if i := slices.IndexFunc(bs.all, cleared); i >= 0 {
+	if i := slices.IndexFunc(bs.all, cleared); i >= 0 && bs.nothingLaunchedSince(bs.all[i].since) {
+		bs.outageEnded = bs.step.Now
 		alsoCleared = bs.largerSizesAfterOutage(bs.all[i])
 	}
 	bs.all = slices.DeleteFunc(bs.all, func(b *backoff) bool { return cleared(b) || slices.Contains(alsoCleared, b) })
@@ -254,16 +257,15 @@ func (bs *Backoffs) LaunchDelivered(l *worker.Launch) {
 	bs.spot.launchDelivered(&l.Request.Offering)
 }
 
-// largerSizesAfterOutage is for a backoff whose probe has just succeeded. If
-// nothing else had been launched since it began, the others that the same error
+func (bs *Backoffs) nothingLaunchedSince(t time.Time) bool {
+	return bs.suspects.lastSuccess(model.LaunchStage, func(*cloud.Offering) bool { return true }).Before(t)
+}
+
+// largerSizesAfterOutage is for a backoff whose probe has just succeeded, when
+// nothing had been launched since it began. The others that the same error
 // caused are probably out of date too. It returns the cheapest of those for each
 // larger size. Otherwise the one small type that is known to work would fill pool.max_nodes.
 func (bs *Backoffs) largerSizesAfterOutage(passed *backoff) []*backoff {
-	anything := func(*cloud.Offering) bool { return true }
-	if !bs.suspects.lastSuccess(model.LaunchStage, anything).Before(passed.since) {
-		return nil
-	}
-
 	var cheapest []*backoff
 	for _, b := range bs.all {
 		o := &b.offering

@@ -70,6 +70,9 @@ type nodeFailure struct {
 	problem  string
 	evidence string
 
+	// onlyTypeInDoubt is set once the failure is known to have been part of an outage that is over.
+	onlyTypeInDoubt bool
+
 	// since is the start of the trouble. Only later launches say anything about its cause.
 	since   time.Time
 	latest  time.Time // when the last of the nodes was launched
@@ -131,6 +134,9 @@ func (e *evidence) addFailure(now time.Time, stage model.Stage, n *worker.Node, 
 
 // inDoubt reports whether an attribute could be the cause of a failure: nothing that has it has worked since.
 func (e *evidence) inDoubt(f *nodeFailure, attribute model.Attribute) bool {
+	if f.onlyTypeInDoubt && attribute != model.AttributeType {
+		return false
+	}
 	last := e.lastSuccess(f.stage, func(o *cloud.Offering) bool { return share(attribute, o, &f.offering) })
 	return last.Before(f.since)
 }

@@ -32,8 +32,9 @@ type suspect struct {
 	conclusion
 	stage model.Stage
 
-	rounds int       // how many times in a row it has been seen to fail
-	until  time.Time // no probe is launched before this
+	created time.Time
+	rounds  int       // how many times in a row it has been seen to fail
+	until   time.Time // no probe is launched before this
 	// retestAt is when to test it although no work depends on it.
 	retestAt time.Time
 
@@ -81,12 +82,23 @@ func (s *suspect) fault() *model.Fault {
 	return fault
 }
 
+// isOutageEndedBy reports whether a success shows that a fault in everything has
+// passed: nodes had failed in several subnets, and with the same subnet, image
+// and market as this one. The other subnets must then not get the blame.
+func (s *suspect) isOutageEndedBy(o *cloud.Offering) bool {
+	hasFailed := func(attribute model.Attribute) bool {
+		return slices.ContainsFunc(s.failures, func(f *nodeFailure) bool { return share(attribute, o, &f.offering) })
+	}
+	elsewhereToo := slices.ContainsFunc(s.failures, func(f *nodeFailure) bool { return f.offering.Subnet != o.Subnet })
+	return elsewhereToo && hasFailed(model.AttributeSubnet) && hasFailed(model.AttributeImage) && hasFailed(model.AttributeMarket)
+}
+
 // preferenceOf ranks an offering as a probe for a fault that could be in
 // anything. The less it has in common with what has failed, the lower its number,
 // and the more its result will tell. Subnets take turns, so a single good one is found.
 func (s *suspect) preferenceOf(o *cloud.Offering) int {
 	// Only the last few types count, or probes would move on to ever more expensive ones.
-	const recentTypes = 2
+	const recentTypes = 5
 
 	preference := 0
 	var subnets []string // by their last failure, the latest first
@@ -144,6 +156,9 @@ func (ss *suspects) nodeFailed(stage model.Stage, n *worker.Node, problem string
 		if s.stage != stage || !s.covers(&n.Offering) || s.rounds > 0 && n.Created.Before(s.until) {
 			continue
 		}
+		if s.attribute != model.AttributeAll && n.Created.Before(s.created) && s.created.Before(ss.step.Now) {
+			continue // This node is no test of the suspect, which may have been wrong from the start.
+		}
 		s.until = ss.step.Now.Add(min(minBackoff<<min(s.rounds, maxDoublings), maxBackoff))
 		s.retestAt = ss.step.Now.Add(retestAfter)
 		s.rounds++
@@ -166,6 +181,12 @@ func (ss *suspects) nodePassed(stage model.Stage, n *worker.Node) (news bool) {
 		}
 		s.probes = slices.DeleteFunc(s.probes, func(p probe) bool { return p.launch == n.Launch })
 
+		if s.attribute == model.AttributeAll && s.isOutageEndedBy(&n.Offering) {
+			for _, f := range s.failures {
+				f.onlyTypeInDoubt = true
+			}
+		}
+
 		// If the only possible cause works again, the fault is over.
 		onlyCause := s.attribute != model.AttributeAll && len(s.rivals) == 0 && !s.isRival
 		if onlyCause && s.covers(&n.Offering) && !n.Created.Before(s.fault().Since) {
@@ -187,12 +208,14 @@ func (ss *suspects) reconsider() {
 	ss.version++
 	for _, stage := range []model.Stage{model.BootStage, model.RunStage, model.PullStage} {
 		for _, c := range ss.conclude(stage) {
-			s := &suspect{stage: stage}
+			s := &suspect{stage: stage, created: ss.step.Now}
 			same := func(old *suspect) bool {
 				return old.stage == stage && old.attribute == c.attribute && old.covers(&c.failures[0].offering)
 			}
 			if i := slices.IndexFunc(previous, same); i >= 0 {
 				s = previous[i]
+				// Being the last of several suspects to be retested does not make it more likely.
+				c.explainsAll = c.explainsAll && (s.explainsAll || s.isRival)
 			}
 			s.conclusion = c
 			ss.all = append(ss.all, s)

@@ -36,7 +36,7 @@ func (bs *Backoffs) Avoided() []*model.Fault {
 	}
 
 	for _, s := range bs.suspects.all {
-		isClear := s.attribute != model.AttributeAll && !s.isRival && (s.explainsAll || s.rounds > 0)
+		isClear := s.attribute != model.AttributeAll && !s.isRival && (s.rounds > 0 || s.explainsAll && !s.failures[0].onlyTypeInDoubt)
 		if isClear && s.nodes() >= minNodesToWarn {
 			add(s.fault())
 		}
@@ -49,6 +49,8 @@ func (bs *Backoffs) Avoided() []*model.Fault {
 		isQuota := b.err.Class == cloud.Quota
 		othersWork := !lastDelivery.Before(b.since) && b.scope != cloud.ScopeAll
 		switch {
+		case b.latest.Before(bs.outageEnded):
+			// It failed when everything did, and has not been tried since.
 		case b.failures == 0 || b.err.Lasting || b.err.Class == cloud.OutcomeUnknown:
 		case soldOut:
 			if bs.isZoneSoldOut(b) {

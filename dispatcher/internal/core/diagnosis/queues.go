@@ -112,6 +112,7 @@ func (m *Monitor) findStalledQueues() {
 	}
 	m.blocked = blocked
 	m.reportBlockages(all)
+	m.warnOfSlowedQueues(all)
 }
 
 // rootCause returns the reason, if any, for which a queue waits on the cloud, and

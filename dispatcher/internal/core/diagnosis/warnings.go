@@ -30,6 +30,24 @@ func (m *Monitor) findWarnings() {
 	}
 }
 
+// warnOfSlowedQueues reports work for which no node can be had, but which is not
+// stalled, because it still gets its turn on the nodes that are already there.
+func (m *Monitor) warnOfSlowedQueues(all []*blockage) {
+	summary := &m.Step.Out.Summary
+	for _, b := range all {
+		d := b.diagnosis
+		if d == nil || !d.NoAlternative || !d.Unresolved || b.lastStart.IsZero() || hasStall(summary.Stalls, d.Code) {
+			continue
+		}
+		if m.Step.WakeIfFuture(d.Since.Add(m.stallAfter)) {
+			continue
+		}
+		if warning := explain.PoolCannotGrow(d, b.cpus, m.Config, m.Advisor); !hasWarning(summary.Warnings, &warning) {
+			m.warn(warning)
+		}
+	}
+}
+
 // warn adds a warning to the summary. It keeps the time at which it was first given.
 func (m *Monitor) warn(warning model.Warning) {
 	if i := slices.IndexFunc(m.stored.Warnings, warning.SameAs); i >= 0 {
