@@ -9,7 +9,8 @@ import (
 	"slices"
 )
 
-// planProbes plans probes for the work that has no healthy offer. planned is how many groups the pass has already.
+// planProbes plans probes for the work that has no healthy offer.
+// planned is how many groups of nodes this pass has already planned.
 func (p *planner) planProbes(planned int) []nodeGroup {
 	if len(p.index.toProbe) == 0 {
 		return nil
@@ -17,7 +18,8 @@ func (p *planner) planProbes(planned int) []nodeGroup {
 	var groups []nodeGroup
 	waiting := slices.Clone(p.classesAllowedToLaunch())
 	for _, b := range p.index.toProbe {
-		// A thousand backoffs can be ready. One probe more than there are calls for shows that work waits for those.
+		// A thousand backoffs can be ready, so stop once the probes exceed the budget of calls.
+		// One probe over the budget is kept: it shows that work is waiting for the rate limit.
 		waiting = slices.DeleteFunc(waiting, func(c *class) bool { return c.eligible() == 0 })
 		if len(waiting) == 0 || len(groups) > 0 && planned+len(groups) > p.Budget.Calls {
 			break
@@ -34,7 +36,7 @@ func anyFits(offers []*Offer, c *class) bool {
 	return slices.ContainsFunc(offers, func(o *Offer) bool { return o.fits(&c.Needs) })
 }
 
-// planProbe plans nodes under a backoff that is ready to probe, for the work that has none yet.
+// planProbe plans nodes under a backoff that is ready to probe, for the work that has no node yet.
 func (p *planner) planProbe(b *Backoff) []nodeGroup {
 	allowed := p.offersUnder(b)
 	if !b.CheapProbe {
@@ -48,7 +50,8 @@ func (p *planner) planProbe(b *Backoff) []nodeGroup {
 	return p.planNodes(allowed.only(func(o *Offer) bool { return o == probe }), false)
 }
 
-// cheapProbeFor returns the most preferred, and then the cheapest, of the allowed offers for a class, or nil.
+// cheapProbeFor returns the allowed offer for a class with the lowest Preference, which is
+// the one whose result tells the most. The price breaks ties. It returns nil if none fits.
 func (p *planner) cheapProbeFor(c *class, allowed allowance) *Offer {
 	var best *Offer
 	for _, o := range p.offersFromSmallest(c) {
@@ -62,8 +65,9 @@ func (p *planner) cheapProbeFor(c *class, allowed allowance) *Offer {
 	return best
 }
 
-// launchRetests adds one node for each backoff that asks for a retest, if the pass
-// has launched others. No work counts on it, so its failure delays nothing.
+// launchRetests adds one node for each backoff that asks for a retest. A retest is a probe
+// that no work waits for, so its failure delays nothing. It is made only if the pass
+// has launched other nodes, so that an idle cluster does not pay for tests.
 func (p *planner) launchRetests(launched []nodeGroup) {
 	if len(launched) == 0 || p.plan.Starved {
 		return
@@ -85,9 +89,10 @@ func (p *planner) launchRetests(launched []nodeGroup) {
 	}
 }
 
-// compareWithUsualPrice sets the Avoided and UsualPrice of a launch of a group.
+// compareWithUsualPrice works out what a group's work would have cost with no backoffs.
+// If that would have used an offer that is backed off, it sets the launch's Avoided and UsualPrice.
 func (p *planner) compareWithUsualPrice(l *Launch, g *nodeGroup) {
-	// A probe has to take whichever offer's turn it is, so its price says nothing.
+	// A probe is chosen for what it tests, so a high price is not the cost of avoiding a fault.
 	isProbe := g.offer.Bar != nil && !g.offer.Bar.Failed.IsZero()
 	if !p.index.hasBackoffs || len(g.load) == 0 || isProbe {
 		return

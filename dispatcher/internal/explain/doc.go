@@ -6,7 +6,7 @@
 // codes. The service calls it with the history that the store returns. It is
 // pure, so it reads no clock and no database.
 //
-// Two other packages word reasons of their own, because they can be imported
+// Two other packages write their own reasons, because they can be imported
 // without the dispatcher: scheduler, for the pool's limits, and worker, for the
 // causes of a node's termination.
 package explain

@@ -1,6 +1,6 @@
 package explain
 
-// This file words berth's conclusions about failing launches and nodes.
+// This file describes berth's conclusions about failing launches and nodes.
 
 import (
 	"cmp"

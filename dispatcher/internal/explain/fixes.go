@@ -12,7 +12,7 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// ThenReload continues a fix that changes a setting.
+// ThenReload is appended to a fix that changes a setting.
 const ThenReload = ", then reload the settings (send the dispatcher SIGHUP)"
 
 // AdvertiseURL names the setting that tells nodes where the dispatcher is, with its value.
@@ -23,7 +23,7 @@ func AdvertiseURL(c *config.Config) string {
 	return fmt.Sprintf("advertise_url (%s)", c.AdvertiseURL)
 }
 
-// ExamineNode says how to learn more from one of the nodes that a fault has broken.
+// ExamineNode says how to learn more from one of the nodes that failed.
 func ExamineNode(f *model.Fault) string {
 	return fmt.Sprintf("`berth logs %s` shows what one such node said, and `berth cloud check --boot` tries another", f.Node)
 }

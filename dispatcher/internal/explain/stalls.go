@@ -1,6 +1,6 @@
 package explain
 
-// This file words the stalls of queues, and the warnings about faults that berth is working around.
+// This file describes the stalls of queues, and the warnings about faults that berth is working around.
 
 import (
 	"fmt"
@@ -27,7 +27,7 @@ func QueueStall(facts *model.StallFacts, c *config.Config, advisor model.Advisor
 }
 
 // OfferingFailing is the warning that launches are being kept away from a fault.
-// waiting is the work that the fault keeps from a node even so.
+// waiting is the CPUs of the work that is still blocked by the fault.
 func OfferingFailing(f *model.Fault, waiting container.CPUs, c *config.Config, advisor model.Advisor) model.Warning {
 	subject := having(f.In, &f.Example)
 	if f.In == model.AttributeOffering {
@@ -44,7 +44,7 @@ func OfferingFailing(f *model.Fault, waiting container.CPUs, c *config.Config, a
 	}
 }
 
-// PoolCannotGrow is the warning that no node can be had for some work, although it is not stalled.
+// PoolCannotGrow is the warning that some work cannot get new nodes, although it is not stalled.
 func PoolCannotGrow(d *model.Diagnosis, waiting container.CPUs, c *config.Config, advisor model.Advisor) model.Warning {
 	warning := OfferingFailing(&d.Fault, waiting, c, advisor)
 	warning.Subject = fmt.Sprintf("%s everywhere", d.Code)
@@ -64,5 +64,6 @@ func ExpensiveFallback(f *model.Fallback) model.Warning {
 	}
 }
 
-// quotesConsole reports whether a fault's evidence is from a node's console. That of a failed pull is from its registry.
+// quotesConsole reports whether a fault's evidence is from a node's console.
+// For a failed pull, the evidence is from the registry instead.
 func quotesConsole(f *model.Fault) bool { return f.Evidence != "" && f.Stage != model.PullStage }

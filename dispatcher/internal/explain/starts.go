@@ -1,6 +1,6 @@
 package explain
 
-// This file words the troubles of containers that are on a node and do not start.
+// This file describes the troubles of containers that are on a node and do not start.
 //
 // Every user sees stalls and the causes of drains. An image's name and a registry's
 // answer belong to one owner's work, so they go only in the private part.
@@ -15,8 +15,8 @@ import (
 	"github.com/berth-dispatch/berth/worker"
 )
 
-// StartsStalled describes containers that make no progress on their nodes. Of the total,
-// alike are stuck in the same way as the example, which is one of them.
+// StartsStalled describes containers that make no progress on their nodes. total counts
+// them all. alike counts those that are stuck in the same way as example, including it.
 func StartsStalled(example *model.StartingContainer, alike, total int, c *config.Config) model.Stall {
 	problem, fix := startProblem(example)
 	private := fmt.Sprintf("%s: %s", example.ID, example.Message)
@@ -78,7 +78,8 @@ func pullProblem(c *model.StartingContainer, registry string) (problem, fix stri
 
 const routeAdvice = "the nodes have DNS and a route to it (a NAT gateway, a public address or a proxy)"
 
-// registryName names a pull's registry, unless the name itself is something that only its owner knows.
+// registryName names a pull's registry if that is public, or is in the settings.
+// Any other host comes from one owner's request, and other users must not see it.
 func registryName(pull wire.Pull, configured map[string]config.Registry) string {
 	host := pull.Registry()
 	if _, ok := configured[host]; ok || model.IsPublicRegistry(host) {
@@ -87,7 +88,7 @@ func registryName(pull wire.Pull, configured map[string]config.Registry) string 
 	return "the image's registry"
 }
 
-// PullDetails gives the image of a pull, and the registry's own words. It is not for every user's eyes.
+// PullDetails gives the image of a pull, and the registry's own words. Not every user may see it.
 func PullDetails(node container.NodeID, pull wire.Pull) string {
 	if pull.Error == "" {
 		return fmt.Sprintf("%s is pulling %s", node, pull.Image)

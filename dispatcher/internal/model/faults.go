@@ -15,10 +15,11 @@ const (
 	LaunchStage Stage = iota // the cloud provides an instance
 	BootStage                // its agent joins
 	RunStage                 // it starts a container
-	PullStage                // it reaches a registry that other nodes do
+	PullStage                // it reaches an image registry that other nodes can reach
 )
 
-// An Attribute is something that offerings can have in common, and that a fault can therefore be in.
+// An Attribute is something that offerings can have in common, such as a subnet
+// or an image. It says how far a fault reaches.
 type Attribute string
 
 // The attributes.
@@ -45,13 +46,15 @@ type Fault struct {
 	// OrIn lists the attributes of Example that would explain the failures just as well.
 	OrIn []Attribute
 
-	// Err is the cloud's error. If it is nil, the rest describes one of the nodes that failed.
-	Err      *cloud.Error
+	// Err is the cloud's error. It is nil if the cloud gave none, and nodes failed after their launch.
+	Err *cloud.Error
+
+	// If Err is nil, these describe one of the nodes that failed.
 	Node     container.NodeID
 	Instance string
 	Problem  string // what happened to that node
-	// Evidence is what that node said of the failure, such as a line of its console.
-	// It is not for every user's eyes, and is empty if there is none.
+	// Evidence is what one of the failed nodes said, such as a line of its console, or "".
+	// It may hold secrets, so it must not go into a message that every user can read.
 	Evidence string
 
 	// QuotaCPUs is, for a quota, the most CPUs that the pool has had under it.
@@ -63,20 +66,22 @@ type Fault struct {
 	Noticed time.Time
 }
 
-// A Diagnosis is how the current faults bear on work with particular needs.
+// A Diagnosis says how the current faults affect work with particular needs.
 type Diagnosis struct {
-	// Fault is the one that does most to keep that work from a node. Its Since is
+	// Fault is the one that best explains why the work has no node. Its Since is
 	// no earlier than the last success on an offering that fits the work.
 	Fault
 	// Others lists the codes of other faults that are in its way too.
 	Others []container.ReasonCode
 
-	// Unresolved means that no offering that fits has got past the fault's stage since it failed.
+	// Unresolved means that nothing has shown a way around the fault: since it was
+	// seen, no offering that fits the work has got through the stage that failed.
 	Unresolved bool
 	// NoAlternative means that every offering that fits is affected by some fault.
 	NoAlternative bool
 
-	// Types and Zones count those of the offerings that fit. A subnet whose zone is not known counts as a zone.
+	// Types and Zones count the instance types and the zones of the offerings that fit.
+	// A subnet whose zone is not known counts as a zone.
 	Types, Zones int
 	// Smallest is the offering that fits and has the fewest CPUs.
 	Smallest cloud.Offering
@@ -85,7 +90,7 @@ type Diagnosis struct {
 // A Fallback is a launch that cost far more than usual, because cheaper offerings were failing.
 type Fallback struct {
 	Offering   cloud.Offering
-	UsualPrice float64          // what the same room costs an hour when nothing fails
+	UsualPrice float64          // the hourly price of the same capacity when nothing fails
 	Avoided    container.Reason // why the usual offering was not launched
 	Since      time.Time
 	Nodes      int // how many such nodes are in the pool
@@ -99,7 +104,7 @@ type StallFacts struct {
 
 	// Diagnosis is nil if no launch or node has failed, as when a rate limit is the cause.
 	Diagnosis *Diagnosis
-	// RateLimit is the one of berth's own limits that launches last waited for.
+	// RateLimit says which of berth's own limits launches last waited for.
 	RateLimit RateLimit
 }
 
@@ -124,12 +129,13 @@ type RateLimit struct {
 
 // An Advisor knows one cloud's settings, permissions and commands.
 type Advisor interface {
-	// Fix says what to do about a fault that keeps work of so many CPUs waiting.
+	// Fix says what to do about a fault that blocks some work. waiting is the CPUs that the work needs.
 	// It returns "" if it has nothing to add to the general advice.
 	Fix(fault *Fault, waiting container.CPUs) string
 }
 
-// A Queue is the waiting containers of one class. Its slices belong to the workload.
+// A Queue is the waiting containers of one class, which have the same owner, priority and needs.
+// Its slices belong to package workload, and must not be changed.
 type Queue struct {
 	Class   ClassID
 	Needs   *container.Needs

@@ -28,7 +28,7 @@ const (
 	// consoleRetryDelay gives the cloud time to save the output of an instance that is shutting down.
 	consoleRetryDelay = 20 * time.Second
 
-	// consoleTimeout is when to give up on a read that has had no token, or no reply.
+	// consoleTimeout is when to give up on a read that has had no rate-limit token, or no reply.
 	consoleTimeout = 2 * time.Minute
 
 	// consoleDeniedFor is how long berth goes without asking after it was refused permission.
@@ -54,10 +54,10 @@ type consoleGrant struct {
 	at     time.Time
 }
 
-// A consoleRead is the wish to read one console. It can outlive the node and its launch.
+// A consoleRead is a pending read of one console. It holds copies, since it can outlive the node and its launch.
 type consoleRead struct {
 	node    worker.Record
-	secrets []string // what must not be stored
+	secrets []string // removed from the output before it is stored
 
 	bootFailed bool // false if the node is only overdue
 	isRetry    bool
@@ -139,7 +139,7 @@ func (cs *consoles) grant(now time.Time, n *worker.Node) bool {
 	return true
 }
 
-// sendConsoleReads makes the reads that are due, with the tokens that all other calls have left.
+// sendConsoleReads makes the reads that are due, using only the rate-limit tokens that other calls have left.
 func (c *Calls) sendConsoleReads() {
 	for _, read := range slices.Clone(c.consoles.pending) {
 		if !c.step.WakeIfFuture(read.due.Add(consoleTimeout)) {

@@ -1,6 +1,6 @@
 package capacity
 
-// This file says which fault stands between some work and a node.
+// This file chooses the fault that best explains why some work cannot get a node.
 
 import (
 	"cmp"
@@ -18,7 +18,7 @@ import (
 // HasFaults reports whether [Backoffs.Diagnose] could return anything.
 func (bs *Backoffs) HasFaults() bool { return len(bs.built.faults) > 0 }
 
-// Diagnose says how the faults in the last [Backoffs.Offers] bear on work with the
+// Diagnose says how the faults in the last [Backoffs.Offers] affect work with the
 // given needs. It returns nil if they do not. The caller must not change the result.
 func (bs *Backoffs) Diagnose(needs *container.Needs) *model.Diagnosis {
 	built := &bs.built
@@ -67,6 +67,7 @@ func nextSize[T ~int64](sorted []T, need T) T {
 }
 
 // offersFor returns the positions of the offers that the scheduler could ever launch for some work.
+// Offers with GPUs count only if no others fit.
 func (bs *Backoffs) offersFor(needs *container.Needs) []int {
 	var withGPUs, withoutGPUs []int
 	for i := range bs.built.offers {
@@ -87,7 +88,7 @@ func (bs *Backoffs) offersFor(needs *container.Needs) []int {
 	return withGPUs
 }
 
-// A candidate is the faults of one code that affect some work's offers.
+// A candidate is a possible cause of a wait. It groups the faults of one code that affect the work's offers.
 type candidate struct {
 	code       container.ReasonCode
 	example    *model.Fault
@@ -95,7 +96,7 @@ type candidate struct {
 	unresolved bool
 
 	offers    int // how many they affect
-	lastOffer int // the last that was counted
+	lastOffer int // the last that was counted, so that one with two faults counts once
 }
 
 func (bs *Backoffs) diagnose(needs *container.Needs) *model.Diagnosis {
@@ -147,7 +148,8 @@ func (bs *Backoffs) candidatesFor(offers []int, lastSuccess [model.PullStage + 1
 	var candidates []*candidate
 	for _, offer := range offers {
 		for _, fault := range bs.built.faults[offer] {
-			// A refusal stands until a later launch works. A suspicion is narrowed by any success since it began.
+			// A refusal by the cloud is resolved only by a success after the latest refusal.
+			// For failing nodes, any success since the first failure shows that some offering works.
 			unresolved := lastSuccess[fault.Stage].Before(fault.Latest)
 			if fault.Err == nil {
 				unresolved = lastSuccess[fault.Stage].Before(fault.Since)
@@ -186,19 +188,22 @@ func (c *candidate) add(offer int, fault *model.Fault) {
 // isPermanent reports whether a fault only means that a zone does not have a type, which is normal.
 func isPermanent(f *model.Fault) bool { return f.Err != nil && f.Err.Lasting }
 
-// compareAsCause puts first the candidate that best explains why work with so many offers has no node.
+// compareAsCause puts first the candidate that best explains why some work has no node.
+// offers is how many offers fit that work.
 //
-// Among those that affect a good part of the offers, the one that an operator can
-// do most about wins. Counting offers alone would let the cause change from one
-// retry to the next, when two faults are about as wide.
+// Among those that affect at least a third of the offers, the one that an operator
+// can do most about wins. Counting offers alone would let the cause change from
+// one retry to the next, when two faults affect about as many.
 func compareAsCause(a, b *candidate, offers int) int {
 	const wideFraction = 3
 	rank := func(c *candidate) int {
-		byUse := []container.ReasonCode{container.BootFailing, container.CloudError, container.CloudQuota, container.CloudCapacity}
-		if c.offers*wideFraction < offers {
-			return len(byUse)
+		mostFixableFirst := []container.ReasonCode{
+			container.BootFailing, container.CloudError, container.CloudQuota, container.CloudCapacity,
 		}
-		return slices.Index(byUse, c.code)
+		if c.offers*wideFraction < offers {
+			return len(mostFixableFirst)
+		}
+		return slices.Index(mostFixableFirst, c.code)
 	}
 	return cmp.Or(
 		falseFirst(isPermanent(a.example), isPermanent(b.example)),
@@ -208,6 +213,7 @@ func compareAsCause(a, b *candidate, offers int) int {
 	)
 }
 
+// falseFirst compares two booleans for sorting, with false before true.
 func falseFirst(a, b bool) int {
 	switch {
 	case a == b:

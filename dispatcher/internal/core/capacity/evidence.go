@@ -1,13 +1,13 @@
 package capacity
 
 // When the cloud refuses a launch, its error says what is wrong. When a node
-// never joins, or cannot start containers, nothing does. This file works that
-// out by comparing the nodes that failed with those that did not.
+// never joins, or cannot start containers, there is no such error. This file
+// finds the cause by comparing the nodes that failed with those that did not.
 //
 // For example, suppose that five nodes of two types fail in subnet A. So far the
-// fault could be in anything, so berth launches only one probe, in subnet B. If
-// that boots, the image and the network are cleared. The subnet explains all five
-// failures and each type only some, so the subnet is the suspect.
+// fault could be in anything, so berth launches a single test node (a probe), in
+// subnet B. If that boots, the image and the network are ruled out. The subnet
+// explains all five failures and each type only some, so the subnet is the suspect.
 
 import (
 	"cmp"
@@ -23,16 +23,16 @@ import (
 // maxOutcomes bounds the failures, and the successes of each stage, that are remembered.
 const maxOutcomes = 256
 
-// narrowAttributes returns what a fault of nodes can be in, if it is not in
-// everything. Of two that explain as much, the earlier is more often the cause.
+// narrowAttributes returns the possible causes of a fault that affects only some nodes.
+// The most common come first, because the first wins if two explain equally many failures.
 func narrowAttributes() []model.Attribute {
 	return []model.Attribute{
 		model.AttributeSubnet, model.AttributeZone, model.AttributeImage, model.AttributeType, model.AttributeMarket,
 	}
 }
 
-// share reports whether two offerings have the same value of an attribute.
-func share(attribute model.Attribute, a, b *cloud.Offering) bool {
+// haveSame reports whether two offerings have the same value of an attribute.
+func haveSame(attribute model.Attribute, a, b *cloud.Offering) bool {
 	switch attribute {
 	case model.AttributeMarket:
 		return a.Spot == b.Spot
@@ -58,7 +58,7 @@ type success struct {
 	launched time.Time
 }
 
-// A nodeFailure is the nodes of one offering that have failed at one stage.
+// A nodeFailure records all the nodes of one offering that have failed at one stage.
 type nodeFailure struct {
 	offering cloud.Offering
 	stage    model.Stage
@@ -70,8 +70,9 @@ type nodeFailure struct {
 	problem  string
 	evidence string
 
-	// onlyTypeInDoubt is set once the failure is known to have been part of an outage that is over.
-	onlyTypeInDoubt bool
+	// outageIsOver is set once the failure is known to have been part of a general outage
+	// that has ended. After that, only the instance type can still be blamed for it.
+	outageIsOver bool
 
 	// since is the start of the trouble. Only later launches say anything about its cause.
 	since   time.Time
@@ -85,7 +86,7 @@ type evidence struct {
 	failures  []*nodeFailure                 // in order of their last failure
 }
 
-// addSuccess reports whether the success is news.
+// addSuccess records a success. It returns false if the offering already has one that is at least as recent.
 func (e *evidence) addSuccess(stage model.Stage, o *cloud.Offering, launched time.Time) bool {
 	all := e.successes[stage]
 	for i := len(all) - 1; i >= 0; i-- {
@@ -132,21 +133,24 @@ func (e *evidence) addFailure(now time.Time, stage model.Stage, n *worker.Node, 
 	e.failures = append(e.failures[max(0, len(e.failures)-maxOutcomes+1):], f)
 }
 
-// inDoubt reports whether an attribute could be the cause of a failure: nothing that has it has worked since.
-func (e *evidence) inDoubt(f *nodeFailure, attribute model.Attribute) bool {
-	if f.onlyTypeInDoubt && attribute != model.AttributeType {
+// couldBeCause reports whether an attribute could be the cause of a failure. For
+// example, the subnet could be, unless a node launched there since then has worked.
+func (e *evidence) couldBeCause(f *nodeFailure, attribute model.Attribute) bool {
+	if f.outageIsOver && attribute != model.AttributeType {
 		return false
 	}
-	last := e.lastSuccess(f.stage, func(o *cloud.Offering) bool { return share(attribute, o, &f.offering) })
+	last := e.lastSuccess(f.stage, func(o *cloud.Offering) bool { return haveSame(attribute, o, &f.offering) })
 	return last.Before(f.since)
 }
 
-// A conclusion is one value of an attribute, and the failures that it explains.
+// A conclusion blames one value of an attribute, such as subnet A, for some failures.
 type conclusion struct {
 	attribute model.Attribute
-	failures  []*nodeFailure // the first has the value; never empty
+	failures  []*nodeFailure // never empty; the first one's offering gives the value
 
-	// rivals lists the attributes that explain exactly the same failures.
+	// rivals lists the other attributes that explain exactly the same failures. For example,
+	// if only one type has been tried in subnet A, the type may be a rival of the subnet.
+	// Each rival gets a conclusion of its own, so that launches avoid it too.
 	rivals []model.Attribute
 	// isRival is true if it is one of the rivals of an earlier conclusion.
 	isRival bool
@@ -155,7 +159,7 @@ type conclusion struct {
 }
 
 func (c *conclusion) covers(o *cloud.Offering) bool {
-	return share(c.attribute, o, &c.failures[0].offering)
+	return haveSame(c.attribute, o, &c.failures[0].offering)
 }
 
 func (c *conclusion) nodes() int {
@@ -166,7 +170,8 @@ func (c *conclusion) nodes() int {
 	return count
 }
 
-// conclude returns the fewest causes that explain the failures of a stage and contradict no success.
+// conclude returns causes that explain the failures of a stage and contradict no success.
+// To keep them few, it repeatedly takes the one that explains the most of what is left.
 func (e *evidence) conclude(stage model.Stage) []conclusion {
 	if stage == model.PullStage {
 		return e.concludeBySubnet()
@@ -177,7 +182,7 @@ func (e *evidence) conclude(stage model.Stage) []conclusion {
 	for _, f := range e.failures {
 		switch {
 		case f.stage != stage:
-		case e.inDoubt(f, model.AttributeAll):
+		case e.couldBeCause(f, model.AttributeAll): // no node of any kind has worked since
 			general.failures = append(general.failures, f)
 		default:
 			unexplained = append(unexplained, f)
@@ -210,7 +215,7 @@ func (e *evidence) bestExplanation(failures []*nodeFailure) conclusion {
 	for _, attribute := range narrowAttributes() {
 		var candidates []conclusion
 		for _, f := range failures {
-			if !e.inDoubt(f, attribute) {
+			if !e.couldBeCause(f, attribute) {
 				continue
 			}
 			i := slices.IndexFunc(candidates, func(c conclusion) bool { return c.covers(&f.offering) })
@@ -238,7 +243,7 @@ func (e *evidence) rivalsOf(c *conclusion) []model.Attribute {
 			continue
 		}
 		rival := conclusion{attribute: attribute, failures: c.failures}
-		unexplained := func(f *nodeFailure) bool { return !rival.covers(&f.offering) || !e.inDoubt(f, attribute) }
+		unexplained := func(f *nodeFailure) bool { return !rival.covers(&f.offering) || !e.couldBeCause(f, attribute) }
 		if !slices.ContainsFunc(c.failures, unexplained) {
 			rivals = append(rivals, attribute)
 		}

@@ -13,16 +13,18 @@ import (
 	"github.com/berth-dispatch/berth/worker"
 )
 
-// BootOverdue takes a node that has been booting for far longer than usual as a
-// failure, without waiting for pool.boot_timeout. It may still join, and so clear itself.
+// BootOverdue counts a node as failed if it has been booting for far longer than usual,
+// without waiting for pool.boot_timeout. If the node joins after all, that counts as a success.
 func (bs *Backoffs) BootOverdue(n *worker.Node, usual time.Duration) {
 	if bs.overdue[n.ID] {
 		return
 	}
 	bs.overdue[n.ID] = true
 
-	// A probe is left to time out. Otherwise the next would begin while it was still being paid for.
-	if p, isProbe := bs.suspects.findProbe(n.Launch); !isProbe || p.isRetest {
+	// A probe that work waits for is left to time out. Counting it as failed now
+	// would start the next probe while berth was still paying for this one.
+	p, isProbe := bs.suspects.findProbe(n.Launch)
+	if !isProbe || p.isRetest {
 		bs.nodeFailed(model.BootStage, n, explain.BootOverdue(usual))
 	}
 }
@@ -57,6 +59,7 @@ func (bs *Backoffs) nodeFailed(stage model.Stage, n *worker.Node, problem string
 }
 
 // AddEvidence keeps what a failed node said of its failure, such as a line of its console.
+// Only the first evidence for an offering is kept, so that the message stays the same.
 func (bs *Backoffs) AddEvidence(n *worker.Record, evidence string) {
 	for _, f := range bs.suspects.failures {
 		if keyOf(&f.offering) == keyOf(&n.Offering) && f.stage == model.BootStage && f.evidence == "" {

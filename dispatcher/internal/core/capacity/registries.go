@@ -29,7 +29,7 @@ import (
 )
 
 const (
-	// Users choose the names of registries and images, so only this many of the one, and of the other in each, are kept.
+	// Users choose the names of registries and images, so both need a bound. maxImages is for each registry.
 	maxRegistries = 100
 	maxImages     = 1000
 
@@ -42,7 +42,8 @@ const (
 	// recentPull is for how long a success or a failure says something about the present.
 	recentPull = 15 * time.Minute
 
-	// minTrialDrains is how many nodes may be drained without proof although all are in one subnet.
+	// A trial drains a node without proof that it is at fault, so that its work is tried elsewhere.
+	// minTrialDrains is how many trials need no delay between them, even within one subnet.
 	minTrialDrains = 2
 
 	// maxNodesPerImage is how many nodes may be drained for an image that no node has pulled, while
@@ -205,7 +206,7 @@ func (bs *Backoffs) PullReported(n *worker.Node, pull wire.Pull) {
 func (bs *Backoffs) registryReached(n *worker.Node, r *registry) {
 	now := bs.step.Now
 	access := r.subnet(n.Offering.Subnet)
-	isNews := access.reached.Before(r.lastBlame)
+	isFirstSinceBlame := access.reached.Before(r.lastBlame)
 
 	access.reached = now
 	r.reached = now
@@ -213,7 +214,7 @@ func (bs *Backoffs) registryReached(n *worker.Node, r *registry) {
 	delete(r.failures, n.ID)
 
 	// Only a registry that some subnet failed to reach can clear a subnet. Another may have a route of its own.
-	if isNews {
+	if isFirstSinceBlame {
 		bs.nodePassed(model.PullStage, asOf(now, n))
 	}
 }
@@ -335,7 +336,7 @@ func (ss *suspects) addPullEvidence(node container.NodeID, evidence string) {
 func (e *evidence) concludeBySubnet() []conclusion {
 	var conclusions []conclusion
 	for _, f := range e.failures {
-		if f.stage != model.PullStage || !e.inDoubt(f, model.AttributeSubnet) {
+		if f.stage != model.PullStage || !e.couldBeCause(f, model.AttributeSubnet) {
 			continue
 		}
 		i := slices.IndexFunc(conclusions, func(c conclusion) bool { return c.covers(&f.offering) })

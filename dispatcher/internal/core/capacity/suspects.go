@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// A failure is forgotten if there has been no other for this long. One that
-	// limits every launch goes sooner than one that can be avoided at no cost.
+	// A suspect is forgotten if it has had no failure for this long. A general one
+	// limits every launch, so it is forgotten sooner than one that berth can avoid.
 	generalFailureMemory = 15 * time.Minute
 	narrowFailureMemory  = time.Hour
 
@@ -32,14 +32,15 @@ type suspect struct {
 	conclusion
 	stage model.Stage
 
-	created time.Time
-	rounds  int       // how many times in a row it has been seen to fail
-	until   time.Time // no probe is launched before this
+	created     time.Time
+	timesFailed int       // how many times in a row it has failed; nodes that fail together count once
+	until       time.Time // no probe is launched before this
 	// retestAt is when to test it although no work depends on it.
 	retestAt time.Time
 
 	probes []probe
-	// tried is the offerings that have failed, the latest last. It stays as it is while a probe is under way.
+	// tried lists the offerings that have failed, oldest first. It does not change while
+	// a probe is under way, so that the probe's preference can be compared with others.
 	tried []cloud.Offering
 }
 
@@ -82,20 +83,25 @@ func (s *suspect) fault() *model.Fault {
 	return fault
 }
 
-// isOutageEndedBy reports whether a success shows that a fault in everything has
-// passed: nodes had failed in several subnets, and with the same subnet, image
-// and market as this one. The other subnets must then not get the blame.
+// isOutageEndedBy reports whether a success on an offering shows that a general outage is over.
+//
+// It does if nodes had failed in several subnets, and the offering's subnet, image and
+// market had each failed too. The success then comes from the passing of time, and not from
+// a better choice. Without this check, the subnets that have not been retried would be blamed.
 func (s *suspect) isOutageEndedBy(o *cloud.Offering) bool {
 	hasFailed := func(attribute model.Attribute) bool {
-		return slices.ContainsFunc(s.failures, func(f *nodeFailure) bool { return share(attribute, o, &f.offering) })
+		return slices.ContainsFunc(s.failures, func(f *nodeFailure) bool { return haveSame(attribute, o, &f.offering) })
 	}
 	elsewhereToo := slices.ContainsFunc(s.failures, func(f *nodeFailure) bool { return f.offering.Subnet != o.Subnet })
 	return elsewhereToo && hasFailed(model.AttributeSubnet) && hasFailed(model.AttributeImage) && hasFailed(model.AttributeMarket)
 }
 
 // preferenceOf ranks an offering as a probe for a fault that could be in
-// anything. The less it has in common with what has failed, the lower its number,
-// and the more its result will tell. Subnets take turns, so a single good one is found.
+// anything. Lower is better. The best has the least in common with what has failed,
+// because its result tells the most.
+//
+// The subnet that failed last ranks worst. So probes go through all the subnets,
+// and find a good one even if it is the only one.
 func (s *suspect) preferenceOf(o *cloud.Offering) int {
 	// Only the last few types count, or probes would move on to ever more expensive ones.
 	const recentTypes = 5
@@ -108,9 +114,9 @@ func (s *suspect) preferenceOf(o *cloud.Offering) int {
 		if !slices.Contains(subnets, failed.Subnet) {
 			subnets = append(subnets, failed.Subnet)
 		}
-		sameImage = sameImage || share(model.AttributeImage, o, failed)
-		sameMarket = sameMarket || share(model.AttributeMarket, o, failed)
-		sameType = sameType || share(model.AttributeType, o, failed) && i >= len(s.tried)-recentTypes
+		sameImage = sameImage || haveSame(model.AttributeImage, o, failed)
+		sameMarket = sameMarket || haveSame(model.AttributeMarket, o, failed)
+		sameType = sameType || haveSame(model.AttributeType, o, failed) && i >= len(s.tried)-recentTypes
 	}
 	if i := slices.Index(subnets, o.Subnet); i >= 0 {
 		preference += len(subnets) - i
@@ -141,7 +147,8 @@ func (ss *suspects) nodeFailed(stage model.Stage, n *worker.Node, problem string
 		return // A node just like it, and no older, has worked. So this is one bad machine.
 	}
 
-	// A failure that a known suspect explains says nothing new about other offerings.
+	// If a known suspect explains the failure, date it from the start of that fault.
+	// Otherwise the successes in between would not count, and everything would be suspected again.
 	since := n.Created
 	for _, s := range ss.all {
 		if s.stage == stage && s.attribute != model.AttributeAll && s.covers(&n.Offering) {
@@ -151,22 +158,27 @@ func (ss *suspects) nodeFailed(stage model.Stage, n *worker.Node, problem string
 	ss.addFailure(ss.step.Now, stage, n, problem, since)
 	ss.reconsider()
 
-	// When a hundred nodes fail together, that is one round. Only a later launch begins another.
+	// Lengthen the backoff of each suspect that covers the node. When a hundred nodes
+	// fail together, that counts once. Only a node launched after the backoff counts again.
 	for _, s := range ss.all {
-		if s.stage != stage || !s.covers(&n.Offering) || s.rounds > 0 && n.Created.Before(s.until) {
+		alreadyCounted := s.timesFailed > 0 && n.Created.Before(s.until)
+		if s.stage != stage || !s.covers(&n.Offering) || alreadyCounted {
 			continue
 		}
-		if s.attribute != model.AttributeAll && n.Created.Before(s.created) && s.created.Before(ss.step.Now) {
-			continue // This node is no test of the suspect, which may have been wrong from the start.
+		// A node that was launched before the suspect was named does not confirm it,
+		// unless this very failure has just named it.
+		predatesSuspect := n.Created.Before(s.created) && s.created.Before(ss.step.Now)
+		if s.attribute != model.AttributeAll && predatesSuspect {
+			continue
 		}
-		s.until = ss.step.Now.Add(min(minBackoff<<min(s.rounds, maxDoublings), maxBackoff))
+		s.until = ss.step.Now.Add(min(minBackoff<<min(s.timesFailed, maxDoublings), maxBackoff))
 		s.retestAt = ss.step.Now.Add(retestAfter)
-		s.rounds++
+		s.timesFailed++
 	}
 }
 
-// nodePassed takes account of a node that got through a stage.
-func (ss *suspects) nodePassed(stage model.Stage, n *worker.Node) (news bool) {
+// nodePassed takes account of a node that got through a stage. It reports whether the evidence has changed.
+func (ss *suspects) nodePassed(stage model.Stage, n *worker.Node) (changed bool) {
 	if !ss.addSuccess(stage, &n.Offering, n.Created) {
 		return false
 	}
@@ -183,7 +195,7 @@ func (ss *suspects) nodePassed(stage model.Stage, n *worker.Node) (news bool) {
 
 		if s.attribute == model.AttributeAll && s.isOutageEndedBy(&n.Offering) {
 			for _, f := range s.failures {
-				f.onlyTypeInDoubt = true
+				f.outageIsOver = true
 			}
 		}
 
@@ -214,7 +226,7 @@ func (ss *suspects) reconsider() {
 			}
 			if i := slices.IndexFunc(previous, same); i >= 0 {
 				s = previous[i]
-				// Being the last of several suspects to be retested does not make it more likely.
+				// A suspect that was one of several must not seem certain only because the others were retested first.
 				c.explainsAll = c.explainsAll && (s.explainsAll || s.isRival)
 			}
 			s.conclusion = c
@@ -263,7 +275,7 @@ func (ss *suspects) expire() {
 	var old []*nodeFailure
 	for _, s := range ss.all {
 		memory := narrowFailureMemory
-		if s.attribute == model.AttributeAll || s.rounds == 0 {
+		if s.attribute == model.AttributeAll || s.timesFailed == 0 {
 			memory = generalFailureMemory
 		}
 		if len(s.probes) == 0 && !s.isRival && !ss.step.WakeIfFuture(s.latestFailure().noticed.Add(memory)) {
@@ -279,21 +291,23 @@ func (ss *suspects) expire() {
 	}
 }
 
-// A suspicion is the effect that a suspect has at one moment.
+// A suspicion is the effect that a suspect has at one moment. It can be compared
+// with ==, which is how [Backoffs.Offers] knows whether to build the offers again.
 type suspicion struct {
-	suspect *suspect
-	open    bool // its backoff is over
-	retest  bool // it is due to be tested although no work depends on it
+	suspect  *suspect
+	mayProbe bool // its backoff is over
+	retest   bool // it is due to be tested although no work depends on it
 }
 
+// current drops what has expired, and returns the effect of each suspect that is left.
 func (ss *suspects) current() []suspicion {
 	ss.expire()
 	var all []suspicion
 	for _, s := range ss.all {
 		all = append(all, suspicion{
-			suspect: s,
-			open:    !ss.step.WakeIfFuture(s.until),
-			retest:  s.attribute != model.AttributeAll && !ss.step.Now.Before(s.retestAt),
+			suspect:  s,
+			mayProbe: !ss.step.WakeIfFuture(s.until),
+			retest:   s.attribute != model.AttributeAll && !ss.step.Now.Before(s.retestAt),
 		})
 	}
 	return all
@@ -320,20 +334,21 @@ func (sn suspicion) apply(built *builtOffers) {
 		}
 		built.faults[i] = append(built.faults[i], fault)
 
-		// A probe of an offering that two suspects cover could not tell which is at fault.
+		// Each suspect makes the offer a worse probe, since a failure under two could not tell which is at fault.
 		preference := 1
 		if s.attribute == model.AttributeAll {
 			preference = s.preferenceOf(&offer.Offering)
 		}
 		offer.Preference += preference
 
-		// A probe normally stops all others. But if its work allowed no better
-		// offering, other work must not wait ten minutes for it to fail.
+		// Normally only one probe runs at a time. But that probe may be a poor one, if its
+		// work fits few offerings. A better probe must not have to wait for it to time out.
 		asGood := func(p probe) bool { return s.attribute != model.AttributeAll || p.preference <= preference }
 		limit := open
-		if !sn.open || slices.ContainsFunc(s.probes, asGood) {
+		if !sn.mayProbe || slices.ContainsFunc(s.probes, asGood) {
 			limit = closed
 		}
+		// The stricter backoff wins. An offer that is already blocked keeps its reason.
 		if offer.Bar == nil || limit.Allow <= offer.Bar.Allow && offer.Bar.Allow > 0 {
 			offer.Bar = limit
 		}

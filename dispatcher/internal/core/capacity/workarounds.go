@@ -17,12 +17,13 @@ const (
 	// available in another, before the zone itself is worth a warning.
 	minTypesForZoneFault = 3
 
-	// expensiveFactor is how many times the usual price a fallback must exceed to be worth a warning.
+	// A fallback gets a warning if it costs more than expensiveFactor times the usual
+	// price. The text of explain.ExpensiveFallback says "twice", so change both together.
 	expensiveFactor = 2
 )
 
 // Avoided returns the faults that launches are being kept away from, while others
-// succeed. It leaves out single types that are sold out, which is everyday business.
+// succeed. It leaves out single types that are sold out, because that is normal.
 func (bs *Backoffs) Avoided() []*model.Fault {
 	built := &bs.built
 	if len(built.faults) == 0 {
@@ -36,8 +37,11 @@ func (bs *Backoffs) Avoided() []*model.Fault {
 	}
 
 	for _, s := range bs.suspects.all {
-		isClear := s.attribute != model.AttributeAll && !s.isRival && (s.rounds > 0 || s.explainsAll && !s.failures[0].onlyTypeInDoubt)
-		if isClear && s.nodes() >= minNodesToWarn {
+		// A fault in everything cannot be avoided, and a rival is named in another suspect's warning.
+		needsOwnWarning := s.attribute != model.AttributeAll && !s.isRival
+		isOnlyExplanation := s.explainsAll && !s.failures[0].outageIsOver
+		isLikely := s.timesFailed > 0 || isOnlyExplanation
+		if needsOwnWarning && isLikely && s.nodes() >= minNodesToWarn {
 			add(s.fault())
 		}
 	}
@@ -52,6 +56,7 @@ func (bs *Backoffs) Avoided() []*model.Fault {
 		case b.latest.Before(bs.outageEnded):
 			// It failed when everything did, and has not been tried since.
 		case b.failures == 0 || b.err.Lasting || b.err.Class == cloud.OutcomeUnknown:
+			// These are normal, or do not show that the offering is at fault.
 		case soldOut:
 			if bs.isZoneSoldOut(b) {
 				fault := b.fault()
@@ -76,13 +81,14 @@ func sameSubject(a, b *model.Fault) bool {
 	case model.AttributeOffering:
 		return a.Err.Code == b.Err.Code // The same mistake is refused once for each offering that is tried.
 	default:
-		return share(a.In, &a.Example, &b.Example)
+		return haveSame(a.In, &a.Example, &b.Example)
 	}
 }
 
-// isZoneSoldOut reports whether a backoff is one of several in a zone that has delivered nothing, while another has.
+// isZoneSoldOut reports whether a backoff's whole zone seems to be sold out. That takes several
+// sold-out types in the zone, no launch there since, and a launch of the same type elsewhere.
 func (bs *Backoffs) isZoneSoldOut(b *backoff) bool {
-	inZone := func(o *cloud.Offering) bool { return share(model.AttributeZone, o, &b.offering) }
+	inZone := func(o *cloud.Offering) bool { return haveSame(model.AttributeZone, o, &b.offering) }
 	elsewhere := func(o *cloud.Offering) bool {
 		return o.Type == b.offering.Type && o.Spot == b.offering.Spot && !inZone(o)
 	}
@@ -124,7 +130,8 @@ func (c *Calls) ExpensiveFallback() (model.Fallback, bool) {
 
 	// Counting takes a look at every node, which is too much for every step of a large pool.
 	const recountInterval = time.Second
-	if c.step.Now.Sub(c.expensiveCheckedAt) >= recountInterval || len(c.pool.Nodes()) <= maxOutcomes {
+	const smallPoolNodes = 256
+	if c.step.Now.Sub(c.expensiveCheckedAt) >= recountInterval || len(c.pool.Nodes()) <= smallPoolNodes {
 		c.expensiveCheckedAt = c.step.Now
 		c.countExpensiveNodes()
 	}
@@ -157,5 +164,5 @@ func (c *Calls) countExpensiveNodes() {
 	}
 }
 
-// RateLimit returns the one of berth's own limits that launches last waited for.
+// RateLimit says which of berth's own limits launches last waited for.
 func (c *Calls) RateLimit() model.RateLimit { return c.rateLimit }

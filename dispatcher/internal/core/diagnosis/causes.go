@@ -42,11 +42,13 @@ func (m *Monitor) InheritCauses(classes []scheduler.Class, waits [][]scheduler.W
 			findings[d] = f
 		}
 
-		// A failure from before the work arrived is no reason to doubt its own launch.
+		// isRetrying means that this work's launches are probably retries that will fail too.
+		// A failure from before the work arrived does not show that, unless every offering is affected.
 		isRetrying := d.Unresolved && (d.NoAlternative || !d.Noticed.Before(m.firstQueuedAt(&classes[i], waits[i])))
 		waits[i] = replaceReasons(waits[i], f.reason, func(code container.ReasonCode) bool {
 			if code == container.CloudThrottled {
-				// Retries can use up the cloud's own limit. But if they no longer get through at all, that is the fault.
+				// Retries can use up the cloud's API rate limit, so throttling can be a consequence too.
+				// But if no retry has got through lately, the throttling itself is what blocks the work.
 				return isRetrying && d.Stage == model.LaunchStage && m.Step.Now.Sub(d.Noticed) < m.stallAfter/2
 			}
 			return isConsequence(code, d, isRetrying, f.poolIsFull)
@@ -63,6 +65,8 @@ func (m *Monitor) firstQueuedAt(c *scheduler.Class, waits []scheduler.Wait) time
 	return m.Work.QueuedAt(c.Waiting[first])
 }
 
+// isConsequence reports whether the fault in d is the real reason for a wait with the given code.
+// poolIsFull means that a limit of the pool would block the work even without the fault.
 func isConsequence(code container.ReasonCode, d *model.Diagnosis, isRetrying, poolIsFull bool) bool {
 	switch code {
 	case container.CloudCapacity, container.CloudQuota, container.CloudError, container.BootFailing:
@@ -70,6 +74,7 @@ func isConsequence(code container.ReasonCode, d *model.Diagnosis, isRetrying, po
 	case container.Launching, container.RateLimited, container.SlotSoon:
 		return isRetrying
 	case container.NodeBooting:
+		// A booting node is expected to work, unless nodes of every offering fail after launch.
 		return isRetrying && d.NoAlternative && d.Stage != model.LaunchStage
 	case container.MaxNodes, container.MaxCPUs, container.MaxCost:
 		return (isRetrying || d.NoAlternative) && !poolIsFull
@@ -78,13 +83,16 @@ func isConsequence(code container.ReasonCode, d *model.Diagnosis, isRetrying, po
 	}
 }
 
-// replaceReasons returns waits in which cause has taken the place of the codes
-// that replace accepts. It does not change the slice, which classes may share.
+// replaceReasons merges the waits whose codes replace accepts into one wait for cause.
+// It returns a new slice if anything changes, because classes may share the old one.
+//
+// Waits are in queue order. The work that berth is still getting a node for comes
+// first, then the merged wait, and then the work that is held back by a limit.
 func replaceReasons(waits []scheduler.Wait, cause container.Reason, replace func(container.ReasonCode) bool) []scheduler.Wait {
 	if !slices.ContainsFunc(waits, func(w scheduler.Wait) bool { return replace(w.Reason.Code) }) {
 		return waits
 	}
-	var replaced []scheduler.Wait
+	var ahead []scheduler.Wait
 	blocked := scheduler.Wait{Reason: cause}
 	var behind []scheduler.Wait
 	for _, w := range waits {
@@ -92,23 +100,26 @@ func replaceReasons(waits []scheduler.Wait, cause container.Reason, replace func
 		case replace(w.Reason.Code):
 			blocked.Count += w.Count
 		case model.StateFor(w.Reason.Code) == container.Locked:
-			replaced = append(replaced, w)
+			ahead = append(ahead, w)
 		default:
 			behind = append(behind, w)
 		}
 	}
-	return append(append(replaced, blocked), behind...)
+	return append(append(ahead, blocked), behind...)
 }
 
 // workingNodesFillPool reports whether the pool's limits would refuse a node even
 // without the launches and nodes that are only there because of a fault.
 func (m *Monitor) workingNodesFillPool(d *model.Diagnosis) bool {
+	// Start with the smallest node that the work could use.
 	nodes := 1
 	cpus := d.Smallest.Size.CPUs
 	price := d.Smallest.Price
 	for _, n := range m.Pool.Nodes() {
 		works := n.State == worker.Idle || n.State == worker.Busy
-		if works || d.Stage == model.LaunchStage && n.State != worker.Launching {
+		// If only launches fail, a node that has got its instance is not part of the fault.
+		isPastFault := d.Stage == model.LaunchStage && n.State != worker.Launching
+		if works || isPastFault {
 			nodes++
 			cpus += n.Offering.Size.CPUs
 			price += n.Offering.Price

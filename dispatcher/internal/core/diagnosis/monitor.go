@@ -1,10 +1,11 @@
 // Package diagnosis notices when work has stopped making progress, and names
 // the cause. It also completes each step's summary, and stores it when it changes.
 //
-// It works from progress and evidence, not from the reasons of one instant. The
-// evidence is kept by package capacity, which also bases its backoffs on it.
+// The scheduler's reasons change with every retry, so they cannot name a cause alone.
+// This package also looks at whether containers start, and at the faults that package
+// capacity has found. A fault is a conclusion about why launches or nodes are failing.
 //
-//   - causes.go gives work the reason of the fault behind its wait.
+//   - causes.go replaces a waiting container's reason with the fault that is behind it.
 //   - queues.go, nodes.go and starts.go find stalls. A stall is reported once for
 //     each cause, however many containers it affects, after it has lasted for stall_after.
 //   - warnings.go reports the faults that berth is working around.
@@ -67,7 +68,7 @@ type Monitor struct {
 	stallAfter time.Duration
 
 	blocked     map[model.ClassID]*blockage // the classes that wait on the cloud
-	stuckStarts map[model.ClassID]bool      // the classes that a stall of starts is about
+	stuckStarts map[model.ClassID]bool      // the classes whose containers get a node, but do not start on it
 	stored      model.Summary               // the last summary that was stored
 }
 
@@ -128,8 +129,8 @@ func (m *Monitor) store(summary model.Summary) {
 	changes := &m.Step.Out.Changes
 	changes.Summary = &summary
 	changes.CausesChanged = isStalled != wasStalled || !slices.Equal(summary.Causes(), m.stored.Causes())
-	changes.Stalled = without(summary.Stalls, m.stored.Stalls)
-	changes.Recovered = without(m.stored.Stalls, summary.Stalls)
+	changes.Stalled = withoutStalls(summary.Stalls, m.stored.Stalls)
+	changes.Recovered = withoutStalls(m.stored.Stalls, summary.Stalls)
 	changes.Warned = withoutWarnings(summary.Warnings, m.stored.Warnings)
 	changes.WarningsCleared = withoutWarnings(m.stored.Warnings, summary.Warnings)
 	m.stored = summary
@@ -145,8 +146,8 @@ func sameSummary(a, b *model.Summary) bool {
 		slices.Equal(a.Warnings, b.Warnings)
 }
 
-// without returns the stalls whose codes are not among the others.
-func without(stalls, others []model.Stall) []model.Stall {
+// withoutStalls returns the stalls whose codes are not among the others.
+func withoutStalls(stalls, others []model.Stall) []model.Stall {
 	return slices.DeleteFunc(slices.Clone(stalls), func(s model.Stall) bool { return hasStall(others, s.Code) })
 }
 

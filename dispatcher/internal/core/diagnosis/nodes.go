@@ -11,6 +11,11 @@ import (
 	"github.com/berth-dispatch/berth/worker"
 )
 
+// findStalledNodes reports three kinds of stall:
+//
+//   - Most nodes have stopped answering.
+//   - A node's termination is unconfirmed, so its containers may not run elsewhere yet.
+//   - Containers are on a node, but do not start. See starts.go.
 func (m *Monitor) findStalledNodes() {
 	silent, since := m.Pool.MassSilence()
 	onSilentNodes := 0
@@ -19,7 +24,8 @@ func (m *Monitor) findStalledNodes() {
 	onUnconfirmedNodes := 0
 
 	for _, node := range m.Pool.Unsettled() {
-		if node.InService() && node.Session == 0 {
+		isDisconnected := node.Session == 0
+		if node.InService() && isDisconnected {
 			onSilentNodes += len(node.Containers)
 		}
 		if node.State != worker.Terminating || len(node.Containers) == 0 {

@@ -4,7 +4,8 @@ package diagnosis
 //
 // Stuck containers come and go. One that gives up makes room for the next in its
 // queue, and one whose node is drained waits for another. Neither is progress, so
-// the stall lasts until work of the same class starts, gets data, or leaves.
+// the stall lasts until work of the same class starts, receives data (such as part
+// of its image), or leaves.
 
 import (
 	"maps"
@@ -18,7 +19,8 @@ import (
 
 func (m *Monitor) findStalledStarts() {
 	var overdue []model.StartingContainer
-	successors := 0
+	// replacements counts the containers of stuck classes that are not overdue themselves yet.
+	replacements := 0
 	stuck := map[model.ClassID]bool{}
 	for c := range m.Work.Starting() {
 		switch {
@@ -26,25 +28,28 @@ func (m *Monitor) findStalledStarts() {
 			overdue = append(overdue, c)
 			stuck[c.Class] = true
 		case m.stuckStarts[c.Class] && c.NoDataYet:
-			successors++
+			replacements++
 			stuck[c.Class] = true
 		}
 	}
+	// A class that was stuck may now be waiting for a new node. There can be very
+	// many queues, so they are searched only if the set of stuck classes has changed.
 	if !maps.Equal(stuck, m.stuckStarts) {
-		successors += m.countAwaitingNodes(stuck)
+		replacements += m.countAwaitingNodes(stuck)
 	}
 	m.stuckStarts = stuck
 
 	if len(overdue) > 0 {
 		m.report(m.describeStarts(overdue))
-	} else if successors > 0 {
-		// The new containers have not met the fault yet, so the old words say more than theirs.
+	} else if replacements > 0 {
+		// The new containers have not met the fault yet, so the stored message is the more useful one.
 		m.keepStalledStarts()
 	}
 }
 
-// keepStalledStarts repeats the last stall of starts, if there is one, while nothing new can be said about it.
-// That includes the moments after a restart, until the nodes reconnect. If they stay silent, their own stall replaces it.
+// keepStalledStarts reports the stored "starting" stall again, if there is one.
+// It is for times when nothing new is known, such as after a restart, before the nodes
+// reconnect. If they stay silent, the "nodes_silent" stall replaces this one.
 func (m *Monitor) keepStalledStarts() {
 	i := slices.IndexFunc(m.stored.Stalls, func(s model.Stall) bool { return s.Code == container.Starting })
 	if i < 0 || hasStall(m.Step.Out.Summary.Stalls, container.NodesSilent) {
@@ -67,7 +72,7 @@ func (m *Monitor) countAwaitingNodes(stuck map[model.ClassID]bool) int {
 	return count
 }
 
-// describeStarts words one stall for all the overdue containers. Its example is
+// describeStarts returns one stall for all the overdue containers. Its example is
 // the first that has an error to show, or else the first of all.
 func (m *Monitor) describeStarts(overdue []model.StartingContainer) model.Stall {
 	hasError := func(c model.StartingContainer) bool { return c.Pull.Error != "" }

@@ -8,8 +8,10 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// findWarnings reports the faults that berth is working around. One that has
-// stalled some work is left out, since the stall says more.
+// findWarnings reports the faults that berth is working around.
+//
+// A fault that has stalled some work gets no new warning, since the stall says more.
+// A warning that was already given stays, because clearing it would suggest that the fault had passed.
 func (m *Monitor) findWarnings() {
 	summary := &m.Step.Out.Summary
 	avoided := m.Faults.Avoided()
@@ -21,6 +23,7 @@ func (m *Monitor) findWarnings() {
 	}
 	if fallback, ok := m.Launches.ExpensiveFallback(); ok {
 		warning := explain.ExpensiveFallback(&fallback)
+		// The fix for the fault itself is more specific than the general one for its code.
 		for _, fault := range avoided {
 			if fault.Code == fallback.Avoided.Code {
 				warning.Fix = explain.OfferingFailing(fault, 0, m.Config, m.Advisor).Fix
@@ -30,13 +33,14 @@ func (m *Monitor) findWarnings() {
 	}
 }
 
-// warnOfSlowedQueues reports work for which no node can be had, but which is not
-// stalled, because it still gets its turn on the nodes that are already there.
+// warnOfSlowedQueues warns of work that cannot get new nodes. Such work is not
+// stalled if it still starts on the nodes that are already there.
 func (m *Monitor) warnOfSlowedQueues(all []*blockage) {
 	summary := &m.Step.Out.Summary
 	for _, b := range all {
 		d := b.diagnosis
-		if d == nil || !d.NoAlternative || !d.Unresolved || b.lastStart.IsZero() || hasStall(summary.Stalls, d.Code) {
+		cannotGetNodes := d != nil && d.NoAlternative && d.Unresolved
+		if !cannotGetNodes || b.lastStart.IsZero() || hasStall(summary.Stalls, d.Code) {
 			continue
 		}
 		if m.Step.WakeIfFuture(d.Since.Add(m.stallAfter)) {
@@ -57,7 +61,7 @@ func (m *Monitor) warn(warning model.Warning) {
 	summary.Warnings = append(summary.Warnings, warning)
 }
 
-// waitingCPUs adds up the work that has a fault's reason, although it is not stalled.
+// waitingCPUs adds up the CPUs requested by the containers that wait with a fault's reason code.
 func (m *Monitor) waitingCPUs(fault *model.Fault) container.CPUs {
 	if m.Step.Out.Summary.Reasons[fault.Code] == 0 {
 		return 0
