@@ -144,6 +144,9 @@ func (m *Monitor) updateBlockage(q *model.Queue, cause container.Reason, contain
 	b := m.blocked[q.Class]
 	if b != nil && cause.Code != b.cause.Code && !isFault(cause.Code) {
 		if b.stalled && b.lastStart.Before(b.lastSeen) && waitsForNewNode(q) {
+			if cause.Code == "" {
+				b.otherCauseSince = time.Time{} // Any other fault has been avoided.
+			}
 			b.count(len(q.Waiting), q)
 			return b // Nothing has started yet, so the cause stands.
 		}
