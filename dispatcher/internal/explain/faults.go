@@ -53,6 +53,9 @@ func DiagnosedReason(d *model.Diagnosis) container.Reason {
 	if soldOut && d.NoAlternative && len(d.Others) == 0 && d.Types*d.Zones > 1 {
 		reason.Message = fmt.Sprintf("%s sold out %s (%v)", typesThatFit(d.Types), inZones(d.Zones), d.Err)
 	}
+	if d.In == model.AttributeAll && d.InOneSubnet && d.Zones > 1 && d.Example.Subnet != "" {
+		reason.Message += "; so far, every node that failed was in " + d.Example.Subnet
+	}
 	if !d.NoAlternative {
 		reason.Message += "; berth is trying other offerings"
 	}

@@ -45,6 +45,9 @@ type Fault struct {
 	Example cloud.Offering
 	// OrIn lists the attributes of Example that would explain the failures just as well.
 	OrIn []Attribute
+	// InOneSubnet means that every node that has failed was in Example's subnet. That is a
+	// hint while In is [AttributeAll], and no node has yet worked or failed anywhere else.
+	InOneSubnet bool
 
 	// Err is the cloud's error. It is nil if the cloud gave none, and nodes failed after their launch.
 	Err *cloud.Error

@@ -156,9 +156,25 @@ func (r *faultRun) checkWorkAround() error {
 			allowed++
 		}
 	}
+	for _, s := range r.stalls {
+		if err := r.checkSubnetHint(s.Message); err != nil {
+			return err
+		}
+	}
 	isOther := func(s reportedStall) bool { return s.Code != container.BootFailing || s.ended.IsZero() }
 	if len(r.stalls) > allowed || slices.ContainsFunc(r.stalls, isOther) {
 		return fmt.Errorf("a false alarm: %s", r.describeStalls())
+	}
+	return nil
+}
+
+// checkSubnetHint checks that a stall names the subnet, if the only fault is in that subnet.
+func (r *faultRun) checkSubnetHint(stall string) error {
+	if len(r.faults) != 1 {
+		return nil
+	}
+	if subject := r.faults[0].says; strings.HasPrefix(subject, "subnet-") && !strings.Contains(stall, subject) {
+		return fmt.Errorf("the stall does not name %s: %s", subject, stall)
 	}
 	return nil
 }

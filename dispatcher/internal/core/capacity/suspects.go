@@ -71,7 +71,11 @@ func (s *suspect) fault() *model.Fault {
 		Since:    example.since,
 		Noticed:  s.latestFailure().noticed,
 	}
+	fault.InOneSubnet = true
 	for _, f := range s.failures {
+		if f.offering.Subnet != example.offering.Subnet {
+			fault.InOneSubnet = false
+		}
 		fault.Latest = step.Later(fault.Latest, f.latest)
 		if f.since.Before(fault.Since) {
 			fault.Since = f.since

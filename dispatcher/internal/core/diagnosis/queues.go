@@ -19,17 +19,19 @@ import (
 	"github.com/berth-dispatch/berth/worker"
 )
 
-// steadyPeriods is for how many times stall_after a stalled queue must keep
-// moving on the nodes that it has, before its stall ends although the fault goes
-// on. Otherwise each container that finished would page "recovered", and then "stalled" again.
-const steadyPeriods = 5
+// recoveryFactor times stall_after is how long a stalled queue must keep starting
+// containers before its stall ends, if some of it is still waiting on the cloud.
+// Otherwise each container that finished would page "recovered", and then "stalled" again.
+const recoveryFactor = 5
 
-// A blockage is a period in which a class waits on the cloud.
+// A blockage is a period in which a class waits on the cloud. It becomes a stall if nothing starts for stall_after.
 type blockage struct {
 	cause     container.Reason
 	diagnosis *model.Diagnosis // nil if no launch or node has failed
 
-	since    time.Time // when the trouble began, or the last progress after that
+	// since is when the class last made progress, or began to wait if it has made none.
+	// It stops moving once the blockage is a stall, and is then the stall's start.
+	since    time.Time
 	lastSeen time.Time // the last step in which some container had the cause
 	stalled  bool
 	// otherCauseSince is since when the queue has had only other faults than cause, or zero.
@@ -42,6 +44,15 @@ type blockage struct {
 	// These are the work that it affects in this step.
 	containers int
 	cpus       container.CPUs
+}
+
+// awaitsStart reports whether the blockage is a stall that only a start can end: no container has started since
+// its cause was last seen.
+func (b *blockage) awaitsStart() bool { return b.stalled && b.lastStart.Before(b.lastSeen) }
+
+// blocksEveryNode reports whether no new node can be had for the class at all.
+func (b *blockage) blocksEveryNode() bool {
+	return b.diagnosis != nil && b.diagnosis.NoAlternative && b.diagnosis.Unresolved
 }
 
 // isFault reports whether a reason says that launches or boots are failing.
@@ -72,12 +83,20 @@ func (m *Monitor) ContainerStarted(class model.ClassID) {
 		b.movingSince = now
 	}
 	b.lastStart = now
-	if now.Sub(b.movingSince) >= steadyPeriods*m.stallAfter {
+
+	// Starts on the old nodes come and go with the work that is running there.
+	// However steady they are, they are no recovery unless the pool can grow again.
+	isSteady := now.Sub(b.movingSince) >= recoveryFactor*m.stallAfter
+	if b.stalled && isSteady && !b.blocksEveryNode() && m.hasBusyNodeLaunchedAfter(b.since) {
 		b.stalled = false
 	}
 	if !b.stalled {
 		b.since = now
 	}
+}
+
+func (m *Monitor) hasBusyNodeLaunchedAfter(t time.Time) bool {
+	return slices.ContainsFunc(m.Pool.Nodes(), func(n *worker.Node) bool { return n.State == worker.Busy && n.Created.After(t) })
 }
 
 // findStalledQueues updates the blockage of every class, and reports one stall for each cause.
@@ -104,7 +123,7 @@ func (m *Monitor) findStalledQueues() {
 	// Work that has left its queue for a node has still not started. If that node is broken, it will be back.
 	if len(m.stored.Stalls) > 0 {
 		for c := range m.Work.Starting() {
-			if b := m.blocked[c.Class]; b != nil && b.stalled && blocked[c.Class] == nil && b.lastStart.Before(b.lastSeen) {
+			if b := m.blocked[c.Class]; b != nil && b.awaitsStart() && blocked[c.Class] == nil {
 				blocked[c.Class] = b
 				all = append(all, b)
 			}
@@ -117,7 +136,7 @@ func (m *Monitor) findStalledQueues() {
 
 // rootCause returns the reason, if any, for which a queue waits on the cloud, and
 // how many of its containers do so. The containers at the back are furthest from
-// starting, so their reason is the deepest one.
+// starting, so their reason is preferred. A fault is preferred to a symptom.
 func rootCause(q *model.Queue) (cause container.Reason, containers int) {
 	for i, r := range slices.Backward(q.Reasons) {
 		code := r.Reason.Code
@@ -131,8 +150,8 @@ func rootCause(q *model.Queue) (cause container.Reason, containers int) {
 		}
 		containers += to - from
 
-		isDeeper := cause.Code == "" || isFault(code) && !isFault(cause.Code)
-		if from < to && isDeeper {
+		isBetter := cause.Code == "" || isFault(code) && !isFault(cause.Code)
+		if from < to && isBetter {
 			cause = r.Reason
 		}
 	}
@@ -142,19 +161,20 @@ func rootCause(q *model.Queue) (cause container.Reason, containers int) {
 // updateBlockage returns a queue's blockage, or nil if it has none. cause and containers are from [rootCause].
 func (m *Monitor) updateBlockage(q *model.Queue, cause container.Reason, containers int) *blockage {
 	b := m.blocked[q.Class]
-	if b != nil && cause.Code != b.cause.Code && !isFault(cause.Code) {
-		if b.stalled && b.lastStart.Before(b.lastSeen) && waitsForNewNode(q) {
+	causeIsGone := b != nil && cause.Code != b.cause.Code && !isFault(cause.Code)
+	if causeIsGone {
+		switch {
+		case b.awaitsStart() && isLocked(q):
+			// A node may be on its way, but nothing has started yet. So the stall goes on.
 			if cause.Code == "" {
 				b.otherCauseSince = time.Time{} // Any other fault has been avoided.
 			}
-			b.count(len(q.Waiting), q)
-			return b // Nothing has started yet, so the cause stands.
-		}
-		isRetry := cause.Code == container.Launching && b.diagnosis == nil
-		if isRetry {
-			cause = b.cause
-		} else if isFault(b.cause.Code) {
-			b = nil
+			b.setAffected(len(q.Waiting), q)
+			return b
+		case cause.Code == container.Launching && b.diagnosis == nil:
+			cause = b.cause // This is the retry of a launch that was throttled or had to wait.
+		case isFault(b.cause.Code):
+			b = nil // The fault has passed. Any wait from now on is timed afresh.
 		}
 	}
 	if cause.Code == "" {
@@ -162,7 +182,7 @@ func (m *Monitor) updateBlockage(q *model.Queue, cause container.Reason, contain
 	}
 
 	if b != nil && m.keepsCause(b, cause.Code) {
-		b.count(containers, q)
+		b.setAffected(containers, q)
 		return b
 	}
 
@@ -170,7 +190,7 @@ func (m *Monitor) updateBlockage(q *model.Queue, cause container.Reason, contain
 	if isFault(cause.Code) && cause.Code != container.CloudThrottled {
 		diagnosis = m.Faults.Diagnose(q.Needs)
 	}
-	if cause.Code == container.CloudQuota && m.hasNodeFor(q.Needs) {
+	if cause.Code == container.CloudQuota && m.hasBusyNodeFor(q.Needs) {
 		return nil // The quota acts as a limit on the pool, and the queue still moves.
 	}
 
@@ -184,7 +204,7 @@ func (m *Monitor) updateBlockage(q *model.Queue, cause container.Reason, contain
 	b.cause = cause
 	b.diagnosis = diagnosis
 	b.lastSeen = m.Step.Now
-	b.count(containers, q)
+	b.setAffected(containers, q)
 	b.stalled = b.stalled || m.hasStalled(b, q)
 	return b
 }
@@ -202,7 +222,7 @@ func (m *Monitor) keepsCause(b *blockage, current container.ReasonCode) bool {
 	return m.Step.WakeIfFuture(b.otherCauseSince.Add(m.stallAfter))
 }
 
-func (b *blockage) count(containers int, q *model.Queue) {
+func (b *blockage) setAffected(containers int, q *model.Queue) {
 	b.containers = containers
 	b.cpus = container.CPUs(containers) * q.Needs.CPUs
 	if b.diagnosis != nil {
@@ -219,17 +239,17 @@ func (m *Monitor) hasStalled(b *blockage, q *model.Queue) bool {
 	}
 
 	// New work joins a stall that has been reported, so that the stall does not end when the first work leaves.
-	joins := b.diagnosis != nil && b.diagnosis.NoAlternative && b.lastStart.IsZero() && hasStall(m.stored.Stalls, b.cause.Code)
-	return joins || !m.Step.WakeIfFuture(b.since.Add(m.stallAfter))
+	joinsStall := b.diagnosis != nil && b.diagnosis.NoAlternative && b.lastStart.IsZero() && hasStall(m.stored.Stalls, b.cause.Code)
+	return joinsStall || !m.Step.WakeIfFuture(b.since.Add(m.stallAfter))
 }
 
-// waitsForNewNode reports whether berth is getting a node for the front of a queue.
-func waitsForNewNode(q *model.Queue) bool {
+// isLocked reports whether berth means to run the front of a queue as soon as it has room for it.
+func isLocked(q *model.Queue) bool {
 	return model.StateFor(q.Reasons[0].Reason.Code) == container.Locked
 }
 
-// hasNodeFor reports whether some working node is large enough for a container.
-func (m *Monitor) hasNodeFor(needs *container.Needs) bool {
+// hasBusyNodeFor reports whether some busy node is large enough for a container.
+func (m *Monitor) hasBusyNodeFor(needs *container.Needs) bool {
 	return slices.ContainsFunc(m.Pool.Nodes(), func(n *worker.Node) bool {
 		o := &n.Offering
 		node := fit.Node{Type: o.Type, Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: n.Size}

@@ -41,12 +41,33 @@ func TestTheLaunchesThatARateLimitAllowsDoNotRestartItsClock(t *testing.T) {
 
 func TestAStallEndsDespiteItsFaultOnlyAfterFiveMinutesOfSteadyStarts(t *testing.T) {
 	f := newStalledFixture(t, container.CloudCapacity)
+	f.Pool.Assign(f.Step.Now, f.newNode(), 1, container.Resources{})
 	for at := 2 * time.Minute; at < 7*time.Minute; at += 30 * time.Second {
 		f.startAt(at, 1)
 		f.wantStallsAt(at, "cloud_capacity since 0s")
 	}
 	f.startAt(7*time.Minute, 1)
 	f.wantStallsAt(7 * time.Minute)
+}
+
+func TestSteadyStartsDoNotEndAStallUntilANewNodeWorks(t *testing.T) {
+	f := newStalledFixture(t, container.CloudThrottled)
+	for at := 2 * time.Minute; at < time.Hour; at += 30 * time.Second {
+		f.startAt(at, 1)
+		f.wantStallsAt(at, "cloud_throttled since 0s")
+	}
+}
+
+func TestSteadyStartsOnOldNodesDoNotEndAStallWhileNoNodeCanBeHad(t *testing.T) {
+	f := newFixture(t)
+	f.capacity.diagnosis = nothingBoots()
+	f.setQueue(1, container.BootFailing)
+	f.wantStallsAt(time.Minute, "boot_failing since 0s")
+	f.Pool.Assign(f.Step.Now, f.newNode(), 1, container.Resources{})
+	for at := 2 * time.Minute; at < time.Hour; at += 30 * time.Second {
+		f.startAt(at, 1)
+		f.wantStallsAt(at, "boot_failing since 0s")
+	}
 }
 
 func TestOccasionalStartsDoNotEndAStall(t *testing.T) {

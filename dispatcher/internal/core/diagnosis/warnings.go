@@ -39,11 +39,11 @@ func (m *Monitor) warnOfSlowedQueues(all []*blockage) {
 	summary := &m.Step.Out.Summary
 	for _, b := range all {
 		d := b.diagnosis
-		cannotGetNodes := d != nil && d.NoAlternative && d.Unresolved
-		if !cannotGetNodes || b.lastStart.IsZero() || hasStall(summary.Stalls, d.Code) {
+		if !b.blocksEveryNode() || hasStall(summary.Stalls, d.Code) {
 			continue
 		}
-		if m.Step.WakeIfFuture(d.Since.Add(m.stallAfter)) {
+		// A queue with no start this long after the fault began is about to stall, and needs no warning as well.
+		if b.lastStart.Before(d.Since.Add(m.stallAfter)) {
 			continue
 		}
 		if warning := explain.PoolCannotGrow(d, b.cpus, m.Config, m.Advisor); !hasWarning(summary.Warnings, &warning) {
@@ -61,7 +61,7 @@ func (m *Monitor) warn(warning model.Warning) {
 	summary.Warnings = append(summary.Warnings, warning)
 }
 
-// waitingCPUs adds up the CPUs requested by the containers that wait with a fault's reason code.
+// waitingCPUs adds up the CPUs that nodes would need for the containers that wait with a fault's reason code.
 func (m *Monitor) waitingCPUs(fault *model.Fault) container.CPUs {
 	if m.Step.Out.Summary.Reasons[fault.Code] == 0 {
 		return 0
@@ -69,7 +69,7 @@ func (m *Monitor) waitingCPUs(fault *model.Fault) container.CPUs {
 	var cpus container.CPUs
 	for q := range m.Work.AllQueues() {
 		if cause, containers := rootCause(q); cause.Code == fault.Code {
-			cpus += container.CPUs(containers) * q.Needs.CPUs
+			cpus += container.CPUs(containers) * model.CPUsTaken(q.Needs, &fault.Example)
 		}
 	}
 	return cpus
