@@ -86,6 +86,8 @@ const (
 	WarningOfferingFailing = "offering_failing"
 	// WarningExpensiveFallback means that berth pays over twice the usual price, because cheaper offerings fail.
 	WarningExpensiveFallback = "expensive_fallback"
+	// WarningCloudCallFailing means that terminations, listings or lookups keep failing. The subject says which.
+	WarningCloudCallFailing = "cloud_call_failing"
 	// WarningEventLog means that an event log cannot be written.
 	WarningEventLog = "event_log"
 	// WarningGate means that a gate's script fails.

@@ -131,6 +131,7 @@ func (c *Core) Load(now time.Time, stored model.Stored) {
 		Work:     c.work,
 		Faults:   c.backoffs,
 		Launches: c.calls,
+		Calls:    c.calls,
 		Advisor:  c.advisor,
 	}, stored.Summary)
 

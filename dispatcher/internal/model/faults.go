@@ -135,6 +135,8 @@ type Advisor interface {
 	// Fix says what to do about a fault that blocks some work. waiting is the CPUs that the work needs.
 	// It returns "" if it has nothing to add to the general advice.
 	Fix(fault *Fault, waiting container.CPUs) string
+	// FixCall says what to do about a call, other than a launch, that keeps failing.
+	FixCall(call *FailingCall) string
 }
 
 // A Queue is the waiting containers of one class, which have the same owner, priority and needs.

@@ -31,6 +31,7 @@ type Calls struct {
 	backoffs *Backoffs
 	tokens   tokens
 	consoles consoles
+	failing  failingCalls
 
 	join   wire.Join     // how new nodes reach the dispatcher; each launch adds its own secret
 	random *rand.ChaCha8 // for those secrets, and for idempotency tokens
@@ -59,6 +60,7 @@ func NewCalls(s *step.State, c *config.Config, catalog *Catalog, backoffs *Backo
 		catalog:  catalog,
 		backoffs: backoffs,
 		tokens:   newTokens(s, limiter),
+		failing:  newFailingCalls(),
 		join:     join,
 		random:   random,
 	}
@@ -183,6 +185,7 @@ func (c *Calls) sendTermination() bool {
 func (c *Calls) HandleTerminated(reply model.Terminated) {
 	err := c.tokens.observe(cloud.OpTerminate, len(reply.IDs), reply.Err)
 	c.pool.Terminated(c.step.Now, reply.IDs, err)
+	c.failing.observeTermination(c.step.Now, reply)
 	if err != nil {
 		c.step.Record(explain.TerminationFailed(len(reply.IDs), err))
 	}
@@ -192,6 +195,7 @@ func (c *Calls) HandleTerminated(reply model.Terminated) {
 func (c *Calls) HandleListed(reply model.Listed) {
 	err := c.tokens.observe(cloud.OpList, 0, reply.Err)
 	c.pool.Listed(c.step.Now, reply.Request, reply.Page, err)
+	c.failing.observeRead(model.ListCall, c.step.Now, reply.Err, reply.Page.Next == "")
 	if err != nil {
 		c.step.Record(explain.ListingFailed(err))
 	}
@@ -200,5 +204,7 @@ func (c *Calls) HandleListed(reply model.Listed) {
 // HandleLookedUp applies the reply to a lookup.
 func (c *Calls) HandleLookedUp(reply model.LookedUp) {
 	err := c.tokens.observe(cloud.OpList, 0, reply.Err)
+	refreshSucceeded := reply.Catalog != nil && c.catalog.refresh.failure == nil
+	c.failing.observeRead(model.LookupCall, c.step.Now, reply.Err, refreshSucceeded)
 	c.catalog.handleLookup(reply, err)
 }

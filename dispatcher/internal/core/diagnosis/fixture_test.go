@@ -80,8 +80,11 @@ func newStalledFixture(t *testing.T, code container.ReasonCode) *fixture {
 
 func (f *fixture) load(stored model.Summary) {
 	env := diagnosis.Env{Step: f.Step, Config: f.Config, Pool: f.Pool, Work: f.work, Faults: f.capacity, Launches: f.capacity}
+	env.Calls = f.capacity
 	f.monitor = diagnosis.Load(env, stored)
 }
+
+func (c *fakeCapacity) Failing(model.CallKind) (*model.FailingCall, bool) { return nil, true }
 
 func (f *fixture) newNode() *worker.Node { return f.ReadyNode(coretest.OnDemand("m.4", "a")) }
 

@@ -9,6 +9,7 @@
 //   - queues.go, nodes.go and starts.go find stalls. A stall is reported once for
 //     each cause, however many containers it affects, after it has lasted for stall_after.
 //   - warnings.go reports the faults that berth is working around.
+//   - calls.go warns of terminations, listings and lookups that keep failing.
 package diagnosis
 
 import (
@@ -32,6 +33,7 @@ type Env struct {
 	Work     Work
 	Faults   Faults
 	Launches Launches
+	Calls    Calls
 	Advisor  model.Advisor // nil if the driver has no advice of its own
 }
 
@@ -96,6 +98,7 @@ func (m *Monitor) Summarize() {
 	m.findStalledNodes()
 	summary.Stalls = withoutSymptoms(summary.Stalls)
 	m.findWarnings()
+	m.warnOfFailingCalls()
 
 	if !sameSummary(summary, &m.stored) {
 		m.store(*summary)

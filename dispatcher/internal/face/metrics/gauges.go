@@ -115,6 +115,7 @@ func (g *gauges) countWarnings(summary *model.Summary, isLeader bool) map[string
 	counts := map[string]int{
 		api.WarningOfferingFailing:   0,
 		api.WarningExpensiveFallback: 0,
+		api.WarningCloudCallFailing:  0,
 		api.WarningEventLog:          0,
 		api.WarningGate:              0,
 		api.WarningDatabaseFull:      0,
