@@ -29,15 +29,28 @@ var (
 
 func TestDiagnosis(t *testing.T) {
 	for seed := *diagnosisFirst; seed < *diagnosisFirst+*diagnosisSeeds; seed++ {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			t.Parallel()
-			r := newFaultRun(t, seed)
-			r.play()
-			if err := r.check(); err != nil {
-				const repeat = "-run=TestDiagnosis -v -diagnosis.seeds=1 -diagnosis.first="
-				t.Errorf("seed %d (%s): %v\nrepeat it with %s%d", seed, r, err, repeat, seed)
-			}
-		})
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { checkDiagnosis(t, seed) })
+	}
+}
+
+// These seeds draw cases that are too rare for the first hundred to include.
+func TestDiagnosisOfRareCases(t *testing.T) {
+	seeds := map[string]uint64{
+		"a brief refusal during a stall of boots": 565,
+		"a bad image while spot is sold out":      1551,
+	}
+	for name, seed := range seeds {
+		t.Run(name, func(t *testing.T) { checkDiagnosis(t, seed) })
+	}
+}
+
+func checkDiagnosis(t *testing.T, seed uint64) {
+	t.Parallel()
+	r := newFaultRun(t, seed)
+	r.play()
+	if err := r.check(); err != nil {
+		const repeat = "-run='TestDiagnosis$' -v -diagnosis.seeds=1 -diagnosis.first="
+		t.Errorf("seed %d (%s): %v\nrepeat it with %s%d", seed, r, err, repeat, seed)
 	}
 }
 

@@ -107,15 +107,28 @@ func (s *spotShortages) current() []spotShortage {
 // apply makes the market's offers the last choice. It does not close them, so
 // that work which can run only on spot goes on looking.
 func (s spotShortage) apply(offers []scheduler.Offer) {
-	lastChoice := &scheduler.Backoff{Reason: s.reason, Allow: math.MaxInt32, Failed: s.began}
+	// lastChoices gives the replacement for each backoff that an offer has already, or for none.
+	// Offers that shared a backoff must share its replacement, because the scheduler counts probes by backoff.
+	lastChoices := map[*scheduler.Backoff]*scheduler.Backoff{
+		nil: {Reason: s.reason, Allow: math.MaxInt32, Failed: s.began},
+	}
 	for i := range offers {
 		offer := &offers[i]
 		if !s.market.has(&offer.Offering) {
 			continue
 		}
 		offer.Preference += lastPreference
-		if offer.Bar == nil {
-			offer.Bar = lastChoice
+		if offer.Bar != nil && !offer.Bar.Failed.IsZero() {
+			continue // It is already tried only after the healthy offers.
 		}
+
+		// A backoff that is due for a retry, such as an image's, would otherwise be retried on one
+		// sold-out offer after another. That would test nothing, and the work would wait for it.
+		if lastChoices[offer.Bar] == nil {
+			failed := *offer.Bar
+			failed.Failed = s.began
+			lastChoices[offer.Bar] = &failed
+		}
+		offer.Bar = lastChoices[offer.Bar]
 	}
 }
