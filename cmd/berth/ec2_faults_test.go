@@ -168,7 +168,7 @@ func TestAQuotaOfZeroGivesTheCommandThatRaisesIt(t *testing.T) {
 	if strings.Contains(stall.Text, "subnet") {
 		t.Errorf("a quota is regional, but the stall blames a subnet: %s", stall.Text)
 	}
-	assertContains(t, p.mustRun("status"), "Affected: 12 containers")
+	assertEqual(t, strings.Count(p.mustRun("status"), "12 containers"), 1)
 
 	why, err := p.WhyCluster(t.Context(), time.Time{})
 	must(t, err)

@@ -56,7 +56,7 @@ func TestANodeThatRanWorkCanBeExaminedAfterItIsGone(t *testing.T) {
 	assertEqual(t, second.Nodes[0].ID, 2)
 	assertEqual(t, second.NextCursor, "")
 
-	assertContains(t, s.mustRun("nodes --all"), "fake-000001", "terminated", "it was idle")
+	assertContains(t, s.mustRun("nodes --all"), "fake-000001", "terminated", "it was idle", " $")
 	assertContains(t, s.mustRun("why n-1"), "n-1: terminated at", "launch", "ready", "gone", "Ran:", "Cost:")
 	assertContains(t, s.mustRun("logs n-1"), "msg=connected node=n-1")
 	assertEqual(t, len(r.Requests("GetConsoleOutput")), 0)
@@ -76,6 +76,8 @@ func TestANodeThatNeverJoinedSaysWhyOnItsConsole(t *testing.T) {
 	t.Log(why)
 	assertContains(t, why, "(boot_timeout)", "fake-000001", "its console says: no connection to the dispatcher", "404")
 
+	assertContains(t, s.mustRun("why c-1"), "advertise_url (http://127.0.0.1:")
+
 	logs := s.mustRun("logs n-1")
 	assertContains(t, logs, "+ BERTH_JOIN=[redacted]\n", "no connection to the dispatcher")
 	join, err := wire.ParseJoin(r.Cloud.Machines()[0].Request.Join)
@@ -87,7 +89,7 @@ func TestANodeThatNeverJoinedSaysWhyOnItsConsole(t *testing.T) {
 	// An operator manages nodes, but may not read what they print.
 	token := strings.Fields(s.mustRun("token create --owner olga --role operator"))[0]
 	s.env = append(s.env, "BERTH_TOKEN="+token)
-	s.mustFail("logs n-1", "may not do this")
+	s.mustFail("logs n-1", "may not do this; ask an admin for one with the role admin")
 	if why := s.mustRun("why n-1"); strings.Contains(why, "console") {
 		t.Errorf("an operator was shown the console: %s", why)
 	}

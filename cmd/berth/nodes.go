@@ -88,8 +88,8 @@ func nodeRow(node api.Node) []string {
 		strconv.Itoa(node.Containers),
 		node.Used.CPUs.String() + "/" + node.Size.CPUs.String(),
 		node.Used.Memory.Rounded() + "/" + node.Size.Memory.Rounded(),
-		fmt.Sprintf("%.4g", node.CostPerHour),
-		fmt.Sprintf("%.4f", node.Cost),
+		fmt.Sprintf("$%.4g", node.CostPerHour),
+		fmt.Sprintf("$%.4f", node.Cost),
 		withLocalTimes(node.Message),
 	}
 }

@@ -85,7 +85,9 @@ func printStalls(out *output, stalls []api.Stall, at time.Time) {
 	for _, stall := range stalls {
 		duration := at.Sub(stall.Since).Round(time.Second)
 		out.printf("\nStalled for %s (%s): %s.\n", duration, stall.Code, formatMessage(stall.Message))
-		if stall.Count > 0 {
+		// The messages of the other stalls begin with the number of containers.
+		isAboutNodes := stall.Code == container.NodesSilent || stall.Code == container.PreviousAttempt
+		if isAboutNodes && stall.Count > 0 {
 			out.printf("Affected: %s.\n", plural(stall.Count, "container"))
 		}
 		out.printf("Fix: %s.\n", printable(stall.Fix))

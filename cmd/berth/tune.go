@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-dispatch/berth/dispatcher/replay"
+	"github.com/berth-dispatch/berth/lib/container"
 )
 
 const tuneHelp = `Find the limits that a workload needs, such as pool.max_nodes and the rate limits.
@@ -75,7 +76,7 @@ func printTrials(out *output, advice *replay.Advice) {
 func actualRow(actual *replay.Actual) []string {
 	cost := ""
 	if actual.Cost != nil {
-		cost = fmt.Sprintf("%.2f", *actual.Cost)
+		cost = fmt.Sprintf("$%.2f", *actual.Cost)
 	}
 	return []string{
 		"the real run",
@@ -109,7 +110,7 @@ func trialRow(trial replay.Trial) []string {
 		formatSeconds(trial.MeanWait),
 		formatSeconds(trial.P99Wait),
 		makespan,
-		fmt.Sprintf("%.2f", trial.Cost),
+		fmt.Sprintf("$%.2f", trial.Cost),
 	}
 }
 
@@ -136,13 +137,33 @@ func printPeakDemand(out *output, demand replay.Demand) {
 	})
 }
 
+// printQuotaCommands prints the command that asks AWS for each quota.
+func printQuotaCommands(out *output, advice *replay.Advice) {
+	region := ""
+	if advice.Region != "" {
+		region = " --region " + advice.Region
+	}
+
+	out.printf("\nTo ask, run:\n\n")
+	for _, quota := range advice.Ask.Quotas {
+		code := quota.Code
+		if code == "" {
+			code = "CODE"
+			out.printf("# Find the CODE of the %s %s quota with: aws service-quotas list-service-quotas --service-code ec2%s\n",
+				quota.Family, quota.Market, region)
+		}
+		wholeVCPUs := int64((quota.VCPUs + container.CPU - 1) / container.CPU)
+		out.printf("aws service-quotas request-service-quota-increase --service-code ec2 --quota-code %s --desired-value %d%s\n",
+			code, wholeVCPUs, region)
+	}
+}
+
 func printQuotasToRequest(out *output, advice *replay.Advice) {
 	out.printf("\nAsk %s for at least these vCPU quotas:\n\n", advice.Provider)
 	printTable(out, "FAMILY MARKET VCPUS CODE", advice.Ask.Quotas, func(quota replay.Quota) []string {
 		return []string{quota.Family, quota.Market, quota.VCPUs.String(), quota.Code}
 	})
-	out.printf("\nFor each, run: aws service-quotas request-service-quota-increase " +
-		"--service-code ec2 --quota-code CODE --desired-value VCPUS\n")
+	printQuotaCommands(out, advice)
 
 	ec2Actions := map[string]string{
 		"launch":              "RunInstances",

@@ -51,6 +51,11 @@ func newWhyCommand() *cobra.Command {
 }
 
 func (o *whyOptions) run(ctx context.Context, berth *client.Client, out *output, args []string) error {
+	isForNode := len(args) > 0 && isNodeID(args[0])
+	if o.at.After(time.Now()) && !isForNode {
+		out.notef("%s is in the future, so this answer is for now", formatTime(o.at))
+	}
+
 	if len(args) == 0 {
 		why, err := berth.WhyCluster(ctx, o.at)
 		if err != nil {
@@ -59,12 +64,12 @@ func (o *whyOptions) run(ctx context.Context, berth *client.Client, out *output,
 		return printResult(out, why, func() { printClusterWhy(out, why) })
 	}
 
-	if isNodeID(args[0]) {
+	if isForNode {
 		return o.runForNode(ctx, berth, out, args[0])
 	}
 	id, err := parseID[container.ID](args[0])
 	if err != nil {
-		return err
+		return fmt.Errorf("%w, and node ids look like n-7", err)
 	}
 	why, err := berth.Why(ctx, id, o.at)
 	if err != nil {

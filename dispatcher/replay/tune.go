@@ -46,9 +46,12 @@ type Advice struct {
 	Actual *Actual `json:"actual,omitempty"`
 
 	// Ask is what the tuned run needed from the cloud, and so what to ask the provider for.
+	// If the search raised the account's quota, the largest quota here is the value that it chose.
 	Ask Demand `json:"ask"`
 	// Provider is the company to ask, such as "AWS". It is empty if the driver has none.
 	Provider string `json:"provider,omitzero"`
+	// Region is where to ask for the quotas. It is empty if the settings name none.
+	Region string `json:"region,omitzero"`
 
 	// Stuck is set if even the tuned run did not finish, and says why.
 	Stuck []Cause `json:"stuck,omitempty"`
@@ -83,6 +86,20 @@ type Settings struct {
 		MaxCostPerHour float64            `json:"max_cost_per_hour"`
 		IdleTimeout    container.Duration `json:"idle_timeout"`
 	} `json:"pool"`
+}
+
+// raiseLargestQuota raises the quota with the highest peak to the value that the search
+// chose. Only that value was tried: a quota that equals the peak may make work wait.
+func raiseLargestQuota(quotas []Quota, chosen container.CPUs) {
+	var largest *Quota
+	for i := range quotas {
+		if largest == nil || quotas[i].VCPUs > largest.VCPUs {
+			largest = &quotas[i]
+		}
+	}
+	if largest != nil {
+		largest.VCPUs = max(largest.VCPUs, chosen)
+	}
 }
 
 // Tune searches for the lowest limits under which the workload waits about as
@@ -136,6 +153,9 @@ func (s *Scenario) Tune(ctx context.Context, seed uint64) (*Advice, error) {
 	for i, quota := range ask.Quotas {
 		ask.Quotas[i].Code = driver.QuotaCode(quota.Family, quota.Market == "spot")
 	}
+	if chosen := t.tuned.cloud.Quota; chosen > s.givenQuota() {
+		raiseLargestQuota(ask.Quotas, chosen)
+	}
 
 	return &Advice{
 		Given:      trialOf(given),
@@ -148,6 +168,7 @@ func (s *Scenario) Tune(ctx context.Context, seed uint64) (*Advice, error) {
 		Actual:     given.Actual,
 		Ask:        ask,
 		Provider:   driver.Provider,
+		Region:     s.settings.Cloud.EC2.Region,
 		Stuck:      t.tunedReport.Stuck,
 	}, nil
 }

@@ -3,6 +3,7 @@ package core
 import (
 	"fmt"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 )
 
@@ -43,6 +44,7 @@ func (c *Core) handleReport(e model.Report) {
 		c.monitor.ContainerStarted(news.Class)
 	case news.NodeCannotStart:
 		c.backoffs.ContainerCouldNotStart(node)
+		c.backoffs.AddStartEvidence(&node.Record, explain.StartEvidence(node.ID, e.Result))
 	}
 
 	if c.takeOver != nil && e.Result != nil {

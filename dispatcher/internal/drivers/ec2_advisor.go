@@ -96,6 +96,10 @@ func (a *ec2Advisor) refusalFix(fault *model.Fault) string {
 		return fmt.Sprintf("correct cloud.ec2.volume (%s of %s), which must suit %s%s",
 			volume.Size, volume.Type, a.imageSetting(o), explain.ThenReload)
 	default:
+		if fault.In == model.AttributeSubnet && o.Subnet != "" {
+			return fmt.Sprintf("correct or remove %s in %s%s; `berth cloud check` tries a launch, and shows EC2's objection",
+				o.Subnet, a.subnets(), explain.ThenReload)
+		}
 		// EC2 has one code, InvalidParameterValue, for mistakes in many different settings.
 		return fmt.Sprintf("run `berth cloud check`, and correct the setting that EC2 objects to%s; the launch used "+
 			"the type %s, %s, %s, %s and %s", explain.ThenReload,
@@ -120,7 +124,12 @@ func (a *ec2Advisor) nodeFix(fault *model.Fault) string {
 			checks = append(checks, check)
 		}
 	}
-	return strings.Join(checks, "; otherwise ") + "; " + explain.ExamineNode(fault)
+	fix := strings.Join(checks, "; otherwise ")
+	// If some nodes do connect, the address is right.
+	if fault.Stage == model.BootStage && fault.In == model.AttributeAll {
+		fix += explain.AdvertiseURLNeedsRestart
+	}
+	return fix + "; " + explain.ExamineNode(fault)
 }
 
 // nodeCheck says what to check if the failing nodes have an attribute in common.

@@ -30,6 +30,8 @@ func TestEC2FixesNameWhatToChange(t *testing.T) {
 		return model.Fault{Example: o, Err: &cloud.Error{Class: class, Scope: scope, Code: code}, QuotaCPUs: 8 * container.CPU}
 	}
 	mistake := func(code string) model.Fault { return refused(usual, cloud.Misconfigured, cloud.ScopeAll, code) }
+	badSubnet := refused(usual, cloud.Misconfigured, cloud.ScopeSubnet, "InvalidParameterValue")
+	badSubnet.In = model.AttributeSubnet
 
 	// The pool had 8 vCPUs, and 10 more take three nodes of 4.
 	for want, fault := range map[string]model.Fault{
@@ -44,6 +46,10 @@ func TestEC2FixesNameWhatToChange(t *testing.T) {
 		"remove subnet-b in cloud.ec2.subnets (subnet-a, subnet-b)":       mistake("InvalidSubnetID.NotFound"),
 		"correct cloud.ec2.security_groups (sg-1)":                        mistake("InvalidGroup.NotFound"),
 		"cloud.ec2.instance_profile (nodes)":                              mistake("InvalidParameterValue"),
+
+		"correct or remove subnet-b in cloud.ec2.subnets": badSubnet,
+
+		"restart the dispatcher; `berth logs n-6` (for admins only)": {Stage: model.BootStage, In: model.AttributeAll, Node: 6},
 
 		"advertise_url (https://10.0.0.5:9280) through": {Stage: model.BootStage, In: model.AttributeAll, Example: usual},
 		"subnet-b let nodes reach the image registries": {Stage: model.PullStage, In: model.AttributeSubnet, Example: usual},

@@ -11,6 +11,8 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 const (
@@ -140,7 +142,7 @@ func shorten(line string) string {
 func ConsoleUnreadable(err *cloud.Error) string {
 	problem := "berth could not read its console: " + err.Error()
 	if err.Lasting {
-		problem += "; grant that" + ThenReload + " or wait an hour"
+		problem += "; allow the dispatcher to read consoles; berth tries again in an hour, or when the settings are reloaded"
 	}
 	return problem
 }
@@ -152,6 +154,12 @@ func ConsoleEvidence(console model.Console) string {
 	}
 	line, _ := FailureLine(console.Output)
 	return "its console says: " + line
+}
+
+// StartEvidence returns what a node said when it could not start a container. The
+// engine's error may name any owner's image or path, so it is as private as a console.
+func StartEvidence(node container.NodeID, result *wire.Result) string {
+	return shorten(NodeReports(node, result))
 }
 
 // NodeLogs returns the text of "berth logs" for a node.

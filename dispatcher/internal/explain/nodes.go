@@ -78,8 +78,9 @@ func DiskFull(id container.ID) worker.Cause {
 }
 
 // NodeFailed is for a node that is drained because it could not run a container.
-func NodeFailed(id container.ID, message string) worker.Cause {
-	return causef("node_failed", "it could not run %s: %s", id, message)
+// Every user may see a cause, so the engine's error is left out. See [StartEvidence].
+func NodeFailed(id container.ID) worker.Cause {
+	return causef("node_failed", "it could not run %s, whose timeline has the error", id)
 }
 
 // NodeGone repeats why a node was terminated, and adds what it cost.

@@ -4,6 +4,7 @@ package explain
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
@@ -20,7 +21,7 @@ func QueueStall(facts *model.StallFacts, c *config.Config, advisor model.Advisor
 	}
 	if d := facts.Diagnosis; d != nil {
 		stall.Fix = fixFor(&d.Fault, facts.CPUs, c, advisor)
-		stall.Private = d.Evidence
+		stall.Private = privateDetail(&d.Fault)
 		stall.FromConsole = quotesConsole(&d.Fault)
 	}
 	return stall
@@ -39,7 +40,7 @@ func OfferingFailing(f *model.Fault, waiting container.CPUs, c *config.Config, a
 		Message:     FaultReason(f).Message + "; berth is working around that",
 		Fix:         fixFor(f, waiting, c, advisor),
 		Since:       f.Since,
-		Private:     f.Evidence,
+		Private:     privateDetail(f),
 		FromConsole: quotesConsole(f),
 	}
 }
@@ -56,14 +57,24 @@ func PoolCannotGrow(d *model.Diagnosis, waiting container.CPUs, c *config.Config
 func ExpensiveFallback(f *model.Fallback) model.Warning {
 	const format = "berth is paying over twice the usual price for %s: %s costs $%.3f an hour, " +
 		"where $%.3f is usual, because %s"
+	fix := f.Avoided.Code.Fix()
+	if f.Avoided.Code == container.BootFailing {
+		// The code does not say whether the nodes failed to connect or to start containers.
+		fix = "run `berth why` with the ID of the failed node to see what happened to it, and correct that"
+	}
 	return model.Warning{
 		Code:    api.WarningExpensiveFallback,
 		Message: fmt.Sprintf(format, plural(f.Nodes, "node"), f.Offering, f.Offering.Price, f.UsualPrice, f.Avoided.Message),
-		Fix:     f.Avoided.Code.Fix() + "; to bound the cost meanwhile, set pool.max_cost_per_hour",
+		Fix:     fix + "; to bound the cost meanwhile, set pool.max_cost_per_hour",
 		Since:   f.Since,
 	}
 }
 
-// quotesConsole reports whether a fault's evidence is from a node's console.
+// privateDetail returns a fault's evidence. It leaves out the node's name if the message has just given it.
+func privateDetail(f *model.Fault) string {
+	return strings.TrimPrefix(f.Evidence, fmt.Sprintf("%s (%s): ", f.Node, f.Instance))
+}
+
+// quotesConsole reports whether a fault's evidence is from a node's console or container engine.
 // For a failed pull, the evidence is from the registry instead.
 func quotesConsole(f *model.Fault) bool { return f.Evidence != "" && f.Stage != model.PullStage }

@@ -42,14 +42,14 @@ func startProblem(c *model.StartingContainer) (problem, fix string) {
 	switch c.Activity {
 	case wire.FetchingInputs:
 		return "cannot fetch inputs: no data arrives",
-			fmt.Sprintf("check that %s can reach the server of each input; berth ps %s --json lists them", c.Node, c.ID)
+			fmt.Sprintf("check that %s can reach the server of each input; `berth ps %s --json` lists them", c.Node, c.ID)
 	case wire.WaitingForEngine:
 		return "cannot start: the node's container engine does not answer",
-			fmt.Sprintf("restart Docker or Podman on the node, or replace the node with berth nodes terminate %s", c.Node)
+			fmt.Sprintf("restart Docker or Podman on the node, or replace the node with `berth nodes terminate %s`", c.Node)
 	default:
 		return "cannot start: the node reports no progress",
-			fmt.Sprintf("run berth why %s to see its last step, and check the node's container engine "+
-				"and its route to the registry; berth nodes terminate %s moves the work to another node", c.ID, c.Node)
+			fmt.Sprintf("run `berth why %s` to see its last step, and check the node's container engine "+
+				"and its route to the registry; `berth nodes terminate %s` moves the work to another node", c.ID, c.Node)
 	}
 }
 
@@ -58,16 +58,16 @@ func pullProblem(c *model.StartingContainer, registry string) (problem, fix stri
 	switch c.Pull.State {
 	case wire.PullRateLimited:
 		return prefix + registry + " answers that its rate limit is used up",
-			fmt.Sprintf("add a login for %s under registries%s; or use a mirror", registry, ThenReload)
+			fmt.Sprintf("add a login for %s under registries%s; or use a mirror; %s", registry, ThenReload, busyRegistryLimit)
 	case wire.PullServerError:
 		return prefix + registry + " answers with a server error",
-			fmt.Sprintf("check the status of %s, or use a mirror; the nodes keep trying for about ten minutes", registry)
+			fmt.Sprintf("check the status of %s, or use a mirror; %s", registry, busyRegistryLimit)
 	case wire.PullUnreachable:
 		return prefix + "nodes cannot reach " + registry,
 			fmt.Sprintf("check that %s is up and correctly spelled in the image's name, and that %s", registry, routeAdvice)
 	case wire.PullFailing:
 		return prefix + "every try to pull from " + registry + " fails",
-			fmt.Sprintf("run berth why %s to read the error, and check the certificate of %s and its login under registries",
+			fmt.Sprintf("run `berth why %s` to read the error, and check the certificate of %s and its login under registries",
 				c.ID, registry)
 	default:
 		return prefix + "no data arrives from " + registry,
@@ -75,6 +75,9 @@ func pullProblem(c *model.StartingContainer, registry string) (problem, fix stri
 				"or use a mirror), and that %s", registry, routeAdvice)
 	}
 }
+
+// busyRegistryLimit states the agent's limit on tries, which is maxPullTriesIfBusy in worker/agent/pull.go.
+const busyRegistryLimit = "each container fails once its node has tried for about ten minutes"
 
 const routeAdvice = "the nodes have DNS and a route to it (a NAT gateway, a public address or a proxy)"
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/subtle"
 	"errors"
+	"strings"
 
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
@@ -107,9 +108,21 @@ func (c Caller) can(permission Permission) bool {
 // refuse a request without reading its body.
 func (c Caller) Authorize(permission Permission) error {
 	if !c.can(permission) {
-		return errorf(Forbidden, "a token with the role %s may not do this; ask an admin for another", c.grant.Role)
+		return errorf(Forbidden, "a token with the role %s may not do this; ask an admin for one with the role %s",
+			c.grant.Role, rolesWith(permission))
 	}
 	return nil
+}
+
+// rolesWith names the roles that have a permission, as in "operator or admin".
+func rolesWith(permission Permission) string {
+	var names []string
+	for _, role := range []api.Role{api.User, api.Viewer, api.Operator, api.Admin} {
+		if (Caller{grant: api.Grant{Role: role}}).can(permission) {
+			names = append(names, string(role))
+		}
+	}
+	return strings.Join(names, " or ")
 }
 
 // limitedToOwner reports whether the caller may see and change only its own containers.

@@ -45,8 +45,28 @@ func (s *Service) ExplainContainer(ctx context.Context, caller Caller, id contai
 	isWaiting := why.State == container.Queued || why.State == container.Locked
 	if at.IsZero() && isWaiting {
 		s.addQueuePlace(ctx, &why, id)
+		s.addAddressToFix(&why)
 	}
 	return why, nil
+}
+
+// addAddressToFix replaces a general fix that mentions advertise_url with one that gives its value.
+func (s *Service) addAddressToFix(why *api.Why) {
+	code := why.Reason.Code
+	if code != container.BootFailing && code != container.NodesSilent {
+		return
+	}
+	why.Fix = explain.FixWithSettings(code, s.parts.Config)
+
+	// A stall's fix is better still, since it knows how the nodes fail.
+	if term := s.parts.Leadership.Term(); term != nil {
+		for _, stall := range term.Loop.Summary().Stalls {
+			if stall.Code == code && stall.Fix != "" {
+				why.Fix = stall.Fix
+				return
+			}
+		}
+	}
 }
 
 // addQueuePlace adds what only the loop knows about a waiting container. The rest

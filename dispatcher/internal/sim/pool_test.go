@@ -3,6 +3,7 @@ package sim_test
 // These tests cover the life of nodes: launching, losing, draining and terminating them, and restarts in between.
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -118,7 +119,13 @@ func TestAFaultOnEveryNodeFailsFewContainers(t *testing.T) {
 	c := newCluster(t, oneType, withBrokenMachines(func(fake.Machine) bool { return broken }))
 	c.submit(work(400, 1, time.Minute))
 	c.RunFor(10 * time.Minute)
-	c.expect(300, container.Locked, container.BootFailing, "the machine is broken")
+	c.expect(300, container.Locked, container.BootFailing, "it could not run c-1, whose timeline has the error")
+
+	// The engine's error may name another owner's image, so only an admin may see it.
+	stall := c.Summary().Stalls[0]
+	equal(t, "the error is public", strings.Contains(stall.Message+stall.Fix, "the machine is broken"), false)
+	equal(t, "private", stall.Private, "n-1 reports: the machine is broken")
+	equal(t, "for admins only", stall.FromConsole, true)
 	equal(t, "stall", c.Summary().Stalls[0].Code, container.BootFailing)
 
 	broken = false

@@ -61,8 +61,17 @@ func (bs *Backoffs) nodeFailed(stage model.Stage, n *worker.Node, problem string
 // AddEvidence keeps what a failed node said of its failure, such as a line of its console.
 // Only the first evidence for an offering is kept, so that the message stays the same.
 func (bs *Backoffs) AddEvidence(n *worker.Record, evidence string) {
+	bs.addEvidence(model.BootStage, n, evidence)
+}
+
+// AddStartEvidence is [Backoffs.AddEvidence] for a node that could not start a container.
+func (bs *Backoffs) AddStartEvidence(n *worker.Record, evidence string) {
+	bs.addEvidence(model.RunStage, n, evidence)
+}
+
+func (bs *Backoffs) addEvidence(stage model.Stage, n *worker.Record, evidence string) {
 	for _, f := range bs.suspects.failures {
-		if keyOf(&f.offering) == keyOf(&n.Offering) && f.stage == model.BootStage && f.evidence == "" {
+		if keyOf(&f.offering) == keyOf(&n.Offering) && f.stage == stage && f.evidence == "" {
 			f.evidence = evidence
 			bs.suspects.version++
 		}

@@ -78,7 +78,7 @@ func (a *Attempts) drainIfAtFault(c *liveContainer, result *wire.Result) bool {
 	case wire.NodeFailed:
 		drain, isEvidence := a.judgeNodeFailure(c, result)
 		if drain {
-			pool.Drain(now, node, explain.NodeFailed(c.id, result.Message))
+			pool.Drain(now, node, explain.NodeFailed(c.id))
 		}
 		return isEvidence && result.Started.IsZero()
 	case wire.ShutDown:
