@@ -104,33 +104,36 @@ func (s *suspect) isOutageEndedBy(o *cloud.Offering) bool {
 // anything. Lower is better. The best has the least in common with what has failed,
 // because its result tells the most.
 //
-// The subnet that failed last ranks worst. So probes go through all the subnets,
-// and find a good one even if it is the only one.
+// The subnet and the image that failed last rank worst. So probes go through all
+// of each, and find a good one even if it is the only one.
 func (s *suspect) preferenceOf(o *cloud.Offering) int {
 	// Only the last few types count, or probes would move on to ever more expensive ones.
 	const recentTypes = 5
 
-	preference := 0
-	var subnets []string // by their last failure, the latest first
-	var sameImage, sameMarket, sameType bool
-	for i := len(s.tried) - 1; i >= 0; i-- {
+	var subnets, images []string // by their last failure, the latest last
+	var sameMarket, sameType bool
+	for i := range s.tried {
 		failed := &s.tried[i]
-		if !slices.Contains(subnets, failed.Subnet) {
-			subnets = append(subnets, failed.Subnet)
-		}
-		sameImage = sameImage || haveSame(model.AttributeImage, o, failed)
+		subnets = movedToEnd(subnets, failed.Subnet)
+		images = movedToEnd(images, failed.Image.ID)
 		sameMarket = sameMarket || haveSame(model.AttributeMarket, o, failed)
 		sameType = sameType || haveSame(model.AttributeType, o, failed) && i >= len(s.tried)-recentTypes
 	}
-	if i := slices.Index(subnets, o.Subnet); i >= 0 {
-		preference += len(subnets) - i
-	}
-	for _, same := range []bool{sameImage, sameMarket, sameType} {
+
+	// A value that has not failed has the index -1, and so adds nothing.
+	preference := slices.Index(subnets, o.Subnet) + 1
+	preference += slices.Index(images, o.Image.ID) + 1
+	for _, same := range []bool{sameMarket, sameType} {
 		if same {
 			preference++
 		}
 	}
 	return preference
+}
+
+// movedToEnd returns the list with value as its last element, and nowhere else.
+func movedToEnd(list []string, value string) []string {
+	return append(slices.DeleteFunc(list, func(other string) bool { return other == value }), value)
 }
 
 // suspects holds the evidence, and what is concluded from it.
