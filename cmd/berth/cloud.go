@@ -139,7 +139,7 @@ func printMaxCost(out *output, report *dispatcher.CloudReport, costLimit float64
 		return
 	}
 	maxCost := *report.MostCostPerHour
-	out.printf("\nThe pool can cost at most %.2f an hour.\n", maxCost)
+	out.printf("\nThe pool can cost at most $%.2f an hour.\n", maxCost)
 
 	// That figure assumes volumes of the configured size. Larger volumes can
 	// exceed it, unless it is already the limit.
@@ -149,7 +149,7 @@ func printMaxCost(out *output, report *dispatcher.CloudReport, costLimit float64
 	}
 	out.printf("It can cost more if containers ask for a lot of disk space, because their nodes get larger volumes.\n")
 	if costLimit > 0 {
-		out.printf("Even then, pool.max_cost_per_hour limits it to %g.\n", costLimit)
+		out.printf("Even then, pool.max_cost_per_hour limits it to $%g.\n", costLimit)
 	} else {
 		out.printf("Set pool.max_cost_per_hour to limit that.\n")
 	}

@@ -24,10 +24,10 @@ func (m *Monitor) findWarnings() {
 	if fallback, ok := m.Launches.ExpensiveFallback(); ok {
 		warning := explain.ExpensiveFallback(&fallback)
 		// The fix for the fault itself is more specific than the general one for its code.
-		for _, fault := range avoided {
-			if fault.Code == fallback.Avoided.Code {
-				warning.Fix = explain.OfferingFailing(fault, 0, m.Config, m.Advisor).Fix
-			}
+		// If several faults have that code, each has a warning with its own fix.
+		hasOtherCode := func(f *model.Fault) bool { return f.Code != fallback.Avoided.Code }
+		if causes := slices.DeleteFunc(slices.Clone(avoided), hasOtherCode); len(causes) == 1 {
+			warning.Fix = explain.OfferingFailing(causes[0], 0, m.Config, m.Advisor).Fix
 		}
 		m.warn(warning)
 	}
