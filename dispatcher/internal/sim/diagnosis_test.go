@@ -36,9 +36,10 @@ func TestDiagnosis(t *testing.T) {
 // These seeds draw cases that are too rare for the first hundred to include.
 func TestDiagnosisOfRareCases(t *testing.T) {
 	seeds := map[string]uint64{
-		"a brief refusal during a stall of boots":          565,
-		"a bad image while spot is sold out":               1551,
-		"the only good image is first tried in a bad zone": 2620,
+		"a brief refusal during a stall of boots":           565,
+		"a bad image while spot is sold out":                1551,
+		"the only good image is first tried in a bad zone":  2620,
+		"the only good market is first tried in a bad zone": 7787,
 	}
 	for name, seed := range seeds {
 		t.Run(name, func(t *testing.T) { checkDiagnosis(t, seed) })

@@ -104,36 +104,37 @@ func (s *suspect) isOutageEndedBy(o *cloud.Offering) bool {
 // anything. Lower is better. The best has the least in common with what has failed,
 // because its result tells the most.
 //
-// The subnet and the image that failed last rank worst. So probes go through all
-// of each, and find a good one even if it is the only one.
+// The subnet, the image and the market that failed last rank worst. So probes go
+// through all of each, and find a good one even if it is the only one.
 func (s *suspect) preferenceOf(o *cloud.Offering) int {
 	// Only the last few types count, or probes would move on to ever more expensive ones.
 	const recentTypes = 5
 
-	var subnets, images []string // by their last failure, the latest last
-	var sameMarket, sameType bool
+	// These lists are in the order of each value's last failure.
+	var subnets, images []string
+	var markets []bool // true is spot
+	var sameType bool
 	for i := range s.tried {
 		failed := &s.tried[i]
 		subnets = movedToEnd(subnets, failed.Subnet)
 		images = movedToEnd(images, failed.Image.ID)
-		sameMarket = sameMarket || haveSame(model.AttributeMarket, o, failed)
+		markets = movedToEnd(markets, failed.Spot)
 		sameType = sameType || haveSame(model.AttributeType, o, failed) && i >= len(s.tried)-recentTypes
 	}
 
 	// A value that has not failed has the index -1, and so adds nothing.
 	preference := slices.Index(subnets, o.Subnet) + 1
 	preference += slices.Index(images, o.Image.ID) + 1
-	for _, same := range []bool{sameMarket, sameType} {
-		if same {
-			preference++
-		}
+	preference += slices.Index(markets, o.Spot) + 1
+	if sameType {
+		preference++
 	}
 	return preference
 }
 
 // movedToEnd returns the list with value as its last element, and nowhere else.
-func movedToEnd(list []string, value string) []string {
-	return append(slices.DeleteFunc(list, func(other string) bool { return other == value }), value)
+func movedToEnd[T comparable](list []T, value T) []T {
+	return append(slices.DeleteFunc(list, func(other T) bool { return other == value }), value)
 }
 
 // suspects holds the evidence, and what is concluded from it.
