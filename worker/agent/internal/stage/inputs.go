@@ -9,7 +9,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -42,29 +41,7 @@ func (a *Area) FetchInputs(ctx context.Context, progress *Progress) error {
 	if err := a.fetchListed(ctx, listings, progress); err != nil {
 		return err
 	}
-
-	for _, folder := range a.requiredFolders() {
-		if err := a.MakeFolder(folder); err != nil {
-			return wrapFileError(err, "the folder %s could not be made", folder)
-		}
-	}
-	return nil
-}
-
-// requiredFolders returns the folders that must exist before a command starts: the
-// volumes, and the parent of each output. The outputs themselves are not created,
-// because some commands fail if their output folder already exists.
-func (a *Area) requiredFolders() []string {
-	folders := slices.Clone(a.files.Volumes)
-	for _, output := range a.files.Outputs {
-		// If the path ends in a slash, path.Dir returns the output itself, as the user asked.
-		folder := path.Dir(output.Path)
-		if isPattern(output) {
-			folder = patternBase(storage.Pattern(output))
-		}
-		folders = append(folders, folder)
-	}
-	return folders
+	return a.makeRequiredFolders()
 }
 
 // listInputs returns the entries of each input, in the order of the inputs.
