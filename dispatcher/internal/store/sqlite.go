@@ -21,7 +21,7 @@ const (
 
 	// A writer takes the write lock as it begins. If it began as a reader, SQLite
 	// could refuse it the lock later, without waiting.
-	sqliteWriterOptions = waitForLocks + "&" + durable + "&_txlock=immediate"
+	sqliteWriterOptions = waitForLocks + "&" + durable + "&" + limitWAL + "&_txlock=immediate"
 	sqliteReaderOptions = waitForLocks + "&" + durable + "&" + readOnly
 
 	// A scratch file is thrown away after any failure, so it need not survive a crash.

@@ -60,6 +60,8 @@ type database struct {
 	writer *sqlx.DB
 	reader *sqlx.DB
 	disk   *diskMonitor // nil for a backup
+
+	stopTrimming func() // see [startTrimmingWAL]; nil on PostgreSQL
 }
 
 // Open opens the PostgreSQL database at the URL or, if that is empty, SQLite in
@@ -120,11 +122,21 @@ func (d *database) open(ctx context.Context, postgresURL, appName, dir, schema s
 	}
 	d.reader.SetMaxOpenConns(readConnections)
 	d.reader.SetMaxIdleConns(readConnections)
-	return nil
+
+	if postgresURL == "" {
+		d.stopTrimming, err = startTrimmingWAL(sqlitePath(dir, schema))
+	}
+	return err
 }
 
 // Close closes every connection.
 func (s *Store) Close() error {
+	for _, stop := range []func(){s.state.stopTrimming, s.output.stopTrimming} {
+		if stop != nil {
+			stop()
+		}
+	}
+
 	var errs []error
 	for _, db := range []*sqlx.DB{s.state.reader, s.output.reader, s.state.writer, s.output.writer, s.leases} {
 		if db != nil {
