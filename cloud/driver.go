@@ -52,6 +52,10 @@ type LaunchRequest struct {
 	// Join is the value of BERTH_JOIN for the agents. It holds the dispatcher's
 	// address and a secret, so it must not be logged.
 	Join string `json:"join"`
+	// Program, if set, is the SHA-256 of the program that the instances download from any of
+	// the dispatchers in Join. It is part of the request so that a repeat is the same
+	// after an upgrade or a failover.
+	Program string `json:"program,omitzero"`
 }
 
 // A ListRequest asks for one page of a cluster's instances.

@@ -84,6 +84,8 @@ type server struct {
 	// startServing lets requests in. It is called once this dispatcher leads, or
 	// knows which one does. Later calls do nothing.
 	startServing func()
+
+	announceMu sync.Mutex // see [server.announcePeers]
 }
 
 // Serve runs a dispatcher until ctx ends. Nodes, and the containers on them, keep
@@ -121,6 +123,7 @@ func Serve(ctx context.Context, settings config.Config, options Options) error {
 	}
 	defer s.store.Close()
 
+	s.leadership.UseDirectory(leader.Directory{Store: s.store, OnChange: s.announcePeers})
 	if err := s.adopt(ctx, resolved, nil); err != nil {
 		return err
 	}
@@ -178,6 +181,10 @@ func (s *server) run(ctx context.Context, initial config.Config) error {
 
 	tasks.Go(func() error { return s.runElection(electionCtx) })
 	tasks.Go(func() error {
+		s.leadership.KeepPeersFresh(ctx)
+		return nil
+	})
+	tasks.Go(func() error {
 		s.handleReloads(ctx, initial)
 		return nil
 	})
@@ -195,6 +202,13 @@ func (s *server) run(ctx context.Context, initial config.Config) error {
 }
 
 func (s *server) runElection(ctx context.Context) error {
+	// The introduction must not delay the election, and only the first one is needed.
+	introduce := sync.OnceFunc(func() {
+		go func() {
+			s.leadership.Introduce(ctx)
+			s.startServing()
+		}()
+	})
 	elector := leader.Elector{
 		State:     s.leadership,
 		Store:     s.store,
@@ -202,7 +216,7 @@ func (s *server) runElection(ctx context.Context) error {
 		Log:       s.Log,
 		Lead:      s.lead,
 		IsFatal:   func(err error) bool { return errors.Is(err, errUnknownTypes) },
-		OnStandby: s.startServing,
+		OnStandby: introduce,
 	}
 	err := elector.Run(ctx)
 	if ctx.Err() == nil {

@@ -54,6 +54,9 @@ type provider struct {
 
 	// programs serves the agent to new nodes. It is nil if they need no download.
 	programs http.Handler
+	// announcePeers tells existing nodes of the dispatchers, even if they are not
+	// connected. It is nil if the driver has no way to do that.
+	announcePeers func([]wire.Peer)
 	// checkEngine returns an error if nodes could not run images. It is nil if the dispatcher cannot check that.
 	checkEngine func(context.Context) error
 

@@ -15,10 +15,11 @@ func openLocal(_ context.Context, params driverParams) (*provider, error) {
 	driver := local.New(nodeFolder(params.config), params.options.Executable, params.options.Log)
 	driver.Others = params.otherNodeFolders
 	return &provider{
-		driver:      driver,
-		catalog:     localCatalog(params.config),
-		checkEngine: new(engineCheck).run,
-		close:       driver.Close,
+		driver:        driver,
+		catalog:       localCatalog(params.config),
+		checkEngine:   new(engineCheck).run,
+		announcePeers: func(peers []wire.Peer) { driver.AnnouncePeers(params.config.Cluster, peers) },
+		close:         driver.Close,
 	}, nil
 }
 

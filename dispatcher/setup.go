@@ -84,7 +84,18 @@ func (s *server) adopt(ctx context.Context, settings config.Config, fallback *co
 	if previous != nil {
 		previous.retire()
 	}
+	s.announcePeers()
 	return nil
+}
+
+// announcePeers has the driver tell its nodes of the dispatchers, if it can.
+func (s *server) announcePeers() {
+	// Without the lock, an older list could be written over a newer one.
+	s.announceMu.Lock()
+	defer s.announceMu.Unlock()
+	if announce := s.setup.Load().provider.announcePeers; announce != nil {
+		announce(s.leadership.Peers())
+	}
 }
 
 // newRoutes builds the service for a setup, and the protocols that serve it over HTTP.

@@ -24,6 +24,7 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/nodes"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 const (
@@ -122,6 +123,7 @@ func (s *server) runLoop(ctx context.Context, active *setup, state *core.Core) e
 		Refresher:         active.provider.refresher,
 		CallTimeout:       time.Duration(settings.Cloud.CallTimeout),
 		CheckDependencies: prober.Check,
+		ReadPeers:         s.readPeers,
 		OnStall:           webhooks.NotifyStall,
 		OnWarning:         reporter.reportFromCore,
 		Observers:         []func(loop.Update){s.metrics.Observe, history.Observe},
@@ -159,6 +161,12 @@ func (s *server) runLoop(ctx context.Context, active *setup, state *core.Core) e
 	}
 	tasks.Go(func() error { return s.proveSettings(ctx, active) })
 	return tasks.Wait()
+}
+
+// readPeers returns the dispatchers that are in the database at this moment.
+func (s *server) readPeers(ctx context.Context) []wire.Peer {
+	s.leadership.RefreshPeers(ctx)
+	return s.leadership.Peers()
 }
 
 // proveSettings waits to hear that the cloud has the configured instance types,

@@ -59,6 +59,13 @@ func (p *Pool) addLaunch(l *Launch) {
 	p.pendingLaunches = append(p.pendingLaunches, l)
 }
 
+// ReplaceJoin changes the join value of a launch that has not been sent yet.
+func (p *Pool) ReplaceJoin(launch int64, join string) {
+	if l := p.findLaunch(launch); l != nil {
+		l.Request.Join = join
+	}
+}
+
 // LaunchOf returns the launch that asked for a node, or nil if it is not known.
 func (p *Pool) LaunchOf(n *Node) *Launch { return p.findLaunch(n.Launch) }
 

@@ -25,6 +25,7 @@ import (
 const (
 	recordFile = "instance.json" // the instance's type and tags
 	logFile    = "agent.log"     // the agent's output
+	peersFile  = "peers.json"    // the dispatchers that the driver has told the agent of
 	agentDir   = "agent"         // the agent's state folder
 
 	// lockFile is locked for exactly as long as the agent runs. A process ID could
@@ -122,7 +123,9 @@ func (in instance) agentCommand(executable string, req cloud.LaunchRequest) *exe
 		"--gpus", strconv.Itoa(size.GPUs),
 	)
 	agent.Dir = in.dir
-	agent.Env = append(withoutSecrets(os.Environ()), wire.JoinVariable+"="+req.Join)
+	agent.Env = append(withoutSecrets(os.Environ()),
+		wire.JoinVariable+"="+req.Join,
+		wire.PeersFileVariable+"="+in.path(peersFile))
 	// In its own session, the agent does not receive a Ctrl-C that is meant for the dispatcher.
 	agent.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return agent

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 // terminatedRetention is how long a terminated instance stays in listings, and its log on disk.
@@ -44,6 +45,10 @@ type Driver struct {
 	// busy holds the IDs of the instances that are being started or shut down.
 	// Only one goroutine at a time may do either to an instance.
 	busy map[string]bool
+
+	// peersMu guards peers, and orders the writes of that list to the instances' folders.
+	peersMu sync.Mutex
+	peers   []wire.Peer
 }
 
 // New returns a driver that keeps its instances' folders in dir. executable is
@@ -117,6 +122,7 @@ func (d *Driver) startOnce(in instance, req cloud.LaunchRequest) error {
 		// A refused launch must leave nothing that a listing could find.
 		return errors.Join(err, os.RemoveAll(in.dir))
 	}
+	d.announcePeersTo(in, req.Join)
 	return nil
 }
 

@@ -87,6 +87,7 @@ func (o *agentOptions) run(ctx context.Context, out *output, _ []string) error {
 	if err != nil {
 		return err
 	}
+	o.agent.PeersFile = os.Getenv(wire.PeersFileVariable)
 	o.agent.Size, err = measureMissingSize(ctx, o.agent.Size, o.agent.StateDir)
 	if err != nil {
 		return err

@@ -10,6 +10,15 @@ import (
 // JoinVariable is the environment variable that gives an agent its encoded [Join].
 const JoinVariable = "BERTH_JOIN"
 
+// PeersFileVariable is the environment variable that may name a file with a JSON list
+// of [Peer]. The agent reads it before each connection. A driver that can write to
+// its nodes' disks uses it to name the dispatchers that began after the launch.
+const PeersFileVariable = "BERTH_PEERS_FILE"
+
+// PeersHeader is the HTTP header in which a dispatcher gives a JSON list of [Peer]
+// to an agent that dials it, whether or not the connection succeeds.
+const PeersHeader = "Berth-Peers"
+
 // joinPrefix marks an encoded [Join] and the version of its format.
 const joinPrefix = "berth1."
 
@@ -33,16 +42,20 @@ type Join struct {
 	// This lets an operator renew the certificate while nodes are running.
 	OrAuthority bool `json:"or_authority,omitzero"`
 
-	// Peers lists all the dispatchers, if several share the database. The agent
-	// may connect to any of them.
+	// Peers lists the cluster's stable name, if it has one, and all the dispatchers,
+	// if several share the database. The agent may connect to any of them.
 	Peers []Peer `json:"peers,omitempty"`
 }
 
-// A Peer says how to reach one dispatcher. Its fields mean the same as those of [Join].
+// A Peer says how to reach one dispatcher. Its first three fields mean the same as those of [Join].
 type Peer struct {
 	URL         string `json:"url"`
 	Pin         string `json:"pin,omitzero"`
 	OrAuthority bool   `json:"or_authority,omitzero"`
+
+	// ServerName, if set, is the name to ask for in the TLS handshake. It makes any dispatcher
+	// of the cluster present the key that they share, which Pin then identifies.
+	ServerName string `json:"server_name,omitzero"`
 }
 
 // Peer returns the dispatcher that made the launch.

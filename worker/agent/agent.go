@@ -35,6 +35,9 @@ type Options struct {
 	// Join says how to reach the dispatcher and register with it.
 	Join wire.Join
 
+	// PeersFile, if set, is the file that [wire.PeersFileVariable] names.
+	PeersFile string
+
 	// Size is the capacity that the agent reports to the dispatcher.
 	Size container.Resources
 
@@ -162,7 +165,7 @@ func newAgent(ctx context.Context, options Options, state stateDir) (*agent, err
 		state:        state,
 		key:          key,
 		docker:       docker,
-		peers:        newPeers(options.Join, state.peersFile()),
+		peers:        newPeers(options.Join, state.peersFile(), options.PeersFile),
 		metadata:     metadata,
 		ctx:          ctx,
 		exit:         exit,

@@ -25,10 +25,6 @@ const (
 	// handshakeTimeout covers the dial, the hello and the dispatcher's answer.
 	handshakeTimeout = 30 * time.Second
 
-	// failoverDialTimeout limits the dial when there are other dispatchers to try. It
-	// is short so that a frozen or vanished dispatcher does not delay a failover.
-	failoverDialTimeout = 1500 * time.Millisecond
-
 	// resultTimeoutFactor multiplies Options.OrphanTimeout when giving up would lose
 	// finished work. With the default of 30 minutes, the agent then waits for a day.
 	resultTimeoutFactor = 48
@@ -119,7 +115,7 @@ func (a *agent) runConnection(ctx context.Context) (accepted bool, err error) {
 	handshakeCtx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 
-	conn, err := a.dial(handshakeCtx)
+	conn, err := a.peers.dial(handshakeCtx)
 	if err != nil {
 		return false, err
 	}
@@ -136,16 +132,6 @@ func (a *agent) runConnection(ctx context.Context) (accepted bool, err error) {
 	group.Go(func() error { return a.sendReports(ctx, conn) })
 	group.Go(func() error { return a.sendLog(ctx, conn) })
 	return true, group.Wait()
-}
-
-func (a *agent) dial(ctx context.Context) (*socket.Conn, error) {
-	peer, hasAlternatives := a.peers.current()
-	if hasAlternatives {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, failoverDialTimeout)
-		defer cancel()
-	}
-	return socket.Dial(ctx, peer)
 }
 
 // handshake sends the hello, and applies the settings in the dispatcher's welcome.

@@ -36,6 +36,7 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/core/takeover"
 	"github.com/berth-dispatch/berth/dispatcher/internal/core/workload"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/scheduler"
 	"github.com/berth-dispatch/berth/worker"
@@ -83,6 +84,16 @@ func (c *Core) UseAdvisor(advisor model.Advisor) { c.advisor = advisor }
 // EnableConsoles has the core ask for the console output of nodes that fail to boot.
 // The driver must be a [cloud.ConsoleReader].
 func (c *Core) EnableConsoles() { c.calls.EnableConsoles() }
+
+// UsePrograms sets the checksum of the program that new nodes of each architecture download from a dispatcher.
+func (c *Core) UsePrograms(checksums map[container.Arch]string) { c.calls.SetPrograms(checksums) }
+
+// SetPeersOfNewLaunches replaces the list of dispatchers in the launches that the latest
+// step has created. It must come before that step's output is committed.
+func (c *Core) SetPeersOfNewLaunches(out *model.Output, peers []wire.Peer) {
+	c.calls.SetPeers(peers)
+	c.calls.RenewJoins(out)
+}
 
 // InheritFrom carries over the backoffs and spent tokens of the core that ran
 // before the settings were reloaded, so that a reload causes no burst of cloud

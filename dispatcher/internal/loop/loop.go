@@ -11,6 +11,7 @@ import (
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/dispatcher/internal/core"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 const (
@@ -50,6 +51,9 @@ type Parts struct {
 	// CheckDependencies checks the files and the gate that a group waits for, and
 	// posts the result. Each call has a goroutine of its own.
 	CheckDependencies func(ctx context.Context, check model.DependencyCheck, post func(model.Event))
+
+	// ReadPeers, if set, returns the dispatchers that the nodes of a new launch may connect to.
+	ReadPeers func(context.Context) []wire.Peer
 
 	// OnStall, if set, is called when a stall begins and when it ends. It must not block.
 	OnStall func(stall model.Stall, stalled bool)
@@ -96,6 +100,7 @@ func New(ctx context.Context, parts Parts) (*Loop, error) {
 		return nil, err
 	}
 	out := l.step(nil)
+	l.addLatestPeers(ctx, &out)
 	if err := l.commit(ctx, &out.Changes); err != nil {
 		return nil, err
 	}
@@ -163,6 +168,7 @@ func (l *Loop) process(ctx context.Context, batch []envelope) error {
 	commitsBefore := l.parts.Store.Commits()
 
 	out := l.step(batch)
+	l.addLatestPeers(ctx, &out)
 	if err := l.commit(ctx, &out.Changes); err != nil {
 		return l.recoverFrom(ctx, failedCommit{err: err, batch: batch, out: &out, commitsBefore: commitsBefore})
 	}

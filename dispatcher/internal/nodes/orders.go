@@ -66,13 +66,13 @@ func (s *session) sendOrders(ctx context.Context) error {
 
 func (s *session) sendPeersIfChanged(ctx context.Context) error {
 	peers := s.hub.peers.Load()
-	if peers == s.sentPeers || len(*peers) == 0 {
+	if peers == s.sentPeers.Load() || len(*peers) == 0 {
 		return nil
 	}
-	s.sentPeers = peers
 	if err := socket.Write(ctx, s.conn, wire.Order{Peers: *peers}); err != nil {
 		return fmt.Errorf("sending the list of dispatchers: %w", err)
 	}
+	s.sentPeers.Store(peers)
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -44,9 +45,11 @@ type session struct {
 	// store output only for these, so that it cannot forge another node's.
 	attempts map[wire.Attempt]bool
 
+	// sentPeers is the last list of dispatchers that was written to the connection.
+	sentPeers atomic.Pointer[[]wire.Peer]
+
 	// Only the goroutine in sendOrders uses the rest.
 
-	sentPeers *[]wire.Peer
 	// A node is often given several containers of one group in a row, so the last request is cached.
 	cachedGroup   container.GroupID
 	cachedRequest container.Request

@@ -114,17 +114,18 @@ func (s *Store) RegisterDispatcher(ctx context.Context, self Dispatcher, forgetA
 	return err
 }
 
-// Dispatchers returns the 12 dispatchers that were seen most recently, in order
-// of id. Each new node is given the list, and its user data has room for no more.
+// Dispatchers returns the 12 dispatchers that were seen most recently, in order of id.
+// Those that have not been seen for three minutes come last, so that nodes try them last.
 func (s *Store) Dispatchers(ctx context.Context) ([]Dispatcher, error) {
 	type dispatcherRow struct {
 		ID   string               `db:"id"`
 		Peer fromJSON[Dispatcher] `db:"peer"`
 	}
 	rows, err := queryAll[dispatcherRow](ctx, s.leases, `
-		SELECT *
-		FROM (SELECT id, peer FROM dispatchers ORDER BY seen_at DESC LIMIT 12) AS latest
-		ORDER BY id`)
+		SELECT id, peer
+		FROM (SELECT * FROM dispatchers ORDER BY seen_at DESC LIMIT 12) AS latest
+		ORDER BY seen_at < `+databaseNow+` - ?, id`,
+		3*time.Minute)
 	if err != nil {
 		return nil, err
 	}

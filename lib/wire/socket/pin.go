@@ -30,6 +30,12 @@ func Pin(certificate *x509.Certificate) string {
 // dispatcher's pinned key, if there is one. It never follows a redirect, because
 // its requests carry the node's credentials.
 func Client(to wire.Peer) (*http.Client, error) {
+	return Route{Peer: to}.Client()
+}
+
+// Client is like the function [Client].
+func (r Route) Client() (*http.Client, error) {
+	to := r.Peer
 	address, err := url.Parse(to.URL)
 	if err != nil {
 		return nil, err
@@ -41,8 +47,14 @@ func Client(to wire.Peer) (*http.Client, error) {
 		IdleConnTimeout:       time.Minute,
 		ExpectContinueTimeout: time.Minute,
 	}
+	if r.IP != "" {
+		transport.Proxy = nil
+		transport.DialContext = r.dialIP
+	}
 	if to.Pin != "" {
 		transport.TLSClientConfig = &tls.Config{
+			ServerName: to.ServerName,
+
 			// The standard check would reject a self-signed certificate, so VerifyConnection replaces it.
 			InsecureSkipVerify: true,
 			VerifyConnection: func(state tls.ConnectionState) error {

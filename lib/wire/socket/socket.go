@@ -9,7 +9,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -42,19 +41,8 @@ type Conn struct {
 
 // Dial connects an agent to a dispatcher.
 func Dial(ctx context.Context, to wire.Peer) (*Conn, error) {
-	client, err := Client(to)
-	if err != nil {
-		return nil, err
-	}
-	defer client.CloseIdleConnections()
-
-	url := strings.TrimSuffix(to.URL, "/") + wire.Path
-	options := &websocket.DialOptions{HTTPClient: client}
-	ws, _, err := websocket.Dial(ctx, url, options) //nolint:bodyclose // websocket.Dial closes the body.
-	if err != nil {
-		return nil, err
-	}
-	return newConn(ws), nil
+	conn, _, err := Route{Peer: to}.Dial(ctx)
+	return conn, err
 }
 
 // Accept upgrades an agent's HTTP request to a connection. If it fails, it has

@@ -10,6 +10,7 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/core/step"
 	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/scheduler"
 	"github.com/berth-dispatch/berth/worker"
@@ -35,6 +36,8 @@ type Calls struct {
 
 	join   wire.Join     // how new nodes reach the dispatcher; each launch adds its own secret
 	random *rand.ChaCha8 // for those secrets, and for idempotency tokens
+
+	programs map[container.Arch]string // see [Calls.SetPrograms]
 
 	rateLimit model.RateLimit // the limit that launches last waited for
 	// launchBottleneck is the bucket that delays the launches of this pass the most, or "" if that is not known.
@@ -68,9 +71,6 @@ func NewCalls(s *step.State, c *config.Config, catalog *Catalog, backoffs *Backo
 
 // UsePool sets the pool, which is a new one after every load.
 func (c *Calls) UsePool(pool *worker.Pool) { c.pool = pool }
-
-// SetPeers sets the dispatchers that new nodes are told about.
-func (c *Calls) SetPeers(peers []wire.Peer) { c.join.Peers = peers }
 
 // InheritFrom empties the buckets as far as they were empty before a reload of the settings.
 func (c *Calls) InheritFrom(now time.Time, previous *Calls) {

@@ -53,16 +53,16 @@ func (c *Calls) SetLaunchesWaiting(waiting bool) {
 
 // Launch makes a call that the scheduler has planned within [Calls.LaunchBudget].
 func (c *Calls) Launch(planned scheduler.Launch) {
-	join := c.join
-	join.Secret = c.randomHex()
+	secret := c.randomHex()
 	request := cloud.LaunchRequest{
 		Token:    c.randomHex(),
 		Offering: planned.Offering,
 		Count:    planned.Count,
-		Join:     join.Encode(),
+		Join:     c.joinValue(secret),
+		Program:  c.programs[planned.Offering.Arch],
 	}
 	c.payForLaunch(planned.Count)
-	launch := c.pool.Launch(c.step.Now, request, join.Secret)
+	launch := c.pool.Launch(c.step.Now, request, secret)
 	c.backoffs.startProbe(launch, time.Duration(c.config.Cloud.CallTimeout+c.config.Pool.BootTimeout), planned.Retest)
 	c.noteIfExpensive(launch, &planned)
 

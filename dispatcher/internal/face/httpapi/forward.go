@@ -45,6 +45,12 @@ func (h *Handler) forwardedCaller(req *http.Request) (caller service.Caller, for
 // serveAgent connects an agent's WebSocket to the leader. There is no caller to
 // pass on, because an agent proves who it is in its first message.
 func (h *Handler) serveAgent(w http.ResponseWriter, req *http.Request) error {
+	if h.parts.Leadership.IsIntroduction(req) {
+		h.parts.Leadership.ServeIntroduction(w, req)
+		return nil
+	}
+	h.parts.Leadership.SetPeersHeader(w, req)
+
 	term, err := h.parts.Leadership.Route(w, req, api.Grant{})
 	if term != nil {
 		term.Agents.ServeHTTP(w, req)

@@ -164,7 +164,7 @@ func (e *Elector) follow(ctx context.Context, lease store.Lease) error {
 func (e *Elector) leadWithLease(ctx context.Context, lease store.Lease) error {
 	termCtx, endTerm := context.WithCancelCause(ctx)
 	e.State.setLeaseSecret(lease.Secret)
-	e.refreshDispatchers(termCtx)
+	e.State.RefreshPeers(termCtx)
 
 	var renewer sync.WaitGroup
 	renewer.Go(func() { endTerm(e.keepRenewing(termCtx, lease)) })
@@ -218,19 +218,6 @@ func (e *Elector) renew(ctx context.Context, lease store.Lease, expiry *time.Tim
 	}
 	expiry.Reset(leaseDuration - time.Since(requested))
 	e.State.setCutOff(false)
-	e.refreshDispatchers(ctx)
+	_ = e.registerIfDue(ctx) // it is tried again after the next renewal
 	return nil
-}
-
-// refreshDispatchers notices dispatchers that have joined or been forgotten. It
-// ignores errors, because it runs again after the next renewal.
-func (e *Elector) refreshDispatchers(ctx context.Context) {
-	dispatchers, listErr := e.Store.Dispatchers(ctx)
-	registerErr := e.registerIfDue(ctx)
-	if listErr != nil || registerErr != nil {
-		return
-	}
-	if !slices.Equal(dispatchers, e.State.Dispatchers()) {
-		e.State.setDispatchers(dispatchers)
-	}
 }

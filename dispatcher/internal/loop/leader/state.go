@@ -19,14 +19,13 @@ package leader
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop"
-	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/nodes"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/api"
-	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 // failoverTimeout is how long a request waits for there to be a leader.
@@ -55,7 +54,10 @@ type State struct {
 	// may then have become the leader without its knowledge.
 	cutOff bool
 
+	directory   Directory
 	dispatchers []store.Dispatcher
+	readsBegun  atomic.Int64 // numbers the reads of dispatchers, which may overlap
+	latestRead  int64        // the number of the read that dispatchers came from
 
 	// changed is closed at the next change. It is nil if nobody has asked for it.
 	changed chan struct{}
@@ -119,24 +121,6 @@ func (s *State) setCutOff(cutOff bool) {
 	})
 }
 
-func (s *State) setDispatchers(dispatchers []store.Dispatcher) {
-	s.update(func() {
-		s.dispatchers = dispatchers
-		s.announcePeers()
-	})
-}
-
-// announcePeers gives the list of dispatchers to the connected agents, and to the
-// core for the nodes that it will launch. The caller holds s.mu.
-func (s *State) announcePeers() {
-	if s.term == nil || len(s.dispatchers) == 0 {
-		return
-	}
-	peers := peersOf(s.dispatchers)
-	s.term.Agents.SetPeers(peers)
-	s.term.Loop.Post(model.PeersChanged(peers))
-}
-
 // Term returns nil unless this dispatcher runs the loop.
 func (s *State) Term() *Term {
 	s.mu.Lock()
@@ -166,25 +150,6 @@ func (s *State) isCutOff() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.cutOff
-}
-
-// Dispatchers returns all that have used the database recently, including this
-// one. The list is refreshed only while this one leads. On SQLite it is empty.
-func (s *State) Dispatchers() []store.Dispatcher {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.dispatchers
-}
-
-// Peers returns how a node reaches each of [State.Dispatchers].
-func (s *State) Peers() []wire.Peer { return peersOf(s.Dispatchers()) }
-
-func peersOf(dispatchers []store.Dispatcher) []wire.Peer {
-	var peers []wire.Peer
-	for _, d := range dispatchers {
-		peers = append(peers, d.Peer)
-	}
-	return peers
 }
 
 // A snapshot says where requests could be served at one moment.
