@@ -35,6 +35,7 @@ func (c *Config) check() *document.Error {
 		checkItems("hosts", c.Hosts, checkHost),
 		c.TLS.check(),
 		optionalURL("advertise_url", c.AdvertiseURL, "https://10.0.0.5:9280", "http", "https"),
+		checkClusterURL(c.ClusterURL),
 		require(!strings.HasPrefix(c.StateDir, "$"), "state_dir",
 			"variables are not expanded; write the full path, or begin it with ~/"),
 		checkDatabase(c.Database),
@@ -70,6 +71,23 @@ func (c *Config) checkListen() *document.Error {
 			"none is allowed on loopback only, and listen is %s; use token, or listen on 127.0.0.1", c.Listen)
 	}
 	return nil
+}
+
+// checkClusterURL never quotes the value, which may contain a password.
+func checkClusterURL(value string) *document.Error {
+	const field = "cluster_url"
+	problem := optionalURL(field, value, "https://berth.internal:9280", "http", "https")
+	if problem != nil || value == "" {
+		return problem
+	}
+	u, _ := url.Parse(value) // optionalURL has parsed it
+	namesAMachine := u.Hostname() != "" && !net.ParseIP(u.Hostname()).IsUnspecified()
+	return firstProblem(
+		require(namesAMachine, field, "must have the name or the address that nodes dial, as https://berth.internal:9280 does"),
+		require(u.Port() == "" || (isPort(u.Port()) && u.Port() != "0"), field, "must have a port from 1 to 65535, or none"),
+		require(u.User == nil, field, "must not have a login, because it is shown to anyone who dials a dispatcher"),
+		require(!strings.ContainsAny(value, "?#"), field, "must not have a query or a fragment"),
+	)
 }
 
 func isPort(text string) bool {

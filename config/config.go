@@ -28,6 +28,9 @@ type Config struct {
 	Listen string `json:"listen"`
 	// AdvertiseURL is where nodes reach the dispatcher. If empty, it is derived from Listen.
 	AdvertiseURL string `json:"advertise_url"`
+	// ClusterURL, if set, is a DNS name or a load balancer at which nodes reach any of the
+	// cluster's dispatchers. With it, they survive the replacement of every dispatcher.
+	ClusterURL string `json:"cluster_url,omitzero"`
 	// Hosts lists other names that clients use for the dispatcher, such as a proxy's.
 	Hosts []string `json:"hosts,omitempty"`
 	// StateDir is the dispatcher's own folder. If empty, it is in the user's XDG state folder.

@@ -88,6 +88,7 @@ func bootCheckSettings(ctx context.Context, settings config.Config, typeName str
 	instanceType := c.InstanceTypes[i]
 
 	c.Database = ""
+	c.ClusterURL = "" // it may lead to the real cluster, which does not know this node
 	c.InstanceTypes = []config.InstanceType{instanceType}
 	c.Owners = nil // their defaults may name the other types
 	c.Pool.MaxNodes = 1

@@ -77,6 +77,7 @@ type server struct {
 	polledWarnings []api.Warning
 
 	store      *store.Store
+	archive    *programArchive
 	leadership *leader.State
 	metrics    *metrics.Metrics
 	setup      atomic.Pointer[setup]
@@ -123,7 +124,13 @@ func Serve(ctx context.Context, settings config.Config, options Options) error {
 	}
 	defer s.store.Close()
 
-	s.leadership.UseDirectory(leader.Directory{Store: s.store, OnChange: s.announcePeers})
+	stable, err := s.serveClusterURL(ctx, &resolved)
+	if err != nil {
+		return err
+	}
+	s.leadership.UseDirectory(leader.Directory{Store: s.store, Stable: stable, OnChange: s.announcePeers})
+	s.archive = newProgramArchive(resolved.StateDir, s.store, s.Log)
+
 	if err := s.adopt(ctx, resolved, nil); err != nil {
 		return err
 	}
@@ -182,6 +189,10 @@ func (s *server) run(ctx context.Context, initial config.Config) error {
 	tasks.Go(func() error { return s.runElection(electionCtx) })
 	tasks.Go(func() error {
 		s.leadership.KeepPeersFresh(ctx)
+		return nil
+	})
+	tasks.Go(func() error {
+		s.archive.run(ctx)
 		return nil
 	})
 	tasks.Go(func() error {

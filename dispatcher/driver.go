@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
@@ -40,6 +41,7 @@ type driverParams struct {
 	config  *config.Config
 	options Options
 	join    wire.Join
+	archive *programArchive
 	// otherNodeFolders returns the folders of local nodes that another dispatcher launched.
 	otherNodeFolders func() []string
 }
@@ -54,6 +56,8 @@ type provider struct {
 
 	// programs serves the agent to new nodes. It is nil if they need no download.
 	programs http.Handler
+	// checksums says which of those programs a new node of each architecture is to download.
+	checksums map[container.Arch]string
 	// announcePeers tells existing nodes of the dispatchers, even if they are not
 	// connected. It is nil if the driver has no way to do that.
 	announcePeers func([]wire.Peer)

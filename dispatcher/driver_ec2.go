@@ -32,6 +32,7 @@ func openEC2(ctx context.Context, params driverParams) (*provider, error) {
 		served.close()
 		return nil, err
 	}
+	params.archive.use(ctx, served)
 
 	// Which architectures need an agent is known only once the cloud has described the types.
 	warnOfMissingAgents := func(catalog *cloud.Catalog) {
@@ -46,7 +47,8 @@ func openEC2(ctx context.Context, params driverParams) (*provider, error) {
 		driver:    driver,
 		catalog:   driver.Provisional(),
 		refresher: watchRefresher(driver, warnOfMissingAgents),
-		programs:  served,
+		programs:  params.archive.handler(served),
+		checksums: served.checksums(),
 		close:     served.close,
 	}, nil
 }
@@ -66,6 +68,7 @@ func checkEC2(ctx context.Context, c *config.Config, options Options, report *Cl
 	findings, catalog := driver.Check(rateLimitedCalls(ctx, c.Cloud))
 	report.Findings = append(report.Findings, findings...)
 	report.checkAddress(c, driver.OnLoopback())
+	report.checkClusterURL(ctx, c, driver.OnLoopback())
 	for _, arch := range architectures(catalog.Offerings) {
 		report.checkAgent(ctx, c, served[arch], arch, catalog.Offerings)
 	}

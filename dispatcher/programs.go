@@ -19,8 +19,8 @@ import (
 )
 
 // programs holds the builds of berth that new nodes download from the dispatcher,
-// to run as their agent. The files stay open, so that replacing one on disk during
-// an upgrade does not break the checksum that a booting node was given.
+// to run as their agent. These are the ones that the present settings name. A
+// [programArchive] also has those that nodes were launched with earlier.
 type programs map[container.Arch]*program
 
 type program struct {
@@ -139,16 +139,44 @@ func (all programs) sources(c *config.Config, join wire.Join) map[container.Arch
 	return sources
 }
 
+func (all programs) checksums() map[container.Arch]string {
+	checksums := map[container.Arch]string{}
+	for arch, p := range all {
+		checksums[arch] = p.sha256
+	}
+	return checksums
+}
+
+// find returns the program with a checksum, or nil.
+func (all programs) find(checksum string) *program {
+	for _, p := range all {
+		if p.sha256 == checksum {
+			return p
+		}
+	}
+	return nil
+}
+
+// contents returns a reader with its own position in the shared file.
+func (p *program) contents() io.ReadSeeker { return io.NewSectionReader(p.file, 0, p.size) }
+
+func (p *program) writeTo(w io.Writer) error {
+	_, err := io.Copy(w, p.contents())
+	return err
+}
+
 // ServeHTTP serves a program by its checksum. It asks for no token, because the
 // program is not a secret, and a booting node has no token yet.
 func (all programs) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	for _, p := range all {
-		if p.sha256 == r.PathValue("sha256") {
-			w.Header().Set("Content-Type", "application/octet-stream")
-			// Each request needs its own position in the shared file.
-			http.ServeContent(w, r, "", time.Time{}, io.NewSectionReader(p.file, 0, p.size))
-			return
-		}
+	p := all.find(r.PathValue("sha256"))
+	if p == nil {
+		http.Error(w, "this dispatcher has no program with that checksum", http.StatusNotFound)
+		return
 	}
-	http.Error(w, "this dispatcher has no program with that checksum", http.StatusNotFound)
+	serveProgram(w, r, p.contents())
+}
+
+func serveProgram(w http.ResponseWriter, r *http.Request, contents io.ReadSeeker) {
+	w.Header().Set("Content-Type", "application/octet-stream")
+	http.ServeContent(w, r, "", time.Time{}, contents)
 }

@@ -64,6 +64,7 @@ func (s *server) adopt(ctx context.Context, settings config.Config, fallback *co
 		config:           &settings,
 		options:          s.Options,
 		join:             s.join,
+		archive:          s.archive,
 		otherNodeFolders: s.nodeFolders,
 	})
 	if err != nil {
@@ -168,7 +169,8 @@ func (s *server) reload(ctx context.Context, initial config.Config, read func() 
 	// Compare with the unresolved settings, because Resolve fills in some of these when they are empty.
 	changesRestartOnly := !reflect.DeepEqual(keepRestartOnly(settings, &initial), settings)
 	if changesRestartOnly {
-		s.Log.Warn("cluster, listen, advertise_url, state_dir, database, auth, tls and cloud.driver change only at a restart")
+		s.Log.Warn("cluster, listen, advertise_url, cluster_url, state_dir, database, auth, tls and cloud.driver " +
+			"change only at a restart")
 	}
 
 	resolved, err := Resolve(ctx, keepRestartOnly(settings, current.config))
@@ -183,6 +185,7 @@ func keepRestartOnly(settings config.Config, old *config.Config) config.Config {
 	settings.Cluster = old.Cluster
 	settings.Listen = old.Listen
 	settings.AdvertiseURL = old.AdvertiseURL
+	settings.ClusterURL = old.ClusterURL
 	settings.StateDir = old.StateDir
 	settings.Database = old.Database
 	settings.Auth = old.Auth

@@ -92,6 +92,7 @@ func (s *server) newCore(active *setup, previous *core.Core) *core.Core {
 	settings.AdvertiseURL = s.shownURL()
 
 	next := core.New(&settings, active.provider.catalog, join, seed)
+	next.UsePrograms(active.provider.checksums)
 	driver := drivers.Named(settings.Cloud.Driver)
 	next.UseAdvisor(driver.Advisor(&settings, active.provider.catalog.Region))
 	if _, ok := active.provider.driver.(cloud.ConsoleReader); ok {

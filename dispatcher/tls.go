@@ -41,7 +41,9 @@ func addTLS(c *config.Config, listener net.Listener) (net.Listener, wire.Join, e
 	address := advertisedURL(c, listener.Addr().String())
 	join := wire.Join{URL: address.String()}
 	hasOwnCertificate := c.TLS.CertFile != ""
-	localOnly := address.Scheme == "http" && listensOnLoopback(c)
+	stable := clusterURL(c)
+	nodesUseTLS := address.Scheme == "https" || (stable != nil && stable.Scheme == "https")
+	localOnly := !nodesUseTLS && listensOnLoopback(c)
 	if c.TLS.Disabled || (localOnly && !hasOwnCertificate) {
 		return listener, join, nil
 	}
@@ -80,12 +82,21 @@ func loadCertificate(c *config.Config, hostname string) (tls.Certificate, error)
 	return tls.LoadX509KeyPair(certPath, keyPath)
 }
 
-// generateCertificate writes a self-signed certificate for a hostname, and for this machine's own names.
+// generateCertificate writes a self-signed certificate, and its key if there is none yet.
 func generateCertificate(certPath, keyPath, hostname string) error {
 	key, err := loadOrCreateKey(keyPath)
 	if err != nil {
 		return err
 	}
+	der, err := selfSign(key, hostname)
+	if err != nil {
+		return err
+	}
+	return host.WriteFile(certPath, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
+}
+
+// selfSign returns a certificate in DER form, for a hostname and for this machine's own names.
+func selfSign(key *ecdsa.PrivateKey, hostname string) ([]byte, error) {
 	template := &x509.Certificate{
 		Subject:     pkix.Name{CommonName: "berth"},
 		NotBefore:   time.Now().AddDate(0, 0, -1), // a client's clock may be behind
@@ -105,11 +116,7 @@ func generateCertificate(certPath, keyPath, hostname string) error {
 		}
 	}
 
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		return err
-	}
-	return host.WriteFile(certPath, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
+	return x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 }
 
 // loadOrCreateKey never replaces a key file, even a damaged one, because running nodes have pinned that key.

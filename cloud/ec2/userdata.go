@@ -15,7 +15,7 @@ import (
 // userDataTemplate is the start-up script of every node. It runs the operator's
 // set-up script, installs a container engine, downloads the agent and starts it.
 //
-// The file is sent as it is, comments included, so edit it with care:
+// The file is sent without its comments and indentation. Edit it with care:
 //
 //   - EC2 limits user data to 16 KiB, of which cloud.ec2.setup_script may use 10.
 //   - After any change, a launch that is repeated across an upgrade no longer
@@ -28,14 +28,35 @@ const (
 	// settingsPlaceholder is the line of the template that a launch's settings replace.
 	settingsPlaceholder = "# SETTINGS\n"
 
+	// maxUserDataBytes is EC2's limit, which applies before the encoding in base64.
+	maxUserDataBytes = 16 << 10
+
 	// A node that is still booting powers itself off this long after
 	// pool.boot_timeout. The delay lets the dispatcher give up first, and record why.
 	powerOffDelayMinutes = 5
 )
 
-// userData returns the start-up script for the instances of a launch.
+// userData returns the start-up script for the instances of a launch. If it has no room for
+// every dispatcher, it leaves out the last ones. The agent learns of those when it connects.
 func (d *Driver) userData(req cloud.LaunchRequest) string {
+	join, _ := wire.ParseJoin(req.Join) // The agent reports a bad value.
+	script := d.script(req, join)
+	for len(script) > maxUserDataBytes && len(join.Peers) > 0 {
+		join.Peers = join.Peers[:len(join.Peers)-1]
+		req.Join = join.Encode()
+		script = d.script(req, join)
+	}
+	return script
+}
+
+func (d *Driver) script(req cloud.LaunchRequest, join wire.Join) string {
 	program := d.programs[req.Offering.Arch]
+	others := ""
+	if req.Program != "" {
+		// Only the request is used, so that a repeat is the same whichever dispatcher sends it.
+		program = programAt(join, req.Program)
+		others = otherSources(join)
+	}
 	bootTimeoutMinutes := int(math.Ceil(time.Duration(d.config.Pool.BootTimeout).Minutes()))
 
 	lines := []string{
@@ -43,6 +64,7 @@ func (d *Driver) userData(req cloud.LaunchRequest) string {
 		"agent_url=" + shellQuote(program.URL),
 		"agent_sha256=" + shellQuote(strings.ToLower(program.SHA256)),
 		"agent_pin=" + shellQuote(program.Pin),
+		"other_sources=" + shellQuote(others),
 		"runtime=" + shellQuote(string(d.config.Runtime)),
 		"deadline_minutes=" + shellQuote(strconv.Itoa(bootTimeoutMinutes+powerOffDelayMinutes)),
 
@@ -53,7 +75,20 @@ func (d *Driver) userData(req cloud.LaunchRequest) string {
 		"}",
 	}
 	settings := strings.Join(lines, "\n") + "\n"
-	return strings.Replace(userDataTemplate, settingsPlaceholder, settings, 1)
+	return strings.Replace(compact(userDataTemplate), settingsPlaceholder, settings, 1)
+}
+
+// compact removes a script's indentation, and the comments that only a person would read.
+func compact(script string) string {
+	var kept strings.Builder
+	for line := range strings.Lines(script) {
+		line = strings.TrimLeft(line, "\t")
+		isProse := strings.HasPrefix(line, "# ") && line != settingsPlaceholder && !strings.HasPrefix(line, "# shellcheck ")
+		if !isProse {
+			kept.WriteString(line)
+		}
+	}
+	return kept.String()
 }
 
 // shellQuote quotes value so that the shell reads it as one literal word.

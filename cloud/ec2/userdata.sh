@@ -60,13 +60,30 @@ start_engine() {
 	systemctl enable --now "$engine"
 }
 
-fetch_agent() {
-	local trust=()
+# download URL PIN HOST:PORT gets the agent. The last two may be empty.
+download() {
+	local options=(--connect-timeout "$timeout" --speed-limit 1024 --speed-time 30)
 	# A pin is checked even though no authority is.
-	if [[ -n $agent_pin ]]; then trust=(--insecure --pinnedpubkey "sha256//$agent_pin"); fi
-	retry curl --fail --silent --show-error --location --connect-timeout 10 --speed-limit 1024 --speed-time 30 \
-		"${trust[@]}" --output "$work/berth" --url "$agent_url"
-	sha256sum --check <<<"$agent_sha256  $work/berth"
+	if [[ -n $2 ]]; then options+=(--insecure --pinnedpubkey "sha256//$2"); fi
+	if [[ -n $3 ]]; then options+=(--connect-to "::$3"); fi
+	curl --fail --silent --show-error --location "${options[@]}" --output "$work/berth" --url "$1" &&
+		sha256sum --check <<<"$agent_sha256  $work/berth"
+}
+
+download_from_any() {
+	local url pin host
+	download "$agent_url" "$agent_pin" '' && return
+	while read -r url pin host; do
+		[[ -n $url ]] && download "$url/api/v1/agent/program/$agent_sha256" "$pin" "$host" && return
+	done <<<"$other_sources"
+	timeout=10
+	return 1
+}
+
+fetch_agent() {
+	# The first round is quick, so that a dead dispatcher does not delay a live one for long.
+	local timeout=3
+	retry download_from_any
 	install -D -m 755 "$work/berth" "$program"
 }
 

@@ -34,6 +34,16 @@ Resources:
       SecurityGroupIngress:
         - {IpProtocol: tcp, FromPort: 9280, ToPort: 9280, SourceSecurityGroupId: !Ref NodeGroup}
 
+  # With several dispatchers, the followers forward requests and nodes' connections to the leader.
+  DispatcherPeers:
+    Type: AWS::EC2::SecurityGroupIngress
+    Properties:
+      GroupId: !Ref DispatcherGroup
+      SourceSecurityGroupId: !Ref DispatcherGroup
+      IpProtocol: tcp
+      FromPort: 9280
+      ToPort: 9280
+
   # Nodes need AWS access only to pull container images from ECR.
   NodeRole:
     Type: AWS::IAM::Role

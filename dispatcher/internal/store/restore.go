@@ -198,6 +198,10 @@ func prepareSeparateCluster(t tx) error {
 	if err := t.exec(`DELETE FROM nodes WHERE state <> 'terminated'`); err != nil {
 		return err
 	}
+	// With this key, the new cluster could pose as the old one to its nodes.
+	if err := t.exec(`DELETE FROM cluster_key`); err != nil {
+		return err
+	}
 	// These hold the secrets with which the old cluster's nodes join it.
 	if err := t.exec(`UPDATE launches SET secret = '', request = '{}'`); err != nil {
 		return err

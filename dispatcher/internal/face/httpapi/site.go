@@ -67,8 +67,10 @@ func hostNames(settings *config.Config) []string {
 
 	names := []string{"localhost", machine, shortMachine, withoutPort(settings.Listen)}
 	names = append(names, settings.Hosts...)
-	if advertised, err := url.Parse(settings.AdvertiseURL); err == nil {
-		names = append(names, advertised.Hostname())
+	for _, setting := range []string{settings.AdvertiseURL, settings.ClusterURL} {
+		if address, err := url.Parse(setting); err == nil {
+			names = append(names, address.Hostname())
+		}
 	}
 
 	for i, name := range names {
