@@ -81,7 +81,7 @@ func checkClusterURL(value string) *document.Error {
 		return problem
 	}
 	u, _ := url.Parse(value) // optionalURL has parsed it
-	namesAMachine := u.Hostname() != "" && !net.ParseIP(u.Hostname()).IsUnspecified()
+	namesAMachine := u.Hostname() != "" && u.Hostname() != "0.0.0.0" && u.Hostname() != "::"
 	return firstProblem(
 		require(namesAMachine, field, "must have the name or the address that nodes dial, as https://berth.internal:9280 does"),
 		require(u.Port() == "" || (isPort(u.Port()) && u.Port() != "0"), field, "must have a port from 1 to 65535, or none"),

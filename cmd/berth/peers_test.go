@@ -33,6 +33,7 @@ func TestNodesFindADispatcher(t *testing.T) {
 	tests := map[string]func(t *testing.T, database string){
 		"the leader dies while a node boots":          testLeaderDiesDuringBoot,
 		"the leader dies just after another joins":    testLeaderDiesAfterJoin,
+		"a refused node hears of a new dispatcher":    testRefusedNodeHearsOfAnother,
 		"a local node is older than every dispatcher": testLocalNodeOutlivesLauncher,
 		"a dispatcher registers just before a launch": testRegisteredJustBeforeLaunch,
 		"another build repeats a launch":              testLaunchRepeatedByAnotherBuild,
@@ -95,6 +96,22 @@ func testLeaderDiesAfterJoin(t *testing.T, database string) {
 	second.submitShell(1, "true")
 	second.await(2, container.Complete)
 	assertEqual(t, len(r.Cloud.Machines()), 1)
+}
+
+func testRefusedNodeHearsOfAnother(t *testing.T, database string) {
+	settings := noNodes + "database: " + database
+	first := startServer(t, settings)
+	agent := first.command("agent", "--instance-id", "unknown", "--state-dir", first.path("agent"), "--gpus", "0")
+	agent.Env = append(agent.Env, wire.JoinVariable+"="+wire.Join{URL: first.url, Secret: "wrong"}.Encode())
+	startLogged(t, agent).await("refused")
+
+	second := startServer(t, settings)
+	realpart.Eventually(t, func() error {
+		if known := readFile(first.path("agent/peers.json")); !strings.Contains(known, second.url) {
+			return fmt.Errorf("the node knows only %s", known)
+		}
+		return nil
+	})
 }
 
 // The node never reaches its own dispatcher, which is dead before the next one starts.

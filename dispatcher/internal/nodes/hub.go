@@ -49,6 +49,7 @@ type Hub struct {
 	mu            sync.Mutex
 	sessions      map[int64]*session
 	lastSessionID int64
+	lastRefusal   time.Time
 }
 
 // NewHub returns a Hub with no connections. logins are the credentials for image registries, by host.
@@ -120,6 +121,7 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	accepted, err := s.handshake(ctx)
 	if err != nil {
+		h.noteRefusal()
 		_ = socket.Write(ctx, conn, wire.Order{Refusal: err.Error()}) // the agent retries whether or not it gets this
 		return
 	}

@@ -5,11 +5,16 @@ import (
 	"time"
 )
 
-// peersSentPollInterval is how often [Hub.AwaitPeersSent] looks at the sessions.
-const peersSentPollInterval = 2 * time.Millisecond
+const (
+	// peersSentPollInterval is how often [Hub.AwaitPeersSent] looks at the sessions.
+	peersSentPollInterval = 2 * time.Millisecond
 
-// AwaitPeersSent returns when every accepted agent has been sent the list from
-// the last call to [Hub.SetPeers], or when ctx ends.
+	// redialTime is longer than a refused agent waits before it dials again.
+	redialTime = 2 * time.Second
+)
+
+// AwaitPeersSent returns when every agent that is in touch has been sent the list
+// from the last call to [Hub.SetPeers], or when ctx ends.
 func (h *Hub) AwaitPeersSent(ctx context.Context) {
 	for !h.allHavePeers() {
 		select {
@@ -23,13 +28,22 @@ func (h *Hub) AwaitPeersSent(ctx context.Context) {
 func (h *Hub) allHavePeers() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+
+	// A refused agent gets the list only when it dials again, and has no session until then.
+	if time.Since(h.lastRefusal) < redialTime {
+		return false
+	}
 	latest := h.peers.Load()
 	for _, s := range h.sessions {
-		// A session that has been sent no list yet is still in its handshake, and gets the latest after it.
-		sent := s.sentPeers.Load()
-		if sent != nil && sent != latest {
+		if s.sentPeers.Load() != latest {
 			return false
 		}
 	}
 	return true
+}
+
+func (h *Hub) noteRefusal() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.lastRefusal = time.Now()
 }

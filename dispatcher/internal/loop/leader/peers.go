@@ -20,8 +20,9 @@ const (
 	// introductionHeader marks a request to [wire.Path] that comes from [State.Introduce], and not from an agent.
 	introductionHeader = "Berth-Introduction"
 
-	// introductionTimeout is long enough for the leader to read the list by itself, as it does every renewInterval.
-	introductionTimeout = 2 * renewInterval
+	// introductionTimeout is long enough for the leader to read the list by itself, as it
+	// does every renewInterval, and for a refused agent to dial it again.
+	introductionTimeout = 3 * renewInterval
 
 	// refreshTimeout limits how long a read of the list can delay a launch.
 	refreshTimeout = time.Second
