@@ -76,6 +76,7 @@ type server struct {
 	// so that a warning from before a reload is still reported when it ends.
 	polledWarnings []api.Warning
 
+	front      *front
 	store      *store.Store
 	archive    *programArchive
 	leadership *leader.State
@@ -118,7 +119,12 @@ func Serve(ctx context.Context, settings config.Config, options Options) error {
 	defer s.Listener.Close()
 
 	s.self = identify(&resolved, s.join)
-	s.store, err = store.OpenAs(ctx, resolved.Database, resolved.StateDir, s.self.ID)
+	s.front = newFront(ctx, s.Listener, s.Log)
+	defer s.front.close()
+	s.store, err = s.openStore(ctx, &resolved)
+	if err != nil && ctx.Err() != nil {
+		return nil //nolint:nilerr // A start that is cut short by a shutdown has not failed.
+	}
 	if err != nil {
 		return err
 	}
@@ -188,6 +194,17 @@ func (s *server) run(ctx context.Context, initial config.Config) error {
 
 	tasks.Go(func() error { return s.runElection(electionCtx) })
 	tasks.Go(func() error {
+		s.leadership.AwaitCutOff(ctx)
+		if ctx.Err() == nil {
+			s.front.refuseRequests()
+		}
+		<-ctx.Done()
+		// Without the database, the requests in flight can only fail. So let them do that at once.
+		s.leadership.AwaitCutOff(electionCtx)
+		endElection()
+		return nil
+	})
+	tasks.Go(func() error {
 		s.leadership.KeepPeersFresh(ctx)
 		return nil
 	})
@@ -207,7 +224,7 @@ func (s *server) run(ctx context.Context, initial config.Config) error {
 		case <-mayServe:
 		}
 		s.announceReady()
-		return serveHTTP(ctx, http.HandlerFunc(s.route), s.Listener, s.Log)
+		return s.front.serve(ctx, s.route)
 	})
 	return tasks.Wait()
 }

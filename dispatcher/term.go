@@ -73,7 +73,7 @@ func (s *server) lead(ctx context.Context) error {
 			// for it to come back, so this must not stop the server either.
 			s.Log.Error("the database is unavailable; containers keep running, and requests are refused", "error", err)
 			s.leadership.ClearTerm(false)
-			time.Sleep(restartLoopDelay)
+			sleep(ctx, restartLoopDelay)
 		}
 		previous = current
 	}
@@ -105,6 +105,7 @@ func (s *server) newCore(active *setup, previous *core.Core) *core.Core {
 // runLoop runs a loop and its background work. It returns when ctx ends, when the
 // settings are replaced, or when the loop cannot go on.
 func (s *server) runLoop(ctx context.Context, active *setup, state *core.Core) error {
+	termCtx := ctx
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	stopWatchingReloads := context.AfterFunc(active.current, stop)
@@ -120,6 +121,7 @@ func (s *server) runLoop(ctx context.Context, active *setup, state *core.Core) e
 		Core:              state,
 		Store:             s.store,
 		Log:               s.Log,
+		Term:              termCtx,
 		Driver:            active.provider.driver,
 		Refresher:         active.provider.refresher,
 		CallTimeout:       time.Duration(settings.Cloud.CallTimeout),

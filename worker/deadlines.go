@@ -22,7 +22,12 @@ const (
 // RestartDeadlines makes every timeout count from now at the earliest. Call it
 // after a period in which agents could not reach the dispatcher, so that nodes
 // are not terminated for a silence that was not their fault.
-func (p *Pool) RestartDeadlines(now time.Time) { p.deadlinesFrom = now }
+func (p *Pool) RestartDeadlines(now time.Time) {
+	p.deadlinesFrom = now
+	for _, n := range p.Unsettled() {
+		n.waitedBefore = 0
+	}
+}
 
 // timeoutStart returns when a timeout that began at t counts from.
 func (p *Pool) timeoutStart(t time.Time) time.Time {
@@ -111,12 +116,12 @@ func (p *Pool) agentDeadline(n *Node) (time.Time, bool) {
 	if busy && n.inMassSilence {
 		timeout *= massSilenceTimeoutFactor
 	}
-	return p.SilentSince(n).Add(timeout), true
+	return p.deadline(n, n.Heard, timeout), true
 }
 
 // joinDeadline returns the time by which a booting node's agent must join.
 func (p *Pool) joinDeadline(n *Node) time.Time {
-	return p.timeoutStart(n.Created).Add(time.Duration(p.poolConfig.BootTimeout))
+	return p.deadline(n, n.Created, time.Duration(p.poolConfig.BootTimeout))
 }
 
 func (p *Pool) isMassSilence() bool {

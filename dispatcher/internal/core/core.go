@@ -54,6 +54,9 @@ type Core struct {
 	backoffs *capacity.Backoffs
 	calls    *capacity.Calls
 
+	// outageEnded is when the dispatcher last came back after a time in which it could not hear its nodes.
+	outageEnded time.Time
+
 	// Load builds these again from what is stored.
 	term       int64
 	pool       *worker.Pool
@@ -109,9 +112,10 @@ func (c *Core) InheritFrom(now time.Time, previous *Core) {
 // Load replaces the state with what is stored. No agent is connected afterwards.
 // Anything that loading itself changes is part of the next step's output.
 func (c *Core) Load(now time.Time, stored model.Stored) {
+	previousStep := c.step.Now
 	*c.step = step.State{Now: step.Later(now, stored.LastStep)}
 	c.term = stored.Term
-	c.pool = worker.NewPool(c.step.Now, c.config, stored.Pool)
+	c.loadPool(&stored, previousStep)
 
 	c.catalog.Load(&stored)
 	c.backoffs.ForgetProbes(func(launch int64) bool { return launch <= stored.Pool.LastLaunch })

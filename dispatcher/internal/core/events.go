@@ -53,7 +53,7 @@ func (c *Core) apply(event model.Event) model.Answer {
 	case model.Purge:
 		c.work.Purge(e)
 	case model.Resumed:
-		c.pool.RestartDeadlines(c.step.Now)
+		c.resume(e)
 	case model.PeersChanged:
 		c.setPeers(e)
 

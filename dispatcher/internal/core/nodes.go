@@ -71,7 +71,9 @@ func (c *Core) handlePoolNotice(notice worker.Notice) {
 		c.step.RecordForNode(node, model.ActionReady, explain.NodeJoined(node, notice.Text))
 	case worker.BootFailed:
 		c.step.Out.Measurements.FailedBoots++
-		c.backoffs.BootFailed(node, notice.Err)
+		if notice.Err != nil || !c.pool.WasKeptWaiting(c.step.Now, node) {
+			c.backoffs.BootFailed(node, notice.Err)
+		}
 		if notice.Err == nil { // An instance that the cloud withdrew has printed nothing.
 			c.calls.ReadConsole(node, notice.Launch)
 		}
@@ -91,7 +93,9 @@ func (c *Core) handlePoolNotice(notice worker.Notice) {
 
 func (c *Core) measureBoot(node *worker.Node) {
 	bootTime := c.step.Now.Sub(node.Created)
-	c.forecaster.NodeBooted(bootTime)
+	if !c.mayHaveWaitedToJoin(node) {
+		c.forecaster.NodeBooted(bootTime)
+	}
 	measured := &c.step.Out.Measurements
 	measured.Boots = append(measured.Boots, bootTime)
 }

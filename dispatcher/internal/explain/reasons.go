@@ -65,8 +65,9 @@ func PreviousAttemptUnconfirmed(n *worker.Node) container.Reason {
 // TakeOverInProgress is the reason of work that waits after a restore with --take-over.
 func TakeOverInProgress() container.Reason {
 	return container.Reason{
-		Code:    container.PreviousAttempt,
-		Message: "the database was restored with --take-over, and a node may still be running an attempt that the backup does not know of",
+		Code: container.PreviousAttempt,
+		Message: "the database was restored with --take-over, or lost commits in a failover, " +
+			"and a node may still be running an attempt that the database does not know of",
 	}
 }
 

@@ -15,8 +15,8 @@ const (
 	// "berth why" when the outage began. It is unrelated to the agents' heartbeats.
 	heartbeatInterval = 5 * time.Second
 
-	// storeTimeout limits one commit or one load.
-	storeTimeout = 2 * time.Minute
+	// stopGrace is how long a commit may go on after the term has ended.
+	stopGrace = 2 * time.Second
 
 	// retryInterval is how long the loop waits before it tries a failing database again.
 	retryInterval = 250 * time.Millisecond
@@ -24,8 +24,9 @@ const (
 
 // load replaces the core's state with what is in the database.
 func (l *Loop) load(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, bulkTimeout)
 	defer cancel()
+	defer l.expectWithin(usualCommitTime)()
 	stored, err := l.parts.Store.Load(ctx)
 	if err != nil {
 		return err
@@ -44,20 +45,39 @@ func (l *Loop) commit(ctx context.Context, changes *model.Changes) error {
 		return nil
 	}
 
-	// A shutdown must not interrupt a commit, or its callers could not be told
-	// whether their requests had taken effect.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
+	usualTime, timeout := timeLimits(changes)
+	defer l.expectWithin(usualTime)()
+
+	// A commit that was interrupted could not tell its callers whether their requests had
+	// taken effect. But a database that hangs must not keep the dispatcher from stopping.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
+	stopWatching := context.AfterFunc(l.parts.Term, func() { time.AfterFunc(stopGrace, cancel) })
+	defer stopWatching()
 
 	l.lastCommit = changes.At
+	l.checkRequested.Store(false)
 	began := time.Now()
 	err := l.parts.Store.Commit(ctx, changes)
 	l.commitTime = time.Since(began)
-	return err
+	if err != nil {
+		l.failedCommits.Add(1)
+		return err
+	}
+	if l.failedCommits.Swap(0) > 0 {
+		l.faults.Recovered(l.parts.Log, "the database is available again")
+	}
+	return nil
 }
 
-// heartbeatIsDue reports whether a commit is needed only to record that the loop is running.
+// heartbeatIsDue reports whether a commit is needed only to record that the loop is running, or to test the database.
 func (l *Loop) heartbeatIsDue(now time.Time) bool {
+	if l.checkRequested.Load() {
+		return true
+	}
+	if l.failedCommits.Load() > 0 {
+		return now.Sub(l.lastCommit) >= retryInterval
+	}
 	summary := l.Summary()
 	workIsWaiting := summary != nil && len(summary.Reasons) > 0
 	return workIsWaiting && now.Sub(l.lastCommit) >= heartbeatInterval
@@ -79,14 +99,20 @@ type failedCommit struct {
 	batch         []envelope
 	out           *model.Output
 	commitsBefore int64 // the database's count of commits before this one
+	try           int
 }
+
+// An event is given to the core at most twice.
+const (
+	firstTry = iota
+	secondTry
+)
 
 // recoverFrom brings the core back in line with the database after a failed
 // commit, and answers every caller in the batch. It returns only the errors that
 // must stop the loop. The package comment gives an overview.
 func (l *Loop) recoverFrom(ctx context.Context, failed failedCommit) error {
-	l.parts.Log.Error("a commit failed; reloading the state from the database",
-		"events", len(failed.batch), "error", failed.err)
+	l.faults.Failed(l.parts.Log, "a commit failed; reloading the state from the database", failed.err)
 
 	// A freshly loaded core knows of no connections, and reports in this batch may
 	// be lost. An agent that reconnects says hello, and repeats its reports.
@@ -108,6 +134,8 @@ func (l *Loop) recoverFrom(ctx context.Context, failed failedCommit) error {
 		l.runEffects(ctx, failed.batch, failed.out)
 	case len(failed.batch) > 1:
 		return l.processOneByOne(ctx, failed.batch)
+	case len(failed.batch) == 1 && failed.try == firstTry && store.IsConnectionError(failed.err):
+		return l.process(ctx, failed.batch, secondTry) // the event was not at fault, and there is a new connection
 	default:
 		refuse(failed.batch, failed.err)
 	}
@@ -122,7 +150,7 @@ func (l *Loop) recoverFrom(ctx context.Context, failed failedCommit) error {
 // event that the database rejects fails alone.
 func (l *Loop) processOneByOne(ctx context.Context, batch []envelope) error {
 	for i := range batch {
-		if err := l.process(ctx, batch[i:i+1]); err != nil {
+		if err := l.process(ctx, batch[i:i+1], secondTry); err != nil {
 			refuse(batch[i+1:], err)
 			return err
 		}
@@ -134,7 +162,6 @@ func (l *Loop) processOneByOne(ctx context.Context, batch []envelope) error {
 // the error of the load that just failed. It gives up only if ctx ends, or if
 // another dispatcher has become the leader.
 func (l *Loop) waitForDatabase(ctx context.Context, err error) error {
-	l.parts.Log.Error("the database is unavailable; containers keep running, and requests are refused", "error", err)
 	l.available.Store(false)
 	waiting := l.inbox.close(errors.Join(ErrUnavailable, err))
 	refuse(waiting, err)
@@ -142,6 +169,9 @@ func (l *Loop) waitForDatabase(ctx context.Context, err error) error {
 	for err != nil {
 		if errors.Is(err, store.ErrDeposed) {
 			return err
+		}
+		if ctx.Err() == nil {
+			l.faults.Failed(l.parts.Log, "the database is unavailable; containers keep running, and requests are refused", err)
 		}
 		select {
 		case <-ctx.Done():
@@ -151,7 +181,6 @@ func (l *Loop) waitForDatabase(ctx context.Context, err error) error {
 		err = l.load(ctx)
 	}
 
-	l.parts.Log.Info("the database is available again")
 	l.inbox.reopen()
 	l.wakeAt = wallClock()
 	return nil

@@ -34,6 +34,8 @@
 //     callers get their answers.
 //   - The commit did not take effect. Each event is tried again alone, so that one
 //     bad event does not fail the rest. One that fails alone gets [ErrUnavailable].
+//   - The database has lost earlier commits, in a failover to a standby that was
+//     lagging. The store begins a take-over, as after a restore from a backup.
 //   - The load fails too. The loop refuses all events until the database is back.
 //     Containers keep running on their nodes meanwhile.
 //   - Another dispatcher has become the leader. [Loop.Run] returns.

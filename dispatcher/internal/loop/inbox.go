@@ -25,6 +25,9 @@ func (l *Loop) Post(event model.Event) { l.inbox.put(envelope{event: event}) }
 // Ask gives an event to the loop, and returns the core's answer once the step
 // is committed. If ctx ends first, the event may still take effect.
 func (l *Loop) Ask(ctx context.Context, event model.Event) (model.Answer, error) {
+	if l.isOverdue() {
+		return model.Answer{}, errors.Join(ErrUnavailable, errOverdue)
+	}
 	// The buffer lets the loop reply without blocking, even if the caller has gone.
 	e := envelope{event: event, answer: make(chan model.Answer, 1)}
 	l.inbox.put(e)

@@ -3,25 +3,19 @@ package loop
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/dispatcher/internal/core"
+	"github.com/berth-dispatch/berth/dispatcher/internal/faultlog"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-const (
-	// tickInterval is the longest that the loop sleeps, even with nothing to do.
-	tickInterval = time.Second
-
-	// pauseThreshold is the gap between two ticks that shows that the process was
-	// not running, as when a laptop is suspended or a virtual machine is migrated.
-	pauseThreshold = 3 * tickInterval
-)
+// tickInterval is the longest that the loop sleeps, even with nothing to do.
+const tickInterval = time.Second
 
 // A Store is the database, as the loop uses it. See package store for the methods.
 type Store interface {
@@ -41,6 +35,10 @@ type Parts struct {
 	Core  *core.Core
 	Store Store
 	Log   *slog.Logger
+
+	// Term, if set, ends when the dispatcher stops leading. A commit that is under way then gets
+	// only a moment more. The end of Run's context alone, as at a reload, never interrupts one.
+	Term context.Context
 
 	Driver cloud.Driver
 	// Refresher is needed only if the core was given a provisional catalogue.
@@ -76,7 +74,16 @@ type Loop struct {
 	// Other goroutines read these, so that a status request never waits for a commit.
 	summary    atomic.Pointer[model.Summary]
 	inspection atomic.Pointer[model.Inspection]
-	available  atomic.Bool
+
+	// See health.go.
+	available     atomic.Bool
+	failedCommits atomic.Int64 // in a row
+	overdueAt     atomic.Pointer[time.Time]
+
+	// See outage.go.
+	cutOff         atomic.Bool
+	cutOffChanged  atomic.Bool
+	checkRequested atomic.Bool
 
 	// Only the loop's goroutine uses the rest.
 
@@ -85,6 +92,7 @@ type Loop struct {
 	lastCommit     time.Time
 	lastInspection time.Time
 	expected       expectedCallers
+	faults         faultlog.Log
 
 	// How long the latest step, commit and inspection took.
 	stepTime       time.Duration
@@ -95,6 +103,9 @@ type Loop struct {
 // New loads the core from the database and makes the first step, so that
 // [Loop.Summary] and [Loop.Inspection] have something to return.
 func New(ctx context.Context, parts Parts) (*Loop, error) {
+	if parts.Term == nil {
+		parts.Term = context.WithoutCancel(ctx)
+	}
 	l := &Loop{parts: parts, inbox: newInbox()}
 	if err := l.load(ctx); err != nil {
 		return nil, err
@@ -108,9 +119,6 @@ func New(ctx context.Context, parts Parts) (*Loop, error) {
 	l.runEffects(ctx, nil, &out)
 	return l, nil
 }
-
-// Available reports whether the loop can use its database.
-func (l *Loop) Available() bool { return l.available.Load() }
 
 // Run processes events until ctx ends, or until another dispatcher becomes the
 // leader. It does not return because the database is down: it waits for it.
@@ -147,30 +155,24 @@ func (l *Loop) tick(ctx context.Context) error {
 	batch := l.inbox.take()
 	now := wallClock()
 
-	// After a pause, every agent seems to have been silent for a long time. The
-	// core must learn of the pause first, or it would give up on all the nodes.
-	if now.Sub(l.lastTick) > pauseThreshold {
-		batch = slices.Insert(batch, 0, envelope{event: model.Resumed{}})
+	wakeIsDue := !l.wakeAt.IsZero() && !now.Before(l.wakeAt)
+	if len(batch) > 0 || wakeIsDue || l.heartbeatIsDue(now) || l.hasBeenAway(now) {
+		return l.process(ctx, batch, firstTry)
 	}
 	l.lastTick = now
-
-	wakeIsDue := !l.wakeAt.IsZero() && !now.Before(l.wakeAt)
-	if len(batch) > 0 || wakeIsDue || l.heartbeatIsDue(now) {
-		return l.process(ctx, batch)
-	}
 	l.publish(Update{Measurements: l.parts.Core.MeasureWaits(now)})
 	return nil
 }
 
 // process takes one batch through step, commit and effects. It recovers from a
 // failed commit itself, and returns only the errors that must stop the loop.
-func (l *Loop) process(ctx context.Context, batch []envelope) error {
+func (l *Loop) process(ctx context.Context, batch []envelope, try int) error {
 	commitsBefore := l.parts.Store.Commits()
 
 	out := l.step(batch)
 	l.addLatestPeers(ctx, &out)
 	if err := l.commit(ctx, &out.Changes); err != nil {
-		return l.recoverFrom(ctx, failedCommit{err: err, batch: batch, out: &out, commitsBefore: commitsBefore})
+		return l.recoverFrom(ctx, failedCommit{err: err, batch: batch, out: &out, commitsBefore: commitsBefore, try: try})
 	}
 	l.runEffects(ctx, batch, &out)
 	return nil
@@ -178,13 +180,21 @@ func (l *Loop) process(ctx context.Context, batch []envelope) error {
 
 // step gives a batch to the core. It changes only memory.
 func (l *Loop) step(batch []envelope) model.Output {
-	events := make([]model.Event, len(batch))
-	for i, e := range batch {
-		events[i] = e.event
+	now := wallClock()
+	events := make([]model.Event, 0, len(batch)+1)
+	if l.hasBeenAway(now) {
+		l.cutOffChanged.Store(false)
+		events = append(events, model.Resumed{Since: l.lastTick})
 	}
+	l.lastTick = now
+	for _, e := range batch {
+		events = append(events, e.event)
+	}
+
 	began := time.Now()
-	out := l.parts.Core.Step(wallClock(), events)
+	out := l.parts.Core.Step(now, events)
 	l.stepTime = time.Since(began)
+	out.Answers = out.Answers[len(events)-len(batch):]
 	return out
 }
 

@@ -41,9 +41,11 @@ type Disconnected struct {
 	Heard   time.Time // when the agent last sent anything
 }
 
-// Resumed says that the dispatcher's process was paused for a while. It could
-// not have heard from any agent then, so that time must not count against them.
-type Resumed struct{}
+// Resumed says that the dispatcher could not hear from any agent for a while: it was
+// paused, or was cut off from its database. That time must not count against them.
+type Resumed struct {
+	Since time.Time // when it last could
+}
 
 // PeersChanged lists all the dispatchers of the cluster. New nodes are given
 // the list, so that they can find the next leader after a failover.

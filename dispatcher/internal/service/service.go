@@ -20,6 +20,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
@@ -33,6 +34,9 @@ import (
 
 // commitTimeout is how long a write waits for the loop before it fails as [Unavailable].
 const commitTimeout = time.Minute
+
+// pingTimeout is how long a check of readiness waits for the database.
+const pingTimeout = 2 * time.Second
 
 // Parts is what a [Service] is made of.
 type Parts struct {
@@ -69,15 +73,24 @@ func New(parts Parts) *Service {
 	return &Service{parts: parts}
 }
 
-// Ready returns nil if this dispatcher can serve requests: it leads or knows
-// the leader, and its database works and has room. Anyone may ask.
+// Ready returns nil if this dispatcher can serve requests: it can read the database,
+// and the leader, which may be another, can commit to it. Anyone may ask.
 func (s *Service) Ready(ctx context.Context) error {
-	diskFull := !s.parts.Store.DiskFullSince().IsZero()
-	if !s.parts.Leadership.HasLeader() || diskFull {
-		return AsError(loop.ErrUnavailable)
+	if !s.parts.Store.DiskFullSince().IsZero() {
+		return AsError(errors.Join(loop.ErrUnavailable, syscall.ENOSPC))
 	}
-	if err := s.parts.Store.Ping(ctx); err != nil {
+	err := s.parts.Leadership.Ready()
+	if errors.Is(err, leader.ErrLeaderNotReady) {
+		return errorf(Unavailable, "%v", err) // it quotes the leader's own public answer
+	}
+	if err != nil {
 		return AsError(err)
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	if err := s.parts.Store.Ping(ctx); err != nil {
+		return AsError(errors.Join(loop.ErrUnavailable, err))
 	}
 	return nil
 }

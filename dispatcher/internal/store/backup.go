@@ -9,6 +9,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/store/pgconn"
 	"github.com/berth-dispatch/berth/lib/host"
 )
 
@@ -101,7 +102,11 @@ func matchSchema(from tx, schema string, to *sqlx.DB) error {
 func openLive(postgresURL, path string) (*sqlx.DB, error) {
 	if postgresURL != "" {
 		// The name must not begin with "berth ", or a new leader could abort the backup as a stale transaction.
-		return openPostgres(postgresURL, "backup of berth")
+		server, err := pgconn.NewServer(postgresURL, pgconn.Options{Name: "backup of berth", AllowReadOnly: true})
+		if err != nil {
+			return nil, err
+		}
+		return sqlx.NewDb(server.OpenOnly(plannerSettings()), postgres), nil
 	}
 	if _, err := os.Stat(path); err != nil {
 		return nil, fmt.Errorf("there is no database to back up (%w); "+

@@ -41,13 +41,10 @@ func (s *Store) Commit(ctx context.Context, changes *model.Changes) error {
 	})
 	s.unprepared = c.unprepared
 	if err != nil {
-		// A former leader's commit may fail before it checks its term, on an id that the new leader has used.
-		if s.isDeposed(ctx) {
-			err = ErrDeposed
-		}
-		return fmt.Errorf("committing: %w", err)
+		return fmt.Errorf("committing: %w", s.explainFailedCommit(ctx, err))
 	}
 	s.cluster = c.cluster
+	s.remember(c.cluster.position())
 	s.NotifyChanged()
 	return nil
 }
@@ -143,7 +140,8 @@ func (c *commit) statement(query string) (*sqlx.Stmt, error) {
 }
 
 // finish writes the pending rows and the cluster's row. That update is also the
-// check of the term: it matches no row once another dispatcher has begun one.
+// check of the term: it matches no row once another dispatcher has begun one,
+// or if the database has lost the commit before this.
 func (c *commit) finish() {
 	row := &c.cluster
 	row.Commits++
@@ -152,10 +150,10 @@ func (c *commit) finish() {
 		UPDATE cluster
 		SET commits = ?, last_step = ?, last_container = ?, last_group = ?, last_class = ?,
 			last_node = ?, last_launch = ?, last_transition = ?, last_decision = ?, taking_over = ?
-		WHERE term = ?`,
+		WHERE term = ? AND commits = ?`,
 		row.Commits, row.LastStep, row.LastContainer, row.LastGroup, row.LastClass,
 		row.LastNode, row.LastLaunch, row.LastTransition, row.LastDecision, row.TakingOver,
-		row.Term)
+		row.Term, row.Commits-1)
 	if c.err == nil && updated != 1 {
 		c.err = ErrDeposed
 	}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"sync"
 	"syscall"
@@ -16,6 +17,9 @@ import (
 // diskFullExpiry is how long a disk still counts as full after the last write
 // that failed. Every writer that is held up tries again sooner than this.
 const diskFullExpiry = 30 * time.Second
+
+// diskProbeDelay is the time from a write that found the disk full to the next probe.
+const diskProbeDelay = 5 * time.Second
 
 // IsDiskFull reports whether an error means that the database's disk is full.
 func IsDiskFull(err error) bool {
@@ -34,8 +38,34 @@ func (s *Store) DiskFullSince() time.Time {
 	return cmp.Or(s.state.disk.fullSince(), s.output.disk.fullSince())
 }
 
-// A diskMonitor remembers the writes that have found the disk full since a write last succeeded.
+// ProbeFullDisk finds out whether PostgreSQL's disk has room again. It should be
+// called every second or so, and does nothing unless the disk has been found full.
+func (s *Store) ProbeFullDisk(ctx context.Context) {
+	for _, disk := range []*diskMonitor{s.state.disk, s.output.disk} {
+		if !disk.isProbeDue() {
+			continue
+		}
+		// A new table needs new space. It writes no log, and is gone again with the rollback.
+		err := transact(ctx, s.leases, nil, func(t tx) error {
+			err := t.exec(`CREATE UNLOGGED TABLE disk_probe AS SELECT repeat('x', 1000) FROM generate_series(1, 1000)`)
+			return cmp.Or(err, errDiskHasRoom)
+		})
+		if errors.Is(err, errDiskHasRoom) {
+			disk.clear()
+		}
+		disk.record(err)
+	}
+}
+
+// errDiskHasRoom rolls back a probe that has succeeded.
+var errDiskHasRoom = errors.New("the disk has room")
+
+// A diskMonitor remembers the writes that have found the disk full since it last had room.
 type diskMonitor struct {
+	// needsProbe means that a successful write proves nothing. On a full disk,
+	// PostgreSQL can still make the small changes that fit in its existing pages.
+	needsProbe bool
+
 	mu           sync.Mutex
 	firstFailure time.Time
 	lastFailure  time.Time
@@ -43,20 +73,36 @@ type diskMonitor struct {
 
 // record takes the result of a write. Errors other than a full disk change nothing.
 func (d *diskMonitor) record(err error) {
+	if err == nil && !d.needsProbe {
+		d.clear()
+	}
+	if !IsDiskFull(err) {
+		return
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 
-	switch {
-	case err == nil:
-		d.firstFailure = time.Time{}
-		d.lastFailure = time.Time{}
-	case IsDiskFull(err):
-		now := time.Now()
-		if !d.isFullAt(now) {
-			d.firstFailure = now
-		}
-		d.lastFailure = now
+	now := time.Now()
+	if !d.isFullAt(now) {
+		d.firstFailure = now
 	}
+	d.lastFailure = now
+}
+
+func (d *diskMonitor) clear() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+
+	d.firstFailure = time.Time{}
+	d.lastFailure = time.Time{}
+}
+
+func (d *diskMonitor) isProbeDue() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+
+	now := time.Now()
+	return d.needsProbe && d.isFullAt(now) && now.Sub(d.lastFailure) >= diskProbeDelay
 }
 
 // fullSince returns the zero time unless the disk is full.

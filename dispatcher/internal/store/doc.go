@@ -15,6 +15,8 @@
 // Queries and background writes may come from any goroutine. Reads have
 // connections of their own, and never wait for a commit.
 //
+// On PostgreSQL, package pgconn keeps the connections working through failovers and poolers.
+//
 // # Schemas
 //
 // The state schema has the queue, the nodes and their history. The output
@@ -36,7 +38,7 @@
 //
 //	Opening      store, sqlite, postgres, migrate, disk_full
 //	Plumbing     tx, query, columns, rows, copy
-//	Leadership   term, lease
+//	Leadership   term, lease, rollback
 //	Loading      load, load_work, learned
 //	Committing   commit, commit_changes, commit_batch
 //	The present  containers, listing, listing_sources, details, groups, nodes, tokens

@@ -38,8 +38,29 @@ func (s *Store) Shared() bool {
 }
 
 // Lease returns the current lease.
+//
+// A standby calls it several times a second and writes almost nothing. So this is
+// also how it learns that the server has turned read-only, and how far the leader has come.
 func (s *Store) Lease(ctx context.Context) (Lease, error) {
-	return queryOne[Lease](ctx, s.leases, `SELECT holder, secret, expires_at < `+databaseNow+` AS expired FROM lease`)
+	type leaseRow struct {
+		Lease
+		position
+		ReadOnly bool `db:"read_only"`
+	}
+	row, err := queryOne[leaseRow](ctx, s.leases, `
+		SELECT holder, secret, expires_at < `+databaseNow+` AS expired,
+			current_setting('transaction_read_only') = 'on' AS read_only,
+			COALESCE(term, 0) AS term, COALESCE(commits, 0) AS commits,
+			COALESCE(last_transition, 0) AS last_transition, COALESCE(last_decision, 0) AS last_decision
+		FROM lease LEFT JOIN cluster ON TRUE`)
+	if err != nil {
+		return Lease{}, err
+	}
+	if row.ReadOnly {
+		return Lease{}, s.server.FoundReadOnly()
+	}
+	s.remember(row.position)
+	return row.Lease, nil
 }
 
 // TakeLease replaces a lease that has expired, or that this dispatcher held
@@ -70,18 +91,18 @@ func (s *Store) abortStaleTransactions(ctx context.Context, previousHolder strin
 	_, _ = s.leases.ExecContext(ctx, `
 		SELECT pg_terminate_backend(pid)
 		FROM pg_stat_activity
-		WHERE datname = current_database() AND xact_start IS NOT NULL AND (
-			(application_name = $1 AND $1 <> $2)
+		WHERE datname = current_database() AND xact_start IS NOT NULL AND NOT starts_with(application_name, $2) AND (
+			starts_with(application_name || ' ', $1 || ' ')
 			OR (
 				application_name LIKE 'berth %'
 				AND state LIKE 'idle%'
 				AND state_change < clock_timestamp() - make_interval(secs => $3)
 			)
 		)`,
-		applicationName(previousHolder), applicationName(s.dispatcherID), leaseLength.Seconds())
+		applicationName(previousHolder), s.server.SessionPrefix(), leaseLength.Seconds())
 }
 
-// applicationName is the name under which PostgreSQL lists a dispatcher's connections.
+// applicationName begins the names under which PostgreSQL lists a dispatcher's connections.
 func applicationName(dispatcherID string) string {
 	return "berth " + dispatcherID
 }

@@ -17,14 +17,16 @@ func (s *Store) Load(ctx context.Context) (model.Stored, error) {
 	var cluster clusterRow
 	var stored model.Stored
 	err := s.state.write(ctx, func(t tx) (err error) {
-		// This update changes nothing, but it locks the row. A commit whose connection
-		// broke may still be running on the server, and the lock waits for it to end.
-		cluster, err = queryOne[clusterRow](ctx, t, `UPDATE cluster SET term = term RETURNING *`)
+		cluster, err = lockCluster(t)
 		if err != nil {
 			return err
 		}
 		if cluster.Term != s.cluster.Term {
 			return ErrDeposed
+		}
+		cluster, err = s.takeOverIfRolledBack(t, cluster)
+		if err != nil {
+			return err
 		}
 		stored, err = loadAll(t, cluster)
 		return err
@@ -33,6 +35,7 @@ func (s *Store) Load(ctx context.Context) (model.Stored, error) {
 		return model.Stored{}, fmt.Errorf("loading: %w", err)
 	}
 	s.cluster = cluster
+	s.remember(cluster.position())
 	return stored, nil
 }
 

@@ -32,25 +32,43 @@ func migrate(ctx context.Context, db *sqlx.DB, schema string) error {
 		return err
 	}
 
-	// Dispatchers that start together must migrate one at a time. An advisory
-	// lock belongs to a connection, so one is set apart to hold it.
-	const (
-		lock   = `SELECT pg_advisory_lock(hashtext('berth migrations'))`
-		unlock = `SELECT pg_advisory_unlock(hashtext('berth migrations'))`
-	)
-	conn, err := db.Connx(ctx)
+	if isUpToDate(ctx, db, schema) {
+		return nil // so a lock that a dead dispatcher's session still holds cannot delay a restart
+	}
+
+	// Dispatchers that start together must migrate one at a time. The lock belongs
+	// to a transaction, because behind a pooler a connection has no session of its own.
+	holder, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	if _, err := conn.ExecContext(ctx, lock); err != nil {
+	defer func() { _ = holder.Rollback() }() // if this fails the connection is gone, and the lock with it
+	_, err = holder.ExecContext(ctx, `
+		SET LOCAL idle_in_transaction_session_timeout = 0;
+		SELECT pg_advisory_xact_lock(hashtext('berth migrations'))`)
+	if err != nil {
 		return err
 	}
-	defer func() {
-		// If this fails the connection is gone, and that has released the lock.
-		_, _ = conn.ExecContext(context.WithoutCancel(ctx), unlock)
-	}()
 	return withPermissionFix(migrateTo(ctx, db, schema, latestVersion))
+}
+
+// isUpToDate reports whether a schema on PostgreSQL is known to have exactly this program's migrations.
+func isUpToDate(ctx context.Context, db *sqlx.DB, schema string) bool {
+	files, err := migrations.ReadDir(path.Join("migrations", schema))
+	if err != nil {
+		return false
+	}
+	known, err := goose.NumericComponent(files[len(files)-1].Name())
+	if err != nil {
+		return false
+	}
+	table := schema + "_version"
+	exists, err := queryOne[bool](ctx, db, `SELECT to_regclass(?) IS NOT NULL`, table)
+	if err != nil || !exists {
+		return false
+	}
+	current, err := queryOne[int64](ctx, db, `SELECT MAX(version_id) FROM `+table)
+	return err == nil && current == known
 }
 
 // migrateTo brings one schema up to a version. It fails if that version, or the

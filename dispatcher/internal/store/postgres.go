@@ -1,96 +1,48 @@
 package store
 
 import (
-	"cmp"
 	"context"
-	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"net/url"
 	"reflect"
 	"strings"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 	"github.com/lib/pq/pqerror"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/store/pgconn"
 )
 
-// plannerSettings makes PostgreSQL read as SQLite does: through indexes, and
+// plannerSettings make PostgreSQL read as SQLite does: through indexes, and
 // joining tables in the order in which a query names them. Every query is
 // written for that.
 //
 // PostgreSQL's statistics cannot be trusted here, because a table can grow a
 // thousandfold in a second. With statistics from when the table was small, it
 // would scan the whole table for each row, and would keep that plan.
-const plannerSettings = `
-	SET enable_seqscan = off;
-	SET enable_bitmapscan = off;
-	SET enable_hashjoin = off;
-	SET enable_mergejoin = off;
-	SET join_collapse_limit = 1;
-	SET max_parallel_workers_per_gather = 0;
-	SET jit = off;
-	SET plan_cache_mode = force_generic_plan`
-
-// openPostgres returns a pool of connections, which the server lists under appName.
-func openPostgres(postgresURL, appName string) (*sqlx.DB, error) {
-	config, err := parsePostgresURL(postgresURL)
-	if err != nil {
-		return nil, err
+func plannerSettings() []string {
+	return []string{
+		"enable_seqscan = off",
+		"enable_bitmapscan = off",
+		"enable_hashjoin = off",
+		"enable_mergejoin = off",
+		"join_collapse_limit = 1",
+		"max_parallel_workers_per_gather = 0",
+		"jit = off",
+		"plan_cache_mode = force_generic_plan",
 	}
-	config.ApplicationName = appName
-	config.BinaryParameters = true // a query then takes one round trip instead of two
-	connector, err := pq.NewConnectorConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	return sqlx.NewDb(sql.OpenDB(plannerConnector{connector}), postgres), nil
 }
 
-// parsePostgresURL also accepts two forms that the driver does not: a scheme
-// with capital letters, and a list of hosts before the path.
-func parsePostgresURL(postgresURL string) (pq.Config, error) {
-	u, err := url.Parse(postgresURL)
-	if err != nil {
-		return pq.Config{}, errors.Unwrap(err) // the outer error quotes the URL, which may hold a password
-	}
-	if strings.Contains(u.Host, ",") {
-		moveHostsToQuery(u)
-	}
-	return pq.NewConfig(u.String())
-}
+// IsConnectionError reports whether PostgreSQL could not be used at all. The store has logged why.
+func IsConnectionError(err error) bool { return pgconn.IsConnectionError(err) }
 
-// moveHostsToQuery turns //a:1,b:2/db into ///db?host=a,b&port=1,2.
-func moveHostsToQuery(u *url.URL) {
-	var names, ports []string
-	for host := range strings.SplitSeq(u.Host, ",") {
-		name, port, _ := strings.Cut(host, ":")
-		names = append(names, name)
-		ports = append(ports, cmp.Or(port, "5432"))
-	}
-	query := u.Query()
-	query.Set("host", strings.Join(names, ","))
-	query.Set("port", cmp.Or(query.Get("port"), strings.Join(ports, ",")))
+// IsUnreachable reports whether no PostgreSQL server answered.
+func IsUnreachable(err error) bool { return pgconn.IsUnreachable(err) }
 
-	u.Host = ""
-	u.Path = cmp.Or(u.Path, "/")
-	u.RawQuery = query.Encode()
-}
-
-// A plannerConnector applies [plannerSettings] to each new connection.
-type plannerConnector struct{ driver.Connector }
-
-func (p plannerConnector) Connect(ctx context.Context) (driver.Conn, error) {
-	conn, err := p.Connector.Connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := conn.(driver.ExecerContext).ExecContext(ctx, plannerSettings, nil); err != nil {
-		return nil, errors.Join(err, conn.Close())
-	}
-	return conn, nil
-}
+// IsNotReady reports whether PostgreSQL answered, but is starting, is read-only, or has no connection to spare.
+func IsNotReady(err error) bool { return pgconn.IsNotReady(err) }
 
 // checkEncoding refuses a database that could not hold every user's text.
 // SQL_ASCII can, because it keeps any bytes as they are.

@@ -1,12 +1,16 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 
 	"github.com/jmoiron/sqlx"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/store/pgconn"
 )
 
 var (
@@ -36,6 +40,8 @@ const readConnections = 8
 // A Store is an open database.
 type Store struct {
 	state, output database
+	server        *pgconn.Server // nil on SQLite
+	log           *slog.Logger
 
 	dispatcherID string
 	// leases has connections of its own, so that no commit or query can delay
@@ -49,8 +55,9 @@ type Store struct {
 	prepared   map[string]*sqlx.Stmt // the statements of commits, by their text
 	unprepared []string              // the statements that the last commit did not find in prepared
 
-	mu      sync.Mutex // guards changed
-	changed chan struct{}
+	mu       sync.Mutex // guards the rest
+	changed  chan struct{}
+	furthest position // see [Store.remember]
 }
 
 // A database is the connections to one schema.
@@ -67,65 +74,101 @@ type database struct {
 // Open opens the PostgreSQL database at the URL or, if that is empty, SQLite in
 // dir. It brings the schema up to date.
 func Open(ctx context.Context, postgresURL, dir string) (*Store, error) {
-	return OpenAs(ctx, postgresURL, dir, "")
+	return OpenAs(ctx, postgresURL, dir, Opener{})
 }
 
-// OpenAs is [Open] for a dispatcher. Others that share the database know it by its id.
-func OpenAs(ctx context.Context, postgresURL, dir, dispatcherID string) (*Store, error) {
+// An Opener is the dispatcher that opens a store.
+type Opener struct {
+	// ID is what the others that share the database know it by.
+	ID string
+	// Log, if set, receives each failure to reach PostgreSQL.
+	Log *slog.Logger
+	// ShouldRetry, if set, is asked after each failure to bring PostgreSQL's schema up to date. It may wait.
+	ShouldRetry func(error) bool
+}
+
+// OpenAs is [Open] for a dispatcher.
+func OpenAs(ctx context.Context, postgresURL, dir string, opener Opener) (*Store, error) {
 	s := &Store{
-		dispatcherID: dispatcherID,
+		log:          cmp.Or(opener.Log, slog.New(slog.DiscardHandler)),
+		dispatcherID: opener.ID,
 		prepared:     map[string]*sqlx.Stmt{},
 		changed:      make(chan struct{}),
 	}
-	if err := s.open(ctx, postgresURL, dir); err != nil {
+	if err := s.open(ctx, postgresURL, dir, opener.ShouldRetry); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening the database: %w", err), s.Close())
 	}
 	return s, nil
 }
 
-func (s *Store) open(ctx context.Context, postgresURL, dir string) (err error) {
-	appName := applicationName(s.dispatcherID)
-	if err := s.state.open(ctx, postgresURL, appName, dir, stateSchema); err != nil {
+func (s *Store) open(ctx context.Context, postgresURL, dir string, shouldRetry func(error) bool) (err error) {
+	if postgresURL == "" {
+		if err := s.state.openOnSQLite(ctx, dir, stateSchema); err != nil {
+			return err
+		}
+		return s.output.openOnSQLite(ctx, dir, outputSchema)
+	}
+
+	s.server, err = pgconn.NewServer(postgresURL, pgconn.Options{Name: applicationName(s.dispatcherID), Log: s.log})
+	if err != nil {
 		return err
 	}
-	if err := s.output.open(ctx, postgresURL, appName, dir, outputSchema); err != nil {
-		return err
+	// With settings, a pooler would need a transaction for each change to the lease.
+	s.leases = sqlx.NewDb(s.server.Open(nil), postgres)
+	s.state = poolsOnPostgres(s.server)
+	s.output = poolsOnPostgres(s.server)
+
+	s.output.writer.SetMaxOpenConns(1)
+
+	// This limit is set only afterwards, because migrating needs a second connection to hold a lock.
+	defer s.state.writer.SetMaxOpenConns(1)
+	for {
+		err := s.migratePostgres(ctx)
+		if err == nil || shouldRetry == nil {
+			return err
+		}
+		retry := shouldRetry(err)
+		if !retry {
+			return err
+		}
 	}
-	if postgresURL != "" {
-		s.leases, err = openPostgres(postgresURL, appName)
-	}
-	return err
 }
 
-func (d *database) open(ctx context.Context, postgresURL, appName, dir, schema string) (err error) {
-	connect := func(sqliteOptions string) (*sqlx.DB, error) {
-		if postgresURL != "" {
-			return openPostgres(postgresURL, appName)
-		}
-		return createOrOpenSQLite(sqlitePath(dir, schema), sqliteOptions)
+func poolsOnPostgres(server *pgconn.Server) database {
+	return database{
+		writer: sqlx.NewDb(server.Open(plannerSettings()), postgres),
+		reader: sqlx.NewDb(server.OpenReaders(plannerSettings(), readConnections), postgres),
+		disk:   &diskMonitor{needsProbe: true},
 	}
+}
 
+func (s *Store) migratePostgres(ctx context.Context) error {
+	if err := migrate(ctx, s.state.writer, stateSchema); err != nil {
+		return err
+	}
+	return migrate(ctx, s.state.writer, outputSchema)
+}
+
+func (d *database) openOnSQLite(ctx context.Context, dir, schema string) (err error) {
+	path := sqlitePath(dir, schema)
 	d.disk = new(diskMonitor)
-	d.writer, err = connect(sqliteWriterOptions)
+	d.writer, err = createOrOpenSQLite(path, sqliteWriterOptions)
 	if err != nil {
 		return err
 	}
 	if err := migrate(ctx, d.writer, schema); err != nil {
 		return err
 	}
-	// The limit is set only now, because migrating PostgreSQL needs a second connection to hold a lock.
 	d.writer.SetMaxOpenConns(1)
 
-	d.reader, err = connect(sqliteReaderOptions)
+	d.reader, err = createOrOpenSQLite(path, sqliteReaderOptions)
 	if err != nil {
 		return err
 	}
 	d.reader.SetMaxOpenConns(readConnections)
 	d.reader.SetMaxIdleConns(readConnections)
 
-	if postgresURL == "" {
-		d.stopTrimming, err = startTrimmingWAL(sqlitePath(dir, schema))
-	}
+	d.stopTrimming, err = startTrimmingWAL(path)
 	return err
 }
 
@@ -143,11 +186,17 @@ func (s *Store) Close() error {
 			errs = append(errs, db.Close())
 		}
 	}
+	if s.server != nil {
+		s.server.Close()
+	}
 	return errors.Join(errs...)
 }
 
 // Ping returns an error unless the database answers.
 func (s *Store) Ping(ctx context.Context) error {
+	if s.Shared() {
+		return s.leases.PingContext(ctx) // slow queries may have all the readers' connections
+	}
 	return s.state.reader.PingContext(ctx)
 }
 

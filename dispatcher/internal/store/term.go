@@ -44,6 +44,7 @@ func (s *Store) Lead(ctx context.Context, now time.Time) error {
 	if err != nil {
 		return fmt.Errorf("beginning a term: %w", err)
 	}
+	s.remember(s.cluster.position())
 	return nil
 }
 
@@ -53,6 +54,14 @@ func (s *Store) beginTerm(t tx, now nanos) error {
 		SELECT ? WHERE NOT EXISTS (SELECT 1 FROM cluster)`,
 		newIdentity())
 	if err != nil {
+		return err
+	}
+
+	previous, err := lockCluster(t)
+	if err != nil {
+		return err
+	}
+	if _, err := s.takeOverIfRolledBack(t, previous); err != nil {
 		return err
 	}
 
@@ -86,8 +95,27 @@ func newIdentity() string {
 	return strings.ToLower(rand.Text()[:16])
 }
 
-// isDeposed reports whether the database is known to be in another term. It returns false if it cannot tell.
-func (s *Store) isDeposed(ctx context.Context) bool {
-	term, err := queryOne[int64](ctx, s.state.reader, `SELECT term FROM cluster`)
-	return err == nil && term != s.cluster.Term
+// lockCluster returns the row of the table cluster, which stays locked until t ends. A commit
+// whose connection broke may still be running on the server, and the lock waits for it to end.
+func lockCluster(t tx) (clusterRow, error) {
+	return queryOne[clusterRow](t.ctx, t, `UPDATE cluster SET term = term RETURNING *`)
+}
+
+// explainFailedCommit replaces the error of a commit, if the database shows a deeper cause. A former
+// leader's commit may fail before it checks its term, on an id that the new leader has used.
+func (s *Store) explainFailedCommit(ctx context.Context, err error) error {
+	if IsConnectionError(err) {
+		return err
+	}
+	row, readErr := queryOne[clusterRow](ctx, s.state.reader, `SELECT * FROM cluster`)
+	switch {
+	case readErr != nil:
+		return err
+	case row.Term != s.cluster.Term:
+		return ErrDeposed
+	case row.Commits < s.cluster.Commits:
+		return errRolledBack
+	default:
+		return err
+	}
 }

@@ -72,15 +72,17 @@ type Monitor struct {
 	blocked     map[model.ClassID]*blockage // the classes that wait on the cloud
 	stuckStarts map[model.ClassID]bool      // the classes whose containers get a node, but do not start on it
 	stored      model.Summary               // the last summary that was stored
+	outageEnded time.Time                   // see [Monitor.ExcludeOutage]; a load ends an outage too
 }
 
 // Load returns a monitor that continues from the stored summary.
 func Load(env Env, stored model.Summary) *Monitor {
 	m := &Monitor{
-		Env:        env,
-		stallAfter: time.Duration(env.Config.StallAfter),
-		blocked:    map[model.ClassID]*blockage{},
-		stored:     stored,
+		Env:         env,
+		stallAfter:  time.Duration(env.Config.StallAfter),
+		blocked:     map[model.ClassID]*blockage{},
+		stored:      stored,
+		outageEnded: env.Step.Now,
 	}
 	m.resumeStoredStalls()
 	m.resumeStalledStarts()

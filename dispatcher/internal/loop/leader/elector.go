@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/faultlog"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 )
 
@@ -18,6 +19,10 @@ const (
 	renewInterval = leaseDuration / 6
 	// pollInterval is how often a standby reads the lease.
 	pollInterval = 100 * time.Millisecond
+
+	// pollsAfterOutage is how many more times a standby must see an expired lease if the
+	// database has been away. The lease expired because of that, and the leader is probably about to renew it.
+	pollsAfterOutage = int(leaseDuration / 2 / pollInterval)
 
 	// registerInterval is how often a dispatcher records in the database that it exists.
 	registerInterval = time.Minute
@@ -41,6 +46,11 @@ type Elector struct {
 	OnStandby func()
 
 	lastRegistered time.Time
+	faults         faultlog.Log
+
+	// These describe the time since the lease was last seen to be held.
+	sawOutage    bool
+	expiredPolls int
 }
 
 // Run leads whenever it can, and otherwise stands by, until ctx ends or there is a
@@ -50,18 +60,23 @@ func (e *Elector) Run(ctx context.Context) error {
 		return e.Lead(ctx) // the lock on the state folder does the job of a lease
 	}
 
+	var checker sync.WaitGroup
+	defer checker.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	checker.Go(func() { e.keepReadinessFresh(ctx) })
+
 	justStarted := true // until the first time that the database answers
-	failing := false
 	for ctx.Err() == nil {
 		lease, acquired, err := e.tryAcquire(ctx, justStarted)
-		if err != nil && !failing && ctx.Err() == nil {
-			e.Log.Error("the database is unavailable, so this dispatcher cannot tell which one leads", "error", err)
-		}
-		failing = err != nil
-		if !failing {
+		if err == nil {
 			justStarted = false
+			e.faults.Recovered(e.Log, "the lease can be read again")
+		} else if ctx.Err() == nil {
+			e.sawOutage = true
+			e.faults.Failed(e.Log, "the database is unavailable, so this dispatcher cannot tell which one leads", err)
 		}
-		e.State.setCutOff(failing)
+		e.State.setCutOff(err != nil)
 
 		if acquired {
 			err := e.leadWithLease(ctx, lease)
@@ -105,8 +120,15 @@ func (e *Elector) tryAcquire(ctx context.Context, justStarted bool) (lease store
 	// A leader that was restarted need not wait for its own old lease to expire.
 	heldBeforeRestart := justStarted && current.Holder == e.Self.ID
 	if !current.Expired && !heldBeforeRestart {
+		e.forgetOutage()
 		return store.Lease{}, false, e.follow(ctx, current)
 	}
+	e.expiredPolls++
+	heldByAnother := current.Holder != "" && current.Holder != e.Self.ID
+	if heldByAnother && e.sawOutage && e.expiredPolls <= pollsAfterOutage {
+		return store.Lease{}, false, nil
+	}
+	e.forgetOutage()
 
 	e.State.setRemote(nil)
 	lease, err = e.Store.TakeLease(ctx, current, leaseDuration)
@@ -114,6 +136,11 @@ func (e *Elector) tryAcquire(ctx context.Context, justStarted bool) (lease store
 		return store.Lease{}, false, nil // another standby was quicker
 	}
 	return lease, err == nil, err
+}
+
+func (e *Elector) forgetOutage() {
+	e.sawOutage = false
+	e.expiredPolls = 0
 }
 
 // registerIfDue keeps this dispatcher in the database's list, from which the others and the nodes learn its address.
@@ -200,8 +227,14 @@ func (e *Elector) keepRenewing(ctx context.Context, lease store.Lease) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		if err := e.renew(ctx, lease, expiry); errors.Is(err, store.ErrDeposed) {
+		err := e.renew(ctx, lease, expiry)
+		switch {
+		case errors.Is(err, store.ErrDeposed):
 			return err
+		case err == nil:
+			e.faults.Recovered(e.Log, "the lease is being renewed again")
+		case ctx.Err() == nil:
+			e.faults.Failed(e.Log, "the lease cannot be renewed; containers keep running, and requests may be refused", err)
 		}
 	}
 }
@@ -217,6 +250,11 @@ func (e *Elector) renew(ctx context.Context, lease store.Lease, expiry *time.Tim
 		return err
 	}
 	expiry.Reset(leaseDuration - time.Since(requested))
+
+	// A loop with nothing to commit would not notice, and would go on showing work that the database lacks.
+	if term := e.State.Term(); term != nil && e.Store.HasLostCommits(ctx) {
+		term.Loop.CheckDatabase()
+	}
 	e.State.setCutOff(false)
 	_ = e.registerIfDue(ctx) // it is tried again after the next renewal
 	return nil

@@ -104,6 +104,10 @@ type remoteLeader struct {
 	// term is cancelled, by markDeposed, once the dispatcher is known to have lost its lease.
 	term        context.Context
 	markDeposed context.CancelFunc
+
+	// See ready.go.
+	verdict      atomic.Pointer[error]
+	lastAnswered time.Time
 }
 
 func newRemoteLeader(d store.Dispatcher, leaseSecret string) (*remoteLeader, error) {
@@ -115,7 +119,7 @@ func newRemoteLeader(d store.Dispatcher, leaseSecret string) (*remoteLeader, err
 	if err != nil {
 		return nil, err
 	}
-	r := &remoteLeader{url: address, leaseSecret: leaseSecret, transport: client.Transport}
+	r := &remoteLeader{url: address, leaseSecret: leaseSecret, transport: client.Transport, lastAnswered: time.Now()}
 	r.term, r.markDeposed = context.WithCancel(context.Background())
 	context.AfterFunc(r.term, client.CloseIdleConnections)
 	return r, nil

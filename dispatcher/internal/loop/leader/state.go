@@ -79,6 +79,9 @@ func (s *State) SetTerm(term *Term) {
 	s.update(func() {
 		s.term = term
 		s.reloading = false
+		if s.cutOff {
+			term.Loop.SetCutOff(true)
+		}
 		s.announcePeers()
 	})
 }
@@ -115,7 +118,11 @@ func (s *State) setCutOff(cutOff bool) {
 	}
 	s.update(func() {
 		s.cutOff = cutOff
-		if cutOff && s.term != nil {
+		if s.term == nil {
+			return
+		}
+		s.term.Loop.SetCutOff(cutOff)
+		if cutOff {
 			s.term.Agents.HangUpAll()
 		}
 	})

@@ -1,0 +1,30 @@
+package diagnosis
+
+import (
+	"time"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/core/step"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// ExcludeOutage says that the dispatcher could hear neither its nodes nor the cloud
+// from began until now. That time must not make a stall that blames them.
+func (m *Monitor) ExcludeOutage(began time.Time) {
+	m.outageEnded = m.Step.Now
+	for q := range m.Work.AllQueues() {
+		b := m.blocked[q.Class]
+		if b != nil && !b.stalled {
+			waitedBefore := max(0, began.Sub(b.since))
+			b.since = m.Step.Now.Add(-waitedBefore)
+		}
+	}
+}
+
+// isOverdue reports whether a wait for a node has lasted for stall_after, since the last
+// outage. An outage does not end a stall that has been reported already.
+func (m *Monitor) isOverdue(code container.ReasonCode, since time.Time) bool {
+	if !hasStall(m.stored.Stalls, code) {
+		since = step.Later(since, m.outageEnded)
+	}
+	return !m.Step.WakeIfFuture(since.Add(m.stallAfter))
+}

@@ -1,0 +1,120 @@
+package leader
+
+// A standby forwards every change to the leader, so it is ready only if the leader
+// is. It writes too little to find out for itself that the database's disk is full.
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/loop"
+	"github.com/berth-dispatch/berth/lib/api"
+)
+
+const (
+	// maxUnreachable is how long a standby stays ready although its leader does not answer.
+	// If the leader has died there is another by then, and requests wait for that.
+	maxUnreachable = leaseDuration + 2*time.Second
+
+	maxProblemBytes = 4 << 10
+)
+
+// ErrLeaderNotReady begins the error of a standby whose leader says that it is not ready.
+var ErrLeaderNotReady = errors.New("the leading dispatcher is not ready")
+
+// Ready returns nil if a change would probably be stored, by this dispatcher or by the one that leads.
+func (s *State) Ready() error {
+	current := s.watch()
+	switch {
+	case current.cutOff:
+		return loop.ErrUnavailable
+	case current.term != nil && !current.term.Loop.CanCommit():
+		return loop.ErrUnavailable
+	case current.remote != nil:
+		return current.remote.lastVerdict()
+	case !s.Leading():
+		return ErrNoLeader
+	default:
+		return nil
+	}
+}
+
+// AwaitCutOff returns when this dispatcher has lost touch with the lease, or when ctx ends.
+func (s *State) AwaitCutOff(ctx context.Context) {
+	for ctx.Err() == nil {
+		current := s.watch()
+		if current.cutOff {
+			return
+		}
+		select {
+		case <-current.changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// keepReadinessFresh updates what readiness depends on, until ctx ends. It does not rely on
+// requests to do that, because a load balancer sends none to a dispatcher that is not ready.
+func (e *Elector) keepReadinessFresh(ctx context.Context) {
+	for ctx.Err() == nil {
+		current := e.State.watch()
+		checkCtx, cancel := context.WithTimeout(ctx, leaseDuration)
+		e.Store.ProbeFullDisk(checkCtx)
+		if current.remote != nil {
+			current.remote.checkReady(checkCtx)
+		}
+		cancel()
+
+		select {
+		case <-current.changed:
+		case <-time.After(renewInterval):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (r *remoteLeader) lastVerdict() error {
+	if verdict := r.verdict.Load(); verdict != nil {
+		return *verdict
+	}
+	return nil
+}
+
+func (r *remoteLeader) checkReady(ctx context.Context) {
+	verdict := r.askIfReady(ctx)
+	answered := !errors.Is(verdict, ErrNoLeader)
+	if answered {
+		r.lastAnswered = time.Now()
+	}
+	if answered || time.Since(r.lastAnswered) > maxUnreachable {
+		r.verdict.Store(&verdict)
+	}
+}
+
+// askIfReady fails with [ErrNoLeader] if there is no answer.
+func (r *remoteLeader) askIfReady(ctx context.Context) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, r.url.JoinPath("readyz").String(), nil)
+	if err != nil {
+		return ErrNoLeader
+	}
+	response, err := (&http.Client{Transport: r.transport}).Do(req)
+	if err != nil {
+		return ErrNoLeader
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxProblemBytes)) // the status says enough
+	if response.StatusCode == http.StatusOK {
+		return nil
+	}
+
+	var problem api.Problem
+	if json.Unmarshal(body, &problem) != nil || problem.Detail == "" {
+		return ErrNoLeader // a proxy has answered in its place
+	}
+	return fmt.Errorf("%w: %s", ErrLeaderNotReady, problem.Detail)
+}

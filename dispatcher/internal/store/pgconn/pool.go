@@ -1,0 +1,126 @@
+package pgconn
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lib/pq"
+)
+
+const (
+	// failureMemory is how long a failure to connect is the answer to further tries.
+	// The requests that have queued for a connection then do not each wait for a timeout in turn.
+	failureMemory = 200 * time.Millisecond
+
+	// shrinkTime is how long readers have one connection after the server has had none to spare.
+	shrinkTime = time.Minute
+)
+
+// A pool is the [driver.Connector] of one [sql.DB].
+type pool struct {
+	server     *Server
+	db         *sql.DB
+	settings   []string
+	size       int // zero if the owner of db decides
+	ownsServer bool
+
+	mu          sync.Mutex
+	lastFailure error
+	failedAt    time.Time
+	regrow      *time.Timer // nil until the pool has been shrunk
+}
+
+func (*pool) Driver() driver.Driver { return pq.Driver{} }
+
+// Close is called by [sql.DB.Close].
+func (p *pool) Close() error {
+	if p.ownsServer {
+		p.server.Close()
+	}
+	return nil
+}
+
+func (p *pool) Connect(ctx context.Context) (driver.Conn, error) {
+	if err := p.recentFailure(); err != nil {
+		return nil, err
+	}
+	c, err := p.server.connect(ctx)
+	if err != nil {
+		return nil, p.connectFailed(ctx, err)
+	}
+	c.socket.established.Store(true)
+	if err := c.applySettings(ctx, p.settings); err != nil {
+		_ = c.Close() // the first error is the one that explains the failure
+		return nil, err
+	}
+	p.server.faults.Recovered(p.server.options.Log, "connected to the database again")
+	return c, nil
+}
+
+func (p *pool) recentFailure() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.failedAt) < failureMemory {
+		return p.lastFailure
+	}
+	return nil
+}
+
+func (p *pool) connectFailed(ctx context.Context, cause error) error {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return ctx.Err()
+	}
+	err := p.server.report("the database cannot be connected to", cause)
+	if isOutOfConnections(cause) {
+		// With the readers shrunk, the next try either finds room on the server or waits for an open connection.
+		p.server.shrinkReaders()
+		select {
+		case <-ctx.Done():
+		case <-time.After(failureMemory):
+		}
+		return &connectionError{cause: cause, retry: true}
+	}
+
+	// A caller's own short timeout says little about how the next would fare.
+	if ctx.Err() == nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.lastFailure = err
+		p.failedAt = time.Now()
+	}
+	return err
+}
+
+// shrinkReaders leaves the connections that the server allows to those who cannot do without.
+func (s *Server) shrinkReaders() {
+	s.mu.Lock()
+	pools := slices.Clone(s.pools)
+	s.mu.Unlock()
+	for _, p := range pools {
+		if p.size > 0 {
+			p.shrink()
+		}
+	}
+}
+
+func (p *pool) shrink() {
+	p.db.SetMaxOpenConns(1)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.regrow != nil {
+		p.regrow.Stop()
+	}
+	p.regrow = time.AfterFunc(shrinkTime, p.restoreSize)
+}
+
+func (p *pool) restoreSize() {
+	if p.size > 0 {
+		p.db.SetMaxOpenConns(p.size)
+		p.db.SetMaxIdleConns(p.size)
+	}
+}

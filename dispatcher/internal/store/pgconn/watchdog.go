@@ -1,0 +1,171 @@
+package pgconn
+
+// A connection that gets no answer may be running a long statement, or may lead
+// nowhere since a failover. No timeout can tell which, and TCP's keepalives are
+// answered by any proxy in between. So the watchdog asks the server, over a new
+// connection, whether it is working for that session.
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lib/pq"
+)
+
+const (
+	tickInterval = time.Second
+	// ticksBeforeAsking is how long a socket waits in vain before the server is asked about it.
+	ticksBeforeAsking = 3
+
+	// maxAbandoned bounds the list of sessions to end, while the server cannot be reached to end them.
+	maxAbandoned = 1000
+)
+
+// These say how long a doubt about a socket must last before it is closed.
+const (
+	// doubtIfIdle applies if the server has no such session, or is itself waiting
+	// for it. That must be seen twice, because an answer could be on its way.
+	doubtIfIdle = tickInterval / 2
+	// doubtIfUnreachable applies if no writable server can be reached to ask.
+	doubtIfUnreachable = 5 * time.Second
+	// doubtIfUnknown applies if the server is there but will not say, as when it has no connection to spare.
+	doubtIfUnknown = time.Minute
+)
+
+func (s *Server) watch(ctx context.Context) {
+	ticker := time.NewTicker(tickInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		quiet := s.findQuietSockets()
+		if len(quiet) > 0 || len(s.abandonedSessions()) > 0 {
+			s.investigate(ctx, quiet)
+		}
+	}
+}
+
+// findQuietSockets counts ticks and not time, so a pause of this process is not taken for the server's silence.
+func (s *Server) findQuietSockets() []*socket {
+	var quiet []*socket
+	for _, socket := range s.openSockets() {
+		if !socket.isStillWaiting() {
+			socket.seenMoves = socket.moves.Load()
+			socket.clearDoubt()
+			continue
+		}
+		ticks := socket.quietTicks.Add(1)
+		if ticks >= ticksBeforeAsking {
+			quiet = append(quiet, socket)
+		}
+	}
+	return quiet
+}
+
+// isStillWaiting reports whether the socket is waiting, and has moved nothing since the last tick.
+func (s *socket) isStillWaiting() bool {
+	return s.established.Load() && s.waiting.Load() > 0 && s.moves.Load() == s.seenMoves
+}
+
+func (s *socket) clearDoubt() {
+	s.quietTicks.Store(0)
+	s.doubtSince = time.Time{}
+}
+
+// investigate closes the quiet sockets that are dead, and ends the abandoned sessions.
+func (s *Server) investigate(ctx context.Context, quiet []*socket) {
+	c, err := s.connect(ctx)
+	if err != nil {
+		s.judge(quiet, nil, doubtAfter(err))
+		return
+	}
+	defer c.Close()
+	ctx, cancel := context.WithTimeout(ctx, defaultConnectTimeout)
+	defer cancel()
+	defer c.abortWhenDone(ctx)()
+
+	working, err := c.workingSessions()
+	switch {
+	case err != nil:
+		s.judge(quiet, nil, doubtAfter(err))
+	case !c.named:
+		s.judge(quiet, nil, doubtIfUnknown)
+	default:
+		s.judge(quiet, working, doubtIfIdle)
+	}
+	s.endAbandonedSessions(c)
+}
+
+func doubtAfter(err error) time.Duration {
+	if _, refused := errors.AsType[*pq.Error](err); refused {
+		return doubtIfUnknown
+	}
+	return doubtIfUnreachable
+}
+
+// judge closes each quiet socket whose session has not been among the working ones for maxDoubt.
+func (s *Server) judge(quiet []*socket, working []string, maxDoubt time.Duration) {
+	for _, socket := range quiet {
+		isOwn := func(name string) bool { return strings.HasPrefix(name, socket.session) } // a pooler may add to the name
+		switch {
+		case !socket.isStillWaiting() || slices.ContainsFunc(working, isOwn):
+			socket.clearDoubt()
+		case socket.doubtSince.IsZero():
+			socket.doubtSince = time.Now()
+		case time.Since(socket.doubtSince) >= maxDoubt:
+			_ = s.distrustConnections(errSilent) // whoever waits on the socket gets the error
+			socket.abort(errSilent)
+		}
+	}
+}
+
+// workingSessions names this Server's sessions that are running a statement, or waiting for anything but their client.
+func (c *conn) workingSessions() ([]string, error) {
+	rows, err := c.queryRows(`
+		SELECT application_name
+		FROM pg_stat_activity
+		WHERE starts_with(application_name, $1)
+			AND state NOT LIKE 'idle%'
+			AND wait_event_type IS DISTINCT FROM 'Client'`,
+		c.server.sessionPrefix)
+	return slices.Concat(rows...), err
+}
+
+// endAbandonedSessions frees their locks and their slots, and stops any statement that nobody waits for.
+// The server would do that only when it noticed that the connection was gone, which can take hours.
+func (s *Server) endAbandonedSessions(c *conn) {
+	sessions := s.abandonedSessions()
+	if len(sessions) == 0 {
+		return
+	}
+	names, _ := pq.StringArray(sessions).Value() // strings always encode
+
+	// A pooler's session keeps its last client's name until the next client has set its own.
+	_, err := c.queryRows(`
+		SELECT pg_terminate_backend(pid)::text
+		FROM pg_stat_activity, unnest($1::text[]) AS name
+		WHERE starts_with(application_name, name)
+			AND NOT ($2::boolean AND (state = 'idle' OR query LIKE 'SET %application_name%'))`,
+		names, c.pooled)
+	if isBroken(err) {
+		return // try again at the next tick
+	}
+	if err != nil {
+		s.faults.Failed(s.options.Log, "sessions whose connections broke cannot be ended, and may hold locks", err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.abandoned = s.abandoned[len(sessions):]
+}
+
+func (s *Server) abandonedSessions() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.abandoned)
+}
