@@ -34,7 +34,8 @@ type Output struct {
 	URL string `json:"url"`
 
 	// PathPrefix makes Path a pattern, with *, ?, [a-z], ** and {a,b}. It must be the
-	// start of Path. Each match is stored under URL, with this prefix removed.
+	// start of Path. ** matches across folders wherever it stands.
+	// Each match is stored under URL, with this prefix removed.
 	PathPrefix string `json:"path_prefix,omitzero"`
 
 	// Optional means that it is not an error if the output is missing.

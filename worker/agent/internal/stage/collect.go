@@ -8,7 +8,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/berth-dispatch/berth/lib/storage"
+	"github.com/berth-dispatch/berth/lib/container"
 )
 
 // An ArchiveFunc returns a path in a container as a tar archive. It returns nil
@@ -19,21 +19,31 @@ type ArchiveFunc func(name string) (io.ReadCloser, error)
 // the area. It skips whatever is under one of the mounts, which is in the area already.
 func (a *Area) CollectOutputs(mounts []string, archive ArchiveFunc) error {
 	for _, output := range a.files.Outputs {
-		c := collector{area: a, archive: archive, mounts: mounts}
-		source := path.Clean(output.Path)
-		if isPattern(output) {
-			c.pattern = storage.Pattern(output)
-			source = patternBase(c.pattern)
+		if err := a.collectOutput(output, mounts, archive); err != nil {
+			return err
 		}
-
-		if isMounted(mounts, source) {
-			continue
-		}
-		if err := c.copyOut(source); err != nil {
-			return wrapFileError(err, "the output %s could not be copied out of the container", output.Path)
+		// This comes second, because it depends on whether the output exists under its own name.
+		for _, implied := range a.impliedPatterns(output) {
+			if err := a.collectOutput(implied, mounts, archive); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+func (a *Area) collectOutput(output container.Output, mounts []string, archive ArchiveFunc) error {
+	c := collector{area: a, archive: archive, mounts: mounts}
+	source := path.Clean(output.Path)
+	if isPattern(output) {
+		c.pattern = new(a.compilePattern(output))
+		source = c.pattern.base
+	}
+
+	if isMounted(mounts, source) {
+		return nil
+	}
+	return wrapFileError(c.copyOut(source), "the output %s could not be copied out of the container", output.Path)
 }
 
 // A collector copies one output out of a container.
@@ -42,8 +52,8 @@ type collector struct {
 	archive ArchiveFunc
 	mounts  []string
 
-	// pattern is empty unless the output's path has wildcards.
-	pattern string
+	// pattern is nil unless the output's path has wildcards.
+	pattern *pattern
 }
 
 // wants reports whether a path in an archive should be copied.
@@ -51,7 +61,7 @@ func (c collector) wants(name string) bool {
 	if isMounted(c.mounts, name) {
 		return false
 	}
-	return c.pattern == "" || matchesSelfOrParent(c.pattern, name)
+	return c.pattern == nil || c.pattern.covers(name)
 }
 
 // copyOut copies a file or folder from the container to the same path in the area.

@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-dispatch/berth/lib/container"
-	"github.com/berth-dispatch/berth/lib/storage"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
@@ -98,20 +97,28 @@ func (u *uploader) startOutput(ctx context.Context, index int, output container.
 
 	kind, err := u.walk(ctx, path.Clean(output.Path), remotePath{url: output.URL}, nil)
 	u.area.record.Outputs[index] = kind
-	return kind != nothingToStore, err
+	found = kind != nothingToStore
+
+	for _, implied := range u.area.impliedPatterns(output) {
+		matched, matchErr := u.startMatches(ctx, implied)
+		found = found || matched
+		err = cmp.Or(err, matchErr)
+	}
+	return found, err
 }
 
 // startMatches starts the uploads of everything that matches an output's pattern.
 // Each match is stored under the output's URL, without the output's path prefix.
 func (u *uploader) startMatches(ctx context.Context, output container.Output) (found bool, err error) {
 	var errs firstError
-	matches, err := u.area.glob(storage.Pattern(output))
+	matches, err := u.area.glob(ctx, output)
 	errs.add(err)
 
 	for _, match := range matches {
 		name := strings.TrimPrefix(match, path.Clean(output.PathPrefix))
 		name = strings.TrimPrefix(name, "/")
-		if name == "" {
+		// A match with nothing left keeps its name, unless it is the folder whose contents ** asks for.
+		if name == "" && !strings.Contains(output.Path, "/**") {
 			name = path.Base(match)
 		}
 

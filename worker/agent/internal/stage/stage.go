@@ -52,6 +52,9 @@ type Area struct {
 	dispatcher Dispatcher
 	root       *os.Root
 
+	// isNextflow is set for a task from Nextflow, whose patterns follow Java's rules.
+	isNextflow bool
+
 	// allowed enforces storage.allow when the node reaches storage directly.
 	allowed *storage.Access
 	// shared matches only the locations in storage.shared.
@@ -87,6 +90,7 @@ func New(dir, stateDir string, files *wire.Files, dispatcher Dispatcher) (*Area,
 		files:         files,
 		dispatcher:    dispatcher,
 		root:          root,
+		isNextflow:    hasNextflowWrapper(files.Inputs),
 		allowed:       storage.New(files.Allow, noRegion, files.Private, stateDir),
 		shared:        storage.New(files.Shared, noRegion),
 		transferSlots: make(chan struct{}, maxTransfers),
