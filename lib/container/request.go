@@ -158,8 +158,8 @@ type Executor struct {
 	// one of the container's own files, such as an input, and not part of the image.
 	Stdin string `json:"stdin,omitzero"`
 
-	// Stdout is the absolute path of a file to write standard output to. If it is
-	// set, only the last 10KiB reach the container's log, when the executor ends.
+	// Stdout is the absolute path of a file to write standard output to. The output
+	// also reaches the container's log as it is written, apart from bulk or binary data.
 	Stdout string `json:"stdout,omitzero"`
 
 	// Stderr is the same as Stdout, for standard error.

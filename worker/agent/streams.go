@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path"
 	"strings"
 
 	"github.com/berth-dispatch/berth/lib/container"
@@ -56,17 +55,31 @@ func (s *streams) redirect(area *stage.Area, executor container.Executor) error 
 	if err := s.stdout.redirect(area, executor.Stdout); err != nil {
 		return fmt.Errorf("stdout: %w", err)
 	}
-
-	// Two streams that go to one file must share its offset, or they would overwrite each other.
-	if executor.Stderr != "" && path.Clean(executor.Stderr) == path.Clean(executor.Stdout) {
-		s.stderr.file = s.stdout.file
-		s.stderr.destination = s.stdout.file
-		return nil
-	}
 	if err := s.stderr.redirect(area, executor.Stderr); err != nil {
 		return fmt.Errorf("stderr: %w", err)
 	}
+
+	// Two streams that go to one file must share its offset, or they would overwrite each other.
+	if isSameFile(s.stdout.file, s.stderr.file) {
+		_ = s.stderr.file.Close()
+		s.stderr.file = s.stdout.file
+		s.stderr.destination = s.stdout.file
+	}
+
+	if s.stdout.file != nil {
+		s.stdout.live = newLiveCopy(s.attemptOutput, "stdout", executor.Stdout)
+	}
+	if s.stderr.file != nil {
+		s.stderr.live = newLiveCopy(s.attemptOutput, "stderr", executor.Stderr)
+	}
 	return nil
+}
+
+// isSameFile reports whether two open files are one. It is false if either is nil.
+func isSameFile(a, b *os.File) bool {
+	infoA, errA := a.Stat()
+	infoB, errB := b.Stat()
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
 // usesFiles reports whether any of the streams is redirected.
@@ -93,12 +106,11 @@ func (s *streams) record(result wire.Result) wire.ExecutorRecord {
 	}
 }
 
-// close closes the files, and copies the tail of each redirected stream to the
-// attempt's output. It copies only the tail because such a file often holds bulk data.
+// close closes the files, once the end of each redirected stream is in the attempt's output.
 func (s *streams) close() {
 	for _, output := range []*stream{&s.stdout, &s.stderr} {
-		if output.file != nil {
-			_, _ = s.attemptOutput.Write(output.tail())
+		if output.live != nil {
+			output.live.close()
 		}
 	}
 
@@ -117,14 +129,19 @@ type stream struct {
 	destination io.Writer
 	file        *os.File
 
-	// recent holds at least the last tailBytes that were written.
-	recent []byte
+	// live is nil unless the stream is redirected.
+	live *liveCopy
+
+	recent tailBuffer
 
 	// err is the first error from destination. Nothing more is written after it.
 	err error
 }
 
 // redirect sends the stream to a new file in the area. It does nothing if name is empty.
+//
+// The file is not opened for appending. Cromwell's script uses tee to write its output both
+// to the stream and to this same file, which is harmless only if each writer has its own offset.
 func (s *stream) redirect(area *stage.Area, name string) error {
 	if name == "" {
 		return nil
@@ -141,25 +158,34 @@ func (s *stream) redirect(area *stage.Area, name string) error {
 
 // Write never returns an error, so that the executor does not get a broken pipe.
 func (s *stream) Write(data []byte) (int, error) {
-	s.recent = append(s.recent, lastBytes(data, tailBytes)...)
-	if len(s.recent) > maxRecentBytes {
-		s.recent = append(s.recent[:0], s.tail()...)
-	}
-
+	s.recent.write(data)
 	if s.err == nil {
 		_, s.err = s.destination.Write(data)
+	}
+	if s.live != nil {
+		s.live.write(data)
 	}
 	return len(data), nil
 }
 
-func (s *stream) tail() []byte {
-	return lastBytes(s.recent, tailBytes)
-}
-
 // tailText returns the tail as valid UTF-8. The tail can be binary, or begin in the middle of a character.
 func (s *stream) tailText() string {
-	return strings.ToValidUTF8(string(s.tail()), "\ufffd")
+	return strings.ToValidUTF8(string(s.recent.tail()), "\ufffd")
 }
+
+// A tailBuffer keeps the last tailBytes that were written to it. Its zero value is empty.
+type tailBuffer struct{ data []byte }
+
+func (b *tailBuffer) write(data []byte) {
+	b.data = append(b.data, lastBytes(data, tailBytes)...)
+	if len(b.data) > maxRecentBytes {
+		b.data = append(b.data[:0], b.tail()...)
+	}
+}
+
+func (b *tailBuffer) tail() []byte { return lastBytes(b.data, tailBytes) }
+
+func (b *tailBuffer) reset() { b.data = b.data[:0] }
 
 func lastBytes(data []byte, n int) []byte {
 	return data[max(0, len(data)-n):]
