@@ -39,7 +39,7 @@ func (s *server) expectJSON(token, request, wantJSON string) {
 
 // submittedTask includes fields that only the server may set, an unknown field, and an unsupported parameter.
 const submittedTask = `{
-	"id": 7, "state": "COMPLETE", "unknown": 1,
+	"id": 7, "state": "COMPLETE", "descripton": 1,
 	"name": "n", "description": "d", "tags": {"a=b": "<c>", "empty": null}, "volumes": ["/vol"],
 	"inputs": [{"path": "/in", "content": "text", "url": "gs://ignored"}],
 	"outputs": [{"path": "/out/*", "path_prefix": "/out", "url": "/data/{index}"}],
@@ -68,6 +68,7 @@ func TestTaskIsShownAsItWasSubmitted(t *testing.T) {
 		noCommand  = `"command": []`
 		systemLogs = `, "system_logs": [
 			"waiting (max_nodes): pool.max_nodes is 0, and allows no more nodes; it waits until that is raised",
+			"the field \"descripton\" is unknown, and was ignored; did you mean \"description\"?",
 			"the backend parameter \"internal_path_prefix\" is not supported, and was ignored"]`
 	)
 	s := serve(t, "runtime: process\nstorage: {allow: [/data]}")
@@ -190,6 +191,10 @@ func TestTasksAreFilteredAndPaged(t *testing.T) {
 		{"name_prefix=%C3%A9%25_1", "c-3 c-4"}, // é%_1
 		{"name_prefix=%C3%A9_", ""},            // é_
 		{"name_prefix=%C3%89", ""},             // É
+		{"namePrefix=%C3%A9%25_1", "c-3 c-4"},
+		{"namePrefix=x&name_prefix=%C3%A9%25_2", "c-5"},
+		{"tagKey=foo&tagValue=bar", "c-1 c-4"},
+		{"state=8&view=1", "c-2"},
 		{"state=QUEUED", "c-1 c-3 c-4 c-5"},
 		{"state=CANCELED&tag_key=foo", "c-2"},
 		{"state=INITIALIZING", ""},

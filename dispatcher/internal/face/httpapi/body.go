@@ -83,7 +83,7 @@ func newBodyLimiter() *bodyLimiter {
 // declares itself too large, admit refuses the request and returns false.
 // The files that nodes upload may be of any size.
 func (l *bodyLimiter) admit(w http.ResponseWriter, req *http.Request) bool {
-	if req.ContentLength > int64(maxBodySize) && !isFromNode(req) {
+	if declaresTooLarge(req) {
 		refuseAndClose(w, req, bodyTooLarge())
 		return false
 	}
@@ -93,6 +93,10 @@ func (l *bodyLimiter) admit(w http.ResponseWriter, req *http.Request) bool {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(l.readTimeout))
 	}
 	return true
+}
+
+func declaresTooLarge(req *http.Request) bool {
+	return req.ContentLength > int64(maxBodySize) && !isFromNode(req)
 }
 
 func bodyTooLarge() *api.Problem {
@@ -107,6 +111,9 @@ type body struct {
 	w             http.ResponseWriter
 	req           *http.Request
 	reservedBytes int64 // 0 for a small body
+
+	// received is what has been read, even if reading then failed.
+	received []byte
 }
 
 // parse reads the body, passes it to a parser, and returns it as it was sent.
@@ -130,6 +137,7 @@ func (b *body) read() ([]byte, error) {
 
 	// Reading one byte more than a small body can have shows whether this one is large.
 	var data bytes.Buffer
+	defer func() { b.received = data.Bytes() }()
 	if _, err := data.ReadFrom(io.LimitReader(source, int64(maxSmallBodySize)+1)); err != nil {
 		return nil, b.explainReadError(err)
 	}

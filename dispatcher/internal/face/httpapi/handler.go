@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/time/rate"
+
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop/leader"
 	"github.com/berth-dispatch/berth/dispatcher/internal/service"
@@ -45,11 +47,20 @@ type Handler struct {
 	patterns []string
 	hosts    []string // the names that this dispatcher answers to
 	limiter  *bodyLimiter
+
+	taskRoutes        map[string]taskRoute // by pattern
+	anonymousRefusals *rate.Limiter
 }
 
 // NewHandler returns a handler for the given protocols.
 func NewHandler(parts Parts, protocols ...Protocol) *Handler {
-	h := &Handler{parts: parts, hosts: hostNames(parts.Config), limiter: newBodyLimiter()}
+	h := &Handler{
+		parts:             parts,
+		hosts:             hostNames(parts.Config),
+		limiter:           newBodyLimiter(),
+		taskRoutes:        map[string]taskRoute{},
+		anonymousRefusals: newAnonymousRefusalLimiter(),
+	}
 
 	var routes []Route
 	for _, protocol := range protocols {
@@ -57,6 +68,9 @@ func NewHandler(parts Parts, protocols ...Protocol) *Handler {
 			h.handle(route.Pattern, protocol.WriteError, func(w http.ResponseWriter, req *http.Request) error {
 				return h.serveRoute(&protocol, &route, w, req)
 			})
+			if route.TaskName != nil {
+				h.taskRoutes[route.Pattern] = taskRoute{protocol: &protocol, route: &route}
+			}
 		}
 		routes = append(routes, protocol.Routes...)
 	}
@@ -122,11 +136,15 @@ func (h *Handler) Patterns() []string { return slices.Clone(h.patterns) }
 
 // ServeHTTP makes the checks that apply to every request, and then serves its route.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	if declaresTooLarge(req) {
+		h.logRefusalBeforeRouting(req, bodyTooLarge())
+	}
 	admitted := h.limiter.admit(w, req)
 	if !admitted {
 		return
 	}
 	if err := h.checkSite(req); err != nil {
+		h.logRefusalBeforeRouting(req, err)
 		WriteProblem(w, err)
 		return
 	}
@@ -134,11 +152,26 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 }
 
 func (h *Handler) serveRoute(protocol *Protocol, route *Route, w http.ResponseWriter, req *http.Request) error {
+	body := &body{limiter: h.limiter, w: w, req: req}
+	defer body.release()
+
 	caller, err := h.authenticate(protocol, req)
-	if err != nil {
-		return err
+	if err == nil {
+		err = h.serveCaller(route, caller, body)
 	}
+	if err != nil {
+		h.logRefusedTask(route, req, caller, body.received, err)
+	}
+	return err
+}
+
+// serveCaller serves a request whose caller has been authenticated.
+func (h *Handler) serveCaller(route *Route, caller service.Caller, body *body) error {
+	w, req := body.w, body.req
 	if err := caller.Authorize(route.Permission); err != nil {
+		if route.TaskName != nil {
+			body.peek()
+		}
 		return err
 	}
 	query, err := parseQuery(req, route)
@@ -153,8 +186,6 @@ func (h *Handler) serveRoute(protocol *Protocol, route *Route, w http.ResponseWr
 		}
 	}
 
-	body := &body{limiter: h.limiter, w: w, req: req}
-	defer body.release()
 	return route.Serve(Call{Request: req, Writer: w, Caller: caller, Query: query, body: body})
 }
 

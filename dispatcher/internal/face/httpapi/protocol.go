@@ -52,6 +52,13 @@ type Route struct {
 	// IgnoreUnknownQuery accepts any parameter. It is for routes whose clients berth does not control.
 	IgnoreUnknownQuery bool
 
+	// CamelCaseQuery accepts pageSize for page_size, and so on. If both are given, page_size is used.
+	CamelCaseQuery bool
+
+	// TaskName is set on a route that creates a task, whose refusals are then logged. It finds
+	// the task's name in as much of the body as was read, which may be malformed or empty.
+	TaskName func(body []byte) string
+
 	// Serve handles the request. It may return an error only if it has not begun to reply.
 	Serve func(call Call) error
 

@@ -2,8 +2,10 @@ package httpapi
 
 import (
 	"cmp"
+	"maps"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -35,6 +37,9 @@ func parseQuery(req *http.Request, route *Route) (*Query, error) {
 	if err != nil {
 		return nil, Problemf(http.StatusBadRequest, "the query is malformed: %v", err)
 	}
+	if route.CamelCaseQuery {
+		addSnakeCaseNames(values)
+	}
 	if !route.IgnoreUnknownQuery {
 		for name := range values {
 			if !slices.ContainsFunc(route.Query, func(p Parameter) bool { return p.describe().Name == name }) {
@@ -43,6 +48,19 @@ func parseQuery(req *http.Request, route *Route) (*Query, error) {
 		}
 	}
 	return &Query{values: values}, nil
+}
+
+// startOfWord matches the last letter of a word and the first of the next, in a camelCase name.
+var startOfWord = regexp.MustCompile(`([a-z])([A-Z])`)
+
+// addSnakeCaseNames gives each parameter its snake_case name too, unless the query already has that.
+func addSnakeCaseNames(values url.Values) {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		snakeCase := strings.ToLower(startOfWord.ReplaceAllString(name, "${1}_$2"))
+		if !values.Has(snakeCase) {
+			values[snakeCase] = values[name]
+		}
+	}
 }
 
 func unknownParameter(name string, known []Parameter) error {

@@ -1,9 +1,7 @@
 package tes
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -13,18 +11,15 @@ import (
 	"github.com/berth-dispatch/berth/lib/document"
 )
 
-const byteOrderMark = "\ufeff"
-
-// parseTask converts a task to a request for one container. It ignores fields
+// parseTask converts a task to a request for one container. It warns of fields
 // that it does not know. The tags are returned separately, because their rules
 // are looser than those for a request's labels.
 func parseTask(body []byte) (request container.Request, tags map[string]string, err error) {
-	posted, err := decodeTask(body)
+	stored, err := decodeTask(body)
 	if err != nil {
 		return container.Request{}, nil, err
 	}
 
-	stored := storedTask{task: posted}
 	request, err = stored.convert()
 	if err != nil {
 		return container.Request{}, nil, err
@@ -36,33 +31,6 @@ func parseTask(body []byte) (request container.Request, tags map[string]string, 
 	}
 	request.Task = string(encoded)
 	return request, stored.Tags, nil
-}
-
-func decodeTask(body []byte) (task, error) {
-	if err := document.CheckJSONSize(body); err != nil {
-		return task{}, err
-	}
-
-	var posted struct {
-		task
-
-		// Only the server sets these fields. Declaring them again here hides those of
-		// the task, so that whatever a client sends for them is ignored.
-		ID           json.RawMessage `json:"id"`
-		State        json.RawMessage `json:"state"`
-		Logs         json.RawMessage `json:"logs"`
-		CreationTime json.RawMessage `json:"creation_time"`
-	}
-	err := json.Unmarshal(bytes.TrimPrefix(body, []byte(byteOrderMark)), &posted)
-	if wrongType, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		// The decoder puts the name of the embedded struct before the field's.
-		field := strings.TrimPrefix(wrongType.Field, "task.")
-		return task{}, document.Errorf(field, "a JSON %s is not what TES takes here", wrongType.Value)
-	}
-	if err != nil {
-		return task{}, document.Errorf("", "this is not valid JSON: %v", err)
-	}
-	return posted.task, nil
 }
 
 // convert returns the request that runs the task. It also removes from the task
@@ -158,7 +126,7 @@ func (t *storedTask) addOutputs(request *container.Request) error {
 }
 
 // checkFileType checks the type of the i-th item of the inputs or the outputs.
-func checkFileType(list string, i int, given string) error {
+func checkFileType(list string, i int, given fileKind) error {
 	if given == "" || given == fileType || given == directoryType {
 		return nil
 	}

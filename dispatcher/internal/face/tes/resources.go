@@ -63,6 +63,7 @@ func toGigabytes(size container.Bytes) float64 { return float64(size) / float64(
 // that berth does not support is dropped with a warning, unless the task asks for strictness.
 func (t *storedTask) addBackendParameters(request *container.Request) error {
 	given := t.Resources.Parameters
+	unsupported := 0
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		field := "resources.backend_parameters." + name
 		apply, supported := backendParameters()[strings.ToLower(name)]
@@ -70,7 +71,10 @@ func (t *storedTask) addBackendParameters(request *container.Request) error {
 			return document.Errorf(field, "not supported; berth takes %s", strings.Join(backendParameterNames(), ", "))
 		}
 		if !supported {
-			t.Warnings = append(t.Warnings, fmt.Sprintf("the backend parameter %q is not supported, and was ignored", name))
+			unsupported++
+			if unsupported <= maxWarningsOfAKind {
+				t.warnf("the backend parameter %q is not supported, and was ignored", shorten(name))
+			}
 			delete(given, name)
 			continue
 		}
@@ -79,7 +83,14 @@ func (t *storedTask) addBackendParameters(request *container.Request) error {
 			return document.Errorf(field, "%v", err)
 		}
 	}
+	if unsupported > maxWarningsOfAKind {
+		t.warnf("%d more backend parameters are not supported, and were ignored", unsupported-maxWarningsOfAKind)
+	}
 	return nil
+}
+
+func (t *storedTask) warnf(format string, args ...any) {
+	t.Warnings = append(t.Warnings, fmt.Sprintf(format, args...))
 }
 
 // A backendParameter applies the value of one parameter to a request.
@@ -115,12 +126,21 @@ func backendParameters() map[string]backendParameter {
 func backendParameterNames() []string { return slices.Sorted(maps.Keys(backendParameters())) }
 
 func setInteger(field *int, value string, minimum int64) error {
-	number, err := strconv.ParseInt(value, 10, 32)
+	number, err := strconv.ParseInt(withoutZeroFraction(value), 10, 32)
 	if err != nil || number < minimum {
 		return fmt.Errorf("%q is not a whole number from %d", value, minimum)
 	}
 	*field = int(number)
 	return nil
+}
+
+// withoutZeroFraction turns "4.0" into "4". Some clients write every number in that way.
+func withoutZeroFraction(number string) string {
+	whole, fraction, _ := strings.Cut(number, ".")
+	if whole != "" && strings.Trim(fraction, "0") == "" {
+		return whole
+	}
+	return number
 }
 
 // setInstanceTypes reads names and patterns that are separated by commas, since a parameter cannot be a list.
@@ -149,8 +169,9 @@ func setSpotOnly(request *container.Request, value string) error {
 
 // setTimeout reads a duration, or a plain number of seconds.
 func setTimeout(request *container.Request, value string) error {
-	if _, err := strconv.ParseUint(value, 10, 32); err == nil {
-		value += "s"
+	seconds := withoutZeroFraction(value)
+	if _, err := strconv.ParseUint(seconds, 10, 32); err == nil {
+		value = seconds + "s"
 	}
 	return request.Timeout.UnmarshalText([]byte(value))
 }

@@ -32,9 +32,10 @@ func Protocol(svc *service.Service) httpapi.Protocol {
 	for _, prefix := range []string{"/ga4gh/tes/v1", "/v1"} {
 		routes = append(routes, h.routes(prefix)...)
 	}
-	// Clients send parameters from other versions of the specification.
+	// Clients send parameters from other versions of the specification, and in the spelling of protocol buffers.
 	for i := range routes {
 		routes[i].IgnoreUnknownQuery = true
+		routes[i].CamelCaseQuery = true
 	}
 
 	return httpapi.Protocol{
@@ -51,7 +52,10 @@ func (h *handlers) routes(prefix string) []httpapi.Route {
 		{Pattern: "GET " + prefix + "/tasks/service-info", Permission: service.ReadWork, Serve: h.getLegacyServiceInfo},
 		{Pattern: "GET " + prefix + "/tasks", Permission: service.ReadWork, Serve: h.listTasks},
 		{Pattern: "GET " + prefix + "/tasks/{id}", Permission: service.ReadWork, Serve: h.getTask},
-		{Pattern: "POST " + prefix + "/tasks", Permission: service.WriteWork, NeedsLeader: true, Serve: h.createTask},
+		{
+			Pattern: "POST " + prefix + "/tasks", Permission: service.WriteWork, NeedsLeader: true,
+			Serve: h.createTask, TaskName: nameOfTask,
+		},
 		{Pattern: "POST " + prefix + "/tasks/{id}", Permission: service.WriteWork, NeedsLeader: true, Serve: h.cancelTask},
 	}
 }

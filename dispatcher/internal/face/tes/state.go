@@ -2,6 +2,7 @@ package tes
 
 import (
 	"errors"
+	"strconv"
 	"strings"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/service"
@@ -31,16 +32,17 @@ const (
 	canceling state = "CANCELING"
 )
 
-// parseState reads the name of any state in the specification, in either case.
+// parseState reads the name of any state in the specification, in either case, or its number in the protocol buffer.
 func parseState(text string) (state, error) {
-	parsed := state(strings.ToUpper(text))
-	switch parsed {
-	case queued, initializing, running, complete, executorError, systemError, canceled,
-		unknown, paused, preempted, canceling:
-		return parsed, nil
-	default:
-		return "", errors.New("unknown state")
+	byNumber := []state{
+		unknown, queued, initializing, running, paused, complete, executorError, systemError, canceled, preempted, canceling,
 	}
+	for number, known := range byNumber {
+		if strings.EqualFold(text, string(known)) || text == strconv.Itoa(number) {
+			return known, nil
+		}
+	}
+	return "", errors.New("unknown state")
 }
 
 // stateOf returns the state of a container's task.

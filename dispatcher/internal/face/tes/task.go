@@ -2,15 +2,16 @@ package tes
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
 )
 
 // The types in this file are those of the TES specification. Each comment gives the name that it has there.
 
-// A task is a tesTask.
+// A task is a tesTask. The tag tes:"output" marks the fields that only the server sets.
 type task struct {
-	ID           string            `json:"id,omitzero"`
-	State        state             `json:"state,omitzero"`
+	ID           string            `json:"id,omitzero" tes:"output"`
+	State        state             `json:"state,omitzero" tes:"output"`
 	Name         string            `json:"name,omitzero"`
 	Description  string            `json:"description,omitzero"`
 	Inputs       []input           `json:"inputs,omitzero"`
@@ -19,8 +20,8 @@ type task struct {
 	Executors    []executor        `json:"executors,omitzero"`
 	Volumes      []string          `json:"volumes,omitzero"`
 	Tags         map[string]string `json:"tags,omitzero"`
-	Logs         []taskLog         `json:"logs,omitzero"`
-	CreationTime string            `json:"creation_time,omitzero"`
+	Logs         []taskLog         `json:"logs,omitzero" tes:"output"`
+	CreationTime string            `json:"creation_time,omitzero" tes:"output"`
 }
 
 // A taskPage is a tesListTasksResponse.
@@ -29,31 +30,51 @@ type taskPage struct {
 	NextPageToken string `json:"next_page_token,omitzero"`
 }
 
-// The values of a tesFileType.
+// A fileKind is a tesFileType.
+type fileKind string
+
 const (
-	fileType      = "FILE"
-	directoryType = "DIRECTORY"
+	fileType      fileKind = "FILE"
+	directoryType fileKind = "DIRECTORY"
 )
+
+// UnmarshalJSON reads a name in either case, or its number in the protocol buffer.
+// It keeps any other value as it is, for checkFileType to refuse.
+func (k *fileKind) UnmarshalJSON(data []byte) error {
+	var text lenientString
+	if err := text.UnmarshalJSON(data); err != nil {
+		return err
+	}
+	switch strings.ToUpper(withoutZeroFraction(string(text))) {
+	case "FILE", "0":
+		*k = fileType
+	case "DIRECTORY", "1":
+		*k = directoryType
+	default:
+		*k = fileKind(text)
+	}
+	return nil
+}
 
 // An input is a tesInput.
 type input struct {
-	Name        string  `json:"name,omitzero"`
-	Description string  `json:"description,omitzero"`
-	URL         string  `json:"url,omitzero"`
-	Path        string  `json:"path"`
-	Type        string  `json:"type,omitzero"`
-	Content     *string `json:"content,omitzero"`
-	Streamable  bool    `json:"streamable,omitzero"`
+	Name        string   `json:"name,omitzero"`
+	Description string   `json:"description,omitzero"`
+	URL         string   `json:"url,omitzero"`
+	Path        string   `json:"path"`
+	Type        fileKind `json:"type,omitzero"`
+	Content     *string  `json:"content,omitzero"`
+	Streamable  bool     `json:"streamable,omitzero"`
 }
 
 // An output is a tesOutput.
 type output struct {
-	Name        string `json:"name,omitzero"`
-	Description string `json:"description,omitzero"`
-	URL         string `json:"url"`
-	Path        string `json:"path"`
-	PathPrefix  string `json:"path_prefix,omitzero"`
-	Type        string `json:"type,omitzero"`
+	Name        string   `json:"name,omitzero"`
+	Description string   `json:"description,omitzero"`
+	URL         string   `json:"url"`
+	Path        string   `json:"path"`
+	PathPrefix  string   `json:"path_prefix,omitzero"`
+	Type        fileKind `json:"type,omitzero"`
 }
 
 // resources is a tesResources.

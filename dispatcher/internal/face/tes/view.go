@@ -25,14 +25,14 @@ const (
 	fullView                // also the content of inputs, the executors' output, and system_logs
 )
 
-// parseView reads the name of a view, in either case.
+// parseView reads the name of a view, in either case, or its number in the protocol buffer.
 func parseView(text string) (view, error) {
 	switch strings.ToUpper(text) {
-	case "MINIMAL":
+	case "MINIMAL", "0":
 		return minimalView, nil
-	case "BASIC":
+	case "BASIC", "1":
 		return basicView, nil
-	case "FULL":
+	case "FULL", "2":
 		return fullView, nil
 	default:
 		return minimalView, errors.New("unknown view")
@@ -122,7 +122,7 @@ func taskFromContainer(c *service.ContainerDetails) task {
 }
 
 // recordedType returns what the node found the i-th input or output to be, or "" if that is not known.
-func recordedType(kinds []wire.Kind, i int) string {
+func recordedType(kinds []wire.Kind, i int) fileKind {
 	if i >= len(kinds) {
 		return ""
 	}
