@@ -162,11 +162,12 @@ func (e workflowEngine) test(t *testing.T, podman *realpart.Engine, image string
 		assertEqual(t, task.Attempts, 1)
 		assertContains(t, w.output(task.ID), "NO SUCH GENOME")
 	})
-	t.Run("an interrupt cancels the task", func(t *testing.T) {
+	t.Run("output is live, and an interrupt cancels the task", func(t *testing.T) {
 		w := newWorkspace(t, podman, image)
-		w.writeTask("sleep 300")
+		w.writeTask("echo still running | tr a-z A-Z; sleep 300")
 		w.startEngine(e.oneTask)
 		w.await(1, container.Running)
+		w.awaitOutput(w.tasks(1)[0].ID, "STILL RUNNING")
 		must(t, w.signal(syscall.SIGINT))
 		_ = w.wait() // The exit status differs between engines.
 		w.await(1, container.Cancelled)

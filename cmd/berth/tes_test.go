@@ -46,6 +46,8 @@ storage: {allow: [FOLDER/data, '`+web.URL+`/open'], shared: [FOLDER/data/shared]
 		"failures":                     testTaskFailures,
 		"the native API":               testNativeStaging,
 		"stdin is left unread":         testStdinLeftUnread,
+		"patterns from Nextflow":       testNextflowPatterns,
+		"streams to files are live":    testRedirectedStreams,
 		"unusual names":                testUnusualNames,
 		"inputs from the web":          func(t *testing.T, s *server) { testWebInputs(t, s, web.URL) },
 	}
