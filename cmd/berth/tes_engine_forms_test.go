@@ -14,16 +14,17 @@ func testNextflowPatterns(t *testing.T, s *server) {
 	for _, workdir := range []string{"/work", "/bin"} {
 		s.runTask(t, strings.ReplaceAll(`{
 			"inputs": [{"path": "WORK/.command.run",
-				"content": "mkdir -p proj/x; touch a.txt proj/x/b.txt s.bam s.sam r_1.log r_3.log 'q[1].tsv'"}],
+				"content": "mkdir -p proj/x d[1]; touch a.txt proj/x/b.txt s.bam s.sam r_1.log r_3.log q[1].tsv d[1]/e"}],
 			"outputs": [
 				{"path": "WORK/**.txt", "pathPrefix": "WORK", "url": "DATA/globsWORK"},
 				{"path": "WORK/s.{bam,cram}", "url": "DATA/globsWORK/s.{bam,cram}"},
+				{"path": "WORK/d[1]", "url": "DATA/globsWORK/d[1]"},
 				{"path": "WORK/r_[12].log", "url": "DATA/globsWORK/r_[12].log"},
 				{"path": "WORK/q\\[1\\].tsv", "url": "DATA/globsWORK/q\\[1\\].tsv"}],
 			"executors": [{IMAGE, "command": ["sh", "WORK/.command.run"], "workdir": "WORK"}]}`, "WORK", workdir),
 			"COMPLETE")
 		assertEqual(t, filesIn(s.path("data/globs"+workdir)),
-			map[string]string{"a.txt": "", "proj/x/b.txt": "", "s.bam": "", "r_1.log": "", "q[1].tsv": ""})
+			map[string]string{"a.txt": "", "proj/x/b.txt": "", "s.bam": "", "r_1.log": "", "q[1].tsv": "", "d[1]/e": ""})
 	}
 }
 

@@ -187,7 +187,8 @@ func (e *engine) remove(ctx context.Context, name string) error {
 
 // archive returns a path in a container as a tar archive. It returns nil and no error if there is no such path.
 func (e *engine) archive(ctx context.Context, containerName, path string) (io.ReadCloser, error) {
-	response, err := e.client.CopyFromContainer(ctx, containerName, client.CopyFromContainerOptions{SourcePath: path})
+	options := client.CopyFromContainerOptions{SourcePath: e.exactPath(path)}
+	response, err := e.client.CopyFromContainer(ctx, containerName, options)
 	if errdefs.IsNotFound(err) {
 		return nil, nil
 	}
