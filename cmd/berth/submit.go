@@ -1,21 +1,14 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/client"
-	"github.com/berth-dispatch/berth/lib/container"
-	"github.com/berth-dispatch/berth/lib/document"
 )
 
 const submitHelp = `Submit the requests in a file, and print the IDs of the new containers. If any
@@ -57,11 +50,11 @@ func newSubmitCommand() *cobra.Command {
 }
 
 func (o *submitOptions) run(ctx context.Context, berth *client.Client, out *output, args []string) error {
-	requests, err := readRequests(args[0])
+	submission, err := readSubmission(args[0])
 	if err != nil {
 		return err
 	}
-	submitted, err := berth.SubmitOnce(ctx, o.idempotencyKey, requests...)
+	submitted, err := berth.SubmitJSON(ctx, o.idempotencyKey, submission)
 	if err != nil {
 		return err
 	}
@@ -94,92 +87,4 @@ func printSubmitted(out *output, submitted api.Submitted) {
 		groups = fmt.Sprintf("groups %s to %s", submitted.Groups[0], submitted.Groups[count-1])
 	}
 	out.notef("submitted %s as %s", plural(len(submitted.IDs), "container"), groups)
-}
-
-// readRequests reads the requests in a file, or in standard input if file is "-".
-func readRequests(file string) ([]container.Request, error) {
-	var text []byte
-	var err error
-	if file == "-" {
-		file = "standard input"
-		text, err = io.ReadAll(os.Stdin)
-	} else {
-		text, err = os.ReadFile(file)
-	}
-	if err != nil {
-		return nil, err
-	}
-
-	requests, err := parseRequests(text, strings.ToLower(filepath.Ext(file)))
-	if err != nil {
-		return nil, errorInFile(file, err)
-	}
-	return requests, nil
-}
-
-func parseRequests(text []byte, extension string) ([]container.Request, error) {
-	documents, err := parseDocuments(text, extension)
-	if err != nil {
-		return nil, err
-	}
-
-	var all []container.Request
-	for _, value := range documents {
-		requests, err := decodeRequests(value)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, requests...)
-	}
-	if len(all) == 0 {
-		return nil, errors.New(`there is no request in it; write one such as {"command": ["echo", "hello"]}`)
-	}
-	return all, nil
-}
-
-// decodeRequests decodes one document, which is a list of requests, an object
-// with such a list under "containers", or a single request.
-func decodeRequests(value *document.Value) ([]container.Request, error) {
-	switch {
-	case value.IsList():
-		var requests []container.Request
-		err := document.Decode(value, &requests)
-		return requests, err
-	case value.Has("containers"):
-		var submission api.Submission
-		err := document.Decode(value, &submission)
-		return submission.Containers, err
-	default:
-		var request container.Request
-		err := document.Decode(value, &request)
-		return []container.Request{request}, err
-	}
-}
-
-// parseDocuments parses text as JSON if it can. Otherwise it tries YAML, unless
-// the file's extension says that it is JSON.
-func parseDocuments(text []byte, extension string) ([]*document.Value, error) {
-	documents, jsonErr := document.ParseJSON(text)
-	if jsonErr == nil || strings.Contains(extension, "json") {
-		return documents, jsonErr
-	}
-
-	documents, yamlErr := document.ParseYAML(text)
-	if yamlErr == nil {
-		return documents, nil
-	}
-
-	// The text is neither. The useful error is that of the format that was intended.
-	hasYAMLExtension := strings.HasPrefix(extension, ".y")
-	if looksLikeJSON(text) && !hasYAMLExtension {
-		return nil, jsonErr
-	}
-	return nil, yamlErr
-}
-
-// looksLikeJSON reports whether text starts with an object or a list of objects.
-func looksLikeJSON(text []byte) bool {
-	const byteOrderMark = "\ufeff"
-	rest := bytes.TrimLeft(text, byteOrderMark+" \t\r\n[")
-	return bytes.HasPrefix(rest, []byte("{"))
 }

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"net/url"
 	"time"
@@ -24,11 +25,25 @@ func (c *Client) Submit(ctx context.Context, requests ...container.Request) (api
 // ids. The same key with other requests is refused with status 422. Each owner has keys of
 // its own, and an empty key is the same as none.
 func (c *Client) SubmitOnce(ctx context.Context, key string, requests ...container.Request) (api.Submitted, error) {
+	submission, err := json.Marshal(api.Submission{Containers: requests})
+	if err != nil {
+		return api.Submitted{}, err
+	}
+	return c.SubmitJSON(ctx, key, submission)
+}
+
+// SubmitJSON is [Client.SubmitOnce] for an [api.Submission] that is already encoded. A
+// request is usually far smaller as JSON, so this saves memory when there are very many.
+func (c *Client) SubmitJSON(ctx context.Context, key string, submission []byte) (api.Submitted, error) {
 	header := http.Header{}
 	if key != "" {
 		header.Set("Idempotency-Key", key)
 	}
-	return post[api.Submitted](ctx, c, "/containers", header, api.Submission{Containers: requests})
+	body, err := c.send(ctx, http.MethodPost, "/containers", header, submission)
+	if err != nil {
+		return api.Submitted{}, err
+	}
+	return decodeAndClose[api.Submitted](body)
 }
 
 // Container returns one container as it is now. The error has status 404 if the container

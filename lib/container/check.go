@@ -119,6 +119,10 @@ func checkImage(image string) *document.Error {
 	if image == "" {
 		return nil
 	}
+	// The parser is slow on a huge name, so the length comes first.
+	if len(image) > maxURLBytes {
+		return checkText("image", image, maxURLBytes)
+	}
 	if _, err := reference.ParseAnyReference(image); err != nil {
 		return document.Errorf("image", "%q is not an image name (%v); write one such as ubuntu:24.04", image, err)
 	}
@@ -216,6 +220,10 @@ func checkParent(name string) *document.Error {
 }
 
 func checkAwaitedFile(name string) *document.Error {
+	if problem := checkText("", name, maxPathBytes); problem != nil {
+		return problem
+	}
+
 	// A mistyped placeholder, such as {INDEX} or {index:x}, would be taken literally,
 	// and the container would wait for ever for a file that nobody writes.
 	filled := WithIndex(name, 0)
@@ -223,11 +231,12 @@ func checkAwaitedFile(name string) *document.Error {
 		return document.Errorf("",
 			"%q has a field that berth does not know; write {index}, or {index:04} to pad it with zeros", name)
 	}
-	return checkText("", name, maxPathBytes)
+	return nil
 }
 
 func checkEventLogHasNoIndex(name string) *document.Error {
-	if WithIndex(name, 0) != name {
+	// A name that is too long is refused for that, so its placeholders need not be filled in.
+	if len(name) <= maxPathBytes && WithIndex(name, 0) != name {
 		return document.Errorf("event_log", "a request has one log, so its name takes no {index}; each line has the index")
 	}
 	return nil

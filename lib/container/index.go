@@ -7,9 +7,9 @@ import (
 	"strings"
 )
 
-// indexPlaceholder matches {index} and {index:04}, and captures the width, which is
-// from 1 to 19. As in printf, the 0 before the width and a d after it are optional.
-var indexPlaceholder = regexp.MustCompile(`\{index(?::0?([1-9]|1[0-9])d?)?\}`)
+// paddedPlaceholder matches {index:04} at the start of a text, and captures the width,
+// which is from 1 to 19. As in printf, the 0 before the width and a d after it are optional.
+var paddedPlaceholder = regexp.MustCompile(`^\{index:0?([1-9]|1[0-9])d?\}`)
 
 // WithIndex replaces each {index} in text with a container's index. A placeholder
 // with a width, such as {index:04}, is padded with zeros to that width:
@@ -27,18 +27,43 @@ func Indexed(text string) func(index int) string {
 	}
 
 	// There is one more literal than there are placeholders, and they alternate.
-	literals := indexPlaceholder.Split(text, -1)
+	var literals []string
 	var widths []int
-	for _, match := range indexPlaceholder.FindAllStringSubmatch(text, -1) {
-		width, _ := strconv.Atoi(match[1]) // A missing width gives 0, which means no padding.
-		widths = append(widths, width)
+	start := 0
+	for at := range len(text) {
+		length, width := placeholderAt(text[at:])
+		if length > 0 {
+			literals = append(literals, text[start:at])
+			widths = append(widths, width)
+			start = at + length
+		}
 	}
+	literals = append(literals, text[start:])
 
 	return func(index int) string {
-		filled := literals[0]
+		var filled strings.Builder
+		filled.WriteString(literals[0])
 		for i, width := range widths {
-			filled += fmt.Sprintf("%0*d%s", width, index, literals[i+1])
+			filled.WriteString(fmt.Sprintf("%0*d", width, index))
+			filled.WriteString(literals[i+1])
 		}
-		return filled
+		return filled.String()
 	}
+}
+
+// placeholderAt returns the length of the placeholder that text begins with, or 0 if
+// there is none. The width is 0 for {index}, which means no padding.
+func placeholderAt(text string) (length, width int) {
+	if strings.HasPrefix(text, "{index}") {
+		return len("{index}"), 0
+	}
+	if !strings.HasPrefix(text, "{index:") {
+		return 0, 0
+	}
+	match := paddedPlaceholder.FindStringSubmatch(text[:min(len(text), len("{index:019d}"))])
+	if match == nil {
+		return 0, 0
+	}
+	width, _ = strconv.Atoi(match[1]) // The pattern allows only digits.
+	return len(match[0]), width
 }

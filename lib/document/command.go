@@ -18,43 +18,59 @@ const (
 	unquoted rune = 0
 )
 
-// splitCommand splits a command that was written as one string into its words.
+// splitCommand calls each with the words of a command that was written as one string.
 //
 // berth runs no shell, but the writer may expect one. So splitCommand accepts only what
 // means the same either way, which is words and quotes. It refuses "echo $HOME", rather
 // than print "$HOME".
-func splitCommand(text string) ([]string, error) {
-	var words []string
-	var word strings.Builder
-	inWord := false // word.Len cannot tell, because "" is a word too.
+func splitCommand(text string, each func(word string)) error {
+	text = strings.TrimSpace(text)
+	start := 0 // Where the current word begins.
+	inFirstWord := true
 	openQuote := unquoted
 
-	// The added space ends the last word.
-	for _, r := range strings.TrimSpace(text) + " " {
+	for i, r := range text {
 		switch {
 		case openQuote != unquoted && r == openQuote:
 			openQuote = unquoted
 		case openQuote == unquoted && (r == '"' || r == '\''):
 			openQuote = r
-			inWord = true
 		case openQuote == unquoted && (r == ' ' || r == '\t'):
-			if inWord {
-				words = append(words, word.String())
-				word.Reset()
-				inWord = false
+			if i > start {
+				each(withoutQuotes(text[start:i]))
+				inFirstWord = false
 			}
-		case isSpecialToShell(r, openQuote, len(words) == 0):
-			return nil, ambiguousCommand(fmt.Sprintf("has %q, and it is not clear whether a shell is to read that", r))
-		default:
-			word.WriteRune(r)
-			inWord = true
+			start = i + 1
+		case isSpecialToShell(r, openQuote, inFirstWord):
+			return ambiguousCommand(fmt.Sprintf("has %q, and it is not clear whether a shell is to read that", r))
 		}
 	}
 
 	if openQuote != unquoted {
-		return nil, ambiguousCommand("has a quote that is never closed")
+		return ambiguousCommand("has a quote that is never closed")
 	}
-	return words, nil
+	if start < len(text) {
+		each(withoutQuotes(text[start:]))
+	}
+	return nil
+}
+
+// withoutQuotes removes the pairs of quotes from a word, in which every quote is closed.
+func withoutQuotes(word string) string {
+	var text strings.Builder
+	for {
+		i := strings.IndexAny(word, `"'`)
+		if i < 0 && text.Len() == 0 {
+			return word
+		}
+		if i < 0 {
+			return text.String() + word
+		}
+		quoted, rest, _ := strings.Cut(word[i+1:], word[i:i+1])
+		text.WriteString(word[:i])
+		text.WriteString(quoted)
+		word = rest
+	}
 }
 
 // isSpecialToShell reports whether a shell would act on r, rather than pass it to the program.

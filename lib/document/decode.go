@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 	"strconv"
-	"strings"
 )
 
 // Decode stores v in the Go value that into points to. Any error is an [*Error].
@@ -20,6 +20,9 @@ import (
 // [ListUnmarshaler] its own list. Numbers and booleans may be in quotes. A boolean is
 // true, yes or on, or false, no or off. A whole number must fit in 32 bits.
 //
+// A list may also be stored in a func(*T). Decode calls it with each item in turn, so
+// that a long list need not be held in memory. The item is valid only during the call.
+//
 // These struct tags change how a field is read:
 //
 //   - check:"positive" refuses a value of 0 or less. It is for a field whose zero value
@@ -27,10 +30,13 @@ import (
 //   - form:"keyword" converts the text to lower case. On a map it applies to the keys,
 //     and to the values if they are scalars.
 //   - form:"command" lets a list of words be written as one string, such as
-//     `sort -o '/out/a b'`. On a map it applies to the values.
+//     `sort -o '/out/a b'`. On a map it applies to the values. The words count towards
+//     the limits on items and values.
 func Decode[T any](v *Value, into *T) error {
+	d := decoder{fields: map[fieldKey]field{}}
+
 	// Returning a nil *Error directly would give an error that is not nil.
-	if err := decode(v, reflect.ValueOf(into).Elem(), "", formPlain); err != nil {
+	if err := d.decode(v, reflect.ValueOf(into).Elem(), formPlain); err != nil {
 		return err
 	}
 	return nil
@@ -60,8 +66,46 @@ func (f form) apply(text string) string {
 	return text
 }
 
-// decode stores v in a Go value of any type. The path names v in errors.
-func decode(v *Value, into reflect.Value, path string, f form) *Error {
+// A decoder holds the state of one call of [Decode].
+type decoder struct {
+	// path leads to the value that is being decoded. It is put into words only for an error.
+	path []step
+
+	fields    map[fieldKey]field // The fields that have been looked up so far.
+	wordCount int                // The words in all the commands that were written as one string.
+}
+
+// A step leads from a collection to one of its parts.
+type step struct {
+	key   string
+	index int // The position in a list, or notInList.
+}
+
+const notInList = -1
+
+// errorf returns an Error about the value that is being decoded, with the line of v.
+func (d *decoder) errorf(v *Value, format string, args ...any) *Error {
+	return errorAt(int(v.line), d.pathText(), format, args...)
+}
+
+func (d *decoder) pathText() string {
+	text := ""
+	for _, s := range d.path {
+		if s.index == notInList {
+			text = joinPath(text, s.key)
+		} else {
+			text = indexPath(text, s.index)
+		}
+	}
+	return text
+}
+
+func (d *decoder) enterKey(key string)  { d.path = append(d.path, step{key: key, index: notInList}) }
+func (d *decoder) enterIndex(index int) { d.path = append(d.path, step{index: index}) }
+func (d *decoder) leave()               { d.path = d.path[:len(d.path)-1] }
+
+// decode stores v in a Go value of any type.
+func (d *decoder) decode(v *Value, into reflect.Value, f form) *Error {
 	if v.kind == kindNull {
 		return nil
 	}
@@ -72,27 +116,29 @@ func decode(v *Value, into reflect.Value, path string, f form) *Error {
 
 	if into.Kind() == reflect.String {
 		if list, ok := reflect.TypeAssert[ListUnmarshaler](into.Addr()); ok {
-			return decodeOwnList(v, list, path)
+			return d.decodeOwnList(v, list)
 		}
 	}
 
 	want := kindOf(into)
 	switch {
 	case f == formCommand && want == kindList && v.kind == kindScalar:
-		return decodeCommand(v, into, path)
+		return d.decodeCommand(v, into)
 	case want != v.kind:
-		return wrongKind(v, want, path)
+		return d.wrongKind(v, want)
 	case want == kindScalar:
 		if err := decodeScalar(f.apply(v.text), into); err != nil {
-			return errorAt(v.line, path, "%v", err)
+			return d.errorf(v, "%v", err)
 		}
 		return nil
+	case into.Kind() == reflect.Func:
+		return d.decodeEach(v, into)
 	case want == kindList:
-		return decodeList(v, into, path)
+		return d.decodeList(v, into)
 	case into.Kind() == reflect.Map:
-		return decodeMap(v, into, path, f)
+		return d.decodeMap(v, into, f)
 	default:
-		return decodeStruct(v, into, path)
+		return d.decodeStruct(v, into)
 	}
 }
 
@@ -101,27 +147,39 @@ func kindOf(into reflect.Value) kind {
 	switch into.Kind() {
 	case reflect.Struct, reflect.Map:
 		return kindObject
-	case reflect.Slice:
+	case reflect.Slice, reflect.Func:
 		return kindList
 	default:
 		return kindScalar
 	}
 }
 
-func wrongKind(v *Value, want kind, path string) *Error {
+func (d *decoder) wrongKind(v *Value, want kind) *Error {
 	names := [...]string{kindScalar: "a single value", kindList: "a list", kindObject: "keys and values"}
-	problem := errorAt(v.line, path, "expected %s, not %s", names[want], names[v.kind])
+	problem := d.errorf(v, "expected %s, not %s", names[want], names[v.kind])
 	if want == kindList && v.kind == kindScalar {
 		problem.Problem += "; put it in brackets, with commas between its items"
 	}
 	return problem
 }
 
-func decodeCommand(v *Value, into reflect.Value, path string) *Error {
-	words, err := splitCommand(v.text)
-	if err != nil {
-		return errorAt(v.line, path, "%v", err)
+// decodeCommand counts the words before it stores any. A word takes two bytes in
+// the document, but sixteen in a slice.
+func (d *decoder) decodeCommand(v *Value, into reflect.Value) *Error {
+	count := 0
+	if err := splitCommand(v.text, func(string) { count++ }); err != nil {
+		return d.errorf(v, "%v", err)
 	}
+	if count > maxItems {
+		return d.errorf(v, "%s", tooManyItems(0).Problem)
+	}
+	d.wordCount += count
+	if d.wordCount > maxValues {
+		return d.errorf(v, "%s", tooManyValues(0).Problem)
+	}
+
+	words := slices.Grow([]string(nil), count)
+	_ = splitCommand(v.text, func(word string) { words = append(words, word) }) // It has just succeeded.
 	into.Set(reflect.ValueOf(words))
 	return nil
 }
@@ -171,103 +229,113 @@ func decodeNumber(text string, into reflect.Value) error {
 	return nil
 }
 
-func decodeList(v *Value, into reflect.Value, path string) *Error {
-	into.Set(reflect.MakeSlice(into.Type(), len(v.items), len(v.items)))
-	for i, item := range v.items {
-		itemPath := indexPath(path, i)
-		// YAML reads the ~ in [ls, ~] as null. Storing "" would silently change the command.
-		if item.kind == kindNull {
-			return errorAt(item.line, itemPath, "this item has no value; remove it, or put it in quotes if it is text")
-		}
-		if err := decode(item, into.Index(i), itemPath, formPlain); err != nil {
+func (d *decoder) decodeList(v *Value, into reflect.Value) *Error {
+	items := v.items()
+	into.Set(reflect.MakeSlice(into.Type(), len(items), len(items)))
+	for i := range items {
+		if err := d.decodeItem(&items[i], i, into.Index(i)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func decodeOwnList(v *Value, into ListUnmarshaler, path string) *Error {
+// decodeEach passes each item of a list to a func(*T).
+func (d *decoder) decodeEach(v *Value, function reflect.Value) *Error {
+	items := v.items()
+	element := reflect.New(function.Type().In(0).Elem())
+	for i := range items {
+		element.Elem().SetZero()
+		if err := d.decodeItem(&items[i], i, element.Elem()); err != nil {
+			return err
+		}
+		function.Call([]reflect.Value{element})
+	}
+	return nil
+}
+
+func (d *decoder) decodeItem(item *Value, index int, into reflect.Value) *Error {
+	d.enterIndex(index)
+	defer d.leave()
+
+	// YAML reads the ~ in [ls, ~] as null. Storing "" would silently change the command.
+	if item.kind == kindNull {
+		return d.errorf(item, "this item has no value; remove it, or put it in quotes if it is text")
+	}
+	return d.decode(item, into, formPlain)
+}
+
+func (d *decoder) decodeOwnList(v *Value, into ListUnmarshaler) *Error {
 	var items []string
-	if err := decode(v, reflect.ValueOf(&items).Elem(), path, formPlain); err != nil {
+	if err := d.decode(v, reflect.ValueOf(&items).Elem(), formPlain); err != nil {
 		return err
 	}
 	if problem := into.UnmarshalList(items); problem != nil {
-		return errorAt(v.line, path+problem.Field, "%s", problem.Problem)
+		return errorAt(int(v.line), d.pathText()+problem.Field, "%s", problem.Problem)
 	}
 	return nil
 }
 
-func decodeMap(v *Value, into reflect.Value, path string, f form) *Error {
-	into.Set(reflect.MakeMapWithSize(into.Type(), len(v.keys)))
-	for i, k := range v.keys {
-		name := reflect.ValueOf(f.apply(k.name))
+func (d *decoder) decodeMap(v *Value, into reflect.Value, f form) *Error {
+	into.Set(reflect.MakeMapWithSize(into.Type(), v.memberCount()))
+	name := reflect.New(into.Type().Key()).Elem()
+	element := reflect.New(into.Type().Elem()).Elem()
+	for key, value := range v.members() {
+		name.SetString(f.apply(key.text))
 		if into.MapIndex(name).IsValid() {
-			return givenTwice(k, path)
+			return d.keyError(key, givenTwice)
 		}
 
-		element := reflect.New(into.Type().Elem()).Elem()
-		if err := decode(v.items[i], element, joinPath(path, k.name), f); err != nil {
+		element.SetZero()
+		d.enterKey(key.text)
+		if err := d.decode(value, element, f); err != nil {
 			return err
 		}
+		d.leave()
 		into.SetMapIndex(name, element)
 	}
 	return nil
 }
 
-func decodeStruct(v *Value, into reflect.Value, path string) *Error {
+func (d *decoder) decodeStruct(v *Value, into reflect.Value) *Error {
 	structType := into.Type()
 	seen := make([]bool, into.NumField())
-	for i, k := range v.keys {
-		name := normalize(k.name)
-		index, known := fieldIndex(structType, name)
+	for key, value := range v.members() {
+		name := normalize(key.text)
+		found, known := d.findField(structType, name)
 		if !known {
-			return errorAt(k.line, joinPath(path, k.name), "unknown field; %s", suggestField(structType, name))
+			return d.keyError(key, "unknown field; "+suggestField(structType, name))
 		}
-		if seen[index] {
-			return givenTwice(k, path)
+		if seen[found.index] {
+			return d.keyError(key, givenTwice)
 		}
-		seen[index] = true
+		seen[found.index] = true
 
-		tag := structType.Field(index).Tag
-		if err := decodeField(v.items[i], into.Field(index), joinPath(path, name), tag); err != nil {
+		d.enterKey(name)
+		if err := d.decodeField(value, into.Field(found.index), found); err != nil {
 			return err
 		}
+		d.leave()
 	}
 	return nil
 }
 
 // decodeField stores v in one field of a struct, as the field's tags say.
-func decodeField(v *Value, field reflect.Value, path string, tag reflect.StructTag) *Error {
-	if err := decode(v, field, path, form(tag.Get("form"))); err != nil {
+func (d *decoder) decodeField(v *Value, into reflect.Value, f field) *Error {
+	if err := d.decode(v, into, f.form); err != nil {
 		return err
 	}
 
 	given := v.text != ""
-	if tag.Get("check") == "positive" && given && field.Int() <= 0 {
-		return errorAt(v.line, path, "must be more than 0; leave it out for the default")
+	if f.mustBePositive && given && into.Int() <= 0 {
+		return d.errorf(v, "must be more than 0; leave it out for the default")
 	}
 	return nil
 }
 
-func givenTwice(k key, path string) *Error {
-	return errorAt(k.line, joinPath(path, k.name), "given twice; keep one")
-}
+const givenTwice = "given twice; keep one"
 
-// fieldName returns the name by which documents set a field, or "" if they cannot set it.
-func fieldName(field reflect.StructField) string {
-	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-	return strings.TrimPrefix(name, "-")
-}
-
-// fieldIndex finds the field of a struct that has the given name in documents.
-func fieldIndex(structType reflect.Type, name string) (index int, found bool) {
-	if name == "" {
-		return 0, false
-	}
-	for i := range structType.NumField() {
-		if fieldName(structType.Field(i)) == name {
-			return i, true
-		}
-	}
-	return 0, false
+// keyError returns an Error about one key of the object that is being decoded.
+func (d *decoder) keyError(key *Value, problem string) *Error {
+	return errorAt(int(key.line), joinPath(d.pathText(), key.text), "%s", problem)
 }

@@ -13,40 +13,89 @@ package document
 
 import (
 	"fmt"
+	"iter"
+	"slices"
 	"strings"
 )
 
 // These limits bound the memory that a document can take, whatever is in it.
 const (
 	maxDepth  = 32        // Levels of lists and objects inside each other.
-	maxItems  = 1_000_000 // Items in one list.
+	maxItems  = 1_000_000 // Items in one list, members of one object, or words in one command.
 	maxValues = 4_000_000 // Values in all the documents that one call parses.
 )
 
 // A Value is a parsed document, or a part of one. Pass it to [Decode].
 type Value struct {
-	kind kind
-	line int
+	// There can be millions of Values, so the fields are chosen to fit in 32 bytes.
 
 	text  string   // The text of a scalar, without its quotes.
-	keys  []key    // The keys of an object, in the order in which they were written.
-	items []*Value // The items of a list, or the value of each of keys.
+	parts *[]Value // The items of a list, or each key of an object followed by its value.
+	line  int32
+	kind  kind
 }
 
 // A kind is the shape of a [Value].
-type kind int
+type kind uint8
 
 const (
 	kindNull   kind = iota
 	kindScalar      // A string, a number or a boolean.
 	kindList
 	kindObject
+	kindMergeKey // YAML's "<<". None is left in a finished object.
 )
 
-// A key is the name of one member of an object, and the line that the name is on.
-type key struct {
-	name string
-	line int
+func newNull(line int) Value { return Value{kind: kindNull, line: int32(line)} }
+
+func newScalar(text string, line int) Value {
+	return Value{kind: kindScalar, text: text, line: int32(line)}
+}
+
+func newCollection(k kind, parts []Value, line int) Value {
+	return Value{kind: k, parts: &parts, line: int32(line)}
+}
+
+// items returns the items of a list, and nil for any other value.
+func (v *Value) items() []Value {
+	if v.kind != kindList {
+		return nil
+	}
+	return *v.parts
+}
+
+// members yields the keys and values of an object, in the order in which they were written.
+func (v *Value) members() iter.Seq2[*Value, *Value] {
+	return func(yield func(key, value *Value) bool) {
+		for i := range v.memberCount() {
+			if !yield(&(*v.parts)[2*i], &(*v.parts)[2*i+1]) {
+				return
+			}
+		}
+	}
+}
+
+func (v *Value) memberCount() int {
+	if v.kind != kindObject {
+		return 0
+	}
+	return len(*v.parts) / 2
+}
+
+// errorf returns an Error at the line of v. The callers above it fill in the field.
+func (v *Value) errorf(format string, args ...any) *Error {
+	return errorAt(int(v.line), "", format, args...)
+}
+
+// A partStack holds the parts of the collections that are still being read, the innermost
+// last. Each collection then needs only one allocation for its parts, of the exact size.
+type partStack []Value
+
+// pop removes and returns the parts from the given position on.
+func (s *partStack) pop(from int) []Value {
+	parts := slices.Clone((*s)[from:])
+	*s = (*s)[:from]
+	return parts
 }
 
 // IsList reports whether v is a list.
@@ -55,8 +104,8 @@ func (v *Value) IsList() bool { return v.kind == kindList }
 // Has reports whether v is an object with the given key. The name must be in lower
 // case. It matches a key in any case, as a field does in [Decode].
 func (v *Value) Has(name string) bool {
-	for _, k := range v.keys {
-		if normalize(k.name) == name {
+	for key := range v.members() {
+		if normalize(key.text) == name {
 			return true
 		}
 	}
@@ -72,15 +121,16 @@ func (v *Value) LineOf(field string) int { return v.lineOf("", field) }
 func (v *Value) lineOf(path, field string) int {
 	if v.kind == kindList {
 		// The index is read from the field, because a list can be too long to search.
+		items := v.items()
 		var i int
-		if _, err := fmt.Sscanf(field[len(path):], "[%d]", &i); err != nil || i < 0 || i >= len(v.items) {
+		if _, err := fmt.Sscanf(field[len(path):], "[%d]", &i); err != nil || i < 0 || i >= len(items) {
 			return 0
 		}
-		return max(v.items[i].line, v.items[i].lineOf(indexPath(path, i), field))
+		return max(int(items[i].line), items[i].lineOf(indexPath(path, i), field))
 	}
-	for i, key := range v.keys {
-		if memberPath := joinPath(path, key.name); isWithin(field, memberPath) {
-			return max(key.line, v.items[i].lineOf(memberPath, field))
+	for key, value := range v.members() {
+		if memberPath := joinPath(path, key.text); isWithin(field, memberPath) {
+			return max(int(key.line), value.lineOf(memberPath, field))
 		}
 	}
 	return 0

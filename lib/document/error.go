@@ -1,6 +1,9 @@
 package document
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // An Error says what is wrong at one place in a document. It prints as
 // "line 3: resources.memory: " followed by the problem.
@@ -18,7 +21,7 @@ type Error struct {
 
 // Errorf returns an Error about one field, with no line. [Value.LineOf] can find the line.
 func Errorf(field, format string, args ...any) *Error {
-	return &Error{Field: field, Problem: fmt.Sprintf(format, args...)}
+	return errorAt(0, field, format, args...)
 }
 
 // Error returns the line, the field and the problem, leaving out any that is not set.
@@ -41,7 +44,19 @@ func (e *Error) Under(parent string) *Error {
 
 // errorAt returns an Error with both a line and a field. Either may be left at its zero value.
 func errorAt(line int, field, format string, args ...any) *Error {
-	return &Error{Line: line, Field: field, Problem: fmt.Sprintf(format, args...)}
+	return &Error{Line: line, Field: shorten(field), Problem: shorten(fmt.Sprintf(format, args...))}
+}
+
+// shorten leaves out the middle of a very long text. A message may quote a key or a
+// value, which can be megabytes long, and its end says how to fix the problem.
+func shorten(text string) string {
+	const keptBytes = 2048 // At each end.
+	if len(text) <= 3*keptBytes {
+		return text
+	}
+	ends := fmt.Sprintf("%s ... (%d bytes left out) ... %s",
+		text[:keptBytes], len(text)-2*keptBytes, text[len(text)-keptBytes:])
+	return strings.ToValidUTF8(ends, "")
 }
 
 func tooDeep(line int) *Error {
@@ -50,4 +65,8 @@ func tooDeep(line int) *Error {
 
 func tooManyItems(line int) *Error {
 	return errorAt(line, "", "this has over %d items; split it", maxItems)
+}
+
+func tooManyValues(line int) *Error {
+	return errorAt(line, "", "there are over %d values; split the document", maxValues)
 }

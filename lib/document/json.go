@@ -24,7 +24,7 @@ func ParseJSON(data []byte) ([]*Value, error) {
 		if err != nil {
 			return nil, p.explain(err)
 		}
-		values = append(values, v)
+		values = append(values, &v)
 	}
 	return values, nil
 }
@@ -47,6 +47,7 @@ func CheckJSONSize(data []byte) error {
 type jsonParser struct {
 	text       []byte
 	decoder    *json.Decoder
+	stack      partStack
 	valueCount int
 
 	// line is the line at lineOffset in text. Both only move forward, so the newlines
@@ -87,57 +88,61 @@ func (p *jsonParser) explain(err error) *Error {
 }
 
 // parseValue reads the next value, and everything inside it.
-func (p *jsonParser) parseValue(depth int) (*Value, error) {
+func (p *jsonParser) parseValue(depth int) (Value, error) {
 	if depth > maxDepth {
-		return nil, tooDeep(p.line)
+		return Value{}, tooDeep(p.line)
 	}
 	p.valueCount++
 	if p.valueCount > maxValues {
-		return nil, errorAt(p.line, "", "there are over %d values; split the document", maxValues)
+		return Value{}, tooManyValues(p.line)
 	}
 
 	token, err := p.decoder.Token()
 	if err != nil {
-		return nil, err
+		return Value{}, err
 	}
-	v := &Value{line: p.updateLine()}
+	line := p.updateLine()
 	switch token {
 	case nil:
-		v.kind = kindNull
+		return newNull(line), nil
 	case json.Delim('['):
-		v.kind = kindList
-		err = p.parseItems(v, depth)
+		return p.parseCollection(kindList, line, depth)
 	case json.Delim('{'):
-		v.kind = kindObject
-		err = p.parseItems(v, depth)
+		return p.parseCollection(kindObject, line, depth)
 	default:
-		v.kind = kindScalar
-		v.text = fmt.Sprint(token)
+		return newScalar(textOf(token), line), nil
 	}
-	return v, err
 }
 
-// parseItems reads the contents of a list or an object, up to and including its closing bracket.
-func (p *jsonParser) parseItems(parent *Value, depth int) error {
-	for p.decoder.More() {
-		if len(parent.items) == maxItems {
-			return tooManyItems(parent.line)
+// parseCollection reads the contents of a list or an object, up to and including its closing bracket.
+func (p *jsonParser) parseCollection(k kind, line, depth int) (Value, error) {
+	from := len(p.stack)
+	for count := 0; p.decoder.More(); count++ {
+		if count == maxItems {
+			return Value{}, tooManyItems(line)
 		}
-		if parent.kind == kindObject {
+		if k == kindObject {
 			name, err := p.decoder.Token()
 			if err != nil {
-				return err
+				return Value{}, err
 			}
-			parent.keys = append(parent.keys, key{name: fmt.Sprint(name), line: p.updateLine()})
+			p.stack = append(p.stack, newScalar(textOf(name), p.updateLine()))
 		}
 
 		item, err := p.parseValue(depth + 1)
 		if err != nil {
-			return err
+			return Value{}, err
 		}
-		parent.items = append(parent.items, item)
+		p.stack = append(p.stack, item)
 	}
 
 	_, err := p.decoder.Token()
-	return err
+	return newCollection(k, p.stack.pop(from), line), err
+}
+
+func textOf(token json.Token) string {
+	if text, ok := token.(string); ok {
+		return text
+	}
+	return fmt.Sprint(token)
 }

@@ -13,9 +13,14 @@ import (
 // writes. It refuses damaged text, because a command or a file name with one character
 // replaced would still run, and do the wrong thing.
 func toUTF8(data []byte) ([]byte, error) {
+	// Nearly every document is already in that form, and needs no copy.
+	if utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 {
+		return bytes.TrimPrefix(data, []byte("\ufeff")), nil
+	}
+
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 
-	intact := err == nil && (utf8.Valid(data) || isUTF16Of(data, text))
+	intact := err == nil && isUTF16Of(data, text)
 	if !intact || bytes.IndexByte(text, 0) >= 0 {
 		return nil, &Error{Problem: "this is not UTF-8 text; save it as UTF-8"}
 	}

@@ -1,6 +1,7 @@
 package document
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/goccy/go-yaml/ast"
@@ -14,40 +15,61 @@ const (
 	maxExpandedBytes = bytesPerValue * maxValues
 )
 
-// A treeBuilder turns the YAML parser's nodes into Values.
+// A treeBuilder turns the YAML library's nodes into Values.
 //
 // An alias shares the Value of its anchor, so the tree itself stays small. It is [Decode]
 // that makes the copies, and the builder adds up in advance how large they would be.
 type treeBuilder struct {
-	anchors       map[string]anchor // The anchors that the current document has defined so far.
-	expandedBytes int               // The expanded size of the whole stream so far.
+	anchors       []anchor       // The anchors that the current document has defined so far.
+	latest        map[string]int // For each name, the position of its last anchor, counted from 1.
+	expandedBytes int            // The expanded size of the whole stream so far.
 }
 
 // An anchor is a value that has been given a name with &.
 type anchor struct {
-	value         *Value
+	name          string
+	value         Value
 	expandedBytes int
+	previous      int // The position of the earlier anchor that had this name, or 0.
 }
 
-// buildDocument builds one document of the stream. Anchors do not carry over to the next.
-func (b *treeBuilder) buildDocument(body ast.Node) (*Value, error) {
-	b.anchors = map[string]anchor{}
-	return b.build(body, 0)
+// buildStream has the library parse all of text, and builds the documents that are not empty.
+func (b *treeBuilder) buildStream(text string, firstLine int) ([]*Value, error) {
+	bodies, err := parseWithLibrary(text, firstLine)
+	if err != nil {
+		return nil, err
+	}
+	return b.buildDocuments(bodies)
 }
 
-func (b *treeBuilder) build(node ast.Node, depth int) (*Value, error) {
+func (b *treeBuilder) buildDocuments(bodies []ast.Node) ([]*Value, error) {
+	var values []*Value
+	for _, body := range bodies {
+		b.forgetAnchors(0) // Anchors do not carry over to the next document.
+		v, err := b.build(body, 0)
+		if err != nil {
+			return nil, err
+		}
+		if v.kind != kindNull {
+			values = append(values, &v)
+		}
+	}
+	return values, nil
+}
+
+func (b *treeBuilder) build(node ast.Node, depth int) (Value, error) {
 	if node == nil {
-		return &Value{kind: kindNull}, nil
+		return newNull(0), nil
 	}
 	line := node.GetToken().Position.Line
 	if depth > maxDepth {
-		return nil, tooDeep(line)
+		return Value{}, tooDeep(line)
 	}
 
 	b.expandedBytes += bytesPerValue
 	switch n := node.(type) {
 	case *ast.NullNode:
-		return &Value{kind: kindNull, line: line}, nil
+		return newNull(line), nil
 	case *ast.StringNode:
 		return b.buildScalar(n.Value, line), nil
 	case *ast.LiteralNode:
@@ -70,54 +92,70 @@ func (b *treeBuilder) build(node ast.Node, depth int) (*Value, error) {
 	}
 }
 
-func (b *treeBuilder) buildScalar(text string, line int) *Value {
+func (b *treeBuilder) buildScalar(text string, line int) Value {
 	b.expandedBytes += len(text)
-	return &Value{kind: kindScalar, line: line, text: text}
+	return newScalar(text, line)
 }
 
-func (b *treeBuilder) buildAnchor(node *ast.AnchorNode, depth int) (*Value, error) {
+func (b *treeBuilder) buildAnchor(node *ast.AnchorNode, depth int) (Value, error) {
 	bytesBefore := b.expandedBytes
 	v, err := b.build(node.Value, depth)
 	if err != nil {
-		return nil, err
+		return Value{}, err
 	}
-	name := node.Name.GetToken().Value
-	b.anchors[name] = anchor{value: v, expandedBytes: b.expandedBytes - bytesBefore}
+	b.defineAnchor(node.Name.GetToken().Value, v, b.expandedBytes-bytesBefore)
 	return v, nil
 }
 
-func (b *treeBuilder) resolveAlias(name string, line int) (*Value, error) {
-	target, ok := b.anchors[name]
-	if !ok {
-		return nil, errorAt(line, "", "*%s names no anchor above it; put it in quotes if it is text", name)
+func (b *treeBuilder) defineAnchor(name string, v Value, expandedBytes int) {
+	if b.latest == nil {
+		b.latest = map[string]int{}
+	}
+	b.anchors = append(b.anchors, anchor{name: name, value: v, expandedBytes: expandedBytes, previous: b.latest[name]})
+	b.latest[name] = len(b.anchors)
+}
+
+// forgetAnchors forgets all but the first count anchors.
+func (b *treeBuilder) forgetAnchors(count int) {
+	for _, a := range slices.Backward(b.anchors[count:]) {
+		b.latest[a.name] = a.previous
+	}
+	b.anchors = b.anchors[:count]
+}
+
+func (b *treeBuilder) resolveAlias(name string, line int) (Value, error) {
+	position := b.latest[name]
+	if position == 0 {
+		return Value{}, errorAt(line, "", "*%s names no anchor above it; put it in quotes if it is text", name)
 	}
 
+	target := b.anchors[position-1]
 	b.expandedBytes += target.expandedBytes
 	if b.expandedBytes > maxExpandedBytes {
 		const maxMB = maxExpandedBytes / 1_000_000
-		return nil, errorAt(line, "", "aliases expand this to over %dMB; use fewer, or split it", maxMB)
+		return Value{}, errorAt(line, "", "aliases expand this to over %dMB; use fewer, or split it", maxMB)
 	}
 	return target.value, nil
 }
 
-func (b *treeBuilder) buildList(nodes []ast.Node, line, depth int) (*Value, error) {
+func (b *treeBuilder) buildList(nodes []ast.Node, line, depth int) (Value, error) {
 	if len(nodes) > maxItems {
-		return nil, tooManyItems(line)
+		return Value{}, tooManyItems(line)
 	}
 
-	list := &Value{kind: kindList, line: line}
+	items := make([]Value, 0, len(nodes))
 	for _, node := range nodes {
 		item, err := b.build(node, depth+1)
 		if err != nil {
-			return nil, err
+			return Value{}, err
 		}
-		if isWordSplitAtColon(node) {
-			word := item.keys[0].name + ":" + item.items[0].text
-			item = &Value{kind: kindScalar, line: item.line, text: word}
+		if isWordSplitAtColon(node) && item.memberCount() > 0 {
+			pair := *item.parts
+			item = newScalar(pair[0].text+":"+pair[1].text, int(item.line))
 		}
-		list.items = append(list.items, item)
+		items = append(items, item)
 	}
-	return list, nil
+	return newCollection(kindList, items, line), nil
 }
 
 // isWordSplitAtColon reports whether an item of a list is one word that the parser has
@@ -142,61 +180,64 @@ func isWordSplitAtColon(item ast.Node) bool {
 	return touchesColon && right.Value != "" && left.Position.Line == right.Position.Line
 }
 
-func (b *treeBuilder) buildObject(pairs []*ast.MappingValueNode, line, depth int) (*Value, error) {
-	object := &Value{kind: kindObject, line: line}
-	var mergeSources []*Value
+func (b *treeBuilder) buildObject(pairs []*ast.MappingValueNode, line, depth int) (Value, error) {
+	parts := make([]Value, 0, 2*len(pairs))
 	for _, pair := range pairs {
-		name, err := b.build(pair.Key, depth+1)
+		key, value, err := b.buildMember(pair, depth+1)
 		if err != nil {
-			return nil, err
+			return Value{}, err
 		}
-		value, err := b.build(pair.Value, depth+1)
-		if err != nil {
-			return nil, err
-		}
-
-		switch {
-		case !pair.Key.IsMergeKey():
-			object.addMember(key{name: name.text, line: name.line}, value)
-		case value.kind == kindList: // As in "<<: [*a, *b]".
-			mergeSources = append(mergeSources, value.items...)
-		default: // As in "<<: *a".
-			mergeSources = append(mergeSources, value)
-		}
+		parts = append(parts, key, value)
 	}
-
-	if err := object.merge(mergeSources); err != nil {
-		return nil, err
-	}
-	return object, nil
+	return newMergedObject(parts, line)
 }
 
-// merge applies YAML's merge key: it adds to v the members of other objects that v does
-// not set itself. If several of them have the same key, the first one wins.
-func (v *Value) merge(sources []*Value) error {
-	if len(sources) == 0 {
-		return nil
+func (b *treeBuilder) buildMember(pair *ast.MappingValueNode, depth int) (key, value Value, err error) {
+	key, err = b.build(pair.Key, depth)
+	if err != nil {
+		return Value{}, Value{}, err
+	}
+	if pair.Key.IsMergeKey() {
+		key.kind = kindMergeKey
+	}
+	value, err = b.build(pair.Value, depth)
+	return key, value, err
+}
+
+// newMergedObject returns the object that has the given keys and values. It applies YAML's
+// merge key, which adds the members of other objects that this one does not set itself.
+// If several of them have the same key, the first one wins.
+func newMergedObject(parts []Value, line int) (Value, error) {
+	written := newCollection(kindObject, parts, line)
+	if !slices.ContainsFunc(parts, func(v Value) bool { return v.kind == kindMergeKey }) {
+		return written, nil
 	}
 
+	var merged, sources []Value
 	isSet := map[string]bool{}
-	for _, k := range v.keys {
-		isSet[k.name] = true
+	for key, value := range written.members() {
+		switch {
+		case key.kind != kindMergeKey:
+			isSet[key.text] = true
+			merged = append(merged, *key, *value)
+		case value.kind == kindList: // As in "<<: [*a, *b]".
+			sources = append(sources, value.items()...)
+		default: // As in "<<: *a".
+			sources = append(sources, *value)
+		}
 	}
+
 	for _, source := range sources {
 		if source.kind != kindObject {
-			return errorAt(v.line, "", "<< takes a mapping, or a list of mappings")
+			return Value{}, written.errorf("<< takes a mapping, or a list of mappings")
 		}
-		for i, k := range source.keys {
-			if !isSet[k.name] {
-				isSet[k.name] = true
-				v.addMember(k, source.items[i])
+		merged = slices.Grow(merged, len(*source.parts))
+		for key, value := range source.members() {
+			if !isSet[key.text] {
+				isSet[key.text] = true
+				merged = append(merged, *key, *value)
 			}
 		}
 	}
-	return nil
-}
-
-func (v *Value) addMember(k key, value *Value) {
-	v.keys = append(v.keys, k)
-	v.items = append(v.items, value)
+	return newCollection(kindObject, merged, line), nil
 }
