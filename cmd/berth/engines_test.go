@@ -162,7 +162,7 @@ func (e workflowEngine) test(t *testing.T, podman *realpart.Engine, image string
 		assertEqual(t, task.Attempts, 1)
 		assertContains(t, w.output(task.ID), "NO SUCH GENOME")
 	})
-	t.Run("output is live, and an interrupt cancels the task", func(t *testing.T) {
+	t.Run("output is live and an interrupt cancels the task", func(t *testing.T) {
 		w := newWorkspace(t, podman, image)
 		w.writeTask("echo still running | tr a-z A-Z; sleep 300")
 		w.startEngine(e.oneTask)

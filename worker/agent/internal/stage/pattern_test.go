@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -82,7 +84,7 @@ func (acceptingTransport) RoundTrip(*http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
 }
 
-func newPatternArea(t *testing.T, output container.Output, nextflow bool) *Area {
+func newPatternArea(t testing.TB, output container.Output, nextflow bool) *Area {
 	t.Helper()
 	files := &wire.Files{Outputs: []container.Output{output}}
 	if nextflow {
@@ -257,3 +259,25 @@ func TestPatternsMatchAllThatAShellDoes(t *testing.T) {
 type cleaningFS struct{ tree fs.FS }
 
 func (f cleaningFS) Open(name string) (fs.File, error) { return f.tree.Open(path.Clean(name)) }
+
+// The time for each file should be the same at both sizes.
+func BenchmarkPatternSearch(b *testing.B) {
+	for _, files := range []int{10_000, 100_000} {
+		b.Run(strconv.Itoa(files), func(b *testing.B) {
+			area := newPatternArea(b, container.Output{}, true)
+			for i := range files {
+				file, err := area.Create(fmt.Sprintf("/work/d%d/sample_%d.txt", i%100, i))
+				if err != nil {
+					b.Fatal(err)
+				}
+				_ = file.Close()
+			}
+			for b.Loop() {
+				matches, err := area.glob(b.Context(), container.Output{Path: "/work/**.{txt,csv}", PathPrefix: "/work"})
+				if err != nil || len(matches) != files {
+					b.Fatalf("found %d files: %v", len(matches), err)
+				}
+			}
+		})
+	}
+}
