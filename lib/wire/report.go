@@ -104,7 +104,7 @@ type Result struct {
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
 
-	// Record is set only for a job that has [Files].
+	// Record is set for a job that has [Files]. For any other job it can hold only warnings.
 	Record *Record `json:"record,omitzero"`
 
 	// Disk is set only with [DiskFull]. It is the minimum disk space that the container may need.

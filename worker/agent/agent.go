@@ -96,6 +96,9 @@ type agent struct {
 
 	attempts map[wire.Attempt]*attempt
 
+	// recordedGrace is the longest grace period with which an attempt has been started.
+	recordedGrace time.Duration
+
 	// gpuInUse has an element for each GPU. It is nil until the first connection is accepted.
 	gpuInUse []bool
 
@@ -153,6 +156,7 @@ func newAgent(ctx context.Context, options Options, state stateDir) (*agent, err
 	metadata := newMetadataClient(options.MetadataURL)
 
 	docker := newDockerRuntime(ctx)
+	docker.log = options.Log
 	docker.puller.logins.metadata = metadata
 	if options.PruneImages {
 		docker.puller.pruner = newPruner(options.Log)

@@ -47,6 +47,7 @@ func (a *agent) startAttempt(id wire.Attempt, job *wire.Job) {
 		stop:   stop,
 	}
 	a.attempts[id] = at
+	a.recordStopGrace(time.Duration(settings.StopGrace))
 
 	t := &task{
 		Job:     job,
@@ -91,7 +92,11 @@ func (a *agent) runAttempt(
 	}
 
 	if t.Files == nil {
-		return run(ctx, runtimeFor(t.Image), t, stopGrace, onStart)
+		result, err := run(ctx, runtimeFor(t.Image), t, stopGrace, onStart)
+		if t.hadMemoryKill && result.Ending == wire.Exited {
+			result.Record = &wire.Record{Warnings: []string{result.Message}}
+		}
+		return result, err
 	}
 
 	dispatcher := stage.Dispatcher{

@@ -2,7 +2,11 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"log/slog"
+	"os"
 	"sync"
 	"time"
 
@@ -15,6 +19,10 @@ import (
 // works with Docker and with Podman. All the attempts of an agent share one.
 type dockerRuntime struct {
 	puller *puller
+	log    *slog.Logger
+
+	initProgram  initProgram
+	warnOfNoInit sync.Once
 
 	// startOutageTimeout is how long a task waits to start while the engine does not answer. Tests lower it.
 	startOutageTimeout time.Duration
@@ -28,7 +36,11 @@ type dockerRuntime struct {
 
 // newDockerRuntime returns a runtime that has not yet connected to an engine. Cancelling ctx cancels its image pulls.
 func newDockerRuntime(ctx context.Context) *dockerRuntime {
-	return &dockerRuntime{puller: newPuller(ctx), startOutageTimeout: engineOutageTimeout}
+	return &dockerRuntime{
+		puller:             newPuller(ctx),
+		log:                slog.New(slog.DiscardHandler),
+		startOutageTimeout: engineOutageTimeout,
+	}
 }
 
 // connect returns the engine, and connects to it on first use. Connecting late lets
@@ -69,27 +81,66 @@ func (d *dockerRuntime) start(ctx context.Context, t *task) (process, error) {
 	return c, nil
 }
 
+// createAndStart starts a task under berth's init if that works, and otherwise without it.
 func (d *dockerRuntime) createAndStart(ctx context.Context, t *task) (*dockerContainer, error) {
-	e, err := d.createWithRetry(ctx, t)
+	c, initErr := d.startWithInit(ctx, t)
+	if !errors.Is(initErr, errInitUnusable) {
+		return c, initErr
+	}
+
+	// The first container may have been sent some of the input.
+	if stdin := t.stdin(); stdin != nil {
+		if _, err := stdin.Seek(0, io.SeekStart); err != nil {
+			return nil, err
+		}
+	}
+
+	// If this fails too, the init was not the problem, and this error is the one that explains it.
+	c, err := d.startContainer(ctx, t, nil)
+	if err == nil {
+		d.warnOfNoInit.Do(func() {
+			d.log.Warn("a container runs without berth's init, so a stop may not give all of its processes "+
+				"SIGTERM and the grace period; the init needs an engine on the same Linux machine as the agent",
+				"attempt", t.id.String(), "error", initErr)
+		})
+	}
+	return c, err
+}
+
+func (d *dockerRuntime) startWithInit(ctx context.Context, t *task) (*dockerContainer, error) {
+	init, err := newContainerInit(&d.initProgram, t)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errInitUnusable, err)
+	}
+
+	c, err := d.startContainer(ctx, t, init)
+	if err != nil || c.init == nil {
+		init.close()
+	}
+	return c, err
+}
+
+// startContainer creates and starts a task's container. init may be nil.
+func (d *dockerRuntime) startContainer(ctx context.Context, t *task, init *containerInit) (*dockerContainer, error) {
+	c, err := d.createWithRetry(ctx, t, init)
 	if err != nil {
 		return nil, err
 	}
 
-	c := &dockerContainer{engine: e, task: t}
 	if startErr := c.start(ctx); startErr != nil {
 		// A start that failed may still have taken effect. Only removing the
 		// container proves that it is not running.
-		if err := e.removeWithRetry(context.WithoutCancel(ctx), t.name); err != nil {
+		if err := c.engine.removeWithRetry(context.WithoutCancel(ctx), t.name); err != nil {
 			return nil, err
 		}
-		return nil, containerStartError("starting the container", startErr)
+		return nil, c.startError(ctx, "starting the container", startErr)
 	}
 	return c, nil
 }
 
 // createWithRetry calls create until the engine answers, so that a task survives a restart of the engine.
-func (d *dockerRuntime) createWithRetry(ctx context.Context, t *task) (*engine, error) {
-	e, err := d.create(ctx, t)
+func (d *dockerRuntime) createWithRetry(ctx context.Context, t *task, init *containerInit) (*dockerContainer, error) {
+	c, err := d.create(ctx, t, init)
 
 	deadline := time.Now().Add(d.startOutageTimeout)
 	for client.IsErrConnectionFailed(err) && time.Now().Before(deadline) {
@@ -100,13 +151,13 @@ func (d *dockerRuntime) createWithRetry(ctx context.Context, t *task) (*engine, 
 			message:  "waiting for the container engine, which does not answer",
 			activity: wire.WaitingForEngine,
 		})
-		e, err = d.create(ctx, t)
+		c, err = d.create(ctx, t, init)
 	}
-	return e, err
+	return c, err
 }
 
 // create pulls a task's image and creates its container. It starts nothing, so it is safe to repeat.
-func (d *dockerRuntime) create(ctx context.Context, t *task) (*engine, error) {
+func (d *dockerRuntime) create(ctx context.Context, t *task, init *containerInit) (*dockerContainer, error) {
 	e, err := d.connect(ctx)
 	if err != nil {
 		return nil, err
@@ -127,12 +178,38 @@ func (d *dockerRuntime) create(ctx context.Context, t *task) (*engine, error) {
 			return nil, err
 		}
 	}
-	if _, err := e.client.ContainerCreate(ctx, e.createOptions(t)); err != nil {
+
+	c := &dockerContainer{engine: e, task: t}
+	options := e.createOptions(t)
+	c.init, err = e.addInit(ctx, options, init)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := e.client.ContainerCreate(ctx, options); err != nil {
 		// The container may exist despite the error. It was never started, so it is harmless if this fails.
 		_ = e.remove(ctx, t.name)
-		return nil, containerStartError("creating the container", err)
+		return nil, c.startError(ctx, "creating the container", err)
 	}
-	return e, nil
+	return c, nil
+}
+
+// startError returns the error for a container that did not start, and has been removed.
+// That is errInitUnusable if the command never ran, and might run without the init.
+func (c *dockerContainer) startError(ctx context.Context, action string, err error) error {
+	if c.init == nil {
+		return containerStartError(action, err)
+	}
+
+	report := c.init.read()
+	engineAnswered := !client.IsErrConnectionFailed(err) && !errors.Is(err, context.DeadlineExceeded)
+	switch {
+	case report.StartError != 0:
+		return processStartError(&os.PathError{Op: "exec", Path: c.init.program, Err: report.StartError})
+	case !report.Alive && engineAnswered && ctx.Err() == nil:
+		return fmt.Errorf("%w: %s: %w", errInitUnusable, action, err)
+	default:
+		return containerStartError(action, err)
+	}
 }
 
 // containerStartError turns an engine's error from creating or starting a container

@@ -42,7 +42,8 @@ type dockerContainer struct {
 	// It is nil while the container is not attached.
 	outputDone chan struct{}
 
-	oomWatcher oomWatcher
+	// init is nil if the container runs without berth's init.
+	init *containerInit
 
 	// lost is set if the container was not seen to exit, and so may still be running.
 	lost bool
@@ -66,12 +67,19 @@ func (c *dockerContainer) start(taskCtx context.Context) error {
 		return err
 	}
 
-	c.oomWatcher = newOOMWatcher()
 	if _, err := c.engine.client.ContainerStart(ctx, c.task.name, client.ContainerStartOptions{}); err != nil {
 		c.detach(0)
 		return err
 	}
-	return attachErr
+	if attachErr != nil || c.init == nil {
+		return attachErr
+	}
+
+	err := c.init.waitForCommand(ctx, c.outputDone)
+	if err != nil {
+		c.detach(0)
+	}
+	return err
 }
 
 // attach connects the container's standard streams to the task's.
@@ -161,13 +169,11 @@ func (c *dockerContainer) wait() wire.Result {
 		return wire.Result{Ending: wire.Interrupted, Message: "the container engine lost it: " + err.Error()}
 	}
 
-	result := exitResult(status)
-	if status != 0 && c.ranOutOfMemory(ctx, status) {
-		result.Ending = wire.OutOfMemory
-		result.Message = fmt.Sprintf("it ran out of memory at its limit of %s; ask for more in resources.memory",
-			c.task.Resources.Memory.Rounded())
+	if report := c.init.read(); report.HasExited {
+		status = report.ExitStatus
 	}
-	return result
+	c.task.hadMemoryKill = c.hadMemoryKill(ctx)
+	return exitResult(status)
 }
 
 // waitThroughRestarts returns the container's exit status. A container can outlive
@@ -194,21 +200,14 @@ func (c *dockerContainer) waitForExit(ctx context.Context) (status int, err erro
 	options := client.ContainerWaitOptions{Condition: docker.WaitConditionNotRunning}
 	wait := c.engine.client.ContainerWait(ctx, c.task.name, options)
 
-	ticker := time.NewTicker(oomSampleInterval)
-	defer ticker.Stop()
-
-	for {
-		select {
-		case <-ticker.C:
-			c.oomWatcher.sample()
-		case err := <-wait.Error:
-			return 0, err
-		case exit := <-wait.Result:
-			if exit.Error != nil && exit.Error.Message != "" {
-				return 0, errors.New(exit.Error.Message)
-			}
-			return int(exit.StatusCode), nil
+	select {
+	case err := <-wait.Error:
+		return 0, err
+	case exit := <-wait.Result:
+		if exit.Error != nil && exit.Error.Message != "" {
+			return 0, errors.New(exit.Error.Message)
 		}
+		return int(exit.StatusCode), nil
 	}
 }
 
@@ -263,22 +262,9 @@ func (c *dockerContainer) inspect(ctx context.Context) (*docker.State, error) {
 	return response.Container.State, err
 }
 
-// ranOutOfMemory reports whether a container that exited with the given status was killed for lack of memory.
-func (c *dockerContainer) ranOutOfMemory(ctx context.Context, status int) bool {
-	ctx, cancel := context.WithTimeout(ctx, engineCallTimeout)
-	defer cancel()
-
-	if state, err := c.inspect(ctx); err == nil && state != nil && state.OOMKilled {
-		return true
-	}
-
-	// Podman 4 does not set OOMKilled. The best evidence there is a SIGKILL at about
-	// the time when the kernel killed some process for lack of memory.
-	return c.engine.isPodman && status == statusKilled && c.oomWatcher.killedRecently()
-}
-
 func (c *dockerContainer) cleanUp() error {
 	defer c.releaseImage()
+	defer c.init.close()
 	ctx := context.Background()
 
 	c.detach(outputDrainTimeout)

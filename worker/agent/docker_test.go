@@ -33,6 +33,13 @@ func TestDockerRuntime(t *testing.T) {
 	}{
 		{"CPU and memory limits are set", testLimits},
 		{"running out of memory is reported", testOutOfMemory},
+		{"a child that runs out of memory is reported", testChildOutOfMemory},
+		{"a neighbour's lack of memory is not reported", testNeighbourOutOfMemory},
+		{"executors' setbacks are reported", testSetbacks},
+		{"the init keeps the image's entry point and user", testInitKeepsImageSettings},
+		{"the init reaps orphans", testInitReapsOrphans},
+		{"the init starts before the rest of the program", testInitStartsEarly},
+		{"a container runs if the init cannot", testWithoutInit},
 		{"tasks share one pull, which survives transient errors", testSharedPull},
 		{"a slow pull reports its progress", testSlowPull},
 		{"a missing image is the task's fault", testMissingImage},

@@ -39,6 +39,9 @@ type engine struct {
 	client   *client.Client
 	isPodman bool
 
+	// hasDockerInit is set if the engine is Docker, and has found its own init program.
+	hasDockerInit bool
+
 	// cpus is the number of CPUs that the engine sees. It rejects a higher limit.
 	cpus container.CPUs
 
@@ -78,11 +81,15 @@ func describeEngine(ctx context.Context, c *client.Client) (*engine, error) {
 	isPodman := slices.ContainsFunc(version.Components, func(component system.ComponentVersion) bool {
 		return strings.HasPrefix(component.Name, "Podman")
 	})
+	hasDockerInit := slices.ContainsFunc(version.Components, func(component system.ComponentVersion) bool {
+		return component.Name == "docker-init"
+	})
 	return &engine{
-		client:   c,
-		isPodman: isPodman,
-		cpus:     container.CPUs(info.Info.NCPU) * container.CPU,
-		rootDir:  info.Info.DockerRootDir,
+		client:        c,
+		isPodman:      isPodman,
+		hasDockerInit: hasDockerInit,
+		cpus:          container.CPUs(info.Info.NCPU) * container.CPU,
+		rootDir:       info.Info.DockerRootDir,
 	}, nil
 }
 

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -139,8 +138,18 @@ type processGroup struct {
 	pipes      []*os.File
 	outputDone chan struct{}
 
-	// signalled is atomic because signal is called from another goroutine.
-	signalled atomic.Bool
+	// pipeNames has the [pipeName] of each of the pipes.
+	pipeNames []string
+
+	// mu guards the fields below, because signal is called from another goroutine.
+	mu sync.Mutex
+
+	// stopping is set once SIGTERM has been sent, and killed once SIGKILL has.
+	stopping bool
+	killed   bool
+
+	// sessions has the IDs of the sessions in which the task is known to have processes.
+	sessions []int
 }
 
 // start starts the process. It makes its own pipes because, with those of os/exec,
@@ -161,6 +170,7 @@ func (p *processGroup) start(stdout, stderr io.Writer) error {
 		defer writer.Close()
 
 		p.pipes = append(p.pipes, reader)
+		p.pipeNames = append(p.pipeNames, pipeName(reader))
 		writers = append(writers, writer)
 		copiers.Go(func() { _, _ = io.Copy(destination, reader) })
 	}
@@ -175,6 +185,7 @@ func (p *processGroup) start(stdout, stderr io.Writer) error {
 		p.closePipes()
 		return processStartError(err)
 	}
+	p.sessions = []int{p.cmd.Process.Pid}
 	return nil
 }
 
@@ -192,15 +203,17 @@ func processStartError(err error) error {
 }
 
 func (p *processGroup) signal(sig syscall.Signal) {
-	p.signalled.Store(true)
-
-	// A negative ID addresses the whole group. The call fails if the group has already exited.
-	_ = syscall.Kill(-p.cmd.Process.Pid, sig)
+	if sig == syscall.SIGTERM {
+		p.terminate()
+	} else {
+		p.kill()
+	}
 }
 
 func (p *processGroup) wait() wire.Result {
 	p.dir.savePID(p.cmd.Process.Pid)
 	_ = p.cmd.Wait() // ProcessState says more than the error does.
+	p.waitWhileStopping()
 
 	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
 	if !status.Signaled() {
@@ -221,8 +234,8 @@ func (p *processGroup) wait() wire.Result {
 func (p *processGroup) cleanUp() error {
 	defer p.closePipes()
 
-	needsScan := p.signalled.Load()
-	p.signal(syscall.SIGKILL)
+	needsScan := p.isStopping()
+	_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL) // This fails if the group has already exited.
 	select {
 	case <-p.outputDone:
 	case <-time.After(pipeCloseTimeout):
@@ -233,7 +246,7 @@ func (p *processGroup) cleanUp() error {
 	}
 
 	// If this fails, the scan is repeated when the node shuts down.
-	_ = killProcesses(context.Background(), p.dir.scratch(), nil)
+	_ = killProcesses(context.Background(), p.dir.scratch(), p.kill())
 
 	for _, pipe := range p.pipes {
 		_ = pipe.SetReadDeadline(time.Now().Add(pipeDrainTimeout))

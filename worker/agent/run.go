@@ -42,9 +42,11 @@ type runtime interface {
 // A process is a task that has started. The attempt's goroutine calls wait and then
 // cleanUp. Another goroutine may call signal at any time.
 type process interface {
+	// signal sends SIGTERM or SIGKILL to every process of the task.
 	signal(sig syscall.Signal)
 
-	// wait returns when the task's main process has ended.
+	// wait returns when the task's main process has ended, with that process's status.
+	// After a SIGTERM, it also waits for all the others, until SIGKILL is sent.
 	wait() wire.Result
 
 	// cleanUp returns when all of the task's processes have ended and its output has
@@ -83,8 +85,9 @@ func exitResult(status int) wire.Result {
 }
 
 // run starts a task, waits for it to end, and cleans up after it. If ctx is
-// cancelled or the task's timeout expires, the task gets SIGTERM, and SIGKILL after
-// stopGrace. Every failure is returned as a result, except for errRemovalUnconfirmed.
+// cancelled or the task's timeout expires, all its processes get SIGTERM, and any that
+// remain after stopGrace get SIGKILL. Every failure is returned as a result, except for
+// errRemovalUnconfirmed.
 func run(
 	ctx context.Context, r runtime, t *task, stopGrace time.Duration, onStart func(time.Time),
 ) (wire.Result, error) {
@@ -120,6 +123,9 @@ func run(
 	endedByItself := disarmStop()
 	if !endedByItself {
 		result.Ending, result.Message = describeStop(context.Cause(ctx), t)
+	}
+	if t.hadMemoryKill {
+		result = withMemoryKill(result, t)
 	}
 	result.Started = started
 	result.Ended = time.Now()

@@ -137,6 +137,10 @@ func testRuntime(t *testing.T, r runtime, image string) {
 		"child processes end with the task":           testChildrenEnd,
 		"a stop sends SIGTERM first":                  testStopSendsSIGTERM,
 		"a timeout kills a task that ignores SIGTERM": testTimeoutKills,
+		"a stop ends a command with no handler":       testStopEndsSleep,
+		"every process gets one SIGTERM and its time": testStopReachesEveryProcess,
+		"a child that outlasts the grace is killed":   testGraceEndsForChildren,
+		"a task may signal its own process group":     testOwnGroup,
 		"an attempt cannot be started a second time":  testStartsOnce,
 	}
 	for name, test := range tests {
@@ -182,6 +186,7 @@ func testBadCommand(h harness) {
 
 func testStatus137(h harness) {
 	h.expectOutput(h.shell("exit 137"), 137, "")
+	h.expectOutput(h.shell("kill -9 $$"), 137, "")
 }
 
 // One child holds the task's output open, and the other does not.

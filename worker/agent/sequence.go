@@ -30,6 +30,9 @@ type sequence struct {
 
 	// started is when the first executor started. It is zero until then.
 	started time.Time
+
+	// setbacks describes what went wrong in the executors after which the sequence went on.
+	setbacks []string
 }
 
 // run runs the whole sequence, and deletes its staged files. Its only error is
@@ -49,6 +52,7 @@ func (s *sequence) run(ctx context.Context, state stateDir, dispatcher stage.Dis
 	}
 	s.task.dir.removeScratch()
 
+	result.Message = s.withSetbacks(result)
 	result.Started = s.started
 	result.Ended = time.Now()
 	result.Record = s.area.Record()
@@ -135,9 +139,6 @@ func (s *sequence) runExecutors(ctx context.Context) (wire.Result, error) {
 			}
 			return result, err
 		}
-		if *result.ExitCode != 0 {
-			s.area.Warnf("executors[%d]: %s; ignore_error is set", i, result.Message)
-		}
 	}
 	return exitResult(0), nil
 }
@@ -188,6 +189,9 @@ func (s *sequence) runExecutor(
 
 	if err != nil || !commandEnded(result) {
 		return result, err
+	}
+	if canContinueAfter(executor, result) {
+		s.noteSetback(index, t, result)
 	}
 	return s.checkWrites(ctx, t, result), nil
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/berth-dispatch/berth/lib/host"
 )
 
-// agentExitTimeout is how long an agent has to exit after SIGTERM, before it gets SIGKILL.
+// agentExitTimeout is how long an agent has to exit after SIGTERM, on top of
+// its attempts' grace period, before it gets SIGKILL.
 const agentExitTimeout = 10 * time.Second
 
 // ShutDown stops the agent that uses a state folder, and every process and container
@@ -38,9 +39,27 @@ func ShutDown(ctx context.Context, stateDir string) error {
 	return removeLeftovers(ctx, state, newDockerRuntime(ctx))
 }
 
+// recordStopGrace tells a later [ShutDown] how long the attempts may take to stop. The caller must hold a.mu.
+func (a *agent) recordStopGrace(grace time.Duration) {
+	if grace <= a.recordedGrace {
+		return
+	}
+	a.recordedGrace = grace
+	if err := os.WriteFile(a.state.stopGraceFile(), []byte(grace.String()), 0o600); err != nil {
+		a.log.Warn("the grace period could not be saved, so terminating this node may cut it short", "error", err)
+	}
+}
+
+// readStopGrace returns what recordStopGrace saved, or 0.
+func (s stateDir) readStopGrace() time.Duration {
+	text, _ := os.ReadFile(s.stopGraceFile())
+	grace, _ := time.ParseDuration(string(text))
+	return grace
+}
+
 // stopAgentAndLock signals whichever process holds the state folder's lock, until it can take the lock itself.
 func stopAgentAndLock(ctx context.Context, state stateDir) (io.Closer, error) {
-	deadline := time.Now().Add(agentExitTimeout)
+	deadline := time.Now().Add(state.readStopGrace() + agentExitTimeout)
 	signalledPID := 0
 
 	for {

@@ -28,18 +28,26 @@ func newMetadataClient(url string) *imds.Client {
 	return imds.New(imds.Options{Endpoint: url, HTTPClient: direct, ClientEnableState: imds.ClientEnabled})
 }
 
-// watchSpotNotice polls for a spot interruption notice, until it has passed one on
-// to the dispatcher or ctx is cancelled.
+// watchSpotNotice polls for a spot interruption notice, until there is one or ctx is cancelled.
 func (a *agent) watchSpotNotice(ctx context.Context) {
 	for {
 		if reclaimAt, ok := readSpotNotice(ctx, a.metadata); ok {
 			a.log.Warn("the cloud will reclaim this spot node", "at", reclaimAt)
-			a.update(func() { a.reclaimAt = reclaimAt })
+			a.update(func() { a.handleSpotNotice(reclaimAt) })
 			return
 		}
 		if err := sleep(ctx, spotPollInterval); err != nil {
 			return
 		}
+	}
+}
+
+// handleSpotNotice passes a notice on to the dispatcher, and stops every attempt. The dispatcher orders
+// the same, but it may be out of reach until the node is gone. The caller must hold a.mu.
+func (a *agent) handleSpotNotice(reclaimAt time.Time) {
+	a.reclaimAt = reclaimAt
+	for _, at := range a.attempts {
+		at.stop(errStopped)
 	}
 }
 

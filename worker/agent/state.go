@@ -19,9 +19,12 @@ import (
 //	key                the agent's credential
 //	peers.json         the dispatchers that the agent knows
 //	shut-down          if present, no agent may start here again
+//	stop-grace         how long the agent may take to stop its attempts
+//	init               a copy of the program, if containers cannot use the installed one as their init
 //	attempts/c-12.1/   one attempt; the folder's existence records that it was accepted
 //	  process          the ID of its main process, if it runs as a plain process
 //	  container        the name of its container, if it runs in an engine
+//	  init-pipe        the named pipe to which its container's init reports
 //	  scratch/         its staged files, and the working folder of a plain process
 //	  output           its output, as a [spool]
 //	  result.json      its result, once it has ended
@@ -39,10 +42,12 @@ func openStateDir(path string) (stateDir, error) {
 	return state, os.MkdirAll(state.attemptsDir(), 0o700)
 }
 
-func (s stateDir) keyFile() string      { return filepath.Join(string(s), "key") }
-func (s stateDir) peersFile() string    { return filepath.Join(string(s), "peers.json") }
-func (s stateDir) shutDownFile() string { return filepath.Join(string(s), "shut-down") }
-func (s stateDir) attemptsDir() string  { return filepath.Join(string(s), "attempts") }
+func (s stateDir) keyFile() string       { return filepath.Join(string(s), "key") }
+func (s stateDir) peersFile() string     { return filepath.Join(string(s), "peers.json") }
+func (s stateDir) shutDownFile() string  { return filepath.Join(string(s), "shut-down") }
+func (s stateDir) stopGraceFile() string { return filepath.Join(string(s), "stop-grace") }
+func (s stateDir) initFile() string      { return filepath.Join(string(s), "init") }
+func (s stateDir) attemptsDir() string   { return filepath.Join(string(s), "attempts") }
 
 func (s stateDir) isShutDown() bool {
 	_, err := os.Stat(s.shutDownFile())
@@ -86,9 +91,12 @@ type attemptDir string
 
 func (d attemptDir) processFile() string   { return filepath.Join(string(d), "process") }
 func (d attemptDir) containerFile() string { return filepath.Join(string(d), "container") }
+func (d attemptDir) initPipe() string      { return filepath.Join(string(d), "init-pipe") }
 func (d attemptDir) scratch() string       { return filepath.Join(string(d), "scratch") }
 func (d attemptDir) outputFile() string    { return filepath.Join(string(d), "output") }
 func (d attemptDir) resultFile() string    { return filepath.Join(string(d), "result.json") }
+
+func (d attemptDir) stateDir() stateDir { return stateDir(filepath.Dir(filepath.Dir(string(d)))) }
 
 // create records the attempt, durably enough to survive a power failure. It fails
 // if the attempt was recorded before. This is what keeps an attempt from starting twice.

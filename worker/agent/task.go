@@ -35,6 +35,9 @@ type task struct {
 	// setPhase tells the dispatcher what the task is doing before it starts.
 	setPhase func(phase)
 
+	// hadMemoryKill is set by the runtime if the kernel killed any of the task's processes for lack of memory.
+	hadMemoryKill bool
+
 	// The remaining fields are used only for an executor of a sequence.
 
 	area    *stage.Area

@@ -1,0 +1,189 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/client"
+
+	"github.com/berth-dispatch/berth/worker/agent/internal/pid1"
+)
+
+const (
+	// initPollInterval is how often to check whether an init has started its command.
+	initPollInterval = 2 * time.Millisecond
+
+	// initReportBytes is far more than everything that an init says.
+	initReportBytes = 4096
+)
+
+// errInitUnusable means that berth's init did not run, so that the task's command was never started.
+var errInitUnusable = errors.New("berth's init cannot run in the container")
+
+// A containerInit is the agent's side of one container's first process, which is package [pid1].
+// It belongs to the attempt's goroutine. A nil one stands for a container that runs without it.
+type containerInit struct {
+	files []initFile
+
+	// command starts the init. The container's own command follows it.
+	command []string
+
+	// program is the first word of the container's own command.
+	program string
+
+	// pipe is the file descriptor of the agent's end of the pipe.
+	pipe   int
+	report pid1.Report
+}
+
+// newContainerInit prepares an init for a task. The caller must close it.
+func newContainerInit(program *initProgram, t *task) (*containerInit, error) {
+	files, command, err := program.files(t.dir.stateDir())
+	if err != nil {
+		return nil, err
+	}
+
+	pipe, err := openInitPipe(t.dir.initPipe())
+	if err != nil {
+		return nil, fmt.Errorf("making a named pipe: %w", err)
+	}
+	files = append(files, initFile{source: t.dir.initPipe(), target: pid1.PipePath, isOurs: true})
+	return &containerInit{files: files, command: command, pipe: pipe}, nil
+}
+
+// openInitPipe makes a named pipe to which any user of a container can write. The attempt's
+// folder keeps the node's other users out. Reading from the pipe never blocks.
+func openInitPipe(path string) (fd int, err error) {
+	_ = os.Remove(path) // An earlier executor may have left one.
+	if err := syscall.Mkfifo(path, 0o600); err != nil {
+		return 0, err
+	}
+	if err := os.Chmod(path, 0o622); err != nil {
+		return 0, err
+	}
+	return syscall.Open(path, syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
+}
+
+func (i *containerInit) close() {
+	if i != nil {
+		_ = syscall.Close(i.pipe)
+	}
+}
+
+// read returns all that the init has said so far.
+func (i *containerInit) read() pid1.Report {
+	if i == nil {
+		return pid1.Report{}
+	}
+
+	var buffer [initReportBytes]byte
+	length, err := syscall.Read(i.pipe, buffer[:])
+	if err == nil {
+		i.report.Add(string(buffer[:length]))
+	}
+	return i.report
+}
+
+// waitForCommand returns once the init has started the command, or has failed to.
+// outputDone must be closed when the container's output ends.
+func (i *containerInit) waitForCommand(ctx context.Context, outputDone <-chan struct{}) error {
+	for outputEnded := false; ; {
+		report := i.read()
+		switch {
+		case report.Started:
+			return nil
+		case report.StartError != 0:
+			return report.StartError
+		case outputEnded && report.Alive:
+			return nil // The command may have started. Waiting for the container will show what happened.
+		case outputEnded:
+			return errors.New("the init exited at once")
+		}
+
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-outputDone:
+			outputEnded = true
+		case <-time.After(initPollInterval):
+		}
+	}
+}
+
+// addInit changes a request for a container so that an init runs its command. If init is
+// nil, that is the engine's own. It returns init, or nil if the container will not use it.
+func (e *engine) addInit(
+	ctx context.Context, options client.ContainerCreateOptions, init *containerInit,
+) (*containerInit, error) {
+	config := options.Config
+	command, err := e.wholeCommand(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+
+	// These are s6-overlay and systemd, which refuse to run unless they are the first process.
+	if command[0] == "/init" || command[0] == "/sbin/init" {
+		return nil, nil
+	}
+	// Many images start with tini, which prints a warning if it is not the first process and lacks this variable.
+	if strings.HasPrefix(path.Base(command[0]), "tini") {
+		config.Env = dropOverridden(append(config.Env, "TINI_SUBREAPER=1"))
+	}
+
+	if init == nil {
+		// Docker's init is tini. Podman's is not used, because it reports a missing command as status 1.
+		if e.hasDockerInit {
+			options.HostConfig.Init = new(true)
+			config.Env = dropOverridden(append(config.Env, "TINI_KILL_PROCESS_GROUP=1"))
+		}
+		return nil, nil
+	}
+
+	init.program = command[0]
+	config.Entrypoint = init.command[:1]
+	config.Cmd = slices.Concat(init.command[1:], command)
+	for _, file := range init.files {
+		addInitFile(options, file)
+	}
+	return init, nil
+}
+
+// wholeCommand returns the command line that the engine would run for a request, including the image's entry point.
+func (e *engine) wholeCommand(ctx context.Context, options client.ContainerCreateOptions) ([]string, error) {
+	config := options.Config
+	if len(config.Entrypoint) > 0 {
+		return slices.Concat(config.Entrypoint, config.Cmd), nil
+	}
+
+	image, err := e.client.ImageInspect(ctx, config.Image)
+	if err != nil {
+		return nil, fmt.Errorf("inspecting the image: %w", err)
+	}
+	// An entry point of one empty word is how an image removes that of its base.
+	if image.Config == nil || slices.Equal(image.Config.Entrypoint, []string{""}) {
+		return config.Cmd, nil
+	}
+	return slices.Concat(image.Config.Entrypoint, config.Cmd), nil
+}
+
+// addInitFile mounts a file read-only, which does not stop a container from writing to a pipe.
+//
+// An engine on another machine does not have the file. It refuses an entry of Mounts then, whereas it
+// would create a folder for an entry of Binds. But only Binds can give a file an SELinux label.
+func addInitFile(options client.ContainerCreateOptions, file initFile) {
+	config := options.HostConfig
+	if file.isOurs && fitsBindSyntax(file.source) {
+		config.Binds = append(config.Binds, file.source+":"+file.target+":ro,z")
+		return
+	}
+	config.Mounts = append(config.Mounts,
+		mount.Mount{Type: mount.TypeBind, Source: file.source, Target: file.target, ReadOnly: true})
+}

@@ -1,0 +1,141 @@
+// Package pid1 is the first process of a container, known as its init. The agent mounts
+// berth's own program into each container at [Path], and has the engine start it there
+// with the container's command as its arguments.
+//
+// A command cannot be the first process itself. The kernel drops any signal for which
+// that process has no handler, and kills all the others as soon as it exits. An engine's
+// own init solves only the first of those problems. This one also passes SIGTERM on to
+// every process, and then stays until they have all gone. Before it exits it reads the
+// container's count of out-of-memory kills, which vanishes with the container.
+//
+// # Imports
+//
+// The init takes over while the program's packages are still being initialised. The others
+// would cost each container several MiB of its memory limit. Go initialises a package once
+// its imports are ready, so this one must import as little as it can: not fmt or strings,
+// for example. A test checks that it still comes early.
+package pid1
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
+)
+
+// These paths are in the container. /dev is not part of the image, so mounting there leaves no trace in its files.
+const (
+	// Folder holds everything that the agent mounts for the init.
+	Folder = "/dev/berth"
+
+	// Path is the program.
+	Path = Folder + "/init"
+
+	// PipePath is the named pipe through which the init tells the agent what has happened. See [Report].
+	PipePath = Folder + "/report"
+)
+
+const (
+	// statusNotStarted is the init's exit status if it did not start the command.
+	statusNotStarted = 125
+
+	// A process that was ended by a signal has this status plus the signal's number.
+	statusSignalBase = 128
+
+	// To kill and wait4, this ID means every process other than the caller, and every child.
+	everyProcess = -1
+)
+
+//nolint:gochecknoinits // Waiting for main would use the container's memory; see the package's comment.
+func init() {
+	if len(os.Args) > 1 && os.Args[0] == Path && os.Getpid() == 1 {
+		// os.Exit would also run the hooks of a test build, which can take a second.
+		syscall.Exit(run(os.Args[1:]))
+	}
+}
+
+// run runs a command, and returns the status with which the container should exit.
+func run(command []string) int {
+	// The agent starts a container again if it hears nothing, so the command must not run unannounced.
+	agent, err := openReporter()
+	if err != nil || !agent.send(factAlive, 0) {
+		return statusNotStarted
+	}
+
+	signals := make(chan os.Signal, 16)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT,
+		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGABRT, syscall.SIGALRM, syscall.SIGWINCH)
+	kills := openKillCounter("/proc/self/cgroup", "/sys/fs/cgroup")
+
+	pid, errno := start(command)
+	if errno != 0 {
+		agent.send(factStartError, int(errno))
+		return statusNotStarted
+	}
+	agent.send(factStarted, 0)
+
+	s := &supervisor{commandPID: pid}
+	go s.relay(signals)
+	status := s.waitForCommand()
+	agent.send(factExitStatus, status)
+	if s.stopping.Load() {
+		waitForOthers()
+	}
+
+	if count, ok := kills.read(); ok {
+		agent.send(factMemoryKills, count)
+	}
+	return status
+}
+
+// A supervisor looks after a command that has started.
+type supervisor struct {
+	commandPID int
+
+	// stopping is set once the container has been sent SIGTERM.
+	stopping atomic.Bool
+}
+
+// relay passes the first SIGTERM on to every process, and any other signal to the command.
+// A second SIGTERM is dropped, because many programs take it as an order to skip their clean-up.
+func (s *supervisor) relay(signals <-chan os.Signal) {
+	// Kill fails only if there is nothing left to signal.
+	for received := range signals {
+		if sig, ok := received.(syscall.Signal); ok && sig != syscall.SIGTERM {
+			_ = syscall.Kill(s.commandPID, sig)
+			continue
+		}
+
+		alreadyStopping := s.stopping.Swap(true)
+		if !alreadyStopping {
+			_ = syscall.Kill(everyProcess, syscall.SIGTERM)
+			_ = syscall.Kill(everyProcess, syscall.SIGCONT) // A suspended process cannot handle SIGTERM.
+		}
+	}
+}
+
+// waitForCommand reaps processes until the command has ended, and returns its status.
+func (s *supervisor) waitForCommand() int {
+	for {
+		var status syscall.WaitStatus
+		pid, _ := syscall.Wait4(everyProcess, &status, 0, nil) // While there is a child, the only error is EINTR.
+		switch {
+		case pid != s.commandPID:
+		case status.Signaled():
+			return statusSignalBase + int(status.Signal())
+		default:
+			return status.ExitStatus()
+		}
+	}
+}
+
+// waitForOthers reaps processes until none is left. The agent decides how long that may take.
+func waitForOthers() {
+	for {
+		_, err := syscall.Wait4(everyProcess, nil, 0, nil)
+		if errors.Is(err, syscall.ECHILD) {
+			return
+		}
+	}
+}

@@ -1,0 +1,88 @@
+package pid1
+
+import (
+	"strconv"
+	"syscall"
+)
+
+// The init writes each fact to the pipe as one line: its name, a space and a number.
+const (
+	factAlive       = "alive"
+	factStarted     = "started"
+	factStartError  = "start_error"
+	factExitStatus  = "exit_status"
+	factMemoryKills = "memory_kills"
+)
+
+// A Report is what an init has told the agent so far.
+type Report struct {
+	// Alive is set before the init tries to start the command. If a container
+	// has gone and Alive is not set, its command never ran.
+	Alive bool
+
+	// Started means that the command has started, and that a SIGTERM will reach it.
+	Started bool
+
+	// StartError is why the command could not be started, or 0.
+	StartError syscall.Errno
+
+	// ExitStatus is valid only if HasExited is set. It is the command's own status,
+	// whereas the container's is 137 if other processes had to be killed afterwards.
+	ExitStatus int
+	HasExited  bool
+
+	// MemoryKills is how many of the container's processes the kernel killed for lack of memory.
+	// It is valid only if HasMemoryKills is set, which happens as the init exits.
+	MemoryKills    int
+	HasMemoryKills bool
+}
+
+// Add adds the facts in some text from the pipe. It ignores lines that it does not understand.
+func (r *Report) Add(text string) {
+	for _, line := range split(text, '\n') {
+		name, number, ok := parseLine(line)
+		if !ok {
+			continue
+		}
+
+		switch name {
+		case factAlive:
+			r.Alive = true
+		case factStarted:
+			r.Started = true
+		case factStartError:
+			r.StartError = syscall.Errno(number)
+		case factExitStatus:
+			r.ExitStatus = number
+			r.HasExited = true
+		case factMemoryKills:
+			r.MemoryKills = number
+			r.HasMemoryKills = true
+		}
+	}
+}
+
+// parseLine parses a name and a number that are separated by a space.
+func parseLine(line string) (name string, number int, ok bool) {
+	fields := split(line, ' ')
+	if len(fields) != 2 {
+		return "", 0, false
+	}
+	number, err := strconv.Atoi(fields[1])
+	return fields[0], number, err == nil
+}
+
+// A reporter is the file descriptor of the init's end of the pipe.
+type reporter int
+
+// openReporter fails unless the agent has the pipe open, as when the engine runs on another machine.
+func openReporter() (reporter, error) {
+	fd, err := syscall.Open(PipePath, syscall.O_WRONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
+	return reporter(fd), err
+}
+
+// send never blocks, and reports whether it succeeded. It fails if the agent has died.
+func (r reporter) send(fact string, number int) bool {
+	_, err := syscall.Write(int(r), []byte(fact+" "+strconv.Itoa(number)+"\n"))
+	return err == nil
+}
