@@ -29,8 +29,8 @@ type Output struct {
 	Path string `json:"path"`
 
 	// URL is where to store it: an absolute path on the dispatcher's machine, or a
-	// file:// or s3:// URL. It must be within storage.allow, and may contain {index}:
-	// see [WithIndex]. Files with the same names are replaced, and others are left.
+	// file:// or s3:// URL, or an HTTPS URL of S3. It must be within storage.allow, and may
+	// contain {index}: see [WithIndex]. Files with the same names are replaced, and others are left.
 	URL string `json:"url"`
 
 	// PathPrefix makes Path a pattern, with *, ?, [a-z], ** and {a,b}. It must be the

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 )
 
 // readFlags opens a file for reading without waiting. Opening a named pipe would otherwise block
@@ -78,6 +79,30 @@ func (a *Access) MakeFolder(l Location) error {
 // the caller and stay the same when it retries, as a container's id does. A retry then replaces
 // whatever a crash left behind, and an earlier call that is still running fails.
 func (a *Access) Write(l Location, writer string, content io.Reader, executable bool) error {
+	return a.Store(context.Background(), l, writer, content, Attributes{Executable: executable})
+}
+
+// Attributes are what a stored file keeps of its original. It cannot keep its owner, so it does
+// not keep its permissions to read and write either: they could lock out those who need the file.
+type Attributes struct {
+	Executable bool
+
+	// Modified is the modification time. If it is zero, the file has the time of writing.
+	Modified time.Time
+}
+
+// Store is [Access.Write] with more attributes. It waits for its turn as [Access.Do] does, and
+// lets others have that turn while it waits for content.
+func (a *Access) Store(ctx context.Context, l Location, writer string, content io.Reader, attributes Attributes) error {
+	turn, err := fileSystems().wait(ctx, l.Path)
+	if err != nil {
+		return err
+	}
+	defer turn.release()
+	return a.write(l, writer, yieldingReader{turn: turn, reader: content}, attributes)
+}
+
+func (a *Access) write(l Location, writer string, content io.Reader, attributes Attributes) error {
 	base, realPath, err := a.resolve(l)
 	if err != nil {
 		return err
@@ -93,7 +118,7 @@ func (a *Access) Write(l Location, writer string, content io.Reader, executable 
 	defer folder.Close()
 
 	tempName := tempFileName(writer, realPath)
-	temp, err := recreate(folder, tempName, executable)
+	temp, err := recreate(folder, tempName, attributes.Executable)
 	if err != nil {
 		return err
 	}
@@ -110,6 +135,8 @@ func (a *Access) Write(l Location, writer string, content io.Reader, executable 
 	if writeErr != nil {
 		return errors.Join(writeErr, folder.Remove(tempName))
 	}
+	// Some file systems, such as mounts of S3, cannot set a time. The content matters more.
+	_ = folder.Chtimes(tempName, time.Time{}, attributes.Modified)
 	if err := folder.Rename(tempName, filepath.Base(realPath)); err != nil {
 		return errors.Join(err, folder.Remove(tempName))
 	}
@@ -162,8 +189,10 @@ func (a *Access) filesExist(ctx context.Context, files []Location) ([]bool, erro
 			return exists, err
 		}
 		i := (start + n) % len(files)
-		found, err := a.fileExists(files[i])
-		exists[i] = found
+		err := a.Do(ctx, files[i], func() (err error) {
+			exists[i], err = a.fileExists(files[i])
+			return err
+		})
 		if firstErr == nil {
 			firstErr = err
 		}

@@ -39,9 +39,22 @@ func (a *Access) resolve(l Location) (base, realPath string, err error) {
 		}
 	}
 
-	// The file's own root comes first, because another root's file system may be slow or hung.
-	for _, root := range append([]Location{l}, a.rootsOf(l.owner)...) {
-		if base, ok := baseWithin(root, realPath); ok {
+	// The roots that the path is plainly in come first. The others may be on a hung file system.
+	var others []Location
+	for i, root := range append([]Location{l}, a.rootsOf(l.owner)...) {
+		if root.isObject() {
+			continue
+		}
+		if i > 0 && !isWithin(root.Root, realPath) {
+			others = append(others, root)
+			continue
+		}
+		if base, ok := baseWithin(root, realPath, evalSymlinks); ok {
+			return base, realPath, nil
+		}
+	}
+	for _, root := range others {
+		if base, ok := baseWithin(root, realPath, a.otherRoots.evalSymlinks); ok {
 			return base, realPath, nil
 		}
 	}
@@ -50,11 +63,8 @@ func (a *Access) resolve(l Location) (base, realPath string, err error) {
 
 // baseWithin reports whether a path with no links is under the entry of storage.allow that root
 // came from. If so, it returns the folder through which to open that path.
-func baseWithin(root Location, realPath string) (base string, ok bool) {
-	if root.isObject() {
-		return "", false
-	}
-	base, err := evalSymlinks(root.trustedPrefix)
+func baseWithin(root Location, realPath string, eval func(string) (string, error)) (base string, ok bool) {
+	base, err := eval(root.trustedPrefix)
 	if err != nil {
 		return "", false
 	}

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"fmt"
-	"net/url"
 	"path"
 	"path/filepath"
 	"slices"
@@ -27,6 +26,11 @@ type Location struct {
 
 	owner string
 
+	// spacedPath is set if the object was named by an HTTPS URL with a "+" in it. Workflow engines
+	// mean a plus sign by that, but S3's console writes a space so. This is the key with spaces,
+	// which is read if there is nothing at Path.
+	spacedPath string
+
 	// trustedPrefix is the part of Root that the operator wrote, which is all of it unless the
 	// entry has {owner}. Links in that part are the operator's, and may lead anywhere. Links
 	// after it are not trusted: with the entry /logs/{owner}, a link from /logs/ann to /logs/bob
@@ -37,7 +41,7 @@ type Location struct {
 func (l Location) isObject() bool { return l.Bucket != "" }
 
 // Locate returns the Location of a name, or an error if storage.allow does not permit it to the
-// owner. The name is an absolute path, or a file:// or s3:// URL.
+// owner. The name is an absolute path, a file:// URL, or a URL that satisfies [IsS3].
 //
 // Locate looks only at the name. It never touches a file system, which may be slow or hung, so
 // it is safe to call while handling a submission. Links are checked when the Location is used.
@@ -53,14 +57,36 @@ func (a *Access) Locate(owner, name string) (Location, error) {
 			"%s is in the dispatcher's state_dir, which no request may name, whatever storage.allow says", name)
 	}
 
-	for _, root := range a.rootsOf(owner) {
-		if root.contains(l) {
-			allowed := root
-			allowed.Path = l.Path
-			return allowed, nil
+	allowed, ok := a.permit(owner, l)
+	if l.spacedPath != "" {
+		spaced, spacedOK := a.permit(owner, l.withSpaces())
+		if ok && spacedOK {
+			allowed.spacedPath = spaced.Path
+		}
+		if !ok {
+			allowed, ok = spaced, spacedOK
 		}
 	}
-	return l, notAllowedError(name)
+
+	switch {
+	case ok:
+		return allowed, nil
+	case IsWeb(name):
+		return l, notAllowedError(fmt.Sprintf("%s, which is s3://%s/%s,", name, l.Bucket, l.Path))
+	default:
+		return l, notAllowedError(name)
+	}
+}
+
+// permit returns l with the details of the entry of storage.allow that permits it, if one does.
+func (a *Access) permit(owner string, l Location) (Location, bool) {
+	for _, root := range a.rootsOf(owner) {
+		if root.contains(l) {
+			root.Path = l.Path
+			return root, true
+		}
+	}
+	return Location{}, false
 }
 
 func notAllowedError(name string) error {
@@ -77,6 +103,9 @@ func (l Location) Join(name string) (Location, error) {
 		return l, fmt.Errorf(`%q cannot be the name of something inside a folder, because it has ".." in it`, name)
 	}
 
+	if l.spacedPath != "" {
+		l.spacedPath = l.withSpaces().keyPrefix() + name
+	}
 	if l.isObject() {
 		l.Path = l.keyPrefix() + name
 	} else {
@@ -91,9 +120,12 @@ func JoinURL(folder, name string) string {
 	if name == "" {
 		return folder
 	}
-	// Only file URLs are percent-decoded when they are read, so only they need a % escaped.
-	if strings.HasPrefix(folder, "file:") {
+	// Paths and s3:// URLs are not percent-decoded when they are read, so they need no escapes.
+	switch {
+	case strings.HasPrefix(folder, "file:"):
 		name = strings.ReplaceAll(name, "%", "%25")
+	case IsWeb(folder):
+		name = escapeKey(name)
 	}
 	return strings.TrimSuffix(folder, "/") + "/" + name
 }
@@ -119,8 +151,10 @@ func (l Location) contains(other Location) bool {
 func (a *Access) rootsOf(owner string) []Location {
 	var roots []Location
 	for _, entry := range a.allow {
-		template, err := parseLocation(entry) // This fails for web entries, which have no Location.
-		if err != nil || !entryAppliesTo(entry, owner) {
+		// A web entry allows only plain downloads. Even if its host is S3's, it must
+		// not let anyone use the dispatcher's credentials.
+		template, err := parseLocation(entry)
+		if err != nil || IsWeb(entry) || !entryAppliesTo(entry, owner) {
 			continue
 		}
 
@@ -150,13 +184,17 @@ func entryAppliesTo(entry, owner string) bool {
 
 // parseLocation splits a name into its bucket and path, without checking that it is allowed.
 func parseLocation(name string) (Location, error) {
-	if bucketAndKey, isS3 := strings.CutPrefix(name, "s3://"); isS3 {
-		bucket, key, _ := strings.Cut(bucketAndKey, "/")
+	object, isS3 := parseS3URL(name)
+	if bucketAndKey, ok := strings.CutPrefix(name, "s3://"); ok {
+		object.Bucket, object.Path, _ = strings.Cut(bucketAndKey, "/")
+		isS3 = true
+	}
+	if isS3 {
 		// S3 takes ".." literally, but some compatible stores follow it out of the prefix.
-		if bucket == "" || hasDotDot(bucketAndKey) {
+		if object.Bucket == "" || hasDotDot(object.Bucket+"/"+object.Path) {
 			return Location{}, fmt.Errorf("%s needs a bucket, and must have no .. in it, to be within storage.allow", name)
 		}
-		return Location{Bucket: bucket, Path: key}, nil
+		return object, nil
 	}
 
 	file := filePath(name)
@@ -179,10 +217,7 @@ func filePath(name string) string {
 
 	file = strings.TrimPrefix(file, "//localhost")
 	file = strings.TrimPrefix(file, "//")
-	if unescaped, err := url.PathUnescape(file); err == nil {
-		return unescaped
-	}
-	return file
+	return unescapeIfValid(file)
 }
 
 func hasDotDot(name string) bool { return slices.Contains(strings.Split(name, "/"), "..") }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
@@ -36,30 +37,86 @@ func (e *s3Error) Error() string { return fmt.Sprintf("s3://%s: %s: %s", e.bucke
 // ErrorCode returns S3's code for the refusal, such as "NoSuchUpload".
 func (e *s3Error) ErrorCode() string { return e.code }
 
-// s3Clients holds an S3 client for the region of each bucket. Credentials and endpoints come from
-// the AWS SDK's usual sources.
+// codeBadRequest is the code that the SDK gives to a 400 with no body, which is all that a HEAD gets.
+const codeBadRequest = "BadRequest"
+
+// s3Clients holds an S3 client for each region, and what is known of each bucket. Credentials and
+// endpoints come from the AWS SDK's usual sources.
 type s3Clients struct {
 	defaultRegion string
 
-	// byBucket maps each bucket that has answered to the *s3.Client for its region.
-	byBucket sync.Map
-
-	mu            sync.Mutex
-	defaultClient *s3.Client // It is made on first use, since many clusters never use S3.
+	// mu guards the maps. They are filled on first use, since many clusters never use S3.
+	mu      sync.Mutex
+	clients map[clientKey]*s3.Client
+	buckets map[string]*bucket
 }
 
-// clientFor returns the client for a bucket's region if that is known, and otherwise the default client.
-func (c *s3Clients) clientFor(ctx context.Context, bucket string) (*s3.Client, error) {
-	if client, ok := c.byBucket.Load(bucket); ok {
-		return client.(*s3.Client), nil
-	}
+// A clientKey selects a client. The zero value is the one that the SDK's own settings give.
+type clientKey struct {
+	region   string
+	unsigned bool
+}
 
+// A bucket holds what S3's answers have shown about one bucket.
+type bucket struct {
+	name string
+
+	// region is nil unless S3 has said that the bucket is outside the default region.
+	region atomic.Pointer[string]
+
+	// regionChecked is set once a request has been made to check the region for signed URLs.
+	regionChecked atomic.Bool
+	// signedReadsWork is set once an object has been found with the dispatcher's credentials.
+	signedReadsWork atomic.Bool
+
+	// isPublic is set once any read has been answered without credentials, and
+	// preferUnsigned if the latest was.
+	isPublic       atomic.Bool
+	preferUnsigned atomic.Bool
+}
+
+func (b *bucket) clientKey(unsigned bool) clientKey {
+	return clientKey{region: aws.ToString(b.region.Load()), unsigned: unsigned}
+}
+
+func (c *s3Clients) bucket(name string) *bucket {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.defaultClient != nil {
-		return c.defaultClient, nil
+	if c.buckets == nil {
+		c.buckets = map[string]*bucket{}
+	}
+	if c.buckets[name] == nil {
+		c.buckets[name] = &bucket{name: name}
+	}
+	return c.buckets[name]
+}
+
+func (c *s3Clients) client(ctx context.Context, key clientKey) (*s3.Client, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.clients == nil {
+		client, err := c.newDefaultClient(ctx)
+		if err != nil {
+			return nil, &settingsError{err}
+		}
+		c.clients = map[clientKey]*s3.Client{{}: client}
 	}
 
+	if c.clients[key] == nil {
+		c.clients[key] = s3.New(c.clients[clientKey{}].Options(), func(options *s3.Options) {
+			options.Region = cmp.Or(key.region, options.Region)
+			if key.unsigned {
+				options.Credentials = aws.AnonymousCredentials{}
+			}
+		})
+	}
+	return c.clients[key], nil
+}
+
+// A settingsError means that the AWS SDK's own settings cannot be read, which a retry would not change.
+type settingsError struct{ error }
+
+func (c *s3Clients) newDefaultClient(ctx context.Context) (*s3.Client, error) {
 	settings, err := config.LoadDefaultConfig(ctx,
 		config.WithDefaultRegion(cmp.Or(c.defaultRegion, "us-east-1")),
 		config.WithLogger(logging.Nop{}),
@@ -67,50 +124,62 @@ func (c *s3Clients) clientFor(ctx context.Context, bucket string) (*s3.Client, e
 	if err != nil {
 		return nil, err
 	}
-	c.defaultClient = s3.NewFromConfig(settings, func(options *s3.Options) {
+	return s3.NewFromConfig(settings, func(options *s3.Options) {
 		// A compatible store at a custom endpoint seldom has a host name for each bucket.
 		options.UsePathStyle = options.BaseEndpoint != nil
 		// A signed URL cannot include the checksum of a body that does not exist yet, and many
 		// compatible stores do not support checksums at all.
 		options.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		options.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
-	})
-	return c.defaultClient, nil
+		options.HTTPClient = stopAtRegionRedirects(options.HTTPClient)
+	}), nil
 }
 
-// call runs an operation on a bucket. If S3 answers that the bucket is in another region, call runs
-// the operation once more with a client for that region, and remembers the client.
-func (c *s3Clients) call(ctx context.Context, bucket string, operation func(*s3.Client) error) error {
-	client, err := c.clientFor(ctx, bucket)
+// send makes a request to a bucket. If S3 answers that the bucket is in another region, send
+// remembers the region and makes the request once more. It returns the SDK's own error.
+func (c *s3Clients) send(ctx context.Context, b *bucket, unsigned bool, request s3Request) error {
+	client, err := c.client(ctx, b.clientKey(unsigned))
 	if err != nil {
 		return err
 	}
-
-	err = operation(client)
-	if region, moved := redirectRegion(err); moved {
-		client = s3.New(client.Options(), func(options *s3.Options) { options.Region = region })
-		err = operation(client)
+	requestErr := request(client)
+	region := findRegion(ctx, client, b.name, requestErr)
+	if region == "" || region == client.Options().Region {
+		return requestErr
 	}
 
-	// Learning that an object does not exist also shows that this is the right client for the bucket.
-	if err == nil || errors.Is(err, fs.ErrNotExist) {
-		c.byBucket.Store(bucket, client)
+	b.region.Store(&region)
+	client, err = c.client(ctx, b.clientKey(unsigned))
+	if err != nil {
 		return err
 	}
-	return classifyS3Error(bucket, err)
+	return request(client)
 }
 
-// redirectRegion reports whether an error says that the bucket is in another region, and which.
-func redirectRegion(err error) (region string, moved bool) {
-	response, ok := errors.AsType[*smithyhttp.ResponseError](err)
-	if !ok || response.HTTPStatusCode() != http.StatusMovedPermanently {
-		return "", false
-	}
-	return response.Response.Header.Get("X-Amz-Bucket-Region"), true
+// write makes a request that changes a bucket, with the dispatcher's credentials.
+func (c *s3Clients) write(ctx context.Context, bucket string, request s3Request) error {
+	const unsigned = false
+	return classifyS3Error(bucket, c.send(ctx, c.bucket(bucket), unsigned, request))
+}
+
+// head describes an object, and reports whether that took an unsigned request.
+func (c *s3Clients) head(ctx context.Context, l Location) (object *s3.HeadObjectOutput, unsigned bool, err error) {
+	unsigned, err = c.read(ctx, c.bucket(l.Bucket), func(client *s3.Client) (err error) {
+		object, err = client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &l.Bucket, Key: &l.Path})
+		return err
+	})
+	return object, unsigned, err
 }
 
 // classifyS3Error turns an error from the SDK into one that wraps [ErrUnavailable], or into an s3Error.
 func classifyS3Error(bucket string, err error) error {
+	_, badSettings := errors.AsType[*settingsError](err)
+	if err == nil || err == fs.ErrNotExist || badSettings { //nolint:errorlint // A missing credentials file wraps it too.
+		return err
+	}
+	if unsignedOnly, ok := errors.AsType[*unsignedOnlyError](err); ok {
+		return fmt.Errorf("%w: s3://%s: %s", ErrUnavailable, bucket, unsignedOnly.Error())
+	}
 	apiErr, answered := errors.AsType[smithy.APIError](err)
 	if !answered {
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
@@ -121,6 +190,14 @@ func classifyS3Error(bucket string, err error) error {
 		return fmt.Errorf("%w: s3://%s: %s", ErrUnavailable, bucket, apiErr.ErrorCode())
 	}
 	return &s3Error{bucket: bucket, code: apiErr.ErrorCode(), message: apiErr.ErrorMessage()}
+}
+
+// errorCode returns S3's code in an error from the SDK, or "" if there was no response.
+func errorCode(err error) string {
+	if apiErr, ok := errors.AsType[smithy.APIError](err); ok {
+		return apiErr.ErrorCode()
+	}
+	return ""
 }
 
 // httpStatus returns the HTTP status in an error from the SDK, or 0 if there was no response.
@@ -136,8 +213,4 @@ func httpStatus(err error) int {
 func isMissingOrForbidden(err error) bool {
 	status := httpStatus(err)
 	return errors.Is(err, fs.ErrNotExist) || status == http.StatusNotFound || status == http.StatusForbidden
-}
-
-func headObject(ctx context.Context, client *s3.Client, l Location) (*s3.HeadObjectOutput, error) {
-	return client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &l.Bucket, Key: &l.Path})
 }

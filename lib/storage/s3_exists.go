@@ -15,37 +15,57 @@ const maxHeadRequests = 16
 
 // exist is [Access.Exists] for objects, which are all in one bucket.
 func (c *s3Clients) exist(ctx context.Context, objects []Location) ([]bool, error) {
-	exists := make([]bool, len(objects))
-	err := c.call(ctx, objects[0].Bucket, func(client *s3.Client) error {
-		if len(objects) > maxHeadRequests {
-			return checkByListing(ctx, client, objects, exists)
+	// An object whose URL can be read in two ways is looked for under both keys.
+	candidates := slices.Clone(objects)
+	for _, object := range objects {
+		if object.spacedPath != "" {
+			candidates = append(candidates, object.withSpaces())
 		}
-		return checkOneByOne(ctx, client, objects, exists)
-	})
-	return exists, err
+	}
+
+	check := c.checkOneByOne
+	if len(objects) > maxHeadRequests {
+		check = c.checkByListing
+	}
+	found := make([]bool, len(candidates))
+	err := check(ctx, candidates, found)
+
+	exists, foundWithSpaces := found[:len(objects)], found[len(objects):]
+	for i, object := range objects {
+		if object.spacedPath != "" {
+			exists[i] = exists[i] || foundWithSpaces[0]
+			foundWithSpaces = foundWithSpaces[1:]
+		}
+	}
+	return exists, classifyS3Error(objects[0].Bucket, err)
 }
 
-// checkOneByOne sets exists[i] for each object, until it meets an error.
-func checkOneByOne(ctx context.Context, client *s3.Client, objects []Location, exists []bool) error {
+// checkOneByOne sets exists[i] for each object. It carries on after a 403, which is how a
+// bucket that may not be listed says that an object is missing.
+func (c *s3Clients) checkOneByOne(ctx context.Context, objects []Location, exists []bool) error {
+	var forbidden error
 	for i, object := range objects {
-		_, err := headObject(ctx, client, object)
+		_, _, err := c.head(ctx, object)
 		exists[i] = err == nil
-		if err != nil && httpStatus(err) != http.StatusNotFound {
+		switch {
+		case httpStatus(err) == http.StatusForbidden:
+			forbidden = err
+		case err != nil && httpStatus(err) != http.StatusNotFound:
 			return err
 		}
 	}
-	return nil
+	return forbidden
 }
 
 // checkByListing sets exists[i] for each object. After an error it is set for those found until then.
-func checkByListing(ctx context.Context, client *s3.Client, objects []Location, exists []bool) error {
+func (c *s3Clients) checkByListing(ctx context.Context, objects []Location, exists []bool) error {
 	keys := make([]string, len(objects))
 	for i, object := range objects {
 		keys[i] = object.Path
 	}
 	slices.Sort(keys)
 
-	found, err := findKeys(ctx, client, objects[0].Bucket, keys)
+	found, err := c.findKeys(ctx, objects[0].Bucket, keys)
 	for i, object := range objects {
 		exists[i] = found[object.Path]
 	}
@@ -56,12 +76,12 @@ func checkByListing(ctx context.Context, client *s3.Client, objects []Location, 
 //
 // S3 lists keys in order, and can start after any key. Each page starts just before the next key that
 // is wanted, so a long run of other objects between two wanted keys is skipped instead of read.
-func findKeys(ctx context.Context, client *s3.Client, bucket string, wanted []string) (map[string]bool, error) {
+func (c *s3Clients) findKeys(ctx context.Context, bucket string, wanted []string) (map[string]bool, error) {
 	found := map[string]bool{}
 	prefix := commonPrefix(wanted[0], wanted[len(wanted)-1])
 	lastListed := ""
 	for len(wanted) > 0 {
-		page, err := client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{
+		page, err := c.listPage(ctx, s3.ListObjectsV2Input{
 			Bucket:     &bucket,
 			Prefix:     &prefix,
 			StartAfter: new(max(lastListed, justBefore(wanted[0]))),

@@ -3,71 +3,86 @@ package storage
 import (
 	"context"
 	"io/fs"
+	"net/url"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 // list is [Access.List] for S3.
 func (c *s3Clients) list(ctx context.Context, l Location) ([]wire.Entry, error) {
-	var entries []wire.Entry
-	err := c.call(ctx, l.Bucket, func(client *s3.Client) error {
-		var err error
-		entries, err = listObjectOrFolder(ctx, client, l)
-		return err
-	})
-	return entries, err
+	entries, err := c.listObjectOrFolder(ctx, l)
+	if l.spacedPath != "" && isMissingOrForbidden(err) {
+		entries, err = c.listObjectOrFolder(ctx, l.withSpaces())
+	}
+	return entries, classifyS3Error(l.Bucket, err)
 }
 
 // listObjectOrFolder decides what a name means, since S3 has no real folders. A name that ends in a
 // slash is a folder. Any other is the object of that name if there is one, and otherwise a folder.
 // The exception is an empty object, which some tools create to mark a folder of the same name.
-func listObjectOrFolder(ctx context.Context, client *s3.Client, l Location) ([]wire.Entry, error) {
+func (c *s3Clients) listObjectOrFolder(ctx context.Context, l Location) ([]wire.Entry, error) {
 	if l.Path == l.keyPrefix() {
-		return listFolder(ctx, client, l)
+		return c.listFolder(ctx, l)
 	}
 
-	object, err := headObject(ctx, client, l)
-	if isMissingOrForbidden(err) {
-		return listFolder(ctx, client, l)
+	object, _, err := c.head(ctx, l)
+	// A 400 says nothing, but the listing gets an answer with a code and a message.
+	if isMissingOrForbidden(err) || errorCode(err) == codeBadRequest {
+		return c.listFolder(ctx, l)
 	}
 	if err != nil {
 		return nil, err
 	}
-	entry := wire.Entry{Size: aws.ToInt64(object.ContentLength), Version: aws.ToString(object.ETag)}
+	entry := objectEntry(object.ContentLength, object.ETag, object.LastModified)
 	if entry.Size != 0 {
 		return []wire.Entry{entry}, nil
 	}
 
-	entries, err := listFolder(ctx, client, l)
+	entries, err := c.listFolder(ctx, l)
 	if isMissingOrForbidden(err) {
 		return []wire.Entry{entry}, nil // It is no marker, but an empty file.
 	}
 	return entries, err
 }
 
+func objectEntry(size *int64, etag *string, modified *time.Time) wire.Entry {
+	return wire.Entry{
+		Size:    aws.ToInt64(size),
+		Version: aws.ToString(etag),
+		// Some stores list fractions of a second, which a HEAD leaves out. An index that is
+		// named alone could then seem older than its data file in a folder.
+		Modified: aws.ToTime(modified).Truncate(time.Second),
+	}
+}
+
 // listFolder lists the objects under l. If there are none, the error is [fs.ErrNotExist].
-func listFolder(ctx context.Context, client *s3.Client, l Location) ([]wire.Entry, error) {
+func (c *s3Clients) listFolder(ctx context.Context, l Location) ([]wire.Entry, error) {
 	prefix := l.keyPrefix()
 	entries := []wire.Entry{{Folder: true}} // The first entry is for l itself.
-	pages := s3.NewListObjectsV2Paginator(client, &s3.ListObjectsV2Input{Bucket: &l.Bucket, Prefix: &prefix})
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
+	input := s3.ListObjectsV2Input{Bucket: &l.Bucket, Prefix: &prefix}
+	for {
+		page, err := c.listPage(ctx, input)
 		if err != nil {
 			return nil, err
 		}
 		for _, object := range page.Contents {
 			key := aws.ToString(object.Key)
-			entries = append(entries, wire.Entry{
-				Name:    strings.TrimPrefix(key, prefix),
-				Folder:  strings.HasSuffix(key, "/"),
-				Size:    aws.ToInt64(object.Size),
-				Version: aws.ToString(object.ETag),
-			})
+			entry := objectEntry(object.Size, object.ETag, object.LastModified)
+			entry.Name = strings.TrimPrefix(key, prefix)
+			entry.Folder = strings.HasSuffix(key, "/")
+			entries = append(entries, entry)
+		}
+
+		input.ContinuationToken = page.NextContinuationToken
+		if !aws.ToBool(page.IsTruncated) || aws.ToString(input.ContinuationToken) == "" {
+			break
 		}
 	}
 
@@ -76,6 +91,28 @@ func listFolder(ctx context.Context, client *s3.Client, l Location) ([]wire.Entr
 	}
 	convertMarkersToFolders(entries)
 	return entries, nil
+}
+
+// listPage returns one page of a listing. It has the keys sent URL-encoded, because XML cannot hold
+// every character that a key can.
+func (c *s3Clients) listPage(ctx context.Context, input s3.ListObjectsV2Input) (*s3.ListObjectsV2Output, error) {
+	input.EncodingType = types.EncodingTypeUrl
+	var page *s3.ListObjectsV2Output
+	_, err := c.read(ctx, c.bucket(*input.Bucket), func(client *s3.Client) (err error) {
+		page, err = client.ListObjectsV2(ctx, &input)
+		return err
+	})
+	if err != nil || page.EncodingType != types.EncodingTypeUrl { // Not every store encodes when asked.
+		return page, err
+	}
+
+	for i, object := range page.Contents {
+		key, err := url.QueryUnescape(aws.ToString(object.Key))
+		if err == nil {
+			page.Contents[i].Key = &key
+		}
+	}
+	return page, nil
 }
 
 // convertMarkersToFolders turns an empty object into a folder if other objects are under its name. A

@@ -1,8 +1,10 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -15,19 +17,67 @@ import (
 // it does not limit how long a transfer may take.
 const signedURLLifetime = 15 * time.Minute
 
+// errNoKey is the error for an operation on an object that is given only a bucket.
+var errNoKey = errors.New("it names a bucket, and no object in it")
+
 // SignRead returns a URL with which anyone can GET an S3 object for the next 15 minutes. It does not
-// check that the object exists. Treat the URL as a secret.
+// check that the object exists. Treat the URL as a secret. If the object is public and the
+// dispatcher's credentials are of no use for it, the URL has no signature.
 func (a *Access) SignRead(ctx context.Context, l Location) (string, error) {
-	return a.s3.sign(ctx, l, func(signer *s3.PresignClient) (*v4.PresignedHTTPRequest, error) {
+	if l.Path == "" {
+		return "", errNoKey
+	}
+	l, unsigned, err := a.s3.chooseHowToRead(ctx, l)
+	if err != nil {
+		return "", classifyS3Error(l.Bucket, err)
+	}
+
+	url, err := a.s3.presign(ctx, l, unsigned, func(signer *s3.PresignClient) (*v4.PresignedHTTPRequest, error) {
 		return signer.PresignGetObject(ctx, &s3.GetObjectInput{Bucket: &l.Bucket, Key: &l.Path})
 	})
+	if unsigned {
+		url, _, _ = strings.Cut(url, "?")
+	}
+	return url, err
+}
+
+// chooseHowToRead returns the object that l means, and whether to read it without credentials.
+//
+// Signing makes no request that could show the region or the credentials to be wrong. So until a
+// bucket has proved to be an ordinary one, each object gets a real request first.
+func (c *s3Clients) chooseHowToRead(ctx context.Context, l Location) (_ Location, unsigned bool, err error) {
+	b := c.bucket(l.Bucket)
+	if b.signedReadsWork.Load() && !b.isPublic.Load() && l.spacedPath == "" {
+		return l, false, nil
+	}
+
+	_, unsigned, err = c.head(ctx, l)
+	if l.spacedPath != "" && isMissingOrForbidden(err) {
+		l = l.withSpaces()
+		_, unsigned, err = c.head(ctx, l)
+	}
+	if err == nil && !unsigned {
+		b.signedReadsWork.Store(true)
+	}
+	if isMissingOrForbidden(err) {
+		return l, unsigned, nil // The node's own request will get a fuller answer.
+	}
+	return l, unsigned, err
 }
 
 // SignWrite returns a URL with which anyone can PUT to S3 for the next 15 minutes. If upload is empty
 // the URL is for the whole object, and part is ignored. Otherwise upload is an id from
 // [Access.BeginUpload], and the URL is for the given part, counted from 1. Treat the URL as a secret.
 func (a *Access) SignWrite(ctx context.Context, l Location, upload string, part int32) (string, error) {
-	return a.s3.sign(ctx, l, func(signer *s3.PresignClient) (*v4.PresignedHTTPRequest, error) {
+	if l.Path == "" {
+		return "", errNoKey
+	}
+	if err := a.s3.learnRegion(ctx, l); err != nil {
+		return "", err
+	}
+
+	const unsigned = false
+	return a.s3.presign(ctx, l, unsigned, func(signer *s3.PresignClient) (*v4.PresignedHTTPRequest, error) {
 		if upload == "" {
 			return signer.PresignPutObject(ctx, &s3.PutObjectInput{Bucket: &l.Bucket, Key: &l.Path})
 		}
@@ -40,39 +90,57 @@ func (a *Access) SignWrite(ctx context.Context, l Location, upload string, part 
 	})
 }
 
+// learnRegion makes one real request to a new bucket, because a signature is valid in only one region.
+func (c *s3Clients) learnRegion(ctx context.Context, l Location) error {
+	b := c.bucket(l.Bucket)
+	if b.regionChecked.Load() {
+		return nil
+	}
+	return c.write(ctx, l.Bucket, func(client *s3.Client) error {
+		_, err := client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &l.Bucket, Key: &l.Path})
+		inAnotherRegion := regionInError(err) != "" && regionInError(err) != client.Options().Region
+		if inAnotherRegion || (err != nil && !isMissingOrForbidden(err)) {
+			return err
+		}
+		b.regionChecked.Store(true)
+		return nil
+	})
+}
+
 // A presignFunc signs one kind of request.
 type presignFunc func(*s3.PresignClient) (*v4.PresignedHTTPRequest, error)
 
-func (c *s3Clients) sign(ctx context.Context, l Location, presign presignFunc) (url string, err error) {
-	if l.Path == "" {
-		return "", errors.New("it names a bucket, and no object in it")
+func (c *s3Clients) presign(ctx context.Context, l Location, unsigned bool, presign presignFunc) (string, error) {
+	client, err := c.client(ctx, c.bucket(l.Bucket).clientKey(unsigned))
+	if err != nil {
+		return "", err
 	}
-
-	err = c.call(ctx, l.Bucket, func(client *s3.Client) error {
-		// A signature is valid in only one region, and signing makes no request that could show the
-		// region to be wrong. So a new bucket gets one real request first, for call to see any redirect.
-		if _, regionIsKnown := c.byBucket.Load(l.Bucket); !regionIsKnown {
-			if _, err := headObject(ctx, client, l); err != nil && !isMissingOrForbidden(err) {
-				return err
-			}
-		}
-
-		request, err := presign(s3.NewPresignClient(client, s3.WithPresignExpires(signedURLLifetime)))
-		if err != nil {
-			return err
-		}
-		url = request.URL
-		return nil
-	})
-	return url, err
+	request, err := presign(s3.NewPresignClient(client, s3.WithPresignExpires(signedURLLifetime)))
+	if err != nil {
+		return "", classifyS3Error(l.Bucket, err)
+	}
+	return request.URL, nil
 }
 
 // BeginUpload starts a multipart upload to an S3 object, and returns its id. Send the parts to URLs
 // from [Access.SignWrite], and then call [Access.FinishUpload] or [Access.AbortUpload]. S3 keeps the
 // parts, and charges for them, until one of those is called.
+//
+// The object gets the [ContentType] of its key.
 func (a *Access) BeginUpload(ctx context.Context, l Location) (upload string, err error) {
-	err = a.s3.call(ctx, l.Bucket, func(client *s3.Client) error {
-		created, err := client.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{Bucket: &l.Bucket, Key: &l.Path})
+	return a.BeginUploadAs(ctx, l, "")
+}
+
+// BeginUploadAs is [Access.BeginUpload] for an object of the given media type, unless that is empty.
+func (a *Access) BeginUploadAs(ctx context.Context, l Location, contentType string) (upload string, err error) {
+	input := &s3.CreateMultipartUploadInput{Bucket: &l.Bucket, Key: &l.Path}
+	contentType = cmp.Or(contentType, ContentType(l.Path))
+	if contentType != "" {
+		input.ContentType = &contentType
+	}
+
+	err = a.s3.write(ctx, l.Bucket, func(client *s3.Client) error {
+		created, err := client.CreateMultipartUpload(ctx, input)
 		if err != nil {
 			return err
 		}
@@ -93,7 +161,7 @@ func (a *Access) FinishUpload(ctx context.Context, l Location, upload string, ta
 		parts = append(parts, types.CompletedPart{ETag: &tags[i], PartNumber: new(int32(i + 1))})
 	}
 
-	return a.s3.call(ctx, l.Bucket, func(client *s3.Client) error {
+	return a.s3.write(ctx, l.Bucket, func(client *s3.Client) error {
 		_, err := client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
 			Bucket:          &l.Bucket,
 			Key:             &l.Path,
@@ -106,7 +174,7 @@ func (a *Access) FinishUpload(ctx context.Context, l Location, upload string, ta
 
 // AbortUpload gives up a multipart upload, and deletes the parts that were sent.
 func (a *Access) AbortUpload(ctx context.Context, l Location, upload string) error {
-	return a.s3.call(ctx, l.Bucket, func(client *s3.Client) error {
+	return a.s3.write(ctx, l.Bucket, func(client *s3.Client) error {
 		_, err := client.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{
 			Bucket:   &l.Bucket,
 			Key:      &l.Path,

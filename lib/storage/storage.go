@@ -6,7 +6,10 @@
 // for one owner, and returns a [Location]. The other methods then act on that Location. For a
 // file they check again each time, after following symbolic links, because a user who can
 // write to an allowed folder can put a link in it at any moment. Web URLs have no Location,
-// and go through [Access.CheckWeb] and [Access.Web].
+// and go through [Access.CheckWeb] and [Access.Web]. An HTTPS URL of S3 can be used either way.
+//
+// A call to a hung file system holds a thread until it returns. The methods that take a context
+// limit such calls for the whole process, and [Access.Do] does so for the others.
 //
 // This package does not move the contents of S3 objects. It signs URLs, and nodes use those
 // to talk to S3 directly, without credentials of their own.
@@ -14,6 +17,7 @@ package storage
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/berth-dispatch/berth/lib/wire"
 )
@@ -24,6 +28,7 @@ type Access struct {
 	allow       []string
 	privateDirs []string
 	s3          s3Clients
+	otherRoots  rootLookups
 }
 
 // New returns an Access for the given entries of storage.allow. An entry is an absolute path,
@@ -68,14 +73,21 @@ func (a *Access) List(ctx context.Context, l Location) ([]wire.Entry, error) {
 }
 
 // Size returns the number of bytes in the file, folder, object or web page with the given name,
-// if the owner may use it. For a web page whose server gives no length, the size is 0.
+// if the owner may use it. For a web page whose server gives no length, the size is 0. It does not
+// wait for a file system that is known to hang.
 func (a *Access) Size(ctx context.Context, owner, name string) (size int64, err error) {
 	if IsWeb(name) {
-		return a.webSize(ctx, owner, name)
+		size, err := a.webSize(ctx, owner, name)
+		if err == nil || !IsS3(name) {
+			return size, err
+		}
 	}
 	l, err := a.Locate(owner, name)
 	if err != nil {
 		return 0, err
+	}
+	if !l.isObject() && fileSystems().isHung(l.Path) {
+		return 0, fmt.Errorf("the file system of %s does not answer", l.Path)
 	}
 
 	entries, err := a.List(ctx, l)

@@ -36,17 +36,28 @@ func (w *walker) visit(ctx context.Context, name string, ancestors []fs.FileInfo
 		return fmt.Errorf("the name %q is not UTF-8; rename the file", l.Path)
 	}
 
-	file, info, err := w.access.open(l, readFlags)
+	var info fs.FileInfo
+	var children []string
+	err = w.access.Do(ctx, l, func() (err error) {
+		info, children, err = w.inspect(l)
+		return err
+	})
 	if name != "" && errors.Is(err, fs.ErrNotExist) {
 		return nil // A dangling link inside a folder is left out.
 	}
 	if err != nil {
 		return err
 	}
-	defer file.Close()
 
+	entry := wire.Entry{Name: name, Folder: info.IsDir(), Mode: info.Mode().Perm()}
+	// JSON cannot hold a later year, and one such file would spoil the whole listing.
+	if year := info.ModTime().UTC().Year(); year > 0 && year <= 9999 {
+		entry.Modified = info.ModTime().UTC()
+	}
 	if info.Mode().IsRegular() {
-		w.entries = append(w.entries, wire.Entry{Name: name, Size: info.Size(), Version: Version(info)})
+		entry.Size = info.Size()
+		entry.Version = Version(info)
+		w.entries = append(w.entries, entry)
 		return nil
 	}
 	if !info.IsDir() {
@@ -57,11 +68,7 @@ func (w *walker) visit(ctx context.Context, name string, ancestors []fs.FileInfo
 		return fmt.Errorf("%s is a link to a folder that holds it", l.Path)
 	}
 
-	w.entries = append(w.entries, wire.Entry{Name: name, Folder: true})
-	children, err := file.Readdirnames(0)
-	if err != nil {
-		return err
-	}
+	w.entries = append(w.entries, entry)
 	ancestors = append(ancestors, info)
 	for _, child := range children {
 		if err := w.visit(ctx, path.Join(name, child), ancestors); err != nil {
@@ -69,4 +76,18 @@ func (w *walker) visit(ctx context.Context, name string, ancestors []fs.FileInfo
 		}
 	}
 	return nil
+}
+
+// inspect describes what is at l. For a folder, it also returns the names in it.
+func (w *walker) inspect(l Location) (info fs.FileInfo, children []string, err error) {
+	file, info, err := w.access.open(l, readFlags)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer file.Close()
+
+	if info.IsDir() {
+		children, err = file.Readdirnames(0)
+	}
+	return info, children, err
 }

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 )
 
 const maxRedirects = 10
@@ -30,7 +33,7 @@ func Redacted(name string) string {
 	if err != nil || !IsWeb(name) {
 		return name
 	}
-	redacted := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}
+	redacted := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}
 	return redacted.String()
 }
 
@@ -84,6 +87,23 @@ func originOf(u *url.URL) origin {
 // up to ten redirects, each of which must also pass [Access.CheckWeb]. As with [http.Client.Do], a status
 // such as 404 is not an error, and the caller must close the response's body.
 func (a *Access) Web(ctx context.Context, method, owner, name string) (*http.Response, error) {
+	return a.WebWithHeader(ctx, method, owner, name, nil)
+}
+
+// webTransport is like [http.DefaultTransport], but notices an HTTP/2 connection that has gone
+// silent. Cancelling a request does not close such a connection, so every retry would use it again.
+var webTransport = sync.OnceValue(func() http.RoundTripper {
+	standard, ok := http.DefaultTransport.(*http.Transport)
+	if !ok {
+		return http.DefaultTransport
+	}
+	transport := standard.Clone()
+	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: 15 * time.Second}
+	return transport
+})
+
+// WebWithHeader is [Access.Web] for a request with header fields of its own, such as Range.
+func (a *Access) WebWithHeader(ctx context.Context, method, owner, name string, header http.Header) (*http.Response, error) {
 	if err := a.CheckWeb(owner, name); err != nil {
 		return nil, err
 	}
@@ -93,8 +113,9 @@ func (a *Access) Web(ctx context.Context, method, owner, name string) (*http.Res
 	}
 	// Without this, net/http could decompress a .gz file, and the container would get other bytes.
 	request.Header.Set("Accept-Encoding", "identity")
+	maps.Copy(request.Header, header)
 
-	client := http.Client{CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
+	client := http.Client{Transport: webTransport(), CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
 		if len(earlier) > maxRedirects {
 			return fmt.Errorf("%w over %d times", ErrRedirect, maxRedirects)
 		}

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"io/fs"
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
@@ -40,7 +41,8 @@ const (
 	Read Verb = "read"
 
 	// Write stores the request's body as a file. The file is executable if the
-	// query parameter "executable" is present.
+	// query parameter "executable" is present. The optional parameter "modified"
+	// is its modification time, in the format of RFC 3339.
 	Write Verb = "write"
 
 	// MakeFolder creates a folder and its parents.
@@ -57,7 +59,8 @@ const (
 	// parameters "upload" and "part", the URL is for one part of a multipart upload.
 	SignWrite Verb = "sign-write"
 
-	// Begin starts a multipart upload and returns its ID.
+	// Begin starts a multipart upload and returns its ID. The optional query
+	// parameter "type" is the object's media type.
 	Begin Verb = "begin"
 
 	// Finish completes the multipart upload that the query parameter "upload"
@@ -80,6 +83,11 @@ type Entry struct {
 
 	// Version is an ETag, which changes whenever the file does.
 	Version string `json:"version,omitzero"`
+
+	// Modified is the modification time, and Mode holds the permission bits. Each
+	// is zero if the storage has none. Older dispatchers leave them out.
+	Modified time.Time   `json:"modified,omitzero"`
+	Mode     fs.FileMode `json:"mode,omitzero"`
 }
 
 // Files is the part of a [Job] that the node needs to fetch inputs and store outputs.

@@ -175,6 +175,7 @@ func (a *agent) hello() wire.Hello {
 	return wire.Hello{
 		Version:      wire.Version,
 		AgentVersion: host.Version(),
+		KnowsS3URLs:  true,
 		Instance:     a.options.InstanceID,
 		Secret:       a.options.Join.Secret,
 		Key:          a.key,

@@ -93,6 +93,9 @@ func (s *session) send(ctx context.Context, order model.Order) error {
 			return err
 		}
 		message.Start = s.hub.newJob(request, order.Offset)
+		if !s.knowsS3URLs {
+			useS3Scheme(message.Start.Files)
+		}
 	}
 	return socket.Write(ctx, s.conn, message)
 }

@@ -97,18 +97,20 @@ func (r *Relay) serve(w http.ResponseWriter, req *http.Request, attempt wire.Att
 	case verb == wire.Read:
 		return r.sendFile(w, req, location)
 	case verb == wire.Write:
-		return r.Storage.Write(location, attempt.Container.String(), req.Body, query.Has("executable"))
+		modified, _ := time.Parse(time.RFC3339Nano, query.Get("modified")) // older agents send none
+		attributes := storage.Attributes{Executable: query.Has("executable"), Modified: modified}
+		return r.Storage.Store(req.Context(), location, attempt.Container.String(), req.Body, attributes)
 	case verb == wire.MakeFolder:
-		return r.Storage.MakeFolder(location)
+		return r.Storage.Do(req.Context(), location, func() error { return r.Storage.MakeFolder(location) })
 	default:
 		return fmt.Errorf("%q is not an operation on a file", verb)
 	}
 }
 
 // sendFile serves a file with an ETag, so that an agent can download it in parts
-// and still notice if the file has changed.
+// and still notice if the file has changed. If it changes midway, the response is cut short.
 func (r *Relay) sendFile(w http.ResponseWriter, req *http.Request, location storage.Location) error {
-	file, info, err := r.Storage.Read(location)
+	file, info, err := r.Storage.ReadVersion(req.Context(), location)
 	if err != nil {
 		return err
 	}
@@ -133,7 +135,7 @@ func (r *Relay) serveObject(w http.ResponseWriter, req *http.Request, verb wire.
 		url, err := r.Storage.SignWrite(ctx, object, uploadID, int32(part))
 		return writeResult(w, url, err)
 	case wire.Begin:
-		newUploadID, err := r.Storage.BeginUpload(ctx, object)
+		newUploadID, err := r.Storage.BeginUploadAs(ctx, object, query.Get("type"))
 		return writeResult(w, newUploadID, err)
 	case wire.Finish:
 		var partTags []string

@@ -31,6 +31,8 @@ type session struct {
 	conn   *socket.Conn
 	hangUp context.CancelFunc
 
+	knowsS3URLs bool // from the hello
+
 	// secrets holds the credentials from the hello, which must not be stored with the log.
 	secrets []string
 	// unstoredLog holds the latest log that the agent has sent, until it is stored.
@@ -80,6 +82,7 @@ func (s *session) handshake(ctx context.Context) (model.Answer, error) {
 	}
 
 	s.secrets = []string{hello.Secret, hello.Key}
+	s.knowsS3URLs = hello.KnowsS3URLs
 
 	// Wait for the answer even if the connection closes. If the core accepts the
 	// agent, it must later be told of the disconnection, and that needs the node's id.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/bits"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +19,10 @@ const (
 
 	// maxConcurrentMeasurements is how many inputs of one submission are measured at once.
 	maxConcurrentMeasurements = 16
+
+	// slowMeasurement is how long a measurement counts towards that limit. Inputs on
+	// a hung file system would otherwise keep the others from being measured.
+	slowMeasurement = 500 * time.Millisecond
 )
 
 // reserveDiskForInputs raises the disk of each request, if necessary, so that
@@ -33,6 +38,17 @@ func (s *Service) reserveDiskForInputs(ctx context.Context, requests []container
 	defer cancel()
 
 	inputBytes := make([]atomic.Int64, len(requests))
+	// This counts the measurements, and the loop that starts them. A WaitGroup would
+	// need a goroutine to wait on it, and a hung file system would leak that.
+	var unfinished atomic.Int64
+	unfinished.Add(1)
+	finishOne := func() {
+		left := unfinished.Add(-1)
+		if left == 0 {
+			cancel()
+		}
+	}
+
 	slots := semaphore.NewWeighted(maxConcurrentMeasurements)
 	for i := range requests {
 		owner := requests[i].Owner
@@ -45,17 +61,24 @@ func (s *Service) reserveDiskForInputs(ctx context.Context, requests []container
 			if err := slots.Acquire(ctx, 1); err != nil {
 				continue // Time has run out, but inline content can still be counted.
 			}
-			// This goroutine may outlive the call, because a hung file system cannot be interrupted.
+			unfinished.Add(1)
+			// This goroutine may outlive the call, because a hung file system cannot be
+			// interrupted. Package storage limits how many can be stuck in that way.
 			go func() {
-				defer slots.Release(1)
+				release := sync.OnceFunc(func() { slots.Release(1) })
+				defer release()
+				defer time.AfterFunc(slowMeasurement, release).Stop()
+
 				size, _ := s.parts.Storage.Size(ctx, owner, input.URL)
 				inputBytes[i].Add(size)
+				finishOne()
 			}()
 		}
 	}
 
-	// Taking every slot waits for all the measurements. If time runs out first, use those that have finished.
-	_ = slots.Acquire(ctx, maxConcurrentMeasurements)
+	// Wait for all the measurements. If time runs out first, use those that have finished.
+	finishOne()
+	<-ctx.Done()
 
 	for i := range requests {
 		resources := &requests[i].Resources

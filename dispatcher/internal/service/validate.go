@@ -137,14 +137,17 @@ func (s *Service) checkInputURL(owner string, input container.Input) error {
 		return nil
 	}
 	if storage.IsWeb(input.URL) {
-		return s.parts.Storage.CheckWeb(owner, input.URL)
+		err := s.parts.Storage.CheckWeb(owner, input.URL)
+		if err == nil || !storage.IsS3(input.URL) {
+			return err
+		}
 	}
 	_, err := s.parts.Storage.Locate(owner, input.URL)
 	return err
 }
 
 func (s *Service) checkOutputURL(owner string, output container.Output) error {
-	if storage.IsWeb(output.URL) {
+	if storage.IsWeb(output.URL) && !storage.IsS3(output.URL) {
 		return errors.New("the web is only read, never written to; name a file or an s3:// URL within storage.allow")
 	}
 	_, err := s.parts.Storage.Locate(owner, output.URL)

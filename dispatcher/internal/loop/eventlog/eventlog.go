@@ -36,8 +36,8 @@ const (
 	// idleTimeout is how long a log is remembered, and its pipe kept open, after its last write.
 	idleTimeout = time.Minute
 
-	// A write to a hung file system holds an operating system thread, and Go ends
-	// a program that has too many. maxWritersPerSource keeps one source from using all the writers.
+	// A writer that is stuck holds its events, and perhaps a pipe.
+	// maxWritersPerSource keeps one source from using all the writers.
 	maxWriters          = 5000
 	maxWritersPerSource = 1000
 )
@@ -59,8 +59,8 @@ type Writer struct {
 	writersBySource map[source]int
 }
 
-// A source is one owner's use of one entry of storage.allow.
-type source struct{ owner, root string }
+// A source is one owner's use of one entry of storage.allow, on one file system.
+type source struct{ owner, root, fileSystem string }
 
 // A target is the state of one event log.
 type target struct {
@@ -150,7 +150,7 @@ func (w *Writer) targetFor(log model.EventLog) *target {
 	location, _ := w.Storage.Locate(log.Owner, log.Path) // if the path is refused, the first write says so
 	t := &target{
 		sink:   sink{log: log, storage: w.Storage},
-		source: source{owner: log.Owner, root: location.Root},
+		source: source{owner: log.Owner, root: location.Root, fileSystem: location.FileSystem()},
 	}
 	w.targets[log] = t
 	return t
@@ -186,7 +186,7 @@ func (w *Writer) warn(t *target, warning api.Warning) {
 // an error of the database it just stops: the loop reports those, and a later
 // poll finds what is left of the backlog.
 func (w *Writer) catchUp(ctx context.Context, t *target, backlog store.Backlog) error {
-	if err := w.timeWrite(t, t.sink.checkWritable); err != nil {
+	if err := w.timeWrite(t, func() error { return t.sink.checkWritable(ctx) }); err != nil {
 		return err
 	}
 	for backlog.Next <= backlog.Last {
@@ -194,7 +194,7 @@ func (w *Writer) catchUp(ctx context.Context, t *target, backlog store.Backlog) 
 		if !ok {
 			break
 		}
-		if err := w.timeWrite(t, func() error { return t.sink.append(events) }); err != nil {
+		if err := w.timeWrite(t, func() error { return t.sink.append(ctx, events) }); err != nil {
 			return err
 		}
 		if _, err := w.Ask(ctx, model.EventLogWritten{EventLog: backlog.EventLog, Next: next}); err != nil {

@@ -2,6 +2,7 @@ package eventlog
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"os"
@@ -30,16 +31,16 @@ type sink struct {
 
 // checkWritable opens a log that is new or has failed, and writes nothing. That
 // saves reading events from the database for a log that cannot take them.
-func (s *sink) checkWritable() error {
+func (s *sink) checkWritable(ctx context.Context) error {
 	if s.inSync || s.pipe != nil {
 		return nil
 	}
-	return s.appendToFile(nil)
+	return s.appendToFile(ctx, nil)
 }
 
 // append writes events, and syncs them to disk. After a failure, the next call
 // must start with the same events, so that those already written can be skipped.
-func (s *sink) append(events []api.Event) error {
+func (s *sink) append(ctx context.Context, events []api.Event) error {
 	if len(events) == 0 {
 		return nil
 	}
@@ -51,7 +52,7 @@ func (s *sink) append(events []api.Event) error {
 
 	var err error
 	if s.pipe == nil {
-		err = s.appendToFile(lines.Bytes())
+		err = s.appendToFile(ctx, lines.Bytes())
 	}
 	// This is not an else, because appendToFile may have just found that the log is a pipe.
 	if s.pipe != nil {
@@ -75,11 +76,15 @@ func (s *sink) writeToPipe(lines []byte) error {
 
 // appendToFile opens the log, and appends the lines if it is a regular file.
 // Otherwise it writes nothing, and leaves the log open in s.pipe.
-func (s *sink) appendToFile(lines []byte) error {
+func (s *sink) appendToFile(ctx context.Context, lines []byte) error {
 	location, err := s.storage.Locate(s.log.Owner, s.log.Path)
 	if err != nil {
 		return err
 	}
+	return s.storage.Do(ctx, location, func() error { return s.openAndAppend(location, lines) })
+}
+
+func (s *sink) openAndAppend(location storage.Location, lines []byte) error {
 	// Without O_NONBLOCK, opening a pipe would block until it had a reader.
 	file, err := s.storage.Open(location, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK)
 	if errors.Is(err, syscall.ENXIO) {

@@ -27,7 +27,7 @@ func TestAnInterruptedWriteIsFinishedAndNotRepeated(t *testing.T) {
 			t.Fatal(err)
 		}
 		s := sink{log: model.EventLog{Path: path}, storage: storage.New([]string{dir}, "", t.TempDir())}
-		if err := s.append(events); err != nil {
+		if err := s.append(t.Context(), events); err != nil {
 			t.Fatal(err)
 		}
 		result, err := os.ReadFile(path)

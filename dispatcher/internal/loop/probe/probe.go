@@ -3,8 +3,9 @@
 // group may start.
 //
 // The core decides when to check, and the loop runs each check on a goroutine of
-// its own. Each gate, and each entry of storage.allow, has its own limit on
-// concurrent checks, so one that hangs delays only the work that depends on it.
+// its own. Each gate, and each S3 entry of storage.allow, has its own limit on
+// concurrent checks, and package storage has one for each file system. So one that
+// hangs delays only the work that depends on it.
 package probe
 
 import (
@@ -23,8 +24,7 @@ import (
 )
 
 const (
-	// maxChecksPerSource is how many checks may use one [source] at a time. It also
-	// limits the operating system threads that a hung file system can hold.
+	// maxChecksPerSource is how many checks may use one [source] at a time.
 	maxChecksPerSource = 32
 
 	// timeoutGrace is how long a check may take to return after its timeout.
@@ -45,7 +45,7 @@ type Prober struct {
 
 // A source is something that checks can hang on. Exactly one field is set.
 type source struct {
-	storageRoot string // an entry of storage.allow
+	storageRoot string // an entry of storage.allow that is in S3
 	gate        string
 }
 
@@ -132,11 +132,14 @@ func (p *Prober) findFile(ctx context.Context, owner, name string, indexes []int
 		}
 	}
 
-	release, err := p.acquire(ctx, source{storageRoot: locations[0].Root})
-	if err != nil {
-		return nil, err
+	// An entry for files can span several file systems, and must not let a hung one hold up the rest.
+	if locations[0].Bucket != "" {
+		release, err := p.acquire(ctx, source{storageRoot: locations[0].Root})
+		if err != nil {
+			return nil, err
+		}
+		defer release()
 	}
-	defer release()
 	exists, err := p.Storage.Exists(ctx, locations)
 	if sharedByAll && exists[0] {
 		return slices.Clone(indexes), err

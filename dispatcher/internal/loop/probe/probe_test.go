@@ -7,12 +7,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/realpart"
 	"github.com/berth-dispatch/berth/lib/storage"
 )
 
@@ -133,22 +135,30 @@ func TestGateOutput(t *testing.T) {
 func TestAHungFileSystemDelaysOnlyItsOwnChecks(t *testing.T) {
 	dir := t.TempDir()
 	createFiles(t, dir, "a/f", "b/f")
+	mount := realpart.MountHung(t, dir+"/a/hung")
 	p := newProber(t, dir, "")
+	check := func(p *Prober, name string) model.DependenciesChecked {
+		return runCheck(t, p, model.Dependencies{Files: []string{dir + name}}, []int{0}, nil)
+	}
 
-	// Fill the limit for folder a, as checks that never return would.
-	for range maxChecksPerSource {
-		if _, err := p.acquire(t.Context(), source{storageRoot: dir + "/a"}); err != nil {
-			t.Fatal(err)
+	// These checks do not return until the mount is released.
+	var stuck sync.WaitGroup
+	defer stuck.Wait()
+	defer mount.Release()
+	for i := range 2 * maxChecksPerSource {
+		stuck.Go(func() { check(p, fmt.Sprint("/a/hung/", i)) })
+	}
+	realpart.AwaitStuckThreads(t, os.Getpid(), 16)
+
+	for _, name := range []string{"/a/f", "/b/f"} {
+		if healthy := check(p, name); len(healthy.Found) != 1 {
+			t.Errorf("the check of %s gave %+v; want its file to be found", name, healthy)
 		}
 	}
 
-	healthy := runCheck(t, p, model.Dependencies{Files: []string{dir + "/b/f"}}, []int{0}, nil)
-	if len(healthy.Found) != 1 {
-		t.Errorf("the check of the other folder gave %+v; want its file to be found", healthy)
-	}
-
-	p.Settings.CheckTimeout = container.Duration(10 * time.Millisecond)
-	hung := runCheck(t, p, model.Dependencies{Files: []string{dir + "/a/f"}}, []int{0}, nil)
+	impatient := newProber(t, dir, "")
+	impatient.Settings.CheckTimeout = container.Duration(10 * time.Millisecond)
+	hung := check(impatient, "/a/hung/f")
 	if len(hung.Found) != 0 || !strings.Contains(fmt.Sprint(hung.FilesErr), "no answer within") {
 		t.Errorf("the check of the hung folder gave %+v; want a timeout", hung)
 	}
