@@ -30,6 +30,8 @@ func ContentType(name string) string {
 		return "application/x-netcdf"
 	case ".h5":
 		return "application/x-hdf5"
+	case ".xml":
+		return "application/xml"
 	case ".svgz":
 		return "image/svg+xml"
 	}

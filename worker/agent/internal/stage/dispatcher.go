@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/berth-dispatch/berth/lib/storage"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
@@ -130,11 +131,14 @@ func (a *Area) list(ctx context.Context, remote remotePath) ([]wire.Entry, error
 }
 
 // uploadToDispatcher stores a file on the dispatcher's file system.
-func (a *Area) uploadToDispatcher(ctx context.Context, file *os.File, size int64, to remotePath, executable bool) error {
-	request := fileRequest{verb: wire.Write, path: to}
-	if executable {
-		request.query = url.Values{"executable": {""}}
+func (a *Area) uploadToDispatcher(
+	ctx context.Context, file *os.File, size int64, to remotePath, attributes storage.Attributes,
+) error {
+	query := url.Values{"modified": {attributes.Modified.UTC().Format(time.RFC3339Nano)}}
+	if attributes.Executable {
+		query.Set("executable", "")
 	}
+	request := fileRequest{verb: wire.Write, path: to, query: query}
 
 	return a.retry(ctx, func(ctx context.Context, keepAlive func()) error {
 		body := newPartReader(ctx, file, part{size: size}, keepAlive)
@@ -175,12 +179,6 @@ func readDispatcherError(response *http.Response) *dispatcherError {
 		message: cmp.Or(strings.TrimSpace(body), response.Status),
 		s3Code:  s3Code,
 	}
-}
-
-// isNotFound reports whether the dispatcher answered that a path is allowed but does not exist.
-func isNotFound(err error) bool {
-	failure, ok := errors.AsType[*dispatcherError](err)
-	return ok && failure.status == http.StatusNotFound
 }
 
 // hasS3Code reports whether S3 rejected the dispatcher's request with the given error code.

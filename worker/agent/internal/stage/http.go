@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"time"
 )
 
 // maxErrorBodyBytes is how much of an error response is read.
@@ -54,6 +55,50 @@ func readErrorBody(response *http.Response) []byte {
 	return body
 }
 
+// unknownSize is the size of a file whose server does not give one.
+const unknownSize = -1
+
+// rangeOf returns where in its file the body of a response starts, and the size of the whole file.
+func rangeOf(response *http.Response) (start, fileSize int64, err error) {
+	if response.StatusCode != http.StatusPartialContent {
+		return 0, response.ContentLength, nil
+	}
+
+	contentRange := response.Header.Get("Content-Range")
+	var last int64
+	fileSize = unknownSize
+	found, _ := fmt.Sscanf(contentRange, "bytes %d-%d/%d", &start, &last, &fileSize) // The size may be "*".
+	if found < 2 || start < 0 {
+		return 0, 0, fmt.Errorf("its server sent a part with the invalid Content-Range %q", contentRange)
+	}
+	return start, fileSize, nil
+}
+
+// lastModified returns the time that a response gives for its file, or zero.
+func lastModified(response *http.Response) time.Time {
+	modified, _ := http.ParseTime(response.Header.Get("Last-Modified"))
+	return modified
+}
+
+// A serverError is an error response from S3 or a web server.
+type serverError struct {
+	status int
+	code   string
+}
+
+func (e *serverError) Error() string {
+	return fmt.Sprintf("its server answered %d %s", e.status, e.code)
+}
+
+// hasStatus reports whether an error is a response with the given status, from any server or dispatcher.
+func hasStatus(err error, status int) bool {
+	if failure, ok := errors.AsType[*serverError](err); ok {
+		return failure.status == status
+	}
+	failure, ok := errors.AsType[*dispatcherError](err)
+	return ok && failure.status == status
+}
+
 // xmlErrorCode matches the code in the XML body of an S3 error response.
 var xmlErrorCode = regexp.MustCompile(`<Code>(\w+)</Code>`)
 
@@ -68,7 +113,7 @@ func checkResponse(response *http.Response) error {
 	if match := xmlErrorCode.FindSubmatch(readErrorBody(response)); match != nil {
 		code = string(match[1])
 	}
-	err := fmt.Errorf("its server answered %d %s", status, code)
+	err := &serverError{status: status, code: code}
 
 	transientStatus := status >= http.StatusInternalServerError ||
 		status == http.StatusTooManyRequests ||

@@ -4,22 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-dispatch/berth/lib/container"
-	"github.com/berth-dispatch/berth/lib/storage"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-var errFileChanged = errors.New("it changed as it was being read")
+// maxVersions is how many times a file is fetched, if it keeps changing meanwhile.
+const maxVersions = 3
 
 // Progress counts the bytes of [Area.FetchInputs]. Another goroutine may read it while the fetch runs.
 type Progress struct {
@@ -34,38 +34,43 @@ type Progress struct {
 // volumes and outputs need. It stops at the first failure.
 func (a *Area) FetchInputs(ctx context.Context, progress *Progress) error {
 	// List everything first, so that a missing input fails before any long download.
-	listings, err := a.listInputs(ctx, progress)
+	listings, err := a.listInputs(ctx)
 	if err != nil {
 		return err
 	}
-	if err := a.fetchListed(ctx, listings, progress); err != nil {
+	items := withoutReplaced(listings)
+	for _, item := range items {
+		progress.TotalBytes.Add(item.entry.Size)
+	}
+
+	if err := a.fetchItems(ctx, items, progress); err != nil {
 		return err
 	}
-	return a.makeRequiredFolders()
+	if err := a.makeRequiredFolders(); err != nil {
+		return err
+	}
+	return a.finishFolders(items)
 }
 
-// listInputs returns the entries of each input, in the order of the inputs.
-func (a *Area) listInputs(ctx context.Context, progress *Progress) ([][]wire.Entry, error) {
-	listings := make([][]wire.Entry, len(a.files.Inputs))
+// listInputs returns the items of each input, in the order of the inputs.
+func (a *Area) listInputs(ctx context.Context) ([][]inputItem, error) {
+	listings := make([][]inputItem, len(a.files.Inputs))
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(maxTransfers)
-	for i, input := range a.files.Inputs {
+	for i := range a.files.Inputs {
 		group.Go(func() error {
-			entries, err := a.listInput(ctx, input)
+			items, err := a.listInput(ctx, &a.files.Inputs[i])
 			if err != nil {
-				return wrapInputError(err, input, "")
+				return err
 			}
-			listings[i] = entries
+			listings[i] = items
 
 			a.record.Inputs[i] = wire.File
-			if entries[0].Folder {
+			if items[0].entry.Folder {
 				a.record.Inputs[i] = wire.Folder
 			}
-			for _, entry := range entries {
-				progress.TotalBytes.Add(entry.Size)
-			}
-			return checkEntryNames(input, entries)
+			return nil
 		})
 	}
 
@@ -75,11 +80,21 @@ func (a *Area) listInputs(ctx context.Context, progress *Progress) ([][]wire.Ent
 
 // listInput asks the dispatcher even about a shared file system. Otherwise a node
 // that lacks the mount would report the input as missing.
-func (a *Area) listInput(ctx context.Context, input container.Input) ([]wire.Entry, error) {
-	if input.Content != nil || storage.IsWeb(input.URL) {
-		return []wire.Entry{{}}, nil // This is always a single file, and there is nothing to list.
+func (a *Area) listInput(ctx context.Context, input *container.Input) ([]inputItem, error) {
+	if input.Content != nil || a.isFromWeb(ctx, input.URL) {
+		// This is always a single file, and there is nothing to list.
+		return []inputItem{{input: input, path: path.Clean(input.Path), fromWeb: input.Content == nil}}, nil
 	}
-	return a.list(ctx, remotePath{url: input.URL})
+
+	entries, err := a.list(ctx, remotePath{url: input.URL})
+	if err != nil {
+		return nil, wrapInputError(err, *input, "")
+	}
+	items := make([]inputItem, len(entries))
+	for i, entry := range entries {
+		items[i] = inputItem{input: input, entry: entry, path: path.Join(input.Path, entry.Name)}
+	}
+	return items, checkEntryNames(*input, entries)
 }
 
 // checkEntryNames rejects S3 keys that cannot be used as paths. For example, "../a"
@@ -104,155 +119,117 @@ func checkEntryNames(input container.Input, entries []wire.Entry) error {
 	return nil
 }
 
-// fetchListed fetches the entries of all the inputs concurrently.
-func (a *Area) fetchListed(ctx context.Context, listings [][]wire.Entry, progress *Progress) error {
-	// Inputs can overlap, so each path is assigned to the one input that may write it.
-	// An input that names the path itself wins, and the last one if several do.
-	// Otherwise the path goes to the first input whose folder contains it.
-	inputByPath := map[string]int{}
-	for i, input := range a.files.Inputs {
-		inputByPath[path.Clean(input.Path)] = i
-	}
-
-	group, ctx := errgroup.WithContext(ctx)
+// fetchItems fetches files and creates folders, concurrently.
+func (a *Area) fetchItems(ctx context.Context, items []inputItem, progress *Progress) error {
+	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(maxTransfers)
-	for i, input := range a.files.Inputs {
-		for _, entry := range listings[i] {
-			to := path.Join(input.Path, entry.Name)
-			if _, assigned := inputByPath[to]; !assigned {
-				inputByPath[to] = i
-			}
-			if inputByPath[to] != i || ctx.Err() != nil {
-				continue
-			}
-
-			group.Go(func() error {
-				err := a.fetchEntry(ctx, input, entry, to, progress)
-				return wrapInputError(err, input, entry.Name)
-			})
+	for _, item := range items {
+		if groupCtx.Err() != nil {
+			break
 		}
+		group.Go(func() error {
+			return wrapInputError(a.fetchItem(groupCtx, item, progress), *item.input, item.entry.Name)
+		})
 	}
-	return group.Wait()
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return ctx.Err()
 }
 
-// fetchEntry creates one file or folder of an input, at the container path to.
-func (a *Area) fetchEntry(
-	ctx context.Context, input container.Input, entry wire.Entry, to string, progress *Progress,
-) error {
-	if entry.Folder {
-		return a.MakeFolder(to)
+// fetchItem creates one file or folder. If a file changes while it is fetched, it starts again with the new version.
+func (a *Area) fetchItem(ctx context.Context, item inputItem, progress *Progress) error {
+	if item.entry.Folder {
+		return a.MakeFolder(item.path)
 	}
 
-	file, err := a.Create(to)
+	for version := 1; ; version++ {
+		err := a.fetchFile(ctx, item, progress)
+		if !errors.Is(err, errFileChanged) || item.fromWeb || version == maxVersions {
+			return err
+		}
+
+		entries, err := a.list(ctx, item.source())
+		if err != nil {
+			return err
+		}
+		current := entries[0]
+		if current.Folder {
+			return errFileChanged
+		}
+		progress.TotalBytes.Add(current.Size - item.entry.Size)
+		current.Name = item.entry.Name
+		item.entry = current
+	}
+}
+
+func (a *Area) fetchFile(ctx context.Context, item inputItem, progress *Progress) error {
+	file, err := a.Create(item.path)
 	if err != nil {
 		return err
 	}
-	if err := a.fetchContent(ctx, input, entry, file, progress); err != nil {
+	source, err := a.fetchContent(ctx, item, file, progress)
+	if err != nil {
 		_ = file.Close()
 		return err
 	}
-	return file.Close()
-}
-
-// fetchContent fills a file by whichever route suits its input.
-func (a *Area) fetchContent(
-	ctx context.Context, input container.Input, entry wire.Entry, file *os.File, progress *Progress,
-) error {
-	if input.Content != nil {
-		_, err := file.WriteString(*input.Content)
+	if err := file.Close(); err != nil {
 		return err
 	}
-	if storage.IsWeb(input.URL) {
-		return a.downloadFromWeb(ctx, input.URL, file, progress)
-	}
-
-	from := remotePath{url: input.URL, name: entry.Name}
-	if source := a.openShared(from, entry.Size); source != nil {
-		defer source.Close()
-		return copyShared(ctx, source, file, progress)
-	}
-
-	return transferParts(ctx, a.splitIntoParts(entry.Size), func(ctx context.Context, p part) error {
-		return a.downloadPart(ctx, from, entry.Version, p, file, progress)
-	})
+	return a.copyAttributes(item.path, source)
 }
 
-// downloadFromWeb downloads an HTTP or HTTPS URL. Each retry starts from the beginning.
-func (a *Area) downloadFromWeb(ctx context.Context, webURL string, file *os.File, progress *Progress) error {
-	return a.retry(ctx, func(ctx context.Context, keepAlive func()) error {
-		response, err := a.allowed.Web(ctx, http.MethodGet, a.files.Owner, webURL)
-		if errors.Is(err, storage.ErrRedirect) {
-			return err
-		}
-		if err != nil {
-			return transientError{err}
-		}
-		defer response.Body.Close()
+// fetchContent fills a file by whichever route suits its input, and describes the file's source.
+func (a *Area) fetchContent(ctx context.Context, item inputItem, file *os.File, progress *Progress) (wire.Entry, error) {
+	if item.input.Content != nil {
+		_, err := file.WriteString(*item.input.Content)
+		return wire.Entry{}, err
+	}
+	if item.fromWeb {
+		modified, err := a.downloadFromWeb(ctx, item.input.URL, file, progress)
+		return wire.Entry{Modified: modified}, err
+	}
 
-		if err := checkResponse(response); err != nil {
-			return err
-		}
-		if err := file.Truncate(0); err != nil {
-			return err
-		}
+	copied, err := a.tryReadShared(ctx, item, file, progress)
+	if copied || err != nil {
+		return item.entry, err
+	}
+	return item.entry, a.downloadParts(ctx, item, file, progress)
+}
 
-		size := max(0, response.ContentLength) // ContentLength is -1 if it is unknown.
-		progress.TotalBytes.Add(size)
-		_, err = copyBody(io.NewOffsetWriter(file, 0), response.Body, progress, keepAlive)
-		if isTransient(err) {
-			progress.TotalBytes.Add(-size) // The next try adds it again.
+// finishFolders gives the input folders their attributes. That comes last, because
+// creating anything in a folder changes its time.
+func (a *Area) finishFolders(items []inputItem) error {
+	folders := slices.DeleteFunc(items, func(item inputItem) bool { return !item.entry.Folder })
+	for _, folder := range folders {
+		if err := a.copyAttributes(folder.path, folder.entry); err != nil {
+			return wrapInputError(err, *folder.input, folder.entry.Name)
 		}
+	}
+	return nil
+}
+
+// copyAttributes gives a staged file or folder the time and the mode of its source, if that has them.
+// The owner may always read and write it, since a container may change its copy of an input.
+func (a *Area) copyAttributes(name string, source wire.Entry) error {
+	if source.Mode == 0 && source.Modified.IsZero() {
+		return nil
+	}
+	resolved, err := a.resolve(name)
+	if err != nil {
 		return err
-	})
-}
+	}
 
-// downloadPart downloads one part of a file. It fails if the file's ETag is no longer
-// listedETag, since the parts would then come from different versions of the file.
-func (a *Area) downloadPart(
-	ctx context.Context, from remotePath, listedETag string, p part, file *os.File, progress *Progress,
-) error {
-	return a.retry(ctx, func(ctx context.Context, keepAlive func()) error {
-		response, err := a.requestPart(ctx, from, p)
-		if err != nil {
+	if source.Mode != 0 {
+		ownerBits := fs.FileMode(0o600)
+		if source.Folder {
+			ownerBits = 0o700
+		}
+		if err := a.root.Chmod(resolved, source.Mode.Perm()|ownerBits); err != nil {
 			return err
 		}
-		defer response.Body.Close()
-
-		if etagsDiffer(listedETag, response.Header.Get("ETag")) {
-			return errFileChanged
-		}
-		// A server that ignores Range sends the whole file, which is right only for the first part.
-		if response.StatusCode != http.StatusPartialContent && p.offset > 0 {
-			return errors.New("its server does not support range requests")
-		}
-
-		body := io.LimitReader(response.Body, p.size)
-		copied, err := copyBody(io.NewOffsetWriter(file, p.offset), body, progress, keepAlive)
-		if err == nil && copied < p.size {
-			return errFileChanged
-		}
-		return err
-	})
-}
-
-// requestPart sends a range request to S3 or to the dispatcher.
-func (a *Area) requestPart(ctx context.Context, from remotePath, p part) (*http.Response, error) {
-	byteRange := fmt.Sprintf("bytes=%d-%d", p.offset, p.offset+p.size-1)
-	ranged := payload{header: http.Header{"Range": {byteRange}}}
-
-	if from.isS3() {
-		return a.callS3(ctx, http.MethodGet, fileRequest{verb: wire.SignRead, path: from}, ranged)
 	}
-	return a.dispatcher.call(ctx, fileRequest{verb: wire.Read, path: from}, ranged)
-}
-
-// etagsDiffer reports whether two ETags are both known and are different. It
-// ignores their quotes, which not every server includes.
-func etagsDiffer(a, b string) bool {
-	if a == "" || b == "" {
-		return false
-	}
-	return strings.Trim(a, `"`) != strings.Trim(b, `"`)
+	return a.root.Chtimes(resolved, time.Time{}, source.Modified) // A zero time changes nothing.
 }
 
 // wrapInputError says which file of an input failed. It returns nil if err is nil.

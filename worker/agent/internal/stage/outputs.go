@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/storage"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
@@ -43,7 +44,7 @@ func (a *Area) StoreOutputs(ctx context.Context, commandFailed bool) error {
 		}
 		walkErrors.add(wrapFileError(err, "the output %s could not be stored", output.Path))
 	}
-	uploadErr := u.uploads.Wait()
+	uploadErr := u.finish()
 
 	slices.SortFunc(a.record.Stored, func(x, y wire.StoredFile) int { return cmp.Compare(x.URL, y.URL) })
 	if len(a.record.Stored) == maxRecordedFiles {
@@ -87,6 +88,24 @@ type uploader struct {
 	// started is the set of destination URLs whose upload has begun. Workflow engines
 	// can name one file in several outputs, and it should be uploaded only once.
 	started map[string]bool
+
+	// laterRounds holds the uploads that must wait for others, by [Area.uploadRound].
+	laterRounds [lastRound + 1][]func() error
+}
+
+// finish runs the uploads that had to wait, and returns the first error once every upload has ended.
+func (u *uploader) finish() error {
+	var errs firstError
+	errs.add(u.uploads.Wait())
+	for _, round := range u.laterRounds {
+		var uploads errgroup.Group
+		uploads.SetLimit(maxTransfers)
+		for _, upload := range round {
+			uploads.Go(upload)
+		}
+		errs.add(uploads.Wait())
+	}
+	return errs.err
 }
 
 // startOutput starts the uploads of the output with the given index, and reports whether it found anything to store.
@@ -192,13 +211,23 @@ func (u *uploader) startFile(ctx context.Context, from string, to remotePath, in
 	}
 	u.started[destination] = true
 
-	u.uploads.Go(func() error {
+	upload := func() error {
 		if err := u.area.storeFile(ctx, from, to, info); err != nil {
 			return wrapFileError(err, "the output %s could not be stored at %s", from, destination)
 		}
 		u.area.recordStored(wire.StoredFile{Path: from, URL: destination, Size: info.Size()})
 		return nil
-	})
+	}
+
+	round := 0
+	if to.isS3() {
+		round = u.area.uploadRound(from)
+	}
+	if round > 0 {
+		u.laterRounds[round] = append(u.laterRounds[round], upload)
+		return
+	}
+	u.uploads.Go(upload)
 }
 
 // storeFile stores one file by whichever route suits its destination.
@@ -212,15 +241,15 @@ func (a *Area) storeFile(ctx context.Context, from string, to remotePath, info f
 	defer file.Close()
 
 	if to.isS3() {
-		return a.uploadToS3(ctx, file, info.Size(), to)
+		return a.uploadToS3(ctx, file, info.Size(), to, contentType(from, to))
 	}
 
-	executable := info.Mode()&ownerExecuteBit != 0
-	stored := a.tryWriteShared(ctx, file, info.Size(), to, executable)
+	attributes := storage.Attributes{Executable: info.Mode()&ownerExecuteBit != 0, Modified: info.ModTime()}
+	stored := a.tryWriteShared(ctx, file, info.Size(), to, attributes)
 	if stored {
 		return nil
 	}
-	return a.uploadToDispatcher(ctx, file, info.Size(), to, executable)
+	return a.uploadToDispatcher(ctx, file, info.Size(), to, attributes)
 }
 
 func (a *Area) makeRemoteFolder(ctx context.Context, folder remotePath) error {

@@ -8,11 +8,15 @@ import (
 )
 
 const (
-	// maxTries is how many times a transfer may fail with a transient error.
+	// maxTries is how many times a transfer may fail with a transient error, without getting any further.
 	maxTries = 8
 
 	// idleTimeout is how long a transfer may move no data before it is cancelled.
 	idleTimeout = 5 * time.Minute
+
+	// defaultStreamIdleTimeout replaces idleTimeout at first for a transfer whose bytes should flow
+	// steadily. It doubles each time that it passes, so a server that is only slow still gets its time.
+	defaultStreamIdleTimeout = 20 * time.Second
 
 	// disconnectedIdleTimeout replaces idleTimeout once the agent loses the connection
 	// that it had when the transfer began. That dispatcher may be frozen, and the
@@ -30,21 +34,47 @@ type transferFunc func(ctx context.Context, keepAlive func()) error
 // unreachable dispatcher does not use up those tries. It is retried at a steady
 // rate for [Dispatcher.OutageTimeout], so that finished work survives an outage.
 func (a *Area) retry(ctx context.Context, transfer transferFunc) error {
-	began := time.Now()
-	tries := 1
-	backoff := a.retryDelay
+	return a.retryWithTimeout(ctx, transfer, cannotResume, idleTimeout)
+}
+
+// retryStream is [Area.retry] for a transfer whose bytes should flow steadily. position returns how
+// many bytes it has completed. A try that gets further than any before it renews all the limits.
+func (a *Area) retryStream(ctx context.Context, transfer transferFunc, position func() int64) error {
+	return a.retryWithTimeout(ctx, transfer, position, a.streamIdleTimeout)
+}
+
+// cannotResume is the position of a transfer that always starts from the beginning.
+func cannotResume() int64 { return 0 }
+
+func (a *Area) retryWithTimeout(ctx context.Context, transfer transferFunc, position func() int64, timeout time.Duration) error {
+	// These describe the failures since the transfer last got further.
+	var (
+		furthest     int64
+		failures     int
+		failingSince time.Time
+	)
 
 	for {
-		err := a.tryOnce(ctx, transfer)
+		timedOut, err := a.tryOnce(ctx, transfer, timeout)
+		gotFurther := position() > furthest
+		if gotFurther || failingSince.IsZero() {
+			furthest = position()
+			failures = 0
+			failingSince = time.Now()
+		}
+		if timedOut && !gotFurther {
+			timeout = min(2*timeout, idleTimeout)
+		}
 
 		var delay time.Duration
 		switch {
-		case errors.Is(err, ErrDispatcherUnreachable) && time.Since(began) < a.dispatcher.OutageTimeout:
+		case errors.Is(err, ErrDispatcherUnreachable) && time.Since(failingSince) < a.dispatcher.OutageTimeout:
 			delay = a.retryDelay
-		case isTransient(err) && tries < maxTries:
-			delay = backoff
-			backoff *= 2
-			tries++
+		case isTransient(err) && gotFurther:
+			delay = a.retryDelay / 16 // The server works, and a large file may be cut thousands of times.
+		case isTransient(err) && failures+1 < maxTries:
+			delay = a.retryDelay << failures
+			failures++
 		default:
 			return err
 		}
@@ -57,33 +87,33 @@ func (a *Area) retry(ctx context.Context, transfer transferFunc) error {
 	}
 }
 
-// tryOnce waits for a free transfer slot, runs the transfer, and cancels it if it stays idle.
-func (a *Area) tryOnce(ctx context.Context, transfer transferFunc) error {
+// tryOnce waits for a free transfer slot, runs the transfer, and cancels it if it stays idle for the timeout.
+func (a *Area) tryOnce(ctx context.Context, transfer transferFunc, timeout time.Duration) (timedOut bool, err error) {
 	select {
 	case a.transferSlots <- struct{}{}:
 		defer func() { <-a.transferSlots }()
 	case <-ctx.Done():
-		return ctx.Err()
+		return false, ctx.Err()
 	}
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 
 	connection := a.dispatcher.Connection()
-	watchdog := time.AfterFunc(idleTimeout, func() {
+	watchdog := time.AfterFunc(timeout, func() {
 		if connection.Err() != nil {
 			// With this cause, the try does not count towards maxTries.
 			cancel(ErrDispatcherUnreachable)
 			return
 		}
-		cancel(fmt.Errorf("no bytes moved for %s", idleTimeout))
+		cancel(fmt.Errorf("no bytes moved for %s", timeout))
 	})
 	defer watchdog.Stop()
 
 	keepAlive := func() {
 		// The connection is checked after the first reset. If it were checked before,
 		// a disconnection in between could have its short timeout replaced by the long one.
-		watchdog.Reset(idleTimeout)
+		watchdog.Reset(timeout)
 		if connection.Err() != nil {
 			watchdog.Reset(disconnectedIdleTimeout)
 		}
@@ -93,5 +123,6 @@ func (a *Area) tryOnce(ctx context.Context, transfer transferFunc) error {
 	stopWatchingConnection := context.AfterFunc(connection, keepAlive)
 	defer stopWatchingConnection()
 
-	return transfer(ctx, keepAlive)
+	err = transfer(ctx, keepAlive)
+	return ctx.Err() != nil, err
 }

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -44,36 +45,45 @@ func (a *Area) callS3(ctx context.Context, method string, sign fileRequest, p pa
 	return response, nil
 }
 
+// contentType returns the media type of an output, or "". It comes from the file's own
+// name, as with "aws s3 cp", or failing that from the name that it is stored under.
+func contentType(from string, to remotePath) string {
+	return cmp.Or(storage.ContentType(from), storage.ContentType(storage.JoinURL(to.url, to.name)))
+}
+
 // uploadToS3 stores a file as an object. A large file is sent as a multipart upload.
-func (a *Area) uploadToS3(ctx context.Context, file *os.File, size int64, to remotePath) error {
+func (a *Area) uploadToS3(ctx context.Context, file *os.File, size int64, to remotePath, contentType string) error {
 	if size > a.partBytes {
-		return a.uploadMultipart(ctx, file, size, to)
+		return a.uploadMultipart(ctx, file, size, to, contentType)
 	}
-	_, err := a.put(ctx, to, nil, file, part{size: size})
+
+	header := http.Header{}
+	if contentType != "" {
+		header.Set("Content-Type", contentType)
+	}
+	_, err := a.put(ctx, fileRequest{verb: wire.SignWrite, path: to}, header, file, part{size: size})
 	return err
 }
 
 // makeS3Folder stores an empty object whose key ends in a slash, which is how S3 represents an empty folder.
 func (a *Area) makeS3Folder(ctx context.Context, folder remotePath) error {
 	markerURL := strings.TrimSuffix(storage.JoinURL(folder.url, folder.name), "/") + "/"
-	_, err := a.put(ctx, remotePath{url: markerURL}, nil, nil, part{})
+	_, err := a.put(ctx, fileRequest{verb: wire.SignWrite, path: remotePath{url: markerURL}}, nil, nil, part{})
 	return err
 }
 
-// put uploads a whole object, or the part of a multipart upload that query names, and returns its ETag.
-func (a *Area) put(ctx context.Context, to remotePath, query url.Values, file *os.File, p part) (string, error) {
-	sign := fileRequest{verb: wire.SignWrite, path: to, query: query}
-
+// put uploads the whole object or the part of a multipart upload that sign names, and returns its ETag.
+func (a *Area) put(ctx context.Context, sign fileRequest, header http.Header, file *os.File, p part) (string, error) {
 	var etag string
-	err := a.retry(ctx, func(ctx context.Context, keepAlive func()) error {
+	err := a.retryStream(ctx, func(ctx context.Context, keepAlive func()) error {
 		body := newPartReader(ctx, file, p, keepAlive)
-		response, err := a.callS3(ctx, http.MethodPut, sign, payload{body: body, size: p.size})
+		response, err := a.callS3(ctx, http.MethodPut, sign, payload{header: header, body: body, size: p.size})
 		if err != nil {
 			return err
 		}
 		etag = response.Header.Get("ETag")
 		return response.Body.Close()
-	})
+	}, cannotResume)
 	return etag, err
 }
 
@@ -85,8 +95,9 @@ type multipartUpload struct {
 	size int64
 }
 
-func (a *Area) uploadMultipart(ctx context.Context, file *os.File, size int64, to remotePath) error {
-	id, err := callWithRetry[string](ctx, a, fileRequest{verb: wire.Begin, path: to}, nil)
+func (a *Area) uploadMultipart(ctx context.Context, file *os.File, size int64, to remotePath, contentType string) error {
+	begin := fileRequest{verb: wire.Begin, path: to, query: url.Values{"type": {contentType}}}
+	id, err := callWithRetry[string](ctx, a, begin, nil)
 	if err != nil {
 		return err
 	}
@@ -109,8 +120,9 @@ func (u multipartUpload) putParts(ctx context.Context, file *os.File) ([]string,
 
 	err := transferParts(ctx, parts, func(ctx context.Context, p part) (err error) {
 		partNumber := p.index + 1 // S3 numbers parts from 1.
-		query := url.Values{"upload": {u.id}, "part": {strconv.Itoa(partNumber)}}
-		etags[p.index], err = u.area.put(ctx, u.to, query, file, p)
+		sign := u.request(wire.SignWrite)
+		sign.query.Set("part", strconv.Itoa(partNumber))
+		etags[p.index], err = u.area.put(ctx, sign, nil, file, p)
 		return err
 	})
 	return etags, err

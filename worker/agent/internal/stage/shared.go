@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
+	"net/http"
 	"os"
 
 	"github.com/berth-dispatch/berth/lib/storage"
@@ -19,43 +21,88 @@ const sharedCopyBytes = 8 << 20
 // locateShared returns the location of a file that this node can reach directly.
 // The file must be within both storage.shared and storage.allow, even after its
 // symbolic links are resolved.
-func (a *Area) locateShared(remote remotePath) (storage.Location, bool) {
-	if _, ok := locate(a.shared, a.files.Owner, remote); !ok {
+func (a *Area) locateShared(ctx context.Context, remote remotePath) (storage.Location, bool) {
+	if _, ok := locate(ctx, a.shared, a.files.Owner, remote); !ok {
 		return storage.Location{}, false
 	}
-	return locate(a.allowed, a.files.Owner, remote)
+	return locate(ctx, a.allowed, a.files.Owner, remote)
 }
 
 // locate returns a file's location, and whether access lets the owner reach it on this machine.
-func locate(access *storage.Access, owner string, remote remotePath) (storage.Location, bool) {
+func locate(ctx context.Context, access *storage.Access, owner string, remote remotePath) (storage.Location, bool) {
 	base, err := access.Locate(owner, remote.url)
 	if err != nil {
 		return storage.Location{}, false
 	}
 	location, err := base.Join(remote.name)
-	if err != nil {
+	if err != nil || location.Bucket != "" {
 		return storage.Location{}, false
 	}
-	return location, access.Reaches(location)
+
+	reaches := false
+	err = access.Do(ctx, location, func() error {
+		reaches = access.Reaches(location)
+		return nil
+	})
+	return location, err == nil && reaches
 }
 
-// openShared opens an input directly. It returns nil unless this node sees a file
-// of the size that the dispatcher listed.
-func (a *Area) openShared(from remotePath, listedSize int64) *os.File {
-	location, ok := a.locateShared(from)
-	if !ok {
-		return nil
+// unlessCancelled runs calls, which use a shared file system, and reports what they return. A call
+// to a hung file system cannot be interrupted, so it is left behind if ctx ends first.
+func unlessCancelled(ctx context.Context, calls func() (done bool, err error)) (bool, error) {
+	type result struct {
+		done bool
+		err  error
 	}
+	ended := make(chan result, 1)
+	go func() {
+		done, err := calls()
+		ended <- result{done: done, err: err}
+	}()
 
+	select {
+	case r := <-ended:
+		return r.done, r.err
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
+}
+
+// tryReadShared copies an input directly, if this node sees a file of the size that the
+// dispatcher listed. It reports whether it did.
+func (a *Area) tryReadShared(ctx context.Context, item inputItem, to *os.File, progress *Progress) (bool, error) {
+	return unlessCancelled(ctx, func() (bool, error) {
+		from, opened := a.openShared(ctx, item.source())
+		if from == nil {
+			return false, nil
+		}
+		defer from.Close()
+		if opened.Size() != item.entry.Size {
+			return false, nil
+		}
+
+		if err := copyShared(ctx, from, to, progress); err != nil {
+			return false, err
+		}
+		now, err := from.Stat()
+		if err == nil && storage.Version(now) != storage.Version(opened) {
+			return false, errFileChanged
+		}
+		return true, err
+	})
+}
+
+// openShared opens an input directly. It returns nil if it cannot.
+func (a *Area) openShared(ctx context.Context, from remotePath) (*os.File, fs.FileInfo) {
+	location, ok := a.locateShared(ctx, from)
+	if !ok {
+		return nil, nil
+	}
 	file, info, err := a.allowed.Read(location)
 	if err != nil {
-		return nil
+		return nil, nil
 	}
-	if info.Size() != listedSize {
-		_ = file.Close()
-		return nil
-	}
-	return file
+	return file, info
 }
 
 // copyShared copies a file in large steps, with no wrapper around either file. That
@@ -75,31 +122,39 @@ func copyShared(ctx context.Context, from, to *os.File, progress *Progress) erro
 }
 
 // tryWriteShared tries to write an output directly, and reports whether it is now stored.
-func (a *Area) tryWriteShared(ctx context.Context, file *os.File, size int64, to remotePath, executable bool) bool {
-	location, ok := a.locateShared(to)
-	if !ok || !a.isStillAllowed(ctx, to) {
+func (a *Area) tryWriteShared(ctx context.Context, file *os.File, size int64, to remotePath, attributes storage.Attributes) bool {
+	// After a cancellation, the caller's other route fails at once with the same error.
+	stored, _ := unlessCancelled(ctx, func() (bool, error) { return a.writeShared(ctx, file, size, to, attributes), nil })
+	return stored
+}
+
+func (a *Area) writeShared(ctx context.Context, file *os.File, size int64, to remotePath, attributes storage.Attributes) bool {
+	location, ok := a.locateShared(ctx, to)
+	if !ok {
+		return false
+	}
+	// Ask the dispatcher first, because storage.allow may have changed since the attempt started.
+	before, err := a.list(ctx, to)
+	if err != nil && !hasStatus(err, http.StatusNotFound) {
 		return false
 	}
 
 	writerID := a.dispatcher.Attempt.Container.String()
 	content := newPartReader(ctx, file, part{size: size}, func() {})
-	if err := a.allowed.Write(location, writerID, content, executable); err != nil {
+	if err := a.allowed.Store(ctx, location, writerID, content, attributes); err != nil {
 		return false
 	}
 
 	// If the shared file system is not mounted here, the write went to the node's own
 	// disk and would be lost with the node. It only counts if the dispatcher sees it too.
-	listed, err := a.list(ctx, to)
+	after, err := a.list(ctx, to)
 	if err != nil {
 		return false
 	}
+	// An old file with the same size and time looks just like the new one, and proves nothing.
+	if len(before) > 0 && before[0].Version == after[0].Version {
+		return false
+	}
 	written, err := os.Stat(location.Path)
-	return err == nil && listed[0].Version == storage.Version(written)
-}
-
-// isStillAllowed asks the dispatcher whether the job may use a path, because
-// storage.allow may have changed since the attempt started.
-func (a *Area) isStillAllowed(ctx context.Context, remote remotePath) bool {
-	_, err := a.list(ctx, remote)
-	return err == nil || isNotFound(err)
+	return err == nil && after[0].Version == storage.Version(written)
 }

@@ -16,13 +16,12 @@
 // dispatcher's machine is relayed by the dispatcher (dispatcher.go). A file on a
 // shared file system is copied directly (shared.go). An S3 object is transferred
 // with URLs that the dispatcher signs (s3.go). A web URL is downloaded directly
-// (inputs.go).
+// (web.go).
 package stage
 
 import (
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -64,9 +63,10 @@ type Area struct {
 	// limits the total, since files run concurrently and so do the parts of each file.
 	transferSlots chan struct{}
 
-	// Tests lower these two values.
-	retryDelay time.Duration
-	partBytes  int64
+	// Tests lower these values.
+	streamIdleTimeout time.Duration
+	retryDelay        time.Duration
+	partBytes         int64
 
 	// mu guards record.Stored and record.Warnings while transfers are running. The
 	// elements of record.Inputs and record.Outputs need no lock, since each has one writer.
@@ -96,6 +96,9 @@ func New(dir, stateDir string, files *wire.Files, dispatcher Dispatcher) (*Area,
 		transferSlots: make(chan struct{}, maxTransfers),
 		retryDelay:    defaultRetryDelay,
 		partBytes:     defaultPartBytes,
+
+		streamIdleTimeout: defaultStreamIdleTimeout,
+
 		record: wire.Record{
 			Inputs:  make([]wire.Kind, len(files.Inputs)),
 			Outputs: make([]wire.Kind, len(files.Outputs)),
@@ -137,5 +140,5 @@ func (p remotePath) String() string {
 }
 
 func (p remotePath) isS3() bool {
-	return strings.HasPrefix(p.url, "s3://")
+	return storage.IsS3(p.url)
 }
