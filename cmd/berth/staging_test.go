@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -20,8 +21,10 @@ type flakyS3 struct {
 	t        *testing.T
 	motoHost string
 	proxyURL string
-	// seen has a key for each request: its method, path, part number and range.
-	seen sync.Map
+	// seen has a key for each request: its method, path, part number and range. The
+	// value is the position of its latest try among all requests.
+	seen     sync.Map
+	requests atomic.Int64
 }
 
 func startFlakyS3(t *testing.T) *flakyS3 {
@@ -32,7 +35,7 @@ func startFlakyS3(t *testing.T) *flakyS3 {
 	toMoto := httputil.NewSingleHostReverseProxy(moto)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
-		_, isRetry := s3.seen.LoadOrStore(r.Method+r.URL.Path+query.Get("partNumber")+r.Header.Get("Range"), true)
+		_, isRetry := s3.seen.Swap(r.Method+r.URL.Path+query.Get("partNumber")+r.Header.Get("Range"), s3.requests.Add(1))
 		fromNode := query.Has("X-Amz-Signature") // Only nodes use presigned URLs.
 		if fromNode && !isRetry {
 			http.Error(w, "<Error><Code>SlowDown</Code></Error>", http.StatusServiceUnavailable)
@@ -47,11 +50,42 @@ func startFlakyS3(t *testing.T) *flakyS3 {
 	return s3
 }
 
+const motoAuthorization = "AWS4-HMAC-SHA256 Credential=dummy/20300101/us-east-1/s3/aws4_request"
+
+// address returns moto's own URL for a key of the bucket.
+func (s3 *flakyS3) address(key string) string {
+	address := url.URL{Scheme: "http", Host: s3.motoHost, Path: "/bucket/" + key}
+	return address.String()
+}
+
 // request sends a request for one key of the bucket straight to moto.
 func (s3 *flakyS3) request(method, key, body string) string {
-	const authorization = "AWS4-HMAC-SHA256 Credential=dummy/20300101/us-east-1/s3/aws4_request"
-	address := url.URL{Scheme: "http", Host: s3.motoHost, Path: "/bucket/" + key}
-	return string(mustRequest(s3.t, http.DefaultClient, method, address.String(), authorization, body))
+	return string(mustRequest(s3.t, http.DefaultClient, method, s3.address(key), motoAuthorization, body))
+}
+
+// exchangeHeaders is like request, but sends a header and returns the reply's.
+func (s3 *flakyS3) exchangeHeaders(method, key, body string, header http.Header) http.Header {
+	request, err := http.NewRequestWithContext(s3.t.Context(), method, s3.address(key), strings.NewReader(body))
+	must(s3.t, err)
+	request.Header = header
+	request.Header.Set("Authorization", motoAuthorization)
+	response, err := http.DefaultClient.Do(request)
+	must(s3.t, err)
+	must(s3.t, response.Body.Close())
+	assertEqual(s3.t, response.StatusCode, http.StatusOK)
+	return response.Header
+}
+
+func (s3 *flakyS3) header(key, name string) string {
+	return s3.exchangeHeaders(http.MethodHead, key, "", http.Header{}).Get(name)
+}
+
+func (s3 *flakyS3) position(request string) int64 {
+	position, ok := s3.seen.Load(request)
+	if !ok {
+		s3.t.Fatalf("there was no request %s", request)
+	}
+	return position.(int64)
 }
 
 func TestStagingThroughS3(t *testing.T) {
@@ -101,6 +135,21 @@ func TestStagingThroughS3(t *testing.T) {
 			{"url": "s3://bucket/admin/in/sub/empty", "path": "/empty"}],
 		"executors": [{IMAGE, "command": ["cat", "in/sub/f", "empty"]}]}`,
 		"COMPLETE", "under a marker")
+
+	// A large object gets its type too, and an index is sent only once its data file is whole.
+	s.runTask(t, `{
+		"outputs": [{"url": "s3://bucket/admin/indexed", "path": "/out"}],
+		"executors": [{IMAGE, "command": ["sh", "-c",
+			"mkdir out; cd out; truncate -s 65M z.txt; touch z.txt.index z.csi"]}]}`,
+		"COMPLETE")
+	assertEqual(t, s3.header("admin/indexed/z.txt", "Content-Type"), "text/plain")
+	for _, index := range []string{"z.txt.index", "z.csi"} {
+		if s3.position("PUT/bucket/admin/indexed/"+index) < s3.position("POST/bucket/admin/indexed/z.txt") {
+			t.Errorf("%s was sent before its data file was whole", index)
+		}
+	}
+
+	t.Run("by HTTPS URLs", func(t *testing.T) { testHTTPSFormsOfS3(t, s, s3) })
 
 	s.runTask(t, taskWithInput("s3://bucket/admin/twins"), "SYSTEM_ERROR", "twins//f would be the same file")
 	s.runTask(t, taskWithInput("s3://bucket/admin/i"), "SYSTEM_ERROR", "s3://bucket/admin/i: it does not exist")

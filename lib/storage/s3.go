@@ -16,6 +16,7 @@ import (
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"golang.org/x/sync/singleflight"
 )
 
 // ErrUnavailable is wrapped by an error from S3 that is worth retrying: a network failure,
@@ -45,11 +46,21 @@ const codeBadRequest = "BadRequest"
 type s3Clients struct {
 	defaultRegion string
 
+	// credentialsMissing is set if the latest search for credentials found none.
+	credentialsMissing atomic.Bool
+	credentialSearch   singleflight.Group
+
 	// mu guards the maps. They are filled on first use, since many clusters never use S3.
 	mu      sync.Mutex
 	clients map[clientKey]*s3.Client
 	buckets map[string]*bucket
 }
+
+// These are the values of a parameter called unsigned.
+const (
+	withCredentials    = false
+	withoutCredentials = true
+)
 
 // A clientKey selects a client. The zero value is the one that the SDK's own settings give.
 type clientKey struct {
@@ -158,8 +169,7 @@ func (c *s3Clients) send(ctx context.Context, b *bucket, unsigned bool, request 
 
 // write makes a request that changes a bucket, with the dispatcher's credentials.
 func (c *s3Clients) write(ctx context.Context, bucket string, request s3Request) error {
-	const unsigned = false
-	return classifyS3Error(bucket, c.send(ctx, c.bucket(bucket), unsigned, request))
+	return classifyS3Error(bucket, c.send(ctx, c.bucket(bucket), withCredentials, request))
 }
 
 // head describes an object, and reports whether that took an unsigned request.

@@ -11,9 +11,14 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 )
 
-// credentialsWait is how long a read waits for credentials before it tries without them. On a
-// machine that has none, the SDK looks for several seconds.
-const credentialsWait = time.Second
+const (
+	// credentialsWait is how long a read waits for credentials before it tries without them. On a
+	// machine that has none, the SDK looks for several seconds.
+	credentialsWait = time.Second
+
+	// credentialsTimeout ends a search for credentials that nobody is waiting for.
+	credentialsTimeout = time.Minute
+)
 
 // An s3Request makes one request with the client that it is given.
 type s3Request func(*s3.Client) error
@@ -22,48 +27,81 @@ type s3Request func(*s3.Client) error
 // without, because one bucket may be public in one place and private in another. It starts with
 // the way that last worked, and reports whether the answer came from an unsigned request.
 func (c *s3Clients) read(ctx context.Context, b *bucket, request s3Request) (unsigned bool, err error) {
-	unsignedFirst := b.preferUnsigned.Load() || !c.hasCredentials(ctx)
-	firstErr := c.send(ctx, b, unsignedFirst, request)
-	if !isRefusal(firstErr) {
-		b.noteRead(unsignedFirst, firstErr)
-		return unsignedFirst, firstErr
+	if b.preferUnsigned.Load() || !c.hasCredentials(ctx) {
+		return c.readUnsignedFirst(ctx, b, request)
 	}
 
-	secondErr := c.send(ctx, b, !unsignedFirst, request)
+	signedErr := c.send(ctx, b, withCredentials, request)
+	if !isRefusal(signedErr) {
+		return false, signedErr
+	}
+	unsignedErr := c.sendUnsigned(ctx, b, request)
+	if unsignedErr == nil || httpStatus(unsignedErr) == http.StatusNotFound {
+		return true, unsignedErr
+	}
+	return false, signedErr // What S3 says of the credentials is what the operator needs to know.
+}
+
+func (c *s3Clients) readUnsignedFirst(ctx context.Context, b *bucket, request s3Request) (unsigned bool, err error) {
+	unsignedErr := c.sendUnsigned(ctx, b, request)
+	// Some compatible stores answer 404 for what is private, so that is final only if nothing else can be tried.
+	notFound := httpStatus(unsignedErr) == http.StatusNotFound
+	if unsignedErr == nil || (notFound && c.credentialsMissing.Load()) {
+		return true, unsignedErr
+	}
+
+	signedErr := c.send(ctx, b, withCredentials, request)
+	if signedErr == nil {
+		b.preferUnsigned.Store(false)
+		c.credentialsMissing.Store(false)
+		return false, nil
+	}
+
+	// With no credentials to sign it, a request gets no status.
+	couldNotSign := httpStatus(signedErr) == 0
 	switch {
-	case secondErr == nil || httpStatus(secondErr) == http.StatusNotFound:
-		b.noteRead(!unsignedFirst, secondErr)
-		return !unsignedFirst, secondErr
-	case !unsignedFirst && b.isPublic.Load() && !isRefusal(secondErr):
-		return true, secondErr
-	case !unsignedFirst:
-		return false, firstErr // What S3 says of the credentials is what the operator needs to know.
-	case httpStatus(secondErr) == 0:
-		return false, &unsignedOnlyError{refusal: firstErr, signingErr: secondErr}
+	case couldNotSign && isRefusal(unsignedErr):
+		return false, &unsignedOnlyError{refusal: unsignedErr, signingErr: signedErr}
+	case (couldNotSign || isRefusal(signedErr)) && !isRefusal(unsignedErr):
+		return true, unsignedErr
 	default:
-		return false, secondErr
+		return false, signedErr
 	}
 }
 
-func (b *bucket) noteRead(unsigned bool, err error) {
-	if err != nil && httpStatus(err) != http.StatusNotFound {
-		return
-	}
-	b.preferUnsigned.Store(unsigned)
-	if unsigned {
+func (c *s3Clients) sendUnsigned(ctx context.Context, b *bucket, request s3Request) error {
+	err := c.send(ctx, b, withoutCredentials, request)
+	if err == nil {
 		b.isPublic.Store(true)
+		b.preferUnsigned.Store(true)
 	}
+	return err
 }
 
+// hasCredentials reports whether the dispatcher has credentials at hand. After a search has found
+// none, later searches run in the background.
 func (c *s3Clients) hasCredentials(ctx context.Context) bool {
 	client, err := c.client(ctx, clientKey{})
 	if err != nil || client.Options().Credentials == nil {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, credentialsWait)
-	defer cancel()
-	_, err = client.Options().Credentials.Retrieve(ctx)
-	return err == nil
+
+	search := c.credentialSearch.DoChan("", func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), credentialsTimeout)
+		defer cancel()
+		_, err := client.Options().Credentials.Retrieve(ctx) // The SDK caches what it finds.
+		c.credentialsMissing.Store(err != nil)
+		return nil, err
+	})
+	if c.credentialsMissing.Load() {
+		return false
+	}
+	select {
+	case result := <-search:
+		return result.Err == nil
+	case <-time.After(credentialsWait):
+		return false
+	}
 }
 
 // isRefusal reports whether S3 refused a request for who sent it.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 )
@@ -32,13 +33,9 @@ func (a *Access) SignRead(ctx context.Context, l Location) (string, error) {
 		return "", classifyS3Error(l.Bucket, err)
 	}
 
-	url, err := a.s3.presign(ctx, l, unsigned, func(signer *s3.PresignClient) (*v4.PresignedHTTPRequest, error) {
+	return a.s3.presign(ctx, l, unsigned, func(signer *s3.PresignClient) (*v4.PresignedHTTPRequest, error) {
 		return signer.PresignGetObject(ctx, &s3.GetObjectInput{Bucket: &l.Bucket, Key: &l.Path})
 	})
-	if unsigned {
-		url, _, _ = strings.Cut(url, "?")
-	}
-	return url, err
 }
 
 // chooseHowToRead returns the object that l means, and whether to read it without credentials.
@@ -76,8 +73,7 @@ func (a *Access) SignWrite(ctx context.Context, l Location, upload string, part 
 		return "", err
 	}
 
-	const unsigned = false
-	return a.s3.presign(ctx, l, unsigned, func(signer *s3.PresignClient) (*v4.PresignedHTTPRequest, error) {
+	return a.s3.presign(ctx, l, withCredentials, func(signer *s3.PresignClient) (*v4.PresignedHTTPRequest, error) {
 		if upload == "" {
 			return signer.PresignPutObject(ctx, &s3.PutObjectInput{Bucket: &l.Bucket, Key: &l.Path})
 		}
@@ -111,13 +107,25 @@ func (c *s3Clients) learnRegion(ctx context.Context, l Location) error {
 type presignFunc func(*s3.PresignClient) (*v4.PresignedHTTPRequest, error)
 
 func (c *s3Clients) presign(ctx context.Context, l Location, unsigned bool, presign presignFunc) (string, error) {
-	client, err := c.client(ctx, c.bucket(l.Bucket).clientKey(unsigned))
+	client, err := c.client(ctx, c.bucket(l.Bucket).clientKey(withCredentials))
 	if err != nil {
 		return "", err
 	}
-	request, err := presign(s3.NewPresignClient(client, s3.WithPresignExpires(signedURLLifetime)))
+	// The SDK gives an object's URL only with a signature. So an unsigned URL
+	// is signed with made-up credentials, and then loses its query.
+	useMadeUpCredentials := s3.WithPresignClientFromClientOptions(func(options *s3.Options) {
+		if unsigned {
+			options.Credentials = credentials.NewStaticCredentialsProvider("none", "none", "")
+		}
+	})
+
+	request, err := presign(s3.NewPresignClient(client, s3.WithPresignExpires(signedURLLifetime), useMadeUpCredentials))
 	if err != nil {
 		return "", classifyS3Error(l.Bucket, err)
+	}
+	if unsigned {
+		url, _, _ := strings.Cut(request.URL, "?")
+		return url, nil
 	}
 	return request.URL, nil
 }

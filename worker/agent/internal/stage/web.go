@@ -27,6 +27,16 @@ type webDownload struct {
 	// received is how many bytes are in the file, and version says what they are from.
 	received int64
 	version  webVersion
+
+	// changes is how many times the file has been found to have changed.
+	changes int
+}
+
+// position grows as the download gets further. The first bytes of a new version are progress,
+// however far the old one got, but only a few times: a file that never settles must fail.
+func (d *webDownload) position() int64 {
+	const largerThanAnyFile = 1 << 56
+	return int64(min(d.changes, maxVersions))*largerThanAnyFile + d.received
 }
 
 // A webVersion holds what a response says about the file that it is from.
@@ -83,7 +93,7 @@ func (v webVersion) contradicts(later webVersion) bool {
 // downloadFromWeb fills a file from a URL, and returns the URL's modification time, which may be zero.
 func (a *Area) downloadFromWeb(ctx context.Context, webURL string, file *os.File, progress *Progress) (time.Time, error) {
 	d := &webDownload{area: a, url: webURL, file: file, progress: progress}
-	err := a.retryStream(ctx, d.try, func() int64 { return d.received })
+	err := a.retryStream(ctx, d.try, d.position)
 	if isTransient(err) && d.received > 0 && d.version.validator == "" {
 		err = fmt.Errorf("%w; the download could not be resumed, because its server sends "+
 			"no strong ETag or Last-Modified to show that the file is unchanged", err)
@@ -155,6 +165,9 @@ func (d *webDownload) accept(response *http.Response, resuming bool) error {
 		return nil
 	}
 
+	if d.version.validator != "" && d.version.contradicts(version) {
+		d.changes++
+	}
 	d.setSize(size)
 	d.version = version
 	d.received = 0
