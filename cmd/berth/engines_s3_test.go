@@ -1,0 +1,151 @@
+package main
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/realpart"
+)
+
+// bucketHost is where Sprocket looks for s3://bucket. It has no setting for another endpoint.
+const bucketHost = "bucket.s3.us-east-1.amazonaws.com"
+
+const s3WDL = `version 1.2
+workflow two {
+  input {
+    File local
+    File remote
+    Directory folder
+  }
+  call split { local, remote, folder }
+  call join { parts = split.parts }
+  output { String text = join.text }
+}
+task split {
+  input {
+    File local
+    File remote
+    Directory folder
+  }
+  command <<<
+    cat '~{local}' '~{remote}' > 'a 1.txt'
+    cat '~{folder}'/* > b.txt
+  >>>
+  output { Array[File] parts = ["a 1.txt", "b.txt"] }
+  requirements {
+    container: "IMAGE"
+    memory: "64 MiB"
+  }
+}
+task join {
+  input { Array[File] parts }
+  command <<<
+    cat ~{sep(" ", squote(parts))}
+  >>>
+  output { String text = read_string(stdout()) }
+  requirements {
+    container: "IMAGE"
+    memory: "64 MiB"
+  }
+}
+`
+
+func TestSprocketOnS3(t *testing.T) {
+	program := realpart.Need(t, "sprocket")
+	podman := realpart.StartEngine(t)
+	s3 := startFlakyS3(t)
+	s3.request(http.MethodPut, "data/remote file", "remote;")
+	s3.request(http.MethodPut, "data/folder/f", "folder;")
+
+	settings := twoSlots + "storage: {allow: [s3://bucket]}\ncontainers: {network: none}"
+	s := startServer(t, settings, append(realpart.AWSEnv(s3.proxyURL), "DOCKER_HOST="+podman.Host)...)
+	w := &workspace{server: s}
+	writeFiles(t, s.path("work"), map[string]string{
+		"two.wdl": strings.ReplaceAll(s3WDL, "IMAGE", podman.AddBashImage(t)),
+		"local":   "local;",
+		"inputs.json": `{"two.local": "local", "two.remote": "s3://bucket/data/remote file",
+			"two.folder": "s3://bucket/data/folder"}`,
+		"sprocket.toml": `[run.backends.default]
+type = "tes"
+url = "` + s.url + `/v1/"
+insecure = true
+interval = 1
+inputs = "s3://bucket/inputs/"
+outputs = "s3://bucket/outputs/"
+auth = { type = "bearer", token = "` + testToken + `" }
+`,
+	})
+
+	proxyURL, certFile := startBucketProxy(t, s3.motoHost)
+	w.startEngine([]string{
+		"env", "HTTPS_PROXY=" + proxyURL, "NO_PROXY=127.0.0.1", "no_proxy=127.0.0.1", "SSL_CERT_FILE=" + certFile,
+		program, "run", "two.wdl", "inputs.json",
+	})
+	must(t, w.wait())
+
+	var outputs map[string]string
+	must(t, json.Unmarshal([]byte(readFile(s.path("engine.out"))), &outputs))
+	assertEqual(t, outputs["two.text"], "local;remote;folder;")
+}
+
+// startBucketProxy starts an HTTPS proxy that leads every connection to the bucket in moto, and so
+// keeps its client on loopback. It returns the proxy's URL, and the certificate that the client must trust.
+func startBucketProxy(t *testing.T, motoHost string) (proxyURL, certFile string) {
+	bucket := httptest.NewUnstartedServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		r.SetURL(&url.URL{Scheme: "http", Host: motoHost, Path: "/bucket"})
+	}})
+	certificate := selfSignedCertificate(t, bucketHost)
+	bucket.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	bucket.StartTLS()
+	t.Cleanup(bucket.Close)
+
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		toBucket, err := new(net.Dialer).DialContext(r.Context(), "tcp", bucket.Listener.Addr().String())
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadGateway)
+			return
+		}
+		defer toBucket.Close()
+		toClient, _, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			return
+		}
+		defer toClient.Close()
+
+		// The client reports any failure of the tunnel.
+		_, _ = io.WriteString(toClient, "HTTP/1.1 200 OK\r\n\r\n")
+		go func() { _, _ = io.Copy(toClient, toBucket) }()
+		_, _ = io.Copy(toBucket, toClient)
+	}))
+	t.Cleanup(proxy.Close)
+
+	certFile = filepath.Join(t.TempDir(), "bucket.pem")
+	block := &pem.Block{Type: "CERTIFICATE", Bytes: certificate.Certificate[0]}
+	must(t, os.WriteFile(certFile, pem.EncodeToMemory(block), 0o600))
+	return proxy.URL, certFile
+}
+
+func selfSignedCertificate(t *testing.T, host string) tls.Certificate {
+	public, private, err := ed25519.GenerateKey(rand.Reader)
+	must(t, err)
+	template := &x509.Certificate{DNSNames: []string{host}, NotBefore: time.Now(), NotAfter: time.Now().Add(time.Hour)}
+	template.Subject.CommonName = host
+	signed, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	must(t, err)
+	return tls.Certificate{Certificate: [][]byte{signed}, PrivateKey: private}
+}
