@@ -136,6 +136,7 @@ func (p *parser) parseClass(next *node) node {
 	hasCaret := p.skip("^")
 	parsed := node{kind: class, next: next}
 	parsed.negated = hasCaret || p.skip("!")
+	members := p.rest
 
 	// A closing bracket that comes first is a member of the class.
 	for p.rest != "" && (len(parsed.ranges) == 0 || p.rest[0] != ']') {
@@ -146,7 +147,13 @@ func (p *parser) parseClass(next *node) node {
 			parsed.ranges = append(parsed.ranges, runeRange{first: first, last: p.readClassMember()})
 		}
 	}
+	members = strings.TrimSuffix(members, p.rest)
 	p.skip("]")
+
+	// Java has no escapes in a class, so there a backslash is a member.
+	if p.java && !parsed.negated && strings.Contains(members, `\`) {
+		parsed.ranges = append(parsed.ranges, runeRange{first: '\\', last: '\\'})
+	}
 
 	// Java reads [^a] as "^ or a", and a shell as "not a". Every character satisfies one of the two.
 	if hasCaret && p.java {

@@ -27,7 +27,7 @@ import (
 
 // patternFiles is what a task leaves in its working folder.
 const patternFiles = `a.txt .h.txt proj/b.txt proj/.i.txt proj/deep/c.txt proj/deep/g.fa .cache/d.txt .cache/.j
-	s.bam s.cram s.sam r_1.log r_2.log r_3.log a/x/b ab b/y/z.txt d1/f d2/f d3/f q[1].tsv q1.tsv w{x,y} e^`
+	s.bam s.cram s.sam r_1.log r_2.log r_3.log a/x/b ab b/y/z.txt d1/f d2/f d3/f q[1].tsv q1.tsv w{x,y} e^ e\`
 
 // A patternCase has the files that an output stores. If nextflow is empty, it is the same as others.
 type patternCase struct{ pattern, others, nextflow string }
@@ -59,7 +59,8 @@ func patternCases() []patternCase {
 		{`q\[1\].tsv`, "q[1].tsv", ""},
 		{"q[1].tsv", "q[1].tsv", "q1.tsv q[1].tsv"},
 		{"w{x,y}", "w{x,y}", ""},
-		{"e[^^]", "", "e^"},
+		{"e[^^]", `e\`, `e\ e^`},
+		{`e[\^]`, "e^", `e\ e^`},
 		{"never[", "", ""},
 	}
 }
