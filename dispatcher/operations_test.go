@@ -105,6 +105,7 @@ func TestOpenAPIDocumentGivesQueryParametersTheirTypes(t *testing.T) {
 		"limit": integer, "latest": integer, "attempt": integer, "offset": integer,
 		"at": dateTime, "since": dateTime, "until": dateTime, "ended_since": dateTime,
 		"follow": {Type: "boolean"}, "all": {Type: "boolean"},
+		"brief": {Type: "boolean"}, "all": {Type: "boolean"},
 		"state": {Type: "array"}, "label": {Type: "array"}, "has_label": {Type: "array"},
 	}
 

@@ -33,7 +33,8 @@ func (p *Problem) Error() string { return p.Detail }
 // the default size.
 type Paging struct {
 	// Limit is the maximum number of items on the page. The default is 256, and the
-	// maximum is 10,000.
+	// maximum is 10,000. A page of large items has fewer, so only an empty NextCursor
+	// shows that a page is the last.
 	Limit int
 
 	// Cursor is the NextCursor of the previous page, or empty for the first page.

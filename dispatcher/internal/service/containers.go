@@ -59,6 +59,7 @@ func noSuchContainer(id container.ID) error {
 
 // ListContainers returns one page of the containers that match a filter. It
 // leaves out the inline content of inputs, which could make a page very large.
+// A page of large containers has fewer than the limit, so only its cursor says whether it is the last.
 func (s *Service) ListContainers(
 	ctx context.Context, caller Caller, filter api.Filter, page Page,
 ) (api.Containers, error) {
@@ -70,24 +71,17 @@ func (s *Service) ListContainers(
 		return api.Containers{}, err
 	}
 
-	// Reading one more than fits shows whether there is another page.
-	size := pageSize(page.Limit)
-	found, err := s.parts.Store.Containers(ctx, filter, page.After, size+1)
+	query := store.PageQuery{Filter: filter, After: page.After, Limit: pageSize(page.Limit), Brief: page.Brief}
+	found, more, err := s.parts.Store.ContainerPage(ctx, query)
 	if err != nil {
 		return api.Containers{}, AsError(err)
 	}
-	listing := api.Containers{Containers: found}
-	if len(found) > size {
-		listing.Containers = found[:size]
-		listing.NextCursor = strconv.FormatInt(int64(found[size-1].ID), 10)
+	if !caller.can(ReadContent) {
+		redactListing(found)
 	}
-
-	for i := range listing.Containers {
-		listed := &listing.Containers[i]
-		listed.Inputs = withoutContent(listed.Inputs)
-		if !caller.can(ReadContent) {
-			redactContainer(listed)
-		}
+	listing := api.Containers{Containers: found}
+	if more {
+		listing.NextCursor = strconv.FormatInt(int64(found[len(found)-1].ID), 10)
 	}
 	return listing, nil
 }
@@ -126,6 +120,20 @@ func (s *Service) ListContainerStatuses(
 		return nil, AsError(err)
 	}
 	return statuses, nil
+}
+
+// CountDetailsThatFit returns how many of some containers, from the first, a
+// protocol should pass to [Service.ContainerDetails] for one page. That is at least one, if there are any.
+func (s *Service) CountDetailsThatFit(ctx context.Context, caller Caller, statuses []ContainerStatus) (int, error) {
+	if err := caller.Authorize(ReadWork); err != nil {
+		return 0, err
+	}
+
+	count, err := s.parts.Store.CountDetailsThatFit(ctx, statuses)
+	if err != nil {
+		return 0, AsError(err)
+	}
+	return count, nil
 }
 
 // ContainerDetails returns the details of the containers with the given

@@ -11,6 +11,14 @@ import (
 	"github.com/berth-dispatch/berth/lib/api"
 )
 
+const (
+	// maxDecisionMessageBytes ends a page early if its messages are long, as the cloud's errors can be.
+	maxDecisionMessageBytes = 4 << 20
+
+	// decisionsPerRead bounds the rows that are in memory besides the page.
+	decisionsPerRead = 1000
+)
+
 // A DecisionQuery asks for one page of the decision log.
 type DecisionQuery struct {
 	Filter api.DecisionFilter
@@ -45,7 +53,19 @@ func (s *Service) ListDecisions(ctx context.Context, caller Caller, query Decisi
 
 	size := pageSize(query.Limit)
 	page := explain.NewDecisionPage(query.Filter, size)
-	next, more, err := s.parts.Store.ScanDecisions(ctx, query.Filter, cursor, size, page.Add)
+	messageBytes := 0
+	add := func(decision model.PastDecision) bool {
+		if messageBytes >= maxDecisionMessageBytes {
+			return false
+		}
+		entriesBefore := len(page.Entries())
+		added := page.Add(decision)
+		if len(page.Entries()) > entriesBefore {
+			messageBytes += len(decision.Message)
+		}
+		return added
+	}
+	next, more, err := s.parts.Store.ScanDecisions(ctx, query.Filter, cursor, min(size, decisionsPerRead), add)
 	if err != nil {
 		return api.Decisions{}, AsError(err)
 	}

@@ -21,6 +21,9 @@ const (
 type Page struct {
 	After container.ID // the last id of the previous page
 	Limit int
+
+	// Brief asks [Service.ListContainers] to leave out what the containers were asked to run.
+	Brief bool
 }
 
 // pageSize returns how many items a page has, given the limit that the caller asked for.

@@ -24,6 +24,21 @@ func redactContainer(c *api.Container) {
 	}
 }
 
+// redactListing redacts containers that are in order of id. It copies the inputs
+// of a group only once, because a group can have thousands of both.
+func redactListing(containers []api.Container) {
+	for i := range containers {
+		c := &containers[i]
+		if i == 0 || c.Group != containers[i-1].Group {
+			redactContainer(c)
+			continue
+		}
+		c.Inputs = nil
+		redactContainer(c)
+		c.Inputs = containers[i-1].Inputs
+	}
+}
+
 // redactDetails is like [redactContainer], but keeps the images and paths of
 // the executors, because a task cannot be shown without its executors.
 func redactDetails(d *ContainerDetails) {

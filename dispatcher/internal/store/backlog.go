@@ -36,7 +36,7 @@ func (s *Store) BacklogEvents(ctx context.Context, backlog Backlog) (events []ap
 			return nil
 		}
 
-		until, err := lastTransitionToRead(t, backlog.Next, backlog.Last)
+		until, err := lastTransitionToRead(t, backlog.Next, backlog.Last, containersPerRead)
 		if err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"slices"
 	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
@@ -32,24 +33,45 @@ func (s *Store) Container(ctx context.Context, id container.ID) (found api.Conta
 // A container's own row has only its status. The rest is in its group and its
 // class, which many containers share. Those are read once each, not joined to every row.
 func readContainers(t tx, ids []container.ID) ([]api.Container, error) {
+	containers, err := readContainersWithoutGroups(t, ids)
+	if err != nil {
+		return nil, err
+	}
+	groups, err := readGroups(t, groupsOf(containers))
+	if err != nil {
+		return nil, err
+	}
+	for i := range containers {
+		if group, ok := groups[containers[i].Group]; ok {
+			group.fillIn(&containers[i])
+		}
+	}
+	return containers, nil
+}
+
+// groupsOf returns the groups of some containers that are in order of id, once each.
+func groupsOf(containers []api.Container) []container.GroupID {
+	ids := make([]container.GroupID, len(containers))
+	for i := range containers {
+		ids[i] = containers[i].Group
+	}
+	return slices.Compact(ids)
+}
+
+// readContainersWithoutGroups is [readContainers], but leaves out the fields that come from a group.
+func readContainersWithoutGroups(t tx, ids []container.ID) ([]api.Container, error) {
 	containers, classIDs, err := readContainerRows(t, ids)
 	if err != nil {
 		return nil, err
 	}
-	groupIDs := make([]container.GroupID, len(containers))
 	var queues []model.ClassID // the classes in which any of the containers waits
 	for i := range containers {
 		c := &containers[i]
-		groupIDs[i] = c.Group
 		if model.InQueue(c.State, c.Reason.Code) {
 			queues = append(queues, classIDs[i])
 		}
 	}
 
-	groups, err := readGroups(t, groupIDs)
-	if err != nil {
-		return nil, err
-	}
 	classes, err := readClasses(t, classIDs)
 	if err != nil {
 		return nil, err
@@ -71,9 +93,6 @@ func readContainers(t tx, ids []container.ID) ([]api.Container, error) {
 		c.Arch = class.Needs.Arch
 		c.Spot = class.Needs.Spot
 		c.SpotOnly = class.Needs.SpotOnly
-		if group, ok := groups[c.Group]; ok {
-			group.fillIn(c)
-		}
 	}
 	return containers, nil
 }

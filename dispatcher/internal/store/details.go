@@ -75,11 +75,7 @@ type Detail struct {
 
 // Details returns the details of some containers, in order of id. It leaves out those that no longer exist.
 func (s *Store) Details(ctx context.Context, containers []ContainerStatus) ([]Detail, error) {
-	ids := make([]container.ID, len(containers))
-	for i := range containers {
-		ids[i] = containers[i].ID
-	}
-
+	ids := idsOf(containers)
 	var details []Detail
 	byID := map[container.ID]*Detail{}
 	err := s.state.read(ctx, func(t tx) error {
@@ -102,6 +98,51 @@ func (s *Store) Details(ctx context.Context, containers []ContainerStatus) ([]De
 	// stored before its container ends, so reading it second cannot miss it.
 	err = s.output.read(ctx, func(t tx) error { return fillInRecords(t, ids, byID) })
 	return details, err
+}
+
+// CountDetailsThatFit returns how many of some containers, from the first, are
+// small enough for their [Store.Details] to be one page. That is at least one, if there are any.
+func (s *Store) CountDetailsThatFit(ctx context.Context, containers []ContainerStatus) (int, error) {
+	const selectGroupSizes = `
+		SELECT c.id, OCTET_LENGTH(g.request) + OCTET_LENGTH(g.task)
+		FROM containers c
+		JOIN container_groups g ON g.id = c.group_id
+		WHERE c.id %s`
+	const selectRecordSizes = `SELECT container_id, OCTET_LENGTH(record) FROM records WHERE container_id %s`
+
+	ids := idsOf(containers)
+	var groupSizes, recordSizes map[container.ID]int
+	err := s.state.read(ctx, func(t tx) (err error) {
+		groupSizes, err = readSizes(t, selectGroupSizes, ids)
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	err = s.output.read(ctx, func(t tx) (err error) {
+		recordSizes, err = readSizes(t, selectRecordSizes, ids)
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+
+	total := 0
+	for i, id := range ids {
+		total += groupSizes[id] + recordSizes[id]
+		if total > maxPageRequestBytes && i > 0 {
+			return i, nil
+		}
+	}
+	return len(ids), nil
+}
+
+func idsOf(containers []ContainerStatus) []container.ID {
+	ids := make([]container.ID, len(containers))
+	for i := range containers {
+		ids[i] = containers[i].ID
+	}
+	return ids
 }
 
 func fillInTasks(t tx, ids []container.ID, details map[container.ID]*Detail) error {

@@ -18,6 +18,9 @@ import (
 const (
 	transitionsPerRead = 1024
 	containersPerRead  = 4096 // beyond the first container of each transition
+
+	// containersPerStreamRead is lower, because a slow reader keeps what was read for it in memory.
+	containersPerStreamRead = 1000
 )
 
 // A Cursor is a position in the stream of events: just after one container of one transition.
@@ -69,7 +72,7 @@ func (s *Store) Events(
 		if err != nil || from.Transition > last {
 			return err
 		}
-		until, err := lastTransitionToRead(t, from.Transition, last)
+		until, err := lastTransitionToRead(t, from.Transition, last, containersPerStreamRead)
 		if err != nil {
 			return err
 		}
@@ -82,7 +85,7 @@ func (s *Store) Events(
 }
 
 // lastTransitionToRead returns how far one read can go from first towards last, within the bounds above.
-func lastTransitionToRead(t tx, first, last int64) (int64, error) {
+func lastTransitionToRead(t tx, first, last, maxContainers int64) (int64, error) {
 	last = min(last, first+transitionsPerRead)
 
 	type wideRow struct {
@@ -101,7 +104,7 @@ func lastTransitionToRead(t tx, first, last int64) (int64, error) {
 	var containers int64
 	for _, row := range rows {
 		containers += row.Extra
-		if containers >= containersPerRead {
+		if containers >= maxContainers {
 			return row.ID, nil
 		}
 	}
@@ -154,7 +157,7 @@ func readEvents(t tx, q eventQuery) ([]api.Event, error) {
 	rows, err := queryAll[eventRow](t.ctx, t, `
 		SELECT t.id AS transition, t.at, t.state, t.reason, t.message, t.node_id, t.attempts,
 			c.id, c.group_id, c.exit_code, c.outcome,
-			g.first_id, g.owner
+			g.owner
 		FROM transitions t CROSS JOIN containers c CROSS JOIN container_groups g`+where.clause()+`
 		ORDER BY t.id, c.id`,
 		where.args...)
@@ -166,13 +169,13 @@ func readEvents(t tx, q eventQuery) ([]api.Event, error) {
 	for i := range rows {
 		groupIDs[i] = rows[i].Group
 	}
-	groups, err := readGroups(t, groupIDs)
+	groups, err := readGroupHeads(t, slices.Compact(groupIDs))
 	if err != nil {
 		return nil, err
 	}
 	events := make([]api.Event, len(rows))
 	for i := range rows {
-		events[i] = rows[i].event(groups[rows[i].Group].request)
+		events[i] = rows[i].event(groups[rows[i].Group])
 	}
 	return events, nil
 }
@@ -192,20 +195,19 @@ type eventRow struct {
 	ExitCode *int                  `db:"exit_code"`
 	Outcome  container.OutcomeCode `db:"outcome"`
 
-	// These are from the group.
-	First container.ID `db:"first_id"`
-	Owner string       `db:"owner"`
+	// This is from the group.
+	Owner string `db:"owner"`
 }
 
-func (r *eventRow) event(request *container.Request) api.Event {
+func (r *eventRow) event(group groupHead) api.Event {
 	event := api.Event{
 		Cursor:   Cursor{Transition: r.Transition, Container: r.ID}.String(),
 		At:       r.At.time(),
 		ID:       r.ID,
-		Name:     request.Name,
+		Name:     group.name,
 		Owner:    r.Owner,
 		Group:    r.Group,
-		Index:    request.FirstIndex + int(r.ID-r.First),
+		Index:    group.indexOf(r.ID),
 		State:    r.State,
 		Node:     r.Node,
 		Attempts: r.Attempts,

@@ -18,10 +18,12 @@ type groupInfo struct {
 	first     container.ID
 	submitted nanos
 	request   *container.Request // never nil, and may be shared with other groups
+	bytes     int                // the size of the request's JSON
 }
 
 // readGroups gives a damaged group an empty request, so that its containers can still be listed.
 func readGroups(t tx, ids []container.GroupID) (map[container.GroupID]groupInfo, error) {
+	const maxSharedBytes = 4096 // keeping the text of a large request would double its memory
 	const query = `SELECT id, first_id, submitted_at, request FROM container_groups WHERE id %s`
 	var (
 		id, first, submitted int64
@@ -30,14 +32,19 @@ func readGroups(t tx, ids []container.GroupID) (map[container.GroupID]groupInfo,
 	groups := map[container.GroupID]groupInfo{}
 	parsed := map[string]*container.Request{} // many groups often have the same request, and parsing is slow
 	err := scanByIDs(t, query, ids, []any{&id, &first, &submitted, &text}, func() {
-		if parsed[text] == nil {
-			request, _ := parseRequest(text)
-			parsed[text] = &request
+		request := parsed[text]
+		if request == nil {
+			fresh, _ := parseRequest(text)
+			request = &fresh
+		}
+		if len(text) <= maxSharedBytes {
+			parsed[text] = request
 		}
 		groups[container.GroupID(id)] = groupInfo{
 			first:     container.ID(first),
 			submitted: nanos(submitted),
-			request:   parsed[text],
+			request:   request,
+			bytes:     len(text),
 		}
 	})
 	return groups, err

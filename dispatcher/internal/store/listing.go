@@ -24,19 +24,24 @@ const (
 	minBatchSize = 256
 )
 
-// Containers returns up to limit containers that match a filter and come after the given one, in order of id.
+// Containers returns up to limit containers that match a filter and come after
+// the given one, in order of id. Unlike [Store.ContainerPage], it does not bound their size.
 func (s *Store) Containers(
 	ctx context.Context, filter api.Filter, after container.ID, limit int,
-) (found []api.Container, err error) {
-	err = s.state.read(ctx, func(t tx) error {
-		ids, err := findPage(t, filter, after, limit)
+) ([]api.Container, error) {
+	var found []api.Container
+	for len(found) < limit {
+		page, more, err := s.ContainerPage(ctx, PageQuery{Filter: filter, After: after, Limit: limit - len(found)})
 		if err != nil {
-			return err
+			return nil, err
 		}
-		found, err = readContainers(t, ids)
-		return err
-	})
-	return found, err
+		found = append(found, page...)
+		if !more {
+			break
+		}
+		after = page[len(page)-1].ID
+	}
+	return found, nil
 }
 
 // findPage returns the ids of the containers that [Store.Containers] returns.

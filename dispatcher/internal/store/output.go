@@ -13,7 +13,7 @@ import (
 // by the offset at which it ends, so the key stays the same when its start is cut off.
 
 // piecesPerRead bounds the memory of one call of [Store.Output].
-const piecesPerRead = 64
+const piecesPerRead = 16
 
 // AppendOutput stores the part of a chunk that is new, so an agent can safely send
 // a chunk twice. It then drops all but the last keep bytes of the attempt's output.

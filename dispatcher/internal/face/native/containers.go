@@ -58,6 +58,7 @@ func (h *handlers) listContainers(call httpapi.Call) error {
 	page := service.Page{
 		After: container.ID(cursorParam.Read(call.Query)),
 		Limit: int(limitParam.Read(call.Query)),
+		Brief: briefParam.Read(call.Query),
 	}
 	if err := call.Query.Err(); err != nil {
 		return err
@@ -67,7 +68,8 @@ func (h *handlers) listContainers(call httpapi.Call) error {
 	if err != nil {
 		return err
 	}
-	return httpapi.Reply(call, http.StatusOK, listing)
+	envelope := api.Containers{Containers: []api.Container{}, NextCursor: listing.NextCursor}
+	return httpapi.ReplyPage(call, envelope, listing.Containers)
 }
 
 // readFilter reads the parameters that select containers, and records any error in the call's query.

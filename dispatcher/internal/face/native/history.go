@@ -91,5 +91,7 @@ func (h *handlers) listDecisions(call httpapi.Call) error {
 	if err != nil {
 		return err
 	}
-	return httpapi.Reply(call, http.StatusOK, decisions)
+	envelope := decisions
+	envelope.Decisions = []api.Decision{}
+	return httpapi.ReplyPage(call, envelope, decisions.Decisions)
 }

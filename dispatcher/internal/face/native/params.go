@@ -41,11 +41,16 @@ var (
 // The parameters that select a page of a listing.
 var (
 	limitParam = httpapi.NewParam("limit",
-		fmt.Sprintf("The size of the page. 0 means the default, which is %d. A size over %d is treated as %[2]d.",
+		fmt.Sprintf("The most items on the page. 0 means the default, which is %d. A limit over %d is treated as %[2]d. "+
+			"A page of large items has fewer, so only an empty next_cursor marks the last page.",
 			service.DefaultPageSize, service.MaxPageSize),
 		httpapi.WholeNumber())
 	cursorParam = httpapi.NewParam("cursor",
 		"Where the page begins: a cursor from the previous page.", httpapi.PageCursor())
+	briefParam = httpapi.NewParam("brief",
+		"Leave out the fields that repeat the request, such as command, inputs and labels. "+
+			"The name, owner, priority, resources, arch, spot, spot_only and max_attempts stay.",
+		httpapi.Bool())
 )
 
 // The parameters of streams.

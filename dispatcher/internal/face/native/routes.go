@@ -50,7 +50,7 @@ func (h *handlers) containerRoutes() []httpapi.Route {
 		Permission: service.ReadWork,
 		Query: []httpapi.Parameter{
 			stateParam, ownerParam, groupParam, labelParam, hasLabelParam, namePrefixParam,
-			firstParam, lastParam, endedSinceParam, limitParam, cursorParam,
+			firstParam, lastParam, endedSinceParam, limitParam, cursorParam, briefParam,
 		},
 		Serve: h.listContainers,
 		Doc:   httpapi.Returns[api.Containers]("List containers"),

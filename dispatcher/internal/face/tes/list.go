@@ -2,7 +2,6 @@ package tes
 
 import (
 	"cmp"
-	"net/http"
 	"slices"
 	"strconv"
 
@@ -52,16 +51,24 @@ func (h *handlers) listTasks(call httpapi.Call) error {
 		return err
 	}
 
-	var page taskPage
-	if len(statuses) > query.pageSize {
-		statuses = statuses[:query.pageSize]
-		page.NextPageToken = strconv.FormatInt(int64(statuses[query.pageSize-1].ID), 10)
+	count := min(len(statuses), query.pageSize)
+	if query.view != minimalView {
+		// A page of large tasks has fewer than page_size. Clients go on for as long as there is a next_page_token.
+		count, err = h.service.CountDetailsThatFit(call.Context(), call.Caller, statuses[:count])
+		if err != nil {
+			return err
+		}
 	}
-	page.Tasks, err = h.showTasks(call, query.view, statuses)
+
+	envelope := taskPage{Tasks: []task{}}
+	if count < len(statuses) {
+		envelope.NextPageToken = strconv.FormatInt(int64(statuses[count-1].ID), 10)
+	}
+	tasks, err := h.showTasks(call, query.view, statuses[:count])
 	if err != nil {
 		return err
 	}
-	return httpapi.Reply(call, http.StatusOK, page)
+	return httpapi.ReplyPage(call, envelope, tasks)
 }
 
 func readListQuery(params *httpapi.Query) (listQuery, error) {

@@ -100,8 +100,9 @@ class ContainerList {
     const filter = filterValues(this.#context, filterFields);
     if (filter.state === "unfinished") filter.state = unfinishedContainerStates.join();
 
+    const cursor = this.#cursors.at(-1) ?? "";
     /** @type {Api.Containers} */
-    const reply = await api.get("containers", { ...filter, limit: pageSize, cursor: this.#cursors.at(-1) ?? "" });
+    const reply = await api.get("containers", { ...filter, brief: "true", limit: pageSize, cursor });
     this.#filter = filter;
     this.#rows = reply.containers ?? [];
     this.#nextCursor = reply.next_cursor;
