@@ -9,6 +9,7 @@ import (
 )
 
 // keepAliveInterval is how often an idle stream of events reports its position, to show that it still works.
+// It is also how often an idle stream checks that its token has not been revoked.
 const keepAliveInterval = 15 * time.Second
 
 // An EventSink is where a protocol receives changes of state.
@@ -23,12 +24,13 @@ type EventSink interface {
 // An EventStream is one reader's position in the changes of containers' states.
 //
 // It reads them from the database and not from the loop, so a slow reader
-// delays nobody else and misses nothing.
+// delays nobody else and misses nothing. It reads only when package watch has found something for it.
 type EventStream struct {
 	service  *Service
 	caller   Caller
 	filter   api.Filter
 	position store.Cursor
+	opened   store.Cursor // the end of the events when the stream was opened
 }
 
 // OpenEvents returns a stream of the events that match a filter and follow a
@@ -55,7 +57,7 @@ func (s *Service) OpenEvents(ctx context.Context, caller Caller, filter api.Filt
 				"%q is not the id of an event here; give one that this route sent, or 0 for the beginning", cursor)
 		}
 	}
-	return &EventStream{service: s, caller: caller, filter: filter, position: position}, nil
+	return &EventStream{service: s, caller: caller, filter: filter, position: position, opened: latest}, nil
 }
 
 // Follow sends events to a sink until ctx ends or something fails, and returns
@@ -64,32 +66,42 @@ func (e *EventStream) Follow(ctx context.Context, sink EventSink) error {
 	keepAlive := time.NewTicker(keepAliveInterval)
 	defer keepAlive.Stop()
 
+	// Watch before reading, or an event between the read and the wait would be missed.
+	watcher := e.service.events.Watch(e.filter, e.opened)
+	defer watcher.Close()
+
 	if err := sink.SendPosition(e.position.String()); err != nil {
 		return AsError(err)
 	}
+	mustRead := true
 	for {
-		// Subscribe before reading, or a change between the read and the wait would be missed.
-		changed := e.service.parts.Store.Changed()
-
-		more, err := e.sendBatch(ctx, sink)
-		if err != nil {
-			return AsError(err)
-		}
-		if more {
-			continue
+		var err error
+		for mustRead {
+			mustRead, err = e.sendBatch(ctx, sink)
+			if err != nil {
+				return AsError(err)
+			}
 		}
 
-		time.Sleep(minReadInterval)
 		select {
-		case <-changed:
 		case <-ctx.Done():
 			return AsError(ctx.Err())
+		case <-watcher.Woken():
+			e.position, mustRead = watcher.Take(e.position)
 		case <-keepAlive.C:
-			if err := sink.SendPosition(e.position.String()); err != nil {
+			e.position, mustRead = watcher.Take(e.position)
+			if err := e.sendPosition(ctx, sink); err != nil {
 				return AsError(err)
 			}
 		}
 	}
+}
+
+func (e *EventStream) sendPosition(ctx context.Context, sink EventSink) error {
+	if err := e.service.checkNotRevoked(ctx, e.caller); err != nil {
+		return err
+	}
+	return sink.SendPosition(e.position.String())
 }
 
 // sendBatch sends the next events, if there are any, and reports whether more are already stored.

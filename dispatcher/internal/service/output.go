@@ -6,15 +6,11 @@ import (
 	"errors"
 	"time"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/service/watch"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
-
-// minReadInterval is the least time between two reads of a stream that has
-// caught up. Without it, each follower would query the database after every
-// commit of a busy cluster.
-const minReadInterval = 10 * time.Millisecond
 
 // An OutputQuery selects the output of a container.
 type OutputQuery struct {
@@ -88,12 +84,14 @@ func (o *OutputStream) Copy(ctx context.Context, sink OutputSink) error {
 // A container ends only after all its output is stored, so one more call of
 // copyStored is then sure to find the rest.
 func (o *OutputStream) copyUntilEnded(ctx context.Context, sink OutputSink) error {
-	db := o.service.parts.Store
-	for {
-		// Subscribe before reading, or a change between the read and the wait would be missed.
-		changed := db.Changed()
+	// Watch before reading, or a change between the read and the wait would be missed.
+	watcher := o.service.output.Watch(o.attempt.Container)
+	defer watcher.Close()
+	tokenCheck := time.NewTicker(keepAliveInterval)
+	defer tokenCheck.Stop()
 
-		found, err := db.Container(ctx, o.attempt.Container)
+	for {
+		found, err := o.service.parts.Store.ContainerStatus(ctx, o.attempt.Container, "")
 		if err != nil {
 			return err
 		}
@@ -108,11 +106,23 @@ func (o *OutputStream) copyUntilEnded(ctx context.Context, sink OutputSink) erro
 			return err
 		}
 
-		time.Sleep(minReadInterval)
+		if err := o.waitForChange(ctx, watcher, tokenCheck); err != nil {
+			return err
+		}
+	}
+}
+
+func (o *OutputStream) waitForChange(ctx context.Context, watcher *watch.OutputWatcher, tokenCheck *time.Ticker) error {
+	for {
 		select {
-		case <-changed:
 		case <-ctx.Done():
 			return ctx.Err()
+		case <-watcher.Woken():
+			return nil
+		case <-tokenCheck.C:
+			if err := o.service.checkNotRevoked(ctx, o.caller); err != nil {
+				return err
+			}
 		}
 	}
 }

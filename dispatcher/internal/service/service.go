@@ -28,6 +28,7 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop"
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop/leader"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/dispatcher/internal/service/watch"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/storage"
 )
@@ -63,6 +64,10 @@ type Parts struct {
 type Service struct {
 	parts Parts
 
+	// These wake the streams that follow events and output.
+	events *watch.Events
+	output *watch.Output
+
 	// keysInUse maps each [ownedKey] that a submission is using to a channel,
 	// which is closed when that submission finishes.
 	keysInUse sync.Map
@@ -70,7 +75,7 @@ type Service struct {
 
 // New returns a service that is made of the given parts.
 func New(parts Parts) *Service {
-	return &Service{parts: parts}
+	return &Service{parts: parts, events: watch.NewEvents(parts.Store), output: watch.NewOutput(parts.Store)}
 }
 
 // Ready returns nil if this dispatcher can serve requests: it can read the database,

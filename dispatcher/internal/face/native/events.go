@@ -16,6 +16,9 @@ import (
 // disconnected. It loses no events, because it can resume from its cursor.
 const eventWriteTimeout = 5 * time.Minute
 
+// eventChunkBytes is how much is encoded before it is sent, and so what a slow reader keeps in memory as text.
+const eventChunkBytes = 32 << 10
+
 // events streams changes of state as server-sent events.
 func (h *handlers) events(call httpapi.Call) error {
 	filter := readFilter(call)
@@ -51,6 +54,13 @@ func (s eventSink) SendEvents(events []api.Event) error {
 			return err
 		}
 		messages.WriteByte('\n')
+
+		if messages.Len() >= eventChunkBytes {
+			if err := s.send(messages.Bytes()); err != nil {
+				return err
+			}
+			messages.Reset()
+		}
 	}
 	return s.send(messages.Bytes())
 }
