@@ -72,6 +72,7 @@ bench:
 	go test -run='^$$' -bench=SubmitToRunning -benchtime=2000x ./cmd/berth
 	go test -run='^$$' -bench='Bulk|SingleSubmits|Release|NoOps|Million|TES|LargeFile|Failover' \
 		-benchtime=1x -timeout=30m ./cmd/berth
+	go test -run='^$$' -bench='LargeRequests|LongList|IdleStreams|WAL' -benchtime=1x -timeout=60m ./cmd/berth
 	go test -run='^$$' -bench=. -benchtime=20x ./dispatcher/internal/core
 	go test -run='^$$' -bench=LongStall -benchtime=1x ./dispatcher/internal/sim
 	BERTH_TRACES=$(BERTH_TRACES) go test -run='^$$' -bench=. -benchtime=1x -v ./dispatcher/replay

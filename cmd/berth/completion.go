@@ -161,7 +161,7 @@ func completeContainerIDs(states ...container.State) cobra.CompletionFunc {
 		if len(states) == 0 {
 			filter.EndedSince = time.Now().Add(-recentlyEnded)
 		}
-		page, _ := berth.Containers(ctx, filter, api.Paging{Limit: maxCompletions})
+		page, _ := berth.Brief().Containers(ctx, filter, api.Paging{Limit: maxCompletions})
 
 		var choices []string
 		for _, c := range page.Containers {

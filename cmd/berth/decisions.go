@@ -69,15 +69,17 @@ func (o *decisionsOptions) run(ctx context.Context, berth *client.Client, out *o
 		return o.stream(ctx, berth, out)
 	}
 
-	decisions, cursor, err := readPages(o.limit, func(paging api.Paging) ([]api.Decision, string, error) {
+	format := listFormat[api.Decision, api.Decisions]{
+		header:   "TIME ACTION REASON NODE CONTAINERS DETAIL",
+		row:      decisionRow,
+		reserved: map[string]int{"ACTION": 13, "REASON": 20, "NODE": 8, "CONTAINERS": 30},
+		body: func(items []api.Decision, nextCursor string) api.Decisions {
+			return api.Decisions{Decisions: items, NextCursor: nextCursor}
+		},
+	}
+	return format.print(out, o.limit, func(paging api.Paging) ([]api.Decision, string, error) {
 		page, err := berth.Decisions(ctx, o.filter, paging)
 		return page.Decisions, page.NextCursor, err
-	})
-	if err != nil {
-		return err
-	}
-	return printResult(out, api.Decisions{Decisions: decisions, NextCursor: cursor}, func() {
-		printTable(out, "TIME ACTION REASON NODE CONTAINERS DETAIL", decisions, decisionRow)
 	})
 }
 

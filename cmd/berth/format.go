@@ -34,6 +34,9 @@ func formatMessage(message string) string { return printable(withLocalTimes(mess
 
 // withLocalTimes rewrites the times in a message, which the dispatcher stores in UTC.
 func withLocalTimes(message string) string {
+	if !strings.Contains(message, "Z") {
+		return message // Most messages have no time, and the search is slow enough to show in a long list.
+	}
 	return timeInMessage.ReplaceAllStringFunc(message, func(match string) string {
 		word, text, _ := strings.Cut(match, " ")
 		t, err := time.Parse(time.RFC3339, text)

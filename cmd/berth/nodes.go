@@ -50,24 +50,25 @@ func newNodesCommand() *cobra.Command {
 }
 
 func (o *nodesOptions) run(ctx context.Context, berth *client.Client, out *output, _ []string) error {
-	pool, err := o.list(ctx, berth)
-	if err != nil {
-		return err
+	format := listFormat[api.Node, api.Nodes]{
+		header: "ID INSTANCE TYPE STATE FOR CONTAINERS CPUS MEMORY HOURLY COST DETAIL",
+		row:    nodeRow,
+		reserved: map[string]int{
+			"ID": 9, "INSTANCE": 19, "TYPE": 24, "STATE": 16, "FOR": 11, "CPUS": 11, "MEMORY": 19, "HOURLY": 8, "COST": 10,
+		},
+		body: func(items []api.Node, _ string) api.Nodes { return api.Nodes{Nodes: items} },
 	}
-	return printResult(out, pool, func() {
-		printTable(out, "ID INSTANCE TYPE STATE FOR CONTAINERS CPUS MEMORY HOURLY COST DETAIL", pool.Nodes, nodeRow)
-	})
-}
-
-func (o *nodesOptions) list(ctx context.Context, berth *client.Client) (api.Nodes, error) {
 	if !o.all {
-		return berth.Nodes(ctx)
+		pool, err := berth.Nodes(ctx)
+		if err != nil {
+			return err
+		}
+		return format.print(out, noLimit, onePage(pool.Nodes))
 	}
-	nodes, _, err := readPages(noLimit, func(paging api.Paging) ([]api.Node, string, error) {
+	return format.print(out, noLimit, func(paging api.Paging) ([]api.Node, string, error) {
 		page, err := berth.AllNodes(ctx, paging)
 		return page.Nodes, page.NextCursor, err
 	})
-	return api.Nodes{Nodes: nodes}, err
 }
 
 func nodeRow(node api.Node) []string {

@@ -1,17 +1,16 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
-	"strings"
-	"text/tabwriter"
 
 	"github.com/goccy/go-yaml"
 	"golang.org/x/term"
 )
+
+const jsonIndent = "  "
 
 // An output is where a command prints. Results go to stdout and everything
 // else goes to stderr, so that a script can read the result alone.
@@ -29,6 +28,13 @@ type output struct {
 func (o *output) printf(format string, args ...any) {
 	_, err := fmt.Fprintf(o.stdout, format, args...)
 	o.recordError(err)
+}
+
+// write prints part of the command's result, unless an earlier part has failed.
+func (o *output) write(text []byte) {
+	if o.err == nil {
+		_, o.err = o.stdout.Write(text)
+	}
 }
 
 // notef prints one line that is not part of the result, such as progress.
@@ -53,27 +59,9 @@ func printResult[T any](out *output, result T, printText func()) error {
 
 func printJSON[T any](out *output, result T) error {
 	encoder := json.NewEncoder(out.stdout)
-	encoder.SetIndent("", "  ")
+	encoder.SetIndent("", jsonIndent)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(result)
-}
-
-// printTable prints a row for each item, in aligned columns. The header is the
-// names of the columns, separated by spaces. An empty cell is printed as "-",
-// so that tools such as awk count the columns correctly.
-func printTable[T any](out *output, header string, items []T, row func(T) []string) {
-	const padding = 2
-	writer := tabwriter.NewWriter(out.stdout, 0, 0, padding, ' ', 0)
-
-	fmt.Fprintln(writer, strings.ReplaceAll(header, " ", "\t"))
-	for _, item := range items {
-		cells := row(item)
-		for i, cell := range cells {
-			cells[i] = cmp.Or(printable(cell), "-")
-		}
-		fmt.Fprintln(writer, strings.Join(cells, "\t"))
-	}
-	out.recordError(writer.Flush())
 }
 
 // marshalYAML encodes value by way of JSON, so that the YAML has the same

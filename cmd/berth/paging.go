@@ -18,29 +18,44 @@ const (
 // A pageReader fetches one page of a list. The cursor is empty on the last page.
 type pageReader[T any] func(api.Paging) (items []T, nextCursor string, err error)
 
-// readPages reads a list until it ends or until it has limit items.
-func readPages[T any](limit int, readPage pageReader[T]) (items []T, nextCursor string, err error) {
+// A listPage is one page of a list.
+type listPage[T any] struct {
+	items           []T
+	isFirst, isLast bool
+	nextCursor      string // The last page has one if the limit ended the list.
+}
+
+// forEachPage passes the pages of a list to visit, until the list ends, it has
+// limit items, or visit returns false. A short page need not be the last.
+func forEachPage[T any](limit int, readPage pageReader[T], visit func(listPage[T]) (more bool)) error {
 	if err := checkLimit(limit); err != nil {
-		return nil, "", err
+		return err
 	}
 
-	items = []T{} // An empty list must be [] in JSON, not null.
+	count := 0
 	paging := api.Paging{Limit: pageSize}
 	for {
 		if limit != noLimit {
-			paging.Limit = min(pageSize, limit-len(items))
+			paging.Limit = min(pageSize, limit-count)
 		}
-		page, cursor, err := readPage(paging)
+		items, cursor, err := readPage(paging)
 		if err != nil {
-			return nil, "", err
+			return err
 		}
 
-		items = append(items, page...)
-		if cursor == "" || len(items) == limit {
-			return items, cursor, nil
+		count += len(items)
+		isLast := cursor == "" || (limit != noLimit && count >= limit)
+		more := visit(listPage[T]{items: items, isFirst: paging.Cursor == "", isLast: isLast, nextCursor: cursor})
+		if isLast || !more {
+			return nil
 		}
 		paging.Cursor = cursor
 	}
+}
+
+// onePage returns a reader for a list that is already in memory.
+func onePage[T any](items []T) pageReader[T] {
+	return func(api.Paging) ([]T, string, error) { return items, "", nil }
 }
 
 func checkLimit(limit int) error {
@@ -50,13 +65,23 @@ func checkLimit(limit int) error {
 	return nil
 }
 
-// listContainers returns up to limit containers that match the filter.
-func listContainers(ctx context.Context, berth *client.Client, filter api.Filter, limit int) (api.Containers, error) {
-	containers, cursor, err := readPages(limit, func(paging api.Paging) ([]api.Container, string, error) {
+// containerPages returns a reader for the containers that match the filter.
+func containerPages(ctx context.Context, berth *client.Client, filter api.Filter) pageReader[api.Container] {
+	return func(paging api.Paging) ([]api.Container, string, error) {
 		page, err := berth.Containers(ctx, filter, paging)
 		return page.Containers, page.NextCursor, err
+	}
+}
+
+// listContainers returns up to limit containers that match the filter.
+func listContainers(ctx context.Context, berth *client.Client, filter api.Filter, limit int) (api.Containers, error) {
+	var list api.Containers
+	err := forEachPage(limit, containerPages(ctx, berth, filter), func(page listPage[api.Container]) bool {
+		list.Containers = append(list.Containers, page.items...)
+		list.NextCursor = page.nextCursor
+		return true
 	})
-	return api.Containers{Containers: containers, NextCursor: cursor}, err
+	return list, err
 }
 
 // getContainers returns the containers with the given IDs. If one cannot be

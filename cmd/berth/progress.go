@@ -14,6 +14,9 @@ import (
 
 const (
 	progressInterval = time.Second
+	// maxReasonInterval is how rarely a reason that stays the same is fetched again.
+	// Hundreds of commands may be waiting, and each request costs the dispatcher a query.
+	maxReasonInterval = 8 * time.Second
 	// maxFailuresPrinted keeps a large group that fails from flooding the terminal.
 	maxFailuresPrinted = 10
 )
@@ -27,20 +30,21 @@ type progress struct {
 	mu sync.Mutex
 	// states has the last known state of each container, and counts has the
 	// number of containers in each state.
-	states map[container.ID]container.State
+	states stateTable
 	counts map[container.State]int
+	total  int
 }
 
 func newProgress(out *output) *progress {
 	return &progress{
 		out:    out,
-		states: map[container.ID]container.State{},
 		counts: map[container.State]int{},
 	}
 }
 
 // waitFor returns when all containers that match the filter have ended.
 func (p *progress) waitFor(ctx context.Context, berth *client.Client, filter api.Filter) error {
+	berth = berth.Brief()
 	stop := runInBackground(ctx, func(ctx context.Context) {
 		p.printPeriodically(ctx, berth, filter)
 	})
@@ -54,33 +58,54 @@ func (p *progress) waitFor(ctx context.Context, berth *client.Client, filter api
 func (p *progress) printPeriodically(ctx context.Context, berth *client.Client, filter api.Filter) {
 	filter.States = []container.State{container.Pending, container.Queued, container.Locked}
 
-	var lastLine string
+	var lastCounts, reason, lastLine string
+	var fetchedAt time.Time
+	reasonInterval := progressInterval
 	for {
 		if err := sleep(ctx, progressInterval); err != nil {
 			return
 		}
-		waiting, err := berth.Containers(ctx, filter, api.Paging{Limit: 1})
-		if err != nil {
-			continue // If the error lasts, WaitAll meets it too and returns it.
-		}
 
-		line := p.describe()
-		for _, c := range waiting.Containers {
-			line += "; " + describeWait(c)
+		counts, anyWaiting := p.describe()
+		if !anyWaiting {
+			reason = ""
+		} else if counts != lastCounts || time.Since(fetchedAt) >= reasonInterval {
+			latest, err := describeFirstWait(ctx, berth, filter)
+			if err != nil {
+				continue // If the error lasts, WaitAll meets it too and returns it.
+			}
+			reasonInterval = min(2*reasonInterval, maxReasonInterval)
+			if latest != reason {
+				reasonInterval = progressInterval
+			}
+			reason = latest
+			fetchedAt = time.Now()
 		}
-		if line != lastLine {
+		lastCounts = counts
+
+		if line := counts + reason; line != lastLine {
 			p.out.notef("%s", line)
 			lastLine = line
 		}
 	}
 }
 
-func (p *progress) describe() string {
+// describeFirstWait returns the end of a line of progress, or "" if no container matches.
+func describeFirstWait(ctx context.Context, berth *client.Client, filter api.Filter) (string, error) {
+	waiting, err := berth.Containers(ctx, filter, api.Paging{Limit: 1})
+	if err != nil || len(waiting.Containers) == 0 {
+		return "", err
+	}
+	return "; " + describeWait(waiting.Containers[0]), nil
+}
+
+func (p *progress) describe() (counts string, anyWaiting bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 
 	ended := p.counts[container.Complete] + p.failures()
-	return fmt.Sprintf("%d of %d ended, %d running", ended, len(p.states), p.counts[container.Running])
+	running := p.counts[container.Running]
+	return fmt.Sprintf("%d of %d ended, %d running", ended, p.total, running), ended+running < p.total
 }
 
 // update records the latest states of some containers, and prints the first few
@@ -90,14 +115,16 @@ func (p *progress) update(containers []api.Container) {
 	defer p.mu.Unlock()
 
 	for _, c := range containers {
-		previous, known := p.states[c.ID]
+		previous := p.states.get(c.ID)
 		if previous.Ended() {
 			continue // A container can be reported more than once, but it ends only once.
 		}
-		if known {
+		if previous == "" {
+			p.total++
+		} else {
 			p.counts[previous]--
 		}
-		p.states[c.ID] = c.State
+		p.states.set(c.ID, c.State)
 		p.counts[c.State]++
 
 		unsuccessful := c.State.Ended() && c.State != container.Complete
@@ -127,7 +154,7 @@ func (p *progress) endedCounts() map[container.State]int {
 // summary as an error. It also fails if there were no containers, so that a
 // mistyped filter does not look like success.
 func (p *progress) finish() error {
-	if len(p.states) == 0 {
+	if p.total == 0 {
 		return errors.New("no container matches")
 	}
 

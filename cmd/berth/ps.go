@@ -29,7 +29,9 @@ out. A container is in one of these states:
   running     started on its node
   complete    ended successfully
   failed      ended with an error
-  cancelled   ended because it was cancelled`
+  cancelled   ended because it was cancelled
+
+A long list is printed as it arrives. If it is cut short, the exit status is 1.`
 
 type psOptions struct {
 	selection selection
@@ -71,26 +73,36 @@ func (o *psOptions) run(ctx context.Context, berth *client.Client, out *output, 
 		return err
 	}
 
-	list, err := o.fetch(ctx, berth)
-	if err != nil {
-		return err
-	}
-	return printResult(out, list, func() {
-		printTable(out, "ID GROUP NAME OWNER STATE NODE AGE COST DETAIL", list.Containers, containerRow)
-	})
-}
-
-func (o *psOptions) fetch(ctx context.Context, berth *client.Client) (api.Containers, error) {
+	format := containerListFormat()
 	if len(o.selection.ids) > 0 {
 		containers, err := getContainers(ctx, berth, o.selection.ids)
-		return api.Containers{Containers: containers}, err
+		if err != nil {
+			return err
+		}
+		return format.print(out, noLimit, onePage(containers))
 	}
 
 	filter := o.selection.filter
 	if o.selection.isEmpty() && !o.all {
 		filter.EndedSince = time.Now().Add(-recentlyEnded)
 	}
-	return listContainers(ctx, berth, filter, o.limit)
+	if !out.json {
+		berth = berth.Brief() // The table shows nothing of the requests but their names.
+	}
+	return format.print(out, o.limit, containerPages(ctx, berth, filter))
+}
+
+func containerListFormat() listFormat[api.Container, api.Containers] {
+	return listFormat[api.Container, api.Containers]{
+		header: "ID GROUP NAME OWNER STATE NODE AGE COST DETAIL",
+		row:    containerRow,
+		reserved: map[string]int{
+			"ID": 10, "GROUP": 10, "NAME": 24, "OWNER": 12, "STATE": 9, "NODE": 8, "AGE": 10, "COST": 9,
+		},
+		body: func(items []api.Container, nextCursor string) api.Containers {
+			return api.Containers{Containers: items, NextCursor: nextCursor}
+		},
+	}
 }
 
 func containerRow(c api.Container) []string {

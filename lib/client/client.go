@@ -44,6 +44,7 @@ type Client struct {
 
 	baseURL string
 	token   string
+	brief   bool // see [Client.Brief]
 
 	// hasSucceeded is set by the first successful response, which proves that baseURL is right.
 	hasSucceeded atomic.Bool
@@ -58,6 +59,16 @@ func New(baseURL, token string) *Client {
 		baseURL: strings.TrimSuffix(baseURL, "/"),
 		token:   token,
 	}
+}
+
+// Brief returns a copy of the client whose listings of containers, in [Client.Containers] and
+// [Client.WaitAll], leave out the fields that repeat the request: Image, Command, Env, Labels,
+// Inputs and so on. Name, Owner, Priority, Resources, Arch, Spot, SpotOnly and MaxAttempts stay.
+// That is much faster if the requests are large. An older dispatcher still sends every field.
+func (c *Client) Brief() *Client {
+	brief := &Client{HTTP: c.HTTP, baseURL: c.baseURL, token: c.token, brief: true}
+	brief.hasSucceeded.Store(c.hasSucceeded.Load())
+	return brief
 }
 
 // get sends a GET request, and decodes the JSON response.

@@ -91,7 +91,7 @@ func (c *Client) WaitAll(ctx context.Context, filter api.Filter, seen func([]api
 	if err != nil {
 		return err
 	}
-	if len(unfinished) == 0 {
+	if unfinished.isEmpty() {
 		return nil
 	}
 
@@ -101,13 +101,13 @@ func (c *Client) WaitAll(ctx context.Context, filter api.Filter, seen func([]api
 			purgedErr = c.checkNotPurged(ctx, unfinished)
 			return purgedErr == nil
 		}
-		if unfinished[event.ID] {
+		if unfinished.has(event.ID) {
 			seen([]api.Container{containerFromEvent(event)})
 		}
 		if event.State.Ended() {
-			delete(unfinished, event.ID)
+			unfinished.remove(event.ID)
 		}
-		return len(unfinished) > 0
+		return !unfinished.isEmpty()
 	})
 	if err != nil {
 		return err
@@ -119,8 +119,8 @@ func (c *Client) WaitAll(ctx context.Context, filter api.Filter, seen func([]api
 // those that have not ended.
 func (c *Client) listUnfinished(
 	ctx context.Context, filter api.Filter, seen func([]api.Container),
-) (map[container.ID]bool, error) {
-	unfinished := map[container.ID]bool{}
+) (idSet, error) {
+	unfinished := idSet{}
 	poll := c.newPoller()
 	paging := api.Paging{Limit: bulkPageSize}
 	for {
@@ -134,7 +134,7 @@ func (c *Client) listUnfinished(
 
 		for _, listed := range page.Containers {
 			if !listed.State.Ended() {
-				unfinished[listed.ID] = true
+				unfinished.add(listed.ID)
 			}
 		}
 		seen(page.Containers)
@@ -152,12 +152,8 @@ func (c *Client) listUnfinished(
 // A container's events are purged with it. If that happens while the client is disconnected,
 // the client never sees the container end, and would wait for ever. Checking just one is
 // enough, because sooner or later only the purged ones are left in the set.
-func (c *Client) checkNotPurged(ctx context.Context, unfinished map[container.ID]bool) error {
-	var id container.ID
-	for id = range unfinished {
-		break // Any one will do.
-	}
-
+func (c *Client) checkNotPurged(ctx context.Context, unfinished idSet) error {
+	id := unfinished.anyMember()
 	_, err := c.Container(ctx, id)
 	if problem, ok := errors.AsType[*api.Problem](err); ok && problem.Status == http.StatusNotFound {
 		return fmt.Errorf(
