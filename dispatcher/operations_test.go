@@ -104,8 +104,7 @@ func TestOpenAPIDocumentGivesQueryParametersTheirTypes(t *testing.T) {
 	wantByName := map[string]schema{
 		"limit": integer, "latest": integer, "attempt": integer, "offset": integer,
 		"at": dateTime, "since": dateTime, "until": dateTime, "ended_since": dateTime,
-		"follow": {Type: "boolean"}, "all": {Type: "boolean"},
-		"brief": {Type: "boolean"}, "all": {Type: "boolean"},
+		"follow": {Type: "boolean"}, "all": {Type: "boolean"}, "brief": {Type: "boolean"},
 		"state": {Type: "array"}, "label": {Type: "array"}, "has_label": {Type: "array"},
 	}
 
