@@ -103,11 +103,11 @@ auth = { type = "bearer", token = "` + testToken + `" }
 	assertEqual(t, outputs["two.text"], "local;remote;folder;")
 }
 
-// startBucketProxy starts an HTTPS proxy that leads every connection to the bucket in moto, and so
+// startBucketProxy starts an HTTPS proxy that leads every connection to the bucket at storeHost, and so
 // keeps its client on loopback. It returns the proxy's URL, and the certificate that the client must trust.
-func startBucketProxy(t *testing.T, motoHost string) (proxyURL, certFile string) {
+func startBucketProxy(t *testing.T, storeHost string) (proxyURL, certFile string) {
 	bucket := httptest.NewUnstartedServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
-		r.SetURL(&url.URL{Scheme: "http", Host: motoHost, Path: "/bucket"})
+		r.SetURL(&url.URL{Scheme: "http", Host: storeHost, Path: "/bucket"})
 	}})
 	certificate := selfSignedCertificate(t, bucketHost)
 	bucket.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
@@ -148,4 +148,33 @@ func selfSignedCertificate(t *testing.T, host string) tls.Certificate {
 	signed, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	must(t, err)
 	return tls.Certificate{Certificate: [][]byte{signed}, PrivateKey: private}
+}
+
+func TestAnS3URLThatAWebEntryAllowsIsDownloadedAsItStands(t *testing.T) {
+	// Requests through the proxy are unsigned. The dispatcher's own are signed, and get other content.
+	store := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		content := "web" + r.URL.Query().Get("X-Amz-Signature") + ";"
+		if r.Header.Get("Authorization") != "" || r.URL.Query().Has("X-Amz-Credential") {
+			content = "signed;"
+		} else if strings.HasSuffix(r.URL.Path, "private") {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(content))
+	}))
+	defer store.Close()
+	proxyURL, certFile := startBucketProxy(t, store.Listener.Addr().String())
+
+	const web = "https://" + bucketHost
+	settings := plainProcesses + "storage: {allow: ['" + web + "', s3://bucket/both]}"
+	s := startServer(t, settings, append(realpart.AWSEnv(store.URL), "HTTPS_PROXY="+proxyURL, "SSL_CERT_FILE="+certFile)...)
+	s.runTask(t, `{
+		"inputs": [
+			{"url": "`+web+`/public", "path": "/in/1"},
+			{"url": "`+web+`/both/k?X-Amz-Signature=presigned", "path": "/in/2"},
+			{"url": "`+web+`/both/public", "path": "/in/3"},
+			{"url": "`+web+`/both/private", "path": "/in/4"}],
+		"executors": [{IMAGE, "command": ["sh", "-c", "cat in/*"]}]}`,
+		"COMPLETE", "web;webpresigned;web;signed;")
+	s.runTask(t, taskWithInput(web+"/private"), "SYSTEM_ERROR", "403")
 }

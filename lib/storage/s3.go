@@ -142,7 +142,7 @@ func (c *s3Clients) newDefaultClient(ctx context.Context) (*s3.Client, error) {
 		// compatible stores do not support checksums at all.
 		options.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		options.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
-		options.HTTPClient = stopAtRegionRedirects(options.HTTPClient)
+		options.HTTPClient = adjustHTTPClient(options.HTTPClient)
 	}), nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"regexp"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
@@ -13,7 +14,12 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
-const regionHeader = "X-Amz-Bucket-Region"
+const (
+	regionHeader = "X-Amz-Bucket-Region"
+
+	// responseTimeout makes the SDK retry on a connection that has gone silent. The aws command waits as long.
+	responseTimeout = time.Minute
+)
 
 // regionInMessage matches the messages of IllegalLocationConstraintException and
 // AuthorizationHeaderMalformed, and captures the bucket's region.
@@ -79,9 +85,9 @@ func mayBeWrongRegion(err error) bool {
 	}
 }
 
-// stopAtRegionRedirects returns a client that does not follow a redirect to another region. The
+// adjustHTTPClient returns a client that does not follow a redirect to another region. The
 // signature would be wrong there, and berth must learn the region to sign URLs for nodes.
-func stopAtRegionRedirects(client s3.HTTPClient) s3.HTTPClient {
+func adjustHTTPClient(client s3.HTTPClient) s3.HTTPClient {
 	buildable, ok := client.(*awshttp.BuildableClient)
 	if !ok {
 		return client
@@ -100,5 +106,7 @@ func stopAtRegionRedirects(client s3.HTTPClient) s3.HTTPClient {
 		}
 		return nil
 	}
-	return &http.Client{Transport: buildable.GetTransport(), CheckRedirect: checkRedirect}
+	transport := buildable.GetTransport()
+	transport.ResponseHeaderTimeout = responseTimeout
+	return &http.Client{Transport: transport, CheckRedirect: checkRedirect}
 }
