@@ -52,7 +52,7 @@ func (s *server) serveClusterURL(ctx context.Context, c *config.Config) (wire.Pe
 		return peer, nil
 	}
 	if c.TLS.CertFile != "" {
-		peer.Pin = socket.Pin(listener.tlsConfig.Certificates[0].Leaf)
+		peer.Pin = socket.Pin(listener.tlsConfig.Load().Certificates[0].Leaf)
 		peer.OrAuthority = true
 		return peer, nil
 	}
@@ -65,12 +65,14 @@ func (s *server) serveClusterURL(ctx context.Context, c *config.Config) (wire.Pe
 
 	// Only the first label counts, so nodes that were given an earlier cluster_url are served too.
 	label := fmt.Sprintf("berth-%.6x.", sha256.Sum256([]byte(peer.Pin)))
-	listener.tlsConfig.GetCertificate = func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+	tlsConfig := listener.tlsConfig.Load().Clone()
+	tlsConfig.GetCertificate = func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		if strings.HasPrefix(hello.ServerName, label) {
 			return certificate, nil
 		}
 		return nil, nil // The dispatcher's own certificate is used.
 	}
+	listener.tlsConfig.Store(tlsConfig)
 	peer.ServerName = label + parentDomain(address.Hostname())
 	return peer, nil
 }

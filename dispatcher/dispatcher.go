@@ -194,14 +194,7 @@ func (s *server) run(ctx context.Context, initial config.Config) error {
 
 	tasks.Go(func() error { return s.runElection(electionCtx) })
 	tasks.Go(func() error {
-		s.leadership.AwaitCutOff(ctx)
-		if ctx.Err() == nil {
-			s.front.refuseRequests()
-		}
-		<-ctx.Done()
-		// Without the database, the requests in flight can only fail. So let them do that at once.
-		s.leadership.AwaitCutOff(electionCtx)
-		endElection()
+		s.failRequestsIfCutOff(ctx, electionCtx, endElection)
 		return nil
 	})
 	tasks.Go(func() error {
@@ -223,6 +216,8 @@ func (s *server) run(ctx context.Context, initial config.Config) error {
 			return nil
 		case <-mayServe:
 		}
+		s.leadership.SetAccepting(true)
+		context.AfterFunc(ctx, func() { s.leadership.SetAccepting(false) })
 		s.announceReady()
 		return s.front.serve(ctx, s.route)
 	})

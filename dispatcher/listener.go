@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/berth-dispatch/berth/config"
 )
@@ -24,7 +25,8 @@ const plainHTTPRefusal = "HTTP/1.1 400 Bad Request\r\n" +
 // port can then serve both the nodes, and local clients that have no certificate to trust.
 type dualListener struct {
 	net.Listener
-	tlsConfig *tls.Config
+	// tlsConfig is replaced, never changed, because handshakes may be under way.
+	tlsConfig *atomic.Pointer[tls.Config]
 }
 
 // Accept leaves the choice of protocol to the connection's first read or write.
@@ -46,7 +48,7 @@ func (l dualListener) chooseProtocol(raw net.Conn) (net.Conn, error) {
 		return nil, err
 	}
 	if first[0] == tlsHandshakeByte {
-		return tls.Server(conn, l.tlsConfig), nil
+		return tls.Server(conn, l.tlsConfig.Load()), nil
 	}
 	peer, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
 	if config.IsLoopback(peer) {

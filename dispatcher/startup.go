@@ -1,6 +1,6 @@
 package dispatcher
 
-// This file is about starting while PostgreSQL cannot be used, as during its failover.
+// This file is about starting and stopping while PostgreSQL cannot be used, as during its failover.
 
 import (
 	"context"
@@ -37,6 +37,18 @@ func (s *server) openStore(ctx context.Context, c *config.Config) (*store.Store,
 		return ctx.Err() == nil
 	}
 	return store.OpenAs(ctx, c.Database, c.StateDir, store.Opener{ID: s.self.ID, Log: s.Log, ShouldRetry: shouldRetry})
+}
+
+// failRequestsIfCutOff keeps requests from waiting for the database while the dispatcher starts, and while it stops.
+func (s *server) failRequestsIfCutOff(ctx, electionCtx context.Context, endElection func()) {
+	s.leadership.AwaitCutOff(ctx)
+	if ctx.Err() == nil {
+		s.front.refuseRequests()
+	}
+
+	<-ctx.Done()
+	s.leadership.AwaitCutOff(electionCtx)
+	endElection() // this stops the loop, which answers the requests that are still in flight
 }
 
 // sleep waits for a duration, or until ctx ends.

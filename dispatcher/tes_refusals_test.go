@@ -23,7 +23,9 @@ func TestRefusedTasksAreLoggedWithoutCredentials(t *testing.T) {
 	ann := s.token("ann", api.User)
 
 	task := func(fields string) string { return `{"name": "align", ` + fields + `}` }
-	input := func(url string) string { return task(`"inputs": [{"path": "/a", "url": "` + url + `"}], ` + anExecutor) }
+	input := func(url string) string {
+		return task(`"inputs": [{"path": "/a", "url": "` + url + `"}], ` + anExecutor)
+	}
 	const annsTask = "owner=ann name=align status=400"
 	tests := []struct{ token, body, who, cause string }{
 		{ann, task(`"executors": [`), annsTask, "this is not valid JSON"},

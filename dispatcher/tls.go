@@ -19,6 +19,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth-dispatch/berth/config"
@@ -56,7 +57,8 @@ func addTLS(c *config.Config, listener net.Listener) (net.Listener, wire.Join, e
 		join.Pin = socket.Pin(certificate.Leaf)
 		join.OrAuthority = hasOwnCertificate
 	}
-	tlsConfig := &tls.Config{Certificates: []tls.Certificate{certificate}}
+	tlsConfig := new(atomic.Pointer[tls.Config])
+	tlsConfig.Store(&tls.Config{Certificates: []tls.Certificate{certificate}})
 	return dualListener{Listener: listener, tlsConfig: tlsConfig}, join, nil
 }
 

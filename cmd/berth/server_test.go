@@ -88,8 +88,8 @@ func startProgram(t testing.TB, program, settings string, env ...string) *server
 	return s
 }
 
-// start starts the dispatcher, and waits until it answers.
-func (s *server) start() {
+// launch starts the dispatcher, and does not wait for it.
+func (s *server) launch() {
 	s.t.Helper()
 	log, err := os.OpenFile(s.path("log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	must(s.t, err)
@@ -98,7 +98,12 @@ func (s *server) start() {
 	s.process = s.command("serve", "--config", "berth.yaml")
 	s.process.Stderr = log
 	must(s.t, s.process.Start())
+}
 
+// start starts the dispatcher, and waits until it answers.
+func (s *server) start() {
+	s.t.Helper()
+	s.launch()
 	realpart.Eventually(s.t, func() error {
 		_, err := s.Status(s.t.Context())
 		lines := strings.Split(strings.TrimSpace(readFile(s.path("log"))), "\n")

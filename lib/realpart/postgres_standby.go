@@ -11,6 +11,9 @@ import (
 	"testing"
 )
 
+// anyDatabase is for SQL that concerns the whole server.
+const anyDatabase = "postgres:///postgres"
+
 // Address returns the server's host and port.
 func (p *Postgres) Address() string { return "127.0.0.1:" + p.port }
 
@@ -55,7 +58,6 @@ func (p *Postgres) StartStandby(t testing.TB) *Postgres {
 // CatchUp waits until a standby has everything that its primary has committed so far.
 func (p *Postgres) CatchUp(t testing.TB, primary *Postgres) {
 	t.Helper()
-	const anyDatabase = "postgres:///postgres"
 	written := primary.Query(t, anyDatabase, `SELECT pg_current_wal_flush_lsn()`)
 	Eventually(t, func() error {
 		if p.Query(t, anyDatabase, `SELECT pg_last_wal_replay_lsn() >= '`+written+`'`) != "t" {
@@ -69,6 +71,17 @@ func (p *Postgres) CatchUp(t testing.TB, primary *Postgres) {
 func (p *Postgres) Promote(t testing.TB) {
 	t.Helper()
 	run(t, p.command("pg_ctl", "promote", "--wait", "--pgdata=data"))
+}
+
+// MakeTablespace creates a tablespace in a folder that the server can reach, such as that of a small disk.
+func (p *Postgres) MakeTablespace(t testing.TB, name, parent string) {
+	t.Helper()
+	dir := filepath.Join(parent, name)
+	must(t, os.Mkdir(dir, 0o700))
+	if p.credential != nil {
+		must(t, os.Chown(dir, int(p.credential.Uid), int(p.credential.Gid)))
+	}
+	p.Query(t, anyDatabase, "CREATE TABLESPACE "+name+" LOCATION '"+dir+"'")
 }
 
 // StartPgBouncer starts a pooler in front of the server, with more lines of its settings

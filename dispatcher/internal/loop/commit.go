@@ -75,8 +75,8 @@ func (l *Loop) heartbeatIsDue(now time.Time) bool {
 	if l.checkRequested.Load() {
 		return true
 	}
-	if l.failedCommits.Load() > 0 {
-		return now.Sub(l.lastCommit) >= retryInterval
+	if failures := l.failedCommits.Load(); failures > 0 {
+		return now.Sub(l.lastCommit) >= min(time.Duration(failures)*retryInterval, tickInterval)
 	}
 	summary := l.Summary()
 	workIsWaiting := summary != nil && len(summary.Reasons) > 0

@@ -9,10 +9,12 @@ import "time"
 // running: it was waiting for the database, or the whole process was suspended.
 const pauseThreshold = 2 * tickInterval
 
-// SetCutOff says whether the dispatcher is turning agents away, because it cannot tell that it still leads.
+// SetCutOff says whether agents are unable to reach the loop, as when the dispatcher cannot tell that it still leads.
 func (l *Loop) SetCutOff(cutOff bool) {
-	l.cutOff.Store(cutOff)
-	l.cutOffChanged.Store(true)
+	if cutOff != l.cutOff.Load() {
+		l.cutOffChanged.Store(true)
+		l.cutOff.Store(cutOff)
+	}
 }
 
 // hasBeenAway reports whether agents may have been unable to reach the loop since its last tick.

@@ -36,9 +36,6 @@ import (
 // commitTimeout is how long a write waits for the loop before it fails as [Unavailable].
 const commitTimeout = time.Minute
 
-// pingTimeout is how long a check of readiness waits for the database.
-const pingTimeout = 2 * time.Second
-
 // Parts is what a [Service] is made of.
 type Parts struct {
 	Config  *config.Config
@@ -91,9 +88,6 @@ func (s *Service) Ready(ctx context.Context) error {
 	if err != nil {
 		return AsError(err)
 	}
-
-	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
-	defer cancel()
 	if err := s.parts.Store.Ping(ctx); err != nil {
 		return AsError(errors.Join(loop.ErrUnavailable, err))
 	}

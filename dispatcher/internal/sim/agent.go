@@ -62,7 +62,7 @@ func (a *agent) connect() {
 	if a.poweredOff {
 		return
 	}
-	if a.cutOff || w.core == nil {
+	if a.cutOff || w.core == nil || w.stopped || w.refusesAgents {
 		w.after(reconnectDelay, a.connect)
 		return
 	}

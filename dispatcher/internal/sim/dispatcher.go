@@ -117,7 +117,7 @@ func (w *World) deliverAfter(delay time.Duration, event model.Event, onAnswer fu
 
 // step gives the core everything in the inbox, and acts on its output.
 func (w *World) step() {
-	batch := w.inbox
+	batch := w.withResumed(w.inbox)
 	w.inbox = nil
 	events := make([]model.Event, len(batch))
 	for i, d := range batch {

@@ -88,6 +88,11 @@ type World struct {
 	wake    time.Time  // when the core wants a step even without events; zero for never
 	summary model.Summary
 
+	// See outage.go.
+	stopped       bool
+	refusesAgents bool
+	unheardSince  time.Time
+
 	// The machines.
 	agents          []*agent // in order of launch, because map order would not be repeatable
 	agentByMachine  map[string]*agent
@@ -157,7 +162,7 @@ func (w *World) RunUntil(limit time.Duration, done func() bool) bool {
 		}
 		w.now = next
 		w.events.runDue(w.now)
-		if len(w.inbox) > 0 || w.wakeIsDue() {
+		if !w.stopped && (len(w.inbox) > 0 || w.wakeIsDue()) {
 			w.step()
 		}
 	}

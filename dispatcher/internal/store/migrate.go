@@ -5,12 +5,14 @@ import (
 	"context"
 	"database/sql"
 	"embed"
+	"errors"
 	"fmt"
 	"path"
 	"strings"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/pressly/goose/v3"
+	goosedb "github.com/pressly/goose/v3/database"
 )
 
 // migrations has a folder for each schema. A migration is written once for both
@@ -32,43 +34,68 @@ func migrate(ctx context.Context, db *sqlx.DB, schema string) error {
 		return err
 	}
 
-	if isUpToDate(ctx, db, schema) {
-		return nil // so a lock that a dead dispatcher's session still holds cannot delay a restart
+	if err := createVersionTable(ctx, db, schema); err != nil {
+		return withPermissionFix(err)
 	}
-
-	// Dispatchers that start together must migrate one at a time. The lock belongs
-	// to a transaction, because behind a pooler a connection has no session of its own.
-	holder, err := db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
+	for {
+		err := migrateTo(ctx, db, schema, latestVersion)
+		if !errors.Is(err, errAlreadyMigrated) {
+			return withPermissionFix(err)
+		}
 	}
-	defer func() { _ = holder.Rollback() }() // if this fails the connection is gone, and the lock with it
-	_, err = holder.ExecContext(ctx, `
-		SET LOCAL idle_in_transaction_session_timeout = 0;
-		SELECT pg_advisory_xact_lock(hashtext('berth migrations'))`)
-	if err != nil {
-		return err
-	}
-	return withPermissionFix(migrateTo(ctx, db, schema, latestVersion))
 }
 
-// isUpToDate reports whether a schema on PostgreSQL is known to have exactly this program's migrations.
-func isUpToDate(ctx context.Context, db *sqlx.DB, schema string) bool {
-	files, err := migrations.ReadDir(path.Join("migrations", schema))
-	if err != nil {
-		return false
-	}
-	known, err := goose.NumericComponent(files[len(files)-1].Name())
-	if err != nil {
-		return false
-	}
+// lockMigrations makes dispatchers that start together migrate one at a time. The lock
+// belongs to a transaction, because behind a pooler a connection has no session of its own.
+const lockMigrations = `SELECT pg_advisory_xact_lock(hashtext('berth migrations'))`
+
+// errAlreadyMigrated means that another dispatcher made a migration while this one waited for the lock.
+var errAlreadyMigrated = errors.New("the migration has been made already")
+
+// createVersionTable does on PostgreSQL what goose would do for a new database, but under the lock.
+func createVersionTable(ctx context.Context, db *sqlx.DB, schema string) error {
+	const findTable = `SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?)`
 	table := schema + "_version"
-	exists, err := queryOne[bool](ctx, db, `SELECT to_regclass(?) IS NOT NULL`, table)
-	if err != nil || !exists {
-		return false
+	exists, err := queryOne[bool](ctx, db, findTable, table)
+	if err != nil || exists {
+		return err
 	}
-	current, err := queryOne[int64](ctx, db, `SELECT MAX(version_id) FROM `+table)
-	return err == nil && current == known
+	versions, err := goosedb.NewStore(goosedb.DialectPostgres, table)
+	if err != nil {
+		return err
+	}
+	return transact(ctx, db, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, func(t tx) error {
+		if err := t.exec(lockMigrations); err != nil {
+			return err
+		}
+		exists, err := queryOne[bool](ctx, t, findTable, table)
+		if err != nil || exists {
+			return err
+		}
+		if err := versions.CreateVersionTable(ctx, t); err != nil {
+			return err
+		}
+		return versions.Insert(ctx, t, goosedb.InsertRequest{Version: 0})
+	})
+}
+
+// withLock makes a migration on PostgreSQL wait for any other, and fail with [errAlreadyMigrated] if that was the same one.
+func withLock(step *goose.Migration, schema string) *goose.Migration {
+	up := func(ctx context.Context, tx *sql.Tx) error {
+		// The version must be read as it is after the wait, whatever the server's default isolation is.
+		if _, err := tx.ExecContext(ctx, `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; `+lockMigrations); err != nil {
+			return err
+		}
+		var current int64
+		if err := tx.QueryRowContext(ctx, `SELECT MAX(version_id) FROM `+schema+`_version`).Scan(&current); err != nil {
+			return err
+		}
+		if current >= step.Version {
+			return errAlreadyMigrated
+		}
+		return step.UpFnContext(ctx, tx)
+	}
+	return goose.NewGoMigration(step.Version, &goose.GoFunc{RunTx: up}, nil)
 }
 
 // migrateTo brings one schema up to a version. It fails if that version, or the
@@ -83,6 +110,11 @@ func migrateTo(ctx context.Context, db *sqlx.DB, schema string, version int64) e
 	steps, err := readMigrations(path.Join("migrations", schema), types)
 	if err != nil {
 		return err
+	}
+	if db.DriverName() == postgres {
+		for i, step := range steps {
+			steps[i] = withLock(step, schema)
+		}
 	}
 	provider, err := goose.NewProvider(dialect, db.DB, nil,
 		goose.WithGoMigrations(steps...),

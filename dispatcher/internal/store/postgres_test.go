@@ -3,6 +3,7 @@ package store
 import (
 	"net/url"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/berth-dispatch/berth/lib/realpart"
@@ -52,4 +53,33 @@ func TestPostgresAsPeopleSetItUp(t *testing.T) {
 		db.openAndLead()
 		testRandomFilters(db)
 	})
+}
+
+// With one session for all of them, no dispatcher can hold a lock in one while it migrates in another.
+func TestDispatchersThatStartTogetherMigrateOnce(t *testing.T) {
+	server := realpart.StartPostgres(t)
+	addresses := map[string]string{
+		"direct": server.Address(),
+		"pooled": server.StartPgBouncer(t, "pool_mode = transaction", "default_pool_size = 1"),
+	}
+	for name, address := range addresses {
+		t.Run(name, func(t *testing.T) {
+			database := server.NewDatabase(t)
+			var starting sync.WaitGroup
+			for range 4 {
+				starting.Go(func() {
+					store, err := Open(t.Context(), realpart.At(t, database, address), "")
+					if err == nil {
+						err = store.Close()
+					}
+					if err != nil {
+						t.Error(err)
+					}
+				})
+			}
+			starting.Wait()
+			repeated := server.Query(t, database, `SELECT COUNT(*) - COUNT(DISTINCT version_id) FROM state_version`)
+			expectEqual(t, repeated, "0")
+		})
+	}
 }

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/jmoiron/sqlx"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/store/pgconn"
 )
@@ -37,6 +39,9 @@ const (
 // readConnections is how many queries can run at once on each schema.
 const readConnections = 8
 
+// pingTimeout is how long [Store.Ping] waits.
+const pingTimeout = 2 * time.Second
+
 // A Store is an open database.
 type Store struct {
 	state, output database
@@ -54,6 +59,8 @@ type Store struct {
 	cluster    clusterRow            // as last loaded or committed
 	prepared   map[string]*sqlx.Stmt // the statements of commits, by their text
 	unprepared []string              // the statements that the last commit did not find in prepared
+
+	pings singleflight.Group
 
 	mu       sync.Mutex // guards the rest
 	changed  chan struct{}
@@ -115,13 +122,10 @@ func (s *Store) open(ctx context.Context, postgresURL, dir string, shouldRetry f
 	}
 	// With settings, a pooler would need a transaction for each change to the lease.
 	s.leases = sqlx.NewDb(s.server.Open(nil), postgres)
+	s.leases.SetMaxIdleConns(3) // for the lease, the list of dispatchers, and pings
 	s.state = poolsOnPostgres(s.server)
 	s.output = poolsOnPostgres(s.server)
 
-	s.output.writer.SetMaxOpenConns(1)
-
-	// This limit is set only afterwards, because migrating needs a second connection to hold a lock.
-	defer s.state.writer.SetMaxOpenConns(1)
 	for {
 		err := s.migratePostgres(ctx)
 		if err == nil || shouldRetry == nil {
@@ -135,18 +139,20 @@ func (s *Store) open(ctx context.Context, postgresURL, dir string, shouldRetry f
 }
 
 func poolsOnPostgres(server *pgconn.Server) database {
-	return database{
+	d := database{
 		writer: sqlx.NewDb(server.Open(plannerSettings()), postgres),
 		reader: sqlx.NewDb(server.OpenReaders(plannerSettings(), readConnections), postgres),
 		disk:   &diskMonitor{needsProbe: true},
 	}
+	d.writer.SetMaxOpenConns(1)
+	return d
 }
 
 func (s *Store) migratePostgres(ctx context.Context) error {
 	if err := migrate(ctx, s.state.writer, stateSchema); err != nil {
 		return err
 	}
-	return migrate(ctx, s.state.writer, outputSchema)
+	return migrate(ctx, s.output.writer, outputSchema)
 }
 
 func (d *database) openOnSQLite(ctx context.Context, dir, schema string) (err error) {
@@ -192,12 +198,16 @@ func (s *Store) Close() error {
 	return errors.Join(errs...)
 }
 
-// Ping returns an error unless the database answers.
+// Ping returns an error unless the database answers. Anyone can cause a
+// call, so those that overlap share one answer and one connection.
 func (s *Store) Ping(ctx context.Context) error {
-	if s.Shared() {
-		return s.leases.PingContext(ctx) // slow queries may have all the readers' connections
-	}
-	return s.state.reader.PingContext(ctx)
+	db := cmp.Or(s.leases, s.state.reader) // on PostgreSQL, slow queries may have all the readers' connections
+	_, err, _ := s.pings.Do("", func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), pingTimeout)
+		defer cancel()
+		return nil, db.PingContext(ctx)
+	})
+	return err
 }
 
 // Changed returns a channel that is closed by the next commit or new output.

@@ -19,6 +19,7 @@ func TestStore(t *testing.T) {
 		"damaged learned rows are skipped":       testDamagedLearnedIsSkipped,
 		"a commit is all or nothing":             testCommitIsAtomic,
 		"a later term fences an earlier one":     testFencing,
+		"lost commits begin a take-over":         testLostCommits,
 		"each container has its last status":     testLastStatusWins,
 		"any text can be stored":                 testInvalidText,
 		"listings filter and page":               testListing,

@@ -52,7 +52,8 @@ type State struct {
 
 	// cutOff is true while this dispatcher cannot read or renew the lease. Another
 	// may then have become the leader without its knowledge.
-	cutOff bool
+	cutOff    bool
+	accepting bool // see [State.SetAccepting]
 
 	directory   Directory
 	dispatchers []store.Dispatcher
@@ -79,9 +80,7 @@ func (s *State) SetTerm(term *Term) {
 	s.update(func() {
 		s.term = term
 		s.reloading = false
-		if s.cutOff {
-			term.Loop.SetCutOff(true)
-		}
+		s.tellLoopIfCutOff()
 		s.announcePeers()
 	})
 }
@@ -118,14 +117,27 @@ func (s *State) setCutOff(cutOff bool) {
 	}
 	s.update(func() {
 		s.cutOff = cutOff
-		if s.term == nil {
-			return
-		}
-		s.term.Loop.SetCutOff(cutOff)
-		if cutOff {
+		s.tellLoopIfCutOff()
+		if cutOff && s.term != nil {
 			s.term.Agents.HangUpAll()
 		}
 	})
+}
+
+// SetAccepting records whether this dispatcher accepts connections. Its loop also runs
+// before it does, to check the settings with the cloud, and afterwards, to finish the last requests.
+func (s *State) SetAccepting(accepting bool) {
+	s.update(func() {
+		s.accepting = accepting
+		s.tellLoopIfCutOff()
+	})
+}
+
+// tellLoopIfCutOff keeps the loop from blaming agents that cannot reach it. The caller holds s.mu.
+func (s *State) tellLoopIfCutOff() {
+	if s.term != nil {
+		s.term.Loop.SetCutOff(s.cutOff || !s.accepting)
+	}
 }
 
 // Term returns nil unless this dispatcher runs the loop.

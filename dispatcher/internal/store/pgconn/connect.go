@@ -83,6 +83,8 @@ func (s *Server) logIn(d *dialer, host pq.Config, allowReadOnly bool) (*conn, er
 	c := &conn{pq: opened.(pqConn), server: s, socket: d.socket, generation: generation}
 	readOnly, err := c.inspect()
 	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		err = fmt.Errorf("%w: %w", errNoSession, err)
 	case err != nil:
 	case readOnly && !allowReadOnly:
 		c.leaveStandby()

@@ -18,6 +18,8 @@ var (
 	errSilent = errors.New("the server has stopped answering on an open connection")
 	errClosed = errors.New("the server closed the connection")
 
+	errNoSession = errors.New("the server accepted the login, but did not answer a query; " +
+		"if it is a pooler, its pool may be too small")
 	errNoTransactions = errors.New("the pooler in front of PostgreSQL does not allow transactions; " +
 		"set its pool_mode to transaction or session")
 )

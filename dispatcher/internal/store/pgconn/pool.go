@@ -19,6 +19,10 @@ const (
 
 	// shrinkTime is how long readers have one connection after the server has had none to spare.
 	shrinkTime = time.Minute
+
+	// pooledIdleTime is how long a reader's connection stays open behind a pooler.
+	// In session mode it holds a session, for which another connection may be waiting.
+	pooledIdleTime = time.Second
 )
 
 // A pool is the [driver.Connector] of one [sql.DB].
@@ -54,6 +58,9 @@ func (p *pool) Connect(ctx context.Context) (driver.Conn, error) {
 		return nil, p.connectFailed(ctx, err)
 	}
 	c.socket.established.Store(true)
+	if c.pooled && p.size > 0 {
+		p.db.SetConnMaxIdleTime(pooledIdleTime)
+	}
 	if err := c.applySettings(ctx, p.settings); err != nil {
 		_ = c.Close() // the first error is the one that explains the failure
 		return nil, err
@@ -84,6 +91,10 @@ func (p *pool) connectFailed(ctx context.Context, cause error) error {
 		case <-time.After(failureMemory):
 		}
 		return &connectionError{cause: cause, retry: true}
+	}
+
+	if errors.Is(cause, errNoSession) {
+		p.server.shrinkReaders()
 	}
 
 	// A caller's own short timeout says little about how the next would fare.
