@@ -61,6 +61,9 @@ func (o *submitOptions) run(ctx context.Context, berth *client.Client, out *outp
 	if err := printResult(out, submitted, func() { printSubmitted(out, submitted) }); err != nil {
 		return err
 	}
+	for _, warning := range submitted.Warnings {
+		out.notef("warning: %s", warning)
+	}
 	if !o.wait {
 		return nil
 	}

@@ -20,6 +20,9 @@ type Submitted struct {
 
 	// Groups has one id for each request, in the same order.
 	Groups []container.GroupID `json:"groups"`
+
+	// Warnings describes parts of the requests that were accepted, but are probably mistakes.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // A Container is the current state of one container, together with the request that
@@ -50,6 +53,10 @@ type Container struct {
 
 	// Outcome says how the container ended. It is zero until then.
 	Outcome container.Outcome `json:"outcome,omitzero"`
+
+	// Warnings describes problems that did not fail the container, such as a
+	// link among its outputs that was skipped. Listings leave them out.
+	Warnings []string `json:"warnings,omitempty"`
 
 	// Attempts is how many times the container has been placed on a node.
 	Attempts int `json:"attempts"`

@@ -169,15 +169,14 @@ func (d *dockerRuntime) create(ctx context.Context, t *task, init *containerInit
 		return nil, err
 	}
 
-	ctx, cancel := uninterruptible(ctx)
-	defer cancel()
-
 	if t.hasStagedFiles() {
-		t.mounts, err = e.planMounts(ctx, t)
-		if err != nil {
+		if err := e.prepareView(ctx, t); err != nil {
 			return nil, err
 		}
 	}
+
+	ctx, cancel := uninterruptible(ctx)
+	defer cancel()
 
 	c := &dockerContainer{engine: e, task: t}
 	options := e.createOptions(t)
@@ -189,6 +188,10 @@ func (d *dockerRuntime) create(ctx context.Context, t *task, init *containerInit
 		// The container may exist despite the error. It was never started, so it is harmless if this fails.
 		_ = e.remove(ctx, t.name)
 		return nil, c.startError(ctx, "creating the container", err)
+	}
+	if err := e.copyIn(ctx, t); err != nil {
+		_ = e.remove(ctx, t.name)
+		return nil, err
 	}
 	return c, nil
 }

@@ -281,7 +281,7 @@ func (c *dockerContainer) cleanUp() error {
 
 // collectOutputs copies out the outputs that the task wrote to the container's own file system.
 func (c *dockerContainer) collectOutputs(ctx context.Context) error {
-	return c.task.area.CollectOutputs(c.task.mounts, func(path string) (io.ReadCloser, error) {
+	return c.task.view.Collect(func(path string) (io.ReadCloser, error) {
 		return c.engine.archive(ctx, c.task.name, path)
 	})
 }

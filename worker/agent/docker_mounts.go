@@ -1,58 +1,215 @@
 package agent
 
 import (
-	"archive/tar"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	goruntime "runtime"
+	"slices"
 	"strings"
-	"sync"
 
 	docker "github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-dispatch/berth/worker/agent/internal/stage"
 )
 
-// planMounts returns the container paths to mount from a task's staged files.
-func (e *engine) planMounts(ctx context.Context, t *task) ([]string, error) {
+// A stagedView is how a task's container sees the staged files.
+type stagedView struct {
+	*stage.View
+	engine *engine
+	image  imageSummary
+}
+
+// prepareView sets t.view, and gives the staged files to the image's user. The caller must call
+// [task.releaseView] once the container is gone, or if this fails.
+func (e *engine) prepareView(ctx context.Context, t *task) error {
+	t.releaseView() // An outage of the engine may have interrupted an earlier try.
+
 	image, err := e.client.ImageInspect(ctx, t.Image)
 	if err != nil {
-		return nil, fmt.Errorf("inspecting the image: %w", err)
+		return fmt.Errorf("inspecting the image: %w", err)
 	}
 
-	browser := imageBrowser{engine: e, task: t, imageID: image.ID}
-	mounts, planErr := t.area.Mounts(func(folder string) (bool, error) { return browser.hasFilesIn(ctx, folder) })
-	closeErr := browser.close(ctx)
-	if planErr != nil {
-		return nil, planErr
-	}
-	if closeErr != nil {
-		return nil, closeErr
+	browser := &imageBrowser{ctx: ctx, engine: e, task: t, image: imageSummary{id: image.ID}}
+	if image.Config != nil {
+		browser.image.user = image.Config.User
+		browser.image.volumes = slices.Sorted(maps.Keys(image.Config.Volumes))
 	}
 
-	for _, target := range mounts {
-		source := t.area.HostPath(target)
-		if !fitsBindSyntax(source) && !fitsMountSyntax(source) {
-			err := fmt.Errorf("%s cannot be mounted, because its path has both a colon and a comma, quote or newline", target)
-			return nil, newCommandError(statusEngineRejected, err)
+	viewErr := e.makeView(t, browser)
+	if err := browser.close(); err != nil {
+		return err
+	}
+	if viewErr != nil {
+		return e.stagingError(ctx, viewErr)
+	}
+	return e.checkMounts(t.view.Mounts())
+}
+
+func (e *engine) makeView(t *task, browser *imageBrowser) error {
+	user, err := browser.resolveUser()
+	if err != nil {
+		return err
+	}
+	setting := stage.Setting{Image: browser, User: user, ImageVolumes: browser.image.volumes, Workdir: t.Workdir}
+	view, err := t.area.NewView(setting)
+	if err != nil {
+		return err
+	}
+	t.view = &stagedView{View: view, engine: e, image: browser.image}
+
+	if err := view.HandOver(browser.chowner()); err != nil {
+		t.area.Warnf("the staged files could not be given to the image's user, so every user may write to them: %v", err)
+	}
+	return nil
+}
+
+// stagingError says whose fault it is that the staged files could not be shown to a container.
+func (e *engine) stagingError(ctx context.Context, err error) error {
+	// Only the client's own error says that the engine is down, which makes the task wait for it.
+	_, pingErr := e.client.Ping(ctx, client.PingOptions{})
+	if client.IsErrConnectionFailed(pingErr) {
+		return pingErr
+	}
+	return containerStartError("putting the staged files in the container", err)
+}
+
+// copyIn gives a container that has been created whatever its mounts do not provide.
+func (e *engine) copyIn(ctx context.Context, t *task) error {
+	if t.view == nil || !t.view.HasArchive() {
+		return nil
+	}
+	if err := e.unpackArchive(ctx, t.name, "/", t.view.WriteArchive); err != nil {
+		return e.stagingError(ctx, err)
+	}
+	return nil
+}
+
+// releaseView returns the staged files to the agent. It does nothing if the task has no view.
+// A failure is only a warning, because storing an output that the agent cannot read fails by itself.
+func (t *task) releaseView() {
+	if t.view == nil {
+		return
+	}
+
+	browser := &imageBrowser{ctx: context.Background(), engine: t.view.engine, task: t, image: t.view.image}
+	releaseErr := t.view.Release(browser.chowner())
+	if err := errors.Join(releaseErr, browser.close()); err != nil {
+		t.area.Warnf("the agent could not take back the files that the container owned: %v", err)
+	}
+	t.view = nil
+}
+
+// An ownership is the way in which an agent changes the owners of staged files.
+type ownership int
+
+const (
+	// ownersUnchanged is for engines that translate owners in ways that the agent
+	// cannot see: those in a virtual machine, and Docker with userns-remap.
+	ownersUnchanged ownership = iota
+	ownersByAgent
+	ownersByEngine
+)
+
+func (e *engine) ownership() ownership {
+	switch {
+	case goruntime.GOOS != "linux", e.hasSecurityOption("userns"):
+		return ownersUnchanged
+	case os.Geteuid() == 0 && !e.hasSecurityOption("rootless"):
+		return ownersByAgent
+	default:
+		return ownersByEngine
+	}
+}
+
+// hasSecurityOption reports whether the engine lists an option, as in "name=seccomp,profile=default".
+func (e *engine) hasSecurityOption(name string) bool {
+	return slices.ContainsFunc(e.securityOptions, func(option string) bool {
+		return slices.Contains(strings.Split(option, ","), "name="+name)
+	})
+}
+
+// chowner returns nil if owners are not to be changed.
+func (b *imageBrowser) chowner() stage.Chowner {
+	switch b.engine.ownership() {
+	case ownersByAgent:
+		return b.task.area.DirectChowner()
+	case ownersByEngine:
+		return engineChowner{browser: b}
+	default:
+		return nil
+	}
+}
+
+// An engineChowner has the engine change owners, through a browser's container.
+type engineChowner struct{ browser *imageBrowser }
+
+func (c engineChowner) AgentIDs() []stage.Owner {
+	own := stage.Owner{UID: os.Geteuid(), GID: os.Getegid()}
+	if c.browser.engine.hasSecurityOption("rootless") {
+		// The user who runs the engine is root in a container, unless Podman is set to keep-id.
+		return []stage.Owner{{}, own}
+	}
+	return []stage.Owner{own}
+}
+
+func (c engineChowner) Chown(changes []stage.Attributes) error {
+	b := c.browser
+	if err := b.ensureContainer(); err != nil {
+		return err
+	}
+	return b.task.area.ChownByArchive(changes, func(write func(io.Writer) error) error {
+		return b.engine.unpackArchive(b.ctx, b.task.name, areaInBrowser, write)
+	})
+}
+
+// checkMounts makes sure that the engine can be given each mount.
+func (e *engine) checkMounts(mounts []stage.Mount) error {
+	for _, m := range mounts {
+		if fitsBindSyntax(m.Source + m.Target) {
+			continue
+		}
+		if !fitsMountSyntax(m.Source + m.Target) {
+			err := fmt.Errorf("%s cannot be mounted, because its path has both a colon and a comma, quote or newline", m.Target)
+			return newCommandError(statusEngineRejected, err)
+		}
+		if e.hasSecurityOption("selinux") {
+			if err := relabel(m.Source); err != nil {
+				return fmt.Errorf("relabelling %s for SELinux: %w", m.Target, err)
+			}
 		}
 	}
-	return mounts, nil
+	return nil
 }
 
 // addMounts adds a task's mounts to its container's configuration.
+func addMounts(config *docker.HostConfig, t *task) {
+	if t.view == nil {
+		return
+	}
+	for _, m := range t.view.Mounts() {
+		addMount(config, m)
+	}
+}
+
+// addMount mounts a part of an attempt's area. It must not be used for any other folder, since it relabels the source.
 //
 // The API has two ways to describe a bind mount. Podman converts both to text without
 // escaping, so each path uses the one whose separators it does not contain.
-func addMounts(config *docker.HostConfig, t *task) {
-	for _, target := range t.mounts {
-		source := t.area.HostPath(target)
-		if fitsBindSyntax(source) {
-			config.Binds = append(config.Binds, source+":"+target)
-		} else {
-			config.Mounts = append(config.Mounts, mount.Mount{Type: mount.TypeBind, Source: source, Target: target})
-		}
+func addMount(config *docker.HostConfig, m stage.Mount) {
+	if fitsBindSyntax(m.Source + m.Target) {
+		// Z gives the files an SELinux label that only this container may use. Without SELinux it does nothing.
+		config.Binds = append(config.Binds, m.Source+":"+m.Target+":Z")
+	} else {
+		config.Mounts = append(config.Mounts, mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target})
 	}
 }
 
@@ -66,116 +223,15 @@ func fitsMountSyntax(path string) bool {
 	return !strings.ContainsAny(path, ",\"\n")
 }
 
-// An imageBrowser finds out which folders of a task's image have files in them.
-//
-// The API can only read files from a container, so the browser creates one when it
-// first needs to, and never starts it. That container has the task's name, so that a
-// later agent will remove it if this one crashes.
-type imageBrowser struct {
-	engine  *engine
-	task    *task
-	imageID string
+// relabel gives a file or folder the SELinux label that containers may use. It is
+// for a mount in the CSV form, in which Docker has no way to ask for that.
+func relabel(source string) error {
+	const label = "system_u:object_r:container_file_t:s0"
 
-	// triedCreate is set once the container may exist, even if creating it returned an error.
-	triedCreate bool
-}
-
-func (b *imageBrowser) hasFilesIn(ctx context.Context, folder string) (bool, error) {
-	key := imageFolder{imageID: b.imageID, folder: folder}
-	if hasFiles, ok := b.engine.imageFolders.get(key); ok {
-		return hasFiles, nil
-	}
-	if err := b.ensureContainer(ctx); err != nil {
-		return false, err
-	}
-
-	hasFiles, err := b.readFolder(ctx, folder)
-	if client.IsErrConnectionFailed(err) {
-		return false, err
-	}
-
-	// Any other error means that the path cannot be mounted. Starting the task's
-	// container will report that, so here the answer is only kept out of the cache.
-	if err == nil {
-		b.engine.imageFolders.put(key, hasFiles)
-	}
-	return hasFiles, nil
-}
-
-func (b *imageBrowser) ensureContainer(ctx context.Context) error {
-	if b.triedCreate {
-		return nil
-	}
-	b.triedCreate = true
-
-	_, err := b.engine.client.ContainerCreate(ctx, client.ContainerCreateOptions{
-		Name:       b.task.name,
-		Config:     &docker.Config{Image: b.task.Image, Cmd: []string{"true"}},
-		HostConfig: &docker.HostConfig{NetworkMode: "none"},
+	return filepath.WalkDir(source, func(name string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return unix.Lsetxattr(name, "security.selinux", []byte(label), 0)
 	})
-	if err != nil {
-		return containerStartError("looking into the image", err)
-	}
-	return nil
-}
-
-// readFolder reports whether the image has anything at a path, other than an empty
-// folder. It reads at most two entries, because the whole archive could be huge.
-func (b *imageBrowser) readFolder(ctx context.Context, folder string) (hasFiles bool, err error) {
-	content, err := b.engine.archive(ctx, b.task.name, folder)
-	if err != nil || content == nil {
-		return false, err
-	}
-	defer content.Close()
-
-	// The first entry is the path itself, and any others are its contents.
-	entries := tar.NewReader(content)
-	first, err := entries.Next()
-	if err != nil || first.Typeflag != tar.TypeDir {
-		return true, err
-	}
-	_, err = entries.Next()
-	return !errors.Is(err, io.EOF), nil
-}
-
-// close removes the browser's container, which frees the name for the task's real one.
-func (b *imageBrowser) close(ctx context.Context) error {
-	if !b.triedCreate {
-		return nil
-	}
-	return b.engine.remove(ctx, b.task.name)
-}
-
-// maxCachedFolders limits the size of a [folderCache]. A full cache is emptied.
-const maxCachedFolders = 10_000
-
-// A folderCache remembers which folders of each image have files, since finding out
-// costs a container. It is safe for concurrent use, and its zero value is empty.
-type folderCache struct {
-	mu       sync.Mutex
-	hasFiles map[imageFolder]bool
-}
-
-// An imageFolder names its image by ID, because a tag can move to another image.
-type imageFolder struct {
-	imageID string
-	folder  string
-}
-
-func (c *folderCache) get(key imageFolder) (hasFiles, ok bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-
-	hasFiles, ok = c.hasFiles[key]
-	return hasFiles, ok
-}
-
-func (c *folderCache) put(key imageFolder, hasFiles bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-
-	if c.hasFiles == nil || len(c.hasFiles) >= maxCachedFolders {
-		c.hasFiles = map[imageFolder]bool{}
-	}
-	c.hasFiles[key] = hasFiles
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -48,7 +47,10 @@ type engine struct {
 	// rootDir is the folder in which the engine stores its images.
 	rootDir string
 
-	imageFolders folderCache
+	// securityOptions says, among other things, whether the engine is rootless and whether it uses SELinux.
+	securityOptions []string
+
+	images imageFacts
 }
 
 func connectEngine(ctx context.Context) (*engine, error) {
@@ -90,6 +92,8 @@ func describeEngine(ctx context.Context, c *client.Client) (*engine, error) {
 		hasDockerInit: hasDockerInit,
 		cpus:          container.CPUs(info.Info.NCPU) * container.CPU,
 		rootDir:       info.Info.DockerRootDir,
+
+		securityOptions: info.Info.SecurityOptions,
 	}, nil
 }
 
@@ -190,14 +194,4 @@ func (e *engine) remove(ctx context.Context, name string) error {
 		return nil
 	}
 	return err
-}
-
-// archive returns a path in a container as a tar archive. It returns nil and no error if there is no such path.
-func (e *engine) archive(ctx context.Context, containerName, path string) (io.ReadCloser, error) {
-	options := client.CopyFromContainerOptions{SourcePath: e.exactPath(path)}
-	response, err := e.client.CopyFromContainer(ctx, containerName, options)
-	if errdefs.IsNotFound(err) {
-		return nil, nil
-	}
-	return response.Content, err
 }

@@ -65,6 +65,9 @@ func (s *sequence) createArea(state stateDir, dispatcher stage.Dispatcher) (err 
 		return err
 	}
 	s.area, err = stage.New(s.task.dir.scratch(), string(state), s.task.Files, dispatcher)
+	if err == nil {
+		s.area.SetExecutors(executorsOf(s.task.Job))
+	}
 	return err
 }
 
@@ -176,6 +179,9 @@ func (s *sequence) runExecutor(
 
 	t := s.executorTask(index, executor, streams)
 	result, err := run(ctx, s.runtimeFor(executor.Image), t, s.stopGrace, onStart)
+	if err == nil {
+		t.releaseView()
+	}
 
 	// Workflow engines recognise a lack of memory by this status. A shell in the
 	// container may have turned it into another.

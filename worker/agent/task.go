@@ -43,9 +43,9 @@ type task struct {
 	area    *stage.Area
 	streams *streams
 
-	// The Docker runtime sets these two. mounts lists the container paths that are
-	// mounted from area, and collectErr is why outputs could not be copied from the container.
-	mounts     []string
+	// The Docker runtime sets these two. view is how the container sees area, and
+	// collectErr is why outputs could not be copied from the container.
+	view       *stagedView
 	collectErr error
 }
 

@@ -30,6 +30,10 @@ func (s *Service) Container(ctx context.Context, caller Caller, id container.ID)
 	if err != nil {
 		return api.Container{}, err
 	}
+	found.Warnings, err = s.containerWarnings(ctx, &found)
+	if err != nil {
+		return api.Container{}, AsError(err)
+	}
 	if !caller.can(ReadContent) {
 		redactContainer(&found)
 	}

@@ -78,7 +78,7 @@ func showTask(c *service.ContainerDetails, view view, userAgent string) task {
 		EndTime:   c.EndedAt,
 	}
 	if view == fullView {
-		log.SystemLogs = slices.Concat(statusLines(c), stored.Warnings, c.Record.Warnings)
+		log.SystemLogs = slices.Concat(statusLines(c), stored.Warnings, service.VolumeWarnings(c.Volumes), c.Record.Warnings)
 	}
 	shown.Logs = []taskLog{log}
 	return shown

@@ -6,7 +6,10 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
 )
@@ -15,53 +18,123 @@ import (
 // and no error if the container has no such path.
 type ArchiveFunc func(name string) (io.ReadCloser, error)
 
-// CollectOutputs copies outputs from the file system of a stopped container into
-// the area. It skips whatever is under one of the mounts, which is in the area already.
-func (a *Area) CollectOutputs(mounts []string, archive ArchiveFunc) error {
-	for _, output := range a.files.Outputs {
-		if err := a.collectOutput(output, mounts, archive); err != nil {
-			return err
+// Collect copies from the file system of a stopped container into the area: first the files that were
+// copied in, as they are now, and then the outputs. It skips the mounts, which are in the area already.
+func (v *View) Collect(archive ArchiveFunc) error {
+	c := collector{area: v.area, archive: archive, mounted: v.mounted}
+	for _, name := range v.copied {
+		if v.area.isLink(name) {
+			continue // Podman would return the link's target.
+		}
+		if err := errors.Join(v.area.removeFile(name), c.copyOut(name)); err != nil {
+			return wrapFileError(err, "%s could not be copied out of the container", name)
+		}
+	}
+
+	for _, output := range v.area.files.Outputs {
+		if err := c.collectOutput(output); err != nil {
+			return wrapFileError(err, "the output %s could not be copied out of the container", output.Path)
 		}
 		// This comes second, because it depends on whether the output exists under its own name.
-		for _, implied := range a.impliedPatterns(output) {
-			if err := a.collectOutput(implied, mounts, archive); err != nil {
-				return err
+		for _, implied := range v.area.impliedPatterns(output) {
+			if err := c.collectOutput(implied); err != nil {
+				return wrapFileError(err, "the output %s could not be copied out of the container", output.Path)
 			}
 		}
 	}
 	return nil
 }
 
-func (a *Area) collectOutput(output container.Output, mounts []string, archive ArchiveFunc) error {
-	c := collector{area: a, archive: archive, mounts: mounts}
-	source := path.Clean(output.Path)
-	if isPattern(output) {
-		c.pattern = new(a.compilePattern(output))
-		source = c.pattern.base
-	}
-
-	if isMounted(mounts, source) {
-		return nil
-	}
-	return wrapFileError(c.copyOut(source), "the output %s could not be copied out of the container", output.Path)
-}
-
-// A collector copies one output out of a container.
+// A collector copies files out of a container.
 type collector struct {
 	area    *Area
 	archive ArchiveFunc
-	mounts  []string
+	mounted pathSet
 
-	// pattern is nil unless the output's path has wildcards.
-	pattern *pattern
+	// matches chooses among the paths in an archive. If it is nil, all are copied.
+	matches func(name string) bool
+}
+
+func (c collector) collectOutput(output container.Output) error {
+	root := c.area.outputRoot(output)
+	if c.mounted.covers(root) {
+		return nil
+	}
+
+	// Docker returns a link as it is, so each round follows what the round before it fetched.
+	fetched := ""
+	for range maxLinks {
+		source, err := c.area.realPath(root)
+		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ELOOP) {
+			return nil // Only a mount can have a folder that is closed to the agent, and a loop leads nowhere.
+		}
+		isSystemPath := source != "/" && !container.CanStage(source)
+		if err != nil || source == fetched || isSystemPath || c.mounted.covers(source) {
+			return err
+		}
+
+		c.matches = c.area.matcher(output, source)
+		if err := c.copyOut(source); err != nil {
+			return err
+		}
+		fetched = source
+	}
+	return nil
+}
+
+// outputRoot returns an output's path or, for a pattern, the folder that holds every match.
+func (a *Area) outputRoot(output container.Output) string {
+	if isPattern(output) {
+		return path.Clean(a.compilePattern(output).base)
+	}
+	return path.Clean(output.Path)
+}
+
+// possibleOutputs returns the outputs, and the patterns that they may have been meant as.
+func (a *Area) possibleOutputs() []container.Output {
+	outputs := slices.Clone(a.files.Outputs)
+	for _, output := range a.files.Outputs {
+		outputs = append(outputs, a.impliedPatterns(output)...)
+	}
+	return outputs
+}
+
+// matcher returns a function that reports whether a path is part of an output, whose root leads to realRoot.
+func (a *Area) matcher(output container.Output, realRoot string) func(name string) bool {
+	if !isPattern(output) {
+		return func(name string) bool { return isWithin(name, realRoot) }
+	}
+
+	compiled := a.compilePattern(output)
+	return func(name string) bool {
+		return isWithin(name, realRoot) && compiled.covers(path.Join(compiled.base, strings.TrimPrefix(name, realRoot)))
+	}
+}
+
+// outputMatcher returns a function that reports whether a path that has no links in it is part of any output.
+func (a *Area) outputMatcher() func(name string) bool {
+	plain := pathSet{}
+	var patterns []func(string) bool
+	for _, output := range a.possibleOutputs() {
+		realRoot, err := a.realPath(a.outputRoot(output))
+		if err != nil {
+			continue // Storing the output will report this.
+		}
+		if isPattern(output) {
+			patterns = append(patterns, a.matcher(output, realRoot))
+		} else {
+			plain[realRoot] = true
+		}
+	}
+
+	return func(name string) bool {
+		return plain.covers(name) || slices.ContainsFunc(patterns, func(matches func(string) bool) bool { return matches(name) })
+	}
 }
 
 // wants reports whether a path in an archive should be copied.
 func (c collector) wants(name string) bool {
-	if isMounted(c.mounts, name) {
-		return false
-	}
-	return c.pattern == nil || c.pattern.covers(name)
+	return !c.mounted.covers(name) && (c.matches == nil || c.matches(name))
 }
 
 // copyOut copies a file or folder from the container to the same path in the area.
@@ -126,7 +199,7 @@ func (a *Area) unpack(header *tar.Header, name string, content io.Reader) error 
 	case tar.TypeDir:
 		return a.MakeFolder(name)
 	case tar.TypeReg:
-		return a.unpackFile(name, fs.FileMode(header.Mode), content)
+		return a.unpackFile(name, header, content)
 	case tar.TypeSymlink:
 		return a.unpackSymlink(name, header.Linkname)
 	default:
@@ -134,20 +207,29 @@ func (a *Area) unpack(header *tar.Header, name string, content io.Reader) error 
 	}
 }
 
-// unpackFile keeps the file's execute permissions, and lets any user read and write it.
-func (a *Area) unpackFile(name string, mode fs.FileMode, content io.Reader) error {
-	const (
-		executeBits   = 0o111
-		readWriteBits = 0o666
-	)
+// unpackFile keeps the file's time and its permissions, except that its owner may always read and write it.
+func (a *Area) unpackFile(name string, header *tar.Header, content io.Reader) error {
+	const ownerReadWrite = 0o600
 
+	// An earlier executor may have left a link here, which must not be written through.
+	if err := a.removeFile(name); err != nil {
+		return err
+	}
 	file, err := a.Create(name)
 	if err != nil {
 		return err
 	}
 	_, copyErr := io.Copy(file, content)
-	chmodErr := file.Chmod(mode&executeBits | readWriteBits)
-	return errors.Join(copyErr, chmodErr, file.Close())
+	chmodErr := file.Chmod(fs.FileMode(header.Mode).Perm() | ownerReadWrite)
+	if err := errors.Join(copyErr, chmodErr, file.Close()); err != nil {
+		return err
+	}
+
+	resolved, err := a.resolve(name)
+	if err != nil {
+		return err
+	}
+	return a.root.Chtimes(resolved, time.Time{}, header.ModTime)
 }
 
 func (a *Area) unpackSymlink(name, target string) error {

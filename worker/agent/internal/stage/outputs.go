@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -33,7 +34,7 @@ func isPattern(output container.Output) bool {
 // If commandFailed is set, a missing output is only a warning, because the
 // command's failure explains it.
 func (a *Area) StoreOutputs(ctx context.Context, commandFailed bool) error {
-	u := &uploader{area: a, started: map[string]bool{}}
+	u := &uploader{area: a, started: map[string]string{}}
 	u.uploads.SetLimit(maxTransfers)
 
 	var walkErrors firstError
@@ -85,9 +86,9 @@ type uploader struct {
 	area    *Area
 	uploads errgroup.Group
 
-	// started is the set of destination URLs whose upload has begun. Workflow engines
-	// can name one file in several outputs, and it should be uploaded only once.
-	started map[string]bool
+	// started has the source of each destination URL whose upload has begun. Workflow
+	// engines can name one file in several outputs, and it should be uploaded only once.
+	started map[string]string
 
 	// laterRounds holds the uploads that must wait for others, by [Area.uploadRound].
 	laterRounds [lastRound + 1][]func() error
@@ -164,8 +165,7 @@ func (u *uploader) walk(ctx context.Context, from string, to remotePath, parents
 	}
 
 	if info.Mode().IsRegular() {
-		u.startFile(ctx, from, to, info)
-		return wire.File, nil
+		return wire.File, u.startFile(ctx, from, to, info)
 	}
 
 	// Following a link to one of its own parents would make the walk endless.
@@ -178,13 +178,10 @@ func (u *uploader) walk(ctx context.Context, from string, to remotePath, parents
 
 func (u *uploader) walkFolder(ctx context.Context, from string, to remotePath, parents []fs.FileInfo) error {
 	children, err := u.area.readDir(from)
-	if err == nil && len(children) == 0 {
-		// Storing a file creates its folders, so only an empty folder needs a request of its own.
-		return u.area.makeRemoteFolder(ctx, to)
-	}
 
 	var errs firstError
 	errs.add(err)
+	isEmpty := true
 	for _, child := range children {
 		childFrom := path.Join(from, child.Name())
 		childTo := remotePath{url: to.url, name: path.Join(to.name, child.Name())}
@@ -193,23 +190,35 @@ func (u *uploader) walkFolder(ctx context.Context, from string, to remotePath, p
 		errs.add(err)
 		if kind == nothingToStore && err == nil {
 			u.area.warnSkipped(childFrom)
+		} else {
+			isEmpty = false
 		}
+	}
+
+	// Storing a file creates its folders, so only an empty folder needs a request of its own.
+	if isEmpty && errs.err == nil {
+		return u.area.makeRemoteFolder(ctx, to)
 	}
 	return errs.err
 }
 
 // startFile starts the upload of one file. It blocks while maxTransfers uploads are running.
-func (u *uploader) startFile(ctx context.Context, from string, to remotePath, info fs.FileInfo) {
+func (u *uploader) startFile(ctx context.Context, from string, to remotePath, info fs.FileInfo) error {
 	// A URL that ends in a slash names the folder to put the file in.
 	if strings.HasSuffix(to.url, "/") && to.name == "" {
 		to.name = path.Base(from)
 	}
 
 	destination := to.String()
-	if u.started[destination] {
-		return
+	if earlier, ok := u.started[destination]; ok {
+		earlierInfo, err := u.area.stat(earlier)
+		if err == nil && !os.SameFile(earlierInfo, info) {
+			return fmt.Errorf("%s would be stored at %s, but %s is stored there too; give each its own url",
+				from, destination, earlier)
+		}
+		return err
 	}
-	u.started[destination] = true
+	u.started[destination] = from
 
 	upload := func() error {
 		if err := u.area.storeFile(ctx, from, to, info); err != nil {
@@ -225,9 +234,10 @@ func (u *uploader) startFile(ctx context.Context, from string, to remotePath, in
 	}
 	if round > 0 {
 		u.laterRounds[round] = append(u.laterRounds[round], upload)
-		return
+		return nil
 	}
 	u.uploads.Go(upload)
+	return nil
 }
 
 // storeFile stores one file by whichever route suits its destination.

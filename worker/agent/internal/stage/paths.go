@@ -1,12 +1,14 @@
 package stage
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -31,6 +33,17 @@ func (a *Area) resolve(name string) (string, error) {
 		return "", err
 	}
 	return filepath.Rel(a.root.Name(), hostPath)
+}
+
+// realPath is like resolve, but returns a path as the container sees it.
+func (a *Area) realPath(name string) (string, error) {
+	resolved, err := a.resolve(name)
+	return path.Join("/", resolved), err
+}
+
+// relative returns a clean path that has no links in it as a path relative to a.root.
+func relative(name string) string {
+	return cmp.Or(strings.TrimPrefix(name, "/"), ".")
 }
 
 // stat describes what a path leads to. It returns [fs.ErrNotExist] for every path
@@ -73,7 +86,78 @@ func (a *Area) readDir(name string) ([]fs.DirEntry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return fs.ReadDir(a.root.FS(), resolved)
+
+	// This avoids fs.ReadDir, which refuses a name that is not UTF-8.
+	folder, err := a.root.Open(resolved)
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+
+	entries, err := folder.ReadDir(-1)
+	slices.SortFunc(entries, func(x, y fs.DirEntry) int { return cmp.Compare(x.Name(), y.Name()) })
+	return entries, err
+}
+
+// readEntries describes each entry of a folder, without following links.
+func (a *Area) readEntries(folder string) ([]fs.FileInfo, error) {
+	entries, err := a.readDir(folder)
+	if err != nil {
+		return nil, err
+	}
+
+	infos := make([]fs.FileInfo, len(entries))
+	for i, entry := range entries {
+		infos[i], err = entry.Info()
+		if err != nil {
+			return nil, err
+		}
+	}
+	return infos, nil
+}
+
+// walkEntries visits a path that has no links in it, if it exists, and then everything below it.
+// It follows no links. visit may return [fs.SkipDir] to skip the contents of a folder.
+func (a *Area) walkEntries(name string, visit func(name string, info fs.FileInfo) error) error {
+	info, err := a.root.Lstat(relative(name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+
+	err = visit(name, info)
+	if errors.Is(err, fs.SkipDir) {
+		return nil
+	}
+	if err != nil || !info.IsDir() {
+		return err
+	}
+
+	entries, err := a.readDir(name)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if err := a.walkEntries(path.Join(name, entry.Name()), visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// removeFile removes whatever is at a path, unless that is a folder. It removes a link, and not the link's target.
+func (a *Area) removeFile(name string) error {
+	parent, err := a.resolve(path.Dir(name))
+	if err != nil {
+		return err
+	}
+	file := path.Join(parent, path.Base(name))
+	if info, err := a.root.Lstat(file); err == nil && !info.IsDir() {
+		return a.root.Remove(file)
+	}
+	return nil
 }
 
 // MakeFolder creates a folder and any missing parents. Any user may write to the folders that it creates.

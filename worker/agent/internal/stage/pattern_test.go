@@ -156,7 +156,7 @@ func checkPattern(t *testing.T, test patternCase, files, workdir string, copiedO
 		var err error
 		tree := treeOf(workdir, files)
 		if copiedOut {
-			err = area.CollectOutputs(nil, archiveOf(tree))
+			err = (&View{area: area}).Collect(archiveOf(tree))
 		} else {
 			err = os.CopyFS(area.HostPath("/"), tree)
 		}

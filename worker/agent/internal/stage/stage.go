@@ -4,8 +4,8 @@
 // it has in the container. The agent uses an Area in this order:
 //
 //  1. [Area.FetchInputs] downloads the inputs.
-//  2. For each executor that runs in a container, [Area.Mounts] says what to mount,
-//     and [Area.CollectOutputs] then copies out what the mounts did not cover.
+//  2. For each executor that runs in a container, [Area.NewView] works out what to mount
+//     and what to copy. [View.Collect] then copies out what the mounts did not cover.
 //  3. [Area.StoreOutputs] uploads the outputs.
 //
 // A container can leave anything in the folder, so its contents are not trusted.
@@ -25,6 +25,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/storage"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
@@ -63,6 +64,18 @@ type Area struct {
 	// limits the total, since files run concurrently and so do the parts of each file.
 	transferSlots chan struct{}
 
+	// executors holds the commands that will use the area.
+	executors []container.Executor
+
+	// The next three fields are what one executor's [View] leaves for those after it.
+
+	// mirrors has the target of each link that was copied from an image.
+	mirrors map[string]string
+	// earlierUsers is the set of user IDs to which files have been given.
+	earlierUsers map[int]bool
+	// seededOutputs holds the paths that were copied from an image, and are part of an output.
+	seededOutputs pathSet
+
 	// Tests lower these values.
 	streamIdleTimeout time.Duration
 	retryDelay        time.Duration
@@ -94,6 +107,9 @@ func New(dir, stateDir string, files *wire.Files, dispatcher Dispatcher) (*Area,
 		allowed:       storage.New(files.Allow, noRegion, files.Private, stateDir),
 		shared:        storage.New(files.Shared, noRegion),
 		transferSlots: make(chan struct{}, maxTransfers),
+		mirrors:       map[string]string{},
+		earlierUsers:  map[int]bool{},
+		seededOutputs: pathSet{},
 		retryDelay:    defaultRetryDelay,
 		partBytes:     defaultPartBytes,
 
@@ -104,6 +120,11 @@ func New(dir, stateDir string, files *wire.Files, dispatcher Dispatcher) (*Area,
 			Outputs: make([]wire.Kind, len(files.Outputs)),
 		},
 	}, nil
+}
+
+// SetExecutors says which commands will use the area. It must be called before [Area.FetchInputs].
+func (a *Area) SetExecutors(executors []container.Executor) {
+	a.executors = executors
 }
 
 // Close releases the area's handle on its folder. It does not delete any files.

@@ -1,0 +1,61 @@
+package service
+
+// This file warns of requests that are valid, but that will probably not do what their author meant.
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// maxSubmitWarnings keeps the reply short when thousands of requests have the same mistake.
+const maxSubmitWarnings = 20
+
+// dockerMount matches what "docker run" takes after -v or --mount: a second path, or options, after the first.
+var dockerMount = regexp.MustCompile(
+	`:/|:(ro|rw|z|Z|U|O|nocopy|cached|delegated|consistent|r?shared|r?slave|r?private)(,[\w=-]+)*/?$|,(target|dst|destination)=`)
+
+// VolumeWarnings returns a warning for each volume that is written like one of Docker's mounts.
+func VolumeWarnings(volumes []string) []string {
+	var warnings []string
+	for i, volume := range volumes {
+		if dockerMount.MatchString(volume) {
+			warnings = append(warnings, fmt.Sprintf(
+				"volumes[%d]: %q is not a mount: berth makes an empty folder with that whole name, and shows the "+
+					"container nothing of the node; to give the container files, list them under inputs", i, volume))
+		}
+	}
+	return warnings
+}
+
+// submissionWarnings returns the first warnings about a submission's requests.
+func submissionWarnings(requests []container.Request) []string {
+	var warnings []string
+	for i := range requests {
+		for _, warning := range VolumeWarnings(requests[i].Volumes) {
+			if len(warnings) == maxSubmitWarnings {
+				return append(warnings, "more volumes have the same mistake")
+			}
+			warnings = append(warnings, requestField(i)+"."+warning)
+		}
+	}
+	return warnings
+}
+
+// containerWarnings returns the warnings about a container's request and, once it has ended, about its files.
+func (s *Service) containerWarnings(ctx context.Context, c *api.Container) ([]string, error) {
+	warnings := VolumeWarnings(c.Volumes)
+	hasFiles := len(c.Inputs)+len(c.Outputs)+len(c.Volumes)+len(c.Executors) > 0
+	if !hasFiles || c.EndedAt.IsZero() {
+		return warnings, nil
+	}
+
+	details, err := s.parts.Store.Details(ctx, []ContainerStatus{{ID: c.ID}})
+	if err != nil || len(details) == 0 {
+		return warnings, err
+	}
+	return append(warnings, details[0].Record.Warnings...), nil
+}

@@ -1,0 +1,152 @@
+package stage
+
+import (
+	"archive/tar"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+)
+
+// A Setting is what the container of one executor runs in.
+type Setting struct {
+	Image Image
+	User  User
+
+	// ImageVolumes holds the paths that the image declares with VOLUME.
+	ImageVolumes []string
+
+	// Workdir is the executor's working folder. It is empty if the executor names none.
+	Workdir string
+}
+
+// A View is how one container sees an [Area]: as if the staged files had been copied
+// into its image. Most of them are mounted instead, since they can be huge.
+//
+// Making a view changes the area, for example by adding files of the image that a mount
+// would hide. [View.Release] undoes that, and must be called before the area is used again.
+// Every path in a view is clean, absolute and free of links.
+type View struct {
+	area *Area
+	user User
+
+	// mounted is the set of paths that are mounted from the area.
+	mounted pathSet
+
+	// volumeMounts has the mounts that take the place of the image's volumes.
+	volumeMounts []Mount
+
+	// copied holds the files and links that are copied into the container's own file system.
+	copied []string
+
+	// opened holds the folders of that file system in which the user needs more permissions.
+	opened []Attributes
+
+	// fromImage has the owner and mode of each path in the area that stands for one in the image.
+	fromImage map[string]Attributes
+
+	// seeded holds what was copied from the image into the area, with parents before their contents.
+	seeded []seededFile
+}
+
+// A Mount shows a path on the node at a path in a container.
+type Mount struct {
+	Source string
+	Target string
+}
+
+// Mounts returns the bind mounts that the container needs. Every source is inside the area.
+func (v *View) Mounts() []Mount {
+	mounts := slices.Clone(v.volumeMounts)
+	for _, name := range slices.Sorted(maps.Keys(v.mounted)) {
+		// Engines refuse two mounts with one target.
+		hasTarget := func(m Mount) bool { return m.Target == name }
+		if !slices.ContainsFunc(v.volumeMounts, hasTarget) {
+			mounts = append(mounts, Mount{Source: v.area.HostPath(name), Target: name})
+		}
+	}
+	return mounts
+}
+
+// HasArchive reports whether [View.WriteArchive] has anything to write.
+func (v *View) HasArchive() bool {
+	return len(v.opened)+len(v.copied) > 0
+}
+
+// WriteArchive writes a tar archive of what the mounts do not provide. It must be
+// unpacked at the root of the container before that starts.
+func (v *View) WriteArchive(w io.Writer) error {
+	archive := tar.NewWriter(w)
+	for _, folder := range v.opened {
+		if err := archive.WriteHeader(folder.header()); err != nil {
+			return err
+		}
+	}
+	for _, name := range v.copied {
+		if err := v.archiveFile(archive, name); err != nil {
+			return wrapFileError(err, "%s could not be copied into the container", name)
+		}
+	}
+	return archive.Close()
+}
+
+func (v *View) archiveFile(archive *tar.Writer, name string) error {
+	info, err := v.area.root.Lstat(relative(name))
+	if err != nil {
+		return err
+	}
+	header := Attributes{Path: name, Owner: v.user.Owner, Mode: info.Mode(), ModTime: info.ModTime()}.header()
+
+	if info.Mode().Type() == fs.ModeSymlink {
+		header.Typeflag = tar.TypeSymlink
+		header.Linkname, err = v.area.root.Readlink(relative(name))
+		return errors.Join(err, archive.WriteHeader(header))
+	}
+
+	file, err := v.area.openRegular(name, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+
+	header.Size = info.Size()
+	if err := archive.WriteHeader(header); err != nil {
+		return err
+	}
+	_, err = io.Copy(archive, file)
+	return err
+}
+
+// Release returns the area to the agent, once the container is gone. It removes what the
+// image added, except for what is to be stored. chown is nil if owners cannot be changed.
+func (v *View) Release(chown Chowner) error {
+	var errs firstError
+	if chown != nil && os.Geteuid() != 0 {
+		errs.add(v.area.reclaim(chown))
+	}
+	v.resetImageFolders()
+	v.removeSeeded()
+	return errs.err
+}
+
+// A pathSet is a set of clean absolute paths.
+type pathSet map[string]bool
+
+// covers reports whether a path is in the set, or is inside a folder that is.
+func (s pathSet) covers(name string) bool {
+	for name != "" {
+		if s[name] {
+			return true
+		}
+		name = name[:strings.LastIndexByte(name, '/')]
+	}
+	return s["/"]
+}
+
+// isWithin reports whether a clean absolute path is a folder, or is inside it.
+func isWithin(name, folder string) bool {
+	return name == folder || folder == "/" || strings.HasPrefix(name, folder+"/")
+}
