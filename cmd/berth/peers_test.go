@@ -144,6 +144,9 @@ func testRegisteredJustBeforeLaunch(t *testing.T, database string) {
 
 		join, err := wire.ParseJoin(r.Cloud.Machines()[i].Request.Join)
 		must(t, err)
+		if len(join.Peers) != i+2 {
+			t.Fatalf("the node was launched with %v; want %d dispatchers", join.Peers, i+2)
+		}
 		assertEqual(t, join.Peers[0], join.Peer())
 		assertEqual(t, join.Peers[len(join.Peers)-1].URL, address)
 	}
@@ -152,7 +155,9 @@ func testRegisteredJustBeforeLaunch(t *testing.T, database string) {
 	conn, told, err := socket.Route{Peer: wire.Peer{URL: s.url}}.Dial(t.Context())
 	must(t, err)
 	conn.Close()
-	assertEqual(t, told[1:], []wire.Peer{{URL: "http://" + nowhere}})
+	if len(told) != 2 || told[1].URL != "http://"+nowhere {
+		t.Errorf("an agent is told of %v; want the leader and http://%s", told, nowhere)
+	}
 }
 
 func testLaunchRepeatedByAnotherBuild(t *testing.T, database string) {
