@@ -49,7 +49,7 @@ func (w *walker) visit(ctx context.Context, name string, ancestors []fs.FileInfo
 		return err
 	}
 
-	entry := wire.Entry{Name: name, Folder: info.IsDir(), Mode: info.Mode().Perm()}
+	entry := wire.Entry{Name: name, Folder: info.IsDir(), Mode: uint32(info.Mode().Perm())}
 	// JSON cannot hold a later year, and one such file would spoil the whole listing.
 	if year := info.ModTime().UTC().Year(); year > 0 && year <= 9999 {
 		entry.Modified = info.ModTime().UTC()

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"io/fs"
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
@@ -86,8 +85,8 @@ type Entry struct {
 
 	// Modified is the modification time, and Mode holds the permission bits. Each
 	// is zero if the storage has none. Older dispatchers leave them out.
-	Modified time.Time   `json:"modified,omitzero"`
-	Mode     fs.FileMode `json:"mode,omitzero"`
+	Modified time.Time `json:"modified,omitzero"`
+	Mode     uint32    `json:"mode,omitzero"`
 }
 
 // Files is the part of a [Job] that the node needs to fetch inputs and store outputs.

@@ -225,7 +225,7 @@ func (a *Area) copyAttributes(name string, source wire.Entry) error {
 		if source.Folder {
 			ownerBits = 0o700
 		}
-		if err := a.root.Chmod(resolved, source.Mode.Perm()|ownerBits); err != nil {
+		if err := a.root.Chmod(resolved, fs.FileMode(source.Mode).Perm()|ownerBits); err != nil {
 			return err
 		}
 	}
