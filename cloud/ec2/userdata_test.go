@@ -84,6 +84,9 @@ func (b *boot) saveUserData() string {
 
 // run returns what the script printed, and the names and arguments of the system commands that it called.
 func (b *boot) run() (output, calls string) {
+	if !inGuest() {
+		b.Fatal("the start-up script may run only in a virtual machine: call this from TestTheStartUpScript")
+	}
 	bin := b.TempDir()
 	b.root = b.TempDir()
 	for name := range strings.FieldsSeq("curl install shutdown sleep systemctl " + b.installed) {
@@ -141,7 +144,19 @@ func TestTheUserDataPassesShellcheck(t *testing.T) {
 	}
 }
 
-func TestANodeStartsOnEachKindOfImage(t *testing.T) {
+// The script installs packages, asks the metadata service and powers off. Stubs
+// alone are too weak a guard for a contributor's machine, so it runs only in a virtual one.
+func TestTheStartUpScript(t *testing.T) {
+	if !inGuest() {
+		runInGuest(t, "bash", "cat", "curl", "install", "mktemp", "rm", "sha256sum")
+		return
+	}
+	t.Run("a node starts on each kind of image", testEachKindOfImage)
+	t.Run("a node that cannot start powers off", testFailedStart)
+	t.Run("setup_script is passed literally and runs first", testSetupScript)
+}
+
+func testEachKindOfImage(t *testing.T) {
 	for installed, engineCalls := range map[string][]string{
 		"dnf yum":        {"dnf install -y docker", "systemctl enable --now docker.service"},
 		"apt-get":        {"apt-get update", "install -y docker.io", "systemctl enable --now docker.service"},
@@ -176,7 +191,7 @@ func TestANodeStartsOnEachKindOfImage(t *testing.T) {
 	}
 }
 
-func TestANodeThatCannotStartPowersOff(t *testing.T) {
+func testFailedStart(t *testing.T) {
 	wrongPin := base64.StdEncoding.EncodeToString(make([]byte, 32))
 	for name, test := range map[string]struct {
 		breakIt func(*boot)
@@ -203,7 +218,7 @@ func TestANodeThatCannotStartPowersOff(t *testing.T) {
 
 // The set-up script has Windows line endings, shell syntax, an exit, and the
 // delimiter of the here-document that carries it. None may affect berth's script.
-func TestSetupScriptIsPassedLiterallyAndRunsFirst(t *testing.T) {
+func testSetupScript(t *testing.T) {
 	const settings = `setup_script: "cat >said <<'END_OF_SETUP'\r\n$HOME '\\ }\r\nEND_OF_SETUP\r\nsleep 77\r\nexit 0"`
 	b := boot{T: t, installed: "dnf berth", settings: settings}
 	_, calls := b.run()
