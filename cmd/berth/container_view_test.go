@@ -36,6 +36,8 @@ var viewFiles = []realpart.ImageFile{
 	{Name: "data/run/twin", Mode: 0o640, HardLink: "data/run/seed", UID: 7, GID: 8},
 	{Name: "mnt/real/own", Mode: 0o644, Content: "own\n"},
 	{Name: "link", Symlink: "mnt/real"},
+	{Name: "results/all", Symlink: "../mnt/real"},
+	{Name: "results/log", Symlink: "/var/run/log"},
 	{Name: "run/", Mode: 0o755},
 	{Name: "var/run", Symlink: "/run"},
 }
@@ -97,6 +99,11 @@ func volumeCases(images viewImages) map[string]viewCase {
 			executors:  []container.Executor{withStreams},
 			wantLog:    "/data/run\nseed\n",
 			wantStored: map[string]string{"data/run/out.txt": "/data/run\nseed\n", "data/run/x.txt": "x\n"},
+		},
+		"the image's links lead out of an output": {
+			outputs:    []string{"/results"},
+			executors:  []container.Executor{shellIn(images.volumes, "echo a > /results/all/a; echo b > /results/log")},
+			wantStored: map[string]string{"results/all/own": "own\n", "results/all/a": "a\n", "results/log": "b\n"},
 		},
 		"a volume inside the request's, and links in the image": {
 			inputs:  map[string]string{"/link/in": "in\n"},

@@ -28,9 +28,10 @@ func (e *engine) call(ctx context.Context, method, route string, query url.Value
 	// The client's dialer knows where the engine is, and adds TLS if that is needed.
 	dial := e.client.Dialer()
 	transport := &http.Transport{
-		DialContext:        func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
-		DisableKeepAlives:  true,
-		DisableCompression: true,
+		DialContext:           func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+		ResponseHeaderTimeout: engineCallTimeout,
+		DisableKeepAlives:     true,
+		DisableCompression:    true,
 	}
 	return transport.RoundTrip(request)
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"strings"
 	"sync"
 
 	docker "github.com/moby/moby/api/types/container"
@@ -173,6 +174,40 @@ func isSmallArchive(archive *tar.Reader) (bool, error) {
 	return false, nil
 }
 
+func (b *imageBrowser) LinksOutOf(folder string) ([]string, error) {
+	return b.engine.images.links.get(b.image.id, folder, func() ([]string, error) {
+		content, err := b.Archive(folder)
+		if err != nil || content == nil {
+			return nil, err
+		}
+		defer content.Close()
+		return linksOutOf(folder, tar.NewReader(content))
+	})
+}
+
+func linksOutOf(folder string, archive *tar.Reader) ([]string, error) {
+	var links []string
+	for {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return links, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		if header.Typeflag != tar.TypeSymlink {
+			continue
+		}
+
+		// The names in the archive begin with the folder's own.
+		link := path.Join(path.Dir(folder), header.Name)
+		staysInside := !path.IsAbs(header.Linkname) && strings.HasPrefix(path.Join(path.Dir(link), header.Linkname), folder+"/")
+		if !staysInside {
+			links = append(links, link)
+		}
+	}
+}
+
 // resolveUser returns who the image's containers run as.
 func (b *imageBrowser) resolveUser() (stage.User, error) {
 	if b.image.user == "" {
@@ -219,6 +254,7 @@ func (b *imageBrowser) readAccounts(name string) (io.Reader, error) {
 type imageFacts struct {
 	files factCache[stage.ImageFile]
 	small factCache[bool]
+	links factCache[[]string]
 	users factCache[stage.User]
 
 	// These two are needed only for Podman.

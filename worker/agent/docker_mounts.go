@@ -33,7 +33,10 @@ type stagedView struct {
 func (e *engine) prepareView(ctx context.Context, t *task) error {
 	t.releaseView() // An outage of the engine may have interrupted an earlier try.
 
-	image, err := e.client.ImageInspect(ctx, t.Image)
+	// The other calls have no such limit, since copying an image's volume can take long.
+	inspectCtx, cancel := context.WithTimeout(ctx, engineCallTimeout)
+	defer cancel()
+	image, err := e.client.ImageInspect(inspectCtx, t.Image)
 	if err != nil {
 		return fmt.Errorf("inspecting the image: %w", err)
 	}
@@ -75,6 +78,8 @@ func (e *engine) makeView(t *task, browser *imageBrowser) error {
 // stagingError says whose fault it is that the staged files could not be shown to a container.
 func (e *engine) stagingError(ctx context.Context, err error) error {
 	// Only the client's own error says that the engine is down, which makes the task wait for it.
+	ctx, cancel := context.WithTimeout(ctx, engineCallTimeout)
+	defer cancel()
 	_, pingErr := e.client.Ping(ctx, client.PingOptions{})
 	if client.IsErrConnectionFailed(pingErr) {
 		return pingErr

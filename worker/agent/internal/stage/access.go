@@ -31,10 +31,51 @@ func (p *planner) locateOutput(output container.Output) error {
 	if !isPattern(output) {
 		p.plainOutputs[name] = true
 	}
-	if p.user.UID == 0 || p.streams[name] {
+
+	if p.user.UID != 0 && !p.streams[name] {
+		if err := p.allowWriting(name); err != nil {
+			return err
+		}
+	}
+	if isPattern(output) {
 		return nil
 	}
+	return p.locateLinkedOutputs(name)
+}
 
+// locateLinkedOutputs treats as an output each place that the image's own links in an output
+// folder lead to. With a link from /data/logs to /var/log/app, the logs are part of /data.
+func (p *planner) locateLinkedOutputs(folder string) error {
+	inImage, err := p.describe(folder)
+	if err != nil || !inImage.HasEntries || p.replacing[folder] {
+		return err
+	}
+	links, err := p.setting.Image.LinksOutOf(folder)
+	if err != nil {
+		return err
+	}
+
+	for _, link := range links {
+		target, err := p.locate(link)
+		if err != nil {
+			return err
+		}
+		// A link to a folder above itself is a loop, which is not stored.
+		if !container.CanStage(target) || isWithin(link, target) || p.plainOutputs.covers(target) {
+			continue
+		}
+
+		linked := container.Output{Path: target}
+		p.linkedOutputs = append(p.linkedOutputs, linked)
+		if err := p.locateOutput(linked); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// allowWriting makes sure that the user can write an output.
+func (p *planner) allowWriting(name string) error {
 	reached, inImage, err := p.walkImage(name)
 	if err != nil {
 		return err

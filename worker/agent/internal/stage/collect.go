@@ -31,7 +31,7 @@ func (v *View) Collect(archive ArchiveFunc) error {
 		}
 	}
 
-	for _, output := range v.area.files.Outputs {
+	for _, output := range slices.Concat(v.area.files.Outputs, v.linkedOutputs) {
 		if err := c.collectOutput(output); err != nil {
 			return wrapFileError(err, "the output %s could not be copied out of the container", output.Path)
 		}
@@ -112,10 +112,11 @@ func (a *Area) matcher(output container.Output, realRoot string) func(name strin
 }
 
 // outputMatcher returns a function that reports whether a path that has no links in it is part of any output.
-func (a *Area) outputMatcher() func(name string) bool {
+func (v *View) outputMatcher() func(name string) bool {
+	a := v.area
 	plain := pathSet{}
 	var patterns []func(string) bool
-	for _, output := range a.possibleOutputs() {
+	for _, output := range slices.Concat(a.possibleOutputs(), v.linkedOutputs) {
 		realRoot, err := a.realPath(a.outputRoot(output))
 		if err != nil {
 			continue // Storing the output will report this.

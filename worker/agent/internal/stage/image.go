@@ -14,6 +14,9 @@ type Image interface {
 	// IsSmall reports whether a folder is cheap enough to copy for every container.
 	IsSmall(folder string) (bool, error)
 
+	// LinksOutOf returns the symbolic links in a folder, at any depth, that may lead out of it.
+	LinksOutOf(folder string) ([]string, error)
+
 	// Archive returns a path as a tar archive, or nil if the image has no such path.
 	Archive(name string) (io.ReadCloser, error)
 

@@ -116,7 +116,7 @@ func (v *View) removeSeeded() {
 	if len(v.seeded) == 0 {
 		return
 	}
-	isOutput := a.outputMatcher()
+	isOutput := v.outputMatcher()
 
 	for _, seeded := range slices.Backward(v.seeded) {
 		if isOutput(seeded.name) {

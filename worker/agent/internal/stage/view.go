@@ -9,6 +9,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/berth-dispatch/berth/lib/container"
 )
 
 // A Setting is what the container of one executor runs in.
@@ -44,6 +46,9 @@ type View struct {
 
 	// opened holds the folders of that file system in which the user needs more permissions.
 	opened []Attributes
+
+	// linkedOutputs holds the places that the image's links in an output lead to.
+	linkedOutputs []container.Output
 
 	// fromImage has the owner and mode of each path in the area that stands for one in the image.
 	fromImage map[string]Attributes

@@ -1,0 +1,45 @@
+package agent
+
+import (
+	"archive/tar"
+	"bytes"
+	"slices"
+	"testing"
+
+	docker "github.com/moby/moby/api/types/container"
+
+	"github.com/berth-dispatch/berth/worker/agent/internal/stage"
+)
+
+// Tests have no SELinux, so this only checks that the request equals that of "docker run -v SOURCE:TARGET:Z".
+func TestMountsAreRelabelled(t *testing.T) {
+	var config docker.HostConfig
+	addMount(&config, stage.Mount{Source: "/state/scratch/in", Target: "/in"})
+
+	if want := []string{"/state/scratch/in:/in:Z"}; !slices.Equal(config.Binds, want) {
+		t.Errorf("got %q, want %q", config.Binds, want)
+	}
+}
+
+// The base64 of this name has the two characters in which Podman's alphabet differs from Docker's.
+func TestBothEnginesDescriptionsOfAPathAreRead(t *testing.T) {
+	for _, header := range []string{"eyJuYW1lIjoiPz8/Pj4+In0=", "eyJuYW1lIjoiPz8_Pj4-In0="} {
+		if stat := decodePathStat(header); stat == nil || stat.Name != "???>>>" {
+			t.Errorf("%s was read as %+v", header, stat)
+		}
+	}
+}
+
+func TestOnlyLinksThatMayLeaveAFolderAreListed(t *testing.T) {
+	var content bytes.Buffer
+	archive := tar.NewWriter(&content)
+	for _, link := range [][2]string{{"out/a/inside", "../b"}, {"out/up", "../out2"}, {"out/absolute", "/x"}} {
+		must(t, archive.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: link[0], Linkname: link[1]}))
+	}
+	must(t, archive.Close())
+
+	got, err := linksOutOf("/srv/out", tar.NewReader(&content))
+	if want := []string{"/srv/out/up", "/srv/out/absolute"}; !slices.Equal(got, want) {
+		t.Errorf("got %q (%v), want %q", got, err, want)
+	}
+}
