@@ -86,7 +86,7 @@ func describeEngine(ctx context.Context, c *client.Client) (*engine, error) {
 	hasDockerInit := slices.ContainsFunc(version.Components, func(component system.ComponentVersion) bool {
 		return component.Name == "docker-init"
 	})
-	return &engine{
+	e := &engine{
 		client:        c,
 		isPodman:      isPodman,
 		hasDockerInit: hasDockerInit,
@@ -94,7 +94,11 @@ func describeEngine(ctx context.Context, c *client.Client) (*engine, error) {
 		rootDir:       info.Info.DockerRootDir,
 
 		securityOptions: info.Info.SecurityOptions,
-	}, nil
+	}
+	if isPodman {
+		err = e.addPodmanSecurityOptions(ctx)
+	}
+	return e, err
 }
 
 // uninterruptible returns a context for an engine call that must finish even if its
