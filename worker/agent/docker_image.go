@@ -174,8 +174,8 @@ func isSmallArchive(archive *tar.Reader) (bool, error) {
 	return false, nil
 }
 
-func (b *imageBrowser) LinksOutOf(folder string) ([]string, error) {
-	return b.engine.images.links.get(b.image.id, folder, func() ([]string, error) {
+func (b *imageBrowser) LinksOutOf(folder string) ([]stage.Link, error) {
+	return b.engine.images.links.get(b.image.id, folder, func() ([]stage.Link, error) {
 		content, err := b.Archive(folder)
 		if err != nil || content == nil {
 			return nil, err
@@ -185,8 +185,8 @@ func (b *imageBrowser) LinksOutOf(folder string) ([]string, error) {
 	})
 }
 
-func linksOutOf(folder string, archive *tar.Reader) ([]string, error) {
-	var links []string
+func linksOutOf(folder string, archive *tar.Reader) ([]stage.Link, error) {
+	var links []stage.Link
 	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -200,9 +200,12 @@ func linksOutOf(folder string, archive *tar.Reader) ([]string, error) {
 		}
 
 		// The names in the archive begin with the folder's own.
-		link := path.Join(path.Dir(folder), header.Name)
-		staysInside := !path.IsAbs(header.Linkname) && strings.HasPrefix(path.Join(path.Dir(link), header.Linkname), folder+"/")
-		if !staysInside {
+		link := stage.Link{Path: path.Join(path.Dir(folder), header.Name), Target: path.Clean(header.Linkname)}
+		isRelative := !path.IsAbs(link.Target)
+		if isRelative {
+			link.Target = path.Join(path.Dir(link.Path), link.Target)
+		}
+		if !isRelative || !strings.HasPrefix(link.Target, folder+"/") {
 			links = append(links, link)
 		}
 	}
@@ -254,7 +257,7 @@ func (b *imageBrowser) readAccounts(name string) (io.Reader, error) {
 type imageFacts struct {
 	files factCache[stage.ImageFile]
 	small factCache[bool]
-	links factCache[[]string]
+	links factCache[[]stage.Link]
 	users factCache[stage.User]
 
 	// These two are needed only for Podman.

@@ -39,7 +39,8 @@ func TestOnlyLinksThatMayLeaveAFolderAreListed(t *testing.T) {
 	must(t, archive.Close())
 
 	got, err := linksOutOf("/srv/out", tar.NewReader(&content))
-	if want := []string{"/srv/out/up", "/srv/out/absolute"}; !slices.Equal(got, want) {
+	want := []stage.Link{{Path: "/srv/out/up", Target: "/srv/out2"}, {Path: "/srv/out/absolute", Target: "/x"}}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q (%v), want %q", got, err, want)
 	}
 }

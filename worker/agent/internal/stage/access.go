@@ -3,6 +3,7 @@ package stage
 // This file gives a container's user the permissions that it needs in the image's folders, and no more.
 
 import (
+	"errors"
 	"io/fs"
 	"maps"
 	"path"
@@ -56,12 +57,14 @@ func (p *planner) locateLinkedOutputs(folder string) error {
 	}
 
 	for _, link := range links {
-		target, err := p.locate(link)
-		if err != nil {
+		// The link will be copied out as it is, so the area needs every link that its text leads through.
+		_, textErr := p.locate(link.Target)
+		target, err := p.locate(link.Path)
+		if err := errors.Join(textErr, err); err != nil {
 			return err
 		}
 		// A link to a folder above itself is a loop, which is not stored.
-		if !container.CanStage(target) || isWithin(link, target) || p.plainOutputs.covers(target) {
+		if !container.CanStage(target) || isWithin(link.Path, target) || p.plainOutputs.covers(target) {
 			continue
 		}
 

@@ -15,7 +15,7 @@ type Image interface {
 	IsSmall(folder string) (bool, error)
 
 	// LinksOutOf returns the symbolic links in a folder, at any depth, that may lead out of it.
-	LinksOutOf(folder string) ([]string, error)
+	LinksOutOf(folder string) ([]Link, error)
 
 	// Archive returns a path as a tar archive, or nil if the image has no such path.
 	Archive(name string) (io.ReadCloser, error)
@@ -40,6 +40,14 @@ type ImageFile struct {
 }
 
 func (f ImageFile) isFolder() bool { return f.Exists && f.Mode.IsDir() }
+
+// A Link is a symbolic link in an image.
+type Link struct {
+	Path string
+
+	// Target is the link's text as an absolute path. It may lead through other links.
+	Target string
+}
 
 // An Owner is the user and the group of a file, as a container sees them.
 type Owner struct{ UID, GID int }
