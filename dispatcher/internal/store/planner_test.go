@@ -107,4 +107,42 @@ func TestPostgresReadsFewRowsWhateverItsStatisticsSay(t *testing.T) {
 	if read == 0 || read > many/10 {
 		t.Errorf("%d rows were read to change and list %d containers", read, few)
 	}
+
+	testPostgresReadsFewRowsToWatch(db)
+}
+
+// The queries of package watch run after most commits, so they must not slow down as the tables grow.
+func testPostgresReadsFewRowsToWatch(db *testDB) {
+	const many = 3000
+	db.exec(`ANALYZE container_groups; ANALYZE labels; ANALYZE transitions`)
+	changes := submission(3, db.cluster.LastContainer+1, 1, "ann", map[string]string{"run": "1"})
+	for range many {
+		group := changes.Groups[len(changes.Groups)-1]
+		group.Group++
+		group.First++
+		group.Status.Attempts++ // so that each has a transition of its own
+		changes.Groups = append(changes.Groups, group)
+	}
+	db.commit(changes)
+	rowsRead := func() int {
+		db.exec(`SELECT pg_stat_force_next_flush()`)
+		n, err := queryOne[int](db.Context(), db.state.writer, `
+			SELECT (SELECT SUM(seq_tup_read) FROM pg_stat_user_tables) + (SELECT SUM(idx_tup_read) FROM pg_stat_user_indexes)`)
+		db.must(err)
+		return n
+	}
+
+	before := rowsRead()
+	activity, err := db.ActivitySince(db.Context(), db.cluster.LastTransition-4)
+	db.must(err)
+	groups := 0
+	for _, withLabels := range []bool{false, true} {
+		db.must(db.ScanGroupsOf(db.Context(), activity.Containers, withLabels, func(*GroupFacts) { groups++ }))
+	}
+	read := rowsRead() - before
+
+	expectEqual(db.T, groups, 2*5)
+	if read == 0 || read > many/10 {
+		db.Errorf("%d rows were read to find five groups", read)
+	}
 }
