@@ -77,10 +77,11 @@ func (o *decisionsOptions) run(ctx context.Context, berth *client.Client, out *o
 			return api.Decisions{Decisions: items, NextCursor: nextCursor}
 		},
 	}
-	return format.print(out, o.limit, func(paging api.Paging) ([]api.Decision, string, error) {
+	pages := readPages(o.limit, func(paging api.Paging) ([]api.Decision, string, error) {
 		page, err := berth.Decisions(ctx, o.filter, paging)
 		return page.Decisions, page.NextCursor, err
 	})
+	return format.print(out, pages)
 }
 
 // stream prints decisions as they are made.

@@ -23,33 +23,43 @@ type listFormat[T, Body any] struct {
 	body func(items []T, nextCursor string) Body
 }
 
-// print prints a list until it ends or until it has limit items. If a later page
-// cannot be read, the earlier ones stay printed, and JSON is left unfinished so that it does not parse.
-func (f listFormat[T, Body]) print(out *output, limit int, readPage pageReader[T]) error {
+// print prints a list. If a later page cannot be read, the earlier ones stay
+// printed, and JSON is left unfinished so that it does not parse.
+func (f listFormat[T, Body]) print(out *output, pages pageSeq[T]) error {
 	printPage := f.tablePrinter(out)
 	if out.json {
 		printPage = f.jsonPrinter(out)
 	}
 
+	isFirst := true
 	printed := 0
-	err := forEachPage(limit, readPage, func(page listPage[T]) bool {
-		printPage(page)
+	for page, err := range pages {
+		if err != nil && isFirst {
+			return err
+		}
+		if err != nil {
+			return fmt.Errorf("the list was cut short after %s: %w", plural(printed, "item"), explainError(err))
+		}
+		printPage(page, isFirst)
+		if out.err != nil {
+			break // The command reports it when it returns.
+		}
+		isFirst = false
 		printed += len(page.items)
-		return out.err == nil
-	})
-	if err != nil && printed > 0 {
-		return fmt.Errorf("the list was cut short after %s: %w", plural(printed, "item"), explainError(err))
 	}
-	return err
+	return nil
 }
 
-func (f listFormat[T, Body]) tablePrinter(out *output) func(listPage[T]) {
+// A pagePrinter prints the next page of a list.
+type pagePrinter[T any] func(page listPage[T], isFirst bool)
+
+func (f listFormat[T, Body]) tablePrinter(out *output) pagePrinter[T] {
 	t := newTable(out, f.header)
-	return func(page listPage[T]) {
+	return func(page listPage[T], isFirst bool) {
 		for _, item := range page.items {
 			t.addRow(f.row(item))
 		}
-		if page.isFirst && !page.isLast {
+		if isFirst && !page.isLast {
 			for i, name := range strings.Split(f.header, " ") {
 				t.reserve(i, f.reserved[name])
 			}
@@ -59,7 +69,7 @@ func (f listFormat[T, Body]) tablePrinter(out *output) func(listPage[T]) {
 }
 
 // jsonPrinter returns a function that prints the same text as [printJSON] would for the whole list.
-func (f listFormat[T, Body]) jsonPrinter(out *output) func(listPage[T]) {
+func (f listFormat[T, Body]) jsonPrinter(out *output) pagePrinter[T] {
 	const itemIndent = jsonIndent + jsonIndent
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
@@ -67,8 +77,8 @@ func (f listFormat[T, Body]) jsonPrinter(out *output) func(listPage[T]) {
 	encoder.SetEscapeHTML(false)
 	isEmpty := true
 
-	return func(page listPage[T]) {
-		if page.isFirst {
+	return func(page listPage[T], isFirst bool) {
+		if isFirst {
 			before, _ := f.aroundItems("")
 			text.WriteString(before)
 		}

@@ -63,12 +63,13 @@ func (o *nodesOptions) run(ctx context.Context, berth *client.Client, out *outpu
 		if err != nil {
 			return err
 		}
-		return format.print(out, noLimit, onePage(pool.Nodes))
+		return format.print(out, onePage(pool.Nodes))
 	}
-	return format.print(out, noLimit, func(paging api.Paging) ([]api.Node, string, error) {
+	pages := readPages(noLimit, func(paging api.Paging) ([]api.Node, string, error) {
 		page, err := berth.AllNodes(ctx, paging)
 		return page.Nodes, page.NextCursor, err
 	})
+	return format.print(out, pages)
 }
 
 func nodeRow(node api.Node) []string {

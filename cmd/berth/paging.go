@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"iter"
 
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/client"
@@ -20,42 +21,37 @@ type pageReader[T any] func(api.Paging) (items []T, nextCursor string, err error
 
 // A listPage is one page of a list.
 type listPage[T any] struct {
-	items           []T
-	isFirst, isLast bool
-	nextCursor      string // The last page has one if the limit ended the list.
+	items      []T
+	isLast     bool
+	nextCursor string // The last page has one if the limit ended the list.
 }
 
-// forEachPage passes the pages of a list to visit, until the list ends, it has
-// limit items, or visit returns false. A short page need not be the last.
-func forEachPage[T any](limit int, readPage pageReader[T], visit func(listPage[T]) (more bool)) error {
-	if err := checkLimit(limit); err != nil {
-		return err
-	}
+// A pageSeq is the pages of a list. It ends after the last page, or after an error.
+type pageSeq[T any] = iter.Seq2[listPage[T], error]
 
-	count := 0
-	paging := api.Paging{Limit: pageSize}
-	for {
-		if limit != noLimit {
-			paging.Limit = min(pageSize, limit-count)
+// readPages reads a list until it ends or until it has limit items. A short page need not be the last.
+func readPages[T any](limit int, readPage pageReader[T]) pageSeq[T] {
+	return func(yield func(listPage[T], error) bool) {
+		count := 0
+		paging := api.Paging{Limit: pageSize}
+		for {
+			if limit != noLimit {
+				paging.Limit = min(pageSize, limit-count)
+			}
+			items, cursor, err := readPage(paging)
+			count += len(items)
+			isLast := cursor == "" || (limit != noLimit && count >= limit)
+			if !yield(listPage[T]{items: items, isLast: isLast, nextCursor: cursor}, err) || err != nil || isLast {
+				return
+			}
+			paging.Cursor = cursor
 		}
-		items, cursor, err := readPage(paging)
-		if err != nil {
-			return err
-		}
-
-		count += len(items)
-		isLast := cursor == "" || (limit != noLimit && count >= limit)
-		more := visit(listPage[T]{items: items, isFirst: paging.Cursor == "", isLast: isLast, nextCursor: cursor})
-		if isLast || !more {
-			return nil
-		}
-		paging.Cursor = cursor
 	}
 }
 
-// onePage returns a reader for a list that is already in memory.
-func onePage[T any](items []T) pageReader[T] {
-	return func(api.Paging) ([]T, string, error) { return items, "", nil }
+// onePage returns a list that is already in memory.
+func onePage[T any](items []T) pageSeq[T] {
+	return func(yield func(listPage[T], error) bool) { yield(listPage[T]{items: items, isLast: true}, nil) }
 }
 
 func checkLimit(limit int) error {
@@ -65,23 +61,35 @@ func checkLimit(limit int) error {
 	return nil
 }
 
-// containerPages returns a reader for the containers that match the filter.
-func containerPages(ctx context.Context, berth *client.Client, filter api.Filter) pageReader[api.Container] {
-	return func(paging api.Paging) ([]api.Container, string, error) {
-		page, err := berth.Containers(ctx, filter, paging)
-		return page.Containers, page.NextCursor, err
+// containerPages reads up to limit containers that match the filter.
+func containerPages(ctx context.Context, berth *client.Client, filter api.Filter, limit int) pageSeq[api.Container] {
+	if limit != noLimit {
+		return readPages(limit, func(paging api.Paging) ([]api.Container, string, error) {
+			page, err := berth.Containers(ctx, filter, paging)
+			return page.Containers, page.NextCursor, err
+		})
+	}
+	// With no limit every page is wanted, so the client can read ahead.
+	return func(yield func(listPage[api.Container], error) bool) {
+		for page, err := range berth.ContainerPages(ctx, filter, api.Paging{Limit: pageSize}) {
+			if !yield(listPage[api.Container]{items: page.Containers, isLast: page.NextCursor == ""}, err) {
+				return
+			}
+		}
 	}
 }
 
 // listContainers returns up to limit containers that match the filter.
 func listContainers(ctx context.Context, berth *client.Client, filter api.Filter, limit int) (api.Containers, error) {
 	var list api.Containers
-	err := forEachPage(limit, containerPages(ctx, berth, filter), func(page listPage[api.Container]) bool {
+	for page, err := range containerPages(ctx, berth, filter, limit) {
+		if err != nil {
+			return api.Containers{}, err
+		}
 		list.Containers = append(list.Containers, page.items...)
 		list.NextCursor = page.nextCursor
-		return true
-	})
-	return list, err
+	}
+	return list, nil
 }
 
 // getContainers returns the containers with the given IDs. If one cannot be

@@ -79,9 +79,12 @@ func (o *psOptions) run(ctx context.Context, berth *client.Client, out *output, 
 		if err != nil {
 			return err
 		}
-		return format.print(out, noLimit, onePage(containers))
+		return format.print(out, onePage(containers))
 	}
 
+	if err := checkLimit(o.limit); err != nil {
+		return err
+	}
 	filter := o.selection.filter
 	if o.selection.isEmpty() && !o.all {
 		filter.EndedSince = time.Now().Add(-recentlyEnded)
@@ -89,7 +92,7 @@ func (o *psOptions) run(ctx context.Context, berth *client.Client, out *output, 
 	if !out.json {
 		berth = berth.Brief() // The table shows nothing of the requests but their names.
 	}
-	return format.print(out, o.limit, containerPages(ctx, berth, filter))
+	return format.print(out, containerPages(ctx, berth, filter, o.limit))
 }
 
 func containerListFormat() listFormat[api.Container, api.Containers] {

@@ -128,7 +128,7 @@ func BenchmarkLargeRequests(b *testing.B) {
 	program := programToMeasure(b)
 	for _, shape := range []struct{ requests, count int }{{1, 2000}, {1, 20_000}, {500, 1}} {
 		b.Run(fmt.Sprintf("requests=%d,count=%d", shape.requests, shape.count), func(b *testing.B) {
-			s := startProgram(b, program, noNodes+"storage: {allow: [FOLDER]}")
+			s := startProgram(b, program, noNodes+"storage: {allow: ['FOLDER']}")
 			for i := range shape.requests {
 				s.mustSubmit(s.requestWithInputs(fmt.Sprint("align-", i), shape.count))
 			}

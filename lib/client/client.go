@@ -61,7 +61,7 @@ func New(baseURL, token string) *Client {
 	}
 }
 
-// Brief returns a copy of the client whose listings of containers, in [Client.Containers] and
+// Brief returns a copy of the client whose listings of containers, including that of
 // [Client.WaitAll], leave out the fields that repeat the request: Image, Command, Env, Labels,
 // Inputs and so on. Name, Owner, Priority, Resources, Arch, Spot, SpotOnly and MaxAttempts stay.
 // That is much faster if the requests are large. An older dispatcher still sends every field.

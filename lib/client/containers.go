@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"net/url"
 	"time"
@@ -55,20 +54,14 @@ func (c *Client) Container(ctx context.Context, id container.ID) (api.Container,
 
 // Containers returns one page of the containers that match the filter, in order of id. For
 // the next page, call it again with the page's NextCursor, until that is empty. A page of
-// large containers has fewer than the limit, even if it is not the last.
+// large containers has fewer than the limit, even if it is not the last. To read
+// every page, use [Client.ContainerPages].
 func (c *Client) Containers(ctx context.Context, filter api.Filter, paging api.Paging) (api.Containers, error) {
-	query := containersQuery(filter, paging)
-	if c.brief {
-		query.Set("brief", "true")
+	data, err := c.fetchContainers(ctx, filter, paging)
+	if err != nil {
+		return api.Containers{}, err
 	}
-	page, err := get[api.Containers](ctx, c, "/containers", query)
-
-	// An older dispatcher refuses the parameter.
-	if problem, ok := errors.AsType[*api.Problem](err); ok && problem.Field == "brief" {
-		query.Del("brief")
-		return get[api.Containers](ctx, c, "/containers", query)
-	}
-	return page, err
+	return decodeContainers(data)
 }
 
 // Why explains what a container was waiting for at the given time, and what had happened to

@@ -19,7 +19,7 @@ const (
 	outageTimeout = 10 * time.Minute
 
 	// bulkPageSize is the page size for methods that read a whole listing.
-	bulkPageSize = 5000
+	bulkPageSize = 2000
 )
 
 // A poller spaces out the requests of one method that waits or follows, and decides when

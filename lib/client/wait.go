@@ -124,26 +124,28 @@ func (c *Client) listUnfinished(
 	poll := c.newPoller()
 	paging := api.Paging{Limit: bulkPageSize}
 	for {
-		page, err := c.Containers(ctx, filter, paging)
-		if err != nil {
-			if err := poll.waitToRetry(ctx, err); err != nil {
-				return nil, err
+		var failure error
+		for page, err := range c.ContainerPages(ctx, filter, paging) {
+			if err != nil {
+				failure = err
+				break
 			}
-			continue
+			for _, listed := range page.Containers {
+				if !listed.State.Ended() {
+					unfinished.add(listed.ID)
+				}
+			}
+			seen(page.Containers)
+			poll.recordSuccess()
+			paging.Cursor = page.NextCursor // A retry goes on from here.
 		}
 
-		for _, listed := range page.Containers {
-			if !listed.State.Ended() {
-				unfinished.add(listed.ID)
-			}
-		}
-		seen(page.Containers)
-		poll.recordSuccess()
-
-		if page.NextCursor == "" {
+		if failure == nil {
 			return unfinished, nil
 		}
-		paging.Cursor = page.NextCursor
+		if err := poll.waitToRetry(ctx, failure); err != nil {
+			return nil, err
+		}
 	}
 }
 
