@@ -12,9 +12,9 @@ import (
 // does not bound a page. A page also ends at either of these sizes, but never
 // before its first container.
 const (
-	// maxPageBytes bounds the JSON of a page, which repeats a request for each of
-	// its containers. It has room for 10,000 containers with a short command.
-	maxPageBytes = 8 << 20
+	// maxPageBytes bounds the parts of a page's JSON whose size varies: the request and
+	// the messages of each container. It has room for 10,000 containers with a short command.
+	maxPageBytes = 4 << 20
 
 	// maxPageRequestBytes bounds the stored requests that are read for a page. Each
 	// is in memory only once, but takes several times its size there.
@@ -22,9 +22,6 @@ const (
 )
 
 const (
-	// containerBytes is about the size of a container's JSON, apart from its request and its messages.
-	containerBytes = 400
-
 	// A page is read in batches, so that one that is soon full has not read thousands of rows for nothing.
 	firstPageBatch = 256
 	laterPageBatch = 2000
@@ -61,7 +58,7 @@ type pageReader struct {
 
 	groups       map[container.GroupID]groupInfo // those that have been read
 	requestBytes int                             // the stored size of their requests
-	pageBytes    int                             // the estimated size of the page's JSON
+	pageBytes    int                             // see [maxPageBytes]
 }
 
 func (r *pageReader) read(t tx) (more bool, err error) {
@@ -127,9 +124,9 @@ func (r *pageReader) addBatch(t tx, ids []container.ID) (allFit bool, err error)
 	return fit == len(batch), nil
 }
 
-// sizeOf estimates the size of a container's JSON.
+// sizeOf estimates how much of [maxPageBytes] a container takes.
 func (r *pageReader) sizeOf(c *api.Container) int {
-	size := containerBytes + len(c.Reason.Message) + len(c.Outcome.Message)
+	size := len(c.Reason.Message) + len(c.Outcome.Message)
 	if r.query.Brief {
 		return size + len(c.Name) + len(c.Owner)
 	}

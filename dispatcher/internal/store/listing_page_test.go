@@ -44,14 +44,14 @@ func (db *testDB) submitLarge(count, urlBytes, contentBytes int) {
 }
 
 func testPagesOfOneLargeRequest(db *testDB) {
-	db.submitLarge(700, 20_000, 1<<20)
+	db.submitLarge(700, 10_000, 1<<20)
 
 	// The content is not listed, so it takes no room.
 	page, more, err := db.ContainerPage(db.Context(), PageQuery{Limit: 10_000})
 	db.must(err)
 	encoded, err := json.Marshal(page)
 	db.must(err)
-	if !more || len(encoded) > maxPageBytes || len(encoded) < maxPageBytes*9/10 {
+	if !more || len(encoded) > maxPageBytes*11/10 || len(encoded) < maxPageBytes*9/10 {
 		db.Errorf("the page has %d containers in %d bytes, and more is %t", len(page), len(encoded), more)
 	}
 
