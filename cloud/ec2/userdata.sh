@@ -94,7 +94,7 @@ start_agent() {
 	token=$(ask_metadata --request PUT --header 'X-aws-ec2-metadata-token-ttl-seconds: 60' "$metadata/latest/api/token")
 	instance=$(ask_metadata --header "X-aws-ec2-metadata-token: $token" "$metadata/latest/meta-data/instance-id")
 	printf '%s=%s\n' BERTH_JOIN "$BERTH_JOIN" | put 600 /etc/berth/join
-	# Status 3 says that no dispatcher wants this node any more.
+	# Status 3 says that no dispatcher wants this node any more. The agent ends its containers' grace itself.
 	put 644 /etc/systemd/system/berth-agent.service <<UNIT
 [Unit]
 Description=berth agent
@@ -114,6 +114,7 @@ Restart=always
 RestartSec=2
 RestartPreventExitStatus=3
 KillMode=mixed
+TimeoutStopSec=1h
 OOMScoreAdjust=-500
 LimitNOFILE=65536
 StandardOutput=journal+console

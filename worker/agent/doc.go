@@ -9,7 +9,8 @@
 //  2. The attempt is recorded in the state folder (state.go), so that it can never start twice.
 //  3. A runtime runs it (run.go), as a plain process (process.go) or in a container
 //     engine (docker.go). If the job has files, a sequence (sequence.go) fetches the
-//     inputs, runs each executor in that way, and stores the outputs.
+//     inputs, runs each executor in that way, and stores the outputs. In an engine,
+//     the command is started by berth's own init (docker_init.go and package pid1).
 //  4. Its output is buffered on disk (spool.go). The output and then the result are
 //     sent to the dispatcher (report.go).
 //  5. The dispatcher tells the agent to forget it, and its folder is deleted.
@@ -39,6 +40,8 @@
 //	spool.mu            one attempt's output file and its offsets
 //	peers.mu            the list of dispatchers and their HTTP clients
 //	dockerRuntime.mu    the client of the container engine
+//	initProgram.mu      the files with which containers run the init
+//	processGroup.mu     how far one plain process's stop has got, and its known sessions
 //	puller.mu           the pulls in progress and their status
 //	pruner.removalMu    the removal of an image, which no task may start to use meanwhile
 //	pruner.mu           which images were pulled, and which are in use

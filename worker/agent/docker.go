@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
 	"sync"
 	"time"
 
@@ -206,8 +205,8 @@ func (c *dockerContainer) startError(ctx context.Context, action string, err err
 	report := c.init.read()
 	engineAnswered := !client.IsErrConnectionFailed(err) && !errors.Is(err, context.DeadlineExceeded)
 	switch {
-	case report.StartError != 0:
-		return processStartError(&os.PathError{Op: "exec", Path: c.init.program, Err: report.StartError})
+	case c.init.commandError() != nil:
+		return c.init.commandError()
 	case !report.Alive && engineAnswered && ctx.Err() == nil:
 		return fmt.Errorf("%w: %s: %w", errInitUnusable, action, err)
 	default:

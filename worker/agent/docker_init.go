@@ -92,6 +92,18 @@ func (i *containerInit) read() pid1.Report {
 	return i.report
 }
 
+// commandError returns why the init could not start the command, or nil if it has said no such thing.
+func (i *containerInit) commandError() error {
+	switch {
+	case i.report.NotInPath:
+		return newCommandError(statusNotFound, fmt.Errorf("exec: %q: executable file not found in $PATH", i.program))
+	case i.report.StartError != 0:
+		return processStartError(fmt.Errorf("exec: %q: %w", i.program, i.report.StartError))
+	default:
+		return nil
+	}
+}
+
 // waitForCommand returns once the init has started the command, or has failed to.
 // outputDone must be closed when the container's output ends.
 func (i *containerInit) waitForCommand(ctx context.Context, outputDone <-chan struct{}) error {
@@ -100,8 +112,8 @@ func (i *containerInit) waitForCommand(ctx context.Context, outputDone <-chan st
 		switch {
 		case report.Started:
 			return nil
-		case report.StartError != 0:
-			return report.StartError
+		case i.commandError() != nil:
+			return i.commandError()
 		case outputEnded && report.Alive:
 			return nil // The command may have started. Waiting for the container will show what happened.
 		case outputEnded:

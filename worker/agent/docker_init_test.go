@@ -155,6 +155,14 @@ func testInitKeepsImageSettings(t *testing.T, d *dockerRuntime, _ *realpart.Engi
 
 	h := newHarness(t, d, image)
 	h.expectOutput(h.command("-u"), 0, "1000\n")
+
+	// That user cannot run a program that was installed with a strict umask, so the agent must make a copy.
+	program, err := os.Executable()
+	must(t, err)
+	must(t, os.Chmod(program, 0o700))
+	defer func() { must(t, os.Chmod(program, 0o755)) }()
+	h.expectOutput(h.command("-u"), 0, "1000\n")
+
 	if log.Len() > 0 {
 		t.Errorf("the init was not used: %s", &log)
 	}

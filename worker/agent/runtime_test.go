@@ -178,7 +178,7 @@ func testLargeOutput(h harness) {
 
 func testBadCommand(h harness) {
 	got := h.expectEnding(h.Context(), h.command("no-such-command"), wire.Exited, statusNotFound)
-	if !strings.Contains(got, "no-such-command") {
+	if !strings.Contains(got, "no-such-command") || !strings.Contains(got, "not found") {
 		h.Errorf("the output is %q, want it to name the command", got)
 	}
 	h.expectEnding(h.Context(), h.command("/dev"), wire.Exited, statusCannotExecute)

@@ -68,7 +68,12 @@ func run(command []string) int {
 		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGABRT, syscall.SIGALRM, syscall.SIGWINCH)
 	kills := openKillCounter("/proc/self/cgroup", "/sys/fs/cgroup")
 
-	pid, errno := start(command)
+	program, found := findProgram(command[0], os.Getenv("PATH"))
+	if !found {
+		agent.send(factNotInPath, 0)
+		return statusNotStarted
+	}
+	pid, errno := start(program, command)
 	if errno != 0 {
 		agent.send(factStartError, int(errno))
 		return statusNotStarted

@@ -9,6 +9,7 @@ import (
 const (
 	factAlive       = "alive"
 	factStarted     = "started"
+	factNotInPath   = "not_in_path"
 	factStartError  = "start_error"
 	factExitStatus  = "exit_status"
 	factMemoryKills = "memory_kills"
@@ -23,7 +24,10 @@ type Report struct {
 	// Started means that the command has started, and that a SIGTERM will reach it.
 	Started bool
 
-	// StartError is why the command could not be started, or 0.
+	// NotInPath means that no folder in the container's PATH has the command's program.
+	NotInPath bool
+
+	// StartError is why the program could not be executed, or 0.
 	StartError syscall.Errno
 
 	// ExitStatus is valid only if HasExited is set. It is the command's own status,
@@ -50,6 +54,8 @@ func (r *Report) Add(text string) {
 			r.Alive = true
 		case factStarted:
 			r.Started = true
+		case factNotInPath:
+			r.NotInPath = true
 		case factStartError:
 			r.StartError = syscall.Errno(number)
 		case factExitStatus:

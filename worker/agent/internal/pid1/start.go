@@ -18,12 +18,7 @@ const (
 )
 
 // start starts a command as an engine would have: with the container's environment and streams, in a session of its own.
-func start(command []string) (pid int, errno syscall.Errno) {
-	program, found := findProgram(command[0], os.Getenv("PATH"))
-	if !found {
-		return 0, syscall.ENOENT
-	}
-
+func start(program string, command []string) (pid int, errno syscall.Errno) {
 	restoreScore := raiseOOMScore()
 	defer restoreScore()
 

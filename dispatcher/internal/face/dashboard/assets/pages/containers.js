@@ -200,7 +200,10 @@ class ContainerList {
 /** @param {Api.Container} container */
 function reasonOrFailure({ reason, state, outcome }) {
   if (reason) return h("code", { title: format.message(reason.message) }, reason.code);
-  return state === "failed" && outcome?.message;
+
+  // A complete container can have met an error that it ignored, or have lost a process for lack of memory.
+  const hadSetback = state === "complete" && outcome?.message !== "it exited with status 0";
+  return (state === "failed" || hadSetback) && outcome?.message;
 }
 
 /** @param {Api.Container} container */
