@@ -9,12 +9,13 @@ import (
 var errUnusual = errors.New("unusual YAML")
 
 // A yamlReader reads a large YAML stream in one pass, with memory only for the result.
-// No YAML library for Go does that: each builds its own tree of a whole document first.
+// Neither goccy/go-yaml nor go.yaml.in/yaml can: each builds its own tree of a whole document first.
 //
 // The reader knows only the usual ways to write YAML, and never decides that syntax is
 // wrong. At anything else it returns errUnusual, and the entry that it was reading goes
 // to the library: see yaml_pieces.go. So a file means the same whatever its size, apart
-// from a few rare forms that the library misreads. A test compares the two on random files.
+// from a few rare forms that the library misreads or wrongly refuses. A test compares
+// the two on random files.
 type yamlReader struct {
 	cursor
 	builder treeBuilder

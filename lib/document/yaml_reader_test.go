@@ -82,7 +82,7 @@ func (w writer) scalar(indent string) string {
 	if w.IntN(3) > 0 {
 		return w.pick("a", "b c", "010", "yes", "1e3", "1:30", "é", "-x", "--y=1", "s3://b/k", "ubuntu:24.04", `"q"`, "'s'")
 	}
-	return w.pick("~", "null", "''", `"a\tb\u00e9"`, "'it''s'", `"# :"`, "a#b", "a:b:c", "+%s", "%d", "?x", "-", "a <<b", "*x",
+	return w.pick("~", "null", "''", `"a\tb\u00e9"`, "'it''s'", `"\"\n\\"`, `"# :"`, "a#b", "a:b:c", "+%s", "%d", "?x", "-", "a <<b", "*x",
 		"*x", "&x v", "&y 'v'", "!!str 1", "!t v", "!!str null", "a\tb", `"C:\users"`, "a:~", "x]", "$(a {b})",
 		"a\n"+indent+" b", "a\n"+indent+" -b", "a\n\n"+indent+" b", "'a\n"+indent+" b'", "\"a\\\n"+indent+" \\ b\"")
 }

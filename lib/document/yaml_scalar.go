@@ -1,6 +1,7 @@
 package document
 
 import (
+	"strconv"
 	"strings"
 
 	"github.com/goccy/go-yaml/lexer"
@@ -68,18 +69,22 @@ func isNullWord(text string) bool {
 
 func (r *yamlReader) readQuoted() (string, error) {
 	rest := r.text[r.offset:]
-	length, isLiteral := measureQuoted(rest)
+	length, isSimple := measureQuoted(rest)
 	if length == 0 {
 		return "", r.unusual()
 	}
-	if isLiteral {
+	quoted := rest[:length]
+	if isSimple {
 		r.offset += length
-		return rest[1 : length-1], nil
+		if quoted[0] == '"' {
+			return strconv.Unquote(quoted)
+		}
+		return strings.ReplaceAll(quoted[1:length-1], "''", "'"), nil
 	}
 
-	// The library's lexer resolves escapes and line breaks. The spaces stand for the text
-	// that follows, which a malformed escape would run into.
-	tokens := lexer.Tokenize(rest[:length] + "            ")
+	// The library's lexer resolves other escapes and line breaks. The spaces stand for
+	// the text that follows, which a malformed escape would run into.
+	tokens := lexer.Tokenize(quoted + "            ")
 	if len(tokens) != 1 || tokens[0].Indicator != token.QuotedScalarIndicator {
 		return "", r.unusual()
 	}
@@ -88,20 +93,21 @@ func (r *yamlReader) readQuoted() (string, error) {
 }
 
 // measureQuoted returns the length of the quoted scalar that text begins with, or 0 if it is
-// never closed. It also reports whether the scalar is simply the text between its quotes.
-func measureQuoted(text string) (length int, isLiteral bool) {
+// never closed. The scalar is simple if it has one line, and no escape that Go would read otherwise.
+func measureQuoted(text string) (length int, isSimple bool) {
 	quote := text[0]
-	isLiteral = true
+	isSimple = true
 	for i := 1; i < len(text); i++ {
-		isEscape := quote == '"' && text[i] == '\\' || quote == '\'' && strings.HasPrefix(text[i:], "''")
 		switch {
-		case isEscape:
-			isLiteral = false
+		case quote == '"' && text[i] == '\\' && i+1 < len(text):
+			i++
+			isSimple = isSimple && strings.IndexByte(`nrt"\`, text[i]) >= 0
+		case quote == '\'' && strings.HasPrefix(text[i:], "''"):
 			i++
 		case text[i] == quote:
-			return i + 1, isLiteral
+			return i + 1, isSimple
 		case text[i] == '\n':
-			isLiteral = false
+			isSimple = false
 		}
 	}
 	return 0, false
