@@ -39,7 +39,7 @@ func (s *server) expectJSON(token, request, wantJSON string) {
 
 // submittedTask includes fields that only the server may set, an unknown field, and an unsupported parameter.
 const submittedTask = `{
-	"id": 7, "state": "COMPLETE", "descripton": 1,
+	"id": 7, "state": "COMPLETE", "descr": 1,
 	"name": "n", "description": "d", "tags": {"a=b": "<c>", "empty": null}, "volumes": ["/vol"],
 	"inputs": [{"path": "/in", "content": "text", "url": "gs://ignored"}],
 	"outputs": [{"path": "/out/*", "path_prefix": "/out", "url": "/data/{index}"}],
@@ -68,7 +68,7 @@ func TestTaskIsShownAsItWasSubmitted(t *testing.T) {
 		noCommand  = `"command": []`
 		systemLogs = `, "system_logs": [
 			"waiting (max_nodes): pool.max_nodes is 0, and allows no more nodes; it waits until that is raised",
-			"the field \"descripton\" is unknown, and was ignored; did you mean \"description\"?",
+			"the field \"descr\" is unknown, and was ignored; did you mean \"description\"?",
 			"the backend parameter \"internal_path_prefix\" is not supported, and was ignored"]`
 	)
 	s := serve(t, "runtime: process\nstorage: {allow: [/data]}")
@@ -81,6 +81,9 @@ func TestTaskIsShownAsItWasSubmitted(t *testing.T) {
 
 	stored, err := s.admin.Container(t.Context(), 1)
 	s.must(err)
+	if len(stored.Warnings) != 2 || !strings.Contains(stored.Warnings[0], `"descr" is unknown`) {
+		t.Errorf("the task's container has the warnings %q, want the task's two", stored.Warnings)
+	}
 	got := fmt.Sprintf("%v, priority %d, timeout %v, %s", stored.Resources, stored.Priority, stored.Timeout, stored.Image)
 	if want := "cpus 2, memory 1536MiB, disk 1MiB, priority 5, timeout 1m30s, alpine"; got != want {
 		t.Errorf("the task's container has %q, want %q", got, want)

@@ -4,6 +4,7 @@ package service
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"regexp"
 
@@ -49,7 +50,8 @@ func submissionWarnings(requests []container.Request) []string {
 func (s *Service) containerWarnings(ctx context.Context, c *api.Container) ([]string, error) {
 	warnings := VolumeWarnings(c.Volumes)
 	hasFiles := len(c.Inputs)+len(c.Outputs)+len(c.Volumes)+len(c.Executors) > 0
-	if !hasFiles || c.EndedAt.IsZero() {
+	mayBeTask := len(c.Executors) > 0
+	if !mayBeTask && (!hasFiles || c.EndedAt.IsZero()) {
 		return warnings, nil
 	}
 
@@ -57,5 +59,18 @@ func (s *Service) containerWarnings(ctx context.Context, c *api.Container) ([]st
 	if err != nil || len(details) == 0 {
 		return warnings, err
 	}
+	warnings = append(taskWarnings(details[0].Task), warnings...)
+	if c.EndedAt.IsZero() {
+		return warnings, nil
+	}
 	return append(warnings, details[0].Record.Warnings...), nil
+}
+
+// taskWarnings returns what was ignored in a TES task, which is stored as JSON together with its warnings.
+func taskWarnings(task string) []string {
+	var stored struct {
+		Warnings []string `json:"warnings"`
+	}
+	_ = json.Unmarshal([]byte(task), &stored) // The text is empty if the request was not a task.
+	return stored.Warnings
 }

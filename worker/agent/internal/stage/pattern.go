@@ -27,11 +27,6 @@ type pattern struct {
 	byNextflow bool
 }
 
-// hasNextflowWrapper reports whether the inputs include the script that each of Nextflow's tasks runs.
-func hasNextflowWrapper(inputs []container.Input) bool {
-	return slices.ContainsFunc(inputs, func(in container.Input) bool { return path.Base(in.Path) == ".command.run" })
-}
-
 func (a *Area) compilePattern(output container.Output) pattern {
 	text := storage.Pattern(output)
 	base, rest := splitPattern(text)

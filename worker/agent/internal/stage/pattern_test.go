@@ -88,9 +88,6 @@ func (acceptingTransport) RoundTrip(*http.Request) (*http.Response, error) {
 func newPatternArea(t testing.TB, output container.Output, nextflow bool) *Area {
 	t.Helper()
 	files := &wire.Files{Outputs: []container.Output{output}}
-	if nextflow {
-		files.Inputs = []container.Input{{Path: "/work/.command.run"}}
-	}
 	dispatcher := Dispatcher{
 		Client:     func() (*http.Client, string, error) { return &http.Client{Transport: acceptingTransport{}}, "", nil },
 		Connection: context.Background,
@@ -100,6 +97,9 @@ func newPatternArea(t testing.TB, output container.Output, nextflow bool) *Area 
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = area.Close() })
+	if nextflow {
+		area.SetExecutors([]container.Executor{{Command: []string{"bash", "/work/.command.run"}}})
+	}
 	return area
 }
 

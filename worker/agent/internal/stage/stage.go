@@ -103,7 +103,6 @@ func New(dir, stateDir string, files *wire.Files, dispatcher Dispatcher) (*Area,
 		files:         files,
 		dispatcher:    dispatcher,
 		root:          root,
-		isNextflow:    hasNextflowWrapper(files.Inputs),
 		allowed:       storage.New(files.Allow, noRegion, files.Private, stateDir),
 		shared:        storage.New(files.Shared, noRegion),
 		transferSlots: make(chan struct{}, maxTransfers),
@@ -125,6 +124,7 @@ func New(dir, stateDir string, files *wire.Files, dispatcher Dispatcher) (*Area,
 // SetExecutors says which commands will use the area. It must be called before [Area.FetchInputs].
 func (a *Area) SetExecutors(executors []container.Executor) {
 	a.executors = executors
+	a.isNextflow = len(a.nextflowWorkdirs()) > 0
 }
 
 // Close releases the area's handle on its folder. It does not delete any files.
