@@ -92,6 +92,7 @@ type s3Refusal struct {
 // startBucket serves a bucket that holds only "data/k", to the requests that refuse returns nil
 // for. moto cannot stand in here: it has no opt-in regions, and accepts any credentials.
 func startBucket(t *testing.T, refuse func(r *http.Request, credential string) *s3Refusal) *storage.Access {
+	const key = "data/k"
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
 		refusal := refuse(r, r.Header.Get("Authorization")+query.Get("X-Amz-Credential"))
@@ -103,11 +104,11 @@ func startBucket(t *testing.T, refuse func(r *http.Request, credential string) *
 			}
 			w.WriteHeader(refusal.status)
 			fmt.Fprintf(w, "<Error><Code>%s</Code><Message>%s</Message></Error>", refusal.code, refusal.message)
-		case query.Has("list-type") && strings.HasPrefix("data/k", query.Get("prefix")):
+		case query.Has("list-type") && strings.HasPrefix(key, query.Get("prefix")):
 			fmt.Fprintln(w, "<ListBucketResult><Contents><Key>data/k</Key><Size>3</Size></Contents></ListBucketResult>")
 		case query.Has("list-type"):
 			fmt.Fprintln(w, "<ListBucketResult></ListBucketResult>")
-		case r.URL.Path == "/bucket/data/k":
+		case r.URL.Path == "/bucket/"+key:
 			fmt.Fprintln(w, "ok")
 		default:
 			w.WriteHeader(http.StatusNotFound)
