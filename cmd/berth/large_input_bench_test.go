@@ -12,22 +12,22 @@ import (
 	"github.com/berth-dispatch/berth/lib/realpart"
 )
 
-// A largeInput is a file that has one part many times. In the part, each # stands for its number.
-type largeInput struct {
+// A repetitiveFile is a file that has one part many times. In the part, each # stands for its number.
+type repetitiveFile struct {
 	name                   string
 	opening, part, closing string
 	parts                  int  // At the larger of the two sizes.
 	isPosted               bool // It is sent straight to the API, rather than by berth submit.
 }
 
-func largeInputs() []largeInput {
+func largeInputs() []repetitiveFile {
 	const (
 		jsonRequest = `{"name": "job-#", "command": ["echo", "#"], "resources": {"cpus": 1, "memory": "100MiB"}, ` +
 			`"labels": {"batch": "a"}}` + "\n"
 		yamlRequest = "  name: job-#\n  command: [echo, '#']\n  resources:\n    cpus: 1\n    memory: 100MiB\n" +
 			"  labels:\n    batch: a\n"
 	)
-	return []largeInput{
+	return []repetitiveFile{
 		{name: "short-items", opening: "command:\n", part: "- a\n", parts: 3_750_000},
 		{name: "short-items-flow", opening: "command: [", part: "a, ", closing: "]", parts: 5_000_000},
 		{name: "long-items", opening: "command:\n", part: "- abcdefghijklm\n", parts: 940_000},
@@ -45,7 +45,7 @@ func largeInputs() []largeInput {
 }
 
 // write writes the file piece by piece. On Linux, a child's peak memory is at least that of its parent.
-func (in largeInput) write(b *testing.B, path string, parts int) {
+func (in repetitiveFile) write(b *testing.B, path string, parts int) {
 	file, err := os.Create(path)
 	must(b, err)
 	text := []byte(in.opening)

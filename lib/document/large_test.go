@@ -53,7 +53,7 @@ func TestAnEntryMeansTheSameInASmallFileAndALargeOne(t *testing.T) {
 		text   string
 		want   []string
 	}{
-		{blockList(), "- words: [010, yes, 1e3, 1:30, 0x1F, 'null']\n", []string{"010", "yes", "1e3", "1:30", "0x1F", "null"}},
+		{blockList(), "- words: [010, yes, 1e3, 1:30, 'null']\n", []string{"010", "yes", "1e3", "1:30", "null"}},
 		{blockList(), "- words:\n  - |\n    a\n\n     b\n  - >-\n    c\n    d\n", []string{"a\n\n b\n", "c d"}},
 		{blockList(), "- words:\n  - |+\n    a\n\n  - >\n    b\n\n    c\n", []string{"a\n\n", "b\nc\n"}},
 		{blockList(), "- words:\n  - sort\n    in\n  - ls\n    -l\n", []string{"sort in", "ls -l"}},

@@ -82,7 +82,8 @@ func (w writer) scalar(indent string) string {
 	if w.IntN(3) > 0 {
 		return w.pick("a", "b c", "010", "yes", "1e3", "1:30", "é", "-x", "--y=1", "s3://b/k", "ubuntu:24.04", `"q"`, "'s'")
 	}
-	return w.pick("~", "null", "''", `"a\tb\u00e9"`, "'it''s'", `"\"\n\\"`, `"# :"`, "a#b", "a:b:c", "+%s", "%d", "?x", "-", "a <<b", "*x",
+	return w.pick("~", "null", "''", `"a\tb\u00e9"`, "'it''s'", `"\"\n\\"`, `"# :"`, "a#b", "a:b:c",
+		"+%s", "%d", "?x", "-", "a <<b", "*x",
 		"*x", "&x v", "&y 'v'", "!!str 1", "!t v", "!!str null", "a\tb", `"C:\users"`, "a:~", "x]", "$(a {b})",
 		"a\n"+indent+" b", "a\n"+indent+" -b", "a\n\n"+indent+" b", "'a\n"+indent+" b'", "\"a\\\n"+indent+" \\ b\"")
 }
@@ -109,7 +110,8 @@ func (w writer) flow(indent string, depth int) string {
 		}
 		entries = append(entries, space()+entry+w.rarely(5, " ", "\n"+indent))
 	}
-	return w.rarely(10, "&x ", "!t ") + brackets[:1] + strings.Join(entries, ",") + w.rarely(9, ",") + space() + brackets[1:]
+	return w.rarely(10, "&x ", "!t ") + brackets[:1] + strings.Join(entries, ",") +
+		w.rarely(9, ",") + space() + brackets[1:]
 }
 
 // block returns what follows a dash or a colon, up to the end of a line.
