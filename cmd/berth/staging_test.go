@@ -1,6 +1,10 @@
 package main
 
 import (
+	"bytes"
+	"crypto/md5"
+	"encoding/base64"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -41,6 +45,9 @@ func startFlakyS3(t *testing.T) *flakyS3 {
 			http.Error(w, "<Error><Code>SlowDown</Code></Error>", http.StatusServiceUnavailable)
 			return
 		}
+		if fromNode && r.Method == http.MethodPut {
+			checkSignedDigest(t, r)
+		}
 		toMoto.ServeHTTP(w, r)
 	}))
 	t.Cleanup(proxy.Close)
@@ -48,6 +55,21 @@ func startFlakyS3(t *testing.T) *flakyS3 {
 
 	s3.request(http.MethodPut, "", "") // This creates the bucket.
 	return s3
+}
+
+// checkSignedDigest requires of an upload what a bucket with Object Lock does.
+func checkSignedDigest(t *testing.T, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	if err != nil {
+		return // The node gave up on this upload.
+	}
+	sum := md5.Sum(body)
+	correct := r.Header.Get("Content-MD5") == base64.StdEncoding.EncodeToString(sum[:])
+	signed := strings.Contains(r.URL.Query().Get("X-Amz-SignedHeaders"), "content-md5")
+	if !correct || !signed {
+		t.Errorf("the upload to %s lacks a correct and signed digest: %v", r.URL, r.Header)
+	}
 }
 
 const motoAuthorization = "AWS4-HMAC-SHA256 Credential=dummy/20300101/us-east-1/s3/aws4_request"

@@ -66,8 +66,20 @@ func (c *s3Clients) chooseHowToRead(ctx context.Context, l Location) (_ Location
 // the URL is for the whole object, and part is ignored. Otherwise upload is an id from
 // [Access.BeginUpload], and the URL is for the given part, counted from 1. Treat the URL as a secret.
 func (a *Access) SignWrite(ctx context.Context, l Location, upload string, part int32) (string, error) {
+	return a.SignCheckedWrite(ctx, l, upload, part, "")
+}
+
+// SignCheckedWrite is [Access.SignWrite] for a request whose Content-MD5 header is
+// contentMD5, unless that is empty. S3 then refuses a body that has another digest.
+func (a *Access) SignCheckedWrite(
+	ctx context.Context, l Location, upload string, part int32, contentMD5 string,
+) (string, error) {
 	if l.Path == "" {
 		return "", errNoKey
+	}
+	var digest *string
+	if contentMD5 != "" {
+		digest = &contentMD5
 	}
 	if err := a.s3.learnRegion(ctx, l); err != nil {
 		return "", err
@@ -75,13 +87,14 @@ func (a *Access) SignWrite(ctx context.Context, l Location, upload string, part 
 
 	return a.s3.presign(ctx, l, withCredentials, func(signer *s3.PresignClient) (*v4.PresignedHTTPRequest, error) {
 		if upload == "" {
-			return signer.PresignPutObject(ctx, &s3.PutObjectInput{Bucket: &l.Bucket, Key: &l.Path})
+			return signer.PresignPutObject(ctx, &s3.PutObjectInput{Bucket: &l.Bucket, Key: &l.Path, ContentMD5: digest})
 		}
 		return signer.PresignUploadPart(ctx, &s3.UploadPartInput{
 			Bucket:     &l.Bucket,
 			Key:        &l.Path,
 			UploadId:   &upload,
 			PartNumber: &part,
+			ContentMD5: digest,
 		})
 	})
 }

@@ -56,6 +56,7 @@ const (
 
 	// SignWrite returns a presigned URL to which to PUT the object. With the query
 	// parameters "upload" and "part", the URL is for one part of a multipart upload.
+	// The optional parameter "md5" is the Content-MD5 header that the PUT will have.
 	SignWrite Verb = "sign-write"
 
 	// Begin starts a multipart upload and returns its ID. The optional query

@@ -132,7 +132,7 @@ func (r *Relay) serveObject(w http.ResponseWriter, req *http.Request, verb wire.
 		return writeResult(w, url, err)
 	case wire.SignWrite:
 		part, _ := strconv.ParseInt(query.Get("part"), 10, 32) // S3 itself refuses a bad number
-		url, err := r.Storage.SignWrite(ctx, object, uploadID, int32(part))
+		url, err := r.Storage.SignCheckedWrite(ctx, object, uploadID, int32(part), query.Get("md5"))
 		return writeResult(w, url, err)
 	case wire.Begin:
 		newUploadID, err := r.Storage.BeginUploadAs(ctx, object, query.Get("type"))

@@ -118,8 +118,8 @@ func checkResponse(response *http.Response) error {
 	transientStatus := status >= http.StatusInternalServerError ||
 		status == http.StatusTooManyRequests ||
 		status == http.StatusRequestTimeout
-	// S3 sends these two with status 400. A retry gets a newly signed URL, which cures an expired token.
-	transientCode := code == s3RequestTimeout || code == s3ExpiredToken
+	// S3 sends these with status 400. A retry gets a newly signed URL, which cures an expired token.
+	transientCode := code == s3RequestTimeout || code == s3ExpiredToken || code == s3BadDigest
 	if transientStatus || transientCode {
 		return transientError{err}
 	}

@@ -3,8 +3,11 @@ package stage
 import (
 	"cmp"
 	"context"
+	"crypto/md5"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -18,6 +21,7 @@ import (
 
 // These are the error codes of S3 that change what a transfer does next.
 const (
+	s3BadDigest      = "BadDigest"
 	s3ExpiredToken   = "ExpiredToken"
 	s3NoSuchUpload   = "NoSuchUpload"
 	s3RequestTimeout = "RequestTimeout"
@@ -61,21 +65,31 @@ func (a *Area) uploadToS3(ctx context.Context, file *os.File, size int64, to rem
 	if contentType != "" {
 		header.Set("Content-Type", contentType)
 	}
-	_, err := a.put(ctx, fileRequest{verb: wire.SignWrite, path: to}, header, file, part{size: size})
+	sign := fileRequest{verb: wire.SignWrite, path: to, query: url.Values{}}
+	_, err := a.put(ctx, sign, header, file, part{size: size})
 	return err
 }
 
 // makeS3Folder stores an empty object whose key ends in a slash, which is how S3 represents an empty folder.
 func (a *Area) makeS3Folder(ctx context.Context, folder remotePath) error {
 	markerURL := strings.TrimSuffix(storage.JoinURL(folder.url, folder.name), "/") + "/"
-	_, err := a.put(ctx, fileRequest{verb: wire.SignWrite, path: remotePath{url: markerURL}}, nil, nil, part{})
+	sign := fileRequest{verb: wire.SignWrite, path: remotePath{url: markerURL}, query: url.Values{}}
+	_, err := a.put(ctx, sign, http.Header{}, nil, part{})
 	return err
 }
 
 // put uploads the whole object or the part of a multipart upload that sign names, and returns its ETag.
 func (a *Area) put(ctx context.Context, sign fileRequest, header http.Header, file *os.File, p part) (string, error) {
+	// With a digest, S3 refuses data that was damaged on the way. A bucket with Object Lock requires one.
+	digest, err := contentMD5(ctx, file, p)
+	if err != nil {
+		return "", err
+	}
+	sign.query.Set("md5", digest)
+	header.Set("Content-MD5", digest)
+
 	var etag string
-	err := a.retryStream(ctx, func(ctx context.Context, keepAlive func()) error {
+	err = a.retryStream(ctx, func(ctx context.Context, keepAlive func()) error {
 		body := newPartReader(ctx, file, p, keepAlive)
 		response, err := a.callS3(ctx, http.MethodPut, sign, payload{header: header, body: body, size: p.size})
 		if err != nil {
@@ -85,6 +99,13 @@ func (a *Area) put(ctx context.Context, sign fileRequest, header http.Header, fi
 		return response.Body.Close()
 	}, cannotResume)
 	return etag, err
+}
+
+// contentMD5 returns the digest of a part, in the form of a Content-MD5 header.
+func contentMD5(ctx context.Context, file *os.File, p part) (string, error) {
+	hash := md5.New()
+	_, err := io.Copy(hash, newPartReader(ctx, file, p, func() {}))
+	return base64.StdEncoding.EncodeToString(hash.Sum(nil)), err
 }
 
 // A multipartUpload is an S3 multipart upload that has begun.
@@ -122,7 +143,7 @@ func (u multipartUpload) putParts(ctx context.Context, file *os.File) ([]string,
 		partNumber := p.index + 1 // S3 numbers parts from 1.
 		sign := u.request(wire.SignWrite)
 		sign.query.Set("part", strconv.Itoa(partNumber))
-		etags[p.index], err = u.area.put(ctx, sign, nil, file, p)
+		etags[p.index], err = u.area.put(ctx, sign, http.Header{}, file, p)
 		return err
 	})
 	return etags, err
