@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	docker "github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
 )
 
 // call sends one request to the engine. The caller must close the reply's body.
@@ -49,6 +50,10 @@ func refusal(response *http.Response) error {
 // archive returns a path in a container as a tar archive. It returns nil and no error if there is no such path.
 func (e *engine) archive(ctx context.Context, containerName, path string) (io.ReadCloser, error) {
 	content, _, err := e.archiveWithStat(ctx, containerName, path)
+	if content == nil && err == nil {
+		// The answer is the same if somebody has removed the container, which must not pass for a missing output.
+		_, err = e.client.ContainerInspect(ctx, containerName, client.ContainerInspectOptions{})
+	}
 	return content, err
 }
 

@@ -8,6 +8,7 @@ import (
 
 	docker "github.com/moby/moby/api/types/container"
 
+	"github.com/berth-dispatch/berth/lib/realpart"
 	"github.com/berth-dispatch/berth/worker/agent/internal/stage"
 )
 
@@ -42,5 +43,14 @@ func TestOnlyLinksThatMayLeaveAFolderAreListed(t *testing.T) {
 	want := []stage.Link{{Path: "/srv/out/up", Target: "/srv/out2"}, {Path: "/srv/out/absolute", Target: "/x"}}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q (%v), want %q", got, err, want)
+	}
+}
+
+func testArchiveOfRemovedContainer(t *testing.T, d *dockerRuntime, _ *realpart.Engine) {
+	e, err := d.connect(t.Context())
+	must(t, err)
+
+	if _, err := e.archive(t.Context(), "berth-test-removed", "/out"); err == nil {
+		t.Error("got no error, as if only the path were missing")
 	}
 }

@@ -46,6 +46,7 @@ func TestDockerRuntime(t *testing.T) {
 		{"a registry's refusals are reported with its words", testRefusingRegistry},
 		{"a registry that cannot be reached is left to the dispatcher to judge", testUnreachableRegistry},
 		{"a private registry gets only its own credentials", testPrivateRegistry},
+		{"a container that is gone is not taken for a missing output", testArchiveOfRemovedContainer},
 		{"old images are pruned as the disk fills", testPruning},
 		{"tasks survive a restart of the engine", testEngineRestart},
 	}
