@@ -55,7 +55,7 @@ func addViewImages(t *testing.T, engine *realpart.Engine) viewImages {
 
 // A viewCase is a native request, with what it must print and store.
 type viewCase struct {
-	// inputs has the content of each input by its path. largeInput stands for one that is too large to copy.
+	// inputs has the content of each input by its path. tooLargeToCopy stands for a large file.
 	inputs    map[string]string
 	volumes   []string
 	outputs   []string
@@ -67,7 +67,7 @@ type viewCase struct {
 	wantStored map[string]string
 }
 
-const largeInput = "LARGE"
+const tooLargeToCopy = "LARGE"
 
 func shellIn(image, script string) container.Executor {
 	return container.Executor{Image: image, Command: []string{"sh", "-ec", "exec 2>&1; " + script}}
@@ -126,7 +126,7 @@ const useInputs = "for f in $INPUTS; do stat -c %u:%g $f; chmod +x $f; touch -d 
 func folderCases(images viewImages) map[string]viewCase {
 	return map[string]viewCase{
 		"large inputs among the image's files": {
-			inputs: map[string]string{"/home/ann/a": largeInput, "/b": largeInput},
+			inputs: map[string]string{"/home/ann/a": tooLargeToCopy, "/b": tooLargeToCopy},
 			executors: []container.Executor{shellIn(images.ann, "INPUTS=/home/ann/a; "+useInputs+
 				"chmod +x /b; stat -c '%a %u:%g' /home/ann /home/ann/.rc; cat /home/ann/.rc")},
 			wantLog: "1000:100\n700 1000:100\n600 1000:100\nrc\n",
@@ -229,7 +229,7 @@ func (c viewCase) run(t *testing.T, s *server, destination string) {
 	request := container.Request{Volumes: c.volumes, Executors: c.executors}
 	for path, content := range c.inputs {
 		input := container.Input{Path: path, Content: &content}
-		if content == largeInput {
+		if content == tooLargeToCopy {
 			input = container.Input{Path: path, URL: s.path("data/large")}
 		}
 		request.Inputs = append(request.Inputs, input)
