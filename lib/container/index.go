@@ -44,7 +44,8 @@ func Indexed(text string) func(index int) string {
 		var filled strings.Builder
 		filled.WriteString(literals[0])
 		for i, width := range widths {
-			filled.WriteString(fmt.Sprintf("%0*d", width, index))
+			number := fmt.Sprintf("%0*d", width, index)
+			filled.WriteString(number)
 			filled.WriteString(literals[i+1])
 		}
 		return filled.String()
