@@ -123,7 +123,7 @@ func Serve(ctx context.Context, settings config.Config, options Options) error {
 	defer s.front.close()
 	s.store, err = s.openStore(ctx, &resolved)
 	if err != nil && ctx.Err() != nil {
-		return nil //nolint:nilerr // A start that is cut short by a shutdown has not failed.
+		return nil // a start that is cut short by a shutdown has not failed
 	}
 	if err != nil {
 		return err

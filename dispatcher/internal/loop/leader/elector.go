@@ -3,6 +3,7 @@ package leader
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -74,7 +75,7 @@ func (e *Elector) Run(ctx context.Context) error {
 			e.faults.Recovered(e.Log, "the lease can be read again")
 		} else if ctx.Err() == nil {
 			e.sawOutage = true
-			e.faults.Failed(e.Log, "the database is unavailable, so this dispatcher cannot tell which one leads", err)
+			e.faults.Failed(e.Log, "the database is unavailable, so this dispatcher cannot tell which one leads", describeTimeout(err))
 		}
 		e.State.setCutOff(err != nil)
 
@@ -95,6 +96,14 @@ func (e *Elector) Run(ctx context.Context) error {
 		sleep(ctx, pollInterval)
 	}
 	return nil
+}
+
+// describeTimeout says what ran out of time, which the context's own error does not.
+func describeTimeout(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("the database gave no answer within %s", leaseDuration)
+	}
+	return err
 }
 
 // sleep waits for a duration, or until ctx ends.
@@ -247,7 +256,7 @@ func (e *Elector) renew(ctx context.Context, lease store.Lease, expiry *time.Tim
 	// Count from before the request, because the database may have applied it long before the reply arrived.
 	requested := time.Now()
 	if err := e.Store.ExtendLease(ctx, lease, leaseDuration); err != nil {
-		return err
+		return describeTimeout(err)
 	}
 	expiry.Reset(leaseDuration - time.Since(requested))
 

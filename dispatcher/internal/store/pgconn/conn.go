@@ -194,7 +194,7 @@ func (c *conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx
 	var err error
 	if options == (driver.TxOptions{}) {
 		// The driver's BeginTx says READ WRITE, which would overrule an operator who has made the server read-only.
-		t.tx, err = c.pq.Begin() //nolint:staticcheck // See above.
+		t.tx, err = c.pq.Begin()
 	} else {
 		t.tx, err = c.pq.BeginTx(context.Background(), options)
 	}

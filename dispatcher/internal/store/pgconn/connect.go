@@ -57,11 +57,14 @@ func (s *Server) connectTo(ctx context.Context, host pq.Config, allowReadOnly bo
 	c, err := s.logIn(d, host, allowReadOnly)
 	if err != nil {
 		d.close()
+		if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, errNoSession) {
+			return nil, errNoLogin
+		}
 		return nil, err
 	}
 	inTime := d.stopWatching()
 	if !inTime {
-		return nil, fmt.Errorf("%w: %w", errSilent, ctx.Err())
+		return nil, errNoLogin
 	}
 	return c, nil
 }

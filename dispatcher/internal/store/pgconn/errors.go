@@ -15,8 +15,9 @@ import (
 var (
 	errReadOnly = errors.New("the server is read-only, as a standby is; " +
 		"unless a failover is under way, set database to the writable primary")
-	errSilent = errors.New("the server has stopped answering on an open connection")
-	errClosed = errors.New("the server closed the connection")
+	errSilent  = errors.New("the server has stopped answering on an open connection")
+	errNoLogin = errors.New("the server did not answer in time")
+	errClosed  = errors.New("the server closed the connection")
 
 	errNoSession = errors.New("the server accepted the login, but did not answer a query; " +
 		"if it is a pooler, its pool may be too small")
@@ -44,12 +45,15 @@ func IsConnectionError(err error) bool {
 
 // IsUnreachable reports whether no server answered at all.
 func IsUnreachable(err error) bool {
-	return !IsNotReady(err) && (isBroken(err) || errors.Is(err, errSilent) || errors.Is(err, errClosed))
+	gotNoAnswer := isBroken(err) || errors.Is(err, errSilent) || errors.Is(err, errNoLogin) || errors.Is(err, errClosed)
+	return gotNoAnswer && !IsNotReady(err)
 }
 
 // IsNotReady reports whether a server answered, and is in a state that usually passes without help.
 func IsNotReady(err error) bool {
-	return errors.Is(err, errReadOnly) || isOutOfConnections(err) || hasCode(err, pqerror.CannotConnectNow)
+	isStarting := hasCode(err, pqerror.CannotConnectNow) ||
+		poolerSays(err, "server login has been failing") || poolerSays(err, "cannot connect")
+	return isStarting || errors.Is(err, errReadOnly) || isOutOfConnections(err)
 }
 
 // isBroken recognises the ways in which the driver says that a connection has failed.

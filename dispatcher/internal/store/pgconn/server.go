@@ -82,7 +82,8 @@ func NewServer(postgresURL string, options Options) (*Server, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stopWatchdog = stop
-	s.watchdog.Go(func() { s.watch(ctx) })
+	s.watchdog.Go(func() { everyTick(ctx, s.countQuietTicks) })
+	s.watchdog.Go(func() { everyTick(ctx, s.investigate) })
 	return s, nil
 }
 

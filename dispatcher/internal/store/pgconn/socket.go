@@ -30,8 +30,8 @@ type socket struct {
 	// The watchdog writes these.
 
 	quietTicks atomic.Int32 // for how many of its ticks the socket has waited in vain
-	seenMoves  int64
-	doubtSince time.Time // since when the server has not been seen working for it, or zero
+	seenMoves  atomic.Int64 // moves, at the last tick
+	doubted    atomic.Bool  // the server has been asked, and was not seen working for it
 }
 
 func (s *socket) Read(p []byte) (int, error) {

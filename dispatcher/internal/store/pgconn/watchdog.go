@@ -16,26 +16,26 @@ import (
 )
 
 const (
+	// The watchdog counts ticks and not time, so a pause of this process is not taken for the server's silence.
 	tickInterval = time.Second
-	// ticksBeforeAsking is how long a socket waits in vain before the server is asked about it.
-	ticksBeforeAsking = 3
 
 	// maxAbandoned bounds the list of sessions to end, while the server cannot be reached to end them.
 	maxAbandoned = 1000
 )
 
-// These say how long a doubt about a socket must last before it is closed.
+// These count the ticks since a socket last moved anything, or the server was last seen working for it.
 const (
-	// doubtIfIdle applies if the server has no such session, or is itself waiting
-	// for it. That must be seen twice, because an answer could be on its way.
-	doubtIfIdle = tickInterval / 2
-	// doubtIfUnreachable applies if no writable server can be reached to ask.
-	doubtIfUnreachable = 5 * time.Second
-	// doubtIfUnknown applies if the server is there but will not say, as when it has no connection to spare.
-	doubtIfUnknown = time.Minute
+	// ticksBeforeAsking is when the server is asked. If it has no such session, or is
+	// itself waiting for it, that is enough to close the socket.
+	ticksBeforeAsking = 3
+	// ticksIfUnreachable is when to close it if no writable server can be reached to ask.
+	ticksIfUnreachable = 10
+	// ticksIfUnknown is when to close it if the server is there but will not say, as when it has no connection to spare.
+	ticksIfUnknown = 60
 )
 
-func (s *Server) watch(ctx context.Context) {
+// everyTick calls do until ctx ends.
+func everyTick(ctx context.Context, do func(context.Context)) {
 	ticker := time.NewTicker(tickInterval)
 	defer ticker.Stop()
 	for {
@@ -44,45 +44,41 @@ func (s *Server) watch(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		quiet := s.findQuietSockets()
-		if len(quiet) > 0 || len(s.abandonedSessions()) > 0 {
-			s.investigate(ctx, quiet)
-		}
+		do(ctx)
 	}
 }
 
-// findQuietSockets counts ticks and not time, so a pause of this process is not taken for the server's silence.
-func (s *Server) findQuietSockets() []*socket {
-	var quiet []*socket
+// countQuietTicks has a goroutine of its own, so that it keeps counting while [Server.investigate] waits.
+func (s *Server) countQuietTicks(context.Context) {
 	for _, socket := range s.openSockets() {
-		if !socket.isStillWaiting() {
-			socket.seenMoves = socket.moves.Load()
-			socket.clearDoubt()
+		if socket.isStillWaiting() {
+			socket.quietTicks.Add(1)
 			continue
 		}
-		ticks := socket.quietTicks.Add(1)
-		if ticks >= ticksBeforeAsking {
-			quiet = append(quiet, socket)
-		}
+		socket.seenMoves.Store(socket.moves.Load())
+		socket.clearDoubt()
 	}
-	return quiet
 }
 
 // isStillWaiting reports whether the socket is waiting, and has moved nothing since the last tick.
 func (s *socket) isStillWaiting() bool {
-	return s.established.Load() && s.waiting.Load() > 0 && s.moves.Load() == s.seenMoves
+	return s.established.Load() && s.waiting.Load() > 0 && s.moves.Load() == s.seenMoves.Load()
 }
 
 func (s *socket) clearDoubt() {
 	s.quietTicks.Store(0)
-	s.doubtSince = time.Time{}
+	s.doubted.Store(false)
 }
 
 // investigate closes the quiet sockets that are dead, and ends the abandoned sessions.
-func (s *Server) investigate(ctx context.Context, quiet []*socket) {
+func (s *Server) investigate(ctx context.Context) {
+	quiet := slices.DeleteFunc(s.openSockets(), func(socket *socket) bool { return socket.quietTicks.Load() < ticksBeforeAsking })
+	if len(quiet) == 0 && len(s.abandonedSessions()) == 0 {
+		return
+	}
 	c, err := s.connect(ctx)
 	if err != nil {
-		s.judge(quiet, nil, doubtAfter(err))
+		s.judge(quiet, nil, ticksAfter(err))
 		return
 	}
 	defer c.Close()
@@ -93,32 +89,32 @@ func (s *Server) investigate(ctx context.Context, quiet []*socket) {
 	working, err := c.workingSessions()
 	switch {
 	case err != nil:
-		s.judge(quiet, nil, doubtAfter(err))
+		s.judge(quiet, nil, ticksAfter(err))
 	case !c.named:
-		s.judge(quiet, nil, doubtIfUnknown)
+		s.judge(quiet, nil, ticksIfUnknown)
 	default:
-		s.judge(quiet, working, doubtIfIdle)
+		s.judge(quiet, working, ticksBeforeAsking)
 	}
 	s.endAbandonedSessions(c)
 }
 
-func doubtAfter(err error) time.Duration {
+func ticksAfter(err error) int32 {
 	if _, refused := errors.AsType[*pq.Error](err); refused {
-		return doubtIfUnknown
+		return ticksIfUnknown
 	}
-	return doubtIfUnreachable
+	return ticksIfUnreachable
 }
 
-// judge closes each quiet socket whose session has not been among the working ones for maxDoubt.
-func (s *Server) judge(quiet []*socket, working []string, maxDoubt time.Duration) {
+// judge closes each socket that has been quiet for maxTicks, unless its session is one of the working ones.
+func (s *Server) judge(quiet []*socket, working []string, maxTicks int32) {
 	for _, socket := range quiet {
 		isOwn := func(name string) bool { return strings.HasPrefix(name, socket.session) } // a pooler may add to the name
 		switch {
 		case !socket.isStillWaiting() || slices.ContainsFunc(working, isOwn):
 			socket.clearDoubt()
-		case socket.doubtSince.IsZero():
-			socket.doubtSince = time.Now()
-		case time.Since(socket.doubtSince) >= maxDoubt:
+		case !socket.doubted.Load():
+			socket.doubted.Store(true) // once is not enough, because an answer could be on its way
+		case socket.quietTicks.Load() >= maxTicks:
 			_ = s.distrustConnections(errSilent) // whoever waits on the socket gets the error
 			socket.abort(errSilent)
 		}
