@@ -30,7 +30,6 @@ type conn struct {
 	generation int64
 
 	pooled bool // a pooler is in between
-	named  bool // the server lists the session under the name that it was given
 
 	// localSettings is what each transaction begins with. It is empty except behind a pooler.
 	localSettings string

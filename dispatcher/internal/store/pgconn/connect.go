@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/lib/pq"
@@ -104,7 +103,7 @@ func (s *Server) logIn(d *dialer, host pq.Config, allowReadOnly bool) (*conn, er
 
 // inspect learns what is at the other end of a new connection.
 func (c *conn) inspect() (readOnly bool, err error) {
-	rows, err := c.queryRows(`SELECT current_setting('transaction_read_only'), pg_backend_pid()::text, current_setting('application_name')`)
+	rows, err := c.queryRows(`SELECT current_setting('transaction_read_only'), pg_backend_pid()::text`)
 	if err != nil {
 		return false, err
 	}
@@ -113,7 +112,6 @@ func (c *conn) inspect() (readOnly bool, err error) {
 	}
 	row := rows[0]
 	c.pooled = row[1] != announcedPID(c.pq)
-	c.named = strings.HasPrefix(row[2], c.socket.session)
 	return row[0] == "on", nil
 }
 

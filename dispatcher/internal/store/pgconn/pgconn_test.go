@@ -22,6 +22,7 @@ func TestConnections(t *testing.T) {
 	f := &fixture{primary: realpart.StartPostgres(t)}
 	f.url = f.primary.NewDatabase(t)
 	f.primary.Query(t, f.url, `CREATE ROLE limited LOGIN CONNECTION LIMIT 3`)
+	f.primary.Query(t, f.url, `CREATE ROLE owner; CREATE ROLE acting LOGIN IN ROLE owner; ALTER ROLE acting SET role = owner`)
 	f.standby = f.primary.StartStandby(t)
 
 	tests := map[string]func(*testing.T){
@@ -90,7 +91,10 @@ func sleepPastTheWatchdog(t *testing.T, url string) {
 	must(t, tx.Commit())
 }
 
-func (f *fixture) testLongStatement(t *testing.T) { sleepPastTheWatchdog(t, f.url) }
+// asOrdinaryRole returns a URL for a login that acts as another role, as those with rotating passwords often do.
+func asOrdinaryRole(url string) string { return strings.Replace(url, "berth@", "acting@", 1) }
+
+func (f *fixture) testLongStatement(t *testing.T) { sleepPastTheWatchdog(t, asOrdinaryRole(f.url)) }
 
 func (f *fixture) testLongStatementPooled(t *testing.T) {
 	pooler := f.primary.StartPgBouncer(t, "pool_mode = transaction", "application_name_add_host = 1")
@@ -99,7 +103,7 @@ func (f *fixture) testLongStatementPooled(t *testing.T) {
 
 func (f *fixture) testSilentSession(t *testing.T) {
 	proxy := realpart.StartProxy(t, f.primary.Address())
-	db := open(t, realpart.At(t, f.url, proxy.Address()))
+	db := open(t, realpart.At(t, asOrdinaryRole(f.url), proxy.Address()))
 	const lock = `SELECT pg_advisory_xact_lock(1)::text`
 	tx, err := db.BeginTx(t.Context(), nil)
 	must(t, err)

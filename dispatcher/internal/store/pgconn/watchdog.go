@@ -90,7 +90,8 @@ func (s *Server) investigate(ctx context.Context) {
 	switch {
 	case err != nil:
 		s.judge(quiet, nil, ticksAfter(err))
-	case !c.named:
+	case !c.socket.isAmong(working):
+		// This session is certainly working, so a pooler has renamed the sessions, or the role may not see them.
 		s.judge(quiet, nil, ticksIfUnknown)
 	default:
 		s.judge(quiet, working, ticksBeforeAsking)
@@ -108,9 +109,8 @@ func ticksAfter(err error) int32 {
 // judge closes each socket that has been quiet for maxTicks, unless its session is one of the working ones.
 func (s *Server) judge(quiet []*socket, working []string, maxTicks int32) {
 	for _, socket := range quiet {
-		isOwn := func(name string) bool { return strings.HasPrefix(name, socket.session) } // a pooler may add to the name
 		switch {
-		case !socket.isStillWaiting() || slices.ContainsFunc(working, isOwn):
+		case !socket.isStillWaiting() || socket.isAmong(working):
 			socket.clearDoubt()
 		case !socket.doubted.Load():
 			socket.doubted.Store(true) // once is not enough, because an answer could be on its way
@@ -121,8 +121,19 @@ func (s *Server) judge(quiet []*socket, working []string, maxTicks int32) {
 	}
 }
 
+// isAmong reports whether one of the names is that of the socket's session. A pooler may have added to it.
+func (s *socket) isAmong(names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, s.session) })
+}
+
 // workingSessions names this Server's sessions that are running a statement, or waiting for anything but their client.
 func (c *conn) workingSessions() ([]string, error) {
+	// A login may be set to act as another role, which can neither see nor end the login's sessions.
+	if !c.pooled {
+		if err := c.exec(`SET ROLE NONE`); err != nil {
+			return nil, err
+		}
+	}
 	rows, err := c.queryRows(`
 		SELECT application_name
 		FROM pg_stat_activity
