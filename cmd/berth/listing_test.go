@@ -20,6 +20,7 @@ import (
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/client"
 	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/realpart"
 )
 
 func TestLongListsAreStreamed(t *testing.T) {
@@ -179,12 +180,22 @@ func TestEveryReaderFollowsShortPagesOfLargeRequests(t *testing.T) {
 	assertEqual(t, seen, ids)
 }
 
-// Streams with many filters follow a dispatcher while it works, and keep
-// reconnecting. Each must get what a later read from the beginning gets.
 func TestLiveStreamsGetExactlyTheStoredEvents(t *testing.T) {
 	t.Parallel()
+	t.Run("on the leader", func(t *testing.T) { testLiveStreams(t, startServer(t, noNodes)) })
+	t.Run("on a follower", func(t *testing.T) {
+		settings := noNodes + "database: " + realpart.StartPostgres(t).NewDatabase(t)
+		startServer(t, settings).awaitStatus(isLeader)
+		follower := startServer(t, settings)
+		follower.awaitStatus(isFollower)
+		testLiveStreams(t, follower)
+	})
+}
+
+// Streams with many filters follow a dispatcher while it works, and keep
+// reconnecting. Each must get what a later read from the beginning gets.
+func testLiveStreams(t *testing.T, s *server) {
 	const rounds = 30
-	s := startServer(t, noNodes)
 	filters := []api.Filter{
 		{}, {Owner: "owner-1"}, {Group: 7}, {First: 20, Last: 31},
 		{Labels: map[string]string{"run": "2"}}, {Owner: "owner-0", Labels: map[string]string{"run": "4"}},
