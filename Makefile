@@ -1,8 +1,10 @@
 # RACE=1 adds the race detector, which needs a C compiler.
 GO_TEST_FLAGS := -count=1 -timeout=15m $(if $(RACE),-race)
 
-# No test may reach a real cloud. This stops the AWS SDK from asking EC2's metadata service for credentials.
+# No test may reach a real cloud. These keep the AWS SDK away from EC2's metadata service,
+# and send it to a closed port unless the test has started a stand-in.
 export AWS_EC2_METADATA_DISABLED := true
+export AWS_ENDPOINT_URL := http://127.0.0.1:1
 # Property tests use a fixed seed, so that a failure can be repeated. Set another to try new cases.
 export RAPID_SEED ?= 1
 

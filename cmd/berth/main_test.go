@@ -22,4 +22,9 @@ func TestMain(m *testing.M) {
 // A suite runs the tests with the database that BERTH_TEST_DATABASE asks for.
 type suite struct{ *testing.M }
 
-func (s suite) Run() int { return realpart.WithSharedPostgres(s.M.Run) }
+func (s suite) Run() int {
+	// A test that names s3:// and starts no stand-in must reach a closed port, and not AWS.
+	_ = os.Setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1")
+	_ = os.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+	return realpart.WithSharedPostgres(s.M.Run)
+}
