@@ -135,7 +135,7 @@ func (s *State) SetAccepting(accepting bool) {
 
 // tellLoopIfCutOff keeps the loop from blaming agents that cannot reach it. The caller holds s.mu.
 func (s *State) tellLoopIfCutOff() {
-	if s.term != nil {
+	if s.term != nil && s.term.Loop != nil {
 		s.term.Loop.SetCutOff(s.cutOff || !s.accepting)
 	}
 }
