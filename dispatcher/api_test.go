@@ -138,7 +138,7 @@ func TestIdempotencyKeySubmitsOnce(t *testing.T) {
 	for range 8 {
 		callers.Go(func() {
 			got, err := s.admin.SubmitOnce(t.Context(), "key", container.Request{Command: []string{"true"}, Count: 2})
-			if fmt.Sprint(got) != "{[c-1 c-2] [g-1]}" {
+			if fmt.Sprint(got.IDs, got.Groups, got.Warnings) != "[c-1 c-2] [g-1] []" {
 				t.Errorf("got %v, %v", got, err)
 			}
 		})
