@@ -28,22 +28,25 @@ func (r *yamlReader) readBlockValue(in parent, depth int) (Value, error) {
 	}
 
 	// A collection may begin on the line of a dash, but not on that of a key, a marker or a property.
-	mayNest := (in.kind == kindList || beginsLine && in.kind == kindNull) && !props.given()
-	if r.atLineEnd() || r.column() == outside {
+	beginsDocument := beginsLine && in.kind == kindNull
+	mayNest := (in.kind == kindList || beginsDocument) && !props.given()
+	if r.atLineEnd() || r.column() == noColumn {
 		r.skipBlankLines()
 		column := r.column()
+		// A list that is the value of a key may have the same indentation as the key.
+		isListUnderKey := column == in.column && in.kind == kindObject && r.atIndicator('-')
 		switch {
-		case column > in.column, column == in.column && in.kind == kindObject && r.atIndicator('-'):
+		case column > in.column || isListUnderKey:
 			mayNest = true
 		case column == in.column && in.kind == kindList && !r.atIndicator('-'):
-			return Value{}, r.unusual()
+			return Value{}, r.unsupported()
 		default:
 			return r.apply(props, newNull(props.line))
 		}
 	}
 
 	if props.given() && r.peek(0) == '*' {
-		return Value{}, r.unusual()
+		return Value{}, r.unsupported()
 	}
 	v, err := r.readBlockContent(in, mayNest, depth)
 	if err != nil {
@@ -52,6 +55,7 @@ func (r *yamlReader) readBlockValue(in parent, depth int) (Value, error) {
 	return r.apply(props, v)
 }
 
+// readBlockContent reads the value at the cursor. mayNest says whether a block collection may begin there.
 func (r *yamlReader) readBlockContent(in parent, mayNest bool, depth int) (Value, error) {
 	var v Value
 	var err error
@@ -83,14 +87,15 @@ func (r *yamlReader) readBlockContent(in parent, mayNest bool, depth int) (Value
 func (r *yamlReader) readBlockCollection(k kind, depth int) (Value, error) {
 	collection := r.open(k)
 	self := parent{kind: k, column: r.column()}
-	for r.column() == self.column && r.atIndicator('-') == (k == kindList) {
+	wantsDash := k == kindList
+	for r.column() == self.column && r.atIndicator('-') == wantsDash {
 		if err := r.beginEntry(&collection); err != nil {
 			return Value{}, err
 		}
 
 		start := r.checkpoint()
 		err := r.readBlockEntry(self, depth+1)
-		if err != nil && errors.Is(err, errUnusual) {
+		if errors.Is(err, errUnsupported) {
 			err = r.rereadEntry(start, self, depth)
 		}
 		if err != nil {
@@ -108,7 +113,7 @@ func (r *yamlReader) readBlockEntry(in parent, depth int) error {
 			return err
 		}
 		if !r.atIndicator(':') {
-			return r.unusual()
+			return r.unsupported()
 		}
 		r.stack = append(r.stack, key)
 	}
@@ -119,7 +124,7 @@ func (r *yamlReader) readBlockEntry(in parent, depth int) error {
 		return err
 	}
 	if r.column() > in.column {
-		return r.unusual()
+		return r.unsupported()
 	}
 	r.stack = append(r.stack, v)
 	return nil

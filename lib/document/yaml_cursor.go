@@ -9,8 +9,9 @@ const (
 	// endOfText is what a cursor sees after the last character. The text itself has no NUL.
 	endOfText = 0
 
-	// outside is the column of the end of a document. It is less than any indentation.
-	outside = -1
+	// noColumn stands for the column of what is outside every collection, such as
+	// the end of a document. It is less than any indentation.
+	noColumn = -1
 )
 
 // A cursor moves through YAML text, in which every line ends with "\n" or the end of the text.
@@ -36,10 +37,10 @@ func (c *cursor) peek(distance int) byte {
 	return c.text[c.offset+distance]
 }
 
-// column counts from 0. It is outside at the end of the text and at a document's marker.
+// column counts from 0. It is noColumn at the end of the text and at a document's marker.
 func (c *cursor) column() int {
 	if c.atEnd() || c.atMarker("---") || c.atMarker("...") {
-		return outside
+		return noColumn
 	}
 	return c.offset - c.lineStart
 }
@@ -116,7 +117,7 @@ func (c *cursor) advance(length int) {
 func (c *cursor) readName() string {
 	c.offset++
 	start := c.offset
-	for isWordByte(c.peek(0)) || c.offset > start && strings.IndexByte("-./", c.peek(0)) >= 0 {
+	for isWordByte(c.peek(0)) || (c.offset > start && strings.IndexByte("-./", c.peek(0)) >= 0) {
 		c.offset++
 	}
 	return c.text[start:c.offset]

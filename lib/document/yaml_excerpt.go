@@ -16,31 +16,31 @@ import (
 // A span is a part of a text, given as offsets.
 type span struct{ from, to int }
 
-// markUnderstood records a run of whole entries, in place of the runs within it.
-func (r *yamlReader) markUnderstood(run span) {
+// markValid records a run of whole entries, in place of the runs within it.
+func (r *yamlReader) markValid(run span) {
 	if run.to-run.from <= r.maxPieceBytes/maxDepth {
-		return
+		return // Even with one such run at every depth, the excerpt is small enough.
 	}
 	// Runs within the entry that follows this one may have been recorded already.
-	first := len(r.understood)
-	for first > 0 && r.understood[first-1].from >= run.from {
+	first := len(r.validRuns)
+	for first > 0 && r.validRuns[first-1].from >= run.from {
 		first--
 	}
 	last := first
-	for last < len(r.understood) && r.understood[last].from < run.to {
+	for last < len(r.validRuns) && r.validRuns[last].from < run.to {
 		last++
 	}
-	r.understood = slices.Replace(r.understood, first, last, run)
+	r.validRuns = slices.Replace(r.validRuns, first, last, run)
 }
 
-// findMistake returns the library's error for the text from the cursor on, or nil if there is none.
-// It tries only a little of what follows the unusual place at first, and then more.
-func (r *yamlReader) findMistake() error {
+// findSyntaxError returns the library's error for the text from the cursor on, or nil if there is none.
+// It tries only a little of the text after r.stoppedAt at first, and then more.
+func (r *yamlReader) findSyntaxError() error {
 	const growth = 8
 	for length := r.maxPieceBytes; ; length *= growth {
-		end := min(r.stuckAt+length, len(r.text))
+		end := min(r.stoppedAt+length, len(r.text))
 		isCut := end < len(r.text)
-		if !isCut && len(r.understood) == 0 {
+		if !isCut && len(r.validRuns) == 0 {
 			return nil // The excerpt would be the whole text.
 		}
 
@@ -55,11 +55,12 @@ func (r *yamlReader) findMistake() error {
 	}
 }
 
-// excerpt returns the text from the cursor's line up to end, with blank space for what has been understood.
+// excerpt returns the text from the cursor's line up to end, with blank space in place of
+// r.validRuns. The blank space keeps the lines and columns of the library's error right.
 func (r *yamlReader) excerpt(end int) string {
 	var text strings.Builder
 	from := r.lineStart
-	for _, run := range r.understood {
+	for _, run := range r.validRuns {
 		if run.to > end {
 			break
 		}
@@ -78,7 +79,7 @@ func (r *yamlReader) excerpt(end int) string {
 // parseExcerpt returns the library's error for an excerpt, unless cutting the excerpt short may have caused it.
 func parseExcerpt(tokens token.Tokens, isCut bool) error {
 	// The last token may be half of a scalar, and the few before it may lack what they belong to.
-	const doubtfulTokens = 8
+	const unreliableTokens = 8
 	if isCut && len(tokens) > 0 {
 		tokens = tokens[:len(tokens)-1]
 	}
@@ -95,7 +96,7 @@ func parseExcerpt(tokens token.Tokens, isCut bool) error {
 		return nil
 	}
 	at := slices.Index(tokens, syntaxErr.GetToken())
-	if at < 0 || at >= len(tokens)-doubtfulTokens || beginsWithUnclosedBracket(tokens[at:]) {
+	if at < 0 || at >= len(tokens)-unreliableTokens || beginsWithUnclosedBracket(tokens[at:]) {
 		return nil
 	}
 	return explainYAMLError(err)

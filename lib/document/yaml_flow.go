@@ -27,7 +27,7 @@ func (r *yamlReader) readFlowCollection(around scalarContext, depth int) (Value,
 
 		start := r.checkpoint()
 		err := r.readFlowEntry(context, depth+1)
-		if err != nil && errors.Is(err, errUnusual) {
+		if errors.Is(err, errUnsupported) {
 			err = r.rereadFlowEntry(start, context, depth)
 		}
 		if err != nil {
@@ -38,7 +38,7 @@ func (r *yamlReader) readFlowCollection(around scalarContext, depth int) (Value,
 			r.offset++
 			r.skipFlowSpace()
 		} else if r.peek(0) != closer {
-			return Value{}, r.unusual()
+			return Value{}, r.unsupported()
 		}
 	}
 	r.offset++
@@ -59,7 +59,7 @@ func (r *yamlReader) readFlowEntry(context scalarContext, depth int) error {
 
 	r.skipFlowSpace()
 	if next := r.peek(0); next != ',' && next != ']' && next != '}' {
-		return r.unusual()
+		return r.unsupported()
 	}
 	return nil
 }
@@ -120,7 +120,7 @@ func (r *yamlReader) readFlowMember(keyContext, valueContext scalarContext, dept
 	case hasColon:
 		value, err = r.readFlowValue(valueContext, depth)
 	default:
-		err = r.unusual()
+		err = r.unsupported()
 	}
 	r.stack = append(r.stack, key, value)
 	return err
@@ -144,9 +144,9 @@ func (r *yamlReader) readFlowValue(context scalarContext, depth int) (Value, err
 		v, err = r.readAlias(",]}")
 	case props.given() && context != flowOutsideBraces:
 		// After a property, the library ends a scalar at a colon, just as it ends a key.
-		v, err = r.readScalar(keyInBraces, outside)
+		v, err = r.readScalar(keyInBraces, noColumn)
 	default:
-		v, err = r.readScalar(context, outside)
+		v, err = r.readScalar(context, noColumn)
 	}
 	if err != nil {
 		return Value{}, err

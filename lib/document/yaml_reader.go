@@ -5,17 +5,12 @@ import (
 	"strings"
 )
 
-// errUnusual means that a [yamlReader] has met something that it leaves to the library.
-var errUnusual = errors.New("unusual YAML")
+// errUnsupported means that a [yamlReader] has met something that it leaves to the
+// library. The text may or may not be valid. This error never leaves the package.
+var errUnsupported = errors.New("this YAML is left to the library")
 
 // A yamlReader reads a large YAML stream in one pass, with memory only for the result.
-// Neither goccy/go-yaml nor go.yaml.in/yaml can: each builds its own tree of a whole document first.
-//
-// The reader knows only the usual ways to write YAML, and never decides that syntax is
-// wrong. At anything else it returns errUnusual, and the entry that it was reading goes
-// to the library: see yaml_pieces.go. So a file means the same whatever its size, apart
-// from a few rare forms that the library misreads or wrongly refuses. A test compares
-// the two on random files.
+// The comment at the top of yaml.go says why it exists, and how it works with the library.
 type yamlReader struct {
 	cursor
 	builder treeBuilder
@@ -23,15 +18,17 @@ type yamlReader struct {
 	stack      partStack
 	valueCount int
 
-	// understood lists, in order, the long runs of entries that have been read without trouble.
-	understood []span
+	// validRuns lists, in order, the long runs of entries that have been read without
+	// an error. The search for a syntax error can leave them out.
+	validRuns []span
 
-	// stuckAt is the furthest offset at which the reader has met something unusual.
-	stuckAt int
+	// stoppedAt is the furthest offset at which the reader has met something unsupported.
+	stoppedAt int
 
 	// blockScalarLine is the line of the last | or > that the reader has met.
 	blockScalarLine int
 
+	// maxPieceBytes is the constant of that name. Tests lower it, so that short files reach every fallback.
 	maxPieceBytes int
 }
 
@@ -46,12 +43,12 @@ func (r *yamlReader) readStream() ([]*Value, error) {
 	var values []*Value
 	for !r.atEnd() {
 		r.builder.forgetAnchors(0)
-		r.understood = r.understood[:0]
+		r.validRuns = r.validRuns[:0]
 		start := r.checkpoint()
 
 		v, err := r.readDocument()
 		switch {
-		case errors.Is(err, errUnusual):
+		case errors.Is(err, errUnsupported):
 			more, err := r.rereadDocument(start)
 			if err != nil {
 				return nil, err
@@ -73,10 +70,10 @@ func (r *yamlReader) readDocument() (Value, error) {
 	if r.atMarker("---") {
 		r.offset += len("---")
 	} else if hasDirective {
-		return Value{}, r.unusual()
+		return Value{}, r.unsupported()
 	}
 
-	v, err := r.readBlockValue(parent{kind: kindNull, column: outside}, 0)
+	v, err := r.readBlockValue(parent{kind: kindNull, column: noColumn}, 0)
 	if err != nil {
 		return Value{}, err
 	}
@@ -85,8 +82,8 @@ func (r *yamlReader) readDocument() (Value, error) {
 		r.offset += len("...")
 		return v, r.finishLine()
 	}
-	if r.column() != outside {
-		return Value{}, r.unusual()
+	if r.column() != noColumn {
+		return Value{}, r.unsupported()
 	}
 	return v, nil
 }
@@ -94,7 +91,8 @@ func (r *yamlReader) readDocument() (Value, error) {
 // skipDirective skips a line that gives the version of YAML, and reports whether there was one.
 func (r *yamlReader) skipDirective() bool {
 	version := strings.TrimRight(r.restOfLine(), " ")
-	if r.column() != 0 || version != "%YAML 1.1" && version != "%YAML 1.2" {
+	isKnown := version == "%YAML 1.1" || version == "%YAML 1.2"
+	if r.column() != 0 || !isKnown {
 		return false
 	}
 	r.offset += len(version)
@@ -102,17 +100,17 @@ func (r *yamlReader) skipDirective() bool {
 	return true
 }
 
-// unusual records how far the reader has come, and returns errUnusual.
-func (r *yamlReader) unusual() error {
-	r.stuckAt = max(r.stuckAt, r.offset)
-	return errUnusual
+// unsupported records how far the reader has come, and returns errUnsupported.
+func (r *yamlReader) unsupported() error {
+	r.stoppedAt = max(r.stoppedAt, r.offset)
+	return errUnsupported
 }
 
 // finishLine checks that nothing but a comment follows a value, and moves on to the next content.
 func (r *yamlReader) finishLine() error {
 	r.skipSpacesAndTabs()
 	if !r.atLineEnd() {
-		return r.unusual()
+		return r.unsupported()
 	}
 	r.skipBlankLines()
 	return nil
@@ -137,7 +135,7 @@ type openCollection struct {
 	kind  kind
 	line  int
 	from  int // Where its parts begin in the reader's stack.
-	count int
+	count int // How many of its entries have begun.
 
 	first    int // The offset of its first entry.
 	previous int // The offset of the entry before the current one.
@@ -156,13 +154,14 @@ func (r *yamlReader) beginEntry(c *openCollection) error {
 		c.first = r.offset
 	} else {
 		// The previous entry is not included, because a mistake can depend on what is just before it.
-		r.markUnderstood(span{from: c.first, to: c.previous})
+		r.markValid(span{from: c.first, to: c.previous})
 	}
 	c.previous = r.offset
 	c.count++
 	return nil
 }
 
+// close takes the collection's parts off the stack, and returns it as a Value.
 func (r *yamlReader) close(c *openCollection) (Value, error) {
 	parts := r.stack.pop(c.from)
 	if c.kind == kindList {
@@ -191,78 +190,4 @@ func checkKeysDiffer(parts []Value) error {
 		firstLines[key.text] = key.line
 	}
 	return nil
-}
-
-// Properties are the anchor and the tag that may come before a value.
-type properties struct {
-	anchor, tag string
-	line        int
-	bytesBefore int // The expanded size of the stream before the value.
-}
-
-func (p properties) given() bool { return p.anchor != "" || p.tag != "" }
-
-// readProperties reads any properties, and the spaces after them.
-func (r *yamlReader) readProperties() (properties, error) {
-	p := properties{line: r.line, bytesBefore: r.builder.expandedBytes}
-	for {
-		var name string
-		switch {
-		case r.peek(0) == '&' && p.anchor == "":
-			p.anchor = r.readName()
-			name = p.anchor
-		case r.peek(0) == '!' && p.tag == "":
-			start := r.offset
-			if r.peek(1) == '!' {
-				r.offset++
-			}
-			name = r.readName()
-			p.tag = r.text[start:r.offset]
-		default:
-			return p, nil
-		}
-
-		if name == "" || !isSpaceOrEnd(r.peek(0)) {
-			return p, r.unusual()
-		}
-		r.skipSpaces()
-	}
-}
-
-// apply gives a value the properties that came before it.
-func (r *yamlReader) apply(p properties, v Value) (Value, error) {
-	if !p.given() {
-		return v, nil
-	}
-	if v.kind == kindNull || v.kind == kindScalar && int(v.line) != p.line || !tagSuits(p.tag, v.kind) {
-		return Value{}, r.unusual()
-	}
-	if p.anchor != "" {
-		r.builder.defineAnchor(p.anchor, v, r.builder.expandedBytes-p.bytesBefore)
-	}
-	return v, nil
-}
-
-// tagSuits reports whether a tag can simply be ignored on a value of the given kind.
-func tagSuits(tag string, k kind) bool {
-	switch tag {
-	case "!!str", "!!int", "!!float", "!!bool", "!!binary", "!!timestamp":
-		return k == kindScalar
-	case "!!seq":
-		return k == kindList
-	case "!!map":
-		return k == kindObject
-	default:
-		return !strings.HasPrefix(tag, "!!")
-	}
-}
-
-// readAlias reads an alias. One of the characters in enders, or else a space, must follow it.
-func (r *yamlReader) readAlias(enders string) (Value, error) {
-	name := r.readName()
-	next := r.peek(0)
-	if name == "" || !isSpaceOrEnd(next) && strings.IndexByte(enders, next) < 0 {
-		return Value{}, r.unusual()
-	}
-	return r.builder.resolveAlias(name, r.line)
 }

@@ -12,11 +12,11 @@ import (
 type scalarContext int
 
 const (
-	inBlock           scalarContext = iota
-	flowOutsideBraces               // Within brackets, but no braces.
-	keyInBraces                     // Here the library ends the scalar at a colon, even with no space after it.
-	valueInBraces
-	itemInBraces // An item of a list that is somewhere within braces: see isWordSplitAtColon.
+	inBlock           scalarContext = iota // Within no brackets or braces.
+	flowOutsideBraces                      // Within brackets, but no braces.
+	keyInBraces                            // Here the library ends the scalar at a colon, even with no space after it.
+	valueInBraces                          // After a key's colon.
+	itemInBraces                           // An item of a list that is somewhere within braces: see isWordSplitAtColon.
 )
 
 // readKey reads the key of an object, and the spaces after it.
@@ -28,9 +28,9 @@ func (r *yamlReader) readKey(context scalarContext) (Value, error) {
 		return Value{kind: kindMergeKey, text: "<<", line: int32(line)}, nil
 	}
 
-	key, err := r.readScalar(context, outside)
+	key, err := r.readScalar(context, noColumn)
 	if err == nil && r.line != line {
-		return Value{}, r.unusual()
+		return Value{}, r.unsupported()
 	}
 	return key, err
 }
@@ -71,7 +71,7 @@ func (r *yamlReader) readQuoted() (string, error) {
 	rest := r.text[r.offset:]
 	length, isSimple := measureQuoted(rest)
 	if length == 0 {
-		return "", r.unusual()
+		return "", r.unsupported()
 	}
 	quoted := rest[:length]
 	if isSimple {
@@ -86,7 +86,7 @@ func (r *yamlReader) readQuoted() (string, error) {
 	// the text that follows, which a malformed escape would run into.
 	tokens := lexer.Tokenize(quoted + "            ")
 	if len(tokens) != 1 || tokens[0].Indicator != token.QuotedScalarIndicator {
-		return "", r.unusual()
+		return "", r.unsupported()
 	}
 	r.advance(length)
 	return tokens[0].Value, nil
@@ -116,7 +116,7 @@ func measureQuoted(text string) (length int, isSimple bool) {
 // readPlain reads a scalar that has no quotes. A line break within it stands for a space.
 func (r *yamlReader) readPlain(context scalarContext, column int) (string, error) {
 	if !r.atPlainScalar() {
-		return "", r.unusual()
+		return "", r.unsupported()
 	}
 	first, err := r.readPlainLine(context)
 	if err != nil || !r.continuesPlain(context, column) {
@@ -129,7 +129,7 @@ func (r *yamlReader) readPlain(context scalarContext, column int) (string, error
 		r.nextLine()
 		r.skipSpaces()
 		if next := r.peek(0); next == '-' || next == '\n' {
-			return "", r.unusual()
+			return "", r.unsupported()
 		}
 		line, err := r.readPlainLine(context)
 		if err != nil {
@@ -139,8 +139,9 @@ func (r *yamlReader) readPlain(context scalarContext, column int) (string, error
 		text.WriteString(line)
 	}
 
-	if r.peek(0) == ':' || context == itemInBraces && strings.Contains(text.String(), ":") {
-		return "", r.unusual()
+	librarySplitsIt := context == itemInBraces && strings.Contains(text.String(), ":")
+	if r.peek(0) == ':' || librarySplitsIt {
+		return "", r.unsupported()
 	}
 	return text.String(), nil
 }
@@ -151,9 +152,9 @@ func (r *yamlReader) atPlainScalar() bool {
 	case endOfText, '\t', ':', ',', '[', ']', '{', '}', '&', '*', '!', '|', '>', '@', '`':
 		return false
 	case '-', '?':
-		return !r.atIndicator(r.peek(0)) && r.column() != outside
+		return !r.atIndicator(r.peek(0)) && r.column() != noColumn
 	case '.':
-		return r.column() != outside
+		return r.column() != noColumn
 	case '%':
 		return r.text[r.lineStart] == ' ' // On a line with no indentation, it begins a directive.
 	default:
@@ -182,19 +183,21 @@ func (r *yamlReader) readPlainLine(context scalarContext) (string, error) {
 	for !r.endsPlainLine(context) {
 		// The library drops some tabs, and sees a merge key wherever a colon follows "<<".
 		next := r.peek(0)
-		if next == '\t' || next == '<' && r.peek(1) == '<' && (r.peek(2) == ':' || r.colonFollowsSpaces(2)) {
-			return "", r.unusual()
+		looksLikeMergeKey := next == '<' && r.peek(1) == '<' && r.colonFollowsSpaces(2)
+		if next == '\t' || looksLikeMergeKey {
+			return "", r.unsupported()
 		}
 		r.offset++
 	}
 
 	text := strings.TrimRight(r.text[start:r.offset], " ")
 	if context == itemInBraces && !isOneWordInBraces(text) {
-		return "", r.unusual()
+		return "", r.unsupported()
 	}
 	return text, nil
 }
 
+// colonFollowsSpaces reports whether the text that is a distance ahead is a colon, after any spaces.
 func (r *yamlReader) colonFollowsSpaces(distance int) bool {
 	return strings.HasPrefix(strings.TrimLeft(r.text[r.offset+distance:], " "), ":")
 }
@@ -206,7 +209,7 @@ func (r *yamlReader) endsPlainLine(context scalarContext) bool {
 	case '#':
 		return r.text[r.offset-1] == ' '
 	case ':':
-		return r.atIndicator(':') || context == keyInBraces && r.peek(1) != '/'
+		return r.atIndicator(':') || (context == keyInBraces && r.peek(1) != '/')
 	case ',', '[', ']', '{', '}':
 		return context != inBlock
 	default:
@@ -235,13 +238,15 @@ func (r *yamlReader) readBlockScalar(in parent) (Value, error) {
 	r.nextLine()
 	r.skipSpaces()
 	indent := r.column()
-	if len(header) > 1 && !dropsLastBreak || in.kind == kindNull || indent <= in.column || r.peek(0) == '\n' {
-		return Value{}, r.unusual()
+	hasRareHeader := len(header) > 1 && !dropsLastBreak // Such as |+ or |2.
+	beginsWithText := indent > in.column && r.peek(0) != '\n'
+	if hasRareHeader || !beginsWithText || in.kind == kindNull {
+		return Value{}, r.unsupported()
 	}
 
 	text, err := r.readIndentedLines(indent, isFolded)
 	if err != nil || strings.HasSuffix(text, " ") {
-		return Value{}, r.unusual()
+		return Value{}, r.unsupported()
 	}
 	if !dropsLastBreak {
 		text += "\n"
@@ -259,8 +264,10 @@ func (r *yamlReader) readIndentedLines(indent int, isFolded bool) (string, error
 		isLastOfFile := r.offset+len(rest) == len(r.text)
 		isIndentedFurther := r.column() > indent
 		isOddlyFolded := isFolded && rest != "" && (isIndentedFurther || breaks > 1 || r.peek(0) == '\t')
-		if isLastOfFile || isOddlyFolded || rest == "" && isIndentedFurther || r.peek(0) == '\t' && text.Len() == 0 {
-			return "", errUnusual
+		isOnlySpaces := rest == "" && isIndentedFurther
+		beginsWithTab := r.peek(0) == '\t' && text.Len() == 0
+		if isLastOfFile || isOddlyFolded || isOnlySpaces || beginsWithTab {
+			return "", errUnsupported
 		}
 
 		if rest != "" {
@@ -277,7 +284,7 @@ func (r *yamlReader) readIndentedLines(indent int, isFolded bool) (string, error
 		r.skipSpaces()
 	}
 	if r.atEnd() && r.offset > r.lineStart {
-		return "", errUnusual
+		return "", errUnsupported
 	}
 	return text.String(), nil
 }

@@ -15,7 +15,8 @@ const (
 	maxExpandedBytes = bytesPerValue * maxValues
 )
 
-// A treeBuilder turns the YAML library's nodes into Values.
+// A treeBuilder turns the YAML library's nodes into Values. A [yamlReader] uses one too,
+// so that an alias finds its anchor whichever of the two has read it.
 //
 // An alias shares the Value of its anchor, so the tree itself stays small. It is [Decode]
 // that makes the copies, and the builder adds up in advance how large they would be.

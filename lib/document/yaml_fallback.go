@@ -7,11 +7,12 @@ import (
 	"github.com/goccy/go-yaml/ast"
 )
 
-// This file gives the library what a yamlReader finds unusual, in as small a piece as it can:
+// This file gives the library what a yamlReader does not support. A piece is a part of
+// the text that the library parses alone. These are tried in order, smallest first:
 //
 //  1. The innermost entry of a collection, and if that fails the entries around it.
 //  2. The document, if it is short.
-//  3. An excerpt that leaves out what has been understood. It serves only to find a mistake: see yaml_excerpt.go.
+//  3. An excerpt without the entries that were valid. It serves only to find a syntax error: see yaml_excerpt.go.
 //  4. All the rest of the file.
 
 // A checkpoint is the state of a reader, to which it can go back.
@@ -42,28 +43,34 @@ func (r *yamlReader) restore(c checkpoint) {
 // two entries, the piece was cut in the right place. No file can contain it, because of its NUL.
 const sentinel = "end\x00"
 
+// These are the values of the parameter hasSentinel.
+const (
+	withSentinel    = true
+	withoutSentinel = false
+)
+
 // rereadEntry has the library read the entry of a block collection that begins at start.
-// It returns errUnusual if the entry is too long, or makes no sense alone.
+// It returns errUnsupported if the entry is too long, or makes no sense alone.
 func (r *yamlReader) rereadEntry(start checkpoint, in parent, depth int) error {
 	// A block scalar is a single token, so the library reads it cheaply however long it is.
 	isBlockScalar := r.blockScalarLine == start.line && r.valueCount == start.valueCount+1
 	r.restore(start)
 	if r.peek(0) == '\t' {
-		return errUnusual
+		return errUnsupported
 	}
 	r.skipEntry(in)
 	if r.offset-start.offset > r.maxPieceBytes && !isBlockScalar {
-		return errUnusual
+		return errUnsupported
 	}
 
 	indent := strings.Repeat(" ", in.column)
 	var err error
 	if r.atEnd() {
 		// With a sentinel, a block scalar could gain a line break that the file does not have.
-		err = r.adopt(parsePiece(indent+r.text[start.offset:], start.line), in.kind, false, depth)
+		err = r.pushFirstEntry(parsePiece(indent+r.text[start.offset:], start.line), in.kind, withoutSentinel, depth)
 	} else {
 		piece := indent + r.text[start.offset:r.lineStart] + indent + sentinelEntry(in.kind)
-		err = r.adopt(parsePiece(piece, start.line), in.kind, true, depth)
+		err = r.pushFirstEntry(parsePiece(piece, start.line), in.kind, withSentinel, depth)
 	}
 	if err != nil {
 		return err
@@ -72,13 +79,13 @@ func (r *yamlReader) rereadEntry(start checkpoint, in parent, depth int) error {
 	// To the library, whatever is directly below a lone dash is its item.
 	isLoneDash := in.kind == kindList && r.stack[len(r.stack)-1].kind == kindNull
 	if isLoneDash && r.column() == in.column && !r.atIndicator('-') {
-		return errUnusual
+		return errUnsupported
 	}
 	return nil
 }
 
 // rereadFlowEntry is rereadEntry for a flow collection. It finds the end of the entry by
-// trying the next few commas and closing brackets after the unusual place.
+// trying the next few commas and closing brackets after the place where the reader stopped.
 func (r *yamlReader) rereadFlowEntry(start checkpoint, context scalarContext, depth int) error {
 	const maxTries = 8
 	reached := r.place
@@ -92,35 +99,35 @@ func (r *yamlReader) rereadFlowEntry(start checkpoint, context scalarContext, de
 		end += distance
 
 		r.restore(start)
-		err := r.adoptFlowEntry(r.text[start.offset:end], context, depth)
-		if !errors.Is(err, errUnusual) {
+		err := r.pushFlowEntry(r.text[start.offset:end], context, depth)
+		if !errors.Is(err, errUnsupported) {
 			r.advance(end - start.offset)
 			return err
 		}
 		end++
 	}
 	r.place = reached
-	return errUnusual
+	return errUnsupported
 }
 
-// adoptFlowEntry has the library read an entry within brackets like those that it has in the file.
-func (r *yamlReader) adoptFlowEntry(entry string, context scalarContext, depth int) error {
+// pushFlowEntry has the library read an entry within brackets like those that it has in the file.
+func (r *yamlReader) pushFlowEntry(entry string, context scalarContext, depth int) error {
 	// Whether the library keeps a tab depends on the columns of what comes before the entry.
 	if strings.Contains(entry, "\t") {
-		return errUnusual
+		return errUnsupported
 	}
 
 	switch context {
 	case keyInBraces:
-		return r.adopt(parsePiece(" {"+entry+", "+sentinel+": x}", r.line), kindObject, true, depth)
+		return r.pushFirstEntry(parsePiece(" {"+entry+", "+sentinel+": x}", r.line), kindObject, withSentinel, depth)
 	case itemInBraces:
 		braces, ok := parsePiece(" {k: ["+entry+", "+sentinel+"]}", r.line).(*ast.MappingNode)
 		if !ok || len(braces.Values) != 1 {
-			return errUnusual
+			return errUnsupported
 		}
-		return r.adopt(braces.Values[0].Value, kindList, true, depth)
+		return r.pushFirstEntry(braces.Values[0].Value, kindList, withSentinel, depth)
 	default:
-		return r.adopt(parsePiece(" ["+entry+", "+sentinel+"]", r.line), kindList, true, depth)
+		return r.pushFirstEntry(parsePiece(" ["+entry+", "+sentinel+"]", r.line), kindList, withSentinel, depth)
 	}
 }
 
@@ -146,25 +153,29 @@ func (r *yamlReader) skipEntry(in parent) {
 		r.nextLine()
 		r.skipBlankLines()
 		continuesMember := in.kind == kindObject && (r.atIndicator('-') || r.atIndicator(':'))
-		if r.column() < in.column || r.column() == in.column && !continuesMember {
+		beginsNextEntry := r.column() == in.column && !continuesMember
+		if r.column() < in.column || beginsNextEntry {
 			return
 		}
 	}
 }
 
-// adopt puts the first entry of a piece on the stack. The piece must be a collection of
+// pushFirstEntry puts the first entry of a piece on the stack. The piece must be a collection of
 // the given kind, with no other entry but the sentinel.
-func (r *yamlReader) adopt(piece ast.Node, k kind, hasSentinel bool, depth int) error {
+func (r *yamlReader) pushFirstEntry(piece ast.Node, k kind, hasSentinel bool, depth int) error {
 	wantEntries := 1
 	if hasSentinel {
 		wantEntries = 2
 	}
-	isSentinel := func(node ast.Node) bool { return node.GetToken().Value == sentinel }
+	endsAsExpected := func(last ast.Node) bool {
+		isSentinel := last.GetToken().Value == sentinel
+		return isSentinel == hasSentinel
+	}
 
 	r.valueCount++
 	switch n := piece.(type) {
 	case *ast.SequenceNode:
-		if k == kindList && len(n.Values) == wantEntries && isSentinel(n.Values[wantEntries-1]) == hasSentinel {
+		if k == kindList && len(n.Values) == wantEntries && endsAsExpected(n.Values[wantEntries-1]) {
 			list, err := r.builder.buildList(n.Values[:1], r.line, depth)
 			r.stack = append(r.stack, list.items()...)
 			return err
@@ -172,13 +183,13 @@ func (r *yamlReader) adopt(piece ast.Node, k kind, hasSentinel bool, depth int) 
 	case *ast.MappingNode:
 		// Only the last entry of a file has no sentinel. Braces there are no entry, but a mistake.
 		isEntry := k == kindObject && (hasSentinel || !n.IsFlowStyle)
-		if isEntry && len(n.Values) == wantEntries && isSentinel(n.Values[wantEntries-1].Key) == hasSentinel {
+		if isEntry && len(n.Values) == wantEntries && endsAsExpected(n.Values[wantEntries-1].Key) {
 			key, value, err := r.builder.buildMember(n.Values[0], depth+1)
 			r.stack = append(r.stack, key, value)
 			return err
 		}
 	}
-	return errUnusual
+	return errUnsupported
 }
 
 // rereadDocument has the library read the document that begins at start, or else the rest of the file.
@@ -198,7 +209,7 @@ func (r *yamlReader) rereadDocument(start checkpoint) ([]*Value, error) {
 	}
 
 	r.restore(start)
-	if err := r.findMistake(); err != nil {
+	if err := r.findSyntaxError(); err != nil {
 		return nil, err
 	}
 	r.offset = len(r.text)
