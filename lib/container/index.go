@@ -61,7 +61,10 @@ func placeholderAt(text string) (length, width int) {
 	if !strings.HasPrefix(text, "{index:") {
 		return 0, 0
 	}
-	match := paddedPlaceholder.FindStringSubmatch(text[:min(len(text), len("{index:019d}"))])
+
+	// The text may be huge, so the regular expression gets only as much as it could match.
+	const maxLength = len("{index:019d}")
+	match := paddedPlaceholder.FindStringSubmatch(text[:min(len(text), maxLength)])
 	if match == nil {
 		return 0, 0
 	}

@@ -91,15 +91,15 @@ type Attributes struct {
 	Modified time.Time
 }
 
-// Store is [Access.Write] with more attributes. It waits for its turn as [Access.Do] does, and
-// lets others have that turn while it waits for content.
+// Store is [Access.Write] with more attributes. It waits for a slot as [Access.Do] does, and
+// lets others have that slot while it waits for content.
 func (a *Access) Store(ctx context.Context, l Location, writer string, content io.Reader, attributes Attributes) error {
-	turn, err := fileSystems().wait(ctx, l.Path)
+	slot, err := fileSystems().wait(ctx, l.Path)
 	if err != nil {
 		return err
 	}
-	defer turn.release()
-	return a.write(l, writer, yieldingReader{turn: turn, reader: content}, attributes)
+	defer slot.release()
+	return a.write(l, writer, yieldingReader{slot: slot, reader: content}, attributes)
 }
 
 func (a *Access) write(l Location, writer string, content io.Reader, attributes Attributes) error {

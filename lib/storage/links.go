@@ -39,13 +39,15 @@ func (a *Access) resolve(l Location) (base, realPath string, err error) {
 		}
 	}
 
-	// The roots that the path is plainly in come first. The others may be on a hung file system.
+	// The file's own root comes first, and then the roots whose names contain the path. Any other
+	// root can contain it only through a link, and may be on a hung file system, so it gets a timeout.
 	var others []Location
 	for i, root := range append([]Location{l}, a.rootsOf(l.owner)...) {
 		if root.isObject() {
 			continue
 		}
-		if i > 0 && !isWithin(root.Root, realPath) {
+		isOwnRoot := i == 0
+		if !isOwnRoot && !isWithin(root.Root, realPath) {
 			others = append(others, root)
 			continue
 		}

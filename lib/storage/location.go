@@ -27,8 +27,8 @@ type Location struct {
 	owner string
 
 	// spacedPath is set if the object was named by an HTTPS URL with a "+" in it. Workflow engines
-	// mean a plus sign by that, but S3's console writes a space so. This is the key with spaces,
-	// which is read if there is nothing at Path.
+	// mean a plus sign by that, but S3's console writes a space as "+". This is the key with
+	// spaces, which is read if there is nothing at Path.
 	spacedPath string
 
 	// trustedPrefix is the part of Root that the operator wrote, which is all of it unless the
@@ -60,11 +60,13 @@ func (a *Access) Locate(owner, name string) (Location, error) {
 	allowed, ok := a.permit(owner, l)
 	if l.spacedPath != "" {
 		spaced, spacedOK := a.permit(owner, l.withSpaces())
-		if ok && spacedOK {
+		// Of the two keys that the URL may mean, only those that are permitted are kept.
+		switch {
+		case ok && spacedOK:
 			allowed.spacedPath = spaced.Path
-		}
-		if !ok {
-			allowed, ok = spaced, spacedOK
+		case spacedOK:
+			allowed = spaced
+			ok = true
 		}
 	}
 

@@ -9,31 +9,31 @@ import (
 )
 
 // ReadVersion is like [Access.Read], but reads only one [Version] of the file: once the file has
-// been changed in place, reading fails. Each use of the file waits for a turn, as [Access.Do] does.
+// been changed in place, reading fails. Each use of the file waits for a slot, as [Access.Do] does.
 func (a *Access) ReadVersion(ctx context.Context, l Location) (io.ReadSeekCloser, fs.FileInfo, error) {
-	turn, err := fileSystems().wait(ctx, l.Path)
+	slot, err := fileSystems().wait(ctx, l.Path)
 	if err != nil {
 		return nil, nil, err
 	}
-	defer turn.release()
+	defer slot.release()
 
 	file, info, err := a.Read(l)
 	if err != nil {
 		return nil, nil, err
 	}
-	return &versionReader{file: file, opened: info, turn: turn}, info, nil
+	return &versionReader{file: file, opened: info, slot: slot}, info, nil
 }
 
-// A versionReader holds no turn between calls, so that a slow receiver delays nobody else.
+// A versionReader holds no slot between calls, so that a slow receiver delays nobody else.
 type versionReader struct {
 	file   *os.File
 	opened fs.FileInfo
-	turn   turn
+	slot   slot
 }
 
 func (r *versionReader) Read(buffer []byte) (int, error) {
-	r.turn.reacquire()
-	defer r.turn.release()
+	r.slot.reacquire()
+	defer r.slot.release()
 
 	n, readErr := r.file.Read(buffer)
 	info, err := r.file.Stat()
@@ -47,13 +47,13 @@ func (r *versionReader) Read(buffer []byte) (int, error) {
 }
 
 func (r *versionReader) Seek(offset int64, whence int) (int64, error) {
-	r.turn.reacquire()
-	defer r.turn.release()
+	r.slot.reacquire()
+	defer r.slot.release()
 	return r.file.Seek(offset, whence)
 }
 
 func (r *versionReader) Close() error {
-	r.turn.reacquire()
-	defer r.turn.release()
+	r.slot.reacquire()
+	defer r.slot.release()
 	return r.file.Close()
 }

@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// rootLookupTimeout is how long a link's check waits for an entry of storage.allow that it may have nothing to do with.
+// rootLookupTimeout is how long the check of a link waits for one entry of storage.allow. It is
+// short because the link may have nothing to do with that entry.
 const rootLookupTimeout = 5 * time.Second
 
 // rootLookups follows the links in entries of storage.allow on behalf of files that are elsewhere.
@@ -25,7 +26,7 @@ type rootLookup struct {
 	err      error
 }
 
-// evalSymlinks is like the function of that name, with a timeout.
+// evalSymlinks follows the links in a path, and gives up after rootLookupTimeout.
 func (r *rootLookups) evalSymlinks(path string) (string, error) {
 	lookup := r.start(path)
 	select {

@@ -56,7 +56,7 @@ type s3Clients struct {
 	buckets map[string]*bucket
 }
 
-// These are the values of a parameter called unsigned.
+// These name the two values of the parameter "unsigned", so that a call says what it means.
 const (
 	withCredentials    = false
 	withoutCredentials = true
@@ -80,9 +80,9 @@ type bucket struct {
 	// signedReadsWork is set once an object has been found with the dispatcher's credentials.
 	signedReadsWork atomic.Bool
 
-	// isPublic is set once any read has been answered without credentials, and
-	// preferUnsigned if the latest was.
-	isPublic       atomic.Bool
+	// isPublic is set once any read has succeeded without credentials.
+	isPublic atomic.Bool
+	// preferUnsigned is set if the latest read that succeeded had no credentials.
 	preferUnsigned atomic.Bool
 }
 
@@ -105,16 +105,19 @@ func (c *s3Clients) bucket(name string) *bucket {
 func (c *s3Clients) client(ctx context.Context, key clientKey) (*s3.Client, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+
+	// Every other client is a copy of the default one, so the SDK's settings are read only once.
+	defaultKey := clientKey{}
 	if c.clients == nil {
 		client, err := c.newDefaultClient(ctx)
 		if err != nil {
 			return nil, &settingsError{err}
 		}
-		c.clients = map[clientKey]*s3.Client{{}: client}
+		c.clients = map[clientKey]*s3.Client{defaultKey: client}
 	}
 
 	if c.clients[key] == nil {
-		c.clients[key] = s3.New(c.clients[clientKey{}].Options(), func(options *s3.Options) {
+		c.clients[key] = s3.New(c.clients[defaultKey].Options(), func(options *s3.Options) {
 			options.Region = cmp.Or(key.region, options.Region)
 			if key.unsigned {
 				options.Credentials = aws.AnonymousCredentials{}
@@ -145,6 +148,9 @@ func (c *s3Clients) newDefaultClient(ctx context.Context) (*s3.Client, error) {
 		options.HTTPClient = adjustHTTPClient(options.HTTPClient)
 	}), nil
 }
+
+// An s3Request makes one request with the client that it is given.
+type s3Request func(*s3.Client) error
 
 // send makes a request to a bucket. If S3 answers that the bucket is in another region, send
 // remembers the region and makes the request once more. It returns the SDK's own error.
@@ -182,9 +188,11 @@ func (c *s3Clients) head(ctx context.Context, l Location) (object *s3.HeadObject
 }
 
 // classifyS3Error turns an error from the SDK into one that wraps [ErrUnavailable], or into an s3Error.
+// It returns nil, [fs.ErrNotExist] and a settingsError as they are.
 func classifyS3Error(bucket string, err error) error {
 	_, badSettings := errors.AsType[*settingsError](err)
-	if err == nil || err == fs.ErrNotExist || badSettings { //nolint:errorlint // A missing credentials file wraps it too.
+	isMissing := err == fs.ErrNotExist //nolint:errorlint // The error for a missing credentials file wraps it too.
+	if err == nil || isMissing || badSettings {
 		return err
 	}
 	if unsignedOnly, ok := errors.AsType[*unsignedOnlyError](err); ok {

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"time"
-
-	"github.com/aws/aws-sdk-go-v2/service/s3"
 )
 
 const (
@@ -20,14 +18,12 @@ const (
 	credentialsTimeout = time.Minute
 )
 
-// An s3Request makes one request with the client that it is given.
-type s3Request func(*s3.Client) error
-
 // read makes a request that changes nothing. It tries both with the dispatcher's credentials and
 // without, because one bucket may be public in one place and private in another. It starts with
 // the way that last worked, and reports whether the answer came from an unsigned request.
 func (c *s3Clients) read(ctx context.Context, b *bucket, request s3Request) (unsigned bool, err error) {
-	if b.preferUnsigned.Load() || !c.hasCredentials(ctx) {
+	signFirst := !b.preferUnsigned.Load() && c.findCredentials(ctx)
+	if !signFirst {
 		return c.readUnsignedFirst(ctx, b, request)
 	}
 
@@ -42,6 +38,7 @@ func (c *s3Clients) read(ctx context.Context, b *bucket, request s3Request) (uns
 	return false, signedErr // What S3 says of the credentials is what the operator needs to know.
 }
 
+// readUnsignedFirst tries without credentials, and then with them. If both fail, it returns the error that says more.
 func (c *s3Clients) readUnsignedFirst(ctx context.Context, b *bucket, request s3Request) (unsigned bool, err error) {
 	unsignedErr := c.sendUnsigned(ctx, b, request)
 	// Some compatible stores answer 404 for what is private, so that is final only if nothing else can be tried.
@@ -78,9 +75,9 @@ func (c *s3Clients) sendUnsigned(ctx context.Context, b *bucket, request s3Reque
 	return err
 }
 
-// hasCredentials reports whether the dispatcher has credentials at hand. After a search has found
-// none, later searches run in the background.
-func (c *s3Clients) hasCredentials(ctx context.Context) bool {
+// findCredentials looks for the dispatcher's credentials, and reports whether it found any in time.
+// After a search has found none, it does not wait for later searches, which run in the background.
+func (c *s3Clients) findCredentials(ctx context.Context) bool {
 	client, err := c.client(ctx, clientKey{})
 	if err != nil || client.Options().Credentials == nil {
 		return false
@@ -104,7 +101,7 @@ func (c *s3Clients) hasCredentials(ctx context.Context) bool {
 	}
 }
 
-// isRefusal reports whether S3 refused a request for who sent it.
+// isRefusal reports whether S3 refused a request because of its credentials, or its lack of them.
 func isRefusal(err error) bool {
 	status := httpStatus(err)
 	if status == http.StatusForbidden || status == http.StatusUnauthorized {

@@ -17,6 +17,10 @@ import (
 const (
 	regionHeader = "X-Amz-Bucket-Region"
 
+	// noLocationMessage is how S3 says that a bucket is in us-east-1, whose buckets have no location constraint.
+	noLocationMessage = "The unspecified location constraint is incompatible " +
+		"for the region specific endpoint this request was sent to."
+
 	// responseTimeout makes the SDK retry on a connection that has gone silent. The aws command waits as long.
 	responseTimeout = time.Minute
 )
@@ -45,6 +49,7 @@ func findRegion(ctx context.Context, client *s3.Client, bucket string, err error
 		return region
 	}
 
+	// Unlike the answer to a HEAD, the answer to a listing has a message, which may name the region.
 	_, err = client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{Bucket: &bucket, MaxKeys: new(int32(1))})
 	return regionInError(err)
 }
@@ -62,9 +67,8 @@ func regionInError(err error) string {
 	if !ok {
 		return ""
 	}
-	if apiErr.ErrorMessage() == "The unspecified location constraint is incompatible "+
-		"for the region specific endpoint this request was sent to." {
-		return "us-east-1" // Its buckets are the ones with no location constraint.
+	if apiErr.ErrorMessage() == noLocationMessage {
+		return "us-east-1"
 	}
 	if match := regionInMessage.FindStringSubmatch(apiErr.ErrorMessage()); match != nil {
 		return match[1]

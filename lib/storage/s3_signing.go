@@ -40,8 +40,8 @@ func (a *Access) SignRead(ctx context.Context, l Location) (string, error) {
 
 // chooseHowToRead returns the object that l means, and whether to read it without credentials.
 //
-// Signing makes no request that could show the region or the credentials to be wrong. So until a
-// bucket has proved to be an ordinary one, each object gets a real request first.
+// Signing makes no request that could show the region or the credentials to be wrong. So each
+// object gets a real request first, unless the credentials have worked and the bucket is not known to be public.
 func (c *s3Clients) chooseHowToRead(ctx context.Context, l Location) (_ Location, unsigned bool, err error) {
 	b := c.bucket(l.Bucket)
 	if b.signedReadsWork.Load() && !b.isPublic.Load() && l.spacedPath == "" {
@@ -107,8 +107,10 @@ func (c *s3Clients) learnRegion(ctx context.Context, l Location) error {
 	}
 	return c.write(ctx, l.Bucket, func(client *s3.Client) error {
 		_, err := client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &l.Bucket, Key: &l.Path})
-		inAnotherRegion := regionInError(err) != "" && regionInError(err) != client.Options().Region
-		if inAnotherRegion || (err != nil && !isMissingOrForbidden(err)) {
+		region := regionInError(err)
+		inAnotherRegion := region != "" && region != client.Options().Region
+		failed := err != nil && !isMissingOrForbidden(err)
+		if inAnotherRegion || failed {
 			return err
 		}
 		b.regionChecked.Store(true)
@@ -119,7 +121,7 @@ func (c *s3Clients) learnRegion(ctx context.Context, l Location) error {
 // A presignFunc signs one kind of request.
 type presignFunc func(*s3.PresignClient) (*v4.PresignedHTTPRequest, error)
 
-func (c *s3Clients) presign(ctx context.Context, l Location, unsigned bool, presign presignFunc) (string, error) {
+func (c *s3Clients) presign(ctx context.Context, l Location, unsigned bool, sign presignFunc) (string, error) {
 	client, err := c.client(ctx, c.bucket(l.Bucket).clientKey(withCredentials))
 	if err != nil {
 		return "", err
@@ -132,7 +134,7 @@ func (c *s3Clients) presign(ctx context.Context, l Location, unsigned bool, pres
 		}
 	})
 
-	request, err := presign(s3.NewPresignClient(client, s3.WithPresignExpires(signedURLLifetime), useMadeUpCredentials))
+	request, err := sign(s3.NewPresignClient(client, s3.WithPresignExpires(signedURLLifetime), useMadeUpCredentials))
 	if err != nil {
 		return "", classifyS3Error(l.Bucket, err)
 	}

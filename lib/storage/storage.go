@@ -87,7 +87,7 @@ func (a *Access) Size(ctx context.Context, owner, name string) (size int64, err 
 		return 0, err
 	}
 	if !l.isObject() && fileSystems().isHung(l.Path) {
-		return 0, fmt.Errorf("the file system of %s does not answer", l.Path)
+		return 0, fmt.Errorf("the file system of %s does not answer; check its mount on the dispatcher's machine", l.Path)
 	}
 
 	entries, err := a.List(ctx, l)

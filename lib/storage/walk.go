@@ -50,9 +50,10 @@ func (w *walker) visit(ctx context.Context, name string, ancestors []fs.FileInfo
 	}
 
 	entry := wire.Entry{Name: name, Folder: info.IsDir(), Mode: uint32(info.Mode().Perm())}
-	// JSON cannot hold a later year, and one such file would spoil the whole listing.
-	if year := info.ModTime().UTC().Year(); year > 0 && year <= 9999 {
-		entry.Modified = info.ModTime().UTC()
+	// A time in JSON has a year of four digits. One file with any other would make the whole listing fail.
+	modified := info.ModTime().UTC()
+	if modified.Year() > 0 && modified.Year() <= 9999 {
+		entry.Modified = modified
 	}
 	if info.Mode().IsRegular() {
 		entry.Size = info.Size()

@@ -14,8 +14,8 @@ type Hello struct {
 	// AgentVersion is the version of the berth program. Older agents leave it out.
 	AgentVersion string `json:"agent_version,omitzero"`
 
-	// KnowsS3URLs is true if the agent knows the HTTPS URLs of S3 for what they
-	// are. Older agents leave it out, and must be given s3:// URLs.
+	// KnowsS3URLs is true if the agent can treat an HTTPS URL of S3 as an
+	// object. Older agents leave it out, and must be given s3:// URLs.
 	KnowsS3URLs bool `json:"knows_s3_urls,omitzero"`
 
 	// Instance is the cloud's ID for the node.

@@ -33,7 +33,7 @@ func Client(to wire.Peer) (*http.Client, error) {
 	return Route{Peer: to}.Client()
 }
 
-// Client is like the function [Client].
+// Client returns an HTTP client as the function [Client] does. If the route has an IP address, the client dials only that.
 func (r Route) Client() (*http.Client, error) {
 	to := r.Peer
 	address, err := url.Parse(to.URL)
