@@ -62,14 +62,14 @@ func (e *engine) makeView(t *task, browser *imageBrowser) error {
 	if err != nil {
 		return err
 	}
-	setting := stage.Setting{Image: browser, User: user, ImageVolumes: browser.image.volumes, Workdir: t.Workdir}
-	view, err := t.area.NewView(setting)
+	spec := stage.ContainerSpec{Image: browser, User: user, ImageVolumes: browser.image.volumes, Workdir: t.Workdir}
+	view, err := t.area.NewView(spec)
 	if err != nil {
 		return err
 	}
 	t.view = &stagedView{View: view, engine: e, image: browser.image}
 
-	if err := view.HandOver(browser.chowner()); err != nil {
+	if err := view.GiveToUser(browser.chowner()); err != nil {
 		t.area.Warnf("the staged files could not be given to the image's user, so every user may write to them: %v", err)
 	}
 	return nil

@@ -17,7 +17,7 @@ type Options struct {
 	MatchHidden bool
 }
 
-// A Folder is how far a pattern has been matched on reaching some folder.
+// A Folder is the state of a match inside one folder: the parts of the pattern that are left for its contents.
 type Folder struct {
 	options Options
 
@@ -35,12 +35,12 @@ func Compile(pattern string, options Options) Folder {
 func (f Folder) CanMatch() bool { return len(f.nodes) > 0 }
 
 // MatchesItself reports whether the folder is a match because the pattern needs nothing more, as in "dir/**".
-func (f Folder) MatchesItself() bool { return f.begin(limits{}).matchesFolder }
+func (f Folder) MatchesItself() bool { return f.begin(restrictions{}).matchesFolder }
 
 // Matches reports whether a name in the folder is a match.
 func (f Folder) Matches(name string) bool {
 	hidden := isHidden(name) && !f.options.MatchHidden
-	for _, n := range f.read(name, limits{noLeadingWildcard: hidden}) {
+	for _, n := range f.read(name, restrictions{noLeadingWildcard: hidden}) {
 		if n.kind == end {
 			return true
 		}
@@ -49,16 +49,16 @@ func (f Folder) Matches(name string) bool {
 }
 
 // Enter returns the Folder for a folder that is in this one.
-func (f Folder) Enter(name string) Folder { return f.enter(name, limits{}) }
+func (f Folder) Enter(name string) Folder { return f.enter(name, restrictions{}) }
 
 // EnterLink is like Enter, but does not let ** take the step. It is for a symbolic link:
 // a walk that uses it cannot go round a loop for ever, since each step uses up some of the pattern.
-func (f Folder) EnterLink(name string) Folder { return f.enter(name, limits{noDoubleStar: true}) }
+func (f Folder) EnterLink(name string) Folder { return f.enter(name, restrictions{noDoubleStar: true}) }
 
 // Leave returns the Folder for the parent, which only a literal ".." leads to.
 func (f Folder) Leave() Folder {
 	parent := Folder{options: f.options}
-	for _, n := range f.read("..", limits{onlyLiterals: true}) {
+	for _, n := range f.read("..", restrictions{onlyLiterals: true}) {
 		if n.kind == end || n.accepts('/') {
 			parent.nodes = append(parent.nodes, n)
 		}
@@ -66,11 +66,11 @@ func (f Folder) Leave() Folder {
 	return parent
 }
 
-func (f Folder) enter(name string, l limits) Folder {
-	l.noLeadingWildcard = isHidden(name) && !f.options.MatchHidden && !f.options.Java
+func (f Folder) enter(name string, r restrictions) Folder {
+	r.noLeadingWildcard = isHidden(name) && !f.options.MatchHidden && !f.options.Java
 
 	entered := Folder{options: f.options}
-	for _, n := range f.read(name, l) {
+	for _, n := range f.read(name, r) {
 		if n.accepts('/') {
 			entered.nodes = append(entered.nodes, n.after())
 		}
@@ -91,16 +91,16 @@ func (f Folder) Covers(relative string) bool {
 
 func isHidden(name string) bool { return strings.HasPrefix(name, ".") }
 
-// limits restricts which wildcards may match a name.
-type limits struct {
+// restrictions say which wildcards may match a name.
+type restrictions struct {
 	noLeadingWildcard bool
 	noDoubleStar      bool
 	onlyLiterals      bool
 }
 
 // begin returns the nodes that may consume the first character of a name.
-func (f Folder) begin(l limits) *nodeSet {
-	set := &nodeSet{limits: l, seen: map[visit]bool{}}
+func (f Folder) begin(r restrictions) *nodeSet {
+	set := &nodeSet{restrictions: r, seen: map[visit]bool{}}
 	for _, n := range f.nodes {
 		set.add(n, startOfName)
 	}
@@ -108,10 +108,11 @@ func (f Folder) begin(l limits) *nodeSet {
 }
 
 // read returns the nodes that may come after a name.
-func (f Folder) read(name string, l limits) []*node {
-	set := f.begin(l)
+func (f Folder) read(name string, r restrictions) []*node {
+	set := f.begin(r)
 	var previous []*node
 	for _, char := range name {
+		// The two slices are swapped, so that a long name needs no new ones.
 		previous, set.nodes = set.nodes, previous[:0]
 		clear(set.seen)
 		for _, n := range previous {
@@ -149,14 +150,15 @@ type visit struct {
 
 // A nodeSet collects the nodes that can be reached without consuming a character.
 type nodeSet struct {
-	limits limits
-	seen   map[visit]bool
-	nodes  []*node
+	restrictions restrictions
+	seen         map[visit]bool
+	nodes        []*node
 
 	// matchesFolder is set if the pattern can end before a name begins.
 	matchesFolder bool
 }
 
+// add adds a node, and each node that it leads to without consuming a character.
 func (s *nodeSet) add(n *node, at position) {
 	if s.seen[visit{n, at}] {
 		return
@@ -181,19 +183,24 @@ func (s *nodeSet) add(n *node, at position) {
 
 // addFirst adds a node that stands at the start of a name.
 func (s *nodeSet) addFirst(n *node) {
-	if n.kind == doubleStar || n.kind == literal && n.char == '.' {
+	mayBeEmptyName := n.kind == doubleStar || (n.kind == literal && n.char == '.')
+	if mayBeEmptyName {
 		s.add(n.next, afterEmptyName)
 	}
 
 	isWildcard := n.kind == anyChar || n.kind == star || n.kind == doubleStar
-	if isWildcard && s.limits.noLeadingWildcard || n.kind == doubleStar && s.limits.noDoubleStar {
+	if isWildcard && s.restrictions.noLeadingWildcard {
+		return
+	}
+	if n.kind == doubleStar && s.restrictions.noDoubleStar {
 		return
 	}
 	s.keep(n)
 }
 
+// keep lets a node consume the next character. A star may match nothing, so what follows it is added too.
 func (s *nodeSet) keep(n *node) {
-	if s.limits.onlyLiterals && n.kind != literal && n.kind != end {
+	if s.restrictions.onlyLiterals && n.kind != literal && n.kind != end {
 		return
 	}
 	s.nodes = append(s.nodes, n)

@@ -88,6 +88,7 @@ func (p *parser) parseSequence(stops string, next *node) *node {
 		*current = p.parseElement(following)
 		current = following
 	}
+	// A choice with one branch consumes nothing, and only leads on to next.
 	*current = node{kind: choice, branches: []*node{next}}
 	return first
 }
@@ -155,7 +156,8 @@ func (p *parser) parseClass(next *node) node {
 		parsed.ranges = append(parsed.ranges, runeRange{first: '\\', last: '\\'})
 	}
 
-	// Java reads [^a] as "^ or a", and a shell as "not a". Every character satisfies one of the two.
+	// Java reads [^a] as "^ or a", and a shell as "not a". A file that either would take must be
+	// stored, and every character satisfies one of the two.
 	if hasCaret && p.java {
 		parsed.ranges = nil
 	}

@@ -26,7 +26,10 @@ func (v *View) Collect(archive ArchiveFunc) error {
 		if v.area.isLink(name) {
 			continue // Podman would return the link's target.
 		}
-		if err := errors.Join(v.area.removeFile(name), c.copyOut(name)); err != nil {
+		// The old copy goes first, so that a file which the container has removed is gone from the area too.
+		removeErr := v.area.removeFile(name)
+		copyErr := c.copyOut(name)
+		if err := errors.Join(removeErr, copyErr); err != nil {
 			return wrapFileError(err, "%s could not be copied out of the container", name)
 		}
 	}
@@ -61,12 +64,13 @@ func (c collector) collectOutput(output container.Output) error {
 		return nil
 	}
 
-	// Docker returns a link as it is, so each round follows what the round before it fetched.
+	// Docker returns a link as it is, so after each copy the path is resolved again, in case it now leads further.
 	fetched := ""
 	for range maxLinks {
 		source, err := c.area.realPath(root)
 		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ELOOP) {
-			return nil // Only a mount can have a folder that is closed to the agent, and a loop leads nowhere.
+			// A folder that the agent cannot read is in a mount, which needs no copy. A loop has nothing to copy.
+			return nil
 		}
 		isSystemPath := source != "/" && !container.CanStage(source)
 		if err != nil || source == fetched || isSystemPath || c.mounted.covers(source) {
@@ -80,57 +84,6 @@ func (c collector) collectOutput(output container.Output) error {
 		fetched = source
 	}
 	return nil
-}
-
-// outputRoot returns an output's path or, for a pattern, the folder that holds every match.
-func (a *Area) outputRoot(output container.Output) string {
-	if isPattern(output) {
-		return path.Clean(a.compilePattern(output).base)
-	}
-	return path.Clean(output.Path)
-}
-
-// possibleOutputs returns the outputs, and the patterns that they may have been meant as.
-func (a *Area) possibleOutputs() []container.Output {
-	outputs := slices.Clone(a.files.Outputs)
-	for _, output := range a.files.Outputs {
-		outputs = append(outputs, a.impliedPatterns(output)...)
-	}
-	return outputs
-}
-
-// matcher returns a function that reports whether a path is part of an output, whose root leads to realRoot.
-func (a *Area) matcher(output container.Output, realRoot string) func(name string) bool {
-	if !isPattern(output) {
-		return func(name string) bool { return isWithin(name, realRoot) }
-	}
-
-	compiled := a.compilePattern(output)
-	return func(name string) bool {
-		return isWithin(name, realRoot) && compiled.covers(path.Join(compiled.base, strings.TrimPrefix(name, realRoot)))
-	}
-}
-
-// outputMatcher returns a function that reports whether a path that has no links in it is part of any output.
-func (v *View) outputMatcher() func(name string) bool {
-	a := v.area
-	plain := pathSet{}
-	var patterns []func(string) bool
-	for _, output := range slices.Concat(a.possibleOutputs(), v.linkedOutputs) {
-		realRoot, err := a.realPath(a.outputRoot(output))
-		if err != nil {
-			continue // Storing the output will report this.
-		}
-		if isPattern(output) {
-			patterns = append(patterns, a.matcher(output, realRoot))
-		} else {
-			plain[realRoot] = true
-		}
-	}
-
-	return func(name string) bool {
-		return plain.covers(name) || slices.ContainsFunc(patterns, func(matches func(string) bool) bool { return matches(name) })
-	}
 }
 
 // wants reports whether a path in an archive should be copied.

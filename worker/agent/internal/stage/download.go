@@ -14,8 +14,8 @@ import (
 
 var errFileChanged = errors.New("it changed as it was being read")
 
-// A partDownload fetches one part of a listed file, from S3 or from the dispatcher. After a cut,
-// it asks only for what is missing.
+// A partDownload fetches one part of a listed file, from S3 or from the dispatcher. If the
+// connection breaks, it asks only for what is missing.
 type partDownload struct {
 	area     *Area
 	from     remotePath

@@ -20,7 +20,7 @@ type Image interface {
 	// Archive returns a path as a tar archive, or nil if the image has no such path.
 	Archive(name string) (io.ReadCloser, error)
 
-	// TrueOwner returns who owns a path, given who an archive says does. Not every engine tells the truth there.
+	// TrueOwner returns who owns a path. archived is the owner in the path's archive, which Podman gets wrong.
 	TrueOwner(name string, archived Owner) (Owner, error)
 }
 
@@ -29,7 +29,7 @@ type ImageFile struct {
 	Exists bool
 	Mode   fs.FileMode
 
-	// ArchivedOwner is the argument for [Image.TrueOwner].
+	// ArchivedOwner is a folder's owner according to its archive. [Image.TrueOwner] corrects it.
 	ArchivedOwner Owner
 
 	// LinkTarget is set only for a symbolic link. It is absolute, and has no links in it.
@@ -67,15 +67,21 @@ const (
 	mayDoAll  fs.FileMode = 0o7
 )
 
+// These move permissions to the owner's class or the group's.
+const (
+	ownerShift = 6
+	groupShift = 3
+)
+
 // lacks returns the bits that a file's mode would need for the user to have the wanted permissions.
 func (u User) lacks(wanted, mode fs.FileMode, owner Owner) fs.FileMode {
 	switch {
 	case u.UID == 0:
 		return 0
 	case u.UID == owner.UID:
-		return wanted << 6 &^ mode
+		return (wanted << ownerShift) &^ mode
 	case u.GID == owner.GID || slices.Contains(u.Groups, owner.GID):
-		return wanted << 3 &^ mode
+		return (wanted << groupShift) &^ mode
 	default:
 		return wanted &^ mode
 	}

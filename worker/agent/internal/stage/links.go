@@ -20,6 +20,9 @@ import (
 // maxLinks is how many links one path may lead through, as on Linux.
 const maxLinks = 40
 
+// nowhere stands for where a loop of links leads. Any path at which nothing can be staged would do.
+const nowhere = "/proc"
+
 // locate returns where a path leads in the container. It mirrors each of the image's links on the way.
 func (p *planner) locate(name string) (string, error) {
 	for range maxLinks {
@@ -39,7 +42,7 @@ func (p *planner) locate(name string) (string, error) {
 			return "", wrapFileError(err, "the image's link %s could not be followed", link)
 		}
 	}
-	return "/proc", nil // A loop leads nowhere, like any path at which nothing can be staged.
+	return nowhere, nil
 }
 
 // walkImage follows a path through the image's folders. It returns the first path on the
@@ -52,12 +55,12 @@ func (p *planner) walkImage(name string) (reached string, inImage ImageFile, err
 	}
 
 	for element := range strings.SplitSeq(name[1:], "/") {
-		isDeadEnd := !inImage.HasEntries || p.replacing[reached]
+		isDeadEnd := !inImage.HasEntries || p.hidesImage[reached]
 		if err != nil || isDeadEnd {
 			break
 		}
 		reached = path.Join(reached, element)
-		inImage, err = p.setting.Image.Describe(reached)
+		inImage, err = p.spec.Image.Describe(reached)
 	}
 	return reached, inImage, err
 }
@@ -71,6 +74,7 @@ func (p *planner) describe(name string) (ImageFile, error) {
 	return inImage, err
 }
 
+// shouldMirror reports whether the area needs a copy of the image's link. target is empty if the path is not a link.
 func (p *planner) shouldMirror(link, target string) bool {
 	if !container.CanStage(target) || isWithin(target, link) {
 		return false

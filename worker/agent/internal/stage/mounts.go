@@ -1,13 +1,8 @@
 package stage
 
 import (
-	"errors"
 	"io/fs"
 	"path"
-	"slices"
-
-	"github.com/berth-dispatch/berth/lib/container"
-	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 // These limit what is copied into one container's own file system. A copy takes
@@ -25,17 +20,17 @@ const tmpFolder = "/tmp"
 //   - If the image has nothing in the folder, the folder is mounted.
 //   - If the folder is /tmp or a volume of the image, the image's files are seeded, which
 //     means copied into the area, and the folder is mounted.
-//   - Otherwise the walk goes on inside. The staged files that are directly in the folder
-//     are copied into the container. If they are too large for that, the folder is seeded and
-//     mounted. If the image's files are too large for that, each staged file is mounted.
-//
-// A mounted file comes last because it is the only kind that cannot be renamed or removed.
+//   - Otherwise the walk goes on inside, and the staged files that are directly in the folder
+//     are copied into the container.
+//   - If those files are too large to copy, the folder is seeded and mounted instead.
+//   - If the image's files are too large to seed, each staged file is mounted by itself. That is
+//     the last choice, because a file that is a mount cannot be renamed or removed.
 type planner struct {
 	*View
-	setting Setting
+	spec ContainerSpec
 
-	// replacing holds the request's volumes and input folders, which hide what the image has there.
-	replacing pathSet
+	// hidesImage holds the request's volumes and input folders, which hide what the image has there.
+	hidesImage pathSet
 
 	// imageVolumes holds where the image's volumes are, once links are followed.
 	imageVolumes pathSet
@@ -48,27 +43,28 @@ type planner struct {
 	// plainOutputs holds only the outputs that are not patterns.
 	plainOutputs pathSet
 
-	// needs has the permissions that the user must have in folders of the image.
-	needs map[string]fs.FileMode
+	// required has the permissions that the user must have in folders of the image.
+	required map[string]fs.FileMode
 
 	// seededFolders holds the folders whose contents have been seeded.
 	seededFolders pathSet
 
+	// These count what is copied into the container, for maxCopiedFiles and maxCopiedBytes.
 	copiedFiles int
 	copiedBytes int64
 }
 
 // NewView works out how a container is to see the area, and prepares the area for that.
-func (a *Area) NewView(setting Setting) (*View, error) {
+func (a *Area) NewView(spec ContainerSpec) (*View, error) {
 	p := &planner{
-		View:          &View{area: a, user: setting.User, mounted: pathSet{}, fromImage: map[string]Attributes{}},
-		setting:       setting,
-		replacing:     pathSet{},
+		View:          &View{area: a, user: spec.User, mounted: pathSet{}, fromImage: map[string]Attributes{}},
+		spec:          spec,
+		hidesImage:    pathSet{},
 		imageVolumes:  pathSet{},
 		streams:       pathSet{},
 		outputs:       pathSet{},
 		plainOutputs:  pathSet{},
-		needs:         map[string]fs.FileMode{},
+		required:      map[string]fs.FileMode{},
 		seededFolders: pathSet{},
 	}
 
@@ -77,9 +73,9 @@ func (a *Area) NewView(setting Setting) (*View, error) {
 		p.locateStaged,
 		p.locateOutputs,
 		p.locateImageVolumes,
-		func() error { return p.placeContents("/", false) },
+		func() error { return p.placeContents("/", preferCopies) },
 		p.replaceImageVolumes,
-		p.openFolders,
+		p.widenFolderModes,
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
@@ -90,213 +86,67 @@ func (a *Area) NewView(setting Setting) (*View, error) {
 	return p.View, nil
 }
 
-// locateStaged finds where the volumes, the inputs, the streams and the working folder are in this image.
-func (p *planner) locateStaged() error {
-	whole := slices.Clone(p.area.files.Volumes)
-	parents := pathSet{}
-	for i, input := range p.area.files.Inputs {
-		if p.area.record.Inputs[i] == wire.Folder {
-			whole = append(whole, input.Path)
-		} else {
-			parents[path.Dir(path.Clean(input.Path))] = true
-		}
-	}
-
-	// Sorting puts a folder before those inside it, whose links it hides.
-	slices.Sort(whole)
-	for _, folder := range whole {
-		located, err := p.locate(folder)
-		if err != nil {
-			return err
-		}
-		p.replacing[located] = true
-	}
-	for folder := range parents {
-		if _, err := p.locate(folder); err != nil {
-			return err
-		}
-	}
-
-	for _, executor := range p.area.executors {
-		for _, name := range []string{executor.Stdout, executor.Stderr} {
-			if name == "" {
-				continue
-			}
-			located, err := p.locate(name)
-			if err != nil {
-				return err
-			}
-			p.streams[located] = true
-		}
-	}
-	return p.locateWorkdir()
-}
-
-// locateWorkdir makes sure that the user can write to the working folder, unless the image has files in it.
-func (p *planner) locateWorkdir() error {
-	if !container.CanStage(p.setting.Workdir) {
-		return nil
-	}
-	workdir, err := p.locate(p.setting.Workdir)
-	if err != nil {
-		return err
-	}
-
-	inImage, err := p.describe(workdir)
-	if !inImage.HasEntries {
-		p.need(workdir, mayDoAll)
-	}
-	return err
-}
-
-// locateImageVolumes finds the image's volumes, and adds to the area those that may get
-// outputs. The engine would keep such a volume's files where outputs are not looked for.
-func (p *planner) locateImageVolumes() error {
-	for _, declared := range p.setting.ImageVolumes {
-		volume, err := p.locate(declared)
-		if err != nil {
-			return err
-		}
-		if !container.CanStage(volume) {
-			continue
-		}
-		p.imageVolumes[volume] = true
-
-		isInOutput := p.outputs.covers(volume)
-		if isInOutput {
-			p.need(volume, mayDoAll)
-		}
-		if isInOutput || p.hasOutputIn(volume) {
-			if err := p.area.MakeFolder(volume); err != nil {
-				return wrapFileError(err, "the image's volume %s could not be made", declared)
-			}
-		}
-	}
-	return nil
-}
-
-func (p *planner) hasOutputIn(folder string) bool {
-	for output := range p.outputs {
-		if isWithin(output, folder) {
-			return true
-		}
-	}
-	return false
-}
-
-// replaceImageVolumes mounts a part of the area at each of the image's volumes that is in a mount. Without
-// that, the engine would mount a volume of its own on top, which would hide inputs and swallow outputs.
-func (p *planner) replaceImageVolumes() error {
-	for _, declared := range p.setting.ImageVolumes {
-		declared = path.Clean("/" + declared)
-		volume, err := p.area.realPath(declared)
-		if err != nil {
-			return err
-		}
-		if !p.mounted.covers(volume) {
-			continue
-		}
-
-		// The request's own volume begins empty, whatever the image has.
-		isRequested := slices.ContainsFunc(p.area.files.Volumes, func(v string) bool { return path.Clean(v) == declared })
-		if !isRequested && !p.seededFolders.covers(volume) {
-			if err := p.seedVolume(volume); err != nil {
-				return wrapFileError(err, "the image's volume %s could not be made", declared)
-			}
-		}
-		if err := p.area.makeMountPoint(volume); err != nil {
-			return wrapFileError(err, "the image's volume %s could not be made", declared)
-		}
-
-		// The engine leaves out its own volume only if a mount has the name that the image declares.
-		replacement := Mount{Source: p.area.HostPath(volume), Target: declared}
-		if !slices.Contains(p.volumeMounts, replacement) {
-			p.volumeMounts = append(p.volumeMounts, replacement)
-		}
-	}
-	return nil
-}
-
-// makeMountPoint creates a folder, unless a regular file is at its path.
-func (a *Area) makeMountPoint(name string) error {
-	info, err := a.stat(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return a.MakeFolder(name)
-	}
-	if err == nil && !info.IsDir() && !info.Mode().IsRegular() {
-		return errors.New("an earlier executor left a pipe or a device there")
-	}
-	return err
-}
-
-// seedVolume seeds a volume of the image that is inside a folder which hides the image's other files.
-func (p *planner) seedVolume(volume string) error {
-	inImage, err := p.setting.Image.Describe(volume)
-	if err != nil || !inImage.isFolder() {
-		return err
-	}
-	if err := p.area.makeMountPoint(volume); err != nil {
-		return err
-	}
-	if info, err := p.area.stat(volume); err != nil || !info.IsDir() {
-		return err
-	}
-
-	if err := p.takeAttributes(volume, inImage); err != nil {
-		return err
-	}
-	return p.seed(volume)
-}
-
 // placeFolder decides how the container gets one of the area's folders.
 func (p *planner) placeFolder(folder string) error {
-	inImage, err := p.setting.Image.Describe(folder)
+	inImage, err := p.spec.Image.Describe(folder)
 	if err != nil {
 		return err
 	}
 
 	switch {
-	case inImage.LinkTarget != "" && !p.replacing[folder]:
+	case inImage.LinkTarget != "" && !p.hidesImage[folder]:
 		// This link was not mirrored, as it leads somewhere like /dev/shm. The engine follows it for a mount.
-		return p.placeContents(folder, true)
+		return p.placeContents(folder, onlyMounts)
 	case !inImage.isFolder():
 		p.mounted[folder] = true
 		if folder == tmpFolder {
+			// The image has no /tmp, so this one gets the usual owner and mode: root and 1777.
 			p.fromImage[folder] = Attributes{Path: folder, Mode: fs.ModeDir | fs.ModeSticky | anyUser}
 		}
 		return nil
-	case !inImage.HasEntries, p.replacing[folder]:
+	case !inImage.HasEntries, p.hidesImage[folder]:
 		p.mounted[folder] = true
-		return p.takeAttributes(folder, inImage)
+		return p.useImageAttributes(folder, inImage)
 	case folder == tmpFolder, p.imageVolumes[folder]:
 		return p.seedAndMount(folder)
+	case isManagedByEngine(folder):
+		return p.placeContents(folder, onlyMounts)
 	default:
-		return p.placeContents(folder, isManagedByEngine(folder))
+		return p.placeContents(folder, preferCopies)
 	}
 }
 
 func (p *planner) seedAndMount(folder string) error {
-	inImage, err := p.setting.Image.Describe(folder)
+	inImage, err := p.spec.Image.Describe(folder)
 	if err != nil {
 		return err
 	}
 	p.mounted[folder] = true
-	if err := p.takeAttributes(folder, inImage); err != nil {
+	if err := p.useImageAttributes(folder, inImage); err != nil {
 		return err
 	}
 	return p.seed(folder)
 }
 
+// A filePlacement says how the staged files that are directly in one of the image's folders may reach the container.
+type filePlacement int
+
+const (
+	preferCopies filePlacement = iota
+	onlyMounts
+)
+
 // placeContents places what the area has in a folder where the image has files of its own.
-func (p *planner) placeContents(folder string, mountEachFile bool) error {
+func (p *planner) placeContents(folder string, placement filePlacement) error {
 	entries, err := p.area.readEntries(folder)
 	if err != nil {
 		return err
 	}
 
-	canCopy := !mountEachFile && p.fitsCopyLimits(entries)
-	if !canCopy && !mountEachFile && folder != "/" {
-		isSmall, err := p.setting.Image.IsSmall(folder)
+	canCopy := placement == preferCopies && p.fitsCopyLimits(entries)
+	isTooLargeToCopy := placement == preferCopies && !canCopy
+	if isTooLargeToCopy && folder != "/" {
+		isSmall, err := p.spec.Image.IsSmall(folder)
 		if err != nil {
 			return err
 		}
@@ -305,7 +155,7 @@ func (p *planner) placeContents(folder string, mountEachFile bool) error {
 		}
 	}
 
-	p.need(folder, maySearch)
+	p.require(folder, maySearch)
 	for _, entry := range entries {
 		name := path.Join(folder, entry.Name())
 		if entry.IsDir() {
@@ -341,12 +191,13 @@ func (p *planner) fitsCopyLimits(entries []fs.FileInfo) bool {
 // placeFile copies or mounts one file. It ignores devices and named pipes.
 func (p *planner) placeFile(name string, info fs.FileInfo, canCopy bool) error {
 	isRegular := info.Mode().IsRegular()
-	if isRegular && (!canCopy || p.streams[name] || p.imageVolumes[name]) {
+	mustMount := !canCopy || p.streams[name] || p.imageVolumes[name]
+	if isRegular && mustMount {
 		p.mounted[name] = true
 		return nil
 	}
 
-	inImage, err := p.setting.Image.Describe(name)
+	inImage, err := p.spec.Image.Describe(name)
 	switch {
 	case err != nil:
 		return err

@@ -137,7 +137,8 @@ func (u *uploader) startMatches(ctx context.Context, output container.Output) (f
 	for _, match := range matches {
 		name := strings.TrimPrefix(match, path.Clean(output.PathPrefix))
 		name = strings.TrimPrefix(name, "/")
-		// A match with nothing left keeps its name, unless it is the folder whose contents ** asks for.
+		// A match that is the prefix itself is stored under its own name. The exception is
+		// the folder in "folder/**", whose contents go directly under the URL.
 		if name == "" && !strings.Contains(output.Path, "/**") {
 			name = path.Base(match)
 		}

@@ -32,7 +32,7 @@ func withoutReplaced(listings [][]inputItem) []inputItem {
 
 	kept := make([][]inputItem, len(listings))
 	for i, items := range slices.Backward(listings) {
-		kept[i] = slices.DeleteFunc(slices.Clone(items), later.replace)
+		kept[i] = slices.DeleteFunc(slices.Clone(items), later.replaces)
 		// They are added only now, because a clash within one input is an error that must be reported.
 		for _, item := range items {
 			later.add(item)
@@ -61,11 +61,13 @@ func (l laterItems) add(item inputItem) {
 	}
 }
 
-// replace reports whether the later inputs take an item's place.
-func (l laterItems) replace(item inputItem) bool {
-	if l.folders[item.path] || (l.parents[item.path] && !item.entry.Folder) {
+// replaces reports whether the later inputs take an item's place.
+func (l laterItems) replaces(item inputItem) bool {
+	isFileInPlaceOfFolder := !item.entry.Folder && l.parents[item.path]
+	if l.folders[item.path] || isFileInPlaceOfFolder {
 		return true
 	}
+	// A later file replaces whatever is at its path, and everything below that.
 	for name := item.path; name != path.Dir(name); name = path.Dir(name) {
 		if l.files[name] {
 			return true

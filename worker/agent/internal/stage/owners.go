@@ -2,15 +2,11 @@ package stage
 
 import (
 	"archive/tar"
-	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
-	"path"
 	"slices"
-	"strconv"
 	"syscall"
 	"time"
 )
@@ -48,75 +44,12 @@ func (at Attributes) header() *tar.Header {
 	return header
 }
 
-// A Chowner changes the owners of files in an [Area].
-type Chowner interface {
-	// AgentIDs returns who the agent may be, as a container sees it, with the most likely first.
-	AgentIDs() []Owner
-
-	// Chown gives each path its owner. The paths have their modes and times already.
-	Chown(changes []Attributes) error
-}
-
-// DirectChowner returns the [Chowner] for an agent that is root, and whose IDs mean the same in a container.
-func (a *Area) DirectChowner() Chowner { return directChowner{root: a.root} }
-
-type directChowner struct{ root *os.Root }
-
-func (directChowner) AgentIDs() []Owner { return []Owner{{UID: os.Geteuid(), GID: os.Getegid()}} }
-
-func (c directChowner) Chown(changes []Attributes) error {
-	for _, change := range changes {
-		if err := c.root.Lchown(relative(change.Path), change.Owner.UID, change.Owner.GID); err != nil {
-			return err
-		}
-		// Changing the owner of a file clears these two bits.
-		if change.Mode&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
-			if err := c.root.Chmod(relative(change.Path), change.Mode); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// ChownByArchive changes owners without the right to do so. unpack must have a container
-// engine unpack the archive that its argument writes, at the root of the area.
-//
-// An entry for a folder that exists only sets its attributes. An entry for a file would
-// replace it, so each file gets a new hard link instead, which shares the file's owner.
-func (a *Area) ChownByArchive(changes []Attributes, unpack func(write func(io.Writer) error) error) error {
-	links, err := os.MkdirTemp(a.root.Name(), ".links-")
-	if err != nil {
-		return err
-	}
-
-	err = unpack(func(w io.Writer) error {
-		archive := tar.NewWriter(w)
-		for i, change := range changes {
-			if !change.Mode.IsDir() && !change.Mode.IsRegular() {
-				continue
-			}
-			header := change.header()
-			if change.Mode.IsRegular() {
-				header.Typeflag = tar.TypeLink
-				header.Linkname = header.Name
-				header.Name = path.Join(path.Base(links), strconv.Itoa(i))
-			}
-			if err := archive.WriteHeader(header); err != nil {
-				return err
-			}
-		}
-		return archive.Close()
-	})
-	return errors.Join(err, os.RemoveAll(links))
-}
-
-// HandOver gives the mounted files to the container's user, and gives what stands for a
-// part of the image the image's owner and mode. If chown is nil or fails, it lets every
-// user read and write everything instead.
-func (v *View) HandOver(chown Chowner) error {
+// GiveToUser makes the container's user the owner of the mounted files. A path that stands for
+// one in the image gets the image's owner and mode instead. If chown is nil or fails, every
+// user is allowed to read and write everything.
+func (v *View) GiveToUser(chown Chowner) error {
 	if chown == nil {
-		v.openToAll()
+		v.allowAllUsers()
 		return nil
 	}
 
@@ -129,7 +62,7 @@ func (v *View) HandOver(chown Chowner) error {
 	}
 	if err != nil {
 		v.resetImageFolders()
-		v.openToAll()
+		v.allowAllUsers()
 	}
 	v.area.earlierUsers[v.user.UID] = true
 	return err
@@ -140,17 +73,17 @@ func (v *View) ownerChanges(agent Owner) ([]Attributes, error) {
 	var changes []Attributes
 	err := v.walkMounted(func(name string, info fs.FileInfo) error {
 		current := ownerOf(info)
-		isAgents := current.UID == os.Geteuid()
+		isOwnedByAgent := current.UID == os.Geteuid()
 		wanted, isFromImage := v.fromImage[name]
 		if !isFromImage {
 			// Any other owner is one that an executor chose on purpose.
-			if !isAgents && !v.area.earlierUsers[current.UID] {
+			if !isOwnedByAgent && !v.area.earlierUsers[current.UID] {
 				return nil
 			}
 			wanted = Attributes{Path: name, Owner: v.user.Owner, Mode: info.Mode()}
 		}
 
-		if isAgents && current.GID == os.Getegid() {
+		if isOwnedByAgent && current.GID == os.Getegid() {
 			current = agent
 		}
 		if wanted.Owner != current {
@@ -162,7 +95,8 @@ func (v *View) ownerChanges(agent Owner) ([]Attributes, error) {
 	return changes, err
 }
 
-// setImageModes does a folder after its contents, since its mode may lock the agent out.
+// setImageModes gives each path that stands for one in the image the image's mode.
+// A folder comes after its contents, since its mode may lock the agent out.
 func (v *View) setImageModes() error {
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(v.fromImage))) {
 		mode := v.fromImage[name].Mode
@@ -176,8 +110,9 @@ func (v *View) setImageModes() error {
 	return nil
 }
 
-// openToAll ignores errors, since the agent cannot change a file that an earlier executor made as another user.
-func (v *View) openToAll() {
+// allowAllUsers lets every user read and write the mounted files. It ignores errors, since
+// the agent cannot change a file that an earlier executor made as another user.
+func (v *View) allowAllUsers() {
 	const readWriteBits = 0o666
 
 	_ = v.walkMounted(func(name string, info fs.FileInfo) error {
@@ -199,7 +134,7 @@ func (v *View) walkMounted(visit func(name string, info fs.FileInfo) error) erro
 	return nil
 }
 
-// resetImageFolders makes the folders that stood for the image's ordinary ones again, since the next image may differ.
+// resetImageFolders takes the image's owners and modes off the area's folders, since the next image may differ.
 func (v *View) resetImageFolders() {
 	for _, name := range slices.Sorted(maps.Keys(v.fromImage)) {
 		info, err := v.area.root.Lstat(relative(name))
@@ -219,33 +154,35 @@ func (a *Area) reclaim(chown Chowner) error {
 
 	// What is inside an unreadable folder is found only in the next round.
 	for {
-		foreign, err := a.findForeign()
-		if err != nil || len(foreign) == 0 {
+		others, err := a.unlockOwnAndListOthers()
+		if err != nil || len(others) == 0 {
 			return err
 		}
 
-		if len(previous) > 0 && previous[0].Path == foreign[0].Path {
+		// If the last change had no effect, that candidate is not the agent's ID.
+		if len(previous) > 0 && previous[0].Path == others[0].Path {
 			candidates = candidates[1:]
 		}
 		if len(candidates) == 0 {
-			return fmt.Errorf("the container engine did not change the owner of %s", foreign[0].Path)
+			return fmt.Errorf("the container engine did not change the owner of %s", others[0].Path)
 		}
 
-		for i := range foreign {
-			foreign[i].Owner = candidates[0]
+		for i := range others {
+			others[i].Owner = candidates[0]
 		}
-		if err := chown.Chown(foreign); err != nil {
+		if err := chown.Chown(others); err != nil {
 			return err
 		}
-		previous = foreign
+		previous = others
 	}
 }
 
-// findForeign returns the files and folders that the agent does not own. It lets the agent use those that it does own.
-func (a *Area) findForeign() ([]Attributes, error) {
+// unlockOwnAndListOthers makes the agent's own files and folders readable, and returns those that
+// have another owner. It is one walk, because a folder must be readable before its contents can be listed.
+func (a *Area) unlockOwnAndListOthers() ([]Attributes, error) {
 	const ownerRead, ownerAll fs.FileMode = 0o400, 0o700
 
-	var foreign []Attributes
+	var others []Attributes
 	err := a.walkEntries("/", func(name string, info fs.FileInfo) error {
 		needed := ownerRead
 		if info.IsDir() {
@@ -255,7 +192,7 @@ func (a *Area) findForeign() ([]Attributes, error) {
 		}
 
 		if ownerOf(info).UID != os.Geteuid() {
-			foreign = append(foreign, Attributes{Path: name, Mode: info.Mode() | needed, ModTime: info.ModTime()})
+			others = append(others, Attributes{Path: name, Mode: info.Mode() | needed, ModTime: info.ModTime()})
 			const listByAll = 0o055
 			if info.IsDir() && info.Mode()&listByAll != listByAll {
 				return fs.SkipDir
@@ -267,7 +204,7 @@ func (a *Area) findForeign() ([]Attributes, error) {
 		}
 		return nil
 	})
-	return foreign, err
+	return others, err
 }
 
 // ownerOf returns a file's owner as the node sees it.

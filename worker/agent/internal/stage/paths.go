@@ -17,8 +17,8 @@ import (
 
 // Every method in this file takes a path as the container sees it, such as "/in/words".
 
-// anyUser is the mode of staged files and folders. An image can run as any user,
-// and that user must be able to use them. The area's own folder is private.
+// anyUser is the mode with which staged files and folders are created. An image can run as
+// any user, and that user must be able to use them. The area's own folder is private.
 const anyUser fs.FileMode = 0o777
 
 // HostPath returns where a container's path is on the node. It does not resolve symbolic links.
@@ -41,7 +41,7 @@ func (a *Area) realPath(name string) (string, error) {
 	return path.Join("/", resolved), err
 }
 
-// relative returns a clean path that has no links in it as a path relative to a.root.
+// relative turns a container's path into one relative to a.root. The path must be clean and have no links in it.
 func relative(name string) string {
 	return cmp.Or(strings.TrimPrefix(name, "/"), ".")
 }

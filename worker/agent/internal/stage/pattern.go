@@ -31,10 +31,10 @@ func (a *Area) compilePattern(output container.Output) pattern {
 	text := storage.Pattern(output)
 	base, rest := splitPattern(text)
 
-	options := glob.Options{Java: a.isNextflow}
 	// Nextflow takes hidden files at every level if the pattern, within its working folder, begins with a dot.
 	belowPrefix := strings.TrimPrefix(strings.TrimPrefix(output.Path, output.PathPrefix), "/")
-	options.MatchHidden = a.isNextflow && strings.HasPrefix(belowPrefix, ".") && !strings.HasPrefix(belowPrefix, "./")
+	beginsWithDot := strings.HasPrefix(belowPrefix, ".") && !strings.HasPrefix(belowPrefix, "./")
+	options := glob.Options{Java: a.isNextflow, MatchHidden: a.isNextflow && beginsWithDot}
 
 	return pattern{base: base, start: glob.Compile(rest, options), byNextflow: a.isNextflow}
 }
@@ -43,7 +43,8 @@ func (a *Area) compilePattern(output container.Output) pattern {
 func splitPattern(text string) (base, rest string) {
 	base, rest = doublestar.SplitPattern(text)
 
-	// A backslash that is left over has two readings, so it belongs to the part that is matched.
+	// A backslash that is still in base may be an escape or a part of a name. Only the matcher
+	// can try both, so folders move from base to rest until base has none.
 	for strings.Contains(base, `\`) {
 		exact, _ := path.Split(strings.TrimSuffix(text[:len(text)-len(rest)], "/"))
 		base, _ = doublestar.SplitPattern(exact)
@@ -64,8 +65,8 @@ func (p pattern) covers(name string) bool {
 	if name == p.base {
 		return p.start.MatchesItself()
 	}
-	relative, isBelow := strings.CutPrefix(name, strings.TrimSuffix(p.base, "/")+"/")
-	return isBelow && p.start.Covers(relative)
+	below, isBelow := strings.CutPrefix(name, strings.TrimSuffix(p.base, "/")+"/")
+	return isBelow && p.start.Covers(below)
 }
 
 // impliedPatterns returns the patterns that an output with no path prefix may have been meant as.
@@ -86,7 +87,8 @@ func (a *Area) impliedPatterns(output container.Output) []container.Output {
 	// Brackets in the name of a folder may be plain text too, so each name that has
 	// some is tried as the start of the pattern. The root is never searched.
 	var patterns []container.Output
-	folder, folderURL := path.Clean(output.Path), output.URL
+	folder := path.Clean(output.Path)
+	folderURL := output.URL
 	for path.Dir(folder) != "/" {
 		name := path.Base(folder)
 		parentURL, endsWithName := cutLastName(folderURL, name)
@@ -94,7 +96,8 @@ func (a *Area) impliedPatterns(output container.Output) []container.Output {
 		if !endsWithName && !isURLOfFolder {
 			break
 		}
-		folder, folderURL = path.Dir(folder), parentURL
+		folder = path.Dir(folder)
+		folderURL = parentURL
 
 		implied := container.Output{Path: path.Clean(output.Path), PathPrefix: folder, URL: folderURL, Optional: true}
 		isValid := !strings.Contains(folder, `\`) && doublestar.ValidatePattern(storage.Pattern(implied))
@@ -132,7 +135,9 @@ func (a *Area) glob(ctx context.Context, output container.Output) ([]string, err
 // A patternSearch walks the folders in which a pattern can match. It carries on after an error.
 type patternSearch struct {
 	pattern
-	area     *Area
+	area *Area
+
+	// skipBase is set if the base folder is never a match itself.
 	skipBase bool
 
 	matches []string
@@ -148,7 +153,8 @@ func (s *patternSearch) search(ctx context.Context, folder string, state glob.Fo
 	if info == nil {
 		return
 	}
-	if state.MatchesItself() && (len(parents) > 0 || !s.skipBase) {
+	isSkippedBase := s.skipBase && len(parents) == 0
+	if state.MatchesItself() && !isSkippedBase {
 		s.matches = append(s.matches, folder)
 		return
 	}
@@ -167,6 +173,8 @@ func (s *patternSearch) search(ctx context.Context, folder string, state glob.Fo
 			s.searchLink(ctx, name, state, parents)
 		}
 	}
+
+	// The listing has no "..", which the pattern may name.
 	s.search(ctx, path.Dir(folder), state.Leave(), parents)
 }
 

@@ -11,6 +11,10 @@ const (
 	// maxTries is how many times a transfer may fail with a transient error, without getting any further.
 	maxTries = 8
 
+	// resumeSpeedUp shortens the delay after a try that got further. The server
+	// works then, and a large file may be cut thousands of times.
+	resumeSpeedUp = 16
+
 	// idleTimeout is how long a transfer may move no data before it is cancelled.
 	idleTimeout = 5 * time.Minute
 
@@ -34,7 +38,7 @@ type transferFunc func(ctx context.Context, keepAlive func()) error
 // unreachable dispatcher does not use up those tries. It is retried at a steady
 // rate for [Dispatcher.OutageTimeout], so that finished work survives an outage.
 func (a *Area) retry(ctx context.Context, transfer transferFunc) error {
-	return a.retryWithTimeout(ctx, transfer, cannotResume, idleTimeout)
+	return a.retryWithTimeout(ctx, transfer, alwaysAtStart, idleTimeout)
 }
 
 // retryStream is [Area.retry] for a transfer whose bytes should flow steadily. position returns how
@@ -43,10 +47,13 @@ func (a *Area) retryStream(ctx context.Context, transfer transferFunc, position 
 	return a.retryWithTimeout(ctx, transfer, position, a.streamIdleTimeout)
 }
 
-// cannotResume is the position of a transfer that always starts from the beginning.
-func cannotResume() int64 { return 0 }
+// alwaysAtStart is the position of a transfer that always starts from the beginning.
+func alwaysAtStart() int64 { return 0 }
 
-func (a *Area) retryWithTimeout(ctx context.Context, transfer transferFunc, position func() int64, timeout time.Duration) error {
+// retryWithTimeout is the loop behind [Area.retry] and [Area.retryStream]. timeout is how long the first try may be idle.
+func (a *Area) retryWithTimeout(
+	ctx context.Context, transfer transferFunc, position func() int64, timeout time.Duration,
+) error {
 	// These describe the failures since the transfer last got further.
 	var (
 		furthest     int64
@@ -71,7 +78,7 @@ func (a *Area) retryWithTimeout(ctx context.Context, transfer transferFunc, posi
 		case errors.Is(err, ErrDispatcherUnreachable) && time.Since(failingSince) < a.dispatcher.OutageTimeout:
 			delay = a.retryDelay
 		case isTransient(err) && gotFurther:
-			delay = a.retryDelay / 16 // The server works, and a large file may be cut thousands of times.
+			delay = a.retryDelay / resumeSpeedUp
 		case isTransient(err) && failures+1 < maxTries:
 			delay = a.retryDelay << failures
 			failures++

@@ -97,7 +97,7 @@ func (a *Area) put(ctx context.Context, sign fileRequest, header http.Header, fi
 		}
 		etag = response.Header.Get("ETag")
 		return response.Body.Close()
-	}, cannotResume)
+	}, alwaysAtStart)
 	return etag, err
 }
 

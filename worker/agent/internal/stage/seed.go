@@ -20,7 +20,7 @@ type seededFile struct {
 // seed copies the contents of one of the image's folders into the area. It replaces nothing that is staged.
 func (p *planner) seed(folder string) error {
 	p.seededFolders[folder] = true
-	content, err := p.setting.Image.Archive(folder)
+	content, err := p.spec.Image.Archive(folder)
 	if err != nil || content == nil {
 		return err
 	}
@@ -49,9 +49,9 @@ func (p *planner) seedEntry(folder string, header *tar.Header, content io.Reader
 
 	staged, err := p.area.root.Lstat(relative(name))
 	if err == nil {
-		if staged.IsDir() && header.Typeflag == tar.TypeDir && !p.replacing[name] {
-			p.need(name, maySearch)
-			return p.takeSeededAttributes(name, header)
+		if staged.IsDir() && header.Typeflag == tar.TypeDir && !p.hidesImage[name] {
+			p.require(name, maySearch)
+			return p.useSeededAttributes(name, header)
 		}
 		return nil
 	}
@@ -76,7 +76,7 @@ func (p *planner) seedEntry(folder string, header *tar.Header, content io.Reader
 		return err
 	}
 	p.seeded = append(p.seeded, seededFile{name: name, info: info})
-	return p.takeSeededAttributes(name, header)
+	return p.useSeededAttributes(name, header)
 }
 
 func (p *planner) seedHardLink(name, target string) error {
@@ -84,7 +84,7 @@ func (p *planner) seedHardLink(name, target string) error {
 		return p.area.root.Link(relative(target), relative(name))
 	}
 	// Something staged has the target's place. An archive of the link alone has the data.
-	return collector{area: p.area, archive: p.setting.Image.Archive}.copyOut(name)
+	return collector{area: p.area, archive: p.spec.Image.Archive}.copyOut(name)
 }
 
 // canSeedIn reports whether the image's entries of a folder belong in the area, while top is being seeded.
@@ -92,18 +92,18 @@ func (p *planner) seedHardLink(name, target string) error {
 func (p *planner) canSeedIn(folder, top string) bool {
 	for inside := folder; inside != top; inside = path.Dir(inside) {
 		info, err := p.area.root.Lstat(relative(inside))
-		if err != nil || !info.IsDir() || p.replacing[inside] {
+		if err != nil || !info.IsDir() || p.hidesImage[inside] {
 			return false
 		}
 	}
 	return true
 }
 
-func (p *planner) takeSeededAttributes(name string, header *tar.Header) error {
-	owner, err := p.setting.Image.TrueOwner(name, Owner{UID: header.Uid, GID: header.Gid})
+func (p *planner) useSeededAttributes(name string, header *tar.Header) error {
+	owner, err := p.spec.Image.TrueOwner(name, Owner{UID: header.Uid, GID: header.Gid})
 	attributes := Attributes{Path: name, Owner: owner, Mode: header.FileInfo().Mode()}
 	if attributes.Mode.IsDir() {
-		attributes = p.withNeeds(attributes, true)
+		attributes = p.withRequiredPermissions(attributes, true)
 	}
 	p.fromImage[name] = attributes
 	return err

@@ -47,16 +47,16 @@ func locate(ctx context.Context, access *storage.Access, owner string, remote re
 	return location, err == nil && reaches
 }
 
-// unlessCancelled runs calls, which use a shared file system, and reports what they return. A call
-// to a hung file system cannot be interrupted, so it is left behind if ctx ends first.
-func unlessCancelled(ctx context.Context, calls func() (done bool, err error)) (bool, error) {
+// unlessCancelled runs work, a function that uses a shared file system, and returns its results.
+// A call to a hung file system cannot be interrupted, so work is left running if ctx ends first.
+func unlessCancelled(ctx context.Context, work func() (done bool, err error)) (bool, error) {
 	type result struct {
 		done bool
 		err  error
 	}
 	ended := make(chan result, 1)
 	go func() {
-		done, err := calls()
+		done, err := work()
 		ended <- result{done: done, err: err}
 	}()
 
@@ -124,7 +124,9 @@ func copyShared(ctx context.Context, from, to *os.File, progress *Progress) erro
 // tryWriteShared tries to write an output directly, and reports whether it is now stored.
 func (a *Area) tryWriteShared(ctx context.Context, file *os.File, size int64, to remotePath, attributes storage.Attributes) bool {
 	// After a cancellation, the caller's other route fails at once with the same error.
-	stored, _ := unlessCancelled(ctx, func() (bool, error) { return a.writeShared(ctx, file, size, to, attributes), nil })
+	stored, _ := unlessCancelled(ctx, func() (bool, error) {
+		return a.writeShared(ctx, file, size, to, attributes), nil
+	})
 	return stored
 }
 

@@ -5,7 +5,8 @@
 //
 //  1. [Area.FetchInputs] downloads the inputs.
 //  2. For each executor that runs in a container, [Area.NewView] works out what to mount
-//     and what to copy. [View.Collect] then copies out what the mounts did not cover.
+//     and what to copy. [View.Collect] then copies out what the mounts did not cover,
+//     and [View.Release] undoes what was done for that container.
 //  3. [Area.StoreOutputs] uploads the outputs.
 //
 // A container can leave anything in the folder, so its contents are not trusted.
@@ -46,7 +47,7 @@ const (
 //
 // It belongs to the attempt's goroutine, which calls one method at a time.
 // FetchInputs and StoreOutputs start goroutines for their transfers, and wait for
-// all of them before they return.
+// them before they return. The exception is a cancelled copy on a shared file system.
 type Area struct {
 	files      *wire.Files
 	dispatcher Dispatcher
@@ -69,7 +70,7 @@ type Area struct {
 
 	// The next three fields are what one executor's [View] leaves for those after it.
 
-	// mirrors has the target of each link that was copied from an image.
+	// mirrors has the target of each link that was copied from an image. See links.go.
 	mirrors map[string]string
 	// earlierUsers is the set of user IDs to which files have been given.
 	earlierUsers map[int]bool

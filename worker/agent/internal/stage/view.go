@@ -8,13 +8,12 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// A Setting is what the container of one executor runs in.
-type Setting struct {
+// A ContainerSpec describes the container of one executor, as far as staging needs to know it.
+type ContainerSpec struct {
 	Image Image
 	User  User
 
@@ -44,8 +43,8 @@ type View struct {
 	// copied holds the files and links that are copied into the container's own file system.
 	copied []string
 
-	// opened holds the folders of that file system in which the user needs more permissions.
-	opened []Attributes
+	// widened holds the folders of that file system in which the user needs more permissions.
+	widened []Attributes
 
 	// linkedOutputs holds the places that the image's links in an output lead to.
 	linkedOutputs []container.Output
@@ -78,14 +77,14 @@ func (v *View) Mounts() []Mount {
 
 // HasArchive reports whether [View.WriteArchive] has anything to write.
 func (v *View) HasArchive() bool {
-	return len(v.opened)+len(v.copied) > 0
+	return len(v.widened)+len(v.copied) > 0
 }
 
 // WriteArchive writes a tar archive of what the mounts do not provide. It must be
 // unpacked at the root of the container before that starts.
 func (v *View) WriteArchive(w io.Writer) error {
 	archive := tar.NewWriter(w)
-	for _, folder := range v.opened {
+	for _, folder := range v.widened {
 		if err := archive.WriteHeader(folder.header()); err != nil {
 			return err
 		}
@@ -135,23 +134,4 @@ func (v *View) Release(chown Chowner) error {
 	v.resetImageFolders()
 	v.removeSeeded()
 	return errs.err
-}
-
-// A pathSet is a set of clean absolute paths.
-type pathSet map[string]bool
-
-// covers reports whether a path is in the set, or is inside a folder that is.
-func (s pathSet) covers(name string) bool {
-	for name != "" {
-		if s[name] {
-			return true
-		}
-		name = name[:strings.LastIndexByte(name, '/')]
-	}
-	return s["/"]
-}
-
-// isWithin reports whether a clean absolute path is a folder, or is inside it.
-func isWithin(name, folder string) bool {
-	return name == folder || folder == "/" || strings.HasPrefix(name, folder+"/")
 }

@@ -16,8 +16,8 @@ import (
 // webCheckTimeout limits a HEAD request, whose answer a download can do without.
 const webCheckTimeout = 10 * time.Second
 
-// A webDownload fetches an HTTP or HTTPS URL. After a cut it asks only for what is
-// missing, if it can tell that the file has not changed. Otherwise it starts again.
+// A webDownload fetches an HTTP or HTTPS URL. If the connection breaks, it asks only for what
+// is missing, provided that it can tell that the file has not changed. Otherwise it starts again.
 type webDownload struct {
 	area     *Area
 	url      string
@@ -157,7 +157,8 @@ func (d *webDownload) accept(response *http.Response, resuming bool) error {
 	}
 	version := versionOf(response, size)
 	if start > 0 {
-		if !resuming || start > d.received || d.version.contradicts(version) {
+		continuesFile := resuming && start <= d.received && !d.version.contradicts(version)
+		if !continuesFile {
 			return d.startAgain(errFileChanged)
 		}
 		d.received = start
@@ -165,6 +166,7 @@ func (d *webDownload) accept(response *http.Response, resuming bool) error {
 		return nil
 	}
 
+	// The body begins at the first byte, so it replaces whatever has been received.
 	if d.version.validator != "" && d.version.contradicts(version) {
 		d.changes++
 	}
@@ -180,6 +182,7 @@ func (d *webDownload) startAgain(cause error) error {
 	return transientError{cause}
 }
 
+// setSize records the file's size, and corrects the total that the progress shows.
 func (d *webDownload) setSize(size int64) {
 	d.progress.TotalBytes.Add(max(0, size) - max(0, d.version.size))
 	d.version.size = size
@@ -208,14 +211,14 @@ func (a *Area) checkWeb(ctx context.Context, webURL string) (webVersion, bool) {
 	return versionOf(response, response.ContentLength), response.StatusCode == http.StatusOK
 }
 
-// isFromWeb reports whether an input's URL is to be downloaded as a web page. An HTTPS URL of S3 can be
-// that or an object. If storage.allow permits both, it is a web page provided that it works as one.
+// isFromWeb reports whether an input's URL is to be downloaded as a web page. An HTTPS URL of S3
+// can also be read as an object. If storage.allow permits both, a plain download is used provided that it works.
 func (a *Area) isFromWeb(ctx context.Context, url string) bool {
 	if !storage.IsWeb(url) {
 		return false
 	}
 	if _, err := a.allowed.Locate(a.files.Owner, url); err != nil {
-		return true
+		return true // It is not an object that the owner may read through S3.
 	}
 	// To a web client, the URL of a folder or a bucket gives an empty marker or a listing.
 	page, ok := a.checkWeb(ctx, url)
