@@ -20,15 +20,11 @@ import (
 	"net"
 	"net/url"
 	"strings"
-	"time"
 
-	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
-
-const lookupTimeout = 10 * time.Second
 
 // clusterURL returns the URL at which nodes reach any dispatcher, or nil if there is none.
 func clusterURL(c *config.Config) *url.URL {
@@ -63,8 +59,10 @@ func (s *server) serveClusterURL(ctx context.Context, c *config.Config) (wire.Pe
 	}
 	peer.Pin = socket.Pin(certificate.Leaf)
 
-	// Only the first label counts, so nodes that were given an earlier cluster_url are served too.
-	label := fmt.Sprintf("berth-%.6x.", sha256.Sum256([]byte(peer.Pin)))
+	// The special name is like berth-1a2b3c4d5e6f.berth.internal. Only its first label is
+	// compared, so nodes that were given an earlier cluster_url are served too.
+	pinHash := sha256.Sum256([]byte(peer.Pin))
+	label := fmt.Sprintf("berth-%x.", pinHash[:6])
 	tlsConfig := listener.tlsConfig.Load().Clone()
 	tlsConfig.GetCertificate = func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		if strings.HasPrefix(hello.ServerName, label) {
@@ -111,42 +109,4 @@ func (s *server) loadClusterCertificate(ctx context.Context, hostname string) (*
 	}
 	leaf, err := x509.ParseCertificate(der)
 	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}, err
-}
-
-// checkClusterURL checks that nodes on other machines could use cluster_url, if it is set.
-// emulated is true if the cloud is an emulator on this machine.
-func (r *CloudReport) checkClusterURL(ctx context.Context, c *config.Config, emulated bool) {
-	const subject = "cluster_url"
-	address := clusterURL(c)
-	if address == nil {
-		return
-	}
-	hostname := address.Hostname()
-	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
-	defer cancel()
-	ips, lookupErr := net.DefaultResolver.LookupHost(ctx, hostname)
-
-	switch {
-	case config.IsLoopback(hostname) && !emulated:
-		r.add(cloud.Failed, subject, fmt.Sprintf("%s is loopback, so each node would connect to itself", address),
-			"set cluster_url to a DNS name or a load balancer that leads to the dispatchers")
-	case lookupErr != nil:
-		r.add(cloud.Warning, subject, fmt.Sprintf("this machine cannot resolve %s: %v", hostname, lookupErr),
-			"create the DNS record, unless it is in a zone that only the nodes can see")
-	case address.Scheme == "http":
-		r.add(cloud.Warning, subject, fmt.Sprintf("nodes dial %s, so their secrets cross the network unencrypted", address),
-			"write it with https://")
-	case !ownCertificateCovers(c, hostname):
-		r.add(cloud.Warning, subject,
-			fmt.Sprintf("tls.cert_file is not valid for %s, so nodes will refuse a dispatcher there that has another key", hostname),
-			"add that name to the certificate of every dispatcher")
-	default:
-		r.pass(subject, fmt.Sprintf("nodes also dial %s, which leads to %s", address, strings.Join(ips, ", ")))
-	}
-}
-
-// ownCertificateCovers returns false only if the operator's certificate can be read, and lacks the name.
-func ownCertificateCovers(c *config.Config, hostname string) bool {
-	certificate, err := tls.LoadX509KeyPair(c.TLS.CertFile, c.TLS.KeyFile)
-	return err != nil || certificate.Leaf.VerifyHostname(hostname) == nil
 }

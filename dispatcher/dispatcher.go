@@ -76,7 +76,7 @@ type server struct {
 	// so that a warning from before a reload is still reported when it ends.
 	polledWarnings []api.Warning
 
-	front      *front
+	httpServer *httpServer
 	store      *store.Store
 	archive    *programArchive
 	leadership *leader.State
@@ -119,8 +119,8 @@ func Serve(ctx context.Context, settings config.Config, options Options) error {
 	defer s.Listener.Close()
 
 	s.self = identify(&resolved, s.join)
-	s.front = newFront(ctx, s.Listener, s.Log)
-	defer s.front.close()
+	s.httpServer = newHTTPServer(ctx, s.Listener, s.Log)
+	defer s.httpServer.close()
 	s.store, err = s.openStore(ctx, &resolved)
 	if err != nil && ctx.Err() != nil {
 		return nil // a start that is cut short by a shutdown has not failed
@@ -130,11 +130,11 @@ func Serve(ctx context.Context, settings config.Config, options Options) error {
 	}
 	defer s.store.Close()
 
-	stable, err := s.serveClusterURL(ctx, &resolved)
+	clusterPeer, err := s.serveClusterURL(ctx, &resolved)
 	if err != nil {
 		return err
 	}
-	s.leadership.UseDirectory(leader.Directory{Store: s.store, Stable: stable, OnChange: s.announcePeers})
+	s.leadership.UseDirectory(leader.Directory{Store: s.store, ClusterURL: clusterPeer, OnChange: s.announcePeers})
 	s.archive = newProgramArchive(resolved.StateDir, s.store, s.Log)
 
 	if err := s.adopt(ctx, resolved, nil); err != nil {
@@ -219,13 +219,14 @@ func (s *server) run(ctx context.Context, initial config.Config) error {
 		s.leadership.SetAccepting(true)
 		context.AfterFunc(ctx, func() { s.leadership.SetAccepting(false) })
 		s.announceReady()
-		return s.front.serve(ctx, s.route)
+		return s.httpServer.serve(ctx, s.route)
 	})
 	return tasks.Wait()
 }
 
 func (s *server) runElection(ctx context.Context) error {
-	// The introduction must not delay the election, and only the first one is needed.
+	// A new follower serves requests only once the leader has told the nodes of it.
+	// Waiting for that must not delay the election.
 	introduce := sync.OnceFunc(func() {
 		go func() {
 			s.leadership.Introduce(ctx)

@@ -141,6 +141,7 @@ func (a *programArchive) removeCopiesExcept(needed []string) error {
 	return errors.Join(errs...)
 }
 
+// share stores the copy of a program in the database, for the other dispatchers.
 func (a *programArchive) share(ctx context.Context, checksum string) error {
 	file, err := a.open(ctx, checksum)
 	if err != nil {
@@ -159,10 +160,10 @@ func (a *programArchive) share(ctx context.Context, checksum string) error {
 func (a *programArchive) open(ctx context.Context, checksum string) (*os.File, error) {
 	decoded, err := hex.DecodeString(checksum)
 	if err != nil || len(decoded) != sha256.Size {
-		return nil, store.ErrNotFound // The checksum comes from a request, and must not be used as just any path.
+		return nil, store.ErrNotFound // The checksum comes from a request, and is about to become part of a path.
 	}
 	path := filepath.Join(a.dir, checksum)
-	if _, ok := a.verified.Load(checksum); ok {
+	if a.isVerified(checksum) {
 		if file, err := os.Open(path); err == nil {
 			return file, nil
 		}
@@ -187,6 +188,7 @@ func (a *programArchive) open(ctx context.Context, checksum string) (*os.File, e
 	return os.Open(path)
 }
 
+// findInDatabase fails with [store.ErrNotFound] unless the database has the program.
 func (a *programArchive) findInDatabase(ctx context.Context, checksum string) error {
 	stored, err := a.store.HasProgram(ctx, checksum)
 	if err == nil && !stored {
@@ -206,13 +208,18 @@ func (a *programArchive) ensureCopy(checksum string, write func(io.Writer) error
 	return nil
 }
 
+func (a *programArchive) isVerified(checksum string) bool {
+	_, ok := a.verified.Load(checksum)
+	return ok
+}
+
 func (a *programArchive) hasGoodCopy(checksum string) bool {
 	file, err := os.Open(filepath.Join(a.dir, checksum))
 	if err != nil {
 		return false
 	}
 	defer file.Close()
-	if _, ok := a.verified.Load(checksum); ok {
+	if a.isVerified(checksum) {
 		return true
 	}
 	hash := sha256.New()
@@ -231,8 +238,9 @@ func (a *programArchive) writeCopy(checksum string, write func(io.Writer) error)
 	defer func() { _ = os.Remove(temp.Name()) }() // after a success, no file has this name
 
 	hash := sha256.New()
-	err = write(io.MultiWriter(temp, hash))
-	if err := errors.Join(err, temp.Close()); err != nil {
+	writeErr := write(io.MultiWriter(temp, hash))
+	closeErr := temp.Close()
+	if err := errors.Join(writeErr, closeErr); err != nil {
 		return err
 	}
 	if actual := hex.EncodeToString(hash.Sum(nil)); actual != checksum {
@@ -241,8 +249,8 @@ func (a *programArchive) writeCopy(checksum string, write func(io.Writer) error)
 	return os.Rename(temp.Name(), filepath.Join(a.dir, checksum))
 }
 
-// handler serves programs by their checksums. It uses the served programs' own files only
-// if it has no copy, because someone may overwrite those in place.
+// handler serves programs by their checksums. It prefers its copies to the files that
+// the settings name, because someone may overwrite those in place.
 func (a *programArchive) handler(served programs) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		checksum := r.PathValue("sha256")

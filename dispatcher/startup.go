@@ -4,15 +4,9 @@ package dispatcher
 
 import (
 	"context"
-	"log/slog"
-	"net"
-	"net/http"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/berth-dispatch/berth/config"
-	"github.com/berth-dispatch/berth/dispatcher/internal/face/httpapi"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 )
 
@@ -20,7 +14,9 @@ const (
 	// unreachableTimeout is how long a starting dispatcher waits for a server that does
 	// not answer at all. It then exits, because the address may simply be wrong.
 	unreachableTimeout = 20 * time.Second
-	reopenDelay        = 250 * time.Millisecond
+
+	// reopenDelay is the pause between two tries to open the database.
+	reopenDelay = 250 * time.Millisecond
 )
 
 // openStore opens the database. It waits for as long as PostgreSQL says that it is not ready.
@@ -32,7 +28,7 @@ func (s *server) openStore(ctx context.Context, c *config.Config) (*store.Store,
 		} else if !store.IsUnreachable(err) || time.Since(lastAnswered) > unreachableTimeout {
 			return false
 		}
-		s.front.refuseRequests()
+		s.httpServer.refuseUntilServing()
 		sleep(ctx, reopenDelay)
 		return ctx.Err() == nil
 	}
@@ -41,11 +37,13 @@ func (s *server) openStore(ctx context.Context, c *config.Config) (*store.Store,
 
 // failRequestsIfCutOff keeps requests from waiting for the database while the dispatcher starts, and while it stops.
 func (s *server) failRequestsIfCutOff(ctx, electionCtx context.Context, endElection func()) {
+	// While it starts, connections would otherwise wait for an election that cannot be held.
 	s.leadership.AwaitCutOff(ctx)
 	if ctx.Err() == nil {
-		s.front.refuseRequests()
+		s.httpServer.refuseUntilServing()
 	}
 
+	// While it stops, the election goes on for the last requests. Without a database they could never finish.
 	<-ctx.Done()
 	s.leadership.AwaitCutOff(electionCtx)
 	endElection() // this stops the loop, which answers the requests that are still in flight
@@ -57,50 +55,4 @@ func sleep(ctx context.Context, duration time.Duration) {
 	case <-ctx.Done():
 	case <-time.After(duration):
 	}
-}
-
-// A front is the HTTP server. It normally starts once the dispatcher can serve, and
-// connections wait until then. It starts early, to answer 503, if the database is holding that up.
-type front struct {
-	start   func() // later calls do nothing
-	stop    context.CancelFunc
-	running sync.WaitGroup
-	err     error // why the server ended
-
-	handler atomic.Pointer[http.HandlerFunc] // nil until the dispatcher can serve
-}
-
-func newFront(ctx context.Context, listener net.Listener, log *slog.Logger) *front {
-	ctx, stop := context.WithCancel(ctx)
-	f := &front{stop: stop}
-	f.start = sync.OnceFunc(func() {
-		f.running.Go(func() { f.err = serveHTTP(ctx, f, listener, log) })
-	})
-	return f
-}
-
-// refuseRequests has requests answered with a 503 until [front.serve] is called.
-func (f *front) refuseRequests() { f.start() }
-
-// serve gives requests to a handler until ctx ends.
-func (f *front) serve(ctx context.Context, handler http.HandlerFunc) error {
-	stopWatching := context.AfterFunc(ctx, f.stop)
-	defer stopWatching()
-	f.handler.Store(&handler)
-	f.start()
-	f.running.Wait()
-	return f.err
-}
-
-func (f *front) close() {
-	f.stop()
-	f.running.Wait()
-}
-
-func (f *front) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	if handler := f.handler.Load(); handler != nil {
-		handler.ServeHTTP(w, req)
-		return
-	}
-	httpapi.ServeWithoutDatabase(w, req)
 }

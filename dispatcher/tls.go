@@ -42,8 +42,8 @@ func addTLS(c *config.Config, listener net.Listener) (net.Listener, wire.Join, e
 	address := advertisedURL(c, listener.Addr().String())
 	join := wire.Join{URL: address.String()}
 	hasOwnCertificate := c.TLS.CertFile != ""
-	stable := clusterURL(c)
-	nodesUseTLS := address.Scheme == "https" || (stable != nil && stable.Scheme == "https")
+	shared := clusterURL(c)
+	nodesUseTLS := address.Scheme == "https" || (shared != nil && shared.Scheme == "https")
 	localOnly := !nodesUseTLS && listensOnLoopback(c)
 	if c.TLS.Disabled || (localOnly && !hasOwnCertificate) {
 		return listener, join, nil

@@ -25,7 +25,7 @@ const (
 func (p *Pool) RestartDeadlines(now time.Time) {
 	p.deadlinesFrom = now
 	for _, n := range p.Unsettled() {
-		n.waitedBefore = 0
+		n.timeoutUsed = 0
 	}
 }
 

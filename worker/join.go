@@ -111,7 +111,7 @@ func (p *Pool) Disconnect(now time.Time, n *Node, heard time.Time) {
 
 func (p *Pool) setSession(n *Node, session int64) {
 	n.Session = session
-	n.waitedBefore = 0
+	n.timeoutUsed = 0
 	p.invalidateSummary()
 	p.markRevised(n)
 }

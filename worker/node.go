@@ -81,8 +81,8 @@ type Node struct {
 	// pool, and no agent has connected since.
 	inMassSilence bool
 
-	// waitedBefore is how much of its timeout to connect the node had used before the dispatcher's last outage.
-	waitedBefore time.Duration
+	// timeoutUsed is how much of its timeout to connect the node had used before the dispatcher's last outage.
+	timeoutUsed time.Duration
 
 	// joinProblem says why the node's agent was refused, for the cause of a boot timeout.
 	joinProblem string

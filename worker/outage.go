@@ -3,8 +3,9 @@ package worker
 // This file keeps the dispatcher's own outages from counting against its nodes.
 //
 // A node's timeout runs only while its agent could have reached the dispatcher.
-// Starting every timeout afresh after each outage would be fair too. But then a
-// dead node would never be found while the database kept coming and going.
+// Starting every timeout afresh after each outage would be simpler. But then a dead
+// node would never be found while the database kept coming and going. So each node
+// adds up the time that it has used between outages, in Node.timeoutUsed.
 
 import "time"
 
@@ -21,16 +22,17 @@ func (p *Pool) reconnectTime() time.Duration {
 // because no agent could reach the dispatcher then.
 func (p *Pool) ExcludeOutage(began, now time.Time) {
 	for _, n := range p.Unsettled() {
-		n.waitedBefore = p.waitedUntil(n, began)
+		n.timeoutUsed = p.waitedUntil(n, began)
 	}
 	p.deadlinesFrom = p.timeoutStart(now)
 }
 
-// InheritWaits is [Pool.ExcludeOutage] for a new pool, which replaces one that could hear its agents until began.
+// InheritWaits is [Pool.ExcludeOutage] for a pool that was loaded after an outage. It
+// carries over the time that each node had used in the previous pool when the outage began.
 func (p *Pool) InheritWaits(previous *Pool, began time.Time) {
 	for _, n := range p.nodes {
 		if old := previous.Node(n.ID); old != nil {
-			n.waitedBefore = previous.waitedUntil(old, began)
+			n.timeoutUsed = previous.waitedUntil(old, began)
 		}
 	}
 }
@@ -44,16 +46,20 @@ func (p *Pool) waitedUntil(n *Node, t time.Time) time.Duration {
 	if n.Joined.IsZero() {
 		since = n.Created
 	}
-	// Time that was too short to reconnect in says nothing about the node, however often it is repeated.
-	if backBy := p.deadlinesFrom.Add(p.reconnectTime()); since.Before(backBy) {
+	// The moments just after the last outage do not count, because even a healthy agent needs
+	// them to reconnect. Many short gaps between outages would otherwise add up to a timeout.
+	backBy := p.deadlinesFrom.Add(p.reconnectTime())
+	if since.Before(backBy) {
 		since = backBy
 	}
-	return n.waitedBefore + max(0, t.Sub(since))
+	return n.timeoutUsed + max(0, t.Sub(since))
 }
 
 // deadline returns the end of a node's timeout that began at start.
 func (p *Pool) deadline(n *Node, start time.Time, timeout time.Duration) time.Time {
-	remaining := max(timeout-n.waitedBefore, min(timeout, p.reconnectTime()))
+	// However much it has used, a node has time to reconnect after an outage.
+	minRemaining := min(timeout, p.reconnectTime())
+	remaining := max(timeout-n.timeoutUsed, minRemaining)
 	return p.timeoutStart(start).Add(remaining)
 }
 

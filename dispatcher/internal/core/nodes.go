@@ -71,7 +71,8 @@ func (c *Core) handlePoolNotice(notice worker.Notice) {
 		c.step.RecordForNode(node, model.ActionReady, explain.NodeJoined(node, notice.Text))
 	case worker.BootFailed:
 		c.step.Out.Measurements.FailedBoots++
-		if notice.Err != nil || !c.pool.WasKeptWaiting(c.step.Now, node) {
+		causedByOutage := notice.Err == nil && c.pool.WasKeptWaiting(c.step.Now, node)
+		if !causedByOutage {
 			c.backoffs.BootFailed(node, notice.Err)
 		}
 		if notice.Err == nil { // An instance that the cloud withdrew has printed nothing.

@@ -26,8 +26,9 @@ func (c *Core) loadPool(stored *model.Stored, previousStep time.Time) {
 	}
 }
 
-// mayHaveWaitedToJoin reports whether a node that has just joined may have been ready long before.
+// mayHaveWaitedToJoin reports whether a node that has just joined may have been ready long
+// before, and was held up by an outage. Its time would then spoil the forecast of boots.
 func (c *Core) mayHaveWaitedToJoin(node *worker.Node) bool {
-	const reconnectTime = 10 * time.Second
-	return node.Created.Before(c.outageEnded) && c.step.Now.Sub(c.outageEnded) < reconnectTime
+	const soonAfterOutage = 10 * time.Second
+	return node.Created.Before(c.outageEnded) && c.step.Now.Sub(c.outageEnded) < soonAfterOutage
 }

@@ -60,7 +60,7 @@ func (s *Service) ListDecisions(ctx context.Context, caller Caller, query Decisi
 		}
 		entriesBefore := len(page.Entries())
 		added := page.Add(decision)
-		if len(page.Entries()) > entriesBefore {
+		if len(page.Entries()) > entriesBefore { // otherwise the page has kept no new message
 			messageBytes += len(decision.Message)
 		}
 		return added

@@ -63,7 +63,8 @@ func (e *Error) Unwrap() error { return e.cause }
 // error. Refusals need no log entry, and neither do the outages that the loop,
 // the store and the leader election already report.
 func (e *Error) Unexpected() bool {
-	alreadyReported := errors.Is(e.cause, loop.ErrUnavailable) || errors.Is(e.cause, leader.ErrNoLeader) ||
+	alreadyReported := errors.Is(e.cause, loop.ErrUnavailable) ||
+		errors.Is(e.cause, leader.ErrNoLeader) ||
 		store.IsConnectionError(e.cause)
 	return e.cause != nil && !alreadyReported
 }

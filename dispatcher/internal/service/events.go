@@ -75,10 +75,8 @@ func (e *EventStream) Follow(ctx context.Context, sink EventSink) error {
 	}
 	mustRead := true
 	for {
-		var err error
-		for mustRead {
-			mustRead, err = e.sendBatch(ctx, sink)
-			if err != nil {
+		if mustRead {
+			if err := e.sendStored(ctx, sink); err != nil {
 				return AsError(err)
 			}
 		}
@@ -97,6 +95,17 @@ func (e *EventStream) Follow(ctx context.Context, sink EventSink) error {
 	}
 }
 
+// sendStored sends events until it has reached the end of those that are stored.
+func (e *EventStream) sendStored(ctx context.Context, sink EventSink) error {
+	for {
+		more, err := e.sendBatch(ctx, sink)
+		if err != nil || !more {
+			return err
+		}
+	}
+}
+
+// sendPosition also ends an idle stream whose token has been revoked.
 func (e *EventStream) sendPosition(ctx context.Context, sink EventSink) error {
 	if err := e.service.checkNotRevoked(ctx, e.caller); err != nil {
 		return err

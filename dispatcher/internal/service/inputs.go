@@ -38,10 +38,11 @@ func (s *Service) reserveDiskForInputs(ctx context.Context, requests []container
 	defer cancel()
 
 	inputBytes := make([]atomic.Int64, len(requests))
-	// This counts the measurements, and the loop that starts them. A WaitGroup would
-	// need a goroutine to wait on it, and a hung file system would leak that.
+
+	// The last measurement to finish ends ctx, and so the wait below. A WaitGroup cannot wait
+	// with a timeout except in a goroutine, which a hung file system would leak.
 	var unfinished atomic.Int64
-	unfinished.Add(1)
+	unfinished.Add(1) // for the loop below, so that ctx does not end before all have begun
 	finishOne := func() {
 		left := unfinished.Add(-1)
 		if left == 0 {
@@ -67,7 +68,8 @@ func (s *Service) reserveDiskForInputs(ctx context.Context, requests []container
 			go func() {
 				release := sync.OnceFunc(func() { slots.Release(1) })
 				defer release()
-				defer time.AfterFunc(slowMeasurement, release).Stop()
+				releaseIfSlow := time.AfterFunc(slowMeasurement, release)
+				defer releaseIfSlow.Stop()
 
 				size, _ := s.parts.Storage.Size(ctx, owner, input.URL)
 				inputBytes[i].Add(size)

@@ -25,7 +25,7 @@ func redactContainer(c *api.Container) {
 }
 
 // redactListing redacts containers that are in order of id. It copies the inputs
-// of a group only once, because a group can have thousands of both.
+// of a group only once, because it can have thousands of containers and thousands of inputs.
 func redactListing(containers []api.Container) {
 	for i := range containers {
 		c := &containers[i]
@@ -33,7 +33,7 @@ func redactListing(containers []api.Container) {
 			redactContainer(c)
 			continue
 		}
-		c.Inputs = nil
+		c.Inputs = nil // so that they are not copied again
 		redactContainer(c)
 		c.Inputs = containers[i-1].Inputs
 	}

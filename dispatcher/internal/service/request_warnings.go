@@ -51,8 +51,9 @@ func (s *Service) containerWarnings(ctx context.Context, c *api.Container) ([]st
 	warnings := VolumeWarnings(c.Volumes)
 	hasFiles := len(c.Inputs)+len(c.Outputs)+len(c.Volumes)+len(c.Executors) > 0
 	mayBeTask := len(c.Executors) > 0
-	if !mayBeTask && (!hasFiles || c.EndedAt.IsZero()) {
-		return warnings, nil
+	mayHaveFileWarnings := hasFiles && !c.EndedAt.IsZero()
+	if !mayBeTask && !mayHaveFileWarnings {
+		return warnings, nil // Most containers need no further query.
 	}
 
 	details, err := s.parts.Store.Details(ctx, []ContainerStatus{{ID: c.ID}})

@@ -141,6 +141,7 @@ func (s *Service) checkInputURL(owner string, input container.Input) error {
 		if err == nil || !storage.IsS3(input.URL) {
 			return err
 		}
+		// An HTTPS URL of S3 that is not allowed as a web address may still be allowed as an S3 object.
 	}
 	_, err := s.parts.Storage.Locate(owner, input.URL)
 	return err

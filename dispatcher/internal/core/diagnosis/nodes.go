@@ -56,7 +56,7 @@ func (m *Monitor) findStalledNodes() {
 
 // reportIfOverdue reports a stall once it has lasted long enough.
 func (m *Monitor) reportIfOverdue(cause container.Reason, containers int, since time.Time) {
-	if m.isOverdue(cause.Code, since) {
+	if m.checkOverdue(cause.Code, since) {
 		fix := explain.FixWithSettings(cause.Code, m.Config)
 		m.report(model.Stall{Reason: cause, Fix: fix, Count: containers, Since: since})
 	}

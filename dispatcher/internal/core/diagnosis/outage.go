@@ -20,9 +20,10 @@ func (m *Monitor) ExcludeOutage(began time.Time) {
 	}
 }
 
-// isOverdue reports whether a wait for a node has lasted for stall_after, since the last
-// outage. An outage does not end a stall that has been reported already.
-func (m *Monitor) isOverdue(code container.ReasonCode, since time.Time) bool {
+// checkOverdue reports whether a wait for a node has lasted for stall_after, since the last
+// outage. An outage does not end a stall that has been reported already. If the wait
+// is not yet overdue, it asks for a step at the time when it will be.
+func (m *Monitor) checkOverdue(code container.ReasonCode, since time.Time) bool {
 	if !hasStall(m.stored.Stalls, code) {
 		since = step.Later(since, m.outageEnded)
 	}

@@ -24,7 +24,7 @@ func (m *Monitor) findStalledStarts() {
 	stuck := map[model.ClassID]bool{}
 	for c := range m.Work.Starting() {
 		switch {
-		case m.isOverdue(container.Starting, c.LastProgress):
+		case m.checkOverdue(container.Starting, c.LastProgress):
 			overdue = append(overdue, c)
 			stuck[c.Class] = true
 		case m.stuckStarts[c.Class] && c.NoDataYet:

@@ -170,7 +170,7 @@ func (h *Handler) serveCaller(route *Route, caller service.Caller, body *body) e
 	w, req := body.w, body.req
 	if err := caller.Authorize(route.Permission); err != nil {
 		if route.TaskName != nil {
-			body.peek()
+			body.peek() // so that the log of the refusal can name the task
 		}
 		return err
 	}

@@ -45,8 +45,11 @@ func (h *Handler) logRefusedTask(route *Route, req *http.Request, caller service
 		return
 	}
 	owner := caller.Grant().Owner
-	if owner == "" && !h.anonymousRefusals.Allow() {
-		return
+	if owner == "" {
+		withinLimit := h.anonymousRefusals.Allow()
+		if !withinLimit {
+			return
+		}
 	}
 
 	problem := AsProblem(err)
@@ -86,7 +89,8 @@ func safeToLog(text string) string {
 	const maxSearchedBytes = 64 * maxLoggedBytes
 	text = text[:min(len(text), maxSearchedBytes)]
 
-	text = queryOfURL.ReplaceAllString(userInfoOfURL.ReplaceAllString(text, "://"), "$1")
+	text = userInfoOfURL.ReplaceAllString(text, "://")
+	text = queryOfURL.ReplaceAllString(text, "$1")
 	text = userAndPassword.ReplaceAllString(text, "...@")
 	if len(text) > maxLoggedBytes {
 		text = strings.ToValidUTF8(text[:maxLoggedBytes], "") + "..."

@@ -28,19 +28,23 @@ func ReplyPage[Envelope, Item any](call Call, envelope Envelope, items []Item) e
 		if i > 0 {
 			chunk.WriteByte(',')
 		}
-		err := encoder.Encode(&items[i])
-		if err == nil {
-			chunk.Truncate(chunk.Len() - len("\n"))
-		}
-		if err == nil && chunk.Len() >= pageChunkBytes {
-			_, err = chunk.WriteTo(call.Writer)
-		}
-		if err != nil {
-			panic(http.ErrAbortHandler) // The reply may have begun, so it is too late for an error status.
+		abortIfFailed(encoder.Encode(&items[i]))
+		chunk.Truncate(chunk.Len() - len("\n")) // Encode ends each value with a newline.
+
+		if chunk.Len() >= pageChunkBytes {
+			_, err := chunk.WriteTo(call.Writer)
+			abortIfFailed(err)
 		}
 	}
 	chunk.Write(encoded[listEnd:])
 	chunk.WriteByte('\n')
 	_, _ = chunk.WriteTo(call.Writer) // The client may have gone away.
 	return nil
+}
+
+// abortIfFailed breaks the connection, because the reply may have begun and it is too late for an error status.
+func abortIfFailed(err error) {
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
 }

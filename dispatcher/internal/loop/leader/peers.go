@@ -28,14 +28,14 @@ const (
 	refreshTimeout = time.Second
 )
 
-// A Directory is where a [State] finds the dispatchers, and whom it tells of them besides its term.
+// A Directory says where a [State] finds the list of dispatchers.
 type Directory struct {
 	Store *store.Store
 
-	// Stable is the name that all the dispatchers share. It is zero if they have none.
-	Stable wire.Peer
+	// ClusterURL is how a node dials the setting cluster_url. It is zero if that is not set.
+	ClusterURL wire.Peer
 
-	// OnChange, if set, is called after the list has changed.
+	// OnChange, if set, is called after the list has changed. The agents and the loop are told without it.
 	OnChange func()
 }
 
@@ -106,7 +106,7 @@ func (s *State) Dispatchers() []store.Dispatcher {
 	return s.dispatchers
 }
 
-// Peers returns how a node reaches the cluster's stable name, and each of [State.Dispatchers].
+// Peers returns how a node reaches cluster_url, and each of [State.Dispatchers].
 func (s *State) Peers() []wire.Peer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -116,8 +116,8 @@ func (s *State) Peers() []wire.Peer {
 // peers puts the most useful first, because a node's user data may have no room for the last.
 func (s *State) peers() []wire.Peer {
 	var peers []wire.Peer
-	if s.directory.Stable.URL != "" {
-		peers = append(peers, s.directory.Stable)
+	if s.directory.ClusterURL.URL != "" {
+		peers = append(peers, s.directory.ClusterURL)
 	}
 	for _, d := range s.dispatchers {
 		if !slices.Contains(peers, d.Peer) {

@@ -35,11 +35,12 @@ type EventWatcher struct {
 	woken  chan struct{}
 
 	mu      sync.Mutex
-	matched bool
-	skipTo  int64 // a transition
+	matched bool  // a poll has found something, and Take has not yet reported it
+	skipTo  int64 // the stream has nothing unread before this transition
 }
 
-// Watch returns a watcher, which the caller must close. latest is from an earlier call of [store.Store.LatestCursor].
+// Watch returns a watcher, which the caller must close. If it is the only one, polling
+// begins at latest, which must be from an earlier call of [store.Store.LatestCursor].
 func (e *Events) Watch(filter api.Filter, latest store.Cursor) *EventWatcher {
 	watcher := &EventWatcher{events: e, filter: filter, woken: make(chan struct{}, 1)}
 	e.watchers.add(watcher, func(ctx context.Context) {
@@ -84,7 +85,7 @@ func (w *EventWatcher) reportMatch() (isNew bool) {
 	return isNew
 }
 
-// reportNoMatch says that the last poll, which ended before a transition, found nothing for the stream.
+// reportNoMatch says that the last poll found nothing for the stream. next is the first transition after that poll.
 func (w *EventWatcher) reportNoMatch(next int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -134,7 +135,7 @@ func (p *eventPoller) poll(ctx context.Context) (anyWoken, more bool, err error)
 		return false, false, err
 	}
 	if activity.Next < p.next {
-		// The database has gone back, and will use some numbers of transitions again.
+		// The database has lost its latest commits, in a failover. Go on from its new end.
 		p.next = activity.Next
 		p.wakeAll()
 		return true, false, nil

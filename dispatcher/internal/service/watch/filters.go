@@ -76,7 +76,7 @@ func (x *filterIndex) match(ctx context.Context, db *store.Store, ids []containe
 		return matches, nil
 	}
 
-	test := func(group *store.GroupFacts, met condition) {
+	matchUnder := func(group *store.GroupFacts, met condition) {
 		for _, watcher := range x.byCondition[met] {
 			filter := &watcher.filter
 			if selectsAnyID(filter, ids, group.First, group.Last) && selectsGroup(filter, group) {
@@ -85,10 +85,10 @@ func (x *filterIndex) match(ctx context.Context, db *store.Store, ids []containe
 		}
 	}
 	err := db.ScanGroupsOf(ctx, ids, x.needsLabels, func(group *store.GroupFacts) {
-		test(group, condition{group: group.ID})
-		test(group, condition{owner: group.Owner})
+		matchUnder(group, condition{group: group.ID})
+		matchUnder(group, condition{owner: group.Owner})
 		for label, value := range group.Labels {
-			test(group, condition{label: label, value: value})
+			matchUnder(group, condition{label: label, value: value})
 		}
 	})
 	return matches, err

@@ -8,11 +8,11 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// A poll looks up every container that is followed. Polls are spaced in
-// proportion, so that they take the same small share of a CPU for ten followers as for a thousand.
+// A poll looks up every container that is watched. So the more watchers there are, the further
+// apart the polls are, and they take the same small share of a CPU for ten as for a thousand.
 const (
-	pollIntervalPerFollower = 500 * time.Microsecond
-	maxOutputPollInterval   = time.Second
+	pollIntervalPerWatcher = 500 * time.Microsecond
+	maxOutputPollInterval  = time.Second
 )
 
 // Output wakes the streams that follow containers' output. It is safe for concurrent use.
@@ -68,8 +68,9 @@ func (o *Output) run(ctx context.Context) {
 			sleep(ctx, retryInterval)
 			continue
 		}
-		interval := time.Duration(len(watchers)) * pollIntervalPerFollower
-		pause(ctx, min(max(interval, minPollInterval), maxOutputPollInterval), changed)
+		interval := time.Duration(len(watchers)) * pollIntervalPerWatcher
+		interval = min(max(interval, minPollInterval), maxOutputPollInterval)
+		pause(ctx, interval, changed)
 	}
 }
 
