@@ -17,7 +17,8 @@ func programAt(join wire.Join, checksum string) Program {
 // otherSources returns the script's list of where else to download the program, in the order to try.
 // Each line has a dispatcher's URL, then its pin if it has one, then the host to connect to if that is not the URL's.
 func otherSources(join wire.Join) string {
-	var lines, byAuthority []string
+	var lines []string
+	var byAuthority []string // lines with no pin, for which curl checks the certificate's authority instead
 	for _, peer := range append([]wire.Peer{join.Peer()}, join.Peers...) {
 		if peer != join.Peer() {
 			lines = append(lines, sourceLine(peer))
@@ -31,6 +32,7 @@ func otherSources(join wire.Join) string {
 	return strings.Join(append(lines, byAuthority...), "\n")
 }
 
+// sourceLine returns one line for download_from_any in userdata.sh.
 func sourceLine(peer wire.Peer) string {
 	base := strings.TrimSuffix(peer.URL, "/")
 	address, err := url.Parse(base)

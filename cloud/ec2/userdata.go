@@ -49,6 +49,7 @@ func (d *Driver) userData(req cloud.LaunchRequest) string {
 	return script
 }
 
+// script fills in the template. join is req.Join, parsed.
 func (d *Driver) script(req cloud.LaunchRequest, join wire.Join) string {
 	program := d.programs[req.Offering.Arch]
 	others := ""
@@ -83,8 +84,9 @@ func compact(script string) string {
 	var kept strings.Builder
 	for line := range strings.Lines(script) {
 		line = strings.TrimLeft(line, "\t")
-		isProse := strings.HasPrefix(line, "# ") && line != settingsPlaceholder && !strings.HasPrefix(line, "# shellcheck ")
-		if !isProse {
+		isComment := strings.HasPrefix(line, "# ")
+		isForAProgram := line == settingsPlaceholder || strings.HasPrefix(line, "# shellcheck ")
+		if !isComment || isForAProgram {
 			kept.WriteString(line)
 		}
 	}

@@ -76,6 +76,7 @@ download_from_any() {
 	while read -r url pin host; do
 		[[ -n $url ]] && download "$url/api/v1/agent/program/$agent_sha256" "$pin" "$host" && return
 	done <<<"$other_sources"
+	# Every source has failed, so later rounds wait longer. The variable belongs to fetch_agent.
 	timeout=10
 	return 1
 }
@@ -94,7 +95,8 @@ start_agent() {
 	token=$(ask_metadata --request PUT --header 'X-aws-ec2-metadata-token-ttl-seconds: 60' "$metadata/latest/api/token")
 	instance=$(ask_metadata --header "X-aws-ec2-metadata-token: $token" "$metadata/latest/meta-data/instance-id")
 	printf '%s=%s\n' BERTH_JOIN "$BERTH_JOIN" | put 600 /etc/berth/join
-	# Status 3 says that no dispatcher wants this node any more. The agent ends its containers' grace itself.
+	# Status 3 says that no dispatcher wants this node any more.
+	# TimeoutStopSec is long because the agent itself kills its containers after containers.stop_grace.
 	put 644 /etc/systemd/system/berth-agent.service <<UNIT
 [Unit]
 Description=berth agent

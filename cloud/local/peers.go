@@ -1,6 +1,7 @@
 package local
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"os"
@@ -20,7 +21,7 @@ func (d *Driver) AnnouncePeers(cluster string, peers []wire.Peer) {
 
 	ids, err := d.allIDs()
 	if err != nil {
-		d.log.Warn("local nodes cannot be told where the dispatchers are", "error", err)
+		d.log.Warn("local nodes cannot be told where the dispatchers are, so they may not find a new leader", "error", err)
 	}
 	for _, id := range ids {
 		in := d.locate(id)
@@ -31,7 +32,7 @@ func (d *Driver) AnnouncePeers(cluster string, peers []wire.Peer) {
 	}
 }
 
-// announcePeersTo covers a new instance whose join value was made before the latest announcement.
+// announcePeersTo gives the list to a new instance, if its join value lacks a dispatcher that was announced since.
 func (d *Driver) announcePeersTo(in instance, joinValue string) {
 	d.peersMu.Lock()
 	defer d.peersMu.Unlock()
@@ -50,11 +51,12 @@ func (d *Driver) writePeers(in instance) {
 	}
 	data, _ := json.Marshal(d.peers) // Strings and booleans always encode.
 	existing, _ := os.ReadFile(in.path(peersFile))
-	if slices.Equal(data, existing) {
+	if bytes.Equal(data, existing) {
 		return
 	}
 	err := host.WriteFile(in.path(peersFile), data)
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
-		d.log.Warn("a local node cannot be told where the dispatchers are", "instance", in.id, "error", err)
+		d.log.Warn("a local node cannot be told where the dispatchers are, so it may not find a new leader",
+			"instance", in.id, "error", err)
 	}
 }

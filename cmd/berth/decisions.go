@@ -70,9 +70,9 @@ func (o *decisionsOptions) run(ctx context.Context, berth *client.Client, out *o
 	}
 
 	format := listFormat[api.Decision, api.Decisions]{
-		header:   "TIME ACTION REASON NODE CONTAINERS DETAIL",
-		row:      decisionRow,
-		reserved: map[string]int{"ACTION": 13, "REASON": 20, "NODE": 8, "CONTAINERS": 30},
+		header:    "TIME ACTION REASON NODE CONTAINERS DETAIL",
+		row:       decisionRow,
+		minWidths: map[string]int{"ACTION": 13, "REASON": 20, "NODE": 8, "CONTAINERS": 30},
 		body: func(items []api.Decision, nextCursor string) api.Decisions {
 			return api.Decisions{Decisions: items, NextCursor: nextCursor}
 		},

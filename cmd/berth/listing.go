@@ -15,9 +15,9 @@ type listFormat[T, Body any] struct {
 	header string
 	row    func(T) []string
 
-	// reserved has the least width of the columns whose cells vary, for a list of several
-	// pages. They are laid out before the later pages are known, so they need room to spare.
-	reserved map[string]int
+	// minWidths applies to a list of several pages, and has the columns whose cells vary.
+	// They are laid out before the later pages are known, so they need room to spare.
+	minWidths map[string]int
 
 	// body returns a whole list. The items must be its first field.
 	body func(items []T, nextCursor string) Body
@@ -61,7 +61,7 @@ func (f listFormat[T, Body]) tablePrinter(out *output) pagePrinter[T] {
 		}
 		if isFirst && !page.isLast {
 			for i, name := range strings.Split(f.header, " ") {
-				t.reserve(i, f.reserved[name])
+				t.reserve(i, f.minWidths[name])
 			}
 		}
 		t.flush()
@@ -89,7 +89,7 @@ func (f listFormat[T, Body]) jsonPrinter(out *output) pagePrinter[T] {
 			isEmpty = false
 			text.WriteString("\n" + itemIndent)
 			out.recordError(encoder.Encode(&page.items[i]))
-			text.Truncate(len(bytes.TrimSuffix(text.Bytes(), []byte("\n"))))
+			text.Truncate(len(bytes.TrimSuffix(text.Bytes(), []byte("\n")))) // A comma may have to follow.
 
 			if text.Len() >= writeSize {
 				out.write(text.Bytes())
@@ -111,7 +111,7 @@ func (f listFormat[T, Body]) jsonPrinter(out *output) pagePrinter[T] {
 // writeSize is how many bytes of JSON are collected for one write.
 const writeSize = 64 << 10
 
-// aroundItems returns the JSON of a list up to its first item, and from after its last.
+// aroundItems returns the JSON that comes before a list's first item, and after its last.
 func (f listFormat[T, Body]) aroundItems(nextCursor string) (before, after string) {
 	encoded, _ := json.MarshalIndent(f.body([]T{}, nextCursor), "", jsonIndent) // It has only strings.
 	before, after, _ = strings.Cut(string(encoded), "[]")

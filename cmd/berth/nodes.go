@@ -53,7 +53,7 @@ func (o *nodesOptions) run(ctx context.Context, berth *client.Client, out *outpu
 	format := listFormat[api.Node, api.Nodes]{
 		header: "ID INSTANCE TYPE STATE FOR CONTAINERS CPUS MEMORY HOURLY COST DETAIL",
 		row:    nodeRow,
-		reserved: map[string]int{
+		minWidths: map[string]int{
 			"ID": 9, "INSTANCE": 19, "TYPE": 24, "STATE": 16, "FOR": 11, "CPUS": 11, "MEMORY": 19, "HOURLY": 8, "COST": 10,
 		},
 		body: func(items []api.Node, _ string) api.Nodes { return api.Nodes{Nodes: items} },

@@ -41,7 +41,8 @@ func readPages[T any](limit int, readPage pageReader[T]) pageSeq[T] {
 			items, cursor, err := readPage(paging)
 			count += len(items)
 			isLast := cursor == "" || (limit != noLimit && count >= limit)
-			if !yield(listPage[T]{items: items, isLast: isLast, nextCursor: cursor}, err) || err != nil || isLast {
+			wantsMore := yield(listPage[T]{items: items, isLast: isLast, nextCursor: cursor}, err)
+			if !wantsMore || err != nil || isLast {
 				return
 			}
 			paging.Cursor = cursor

@@ -14,7 +14,7 @@ import (
 
 const (
 	progressInterval = time.Second
-	// maxReasonInterval is how rarely a reason that stays the same is fetched again.
+	// maxReasonInterval is the longest time between two fetches of a reason that stays the same.
 	// Hundreds of commands may be waiting, and each request costs the dispatcher a query.
 	maxReasonInterval = 8 * time.Second
 	// maxFailuresPrinted keeps a large group that fails from flooding the terminal.
@@ -32,7 +32,7 @@ type progress struct {
 	// number of containers in each state.
 	states stateTable
 	counts map[container.State]int
-	total  int
+	total  int // the number of containers in states
 }
 
 func newProgress(out *output) *progress {
@@ -74,6 +74,7 @@ func (p *progress) printPeriodically(ctx context.Context, berth *client.Client, 
 			if err != nil {
 				continue // If the error lasts, WaitAll meets it too and returns it.
 			}
+			// Ask less and less often while the reason stays the same.
 			reasonInterval = min(2*reasonInterval, maxReasonInterval)
 			if latest != reason {
 				reasonInterval = progressInterval

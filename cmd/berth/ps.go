@@ -99,7 +99,7 @@ func containerListFormat() listFormat[api.Container, api.Containers] {
 	return listFormat[api.Container, api.Containers]{
 		header: "ID GROUP NAME OWNER STATE NODE AGE COST DETAIL",
 		row:    containerRow,
-		reserved: map[string]int{
+		minWidths: map[string]int{
 			"ID": 10, "GROUP": 10, "NAME": 24, "OWNER": 12, "STATE": 9, "NODE": 8, "AGE": 10, "COST": 9,
 		},
 		body: func(items []api.Container, nextCursor string) api.Containers {

@@ -71,6 +71,7 @@ func encodeRequests(text []byte, extension string) ([]byte, error) {
 
 // decodeRequests calls each with the requests of one document, which is a list of
 // requests, an object with such a list under "containers", or a single request.
+// [document.Decode] can store a list in a function, by calling it with each item.
 func decodeRequests(value *document.Value, each func(*container.Request)) error {
 	switch {
 	case value.IsList():

@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 )
 
-// columnGap is the least number of spaces between two columns.
+// columnGap is the minimum number of spaces between two columns.
 const columnGap = 2
 
 // A table prints rows in aligned columns, in one batch or in several. An empty
@@ -41,7 +41,7 @@ func (t *table) addRow(cells []string) {
 	t.pending = append(t.pending, cells)
 }
 
-// widen makes a column at least so wide.
+// widen gives a column at least the given width.
 func (t *table) widen(column, width int) {
 	for len(t.widths) <= column {
 		t.widths = append(t.widths, 0)

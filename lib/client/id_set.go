@@ -9,7 +9,8 @@ import (
 const idsPerWord = 64
 
 // An idSet is a set of containers. The containers of a submission have consecutive
-// ids, so it keeps them as bits, 64 to an entry. It has no entry that is zero.
+// ids, so it keeps them as bits, 64 to an entry: id n is bit n%64 of entry n/64.
+// An entry is deleted when it becomes zero, so an empty set has no entries.
 type idSet map[container.ID]uint64
 
 func (s idSet) add(id container.ID) { s[id/idsPerWord] |= bitOf(id) }

@@ -43,16 +43,18 @@ func (c *Client) ContainerPages(ctx context.Context, filter api.Filter, paging a
 				yield(api.Containers{}, current.err)
 				return
 			}
+			// Ask for the next page before decoding this one, so that both happen at once.
 			expectedCursor := peekNextCursor(current.data)
 			if expectedCursor != "" {
 				next = fetch(expectedCursor)
 			}
 
 			page, err := decodeContainers(current.data)
-			if !yield(page, err) || err != nil || page.NextCursor == "" {
+			wantsMore := yield(page, err)
+			if !wantsMore || err != nil || page.NextCursor == "" {
 				return
 			}
-			if page.NextCursor != expectedCursor {
+			if page.NextCursor != expectedCursor { // The peek was wrong, so the page that it asked for is dropped.
 				next = fetch(page.NextCursor)
 			}
 		}
@@ -86,7 +88,8 @@ func (c *Client) fetchContainers(ctx context.Context, filter api.Filter, paging 
 
 func decodeContainers(data []byte) (api.Containers, error) {
 	// A container is a large struct, so growing the slice step by step would take a sixth of the time.
-	page := api.Containers{Containers: make([]api.Container, 0, bytes.Count(data, []byte(`{"id":"c-`)))}
+	expectedCount := bytes.Count(data, []byte(`{"id":"c-`))
+	page := api.Containers{Containers: make([]api.Container, 0, expectedCount)}
 	if err := json.Unmarshal(data, &page); err != nil {
 		return api.Containers{}, fmt.Errorf("reading the dispatcher's reply: %w", err)
 	}
