@@ -3,6 +3,7 @@ package agent
 import (
 	"archive/tar"
 	"bytes"
+	"io"
 	"slices"
 	"testing"
 
@@ -52,5 +53,40 @@ func testArchiveOfRemovedContainer(t *testing.T, d *dockerRuntime, _ *realpart.E
 
 	if _, err := e.archive(t.Context(), "berth-test-removed", "/out"); err == nil {
 		t.Error("got no error, as if only the path were missing")
+	}
+}
+
+// Podman reads the path of an archive as a pattern, and each of these names would also match "ab".
+func testArchiveOfNameWithWildcards(t *testing.T, d *dockerRuntime, _ *realpart.Engine) {
+	names := []string{"a*", "a?", "a[b]", `a\b`}
+	h := newHarness(t, d, realpart.Image)
+	task := h.shell(`cd /bin; for name in ab 'a*' 'a?' 'a[b]' 'a\b'; do printf %s "$name" > "$name"; done`)
+	must(t, task.dir.create())
+	p, err := d.start(t.Context(), task)
+	must(t, err)
+	defer func() { must(t, p.cleanUp()) }()
+	p.wait()
+	e, err := d.connect(t.Context())
+	must(t, err)
+
+	for _, name := range names {
+		content, err := e.archive(t.Context(), task.name, "/bin/"+name)
+		if err != nil || content == nil {
+			t.Errorf("%s has no archive (%v)", name, err)
+			continue
+		}
+		var files []string
+		archive := tar.NewReader(content)
+		for {
+			if _, err := archive.Next(); err != nil {
+				break
+			}
+			text, _ := io.ReadAll(archive)
+			files = append(files, string(text))
+		}
+		must(t, content.Close())
+		if !slices.Equal(files, []string{name}) {
+			t.Errorf("the archive of %s has the files %q", name, files)
+		}
 	}
 }

@@ -47,6 +47,7 @@ func TestDockerRuntime(t *testing.T) {
 		{"a registry that cannot be reached is left to the dispatcher to judge", testUnreachableRegistry},
 		{"a private registry gets only its own credentials", testPrivateRegistry},
 		{"a container that is gone is not taken for a missing output", testArchiveOfRemovedContainer},
+		{"a name with wildcards is archived alone", testArchiveOfNameWithWildcards},
 		{"old images are pruned as the disk fills", testPruning},
 		{"tasks survive a restart of the engine", testEngineRestart},
 	}
