@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/sleep"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 )
 
@@ -29,7 +30,7 @@ func (s *server) openStore(ctx context.Context, c *config.Config) (*store.Store,
 			return false
 		}
 		s.httpServer.refuseUntilServing()
-		sleep(ctx, reopenDelay)
+		sleep.For(ctx, reopenDelay)
 		return ctx.Err() == nil
 	}
 	return store.OpenAs(ctx, c.Database, c.StateDir, store.Opener{ID: s.self.ID, Log: s.Log, ShouldRetry: shouldRetry})
@@ -47,12 +48,4 @@ func (s *server) failRequestsIfCutOff(ctx, electionCtx context.Context, endElect
 	<-ctx.Done()
 	s.leadership.AwaitCutOff(electionCtx)
 	endElection() // this stops the loop, which answers the requests that are still in flight
-}
-
-// sleep waits for a duration, or until ctx ends.
-func sleep(ctx context.Context, duration time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
-	}
 }

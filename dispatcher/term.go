@@ -22,6 +22,7 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop/sampler"
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop/webhook"
 	"github.com/berth-dispatch/berth/dispatcher/internal/nodes"
+	"github.com/berth-dispatch/berth/dispatcher/internal/sleep"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/wire"
@@ -73,7 +74,7 @@ func (s *server) lead(ctx context.Context) error {
 			// for it to come back, so this must not stop the server either.
 			s.Log.Error("the database is unavailable; containers keep running, and requests are refused", "error", err)
 			s.leadership.ClearTerm(false)
-			sleep(ctx, restartLoopDelay)
+			sleep.For(ctx, restartLoopDelay)
 		}
 		previous = current
 	}

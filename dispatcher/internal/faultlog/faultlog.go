@@ -12,7 +12,7 @@ import (
 const (
 	// repeatInterval is how often a failure that goes on is logged again.
 	repeatInterval = 10 * time.Second
-	// minInterval takes its place after a recovery, so that a new outage is logged even if it comes soon.
+	// minInterval replaces repeatInterval after a recovery, so that a new outage is logged even if it comes soon.
 	minInterval = time.Second
 	// maxKinds bounds the memory that errors with ever new texts can take.
 	maxKinds = 100

@@ -26,7 +26,8 @@ const (
 func (l *Loop) load(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, bulkTimeout)
 	defer cancel()
-	defer l.expectWithin(usualCommitTime)()
+	done := l.markOverdueAfter(usualCommitTime)
+	defer done()
 	stored, err := l.parts.Store.Load(ctx)
 	if err != nil {
 		return err
@@ -46,7 +47,8 @@ func (l *Loop) commit(ctx context.Context, changes *model.Changes) error {
 	}
 
 	usualTime, timeout := timeLimits(changes)
-	defer l.expectWithin(usualTime)()
+	done := l.markOverdueAfter(usualTime)
+	defer done()
 
 	// A commit that was interrupted could not tell its callers whether their requests had
 	// taken effect. But a database that hangs must not keep the dispatcher from stopping.
@@ -64,7 +66,8 @@ func (l *Loop) commit(ctx context.Context, changes *model.Changes) error {
 		l.failedCommits.Add(1)
 		return err
 	}
-	if l.failedCommits.Swap(0) > 0 {
+	earlierFailures := l.failedCommits.Swap(0)
+	if earlierFailures > 0 {
 		l.faults.Recovered(l.parts.Log, "the database is available again")
 	}
 	return nil
@@ -99,7 +102,7 @@ type failedCommit struct {
 	batch         []envelope
 	out           *model.Output
 	commitsBefore int64 // the database's count of commits before this one
-	try           int
+	try           int   // firstTry or secondTry
 }
 
 // An event is given to the core at most twice.

@@ -14,7 +14,7 @@ const (
 	commitTimeout   = 2 * time.Minute
 
 	// bulkTimeout is for a load, and for a commit of bulkContainers or more. It can be
-	// generous, because the store does not need it to notice a connection that is dead.
+	// long, because the store notices a dead connection without it.
 	bulkTimeout    = 30 * time.Minute
 	bulkContainers = 10_000
 )
@@ -26,12 +26,13 @@ func (l *Loop) Available() bool { return l.available.Load() }
 
 // CanCommit reports whether an event would probably be stored.
 func (l *Loop) CanCommit() bool {
-	// One failure may be the fault of its event. It is followed by a commit of nothing, which cannot be.
+	// One failure may be caused by a bad event. The loop then tries an empty commit, so
+	// a second failure in a row points to the database.
 	return l.Available() && l.failedCommits.Load() < 2 && !l.isOverdue()
 }
 
-// expectWithin makes the loop count as overdue after a time, unless done is called first.
-func (l *Loop) expectWithin(limit time.Duration) (done func()) {
+// markOverdueAfter makes the loop count as overdue after a time, unless done is called first.
+func (l *Loop) markOverdueAfter(limit time.Duration) (done func()) {
 	l.overdueAt.Store(new(time.Now().Add(limit)))
 	return func() { l.overdueAt.Store(nil) }
 }

@@ -156,7 +156,7 @@ func (l *Loop) tick(ctx context.Context) error {
 	now := wallClock()
 
 	wakeIsDue := !l.wakeAt.IsZero() && !now.Before(l.wakeAt)
-	if len(batch) > 0 || wakeIsDue || l.heartbeatIsDue(now) || l.hasBeenAway(now) {
+	if len(batch) > 0 || wakeIsDue || l.heartbeatIsDue(now) || l.hadOutage(now) {
 		return l.process(ctx, batch, firstTry)
 	}
 	l.lastTick = now
@@ -182,7 +182,7 @@ func (l *Loop) process(ctx context.Context, batch []envelope, try int) error {
 func (l *Loop) step(batch []envelope) model.Output {
 	now := wallClock()
 	events := make([]model.Event, 0, len(batch)+1)
-	if l.hasBeenAway(now) {
+	if l.hadOutage(now) {
 		l.cutOffChanged.Store(false)
 		events = append(events, model.Resumed{Since: l.lastTick})
 	}
@@ -194,7 +194,10 @@ func (l *Loop) step(batch []envelope) model.Output {
 	began := time.Now()
 	out := l.parts.Core.Step(now, events)
 	l.stepTime = time.Since(began)
-	out.Answers = out.Answers[len(events)-len(batch):]
+
+	// The answers must line up with the batch, so drop the one for a Resumed event.
+	added := len(events) - len(batch)
+	out.Answers = out.Answers[added:]
 	return out
 }
 

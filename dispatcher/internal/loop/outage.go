@@ -17,8 +17,8 @@ func (l *Loop) SetCutOff(cutOff bool) {
 	}
 }
 
-// hasBeenAway reports whether agents may have been unable to reach the loop since its last tick.
-func (l *Loop) hasBeenAway(now time.Time) bool {
+// hadOutage reports whether agents may have been unable to reach the loop since its last tick.
+func (l *Loop) hadOutage(now time.Time) bool {
 	return l.cutOff.Load() || l.cutOffChanged.Load() || now.Sub(l.lastTick) > pauseThreshold
 }
 

@@ -39,7 +39,7 @@ func (s *Store) ActivitySince(ctx context.Context, first int64) (Activity, error
 	into := []any{&latest, &transition, &firstID, &lastID}
 	err := scanEach(ctx, s.state.reader, query, []any{first, until}, into, func() {
 		if transition == 0 || transition > until {
-			return
+			return // the join found no transition, or the range has been cut short below
 		}
 		for id := firstID; id <= lastID; id++ {
 			ids = append(ids, container.ID(id))
@@ -110,7 +110,7 @@ func (s *Store) ScanGroupsOf(ctx context.Context, ids []container.ID, withLabels
 	return nil
 }
 
-// An OutputProgress changes whenever a follower of a container's output has something to do.
+// An OutputProgress changes whenever a stream that follows a container's output has something to do.
 type OutputProgress struct {
 	State     container.State // empty if the container has been purged
 	Attempts  int

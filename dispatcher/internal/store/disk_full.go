@@ -48,7 +48,10 @@ func (s *Store) ProbeFullDisk(ctx context.Context) {
 		// A new table needs new space. It writes no log, and is gone again with the rollback.
 		err := transact(ctx, s.leases, nil, func(t tx) error {
 			err := t.exec(`CREATE UNLOGGED TABLE disk_probe AS SELECT repeat('x', 1000) FROM generate_series(1, 1000)`)
-			return cmp.Or(err, errDiskHasRoom)
+			if err != nil {
+				return err
+			}
+			return errDiskHasRoom
 		})
 		if errors.Is(err, errDiskHasRoom) {
 			disk.clear()

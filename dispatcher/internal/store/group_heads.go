@@ -5,7 +5,7 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// A groupHead is the part of a group that is small whatever its request holds.
+// A groupHead is the few fields of a group that stay small, however large its request is.
 // Events and brief listings need no more.
 type groupHead struct {
 	name        string

@@ -138,6 +138,7 @@ func (s *Store) RegisterDispatcher(ctx context.Context, self Dispatcher, forgetA
 // Dispatchers returns the 12 dispatchers that were seen most recently, in order of id.
 // Those that have not been seen for three minutes come last, so that nodes try them last.
 func (s *Store) Dispatchers(ctx context.Context) ([]Dispatcher, error) {
+	const probablyStoppedAfter = 3 * time.Minute // a running dispatcher registers every minute
 	type dispatcherRow struct {
 		ID   string               `db:"id"`
 		Peer fromJSON[Dispatcher] `db:"peer"`
@@ -146,7 +147,7 @@ func (s *Store) Dispatchers(ctx context.Context) ([]Dispatcher, error) {
 		SELECT id, peer
 		FROM (SELECT * FROM dispatchers ORDER BY seen_at DESC LIMIT 12) AS latest
 		ORDER BY seen_at < `+databaseNow+` - ?, id`,
-		3*time.Minute)
+		probablyStoppedAfter)
 	if err != nil {
 		return nil, err
 	}

@@ -25,7 +25,8 @@ const (
 )
 
 // Containers returns up to limit containers that match a filter and come after
-// the given one, in order of id. Unlike [Store.ContainerPage], it does not bound their size.
+// the given one, in order of id. It does not bound their size, so it is only for
+// tests. A server uses [Store.ContainerPage].
 func (s *Store) Containers(
 	ctx context.Context, filter api.Filter, after container.ID, limit int,
 ) ([]api.Container, error) {
@@ -44,7 +45,7 @@ func (s *Store) Containers(
 	return found, nil
 }
 
-// findPage returns the ids of the containers that [Store.Containers] returns.
+// findPage returns the ids of the containers that match a filter and come after the given one.
 func findPage(t tx, filter api.Filter, after container.ID, limit int) ([]container.ID, error) {
 	sources := sourcesOf(filter)
 	if len(sources) == 0 {

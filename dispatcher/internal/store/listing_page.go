@@ -180,8 +180,8 @@ func (g *groupInfo) dropContent() {
 	}
 }
 
-// readSizes runs a template that selects an id and a number of bytes. Both
-// databases can give the OCTET_LENGTH of a large value without reading it.
+// readSizes runs a query for [scanByIDs] that selects an id and a number of bytes.
+// Both databases can give the OCTET_LENGTH of a large value without reading it.
 func readSizes[ID ~int64](t tx, template string, ids []ID) (map[ID]int, error) {
 	var id, size int64
 	sizes := make(map[ID]int, len(ids))

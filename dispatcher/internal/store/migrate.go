@@ -37,7 +37,7 @@ func migrate(ctx context.Context, db *sqlx.DB, schema string) error {
 	if err := createVersionTable(ctx, db, schema); err != nil {
 		return withPermissionFix(err)
 	}
-	for {
+	for { // Each further try starts from the version that another dispatcher has reached.
 		err := migrateTo(ctx, db, schema, latestVersion)
 		if !errors.Is(err, errAlreadyMigrated) {
 			return withPermissionFix(err)

@@ -3,8 +3,8 @@ package store
 // A database can go back in time. If a standby that was lagging is promoted, it
 // lacks commits that berth has acknowledged and acted on. They cannot be brought
 // back. But berth must not build on them, give out their ids again, or start a
-// container that one of them has started already. That is the position after a
-// restore with take-over, and it is handled in the same way.
+// container that one of them has started already. The same is true after a
+// restore with --take-over, so it is handled in the same way.
 
 import (
 	"context"
@@ -53,7 +53,7 @@ func (s *Store) HasLostCommits(ctx context.Context) bool {
 	return err == nil && now.isBehind(furthest)
 }
 
-// takeOverIfRolledBack takes the row of the table cluster, which t has locked. If
+// takeOverIfRolledBack is given the row of the table cluster, which t has locked. If
 // the database has lost commits, it begins a take-over, and returns the changed row.
 func (s *Store) takeOverIfRolledBack(t tx, row clusterRow) (clusterRow, error) {
 	furthest := s.furthestPosition()

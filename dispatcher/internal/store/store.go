@@ -120,7 +120,7 @@ func (s *Store) open(ctx context.Context, postgresURL, dir string, shouldRetry f
 	if err != nil {
 		return err
 	}
-	// With settings, a pooler would need a transaction for each change to the lease.
+	// This pool has no planner settings. Behind a pooler they would need a transaction for each use of the lease.
 	s.leases = sqlx.NewDb(s.server.Open(nil), postgres)
 	s.leases.SetMaxIdleConns(3) // for the lease, the list of dispatchers, and pings
 	s.state = poolsOnPostgres(s.server)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/faultlog"
+	"github.com/berth-dispatch/berth/dispatcher/internal/sleep"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 )
 
@@ -86,14 +87,14 @@ func (e *Elector) Run(ctx context.Context) error {
 			}
 			if err != nil && ctx.Err() == nil {
 				e.Log.Warn("no longer leading", "error", err)
-				sleep(ctx, renewInterval) // give a healthier dispatcher the first chance
+				sleep.For(ctx, renewInterval) // give a healthier dispatcher the first chance
 			}
 		}
 
 		// A standby is not told of the leader's commits. Wake the requests that
 		// stream output and events, so that they check the database for more.
 		e.Store.NotifyChanged()
-		sleep(ctx, pollInterval)
+		sleep.For(ctx, pollInterval)
 	}
 	return nil
 }
@@ -104,14 +105,6 @@ func describeTimeout(err error) error {
 		return fmt.Errorf("the database gave no answer within %s", leaseDuration)
 	}
 	return err
-}
-
-// sleep waits for a duration, or until ctx ends.
-func sleep(ctx context.Context, duration time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
-	}
 }
 
 // tryAcquire takes the lease if it is free. Otherwise it records who holds it.
@@ -135,7 +128,7 @@ func (e *Elector) tryAcquire(ctx context.Context, justStarted bool) (lease store
 	e.expiredPolls++
 	heldByAnother := current.Holder != "" && current.Holder != e.Self.ID
 	if heldByAnother && e.sawOutage && e.expiredPolls <= pollsAfterOutage {
-		return store.Lease{}, false, nil
+		return store.Lease{}, false, nil // give the leader time to renew it
 	}
 	e.forgetOutage()
 
@@ -232,7 +225,7 @@ func (e *Elector) keepRenewing(ctx context.Context, lease store.Lease) error {
 	expiry := time.AfterFunc(leaseDuration, func() { e.State.setCutOff(true) })
 	defer expiry.Stop()
 	for {
-		sleep(ctx, renewInterval)
+		sleep.For(ctx, renewInterval)
 		if ctx.Err() != nil {
 			return nil
 		}

@@ -105,8 +105,8 @@ type remoteLeader struct {
 	term        context.Context
 	markDeposed context.CancelFunc
 
-	// See ready.go.
-	verdict      atomic.Pointer[error]
+	// readiness is what the leader's /readyz last said, and lastAnswered is when. See ready.go.
+	readiness    atomic.Pointer[error]
 	lastAnswered time.Time
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/dispatcher/internal/sleep"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
@@ -84,7 +85,7 @@ func (s *State) setDispatchers(dispatchers []store.Dispatcher, read int64) (chan
 func (s *State) KeepPeersFresh(ctx context.Context) {
 	for ctx.Err() == nil {
 		s.RefreshPeers(ctx)
-		sleep(ctx, renewInterval)
+		sleep.For(ctx, renewInterval)
 	}
 }
 

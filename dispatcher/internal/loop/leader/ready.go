@@ -36,7 +36,7 @@ func (s *State) Ready() error {
 	case current.term != nil && !current.term.Loop.CanCommit():
 		return loop.ErrUnavailable
 	case current.remote != nil:
-		return current.remote.lastVerdict()
+		return current.remote.lastReadiness()
 	case !s.Leading():
 		return ErrNoLeader
 	default:
@@ -78,21 +78,21 @@ func (e *Elector) keepReadinessFresh(ctx context.Context) {
 	}
 }
 
-func (r *remoteLeader) lastVerdict() error {
-	if verdict := r.verdict.Load(); verdict != nil {
-		return *verdict
+func (r *remoteLeader) lastReadiness() error {
+	if readiness := r.readiness.Load(); readiness != nil {
+		return *readiness
 	}
 	return nil
 }
 
 func (r *remoteLeader) checkReady(ctx context.Context) {
-	verdict := r.askIfReady(ctx)
-	answered := !errors.Is(verdict, ErrNoLeader)
+	readiness := r.askIfReady(ctx)
+	answered := !errors.Is(readiness, ErrNoLeader)
 	if answered {
 		r.lastAnswered = time.Now()
 	}
 	if answered || time.Since(r.lastAnswered) > maxUnreachable {
-		r.verdict.Store(&verdict)
+		r.readiness.Store(&readiness)
 	}
 }
 

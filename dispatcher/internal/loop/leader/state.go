@@ -6,6 +6,8 @@
 // leader. If the leader stops renewing its lease, a standby takes it: that is a
 // failover. The time for which one dispatcher leads is a term.
 //
+// The manual calls a standby a follower. It has nothing to do with a standby server of PostgreSQL.
+//
 // The lease only decides who tries to lead. Safety does not depend on it, or on
 // any clock: the store checks the term's number in every commit, so an old leader
 // that wakes up late cannot change anything.

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/sleep"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/api"
 )
@@ -114,7 +115,7 @@ func (p *eventPoller) run(ctx context.Context) {
 		case err != nil:
 			// Each stream finds out for itself whether the database fails, and if so tells its reader.
 			p.wakeAll()
-			sleep(ctx, retryInterval)
+			sleep.For(ctx, retryInterval)
 		case more:
 			continue
 		case anyWoken:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/sleep"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/container"
 )
@@ -65,7 +66,7 @@ func (o *Output) run(ctx context.Context) {
 		previous = current
 
 		if err != nil {
-			sleep(ctx, retryInterval)
+			sleep.For(ctx, retryInterval)
 			continue
 		}
 		interval := time.Duration(len(watchers)) * pollIntervalPerWatcher

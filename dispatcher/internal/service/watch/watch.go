@@ -16,6 +16,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/sleep"
 )
 
 const (
@@ -85,17 +87,10 @@ func wake(woken chan<- struct{}) {
 
 // pause waits for a duration, and then until changed is closed. It returns at once if ctx ends.
 func pause(ctx context.Context, duration time.Duration, changed <-chan struct{}) {
-	sleep(ctx, duration)
+	sleep.For(ctx, duration)
 	select {
 	case <-ctx.Done():
 	case <-changed:
-	}
-}
-
-func sleep(ctx context.Context, duration time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
 	}
 }
 

@@ -27,7 +27,7 @@ type conn struct {
 	pq         pqConn
 	server     *Server
 	socket     *socket
-	generation int64
+	generation int64 // the server's generation when this connection was opened
 
 	pooled bool // a pooler is in between
 
@@ -44,7 +44,7 @@ func (c *conn) abortWhenDone(ctx context.Context) (stop func()) {
 	abort := func() {
 		timedOutInSilence := errors.Is(ctx.Err(), context.DeadlineExceeded) && c.socket.quietTicks.Load() > 0
 		if timedOutInSilence && c.IsValid() {
-			_ = c.server.distrustConnections(errSilent) // the caller gets the context's error
+			_ = c.server.discardConnections(errSilent) // the caller gets the context's error
 		}
 		c.socket.abort(ctx.Err())
 	}
@@ -98,11 +98,11 @@ func (c *conn) ResetSession(context.Context) error {
 
 func (c *conn) Close() error {
 	if !c.IsValid() {
-		// The server may not hear a goodbye, so the watchdog ends the session.
+		// A request to end the session may never arrive, so the watchdog ends it instead.
 		c.socket.abort(errClosed)
 		return nil
 	}
-	_ = c.pq.Close() // the socket is closed even if the goodbye fails, which matters to nobody
+	_ = c.pq.Close() // the socket is closed even if the server cannot be told
 	return nil
 }
 
@@ -119,7 +119,8 @@ func (c *conn) ExecContext(ctx context.Context, query string, args []driver.Name
 	return result, c.check(ctx, err, !c.inTransaction)
 }
 
-// QueryContext takes a query outside a transaction to be safe to repeat, as [conn.ExecContext] does a statement.
+// QueryContext lets database/sql repeat a query that failed outside a transaction, as
+// [conn.ExecContext] does for a statement. So those must be safe to run twice.
 func (c *conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
 	r := &rows{conn: c, ctx: ctx, stopWatching: c.abortWhenDone(ctx)}
 	var err error
@@ -176,7 +177,7 @@ func (c *conn) Prepare(query string) (driver.Stmt, error) {
 	return c.PrepareContext(context.Background(), query)
 }
 
-// PrepareContext returns a statement that must be run in a transaction, whose context is what can end it.
+// PrepareContext returns a statement that must be run in a transaction. Only the transaction's context can interrupt it.
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	if c.pooled && !isCopy(query) {
 		return unpreparedStatement{conn: c, query: query}, nil
@@ -222,6 +223,7 @@ func (t *transaction) Commit() error { return t.end(t.tx.Commit()) }
 
 func (t *transaction) Rollback() error { return t.end(t.tx.Rollback()) }
 
+// end takes the result of a commit or a rollback.
 func (t *transaction) end(err error) error {
 	t.stopWatching()
 	t.conn.inTransaction = false

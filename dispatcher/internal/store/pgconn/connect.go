@@ -56,14 +56,14 @@ func (s *Server) connectTo(ctx context.Context, host pq.Config, allowReadOnly bo
 	c, err := s.logIn(d, host, allowReadOnly)
 	if err != nil {
 		d.close()
-		if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, errNoSession) {
-			return nil, errNoLogin
+		if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, errFirstQueryTimeout) {
+			return nil, errLoginTimeout
 		}
 		return nil, err
 	}
 	inTime := d.stopWatching()
 	if !inTime {
-		return nil, errNoLogin
+		return nil, errLoginTimeout
 	}
 	return c, nil
 }
@@ -86,8 +86,8 @@ func (s *Server) logIn(d *dialer, host pq.Config, allowReadOnly bool) (*conn, er
 	readOnly, err := c.inspect()
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		err = fmt.Errorf("%w: %w", errNoSession, err)
-	case err != nil:
+		err = fmt.Errorf("%w: %w", errFirstQueryTimeout, err)
+	case err != nil: // it is returned as it is
 	case readOnly && !allowReadOnly:
 		c.leaveStandby()
 		err = errReadOnly
@@ -110,9 +110,9 @@ func (c *conn) inspect() (readOnly bool, err error) {
 	if len(rows) != 1 {
 		return false, errors.New("the server does not answer as PostgreSQL does")
 	}
-	row := rows[0]
-	c.pooled = row[1] != announcedPID(c.pq)
-	return row[0] == "on", nil
+	readOnlySetting, pid := rows[0][0], rows[0][1]
+	c.pooled = pid != announcedPID(c.pq)
+	return readOnlySetting == "on", nil
 }
 
 // queryRows runs one of this package's own queries, whose columns are all text.

@@ -15,11 +15,11 @@ import (
 var (
 	errReadOnly = errors.New("the server is read-only, as a standby is; " +
 		"unless a failover is under way, set database to the writable primary")
-	errSilent  = errors.New("the server has stopped answering on an open connection")
-	errNoLogin = errors.New("the server did not answer in time")
-	errClosed  = errors.New("the server closed the connection")
+	errSilent       = errors.New("the server has stopped answering on an open connection")
+	errLoginTimeout = errors.New("the server did not answer in time")
+	errClosed       = errors.New("the server closed the connection")
 
-	errNoSession = errors.New("the server accepted the login, but did not answer a query; " +
+	errFirstQueryTimeout = errors.New("the server accepted the login, but did not answer a query; " +
 		"if it is a pooler, its pool may be too small")
 	errNoTransactions = errors.New("the pooler in front of PostgreSQL does not allow transactions; " +
 		"set its pool_mode to transaction or session")
@@ -45,7 +45,7 @@ func IsConnectionError(err error) bool {
 
 // IsUnreachable reports whether no server answered at all.
 func IsUnreachable(err error) bool {
-	gotNoAnswer := isBroken(err) || errors.Is(err, errSilent) || errors.Is(err, errNoLogin) || errors.Is(err, errClosed)
+	gotNoAnswer := isBroken(err) || errors.Is(err, errSilent) || errors.Is(err, errLoginTimeout) || errors.Is(err, errClosed)
 	return gotNoAnswer && !IsNotReady(err)
 }
 

@@ -10,12 +10,14 @@ import (
 	"time"
 
 	"github.com/lib/pq"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/sleep"
 )
 
 const (
-	// failureMemory is how long a failure to connect is the answer to further tries.
+	// failureCacheTime is how long further tries get the last error, without trying to connect.
 	// The requests that have queued for a connection then do not each wait for a timeout in turn.
-	failureMemory = 200 * time.Millisecond
+	failureCacheTime = 200 * time.Millisecond
 
 	// shrinkTime is how long readers have one connection after the server has had none to spare.
 	shrinkTime = time.Minute
@@ -72,7 +74,7 @@ func (p *pool) Connect(ctx context.Context) (driver.Conn, error) {
 func (p *pool) recentFailure() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if time.Since(p.failedAt) < failureMemory {
+	if time.Since(p.failedAt) < failureCacheTime {
 		return p.lastFailure
 	}
 	return nil
@@ -82,22 +84,19 @@ func (p *pool) connectFailed(ctx context.Context, cause error) error {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return ctx.Err()
 	}
-	err := p.server.report("the database cannot be connected to", cause)
+	err := p.server.report("this dispatcher cannot connect to the database", cause)
 	if isOutOfConnections(cause) {
 		// With the readers shrunk, the next try either finds room on the server or waits for an open connection.
 		p.server.shrinkReaders()
-		select {
-		case <-ctx.Done():
-		case <-time.After(failureMemory):
-		}
+		sleep.For(ctx, failureCacheTime)
 		return &connectionError{cause: cause, retry: true}
 	}
 
-	if errors.Is(cause, errNoSession) {
+	if errors.Is(cause, errFirstQueryTimeout) {
 		p.server.shrinkReaders()
 	}
 
-	// A caller's own short timeout says little about how the next would fare.
+	// A caller's own short timeout is not cached, because the next caller may have longer.
 	if ctx.Err() == nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -107,7 +106,8 @@ func (p *pool) connectFailed(ctx context.Context, cause error) error {
 	return err
 }
 
-// shrinkReaders leaves the connections that the server allows to those who cannot do without.
+// shrinkReaders limits each pool of readers to one connection for a while, which leaves
+// more of the server's connections for commits and for the lease.
 func (s *Server) shrinkReaders() {
 	s.mu.Lock()
 	pools := slices.Clone(s.pools)

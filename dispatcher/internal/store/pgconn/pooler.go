@@ -60,7 +60,7 @@ func (c *conn) checkTransactions() error {
 // keep lending that session, long after the database's name had moved to the primary.
 func (c *conn) leaveStandby() {
 	if c.pooled {
-		_ = c.exec(`SELECT pg_terminate_backend(pg_backend_pid()) WHERE pg_is_in_recovery()`) // success is an error too
+		_ = c.exec(`SELECT pg_terminate_backend(pg_backend_pid()) WHERE pg_is_in_recovery()`) // it ends this session, so even success is an error
 	}
 }
 

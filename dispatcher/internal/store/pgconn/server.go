@@ -83,7 +83,7 @@ func NewServer(postgresURL string, options Options) (*Server, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	s.stopWatchdog = stop
 	s.watchdog.Go(func() { everyTick(ctx, s.countQuietTicks) })
-	s.watchdog.Go(func() { everyTick(ctx, s.investigate) })
+	s.watchdog.Go(func() { everyTick(ctx, s.checkQuietSockets) })
 	return s, nil
 }
 
@@ -99,8 +99,8 @@ func (s *Server) newSessionName() string {
 // Open returns a new pool. Each of the settings, such as "jit = off", applies to all its queries.
 func (s *Server) Open(settings []string) *sql.DB { return s.open(&pool{settings: settings}) }
 
-// OpenReaders is [Server.Open] for a pool of up to size connections, which makes do
-// with one while the server has none to spare.
+// OpenReaders is [Server.Open] for a pool of up to size connections, which uses
+// only one while the server has none to spare.
 func (s *Server) OpenReaders(settings []string, size int) *sql.DB {
 	return s.open(&pool{settings: settings, size: size})
 }
@@ -132,10 +132,10 @@ func (s *Server) Close() {
 
 // FoundReadOnly says that a query has found the server to be read-only. No open
 // connection is used again. It returns the error to report.
-func (s *Server) FoundReadOnly() error { return s.distrustConnections(errReadOnly) }
+func (s *Server) FoundReadOnly() error { return s.discardConnections(errReadOnly) }
 
-// distrustConnections makes every pool connect afresh, because of a fault that is unlikely to affect only one connection.
-func (s *Server) distrustConnections(cause error) error {
+// discardConnections makes every pool connect afresh, because of a fault that is unlikely to affect only one connection.
+func (s *Server) discardConnections(cause error) error {
 	s.generation.Add(1)
 	return s.report("the connections to the database have stopped working; reconnecting", cause)
 }

@@ -20,8 +20,8 @@ type socket struct {
 	server  *Server
 	session string // its application_name
 
-	waiting atomic.Int32 // the reads and writes that are under way
-	moves   atomic.Int64 // the reads and writes that have ended
+	waiting  atomic.Int32 // the reads and writes that are under way
+	finished atomic.Int64 // the reads and writes that have ended
 	// failure is the first thing that went wrong, or nil.
 	failure atomic.Pointer[error]
 	// established is set once the session is in a pool.
@@ -29,9 +29,9 @@ type socket struct {
 
 	// The watchdog writes these.
 
-	quietTicks atomic.Int32 // for how many of its ticks the socket has waited in vain
-	seenMoves  atomic.Int64 // moves, at the last tick
-	doubted    atomic.Bool  // the server has been asked, and was not seen working for it
+	quietTicks     atomic.Int32 // for how many of its ticks the socket has waited with no progress
+	finishedAtTick atomic.Int64 // the value of finished at the last tick
+	suspect        atomic.Bool  // the server has been asked once, and was not working on this session
 }
 
 func (s *socket) Read(p []byte) (int, error) {
@@ -54,7 +54,7 @@ func (s *socket) Write(p []byte) (written int, err error) {
 
 // endWait records the end of a read or a write, and returns its error.
 func (s *socket) endWait(err error) error {
-	s.moves.Add(1)
+	s.finished.Add(1)
 	s.waiting.Add(-1)
 	if err == nil {
 		return nil
@@ -136,6 +136,7 @@ func (s *Server) track(socket *socket) {
 	s.sockets[socket] = struct{}{}
 }
 
+// forget stops watching a socket. If it was abandoned, the watchdog will end its session.
 func (s *Server) forget(socket *socket, abandoned bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -23,7 +23,8 @@ const (
 	maxAbandoned = 1000
 )
 
-// These count the ticks since a socket last moved anything, or the server was last seen working for it.
+// These count the ticks since a socket last finished a read or a write, or since the
+// server was last seen working on its session.
 const (
 	// ticksBeforeAsking is when the server is asked. If it has no such session, or is
 	// itself waiting for it, that is enough to close the socket.
@@ -48,37 +49,38 @@ func everyTick(ctx context.Context, do func(context.Context)) {
 	}
 }
 
-// countQuietTicks has a goroutine of its own, so that it keeps counting while [Server.investigate] waits.
+// countQuietTicks has a goroutine of its own, so that it keeps counting while [Server.checkQuietSockets] waits.
 func (s *Server) countQuietTicks(context.Context) {
 	for _, socket := range s.openSockets() {
 		if socket.isStillWaiting() {
 			socket.quietTicks.Add(1)
 			continue
 		}
-		socket.seenMoves.Store(socket.moves.Load())
-		socket.clearDoubt()
+		socket.finishedAtTick.Store(socket.finished.Load())
+		socket.markAlive()
 	}
 }
 
-// isStillWaiting reports whether the socket is waiting, and has moved nothing since the last tick.
+// isStillWaiting reports whether the socket is waiting, and has finished no read or write since the last tick.
 func (s *socket) isStillWaiting() bool {
-	return s.established.Load() && s.waiting.Load() > 0 && s.moves.Load() == s.seenMoves.Load()
+	return s.established.Load() && s.waiting.Load() > 0 && s.finished.Load() == s.finishedAtTick.Load()
 }
 
-func (s *socket) clearDoubt() {
+func (s *socket) markAlive() {
 	s.quietTicks.Store(0)
-	s.doubted.Store(false)
+	s.suspect.Store(false)
 }
 
-// investigate closes the quiet sockets that are dead, and ends the abandoned sessions.
-func (s *Server) investigate(ctx context.Context) {
-	quiet := slices.DeleteFunc(s.openSockets(), func(socket *socket) bool { return socket.quietTicks.Load() < ticksBeforeAsking })
+// checkQuietSockets closes the quiet sockets that are dead, and ends the abandoned sessions.
+func (s *Server) checkQuietSockets(ctx context.Context) {
+	isRecentlyActive := func(socket *socket) bool { return socket.quietTicks.Load() < ticksBeforeAsking }
+	quiet := slices.DeleteFunc(s.openSockets(), isRecentlyActive)
 	if len(quiet) == 0 && len(s.abandonedSessions()) == 0 {
 		return
 	}
 	c, err := s.connect(ctx)
 	if err != nil {
-		s.judge(quiet, nil, ticksAfter(err))
+		s.closeIfDead(quiet, nil, maxTicksAfter(err))
 		return
 	}
 	defer c.Close()
@@ -89,33 +91,34 @@ func (s *Server) investigate(ctx context.Context) {
 	working, err := c.workingSessions()
 	switch {
 	case err != nil:
-		s.judge(quiet, nil, ticksAfter(err))
+		s.closeIfDead(quiet, nil, maxTicksAfter(err))
 	case !c.socket.isAmong(working):
 		// This session is certainly working, so a pooler has renamed the sessions, or the role may not see them.
-		s.judge(quiet, nil, ticksIfUnknown)
+		s.closeIfDead(quiet, nil, ticksIfUnknown)
 	default:
-		s.judge(quiet, working, ticksBeforeAsking)
+		s.closeIfDead(quiet, working, ticksBeforeAsking)
 	}
 	s.endAbandonedSessions(c)
 }
 
-func ticksAfter(err error) int32 {
+// maxTicksAfter returns how long a socket may stay quiet, given why the server could not be asked about it.
+func maxTicksAfter(err error) int32 {
 	if _, refused := errors.AsType[*pq.Error](err); refused {
 		return ticksIfUnknown
 	}
 	return ticksIfUnreachable
 }
 
-// judge closes each socket that has been quiet for maxTicks, unless its session is one of the working ones.
-func (s *Server) judge(quiet []*socket, working []string, maxTicks int32) {
+// closeIfDead closes each socket that has been quiet for maxTicks, unless its session is one of the working ones.
+func (s *Server) closeIfDead(quiet []*socket, working []string, maxTicks int32) {
 	for _, socket := range quiet {
 		switch {
 		case !socket.isStillWaiting() || socket.isAmong(working):
-			socket.clearDoubt()
-		case !socket.doubted.Load():
-			socket.doubted.Store(true) // once is not enough, because an answer could be on its way
+			socket.markAlive()
+		case !socket.suspect.Load():
+			socket.suspect.Store(true) // once is not enough, because an answer could be on its way
 		case socket.quietTicks.Load() >= maxTicks:
-			_ = s.distrustConnections(errSilent) // whoever waits on the socket gets the error
+			_ = s.discardConnections(errSilent) // whoever waits on the socket gets the error
 			socket.abort(errSilent)
 		}
 	}
