@@ -93,6 +93,7 @@ func (a *agent) runAttempt(
 
 	if t.Files == nil {
 		result, err := run(ctx, runtimeFor(t.Image), t, stopGrace, onStart)
+		// The command succeeded, so the lost process is a warning, as it is in a sequence.
 		if t.hadMemoryKill && result.Ending == wire.Exited {
 			result.Record = &wire.Record{Warnings: []string{result.Message}}
 		}

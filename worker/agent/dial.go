@@ -19,7 +19,7 @@ const (
 	// maxHeadStart is how long one address is dialled alone before the next is dialled too.
 	maxHeadStart = 200 * time.Millisecond
 
-	// allDialledWithin shortens the head starts when there are many addresses.
+	// allDialledWithin is how soon every dial must have begun. It shortens the head starts when there are many.
 	allDialledWithin = time.Second
 
 	// failoverDialTimeout limits a round of dials when there are several dispatchers. It
@@ -27,15 +27,15 @@ const (
 	failoverDialTimeout = allDialledWithin + 1500*time.Millisecond
 )
 
-// A link is an open connection, and the route that it took.
-type link struct {
+// An openConnection is a connection to a dispatcher, and the route that it took.
+type openConnection struct {
 	conn  *socket.Conn
 	route socket.Route
 }
 
 // dial connects to whichever dispatcher answers first, and makes it the one in use.
 func (p *peers) dial(ctx context.Context) (*socket.Conn, error) {
-	candidates := p.candidates()
+	candidates := p.loadCandidates()
 	if len(candidates) > 1 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, failoverDialTimeout)
@@ -50,14 +50,14 @@ func (p *peers) dial(ctx context.Context) (*socket.Conn, error) {
 	return opened.conn, nil
 }
 
-func (p *peers) dialPeer(ctx context.Context, peer wire.Peer) (link, error) {
+func (p *peers) dialPeer(ctx context.Context, peer wire.Peer) (openConnection, error) {
 	return dialFirst(ctx, p.routesTo(ctx, peer), p.dialRoute)
 }
 
-func (p *peers) dialRoute(ctx context.Context, route socket.Route) (link, error) {
+func (p *peers) dialRoute(ctx context.Context, route socket.Route) (openConnection, error) {
 	conn, others, err := route.Dial(ctx)
 	p.learn(others)
-	return link{conn: conn, route: route}, err
+	return openConnection{conn: conn, route: route}, err
 }
 
 // routesTo returns a route for each address of a peer's host name. Go's own dialler
@@ -87,14 +87,16 @@ func (p *peers) routesTo(ctx context.Context, peer wire.Peer) []socket.Route {
 }
 
 type dialResult struct {
-	opened link
+	opened openConnection
 	err    error
 }
 
 // dialFirst returns the first connection that opens to any of the targets. It dials them
 // in order: the next one as soon as a dial fails, or when the last has had a head start.
 // So an address that drops packets costs a fraction of a second, and not a timeout.
-func dialFirst[T any](ctx context.Context, targets []T, dial func(context.Context, T) (link, error)) (link, error) {
+func dialFirst[T any](
+	ctx context.Context, targets []T, dial func(context.Context, T) (openConnection, error),
+) (openConnection, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
@@ -119,17 +121,18 @@ func dialFirst[T any](ctx context.Context, targets []T, dial func(context.Contex
 		case <-nextIsDue:
 		case result := <-results:
 			if result.err == nil {
-				go closeLateLinks(results, started-len(failures)-1)
+				stillDialling := started - len(failures) - 1
+				go closeLateConnections(results, stillDialling)
 				return result.opened, nil
 			}
 			failures = append(failures, result.err)
 		}
 	}
-	return link{}, joinFailures(failures)
+	return openConnection{}, joinFailures(failures)
 }
 
-// closeLateLinks waits for the dials that lost, and closes any connection that they opened.
-func closeLateLinks(results <-chan dialResult, count int) {
+// closeLateConnections waits for the dials that lost, and closes any connection that they opened.
+func closeLateConnections(results <-chan dialResult, count int) {
 	for range count {
 		result := <-results
 		if result.err == nil {

@@ -20,7 +20,8 @@ type dockerRuntime struct {
 	puller *puller
 	log    *slog.Logger
 
-	initProgram  initProgram
+	initProgram initProgram
+	// warnOfNoInit keeps the warning that the init cannot run from being logged for every container.
 	warnOfNoInit sync.Once
 
 	// startOutageTimeout is how long a task waits to start while the engine does not answer. Tests lower it.
@@ -106,6 +107,7 @@ func (d *dockerRuntime) createAndStart(ctx context.Context, t *task) (*dockerCon
 	return c, err
 }
 
+// startWithInit fails with errInitUnusable if the task's command never ran, and might run without the init.
 func (d *dockerRuntime) startWithInit(ctx context.Context, t *task) (*dockerContainer, error) {
 	init, err := newContainerInit(&d.initProgram, t)
 	if err != nil {
@@ -113,6 +115,7 @@ func (d *dockerRuntime) startWithInit(ctx context.Context, t *task) (*dockerCont
 	}
 
 	c, err := d.startContainer(ctx, t, init)
+	// A container that uses the init closes it in cleanUp.
 	if err != nil || c.init == nil {
 		init.close()
 	}
@@ -204,9 +207,10 @@ func (c *dockerContainer) startError(ctx context.Context, action string, err err
 
 	report := c.init.read()
 	engineAnswered := !client.IsErrConnectionFailed(err) && !errors.Is(err, context.DeadlineExceeded)
+	commandErr := c.init.commandError()
 	switch {
-	case c.init.commandError() != nil:
-		return c.init.commandError()
+	case commandErr != nil:
+		return commandErr
 	case !report.Alive && engineAnswered && ctx.Err() == nil:
 		return fmt.Errorf("%w: %s: %w", errInitUnusable, action, err)
 	default:

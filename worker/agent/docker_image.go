@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"path"
 	"strings"
-	"sync"
 
 	docker "github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
@@ -79,7 +78,7 @@ func (b *imageBrowser) ensureContainer() error {
 	ctx, cancel := uninterruptible(b.ctx)
 	defer cancel()
 
-	// The engine would create the image's own working folder, and would look up its user.
+	// With the image's own settings, the engine would create its working folder, and would look up its user.
 	config := &docker.Config{Image: b.image.id, Cmd: []string{"true"}, WorkingDir: "/", User: "0:0"}
 	options := client.ContainerCreateOptions{Name: b.task.name, Config: config, HostConfig: hostConfig}
 	_, b.createErr = b.engine.client.ContainerCreate(ctx, options)
@@ -104,11 +103,11 @@ func (b *imageBrowser) Archive(name string) (io.ReadCloser, error) {
 }
 
 func (b *imageBrowser) Describe(name string) (stage.ImageFile, error) {
-	return b.engine.images.files.get(b.image.id, name, func() (stage.ImageFile, error) { return b.readFile(name) })
+	return b.engine.images.files.get(b.image.id, name, func() (stage.ImageFile, error) { return b.readDescription(name) })
 }
 
-// readFile reads at most two entries of a path's archive, because the whole could be huge.
-func (b *imageBrowser) readFile(name string) (stage.ImageFile, error) {
+// readDescription reads at most two entries of a path's archive, because the whole could be huge.
+func (b *imageBrowser) readDescription(name string) (stage.ImageFile, error) {
 	if err := b.ensureContainer(); err != nil {
 		return stage.ImageFile{}, err
 	}
@@ -251,55 +250,4 @@ func (b *imageBrowser) readAccounts(name string) (io.Reader, error) {
 	}
 	text, err := io.ReadAll(io.LimitReader(archive, maxAccountsBytes))
 	return bytes.NewReader(text), err
-}
-
-// imageFacts remembers what browsers have found out, since finding out costs a container.
-type imageFacts struct {
-	files factCache[stage.ImageFile]
-	small factCache[bool]
-	links factCache[[]stage.Link]
-	users factCache[stage.User]
-
-	// These two are needed only for Podman.
-	owners      factCache[stage.Owner]
-	ownerTables factCache[ownerTable]
-}
-
-// maxCachedFacts limits the size of a [factCache]. A full cache is emptied.
-const maxCachedFacts = 10_000
-
-// A factCache holds one kind of fact about paths in images. It is safe for concurrent use, and its zero value is empty.
-type factCache[Fact any] struct {
-	mu    sync.Mutex
-	facts map[imagePath]Fact
-}
-
-// An imagePath names its image by ID, because a tag can move to another image.
-type imagePath struct {
-	imageID string
-	name    string
-}
-
-// get returns a fact, and calls find if it is not known yet. It does not remember errors.
-func (c *factCache[Fact]) get(imageID, name string, find func() (Fact, error)) (Fact, error) {
-	key := imagePath{imageID: imageID, name: name}
-	c.mu.Lock()
-	fact, ok := c.facts[key]
-	c.mu.Unlock()
-	if ok {
-		return fact, nil
-	}
-
-	fact, err := find()
-	if err != nil {
-		return fact, err
-	}
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.facts == nil || len(c.facts) >= maxCachedFacts {
-		c.facts = map[imagePath]Fact{}
-	}
-	c.facts[key] = fact
-	return fact, nil
 }

@@ -78,7 +78,7 @@ func (i *containerInit) close() {
 	}
 }
 
-// read returns all that the init has said so far.
+// read takes any new lines from the pipe, and returns all that the init has said so far.
 func (i *containerInit) read() pid1.Report {
 	if i == nil {
 		return pid1.Report{}
@@ -107,17 +107,19 @@ func (i *containerInit) commandError() error {
 // waitForCommand returns once the init has started the command, or has failed to.
 // outputDone must be closed when the container's output ends.
 func (i *containerInit) waitForCommand(ctx context.Context, outputDone <-chan struct{}) error {
-	for outputEnded := false; ; {
+	outputEnded := false
+	for {
 		report := i.read()
+		commandErr := i.commandError()
 		switch {
 		case report.Started:
 			return nil
-		case i.commandError() != nil:
-			return i.commandError()
+		case commandErr != nil:
+			return commandErr
 		case outputEnded && report.Alive:
 			return nil // The command may have started. Waiting for the container will show what happened.
 		case outputEnded:
-			return errors.New("the init exited at once")
+			return errors.New("berth's init exited before it reported anything")
 		}
 
 		select {
@@ -131,7 +133,8 @@ func (i *containerInit) waitForCommand(ctx context.Context, outputDone <-chan st
 }
 
 // addInit changes a request for a container so that an init runs its command. If init is
-// nil, that is the engine's own. It returns init, or nil if the container will not use it.
+// nil, it asks for Docker's own init where there is one. It returns init, or nil if the
+// container will not use berth's.
 func (e *engine) addInit(
 	ctx context.Context, options client.ContainerCreateOptions, init *containerInit,
 ) (*containerInit, error) {
@@ -188,8 +191,9 @@ func (e *engine) wholeCommand(ctx context.Context, options client.ContainerCreat
 
 // addInitFile mounts a file read-only, which does not stop a container from writing to a pipe.
 //
-// An engine on another machine does not have the file. It refuses an entry of Mounts then, whereas it
-// would create a folder for an entry of Binds. But only Binds can give a file an SELinux label.
+// The API has two lists of mounts. Mounts is the safer one: an engine on another machine, which lacks
+// the file, refuses the container, whereas for an entry of Binds it would create a folder. But only
+// Binds can give a file an SELinux label, so the agent's own files go there.
 func addInitFile(options client.ContainerCreateOptions, file initFile) {
 	config := options.HostConfig
 	if file.isOurs && fitsBindSyntax(file.source) {

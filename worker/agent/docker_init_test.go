@@ -78,7 +78,7 @@ func (h harness) executor(script string, ignoreError bool) container.Executor {
 	return container.Executor{Image: h.image, Command: []string{"sh", "-c", script}, IgnoreError: ignoreError}
 }
 
-func testSetbacks(t *testing.T, d *dockerRuntime, _ *realpart.Engine) {
+func testIgnoredFailures(t *testing.T, d *dockerRuntime, _ *realpart.Engine) {
 	h := newHarness(t, d, realpart.Image)
 	result := h.runSequence(h.executor(useAllMemory+"; true", false), h.executor(useAllMemory, true), h.executor("true", false))
 
@@ -90,7 +90,7 @@ func testSetbacks(t *testing.T, d *dockerRuntime, _ *realpart.Engine) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	if got := strings.Join(result.Record.Warnings, "\n"); got != first+"\n"+second {
-		t.Errorf("the warnings are %q, want both setbacks", got)
+		t.Errorf("the warnings are %q, want both failures", got)
 	}
 	for i, want := range []int{0, 137, 0} {
 		if got := result.Record.Executors[i].ExitCode; got != want {
@@ -102,15 +102,15 @@ func testSetbacks(t *testing.T, d *dockerRuntime, _ *realpart.Engine) {
 func TestIgnoredErrorsAreInTheMessage(t *testing.T) {
 	h := newHarness(t, processRuntime{}, "")
 	ignored := h.executor("exit 3", true)
-	const setback = "it exited with status 3; ignore_error is set"
+	const failure = "it exited with status 3; ignore_error is set"
 
 	tests := map[string][]container.Executor{
 		"exited with status 0: it exited with status 0": {h.executor("true", true)},
-		"exited with status 0: " + setback:              {ignored},
-		"exited with status 4: executors[1]: it exited with status 4; before that, executors[0]: " + setback: {
+		"exited with status 0: " + failure:              {ignored},
+		"exited with status 4: executors[1]: it exited with status 4; before that, executors[0]: " + failure: {
 			ignored, h.executor("exit 4", false),
 		},
-		"exited with status 0: executors[0]: " + setback + "; executors[1]: " + setback + "; executors[2]: " + setback +
+		"exited with status 0: executors[0]: " + failure + "; executors[1]: " + failure + "; executors[2]: " + failure +
 			"; 2 more executors had errors": {ignored, ignored, ignored, ignored, ignored},
 	}
 	for want, executors := range tests {

@@ -35,7 +35,7 @@ func TestDockerRuntime(t *testing.T) {
 		{"running out of memory is reported", testOutOfMemory},
 		{"a child that runs out of memory is reported", testChildOutOfMemory},
 		{"a neighbour's lack of memory is not reported", testNeighbourOutOfMemory},
-		{"executors' setbacks are reported", testSetbacks},
+		{"executors' ignored failures are reported", testIgnoredFailures},
 		{"the init keeps the image's entry point and user", testInitKeepsImageSettings},
 		{"the init reaps orphans", testInitReapsOrphans},
 		{"the init starts before the rest of the program", testInitStartsEarly},

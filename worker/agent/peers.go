@@ -33,6 +33,7 @@ type peers struct {
 	// leader with other settings would leave out of its list.
 	fromJoin []wire.Peer
 
+	// lookUpHost resolves a name. Tests replace it.
 	lookUpHost func(ctx context.Context, name string) (ips []string, err error)
 
 	// mu guards the fields below, and writes to the file.
@@ -119,8 +120,8 @@ func (p *peers) save(list []wire.Peer) {
 	_ = host.WriteFile(p.file, data)
 }
 
-// candidates returns the dispatchers to dial, in order.
-func (p *peers) candidates() []wire.Peer {
+// loadCandidates adds the dispatchers in the driver's file to the list, and returns those to dial, in order.
+func (p *peers) loadCandidates() []wire.Peer {
 	p.learn(readPeers(p.fileFromDriver))
 
 	p.mu.Lock()

@@ -109,7 +109,7 @@ func TestALeaderCannotMakeAnAgentForgetItsJoin(t *testing.T) {
 
 	p.update([]wire.Peer{retired})
 	p.update([]wire.Peer{added})
-	if got, want := p.candidates(), []wire.Peer{first, added, stable}; !slices.Equal(got, want) {
+	if got, want := p.loadCandidates(), []wire.Peer{first, added, stable}; !slices.Equal(got, want) {
 		t.Errorf("the agent would dial %v; want %v", got, want)
 	}
 }

@@ -4,8 +4,6 @@ package agent
 
 import (
 	"archive/tar"
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -21,26 +19,7 @@ import (
 	"github.com/berth-dispatch/berth/worker/agent/internal/stage"
 )
 
-// addPodmanSecurityOptions adds the options that older versions of Podman leave out of their list.
-func (e *engine) addPodmanSecurityOptions(ctx context.Context) error {
-	if _, err := os.Stat("/sys/fs/selinux/enforce"); err == nil {
-		e.securityOptions = append(e.securityOptions, "name=selinux")
-	}
-
-	response, err := e.call(ctx, http.MethodGet, "/info", nil, nil)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-
-	var info struct{ Rootless bool }
-	err = json.NewDecoder(response.Body).Decode(&info)
-	if info.Rootless {
-		e.securityOptions = append(e.securityOptions, "name=rootless")
-	}
-	return err
-}
-
+// TrueOwner implements [stage.Image].
 func (b *imageBrowser) TrueOwner(name string, archived stage.Owner) (stage.Owner, error) {
 	if !b.engine.isPodman || b.engine.ownership() == ownersUnchanged {
 		return archived, nil

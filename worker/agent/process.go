@@ -245,8 +245,9 @@ func (p *processGroup) cleanUp() error {
 		return nil
 	}
 
+	groups := p.kill()
 	// If this fails, the scan is repeated when the node shuts down.
-	_ = killProcesses(context.Background(), p.dir.scratch(), p.kill())
+	_ = killProcesses(context.Background(), p.dir.scratch(), groups)
 
 	for _, pipe := range p.pipes {
 		_ = pipe.SetReadDeadline(time.Now().Add(pipeDrainTimeout))

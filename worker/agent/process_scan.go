@@ -24,7 +24,7 @@ func (p *processGroup) findGroups() []int {
 	// The ID of a session that has ended may be given to somebody else's.
 	p.sessions = slices.DeleteFunc(p.sessions, func(id int) bool { return sessions[id] == nil })
 	for id, session := range sessions {
-		if !slices.Contains(p.sessions, id) && p.hasMarked(ctx, id, session) {
+		if !slices.Contains(p.sessions, id) && p.sessionIsFromTask(ctx, id, session) {
 			p.sessions = append(p.sessions, id)
 		}
 	}
@@ -34,7 +34,8 @@ func (p *processGroup) findGroups() []int {
 	for _, id := range p.sessions {
 		for _, pid := range sessions[id].members {
 			group, err := syscall.Getpgid(pid)
-			if err == nil && !slices.Contains(groups, group) && !isZombie(ctx, &ps.Process{Pid: int32(pid)}) {
+			isNewGroup := err == nil && !slices.Contains(groups, group)
+			if isNewGroup && !isZombie(ctx, processWithID(pid)) {
 				groups = append(groups, group)
 			}
 		}
@@ -42,28 +43,31 @@ func (p *processGroup) findGroups() []int {
 	return groups
 }
 
-// hasMarked reports whether a session has inherited the task's scratchVariable or its output.
+// sessionIsFromTask reports whether a session has inherited the task's scratchVariable or its output.
 // While the session's leader is running, only the leader counts. Someone who sets the variable
 // for a command in a terminal must not lose that terminal.
-func (p *processGroup) hasMarked(ctx context.Context, id int, s *session) bool {
-	// That is another task, unless the agent is the process that adopts orphans.
+func (p *processGroup) sessionIsFromTask(ctx context.Context, id int, s *session) bool {
+	// A session that the agent itself started is another task's. But if the agent
+	// is process 1, it is also the parent of every orphan.
 	if s.leaderParent == os.Getpid() && os.Getpid() != 1 {
 		return false
 	}
 
 	if s.leaderParent != 0 {
-		if p.isMarked(ctx, id) {
+		if p.processIsFromTask(ctx, id) {
 			return true
 		}
-		if len(s.members) == 1 || !isZombie(ctx, &ps.Process{Pid: int32(id)}) {
+		// A leader that is a zombie shows nothing of what it inherited, so the other members decide.
+		if len(s.members) == 1 || !isZombie(ctx, processWithID(id)) {
 			return false
 		}
 	}
-	return slices.ContainsFunc(s.members, func(pid int) bool { return p.isMarked(ctx, pid) })
+	return slices.ContainsFunc(s.members, func(pid int) bool { return p.processIsFromTask(ctx, pid) })
 }
 
-func (p *processGroup) isMarked(ctx context.Context, pid int) bool {
-	if hasScratchPrefix(ctx, &ps.Process{Pid: int32(pid)}, p.dir.scratch()) {
+// processIsFromTask reports whether one process has the task's scratchVariable or its output.
+func (p *processGroup) processIsFromTask(ctx context.Context, pid int) bool {
+	if hasScratchPrefix(ctx, processWithID(pid), p.dir.scratch()) {
 		return true
 	}
 
@@ -73,6 +77,9 @@ func (p *processGroup) isMarked(ctx context.Context, pid int) bool {
 		return slices.Contains(p.pipeNames, target)
 	})
 }
+
+// processWithID returns a handle on a process. Unlike ps.NewProcess, it reads nothing.
+func processWithID(pid int) *ps.Process { return &ps.Process{Pid: int32(pid)} }
 
 // pipeName returns what Linux shows in /proc for a file descriptor of either end of a pipe.
 func pipeName(pipe *os.File) string {
@@ -119,7 +126,7 @@ func parentOf(ctx context.Context, pid int) int {
 	// On Linux, gopsutil also reads the statistics of every CPU, which is too slow for a scan.
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	if err != nil {
-		parent, _ := (&ps.Process{Pid: int32(pid)}).PpidWithContext(ctx)
+		parent, _ := processWithID(pid).PpidWithContext(ctx)
 		return int(parent)
 	}
 

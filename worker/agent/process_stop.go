@@ -51,7 +51,8 @@ func (p *processGroup) isStopping() bool {
 // their grace period. It returns as soon as they have gone, or have been killed.
 func (p *processGroup) waitWhileStopping() {
 	pause := exitPollInterval
-	for emptyScans := 0; emptyScans < 2; { // One scan can miss a process that forks and exits meanwhile.
+	emptyScans := 0
+	for emptyScans < 2 { // One scan can miss a process that forks and exits meanwhile.
 		if !p.hasProcessesInGrace() {
 			emptyScans++
 			continue

@@ -31,8 +31,8 @@ type sequence struct {
 	// started is when the first executor started. It is zero until then.
 	started time.Time
 
-	// setbacks describes what went wrong in the executors after which the sequence went on.
-	setbacks []string
+	// ignoredFailures describes what went wrong in the executors after which the sequence went on.
+	ignoredFailures []string
 }
 
 // run runs the whole sequence, and deletes its staged files. Its only error is
@@ -52,7 +52,7 @@ func (s *sequence) run(ctx context.Context, state stateDir, dispatcher stage.Dis
 	}
 	s.task.dir.removeScratch()
 
-	result.Message = s.withSetbacks(result)
+	result.Message = s.withIgnoredFailures(result)
 	result.Started = s.started
 	result.Ended = time.Now()
 	result.Record = s.area.Record()
@@ -179,6 +179,7 @@ func (s *sequence) runExecutor(
 
 	t := s.executorTask(index, executor, streams)
 	result, err := run(ctx, s.runtimeFor(executor.Image), t, s.stopGrace, onStart)
+	// After an error, the container may still be running and using the files.
 	if err == nil {
 		t.releaseView()
 	}
@@ -197,7 +198,7 @@ func (s *sequence) runExecutor(
 		return result, err
 	}
 	if canContinueAfter(executor, result) {
-		s.noteSetback(index, t, result)
+		s.noteIgnoredFailure(index, t, result)
 	}
 	return s.checkWrites(ctx, t, result), nil
 }

@@ -43,7 +43,7 @@ const (
 	// A process that was ended by a signal has this status plus the signal's number.
 	statusSignalBase = 128
 
-	// To kill and wait4, this ID means every process other than the caller, and every child.
+	// For kill(2), this ID means every process other than the caller. For wait4(2), it means any child.
 	everyProcess = -1
 )
 
@@ -59,7 +59,11 @@ func init() {
 func run(command []string) int {
 	// The agent starts a container again if it hears nothing, so the command must not run unannounced.
 	agent, err := openReporter()
-	if err != nil || !agent.send(factAlive, 0) {
+	if err != nil {
+		return statusNotStarted
+	}
+	announced := agent.send(factAlive, 0)
+	if !announced {
 		return statusNotStarted
 	}
 
@@ -126,7 +130,7 @@ func (s *supervisor) waitForCommand() int {
 		var status syscall.WaitStatus
 		pid, _ := syscall.Wait4(everyProcess, &status, 0, nil) // While there is a child, the only error is EINTR.
 		switch {
-		case pid != s.commandPID:
+		case pid != s.commandPID: // An orphan has ended, or the call was interrupted.
 		case status.Signaled():
 			return statusSignalBase + int(status.Signal())
 		default:

@@ -81,7 +81,7 @@ func parseLine(line string) (name string, number int, ok bool) {
 // A reporter is the file descriptor of the init's end of the pipe.
 type reporter int
 
-// openReporter fails unless the agent has the pipe open, as when the engine runs on another machine.
+// openReporter fails if the agent does not have the pipe open. That happens when the engine runs on another machine.
 func openReporter() (reporter, error) {
 	fd, err := syscall.Open(PipePath, syscall.O_WRONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
 	return reporter(fd), err

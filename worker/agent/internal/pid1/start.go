@@ -55,8 +55,8 @@ func findProgram(name, searchPath string) (path string, found bool) {
 	return "", false
 }
 
-// raiseOOMScore makes the processes that are started before restore is called the kernel's first
-// choice when memory runs out. The init would otherwise be chosen in a small container, because
+// raiseOOMScore makes each process that is started from now on the kernel's first choice when
+// memory runs out, until restore is called. The init would otherwise be chosen in a small container, because
 // the pages of the program that it shares with the agent count towards its size.
 //
 // Errors are ignored: the agent can also tell that the init was killed for lack of memory.

@@ -50,8 +50,11 @@ type liveCopy struct {
 	// timer is nil unless a sample is due.
 	timer *time.Timer
 
-	inMidLine     bool
-	noticedBinary bool
+	// inMidLine is set if what was last shown does not end in a newline.
+	inMidLine bool
+
+	// reportedBinary is set once the log has said that the stream has binary data.
+	reportedBinary bool
 }
 
 func newLiveCopy(log io.Writer, name, path string) *liveCopy {
@@ -103,8 +106,8 @@ func (c *liveCopy) sample(maxBytes int) {
 	}
 	c.leftOutBytes += c.pendingBytes - int64(len(text))
 
-	if binary && !c.noticedBinary {
-		c.noticedBinary = true
+	if binary && !c.reportedBinary {
+		c.reportedBinary = true
 		c.notef("%s has binary data, which is left out of this log; it goes to %s", c.name, c.path)
 	}
 	if len(text) > 0 {
@@ -148,7 +151,8 @@ func isBinary(data []byte) bool {
 	}
 	unprintable := 0
 	for _, char := range string(data) {
-		if char == utf8.RuneError || unicode.IsControl(char) && !unicode.IsSpace(char) {
+		isControl := unicode.IsControl(char) && !unicode.IsSpace(char)
+		if char == utf8.RuneError || isControl {
 			unprintable++
 		}
 	}
@@ -157,7 +161,8 @@ func isBinary(data []byte) bool {
 
 // textAfterBinary returns the lines of text that follow binary data, such as a last error message.
 func textAfterBinary(data []byte) []byte {
-	_, text, _ := bytes.Cut(data[bytes.LastIndexByte(data, 0)+1:], []byte("\n"))
+	afterLastNUL := data[bytes.LastIndexByte(data, 0)+1:]
+	_, text, _ := bytes.Cut(afterLastNUL, []byte("\n"))
 	if !utf8.Valid(text) || !bytes.HasSuffix(text, []byte("\n")) {
 		return nil
 	}
