@@ -49,7 +49,7 @@ type Hub struct {
 	mu            sync.Mutex
 	sessions      map[int64]*session
 	lastSessionID int64
-	lastRefusal   time.Time
+	lastRefusal   time.Time // when an agent's handshake last failed
 }
 
 // NewHub returns a Hub with no connections. logins are the credentials for image registries, by host.

@@ -13,8 +13,8 @@ const (
 	redialTime = 2 * time.Second
 )
 
-// AwaitPeersSent returns when every agent that is in touch has been sent the list
-// from the last call to [Hub.SetPeers], or when ctx ends.
+// AwaitPeersSent returns when every agent that is connected, or is trying to connect, has been sent
+// the list from the last call to [Hub.SetPeers], or when ctx ends.
 func (h *Hub) AwaitPeersSent(ctx context.Context) {
 	for !h.allHavePeers() {
 		select {

@@ -13,7 +13,8 @@ func useS3Scheme(files *wire.Files) {
 	if files == nil {
 		return
 	}
-	access := storage.New(files.Allow, "")
+	const noRegion = "" // Only names are checked here, so S3 is never called.
+	access := storage.New(files.Allow, noRegion)
 	rewrite := func(url string) string {
 		object, err := access.Locate(files.Owner, url)
 		if err != nil || !storage.IsWeb(url) {
@@ -22,7 +23,7 @@ func useS3Scheme(files *wire.Files) {
 		return "s3://" + object.Bucket + "/" + object.Path
 	}
 
-	// The slices may be those of a cached request.
+	// The slices are copied, because they may be those of a cached request that other agents get too.
 	files.Inputs = slices.Clone(files.Inputs)
 	for i, input := range files.Inputs {
 		if storage.IsWeb(input.URL) && access.CheckWeb(files.Owner, input.URL) != nil {

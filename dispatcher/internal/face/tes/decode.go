@@ -39,7 +39,7 @@ func decodeTask(body []byte) (storedTask, error) {
 	return stored, err
 }
 
-// withoutByteOrderMark returns text as UTF-8, if a byte-order mark says what it is.
+// withoutByteOrderMark removes a byte-order mark. If the mark says that the text is UTF-16, it converts it to UTF-8.
 func withoutByteOrderMark(body []byte) []byte {
 	// Neither transformer fails. The one for UTF-16 replaces what it cannot read, as encoding/json does.
 	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), body)
@@ -54,8 +54,10 @@ type decoder struct {
 
 // A place is where a value is in a task.
 type place struct {
-	// path is like "inputs[3].url", and field is the same without the index.
-	path, field string
+	// path is like "inputs[3].url".
+	path string
+	// field is the path without its indexes, so it is the same for every item of a list.
+	field string
 }
 
 func (p place) member(name string) place {
@@ -78,7 +80,8 @@ func (d *decoder) decode(data json.RawMessage, into reflect.Value, at place) err
 		into = into.Elem()
 	}
 
-	switch kind := into.Kind(); {
+	kind := into.Kind()
+	switch {
 	case kind == reflect.Struct && data[0] == '{':
 		return d.decodeObject(data, into, at)
 	case kind == reflect.Slice && into.Type().Elem().Kind() == reflect.Struct && data[0] == '[':
@@ -111,27 +114,23 @@ func (d *decoder) decodeList(data json.RawMessage, into reflect.Value, at place)
 	return nil
 }
 
-// decodeObject reads a struct. If a field is given twice, the specification's own spelling
-// wins, since a client that sends both means the other for some other server. Otherwise the later wins.
+// decodeObject reads a struct, and notes the members that it ignores.
 func (d *decoder) decodeObject(data json.RawMessage, into reflect.Value, at place) error {
 	fields := d.fieldsOf(into.Type())
 	chosen := make([]member, len(fields))
 
 	err := forEachMember(data, func(given member) {
-		folded := fold(given.name)
+		folded := foldName(given.name)
 		i := slices.IndexFunc(fields, func(f field) bool { return f.folded == folded })
 		switch {
-		case isNull(given.value):
+		case isNull(given.value): // It counts as absent, even under an unknown name.
 		case i < 0:
 			d.ignored.addUnknown(at, given.name, fields)
-		case fields[i].setByServer:
+		case fields[i].setByServer: // Clients echo these, which deserves no warning.
 		case chosen[i].value == nil:
 			chosen[i] = given
 		default:
-			winner, loser := given, chosen[i]
-			if loser.name == fields[i].name && winner.name != fields[i].name {
-				winner, loser = loser, winner
-			}
+			winner, loser := fields[i].choose(chosen[i], given)
 			chosen[i] = winner
 			if !bytes.Equal(winner.value, loser.value) {
 				d.ignored.addRepeated(at, loser.name, winner.name)
@@ -183,11 +182,21 @@ func forEachMember(object []byte, visit func(member)) error {
 // A field is a field of one of the structs of task.go.
 type field struct {
 	// name is its spelling in the specification.
-	name   string
+	name string
+	// folded is the result of [foldName] for name.
 	folded string
 
 	// setByServer marks a field that clients echo from a reply. Whatever they send for it is ignored.
 	setByServer bool
+}
+
+// choose decides between two members that both give the field. The specification's own spelling wins,
+// since a client that sends two spellings means the other for some other server. Otherwise the later wins.
+func (f field) choose(earlier, later member) (winner, loser member) {
+	if earlier.name == f.name && later.name != f.name {
+		return earlier, later
+	}
+	return later, earlier
 }
 
 func (d *decoder) fieldsOf(structType reflect.Type) []field {
@@ -201,13 +210,13 @@ func listFields(structType reflect.Type) []field {
 	var fields []field
 	for f := range structType.Fields() {
 		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-		fields = append(fields, field{name: name, folded: fold(name), setByServer: f.Tag.Get("tes") == "output"})
+		fields = append(fields, field{name: name, folded: foldName(name), setByServer: f.Tag.Get("tes") == "output"})
 	}
 	return fields
 }
 
-// fold gives the same result for every spelling of a name, such as cpu_cores, cpuCores and CPUCores.
-func fold(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+// foldName gives the same result for every spelling of a name, such as cpu_cores, cpuCores and CPUCores.
+func foldName(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
 
 func isNull(data json.RawMessage) bool { return string(data) == "null" }
 
@@ -242,7 +251,7 @@ func decodeQuotedBool(data json.RawMessage, into reflect.Value, at place) error 
 func nameOfTask(body []byte) string {
 	name := ""
 	_ = forEachMember(withoutByteOrderMark(body), func(given member) {
-		if fold(given.name) == "name" {
+		if foldName(given.name) == "name" {
 			name = unquote(given.value)
 		}
 	})

@@ -77,9 +77,9 @@ func (f *ignoredFields) warnings() []string {
 
 // suggestField returns advice about a name that is none of the known fields.
 func suggestField(unknown string, known []field) string {
-	folded := fold(unknown)
-	if parent := parentOfField(folded); parent != "" {
-		return "it belongs in " + parent
+	folded := foldName(unknown)
+	if properPlace := properPlaceOf(folded); properPlace != "" {
+		return "it belongs in " + properPlace
 	}
 
 	var names []string
@@ -93,7 +93,8 @@ func suggestField(unknown string, known []field) string {
 
 		distance := levenshtein.ComputeDistance(folded, f.folded)
 		if isAbbreviation(strings.TrimSuffix(folded, "s"), f.folded) {
-			distance = min(distance, 2)
+			const abbreviationDistance = 2 // However many letters it lacks, it counts as a small mistake.
+			distance = min(distance, abbreviationDistance)
 		}
 		if distance < nearestDistance {
 			nearest = f
@@ -114,15 +115,15 @@ func isAbbreviation(a, b string) bool {
 	return min(len(a), len(b)) >= minLetters && (strings.HasPrefix(a, b) || strings.HasPrefix(b, a))
 }
 
-// parentOfField says where a setting that is often misplaced belongs. It returns "" for any other name.
-func parentOfField(folded string) string {
+// properPlaceOf says where a setting that is often misplaced belongs. It returns "" for any other name.
+func properPlaceOf(folded string) string {
 	isNamed := func(f field) bool { return f.folded == folded }
 	switch {
 	case slices.ContainsFunc(listFields(reflect.TypeFor[resources]()), isNamed):
 		return "resources"
 	case slices.ContainsFunc(listFields(reflect.TypeFor[executor]()), isNamed):
 		return "each of the executors"
-	case slices.ContainsFunc(backendParameterNames(), func(name string) bool { return fold(name) == folded }):
+	case slices.ContainsFunc(backendParameterNames(), func(name string) bool { return foldName(name) == folded }):
 		return "resources.backend_parameters"
 	default:
 		return ""
