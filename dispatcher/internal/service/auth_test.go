@@ -26,6 +26,7 @@ func allowedRoles() map[string][]api.Role {
 		"Container":             everyone,
 		"ContainerDetails":      everyone,
 		"ContainerStatus":       everyone,
+		"CountDetailsThatFit":   everyone,
 		"ExplainCluster":        everyone,
 		"ExplainContainer":      everyone,
 		"History":               everyone,
