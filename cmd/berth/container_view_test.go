@@ -145,6 +145,38 @@ func folderCases(images viewImages) map[string]viewCase {
 	}
 }
 
+// collectionCases are about what is fetched from a container's own file system.
+func collectionCases(images viewImages) map[string]viewCase {
+	toStdout := shellIn(images.ann, "stat -c %A / | cut -c 9")
+	toStdout.Stdout = "/stdout"
+
+	return map[string]viewCase{
+		"links lead to what the container made": {
+			inputs:  map[string]string{"/opt/app/in": "in\n"},
+			outputs: []string{"/out"},
+			executors: []container.Executor{shellIn(images.volumes, "mkdir -p /w/d; echo a > /w/d/a; ln -s d/a /w/b; "+
+				"echo v > /data/run/v; echo more >> /opt/app/in; ln -s /w/d /w/b /data/run/v /opt/app/in /out")},
+			wantStored: map[string]string{"out/d/a": "a\n", "out/b": "a\n", "out/v": "v\n", "out/in": "in\nmore\n"},
+		},
+		"several files among the image's": {
+			inputs:  map[string]string{"/opt/app/a": "a\n", "/opt/app/b": "b\n", "/opt/app/c": "c\n", "/mnt/x.txt": ""},
+			outputs: []string{"/opt/app/b", "/opt/app/d", "/opt/app/e", "/mnt/*.txt"},
+			executors: []container.Executor{
+				shellIn(images.stranger, "cd /opt/app; mv a d; echo 1 >> c"),
+				// The large file comes first in the folder's archive, which is then abandoned.
+				shellIn(images.stranger, "cd /opt/app; test ! -e a; cat c >> b; mv c e; truncate -s 13M A; mv /mnt/x.txt /mnt/y.txt"),
+			},
+			wantStored: map[string]string{"opt/app/b": "b\nc\n1\n", "opt/app/d": "a\n", "opt/app/e": "c\n1\n", "mnt/y.txt": ""},
+		},
+		"outputs directly under the root": {
+			outputs:    []string{"/out", "/stdout"},
+			executors:  []container.Executor{toStdout},
+			wantLog:    "-\n",
+			wantStored: map[string]string{"stdout": "-\n"},
+		},
+	}
+}
+
 // ownerCases are also run with an agent that is not root.
 func ownerCases(images viewImages) map[string]viewCase {
 	return map[string]viewCase{
@@ -175,7 +207,7 @@ func TestWhatAContainerSees(t *testing.T) {
 
 	t.Run("the agent is root", func(t *testing.T) {
 		s := startServer(t, viewSettings, "DOCKER_HOST="+engine.Host)
-		runViewCases(t, s, volumeCases(images), folderCases(images), ownerCases(images))
+		runViewCases(t, s, volumeCases(images), folderCases(images), collectionCases(images), ownerCases(images))
 	})
 	t.Run("the agent is not root", func(t *testing.T) {
 		const id = 4242
@@ -297,6 +329,18 @@ func TestAVolumeThatLooksLikeAMountGetsAWarning(t *testing.T) {
 
 	s.runTask(t, `{"volumes": ["/v", "/ref:/ref:ro", "/a:/b", "/c:ro,z"], "executors": [{IMAGE, "command": ["true"]}]}`,
 		"QUEUED", warning, "volumes[2]", "volumes[3]")
+}
+
+func TestAPlainProcessCanLinkToItsFilesByAbsolutePath(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, plainProcesses+"storage: {allow: [FOLDER/data]}")
+	const task = `{
+		"inputs": [{"content": "a", "path": "/in/a"}],
+		"outputs": [{"path": "/out", "url": "DATA/out", "type": "DIRECTORY"}],
+		"executors": [{IMAGE, "command": ["sh", "-c", "ln -s $BERTH_SCRATCH/in/a $BERTH_SCRATCH/../../../attempts out"]}]}`
+
+	s.runTask(t, task, "COMPLETE", "/out/attempts was skipped")
+	assertEqual(t, filesIn(s.path("data/out")), map[string]string{"a": "a"})
 }
 
 func TestTwoFilesCannotBeStoredAtOneURL(t *testing.T) {

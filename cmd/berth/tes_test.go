@@ -228,7 +228,7 @@ func testTaskFailures(t *testing.T, s *server) {
 		"EXECUTOR_ERROR", "timeout")
 
 	s.runTask(t, `{"inputs": [{"content": "x", "path": "/bin"}], "executors": [{IMAGE, "command": ["true"]}]}`,
-		"EXECUTOR_ERROR")
+		"EXECUTOR_ERROR", "the image has a folder there")
 
 	// A task that is cancelled stores no outputs.
 	id := s.createTask(t, `{

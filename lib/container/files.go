@@ -46,8 +46,8 @@ type Output struct {
 // with {index} filled in. It does not change the request.
 //
 // An output directly under the root with no dot in its name, such as /out, is taken
-// for a folder and gets a final slash. The files of a TES task are returned exactly
-// as the task gave them.
+// for a folder and gets a final slash, unless a stream goes to it. The files of a TES
+// task are returned exactly as the task gave them.
 func (r *Request) FilesAt(index int) ([]Input, []Output) {
 	if r.Task != "" {
 		return r.Inputs, r.Outputs
@@ -62,11 +62,16 @@ func (r *Request) FilesAt(index int) ([]Input, []Output) {
 	for i := range outputs {
 		out := &outputs[i]
 		out.URL = WithIndex(out.URL, index)
-		if out.isTopLevelFolder() {
+		if out.isTopLevelFolder() && !r.sendsStreamTo(out.Path) {
 			out.Path += "/"
 		}
 	}
 	return inputs, outputs
+}
+
+// sendsStreamTo reports whether a path is an executor's stdout or stderr, and so must be a file.
+func (r *Request) sendsStreamTo(name string) bool {
+	return slices.ContainsFunc(r.Executors, func(e Executor) bool { return e.Stdout == name || e.Stderr == name })
 }
 
 // isTopLevelFolder reports whether the output is like /out: directly under the root,

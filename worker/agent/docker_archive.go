@@ -77,6 +77,18 @@ func (e *engine) archiveWithStat(ctx context.Context, containerName, path string
 	}
 }
 
+// addedPaths lists what a container's own file system has and its image lacks.
+func (e *engine) addedPaths(ctx context.Context, containerName string) ([]string, error) {
+	diff, err := e.client.ContainerDiff(ctx, containerName, client.ContainerDiffOptions{})
+	var added []string
+	for _, change := range diff.Changes {
+		if change.Kind == docker.ChangeAdd {
+			added = append(added, change.Path)
+		}
+	}
+	return added, err
+}
+
 // decodePathStat returns nil if the header is missing or damaged.
 func decodePathStat(header string) *docker.PathStat {
 	// Podman uses the alphabet that is meant for URLs, and Docker the standard one.
@@ -102,7 +114,7 @@ func (e *engine) unpackArchive(ctx context.Context, containerName, folder string
 	}()
 
 	// Unless it is told not to, Podman gives every file to the container's user.
-	query := url.Values{"path": {folder}, "copyUIDGID": {"false"}}
+	query := url.Values{"path": {folder}, "copyUIDGID": {"false"}, "noOverwriteDirNonDir": {"true"}}
 	response, err := e.call(ctx, http.MethodPut, "/containers/"+containerName+"/archive", query, reader)
 	if err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/worker/agent/internal/stage"
 )
 
 const (
@@ -281,7 +282,9 @@ func (c *dockerContainer) cleanUp() error {
 
 // collectOutputs copies out the outputs that the task wrote to the container's own file system.
 func (c *dockerContainer) collectOutputs(ctx context.Context) error {
-	return c.task.view.Collect(func(path string) (io.ReadCloser, error) {
-		return c.engine.archive(ctx, c.task.name, path)
+	return c.task.view.Collect(stage.StoppedContainer{
+		Archive:    func(path string) (io.ReadCloser, error) { return c.engine.archive(ctx, c.task.name, path) },
+		AddedPaths: func() ([]string, error) { return c.engine.addedPaths(ctx, c.task.name) },
+		IsLast:     c.task.isLastExecutor,
 	})
 }

@@ -92,10 +92,27 @@ func (e *engine) copyIn(ctx context.Context, t *task) error {
 	if t.view == nil || !t.view.HasArchive() {
 		return nil
 	}
-	if err := e.unpackArchive(ctx, t.name, "/", t.view.WriteArchive); err != nil {
-		return e.stagingError(ctx, err)
+	err := e.unpackArchive(ctx, t.name, "/", t.view.WriteArchive)
+	if err == nil {
+		return nil
 	}
-	return nil
+
+	for _, name := range t.view.Copied() {
+		if e.isFolder(ctx, t.name, name) {
+			const message = "the file %s cannot be staged, because the image has a folder there; give the file's whole path"
+			return newCommandError(statusEngineRejected, fmt.Errorf(message, name))
+		}
+	}
+	return e.stagingError(ctx, err)
+}
+
+// isFolder reports whether the engine says that a container has a folder at a path.
+func (e *engine) isFolder(ctx context.Context, containerName, path string) bool {
+	content, stat, _ := e.archiveWithStat(ctx, containerName, path)
+	if content != nil {
+		_ = content.Close()
+	}
+	return stat != nil && stat.Mode.IsDir()
 }
 
 // releaseView returns the staged files to the agent. It does nothing if the task has no view.

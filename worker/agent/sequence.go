@@ -226,6 +226,7 @@ func (s *sequence) executorTask(index int, executor container.Executor, streams 
 	t.Job = &job
 	t.area = s.area
 	t.streams = streams
+	t.isLastExecutor = index == len(executorsOf(s.task.Job))-1
 	if index > 0 {
 		t.name += fmt.Sprintf("-%d", index)
 	}

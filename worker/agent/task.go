@@ -43,6 +43,8 @@ type task struct {
 	area    *stage.Area
 	streams *streams
 
+	isLastExecutor bool
+
 	// The Docker runtime sets these two. view is how the container sees area, and
 	// collectErr is why outputs could not be copied from the container.
 	view       *stagedView

@@ -23,6 +23,11 @@ func (p *planner) allowWriting(name string) error {
 		return nil
 	}
 
+	// The area's folders directly under the root are mounted, so the user has nothing to create there.
+	if info, err := p.area.stat(name); err == nil && info.IsDir() && path.Dir(name) == "/" {
+		return nil
+	}
+
 	// The output is made in the nearest folder above it that exists. If that is the area's own, it allows everything already.
 	parent := path.Dir(name)
 	for !p.area.exists(parent) && !isWithin(reached, parent) {

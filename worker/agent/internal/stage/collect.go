@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -18,23 +19,40 @@ import (
 // and no error if the container has no such path.
 type ArchiveFunc func(name string) (io.ReadCloser, error)
 
-// Collect copies from the file system of a stopped container into the area: first the files that were
-// copied in, as they are now, and then the outputs. It skips the mounts, which are in the area already.
-func (v *View) Collect(archive ArchiveFunc) error {
-	c := collector{area: v.area, archive: archive, mounted: v.mounted}
+// A StoppedContainer is the container of an executor that has ended.
+type StoppedContainer struct {
+	Archive ArchiveFunc
+
+	// AddedPaths lists what the container's own file system has and its image lacks. It can be slow.
+	AddedPaths func() ([]string, error)
+
+	// IsLast is set if no executor comes after this one.
+	IsLast bool
+}
+
+// Collect copies into the area what is still needed of a container's own file system: the outputs,
+// what their links lead to and, for later executors, the files that were copied in. It skips the
+// mounts, which are in the area already.
+func (v *View) Collect(stopped StoppedContainer) error {
+	c := collector{area: v.area, archive: stopped.Archive, mounted: v.mounted, stale: pathSet{}, fetched: pathSet{}}
 	for _, name := range v.copied {
-		if v.area.isLink(name) {
-			continue // Podman would return the link's target.
-		}
-		// The old copy goes first, so that a file which the container has removed is gone from the area too.
-		removeErr := v.area.removeFile(name)
-		copyErr := c.copyOut(name)
-		if err := errors.Join(removeErr, copyErr); err != nil {
-			return wrapFileError(err, "%s could not be copied out of the container", name)
+		// A link is left as it is, because Podman would return its target.
+		if !v.area.isLink(name) {
+			c.stale[name] = true
 		}
 	}
 
-	for _, output := range slices.Concat(v.area.files.Outputs, v.linkedOutputs) {
+	outputs := slices.Concat(v.area.files.Outputs, v.linkedOutputs)
+	var forLater []string
+	if !stopped.IsLast {
+		forLater = slices.Sorted(maps.Keys(c.stale))
+	}
+	c.copyOutTogether(slices.Concat(forLater, c.plainSources(outputs)))
+	if err := c.refresh(forLater); err != nil {
+		return err
+	}
+
+	for _, output := range outputs {
 		if err := c.collectOutput(output); err != nil {
 			return wrapFileError(err, "the output %s could not be copied out of the container", output.Path)
 		}
@@ -45,7 +63,7 @@ func (v *View) Collect(archive ArchiveFunc) error {
 			}
 		}
 	}
-	return nil
+	return v.collectLinkTargets(c, stopped)
 }
 
 // A collector copies files out of a container.
@@ -54,8 +72,31 @@ type collector struct {
 	archive ArchiveFunc
 	mounted pathSet
 
+	// stale holds the files of which the container had a copy, which it may have changed or removed.
+	stale pathSet
+
+	// fetched holds the paths that have been copied out whole.
+	fetched pathSet
+
 	// matches chooses among the paths in an archive. If it is nil, all are copied.
 	matches func(name string) bool
+
+	// skipLimit is nil if any amount of an archive may be skipped.
+	skipLimit *skipLimit
+}
+
+// refresh brings files that were copied into the container up to date.
+func (c collector) refresh(names []string) error {
+	for _, name := range names {
+		if c.fetched[name] {
+			continue
+		}
+		if err := c.copyOut(name); err != nil {
+			return wrapFileError(err, "%s could not be copied out of the container", name)
+		}
+		c.fetched[name] = true
+	}
+	return nil
 }
 
 func (c collector) collectOutput(output container.Output) error {
@@ -73,7 +114,7 @@ func (c collector) collectOutput(output container.Output) error {
 			return nil
 		}
 		isSystemPath := source != "/" && !container.CanStage(source)
-		if err != nil || source == fetched || isSystemPath || c.mounted.covers(source) {
+		if err != nil || source == fetched || c.fetched[source] || isSystemPath || c.mounted.covers(source) {
 			return err
 		}
 
@@ -82,6 +123,7 @@ func (c collector) collectOutput(output container.Output) error {
 			return err
 		}
 		fetched = source
+		c.fetched[source] = !isPattern(output)
 	}
 	return nil
 }
@@ -93,6 +135,9 @@ func (c collector) wants(name string) bool {
 
 // copyOut copies a file or folder from the container to the same path in the area.
 func (c collector) copyOut(source string) error {
+	if err := c.removeStale(source); err != nil {
+		return err
+	}
 	content, err := c.archive(source)
 	if err != nil || content == nil {
 		return err
@@ -112,6 +157,20 @@ func (c collector) copyOut(source string) error {
 	return nil
 }
 
+// removeStale removes the stale files that an archive of source will bring back, if the container still has them.
+func (c collector) removeStale(source string) error {
+	for name := range c.stale {
+		if !isWithin(name, source) || !c.wants(name) {
+			continue
+		}
+		delete(c.stale, name)
+		if err := c.area.removeFile(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // extract unpacks the archive of source, except for its hard links, whose paths it returns.
 func (c collector) extract(archive *tar.Reader, source string) (hardLinks []string, err error) {
 	for {
@@ -125,6 +184,9 @@ func (c collector) extract(archive *tar.Reader, source string) (hardLinks []stri
 
 		name := entryPath(source, header.Name)
 		if !c.wants(name) {
+			if err := c.skipLimit.skip(header, name == source); err != nil {
+				return nil, err
+			}
 			continue
 		}
 		if header.Typeflag == tar.TypeLink && name != source {

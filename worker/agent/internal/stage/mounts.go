@@ -6,7 +6,7 @@ import (
 )
 
 // These limit what is copied into one container's own file system. A copy takes
-// disk space twice, and fetching each one back takes a call to the engine.
+// disk space twice, and fetching each one back can take a call to the engine.
 const (
 	maxCopiedFiles = 32
 	maxCopiedBytes = 64 << 20
@@ -32,9 +32,6 @@ type planner struct {
 	// hidesImage holds the request's volumes and input folders, which hide what the image has there.
 	hidesImage pathSet
 
-	// imageVolumes holds where the image's volumes are, once links are followed.
-	imageVolumes pathSet
-
 	// streams holds the executors' stdout and stderr files, which the agent writes while the container runs.
 	streams pathSet
 
@@ -56,11 +53,17 @@ type planner struct {
 
 // NewView works out how a container is to see the area, and prepares the area for that.
 func (a *Area) NewView(spec ContainerSpec) (*View, error) {
+	view := &View{
+		area:         a,
+		user:         spec.User,
+		mounted:      pathSet{},
+		imageVolumes: pathSet{},
+		fromImage:    map[string]Attributes{},
+	}
 	p := &planner{
-		View:          &View{area: a, user: spec.User, mounted: pathSet{}, fromImage: map[string]Attributes{}},
+		View:          view,
 		spec:          spec,
 		hidesImage:    pathSet{},
-		imageVolumes:  pathSet{},
 		streams:       pathSet{},
 		outputs:       pathSet{},
 		plainOutputs:  pathSet{},
@@ -190,27 +193,23 @@ func (p *planner) fitsCopyLimits(entries []fs.FileInfo) bool {
 
 // placeFile copies or mounts one file. It ignores devices and named pipes.
 func (p *planner) placeFile(name string, info fs.FileInfo, canCopy bool) error {
-	isRegular := info.Mode().IsRegular()
-	mustMount := !canCopy || p.streams[name] || p.imageVolumes[name]
-	if isRegular && mustMount {
-		p.mounted[name] = true
-		return nil
-	}
-
-	inImage, err := p.spec.Image.Describe(name)
 	switch {
-	case err != nil:
+	case info.Mode().Type() == fs.ModeSymlink:
+		// Never mount a symbolic link. The engine would resolve it on the node,
+		// and so give the container one of the node's own files.
+		inImage, err := p.spec.Image.Describe(name)
+		if err == nil && !inImage.isFolder() && inImage.LinkTarget == "" {
+			p.copied = append(p.copied, name)
+		}
 		return err
-	case isRegular && inImage.isFolder():
-		p.mounted[name] = true // The engine refuses this, whereas a copy would delete the folder.
-	case isRegular:
+	case !info.Mode().IsRegular():
+	case !canCopy || p.streams[name] || p.imageVolumes[name]:
+		p.mounted[name] = true
+	default:
+		// Asking the image what it has here would cost a call for each file. The engine refuses to replace a folder.
 		p.copied = append(p.copied, name)
 		p.copiedFiles++
 		p.copiedBytes += info.Size()
-	case info.Mode().Type() == fs.ModeSymlink && !inImage.isFolder() && inImage.LinkTarget == "":
-		// Never mount a symbolic link. The engine would resolve it on the node,
-		// and so give the container one of the node's own files.
-		p.copied = append(p.copied, name)
 	}
 	return nil
 }

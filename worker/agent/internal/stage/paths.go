@@ -28,11 +28,33 @@ func (a *Area) HostPath(name string) string {
 
 // resolve follows symbolic links as the container would, and returns a path relative to a.root.
 func (a *Area) resolve(name string) (string, error) {
-	hostPath, err := securejoin.SecureJoin(a.root.Name(), name)
+	hostPath, err := securejoin.SecureJoinVFS(a.root.Name(), name, linkReader{root: a.root.Name()})
 	if err != nil {
 		return "", err
 	}
 	return filepath.Rel(a.root.Name(), hostPath)
+}
+
+// A linkReader reads the area's links as paths in the area. A plain process sees
+// the area inside the node's file system, so its absolute links begin with root.
+type linkReader struct{ root string }
+
+func (linkReader) Lstat(name string) (fs.FileInfo, error) { return os.Lstat(name) }
+
+func (r linkReader) Readlink(name string) (string, error) {
+	target, err := os.Readlink(name)
+	if err != nil || !path.IsAbs(target) {
+		return target, err
+	}
+
+	// $BERTH_SCRATCH is the root as it is written, whereas $PWD has no links in it.
+	realRoot, _ := filepath.EvalSymlinks(r.root)
+	for _, root := range []string{r.root, realRoot} {
+		if root != "" && isWithin(target, root) {
+			return "/" + strings.TrimPrefix(target, root), nil
+		}
+	}
+	return target, nil
 }
 
 // realPath is like resolve, but returns a path as the container sees it.

@@ -156,7 +156,7 @@ func checkPattern(t *testing.T, test patternCase, files, workdir string, copiedO
 		var err error
 		tree := treeOf(workdir, files)
 		if copiedOut {
-			err = (&View{area: area}).Collect(archiveOf(tree))
+			err = (&View{area: area}).Collect(StoppedContainer{Archive: archiveOf(tree)})
 		} else {
 			err = os.CopyFS(area.HostPath("/"), tree)
 		}

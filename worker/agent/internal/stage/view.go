@@ -37,6 +37,9 @@ type View struct {
 	// mounted is the set of paths that are mounted from the area.
 	mounted pathSet
 
+	// imageVolumes holds where the image's volumes are, once links are followed.
+	imageVolumes pathSet
+
 	// volumeMounts has the mounts that take the place of the image's volumes.
 	volumeMounts []Mount
 
@@ -78,6 +81,11 @@ func (v *View) Mounts() []Mount {
 // HasArchive reports whether [View.WriteArchive] has anything to write.
 func (v *View) HasArchive() bool {
 	return len(v.widened)+len(v.copied) > 0
+}
+
+// Copied returns the files that [View.WriteArchive] writes.
+func (v *View) Copied() []string {
+	return v.copied
 }
 
 // WriteArchive writes a tar archive of what the mounts do not provide. It must be
