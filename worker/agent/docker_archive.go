@@ -37,8 +37,8 @@ func (e *engine) call(ctx context.Context, method, route string, query url.Value
 	return transport.RoundTrip(request)
 }
 
-// refusal returns the error in an engine's reply, and closes the reply.
-func refusal(response *http.Response) error {
+// readEngineError returns the error in an engine's reply, and closes the reply.
+func readEngineError(response *http.Response) error {
 	const maxErrorBytes = 4096
 	defer response.Body.Close()
 
@@ -73,7 +73,7 @@ func (e *engine) archiveWithStat(ctx context.Context, containerName, path string
 	case http.StatusNotFound:
 		return nil, stat, response.Body.Close()
 	default:
-		return nil, nil, refusal(response)
+		return nil, nil, readEngineError(response)
 	}
 }
 
@@ -113,14 +113,15 @@ func (e *engine) unpackArchive(ctx context.Context, containerName, folder string
 		<-written
 	}()
 
-	// Unless it is told not to, Podman gives every file to the container's user.
+	// Unless it is told not to, Podman gives every file to the container's user,
+	// and either engine may delete a folder to make room for a file.
 	query := url.Values{"path": {folder}, "copyUIDGID": {"false"}, "noOverwriteDirNonDir": {"true"}}
 	response, err := e.call(ctx, http.MethodPut, "/containers/"+containerName+"/archive", query, reader)
 	if err != nil {
 		return err
 	}
 	if response.StatusCode != http.StatusOK {
-		return refusal(response)
+		return readEngineError(response)
 	}
 	return response.Body.Close()
 }

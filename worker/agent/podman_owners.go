@@ -63,7 +63,7 @@ func (b *imageBrowser) mountContainer() (string, error) {
 		return "", err
 	}
 	if response.StatusCode != http.StatusOK {
-		return "", refusal(response)
+		return "", readEngineError(response)
 	}
 	defer response.Body.Close()
 

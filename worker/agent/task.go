@@ -43,6 +43,7 @@ type task struct {
 	area    *stage.Area
 	streams *streams
 
+	// isLastExecutor is set if no later executor will need the files that this one changes.
 	isLastExecutor bool
 
 	// The Docker runtime sets these two. view is how the container sees area, and

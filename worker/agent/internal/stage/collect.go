@@ -106,24 +106,29 @@ func (c collector) collectOutput(output container.Output) error {
 	}
 
 	// Docker returns a link as it is, so after each copy the path is resolved again, in case it now leads further.
-	fetched := ""
+	previous := ""
 	for range maxLinks {
 		source, err := c.area.realPath(root)
 		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ELOOP) {
 			// A folder that the agent cannot read is in a mount, which needs no copy. A loop has nothing to copy.
 			return nil
 		}
-		isSystemPath := source != "/" && !container.CanStage(source)
-		if err != nil || source == fetched || c.fetched[source] || isSystemPath || c.mounted.covers(source) {
+		if err != nil {
 			return err
+		}
+
+		isInArea := source == previous || c.fetched[source] || c.mounted.covers(source)
+		isSystemPath := source != "/" && !container.CanStage(source)
+		if isInArea || isSystemPath {
+			return nil
 		}
 
 		c.matches = c.area.matcher(output, source)
 		if err := c.copyOut(source); err != nil {
 			return err
 		}
-		fetched = source
-		c.fetched[source] = !isPattern(output)
+		previous = source
+		c.fetched[source] = !isPattern(output) // A pattern copies only its matches.
 	}
 	return nil
 }

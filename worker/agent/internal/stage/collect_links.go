@@ -31,6 +31,7 @@ type linkFollower struct {
 	missedFolder bool
 }
 
+// collectLinkTargets copies out what the links in the outputs lead to, if only the container has it.
 func (v *View) collectLinkTargets(c collector, stopped StoppedContainer) error {
 	f := &linkFollower{collector: c, imageVolumes: v.imageVolumes, walked: pathSet{}}
 	f.added = sync.OnceValue(func() pathSet {
@@ -59,6 +60,7 @@ func (v *View) collectLinkTargets(c collector, stopped StoppedContainer) error {
 		}
 	}
 
+	// A link that was not seen may lead to any of the files that were copied in.
 	if f.missedFolder {
 		return c.refresh(slices.Sorted(maps.Keys(c.stale)))
 	}
@@ -97,7 +99,8 @@ func (f *linkFollower) follow(name string) (string, error) {
 			return "", nil //nolint:nilerr // Storing the output will report this.
 		}
 
-		needsFetching := f.stale[target] || target != name && f.isOnlyInContainer(target)
+		isThroughLink := target != name
+		needsFetching := f.stale[target] || (isThroughLink && f.isOnlyInContainer(target))
 		if !needsFetching {
 			return target, nil
 		}

@@ -16,12 +16,14 @@ const (
 	// minFetchedTogether is how many paths of one folder make it worth reading the rest of the folder too.
 	minFetchedTogether = 3
 
-	// That rest can be huge. For each path, these allow about as much reading as its own call would have cost.
+	// The folder's other files can be huge. For each wanted path, these allow
+	// about as much unwanted reading as a call of its own would have cost.
 	skippedEntriesPerPath = 200
 	skippedBytesPerPath   = 4 << 20
 )
 
-var errFetchSingly = errors.New("the folder's archive is of no use")
+// errFetchSingly abandons the archive of a folder. No user sees it.
+var errFetchSingly = errors.New("the folder's files must be fetched one by one")
 
 // plainSources returns where the outputs that are neither patterns nor mounted are in the container.
 func (c collector) plainSources(outputs []container.Output) []string {
@@ -56,7 +58,8 @@ func (c collector) copyOutTogether(names []string) {
 		}
 		c.matches = wanted.covers
 		c.skipLimit = &skipLimit{entries: len(wanted) * skippedEntriesPerPath, bytes: int64(len(wanted)) * skippedBytesPerPath}
-		if c.copyOut(folder) == nil {
+		err := c.copyOut(folder)
+		if err == nil {
 			maps.Copy(c.fetched, wanted)
 		}
 	}
@@ -68,7 +71,8 @@ type skipLimit struct {
 	bytes   int64
 }
 
-// skip returns an error if the archive should be abandoned. isTop is set for the entry of the folder itself.
+// skip counts an unwanted entry, and returns an error if the archive should be
+// abandoned. isTop is set for the entry of the folder itself.
 func (l *skipLimit) skip(header *tar.Header, isTop bool) error {
 	if l == nil {
 		return nil

@@ -202,7 +202,7 @@ func (p *planner) placeFile(name string, info fs.FileInfo, canCopy bool) error {
 			p.copied = append(p.copied, name)
 		}
 		return err
-	case !info.Mode().IsRegular():
+	case !info.Mode().IsRegular(): // It is a device or a named pipe.
 	case !canCopy || p.streams[name] || p.imageVolumes[name]:
 		p.mounted[name] = true
 	default:

@@ -47,7 +47,7 @@ func (r linkReader) Readlink(name string) (string, error) {
 		return target, err
 	}
 
-	// $BERTH_SCRATCH is the root as it is written, whereas $PWD has no links in it.
+	// The root has two spellings: $BERTH_SCRATCH may have links in it, whereas $PWD has none.
 	realRoot, _ := filepath.EvalSymlinks(r.root)
 	for _, root := range []string{r.root, realRoot} {
 		if root != "" && isWithin(target, root) {
