@@ -96,7 +96,7 @@ func (f *linkFollower) follow(name string) (string, error) {
 		target, err := f.area.realPath(name)
 		if err != nil {
 			f.missedFolder = f.missedFolder || errors.Is(err, fs.ErrPermission)
-			return "", nil //nolint:nilerr // Storing the output will report this.
+			return "", nil // Storing the output will report this.
 		}
 
 		isThroughLink := target != name
