@@ -8,7 +8,7 @@
 // "VERSION: 1.10" and "[sleep, 010]" reach a string unchanged, where a general YAML
 // library would turn them into the numbers 1.1 and 8.
 //
-// Large YAML files are parsed by this package's own reader: yaml.go explains why.
+// YAML is parsed by this package's own reader: yaml.go explains why.
 //
 // Documents come from any client of the API, so their depth and size are limited.
 package document

@@ -1,37 +1,31 @@
 package document
 
-// YAML is parsed in two ways, which both make the same tree of Values.
+// YAML is parsed by our own yamlReader, with the library goccy/go-yaml behind it.
 //
-// The library, goccy/go-yaml, decides what YAML means and words the syntax errors. It
-// parses any file of up to maxPieceBytes by itself, which is nearly every file.
+// The library cannot be given a large file: one long list of 15 MB would take gigabytes.
+// Neither it nor go.yaml.in/yaml can stream, because each builds its own tree of a whole
+// document first. It also misreads some text that programs wrap over several lines, such
+// as a command in which a line begins with a dash or a quote.
 //
-// It cannot be given a large file: one long list of 15 MB would take gigabytes. Neither it
-// nor go.yaml.in/yaml can stream, because each builds its own tree of a whole document
-// first. So a larger file goes to our own yamlReader, which reads it in one pass.
+// The reader takes one pass, and supports the ways in which people and programs usually
+// write YAML. At anything else, whether rare or wrong, it returns errUnsupported. The library
+// then parses just that entry, or words the syntax error, and the reader goes on after it.
+// (An entry is an item of a list, or a key with its value.)
 //
-// The reader is only a fast path. It supports the common ways to write YAML, and copies
-// the library's behaviour for them, oddities included. At anything else, whether rare or
-// wrong, it returns errUnsupported. The library then parses just that entry, and the reader
-// goes on after it. (An entry is an item of a list, or a key with its value.)
+//	ParseYAML ─► yamlReader ──────────────────────► Values
+//	                 │ one entry                      ▲
+//	                 └─► library ─► treeBuilder ──────┘
 //
-//	ParseYAML ─ small file ─► library ─► treeBuilder ─► Values
-//	    │                        ▲                        ▲
-//	    │                        │ one entry              │
-//	    └────── large file ─► yamlReader ─────────────────┘
-//
-// So a file means the same whatever its size, apart from a few rare forms that the library
-// misreads or wrongly refuses. yaml_reader_test.go compares the two on random files. Run
-// it after changing the reader or upgrading the library. If they differ on some form, the
-// safe fix is to make the reader return errUnsupported for it.
+// The reader follows the YAML specification for the text of scalars. Otherwise it is as
+// lenient as the library, so that the files which berth has accepted keep their meaning.
+// yaml_reader_test.go compares the two on random files. Run it after changing the reader or
+// upgrading the library.
 //
 //	The library: yaml_library.go calls it, and yaml_tree.go converts its nodes.
-//	The reader:  yaml_reader.go, then _block, _flow, _scalar, _properties and _cursor.
+//	The reader:  yaml_reader.go, then _block, _flow, _scalar, _block_scalar, _properties and _cursor.
 //	The link:    yaml_fallback.go hands entries over, and yaml_excerpt.go locates syntax errors.
 
-import (
-	"bytes"
-	"strings"
-)
+import "bytes"
 
 const (
 	maxYAMLBytes = 16 << 20
@@ -58,11 +52,7 @@ func ParseYAML(data []byte) ([]*Value, error) {
 		return nil, Errorf("", "this is over %dMiB of YAML; split it, or write it as JSON", maxYAMLBytes>>20)
 	}
 
-	source := strings.ReplaceAll(string(text), "\r\n", "\n")
-	if len(source) <= maxPieceBytes {
-		return new(treeBuilder).buildStream(source, 1)
-	}
-	return newYAMLReader(source, maxPieceBytes).readStream()
+	return newYAMLReader(string(text), maxPieceBytes).readStream()
 }
 
 // checkSpaceAfterColons refuses a no-break space after a colon, which text copied from a

@@ -9,6 +9,8 @@ import "errors"
 type parent struct {
 	kind   kind
 	column int // The column of its dashes or keys.
+
+	hasMarkedKey bool // Whether the value's key is written as "? key".
 }
 
 // readBlockValue reads what follows a dash, a key's colon or the start of a document.
@@ -27,19 +29,23 @@ func (r *yamlReader) readBlockValue(in parent, depth int) (Value, error) {
 		return Value{}, err
 	}
 
-	// A collection may begin on the line of a dash, but not on that of a key, a marker or a property.
+	// A collection may begin on the line of a dash or of a marked key's colon, but not on
+	// that of a key, a document's marker or a property.
 	beginsDocument := beginsLine && in.kind == kindNull
-	mayNest := (in.kind == kindList || beginsDocument) && !props.given()
+	mayNest := (in.kind == kindList || in.hasMarkedKey || beginsDocument) && !props.given()
 	if r.atLineEnd() || r.column() == noColumn {
 		r.skipBlankLines()
 		column := r.column()
 		// A list that is the value of a key may have the same indentation as the key.
 		isListUnderKey := column == in.column && in.kind == kindObject && r.atIndicator('-')
+		// The library also takes what is directly below a lone dash for its item.
+		isItemUnderDash := column == in.column && in.kind == kindList && !r.atIndicator('-')
+		hasLateProperties := !props.given() && (r.peek(0) == '&' || r.peek(0) == '!')
 		switch {
-		case column > in.column || isListUnderKey:
+		case column > in.column && hasLateProperties:
+			return r.readBlockValue(in, depth)
+		case column > in.column || isListUnderKey || isItemUnderDash:
 			mayNest = true
-		case column == in.column && in.kind == kindList && !r.atIndicator('-'):
-			return Value{}, r.unsupported()
 		default:
 			return r.apply(props, newNull(props.line))
 		}
@@ -62,6 +68,8 @@ func (r *yamlReader) readBlockContent(in parent, mayNest bool, depth int) (Value
 	switch next := r.peek(0); {
 	case mayNest && r.atIndicator('-'):
 		return r.readBlockCollection(kindList, depth)
+	case mayNest && r.atIndicator('?'):
+		return r.readBlockCollection(kindObject, depth)
 	case next == '|' || next == '>':
 		return r.readBlockScalar(in)
 	case next == '[' || next == '{':
@@ -108,9 +116,17 @@ func (r *yamlReader) readBlockCollection(k kind, depth int) (Value, error) {
 // readBlockEntry reads one item, or one key and its value, onto the stack.
 func (r *yamlReader) readBlockEntry(in parent, depth int) error {
 	if in.kind == kindObject {
+		isMarked := r.skipKeyMark()
 		key, err := r.readKey(inBlock)
 		if err != nil {
 			return err
+		}
+		if isMarked {
+			r.skipBlankLines()
+			if r.column() != in.column {
+				return r.unsupported()
+			}
+			in.hasMarkedKey = true
 		}
 		if !r.atIndicator(':') {
 			return r.unsupported()

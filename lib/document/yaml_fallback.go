@@ -52,14 +52,12 @@ const (
 // rereadEntry has the library read the entry of a block collection that begins at start.
 // It returns errUnsupported if the entry is too long, or makes no sense alone.
 func (r *yamlReader) rereadEntry(start checkpoint, in parent, depth int) error {
-	// A block scalar is a single token, so the library reads it cheaply however long it is.
-	isBlockScalar := r.blockScalarLine == start.line && r.valueCount == start.valueCount+1
 	r.restore(start)
 	if r.peek(0) == '\t' {
 		return errUnsupported
 	}
 	r.skipEntry(in)
-	if r.offset-start.offset > r.maxPieceBytes && !isBlockScalar {
+	if r.offset-start.offset > r.maxPieceBytes {
 		return errUnsupported
 	}
 

@@ -97,9 +97,13 @@ func (r *yamlReader) readBracelessPair(depth int) (Value, error) {
 
 // readFlowMember reads one key and its value onto the stack.
 func (r *yamlReader) readFlowMember(keyContext, valueContext scalarContext, depth int) error {
+	isMarked := r.skipKeyMark()
 	key, err := r.readKey(keyContext)
 	if err != nil {
 		return err
+	}
+	if isMarked {
+		r.skipFlowSpace()
 	}
 
 	hasColon := r.peek(0) == ':' && r.peek(1) != '/'

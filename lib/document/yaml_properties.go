@@ -24,11 +24,11 @@ func (r *yamlReader) readProperties() (properties, error) {
 			name = p.anchor
 		case r.peek(0) == '!' && p.tag == "":
 			start := r.offset
-			if r.peek(1) == '!' {
+			for !isSpaceOrEnd(r.peek(0)) && strings.IndexByte("\t,[]{}", r.peek(0)) < 0 {
 				r.offset++
 			}
-			name = r.readName()
 			p.tag = r.text[start:r.offset]
+			name = p.tag
 		default:
 			return p, nil
 		}
@@ -58,14 +58,14 @@ func (r *yamlReader) apply(p properties, v Value) (Value, error) {
 // tagSuits reports whether a tag can simply be ignored on a value of the given kind.
 func tagSuits(tag string, k kind) bool {
 	switch tag {
-	case "!!str", "!!int", "!!float", "!!bool", "!!binary", "!!timestamp":
+	case "!!str", "!!int", "!!float", "!!bool", "!!binary", "!!timestamp", "!!null":
 		return k == kindScalar
-	case "!!seq":
+	case "!!seq", "!!omap":
 		return k == kindList
-	case "!!map":
+	case "!!map", "!!set":
 		return k == kindObject
 	default:
-		return !strings.HasPrefix(tag, "!!")
+		return tag != "!!merge"
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 // library. The text may or may not be valid. This error never leaves the package.
 var errUnsupported = errors.New("this YAML is left to the library")
 
-// A yamlReader reads a large YAML stream in one pass, with memory only for the result.
+// A yamlReader reads a YAML stream in one pass, with memory only for the result.
 // The comment at the top of yaml.go says why it exists, and how it works with the library.
 type yamlReader struct {
 	cursor
@@ -24,9 +24,6 @@ type yamlReader struct {
 
 	// stoppedAt is the furthest offset at which the reader has met something unsupported.
 	stoppedAt int
-
-	// blockScalarLine is the line of the last | or > that the reader has met.
-	blockScalarLine int
 
 	// maxPieceBytes is the constant of that name. Tests lower it, so that short files reach every fallback.
 	maxPieceBytes int

@@ -33,27 +33,28 @@ func describe(values []*Value) string {
 	return text.String()
 }
 
-// These match what the library gets wrong, and the reader does not.
+// misread matches what the library gets wrong, and the reader does not. The library mangles the key after
+// an empty block scalar, and after an alias with no space behind it. In a list, it splits a:null at its colon.
+// TestTextMeansWhatTheSpecificationSays has the other such forms, which the writer leaves out.
+var misread = regexp.MustCompile(`[|>][^\n]*\n\n+ *['"?&-]|\*x[],}]\S*:|\[[^{\]]*:(~|null|['"])`)
+
 var (
-	// The library mangles the key after an empty block scalar, and after an alias with no space behind it.
-	// It also drops a tab within a plain scalar in some columns, but not in others.
-	misread = regexp.MustCompile(`[|>][^\n]*\n\n+ *['"?&-]|\*x[],}]\S*:|\w\t\w*:`)
+	// The library puts an object that begins with "? key" on the line of the key's colon.
+	markedKey = regexp.MustCompile(`\? [^\n]*\n *:`)
 
-	// It gives the wrong line to a plain scalar if one of its further lines begins with a dash.
-	dashAfterText = regexp.MustCompile(`\n[ \t]*-`)
-
-	lineNumber = regexp.MustCompile(`@-?[0-9]+`)
+	objectLine = regexp.MustCompile(`object@[0-9]+`)
 )
 
-// disagreement reads text as a small file is read and as a large one is. It says how they
-// differ, unless the library refuses the text. With tiny pieces, a short text takes every path.
+// disagreement reads text with the library alone, and with the reader. It says how they differ,
+// unless the library refuses the text. With tiny pieces, a short text takes every path.
 func disagreement(text string) string {
-	text = strings.ReplaceAll(text, "\r\n", "\n")
 	want, err := new(treeBuilder).buildStream(text, 1)
 	isComparable := err == nil && !misread.MatchString(text)
 	isSame := func(got, want string) bool {
-		linesMayDiffer := dashAfterText.MatchString(text) && strings.Contains(want, " -")
-		return got == want || linesMayDiffer && lineNumber.ReplaceAllString(got, "") == lineNumber.ReplaceAllString(want, "")
+		if markedKey.MatchString(text) {
+			return objectLine.ReplaceAllString(got, "object") == objectLine.ReplaceAllString(want, "object")
+		}
+		return got == want
 	}
 	for _, pieceBytes := range []int{maxPieceBytes, 40} {
 		got, readerErr := newYAMLReader(text, pieceBytes).readStream()
@@ -84,8 +85,8 @@ func (w writer) scalar(indent string) string {
 	}
 	return w.pick("~", "null", "''", `"a\tb\u00e9"`, "'it''s'", `"\"\n\\"`, `"# :"`, "a#b", "a:b:c",
 		"+%s", "%d", "?x", "-", "a <<b", "*x",
-		"*x", "&x v", "&y 'v'", "!!str 1", "!t v", "!!str null", "a\tb", `"C:\users"`, "a:~", "x]", "$(a {b})",
-		"a\n"+indent+" b", "a\n"+indent+" -b", "a\n\n"+indent+" b", "'a\n"+indent+" b'", "\"a\\\n"+indent+" \\ b\"")
+		"*x", "&x v", "&y 'v'", "!!str 1", "!t v", "!!str null", `"C:\users"`, `"\xe9\012"`, "! v", "x]", "$(a {b})",
+		"a\n"+indent+" b", "a\n\n"+indent+" b", "'a\n"+indent+" b'", "\"a\\\n"+indent+" \\ b\"")
 }
 
 func (w writer) key(i int) string {
@@ -121,7 +122,7 @@ func (w writer) block(indent string, depth int) string {
 	case n == 0:
 		text := " " + w.pick("|", "|", "|-", ">", ">-", "|+", "|2", "| # c", "&x |") + "\n"
 		for range 1 + w.IntN(3) {
-			text += w.pick("\n", indent+"  a\n", indent+"  b: c \n", indent+"  # d\n", indent+"   e\n", indent+"  \tf\n")
+			text += w.pick("\n", indent+"  a\n", indent+"  b: c \n", indent+"  # d\n", indent+"   e\n", indent+"  f\tg\n")
 		}
 		return text + end[1:]
 	case depth == 0 || n < 5:
@@ -130,7 +131,7 @@ func (w writer) block(indent string, depth int) string {
 		return end
 	default:
 		inner := indent + w.pick("  ", "  ", " ", "    ", "")
-		return w.rarely(5, " &x", " &x", " !t", " !!map") + end + w.collection(inner, depth-1)
+		return w.rarely(5, " &x", " &x", " !t", " !!map", " !!python/tuple") + end + w.collection(inner, depth-1)
 	}
 }
 
@@ -139,6 +140,8 @@ func (w writer) collection(indent string, depth int) string {
 	text := ""
 	for i := range 1 + w.IntN(3) {
 		switch {
+		case !isList && w.IntN(12) == 0:
+			text += indent + "? " + w.key(i) + "\n" + indent + ":" + w.block(indent, depth)
 		case !isList:
 			text += indent + w.key(i) + ":" + w.block(indent, depth)
 		case depth > 0 && w.IntN(2) == 0:

@@ -28,11 +28,29 @@ func (r *yamlReader) readKey(context scalarContext) (Value, error) {
 		return Value{kind: kindMergeKey, text: "<<", line: int32(line)}, nil
 	}
 
+	props, err := r.readProperties()
+	if err != nil {
+		return Value{}, err
+	}
 	key, err := r.readScalar(context, noColumn)
-	if err == nil && r.line != line {
+	if err != nil {
+		return Value{}, err
+	}
+	if r.line != line {
 		return Value{}, r.unsupported()
 	}
-	return key, err
+	return r.apply(props, key)
+}
+
+// skipKeyMark skips the question mark that may come before a key, and reports whether there
+// was one. It lets the colon be on a later line. Programs write a long key in that way.
+func (r *yamlReader) skipKeyMark() bool {
+	if r.peek(0) != '?' || r.peek(1) != ' ' {
+		return false
+	}
+	r.offset++
+	r.skipSpaces()
+	return true
 }
 
 // readScalar reads a plain or quoted scalar, and the spaces after it. Any further lines
@@ -69,87 +87,122 @@ func isNullWord(text string) bool {
 
 func (r *yamlReader) readQuoted() (string, error) {
 	rest := r.text[r.offset:]
-	length, isSimple := measureQuoted(rest)
-	if length == 0 {
+	quoted := rest[:measureQuoted(rest)]
+	crossesDocuments := strings.Contains(quoted, "\n---") || strings.Contains(quoted, "\n...")
+	if quoted == "" || crossesDocuments {
 		return "", r.unsupported()
-	}
-	quoted := rest[:length]
-	if isSimple {
-		r.offset += length
-		if quoted[0] == '"' {
-			return strconv.Unquote(quoted)
-		}
-		return strings.ReplaceAll(quoted[1:length-1], "''", "'"), nil
 	}
 
-	// The library's lexer resolves other escapes and line breaks. The spaces stand for
-	// the text that follows, which a malformed escape would run into.
-	tokens := lexer.Tokenize(quoted + "            ")
-	if len(tokens) != 1 || tokens[0].Indicator != token.QuotedScalarIndicator {
-		return "", r.unsupported()
+	inside := quoted[1 : len(quoted)-1]
+	if quoted[0] == '\'' {
+		r.advance(len(quoted))
+		return strings.ReplaceAll(foldLines(inside), "''", "'"), nil
 	}
-	r.advance(length)
-	return tokens[0].Value, nil
+
+	text, ok := resolveEscapes(inside)
+	if !ok {
+		// The library's lexer resolves other escapes, and line breaks. The spaces stand for
+		// the text that follows, which a malformed escape would run into.
+		tokens := lexer.Tokenize(quoted + "            ")
+		if len(tokens) != 1 || tokens[0].Indicator != token.QuotedScalarIndicator {
+			return "", r.unsupported()
+		}
+		text = tokens[0].Value
+	}
+	r.advance(len(quoted))
+	return text, nil
 }
 
-// measureQuoted returns the length of the quoted scalar that text begins with, or 0 if it is
-// never closed. The scalar is simple if it has one line, and no escape that Go would read otherwise.
-func measureQuoted(text string) (length int, isSimple bool) {
+// measureQuoted returns the length of the quoted scalar that text begins with, or 0 if it is never closed.
+func measureQuoted(text string) int {
 	quote := text[0]
-	isSimple = true
 	for i := 1; i < len(text); i++ {
 		switch {
-		case quote == '"' && text[i] == '\\' && i+1 < len(text):
-			i++
-			isSimple = isSimple && strings.IndexByte(`nrt"\`, text[i]) >= 0
-		case quote == '\'' && strings.HasPrefix(text[i:], "''"):
+		case quote == '"' && text[i] == '\\', quote == '\'' && strings.HasPrefix(text[i:], "''"):
 			i++
 		case text[i] == quote:
-			return i + 1, isSimple
-		case text[i] == '\n':
-			isSimple = false
+			return i + 1
 		}
 	}
-	return 0, false
+	return 0
 }
 
-// readPlain reads a scalar that has no quotes. A line break within it stands for a space.
+// resolveEscapes reads what is between double quotes, if it is one line and has only escapes that Go has too.
+func resolveEscapes(text string) (resolved string, ok bool) {
+	if strings.Contains(text, "\n") {
+		return "", false
+	}
+	if !strings.Contains(text, `\`) {
+		return text, true
+	}
+
+	var result strings.Builder
+	for text != "" {
+		isOctal := text[0] == '\\' && '0' <= text[1] && text[1] <= '7' // YAML has no such escape.
+		char, _, rest, err := strconv.UnquoteChar(text, '"')
+		if err != nil || isOctal {
+			return "", false
+		}
+		result.WriteRune(char)
+		text = rest
+	}
+	return result.String(), true
+}
+
+// foldLines joins the lines of a plain or single-quoted scalar. A line break stands for a
+// space, unless empty lines follow it. Each of those stands for a line break.
+func foldLines(text string) string {
+	if !strings.Contains(text, "\n") {
+		return text
+	}
+
+	var folded strings.Builder
+	for {
+		line, rest, found := strings.Cut(text, "\n")
+		if !found {
+			folded.WriteString(line)
+			return folded.String()
+		}
+		text = strings.TrimLeft(rest, " \t\n")
+		emptyLines := strings.Count(rest[:len(rest)-len(text)], "\n")
+		folded.WriteString(strings.TrimRight(line, " \t"))
+		folded.WriteString(foldedBreak(emptyLines))
+	}
+}
+
+// foldedBreak returns what joins two lines of folded text that have the given number of empty lines between them.
+func foldedBreak(emptyLines int) string {
+	if emptyLines == 0 {
+		return " "
+	}
+	return strings.Repeat("\n", emptyLines)
+}
+
+// readPlain reads a scalar that has no quotes.
 func (r *yamlReader) readPlain(context scalarContext, column int) (string, error) {
 	if !r.atPlainScalar() {
 		return "", r.unsupported()
 	}
-	first, err := r.readPlainLine(context)
-	if err != nil || !r.continuesPlain(context, column) {
-		return first, err
+
+	start := r.place
+	for !r.endsPlainLine(context) || r.continuePlain(context, column) {
+		r.offset++
 	}
 
-	var text strings.Builder
-	text.WriteString(first)
-	for more := true; more; more = r.continuesPlain(context, column) {
-		r.nextLine()
-		r.skipSpaces()
-		if next := r.peek(0); next == '-' || next == '\n' {
-			return "", r.unsupported()
-		}
-		line, err := r.readPlainLine(context)
-		if err != nil {
-			return "", err
-		}
-		text.WriteString(" ")
-		text.WriteString(line)
-	}
-
-	librarySplitsIt := context == itemInBraces && strings.Contains(text.String(), ":")
-	if r.peek(0) == ':' || librarySplitsIt {
+	text := strings.TrimRight(r.text[start.offset:r.offset], " \t")
+	isBrokenKey := r.peek(0) == ':' && r.line != start.line
+	// The library sees a merge key wherever a colon follows "<<".
+	looksLikeMergeKey := r.peek(0) == ':' && strings.HasSuffix(text, "<<")
+	if isBrokenKey || looksLikeMergeKey {
 		return "", r.unsupported()
 	}
-	return text.String(), nil
+	return foldLines(text), nil
 }
 
 // atPlainScalar reports whether a scalar with no quotes can begin at the cursor.
 func (r *yamlReader) atPlainScalar() bool {
 	switch r.peek(0) {
-	case endOfText, '\t', ':', ',', '[', ']', '{', '}', '&', '*', '!', '|', '>', '@', '`':
+	case endOfText, '\n', '\t', '#', ':', ',', '[', ']', '{', '}', '&', '*', '!', '|', '>', '@', '`':
 		return false
 	case '-', '?':
 		return !r.atIndicator(r.peek(0)) && r.column() != noColumn
@@ -162,44 +215,21 @@ func (r *yamlReader) atPlainScalar() bool {
 	}
 }
 
-// continuesPlain reports whether the plain scalar before the cursor goes on in a later line.
-func (r *yamlReader) continuesPlain(context scalarContext, column int) bool {
+// continuePlain moves to where the plain scalar before the cursor goes on in a later line. It reports whether it does.
+func (r *yamlReader) continuePlain(context scalarContext, column int) bool {
 	if r.peek(0) != '\n' {
 		return false
 	}
-	ahead := r.cursor
-	for ahead.peek(0) == '\n' {
-		ahead.nextLine()
-		ahead.skipSpaces()
+	end := r.place
+	for r.peek(0) == '\n' {
+		r.nextLine()
+		r.skipSpaces()
 	}
-	next := ahead.peek(0)
-	endsFlowItem := context != inBlock && (next == ',' || next == ']' || next == '}' || next == '\t')
-	return next != '#' && !endsFlowItem && ahead.column() > column
-}
-
-// readPlainLine reads as much of a plain scalar as is on the current line.
-func (r *yamlReader) readPlainLine(context scalarContext) (string, error) {
-	start := r.offset
-	for !r.endsPlainLine(context) {
-		// The library drops some tabs, and sees a merge key wherever a colon follows "<<".
-		next := r.peek(0)
-		looksLikeMergeKey := next == '<' && r.peek(1) == '<' && r.colonFollowsSpaces(2)
-		if next == '\t' || looksLikeMergeKey {
-			return "", r.unsupported()
-		}
-		r.offset++
+	if r.column() <= column || r.peek(0) == '#' || r.peek(0) == '\t' || r.endsPlainLine(context) {
+		r.place = end
+		return false
 	}
-
-	text := strings.TrimRight(r.text[start:r.offset], " ")
-	if context == itemInBraces && !isOneWordInBraces(text) {
-		return "", r.unsupported()
-	}
-	return text, nil
-}
-
-// colonFollowsSpaces reports whether the text that is a distance ahead is a colon, after any spaces.
-func (r *yamlReader) colonFollowsSpaces(distance int) bool {
-	return strings.HasPrefix(strings.TrimLeft(r.text[r.offset+distance:], " "), ":")
+	return true
 }
 
 func (r *yamlReader) endsPlainLine(context scalarContext) bool {
@@ -207,7 +237,7 @@ func (r *yamlReader) endsPlainLine(context scalarContext) bool {
 	case '\n', endOfText:
 		return true
 	case '#':
-		return r.text[r.offset-1] == ' '
+		return r.text[r.offset-1] == ' ' || r.text[r.offset-1] == '\t'
 	case ':':
 		return r.atIndicator(':') || (context == keyInBraces && r.peek(1) != '/')
 	case ',', '[', ']', '{', '}':
@@ -215,76 +245,4 @@ func (r *yamlReader) endsPlainLine(context scalarContext) bool {
 	default:
 		return false
 	}
-}
-
-// isOneWordInBraces reports whether an item comes out whole if it is split at its first colon and joined again.
-func isOneWordInBraces(text string) bool {
-	for i := 1; i < len(text); i++ {
-		left, right := text[:i], text[i+1:]
-		if text[i] == ':' && !strings.HasPrefix(right, "/") {
-			return right != "" && isWordByte(right[0]) && text[i-1] != ' ' && !isNullWord(left) && !isNullWord(right)
-		}
-	}
-	return true
-}
-
-// readBlockScalar reads the indented lines that follow | or >, with or without a minus.
-func (r *yamlReader) readBlockScalar(in parent) (Value, error) {
-	line := r.line
-	r.blockScalarLine = line
-	header := strings.TrimRight(r.restOfLine(), " ")
-	isFolded := header[0] == '>'
-	dropsLastBreak := header[1:] == "-"
-	r.nextLine()
-	r.skipSpaces()
-	indent := r.column()
-	hasRareHeader := len(header) > 1 && !dropsLastBreak // Such as |+ or |2.
-	beginsWithText := indent > in.column && r.peek(0) != '\n'
-	if hasRareHeader || !beginsWithText || in.kind == kindNull {
-		return Value{}, r.unsupported()
-	}
-
-	text, err := r.readIndentedLines(indent, isFolded)
-	if err != nil || strings.HasSuffix(text, " ") {
-		return Value{}, r.unsupported()
-	}
-	if !dropsLastBreak {
-		text += "\n"
-	}
-	r.skipBlankLines()
-	return r.builder.buildScalar(text, line), nil
-}
-
-// readIndentedLines joins the lines of a block scalar, and leaves out the line breaks at its end.
-func (r *yamlReader) readIndentedLines(indent int, isFolded bool) (string, error) {
-	var text strings.Builder
-	breaks := 0
-	for r.peek(0) == '\n' || r.column() >= indent {
-		rest := r.restOfLine()
-		isLastOfFile := r.offset+len(rest) == len(r.text)
-		isIndentedFurther := r.column() > indent
-		isOddlyFolded := isFolded && rest != "" && (isIndentedFurther || breaks > 1 || r.peek(0) == '\t')
-		isOnlySpaces := rest == "" && isIndentedFurther
-		beginsWithTab := r.peek(0) == '\t' && text.Len() == 0
-		if isLastOfFile || isOddlyFolded || isOnlySpaces || beginsWithTab {
-			return "", errUnsupported
-		}
-
-		if rest != "" {
-			if isFolded {
-				text.WriteString(strings.Repeat(" ", breaks))
-			} else {
-				text.WriteString(strings.Repeat("\n", breaks))
-			}
-			text.WriteString(r.text[r.lineStart+indent : r.offset+len(rest)])
-			breaks = 0
-		}
-		breaks++
-		r.nextLine()
-		r.skipSpaces()
-	}
-	if r.atEnd() && r.offset > r.lineStart {
-		return "", errUnsupported
-	}
-	return text.String(), nil
 }
