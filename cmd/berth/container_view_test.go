@@ -63,6 +63,9 @@ type viewCase struct {
 
 	wantLog string
 
+	// wantWarning is the start of the only warning. It is empty if there must be none.
+	wantWarning string
+
 	// wantStored has the content of each stored file by its path in the container, without the first slash.
 	wantStored map[string]string
 }
@@ -153,10 +156,15 @@ func collectionCases(images viewImages) map[string]viewCase {
 	return map[string]viewCase{
 		"links lead to what the container made": {
 			inputs:  map[string]string{"/opt/app/in": "in\n"},
-			outputs: []string{"/out"},
-			executors: []container.Executor{shellIn(images.volumes, "mkdir -p /w/d; echo a > /w/d/a; ln -s d/a /w/b; "+
-				"echo v > /data/run/v; echo more >> /opt/app/in; ln -s /w/d /w/b /data/run/v /opt/app/in /out")},
-			wantStored: map[string]string{"out/d/a": "a\n", "out/b": "a\n", "out/v": "v\n", "out/in": "in\nmore\n"},
+			outputs: []string{"/out", "/srv/*/f"},
+			executors: []container.Executor{shellIn(images.volumes, "mkdir -p /w/d /w/e; echo a > /w/d/a; ln -s d/a /w/b; "+
+				"echo v > /data/run/v; echo more >> /opt/app/in; ln -s /w/d /w/b /data/run/v /opt/app/in /opt/app /out; "+
+				"echo f > /w/e/f; ln -s /w/e /srv")},
+			wantWarning: "/out/app is a link to the image's folder /opt/app",
+			wantStored: map[string]string{
+				"out/d/a": "a\n", "out/b": "a\n", "out/v": "v\n", "srv/e/f": "f\n",
+				"out/in": "in\nmore\n", "out/app/in": "in\nmore\n",
+			},
 		},
 		"several files among the image's": {
 			inputs:  map[string]string{"/opt/app/a": "a\n", "/opt/app/b": "b\n", "/opt/app/c": "c\n", "/mnt/x.txt": ""},
@@ -280,7 +288,11 @@ func (c viewCase) run(t *testing.T, s *server, destination string) {
 	must(t, err)
 
 	log := s.output(ended.ID)
-	if ended.State != container.Complete || len(ended.Warnings) > 0 {
+	warningsMatch := len(ended.Warnings) == 0
+	if c.wantWarning != "" {
+		warningsMatch = len(ended.Warnings) == 1 && strings.HasPrefix(ended.Warnings[0], c.wantWarning)
+	}
+	if ended.State != container.Complete || !warningsMatch {
 		t.Fatalf("it is %s (%s) with the warnings %q, and printed %q", ended.State, ended.Outcome.Message, ended.Warnings, log)
 	}
 	assertEqual(t, log, c.wantLog)

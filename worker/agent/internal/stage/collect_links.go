@@ -47,16 +47,8 @@ func (v *View) collectLinkTargets(c collector, stopped StoppedContainer) error {
 	})
 
 	for _, output := range v.area.possibleOutputs() {
-		names := []string{path.Clean(output.Path)}
-		if isPattern(output) {
-			var err error
-			names, err = v.area.glob(context.Background(), output)
-			f.missedFolder = f.missedFolder || err != nil
-		}
-		for _, name := range names {
-			if err := f.visit(name); err != nil {
-				return wrapFileError(err, "the output %s could not be copied out of the container", output.Path)
-			}
+		if err := f.visitOutput(output); err != nil {
+			return wrapFileError(err, "the output %s could not be copied out of the container", output.Path)
 		}
 	}
 
@@ -65,6 +57,24 @@ func (v *View) collectLinkTargets(c collector, stopped StoppedContainer) error {
 		return c.refresh(slices.Sorted(maps.Keys(c.stale)))
 	}
 	return nil
+}
+
+func (f *linkFollower) visitOutput(output container.Output) error {
+	if !isPattern(output) {
+		return f.visit(path.Clean(output.Path))
+	}
+
+	var errs firstError
+	matches, searchErr := f.area.globFetching(context.Background(), output, func(name string) {
+		_, err := f.follow(name)
+		errs.add(err)
+	})
+	f.missedFolder = f.missedFolder || searchErr != nil
+
+	for _, match := range matches {
+		errs.add(f.visit(match))
+	}
+	return errs.err
 }
 
 // visit fetches what a path leads to, and goes on inside if that is a folder.
@@ -77,6 +87,13 @@ func (f *linkFollower) visit(name string) error {
 
 	entries, err := f.area.readDir(target)
 	f.missedFolder = f.missedFolder || errors.Is(err, fs.ErrPermission)
+
+	hasWholeTarget := f.mounted.covers(target) || f.fetched.covers(target)
+	if err == nil && !hasWholeTarget && f.area.isLink(name) {
+		f.area.Warnf("%s is a link to the image's folder %s, of which only the staged files were stored; "+
+			"to get all of it, make that folder an output", name, target)
+	}
+
 	for _, entry := range entries {
 		child := path.Join(target, entry.Name())
 		if entry.Type().IsRegular() && !f.stale[child] {

@@ -21,7 +21,7 @@ import (
 // nothingToStore is the kind of a path that leads to neither a regular file nor a folder.
 const nothingToStore wire.Kind = ""
 
-var errOutputMissing = errors.New("the container did not create it, or it is a link to something outside the staged files")
+var errOutputMissing = errors.New("the container did not create it, or it is a link to nothing that is staged or that it created")
 
 // isPattern reports whether an output's path has wildcards.
 func isPattern(output container.Output) bool {
@@ -77,8 +77,8 @@ func (a *Area) reportMissing(output container.Output, commandFailed bool) error 
 }
 
 func (a *Area) warnSkipped(name string) {
-	a.Warnf("%s was skipped: it is not a regular file or a folder, or it is a link to something outside the staged files",
-		name)
+	a.Warnf("%s was skipped: it is not a regular file or a folder, "+
+		"or it is a link to nothing that is staged or that the container created", name)
 }
 
 // An uploader walks the outputs on one goroutine, and starts another goroutine to upload each file.

@@ -123,7 +123,13 @@ func cutLastName(location, name string) (string, bool) {
 // glob returns the container paths that match a pattern. It does not look inside a
 // folder that matches, because that is stored whole.
 func (a *Area) glob(ctx context.Context, output container.Output) ([]string, error) {
-	s := patternSearch{area: a, pattern: a.compilePattern(output)}
+	return a.globFetching(ctx, output, func(string) {})
+}
+
+// globFetching is like glob, but calls fetch for each path that it would search and that leads nowhere.
+// fetch may add to the area what a link on that path leads to.
+func (a *Area) globFetching(ctx context.Context, output container.Output, fetch func(name string)) ([]string, error) {
+	s := patternSearch{area: a, pattern: a.compilePattern(output), fetch: fetch}
 
 	// Nextflow's "**" means the task's files, and not the working folder with Nextflow's own files in it.
 	s.skipBase = s.byNextflow && s.base == path.Clean(output.PathPrefix)
@@ -135,7 +141,8 @@ func (a *Area) glob(ctx context.Context, output container.Output) ([]string, err
 // A patternSearch walks the folders in which a pattern can match. It carries on after an error.
 type patternSearch struct {
 	pattern
-	area *Area
+	area  *Area
+	fetch func(name string)
 
 	// skipBase is set if the base folder is never a match itself.
 	skipBase bool
@@ -195,6 +202,10 @@ func (s *patternSearch) searchLink(ctx context.Context, link string, state glob.
 // statFolder describes the folder that a path leads to. It returns nil if the path leads to anything else.
 func (s *patternSearch) statFolder(name string) fs.FileInfo {
 	info, err := s.area.stat(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		s.fetch(name)
+		info, err = s.area.stat(name)
+	}
 	if !errors.Is(err, fs.ErrNotExist) {
 		s.errs.add(err)
 	}
