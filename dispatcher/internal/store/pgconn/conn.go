@@ -17,6 +17,7 @@ type pqConn interface {
 	driver.QueryerContext
 	driver.NamedValueChecker
 	driver.Validator
+	driver.Tx
 }
 
 // A conn is one connection, as database/sql sees it.
@@ -33,6 +34,8 @@ type conn struct {
 
 	// localSettings is what each transaction begins with. It is empty except behind a pooler.
 	localSettings string
+	// wrapsQueries gives each query a transaction, since it would otherwise lack its pool's settings.
+	wrapsQueries  bool
 	inTransaction bool
 }
 
@@ -115,7 +118,7 @@ func (c *conn) Ping(ctx context.Context) error {
 
 func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
 	defer c.abortWhenDone(ctx)()
-	result, err := c.pq.ExecContext(context.Background(), query, args)
+	result, err := c.pq.ExecContext(context.Background(), c.signed(query), args)
 	return result, c.check(ctx, err, !c.inTransaction)
 }
 
@@ -124,12 +127,12 @@ func (c *conn) ExecContext(ctx context.Context, query string, args []driver.Name
 func (c *conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
 	r := &rows{conn: c, ctx: ctx, stopWatching: c.abortWhenDone(ctx)}
 	var err error
-	if c.localSettings != "" && !c.inTransaction {
+	if c.wrapsQueries && !c.inTransaction {
 		r.ownsTransaction = true
 		err = c.exec("BEGIN; " + c.localSettings)
 	}
 	if err == nil {
-		r.Rows, err = c.pq.QueryContext(context.Background(), query, args)
+		r.Rows, err = c.pq.QueryContext(context.Background(), c.signed(query), args)
 	}
 	if err != nil {
 		err = c.check(ctx, err, !c.inTransaction)
@@ -191,17 +194,7 @@ func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(
 
 func (c *conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx, error) {
 	t := &transaction{conn: c, ctx: ctx, stopWatching: c.abortWhenDone(ctx)}
-	var err error
-	if options == (driver.TxOptions{}) {
-		// The driver's BeginTx says READ WRITE, which would overrule an operator who has made the server read-only.
-		t.tx, err = c.pq.Begin()
-	} else {
-		t.tx, err = c.pq.BeginTx(context.Background(), options)
-	}
-	if err == nil && c.localSettings != "" {
-		err = c.exec(c.localSettings)
-	}
-	if err != nil {
+	if err := c.begin(options); err != nil {
 		err = c.check(ctx, err, true)
 		t.stopWatching()
 		c.socket.abort(err) // a transaction may be open
@@ -211,17 +204,28 @@ func (c *conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx
 	return t, nil
 }
 
+func (c *conn) begin(options driver.TxOptions) error {
+	if options == (driver.TxOptions{}) {
+		// The driver's BeginTx says READ WRITE, which would overrule an operator who has made the server read-only.
+		return c.exec("BEGIN; " + c.localSettings)
+	}
+	_, err := c.pq.BeginTx(context.Background(), options) // the driver's connection is its own transaction
+	if err != nil || c.localSettings == "" {
+		return err
+	}
+	return c.exec(c.localSettings)
+}
+
 // A transaction's context is watched until it has ended.
 type transaction struct {
-	tx           driver.Tx
 	conn         *conn
 	ctx          context.Context
 	stopWatching func()
 }
 
-func (t *transaction) Commit() error { return t.end(t.tx.Commit()) }
+func (t *transaction) Commit() error { return t.end(t.conn.pq.Commit()) }
 
-func (t *transaction) Rollback() error { return t.end(t.tx.Rollback()) }
+func (t *transaction) Rollback() error { return t.end(t.conn.pq.Rollback()) }
 
 // end takes the result of a commit or a rollback.
 func (t *transaction) end(err error) error {

@@ -70,7 +70,8 @@ func (s *Server) connectTo(ctx context.Context, host pq.Config, allowReadOnly bo
 
 func (s *Server) logIn(d *dialer, host pq.Config, allowReadOnly bool) (*conn, error) {
 	generation := s.generation.Load()
-	host.ApplicationName = d.session
+	host.ApplicationName = "" // see names.go
+	host.FallbackApplicationName = ""
 	host.ConnectTimeout = 0 // the dialer's context has it
 	connector, err := pq.NewConnectorConfig(host)
 	if err != nil {
@@ -101,9 +102,12 @@ func (s *Server) logIn(d *dialer, host pq.Config, allowReadOnly bool) (*conn, er
 	return c, nil
 }
 
-// inspect learns what is at the other end of a new connection.
+// inspect learns what is at the other end of a new connection, and names the session if it is this connection's own.
 func (c *conn) inspect() (readOnly bool, err error) {
-	rows, err := c.queryRows(`SELECT current_setting('transaction_read_only'), pg_backend_pid()::text`)
+	rows, err := c.queryRows(`
+		SELECT current_setting('transaction_read_only'), pg_backend_pid()::text,
+			CASE WHEN pg_backend_pid()::text = $1 THEN set_config('application_name', $2, false) END`,
+		announcedPID(c.pq), c.socket.session)
 	if err != nil {
 		return false, err
 	}
@@ -112,6 +116,9 @@ func (c *conn) inspect() (readOnly bool, err error) {
 	}
 	readOnlySetting, pid := rows[0][0], rows[0][1]
 	c.pooled = pid != announcedPID(c.pq)
+	if c.pooled {
+		c.localSettings = "SET LOCAL application_name = " + pq.QuoteLiteral(c.socket.session)
+	}
 	return readOnlySetting == "on", nil
 }
 
@@ -121,7 +128,7 @@ func (c *conn) queryRows(query string, args ...driver.Value) ([][]string, error)
 	for i, arg := range args {
 		named[i] = driver.NamedValue{Ordinal: i + 1, Value: arg}
 	}
-	rows, err := c.pq.QueryContext(context.Background(), query, named)
+	rows, err := c.pq.QueryContext(context.Background(), c.signed(query), named)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/berth-dispatch/berth/lib/realpart"
 )
@@ -29,6 +30,8 @@ func TestConnections(t *testing.T) {
 		"a long statement is not cut":                    f.testLongStatement,
 		"a long statement is not cut behind a pooler":    f.testLongStatementPooled,
 		"a silent session is ended, and frees its locks": f.testSilentSession,
+		"a pooler's silent sessions are replaced":        f.testSilentBehindPooler,
+		"a pooled statement that is given up is ended":   f.testAbandonedPooled,
 		"a context ends a wait for a silent server":      f.testContext,
 		"the writable host is chosen":                    f.testHosts,
 		"killed connections are replaced unnoticed":      f.testKilled,
@@ -117,13 +120,51 @@ func (f *fixture) testSilentSession(t *testing.T) {
 	expectValue(t, db, lock, "")
 }
 
+// The pooler has room for one session, which it must drop before it can open one that works.
+func (f *fixture) testSilentBehindPooler(t *testing.T) {
+	proxy := realpart.StartProxy(t, f.primary.Address())
+	host, port, _ := strings.Cut(proxy.Address(), ":")
+	pooler := f.primary.StartPgBouncer(t, "pool_mode = transaction", "default_pool_size = 1",
+		"[databases]", fmt.Sprintf("* = host=%s port=%s", host, port))
+	url := realpart.At(t, f.url, pooler) + "&connect_timeout=2"
+	first, second := open(t, url, "jit = off"), open(t, url, "jit = off")
+	expectValue(t, first, `SELECT 1`, "1")
+	expectValue(t, second, `SELECT 1`, "1")
+
+	proxy.Silence(f.primary.Address())
+	realpart.Eventually(t, func() error {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		return first.PingContext(ctx)
+	})
+}
+
+// The statement is in no transaction, so only its comment names it.
+func (f *fixture) testAbandonedPooled(t *testing.T) {
+	db := open(t, realpart.At(t, f.url, f.primary.StartPgBouncer(t, "pool_mode = transaction")))
+	awaitRunning := func(want string) {
+		realpart.Eventually(t, func() error {
+			got := f.primary.Query(t, f.url, `SELECT COUNT(*) FROM pg_stat_activity WHERE query LIKE '%pg_sleep(999)'`)
+			if got != want {
+				return fmt.Errorf("%s sessions run the statement, want %s", got, want)
+			}
+			return nil
+		})
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() { _, _ = db.ExecContext(ctx, `SELECT pg_sleep(999)`) }()
+	awaitRunning("1")
+	cancel()
+	awaitRunning("0")
+}
+
 func (f *fixture) testContext(t *testing.T) {
 	proxy := realpart.StartProxy(t, f.primary.Address())
 	db := open(t, realpart.At(t, f.url, proxy.Address()))
 
 	// The second text is in the message that begins a login.
 	must(t, db.PingContext(t.Context()))
-	for _, text := range []string{"SELECT 2", "application_name"} {
+	for _, text := range []string{"SELECT 2", "client_encoding"} {
 		ctx, cancel := context.WithCancel(t.Context())
 		silenced := proxy.SilenceAt(false, text)
 		go func() {

@@ -33,7 +33,8 @@ func (c *conn) applySettings(ctx context.Context, settings []string) error {
 		return nil
 	}
 	if c.pooled {
-		c.localSettings = "SET LOCAL " + strings.Join(settings, "; SET LOCAL ")
+		c.localSettings += "; SET LOCAL " + strings.Join(settings, "; SET LOCAL ")
+		c.wrapsQueries = true
 		return nil
 	}
 	_, err := c.ExecContext(ctx, "SET "+strings.Join(settings, "; SET "), nil)

@@ -138,9 +138,9 @@ func (c *conn) workingSessions() ([]string, error) {
 		}
 	}
 	rows, err := c.queryRows(`
-		SELECT application_name
-		FROM pg_stat_activity
-		WHERE starts_with(application_name, $1)
+		SELECT session_name
+		FROM `+namedSessions+`
+		WHERE starts_with(session_name, $1)
 			AND state NOT LIKE 'idle%'
 			AND wait_event_type IS DISTINCT FROM 'Client'`,
 		c.server.sessionPrefix)
@@ -156,12 +156,11 @@ func (s *Server) endAbandonedSessions(c *conn) {
 	}
 	names, _ := pq.StringArray(sessions).Value() // strings always encode
 
-	// A pooler's session keeps its last client's name until the next client has set its own.
+	// A pooler's idle session still shows its last statement, but may be lent to anyone next.
 	_, err := c.queryRows(`
 		SELECT pg_terminate_backend(pid)::text
-		FROM pg_stat_activity, unnest($1::text[]) AS name
-		WHERE starts_with(application_name, name)
-			AND NOT ($2::boolean AND (state = 'idle' OR query LIKE 'SET %application_name%'))`,
+		FROM `+namedSessions+`, unnest($1::text[]) AS name
+		WHERE starts_with(session_name, name) AND NOT ($2::boolean AND state = 'idle')`,
 		names, c.pooled)
 	if isBroken(err) {
 		return // try again at the next tick
