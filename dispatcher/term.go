@@ -140,7 +140,7 @@ func (s *server) runLoop(ctx context.Context, active *setup, state *core.Core) e
 	purger := &purge.Purger{Store: s.store, Retention: time.Duration(settings.Retention), Ask: mainLoop.Ask, Log: s.Log}
 
 	warnings := func() []api.Warning {
-		database := explain.DatabaseWarnings(s.store.DiskFullSince())
+		database := explain.DatabaseWarnings(s.store.DiskFullSince(), mainLoop.FailingSince())
 		return slices.Concat(database, eventLogs.Warnings(), prober.Warnings())
 	}
 	s.leadership.SetTerm(&leader.Term{Loop: mainLoop, Agents: agents, Warnings: warnings})

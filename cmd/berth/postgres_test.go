@@ -114,6 +114,19 @@ func awaitReadiness(phrase string, servers ...*server) {
 	}
 }
 
+// awaitWarnings waits until each server's status has exactly these warnings' codes, separated by spaces.
+func awaitWarnings(want string, servers ...*server) {
+	for _, s := range servers {
+		s.awaitStatus(func(status api.Status) bool {
+			var codes []string
+			for _, warning := range status.Warnings {
+				codes = append(codes, warning.Code)
+			}
+			return strings.Join(codes, " ") == want
+		})
+	}
+}
+
 func (s *server) awaitLog(phrase string) {
 	s.t.Helper()
 	processLog{t: s.t.(*testing.T), path: s.path("log")}.await(phrase)
@@ -269,14 +282,17 @@ func testFollowerReadiness(t *testing.T) {
 	_, err = follower.Submit(t.Context(), container.Request{Command: trueCommand, Count: 1000})
 	expectUnavailable(t, err, "is full")
 	awaitReadiness("is full", leader, follower)
+	awaitWarnings(api.WarningDatabaseFull, leader, follower)
 	must(t, os.Remove(disk+"/filler"))
 	awaitReadiness("200", leader, follower)
 
 	postgres.Query(t, database, `ALTER TABLE cluster ADD CONSTRAINT refuse CHECK (commits < 0) NOT VALID`)
 	expectUnavailable(t, follower.submitHeld("refused"), "database")
 	awaitReadiness("the leading dispatcher is not ready", follower)
+	awaitWarnings(api.WarningDatabaseFailing, leader, follower)
 	postgres.Query(t, database, `ALTER TABLE cluster DROP CONSTRAINT refuse`)
 	awaitReadiness("200", leader, follower)
+	awaitWarnings("", leader, follower)
 }
 
 func (m *managed) testPgBouncer(t *testing.T, mode string, poolSize int) {

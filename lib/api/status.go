@@ -94,6 +94,8 @@ const (
 	WarningGate = "gate"
 	// WarningDatabaseFull means that the database's disk is full.
 	WarningDatabaseFull = "database_full"
+	// WarningDatabaseFailing means that the leader's commits keep failing, or that one is overdue.
+	WarningDatabaseFailing = "database_failing"
 )
 
 // A Warning reports a fault that berth is working around, or one in something that it was

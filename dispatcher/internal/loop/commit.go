@@ -63,7 +63,7 @@ func (l *Loop) commit(ctx context.Context, changes *model.Changes) error {
 	err := l.parts.Store.Commit(ctx, changes)
 	l.commitTime = time.Since(began)
 	if err != nil {
-		l.failedCommits.Add(1)
+		l.countFailedCommit()
 		return err
 	}
 	earlierFailures := l.failedCommits.Swap(0)

@@ -17,6 +17,9 @@ const (
 	// long, because the store notices a dead connection without it.
 	bulkTimeout    = 30 * time.Minute
 	bulkContainers = 10_000
+
+	// briefFailure is how long commits may fail without a warning, so that a quick failover raises none.
+	briefFailure = 5 * time.Second
 )
 
 var errOverdue = errors.New("the database is taking too long over a commit or a load")
@@ -29,6 +32,26 @@ func (l *Loop) CanCommit() bool {
 	// One failure may be caused by a bad event. The loop then tries an empty commit, so
 	// a second failure in a row points to the database.
 	return l.Available() && l.failedCommits.Load() < 2 && !l.isOverdue()
+}
+
+// FailingSince returns when commits began to fail, or when one became overdue. Otherwise it returns the zero time.
+func (l *Loop) FailingSince() time.Time {
+	if l.failedCommits.Load() > 0 && time.Since(*l.failingSince.Load()) > briefFailure {
+		return *l.failingSince.Load()
+	}
+	// While the loop is not available, what is overdue is a load, which may just be large.
+	overdueAt := l.overdueAt.Load()
+	if overdueAt != nil && time.Now().After(*overdueAt) && l.Available() {
+		return *overdueAt
+	}
+	return time.Time{}
+}
+
+func (l *Loop) countFailedCommit() {
+	if l.failedCommits.Load() == 0 {
+		l.failingSince.Store(new(time.Now()))
+	}
+	l.failedCommits.Add(1)
 }
 
 // markOverdueAfter makes the loop count as overdue after a time, unless done is called first.

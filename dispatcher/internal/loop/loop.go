@@ -77,7 +77,8 @@ type Loop struct {
 
 	// See health.go.
 	available     atomic.Bool
-	failedCommits atomic.Int64 // in a row
+	failedCommits atomic.Int64              // in a row
+	failingSince  atomic.Pointer[time.Time] // when the first of those failed
 	overdueAt     atomic.Pointer[time.Time]
 
 	// See outage.go.

@@ -64,7 +64,7 @@ func TestEveryMethodRefusesTheRolesThatMayNotCallIt(t *testing.T) {
 
 	for i := range svc.NumMethod() {
 		name := svc.Type().Method(i).Name
-		if name == "Authenticate" || name == "Ready" {
+		if name == "Authenticate" || name == "Ready" || name == "DatabaseWarnings" {
 			continue // Anyone may call these.
 		}
 		t.Run(name, func(t *testing.T) {

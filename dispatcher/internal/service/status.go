@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop/leader"
@@ -38,11 +39,25 @@ func (s *Service) Status(ctx context.Context, caller Caller) (api.Status, error)
 	}
 	if term != nil {
 		status.Warnings = append(status.Warnings, visibleWarnings(caller, term.Warnings())...)
+	} else {
+		status.Warnings = append(status.Warnings, s.DatabaseWarnings()...)
 	}
 	if term != nil && caller.can(ReadCluster) {
 		status.RateLimitWaits = rateLimitWaits(term.Loop.Inspection())
 	}
 	return status, nil
+}
+
+// DatabaseWarnings says why changes cannot be stored, as far as this dispatcher knows. It reveals nothing private.
+func (s *Service) DatabaseWarnings() []api.Warning {
+	var failingSince time.Time
+	if term := s.parts.Leadership.Term(); term != nil {
+		failingSince = term.Loop.FailingSince()
+	}
+	if own := explain.DatabaseWarnings(s.parts.Store.DiskFullSince(), failingSince); own != nil {
+		return own
+	}
+	return s.parts.Leadership.LeaderWarnings()
 }
 
 func rateLimitWaits(inspection *model.Inspection) []api.RateLimitWait {

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -101,13 +102,20 @@ func (h *Handler) addPublicRoutes(documented []Route) {
 	h.HandleFunc("GET "+healthPath, func(w http.ResponseWriter, _ *http.Request) {
 		writeText(w, "ok\n")
 	})
-	h.handle("GET "+readyPath, WriteProblem, func(w http.ResponseWriter, req *http.Request) error {
-		if err := h.parts.Service.Ready(req.Context()); err != nil {
-			return err
-		}
+	h.handle("GET "+readyPath, WriteProblem, h.serveReadiness)
+}
+
+func (h *Handler) serveReadiness(w http.ResponseWriter, req *http.Request) error {
+	err := h.parts.Service.Ready(req.Context())
+	if err == nil {
 		writeText(w, "ok\n")
 		return nil
-	})
+	}
+	if warnings := h.parts.Service.DatabaseWarnings(); len(warnings) > 0 {
+		encoded, _ := json.Marshal(warnings) // they hold only text and times
+		w.Header().Set(leader.WarningsHeader, string(encoded))
+	}
+	return err
 }
 
 // HandleFunc adds a route that needs no token, such as one for the dashboard's files.

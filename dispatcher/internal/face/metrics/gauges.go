@@ -119,6 +119,7 @@ func (g *gauges) countWarnings(summary *model.Summary, isLeader bool) map[string
 		api.WarningEventLog:          0,
 		api.WarningGate:              0,
 		api.WarningDatabaseFull:      0,
+		api.WarningDatabaseFailing:   0,
 	}
 	for _, warning := range summary.Warnings {
 		counts[warning.Code]++

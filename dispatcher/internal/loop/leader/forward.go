@@ -105,8 +105,9 @@ type remoteLeader struct {
 	term        context.Context
 	markDeposed context.CancelFunc
 
-	// readiness is what the leader's /readyz last said, and lastAnswered is when. See ready.go.
+	// readiness and warnings are what the leader's /readyz last said, and lastAnswered is when. See ready.go.
 	readiness    atomic.Pointer[error]
+	warnings     atomic.Pointer[[]api.Warning]
 	lastAnswered time.Time
 }
 

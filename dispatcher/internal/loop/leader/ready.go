@@ -24,6 +24,10 @@ const (
 	maxProblemBytes = 4 << 10
 )
 
+// WarningsHeader holds a dispatcher's warnings about its database, as JSON, when it answers that it
+// is not ready. A standby can learn of them in no other way, because the leader cannot store them.
+const WarningsHeader = "Berth-Database-Warnings"
+
 // ErrLeaderNotReady begins the error of a standby whose leader says that it is not ready.
 var ErrLeaderNotReady = errors.New("the leading dispatcher is not ready")
 
@@ -42,6 +46,18 @@ func (s *State) Ready() error {
 	default:
 		return nil
 	}
+}
+
+// LeaderWarnings returns the warnings with which another dispatcher that leads has explained why it is not ready.
+func (s *State) LeaderWarnings() []api.Warning {
+	current := s.watch()
+	if current.remote == nil || current.cutOff {
+		return nil
+	}
+	if warnings := current.remote.warnings.Load(); warnings != nil {
+		return *warnings
+	}
+	return nil
 }
 
 // AwaitCutOff returns when this dispatcher has lost touch with the lease, or when ctx ends.
@@ -86,7 +102,8 @@ func (r *remoteLeader) lastReadiness() error {
 }
 
 func (r *remoteLeader) checkReady(ctx context.Context) {
-	readiness := r.askIfReady(ctx)
+	warnings, readiness := r.askIfReady(ctx)
+	r.warnings.Store(&warnings)
 	answered := !errors.Is(readiness, ErrNoLeader)
 	if answered {
 		r.lastAnswered = time.Now()
@@ -97,24 +114,26 @@ func (r *remoteLeader) checkReady(ctx context.Context) {
 }
 
 // askIfReady fails with [ErrNoLeader] if there is no answer.
-func (r *remoteLeader) askIfReady(ctx context.Context) error {
+func (r *remoteLeader) askIfReady(ctx context.Context) ([]api.Warning, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, r.url.JoinPath("readyz").String(), nil)
 	if err != nil {
-		return ErrNoLeader
+		return nil, ErrNoLeader
 	}
 	response, err := (&http.Client{Transport: r.transport}).Do(req)
 	if err != nil {
-		return ErrNoLeader
+		return nil, ErrNoLeader
 	}
 	defer response.Body.Close()
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxProblemBytes)) // the status says enough
 	if response.StatusCode == http.StatusOK {
-		return nil
+		return nil, nil
 	}
 
 	var problem api.Problem
 	if json.Unmarshal(body, &problem) != nil || problem.Detail == "" {
-		return ErrNoLeader // a proxy has answered in its place
+		return nil, ErrNoLeader // a proxy has answered in its place
 	}
-	return fmt.Errorf("%w: %s", ErrLeaderNotReady, problem.Detail)
+	var warnings []api.Warning
+	_ = json.Unmarshal([]byte(response.Header.Get(WarningsHeader)), &warnings) // there may be none
+	return warnings, fmt.Errorf("%w: %s", ErrLeaderNotReady, problem.Detail)
 }
