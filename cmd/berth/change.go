@@ -149,7 +149,7 @@ func (o *changeOptions) checkIDs(ctx context.Context, berth *client.Client, out 
 		return nil
 	}
 
-	containers, err := getContainers(ctx, berth, ids)
+	containers, err := getContainers(ctx, berth, ids, getBriefly)
 	for _, c := range containers {
 		if c.State.Ended() {
 			out.notef("%s is %s already", c.ID, c.State)

@@ -69,6 +69,20 @@ func TestLongListsAreStreamed(t *testing.T) {
 		assertEqual(t, page.Containers[0].Command, trueCommand)
 	})
 
+	t.Run("IDs are fetched without their requests", func(t *testing.T) {
+		proxy := s.startProxy(t, func(req *http.Request) {
+			if req.URL.Query().Get("brief") != "true" {
+				t.Errorf("ps asked for %s", req.URL)
+			}
+		})
+		command := s.command("ps", "c-2", "c-1")
+		command.Env = append(command.Env, "BERTH_URL="+proxy.URL)
+		table, err := command.Output()
+		must(t, err)
+		assertContains(t, string(table), "c-2 ")
+		assertContains(t, s.mustRun("ps --json c-1"), `"command"`)
+	})
+
 	t.Run("a closed pipe ends it quietly", s.testPsIntoHead)
 	t.Run("a list that is cut short fails", s.testPsCutShort)
 }

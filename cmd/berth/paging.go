@@ -95,14 +95,35 @@ func listContainers(ctx context.Context, berth *client.Client, filter api.Filter
 
 // getContainers returns the containers with the given IDs. If one cannot be
 // fetched, it returns the error together with the containers before that one.
-func getContainers(ctx context.Context, berth *client.Client, ids []container.ID) ([]api.Container, error) {
+func getContainers(
+	ctx context.Context, berth *client.Client, ids []container.ID, get containerGetter,
+) ([]api.Container, error) {
 	var containers []api.Container
 	for _, id := range ids {
-		c, err := berth.Container(ctx, id)
+		c, err := get(ctx, berth, id)
 		if err != nil {
 			return containers, err
 		}
 		containers = append(containers, c)
 	}
 	return containers, nil
+}
+
+// A containerGetter is getInFull or getBriefly.
+type containerGetter func(context.Context, *client.Client, container.ID) (api.Container, error)
+
+func getInFull(ctx context.Context, berth *client.Client, id container.ID) (api.Container, error) {
+	return berth.Container(ctx, id)
+}
+
+// getBriefly returns a container without its request, which can be large. Only a listing can leave that out.
+func getBriefly(ctx context.Context, berth *client.Client, id container.ID) (api.Container, error) {
+	page, err := berth.Brief().Containers(ctx, api.Filter{First: id, Last: id}, api.Paging{Limit: 1})
+	if err != nil {
+		return api.Container{}, err
+	}
+	if len(page.Containers) == 0 {
+		return berth.Container(ctx, id) // Its error says why the container is not listed.
+	}
+	return page.Containers[0], nil
 }

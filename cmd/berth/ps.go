@@ -75,7 +75,11 @@ func (o *psOptions) run(ctx context.Context, berth *client.Client, out *output, 
 
 	format := containerListFormat()
 	if len(o.selection.ids) > 0 {
-		containers, err := getContainers(ctx, berth, o.selection.ids)
+		get := getBriefly
+		if out.json {
+			get = getInFull
+		}
+		containers, err := getContainers(ctx, berth, o.selection.ids, get)
 		if err != nil {
 			return err
 		}

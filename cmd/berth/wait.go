@@ -86,7 +86,7 @@ func waitForSelection(ctx context.Context, berth *client.Client, selected select
 
 	// All containers are fetched first, so that a mistyped ID fails at once and
 	// not after a long wait for the others.
-	containers, err := getContainers(ctx, berth, selected.ids)
+	containers, err := getContainers(ctx, berth, selected.ids, getBriefly)
 	progress.update(containers)
 	if err != nil {
 		return err
