@@ -65,7 +65,7 @@ type Options struct {
 	Reloads <-chan func() (config.Config, error)
 }
 
-// A server is one dispatcher, whether it is the leader or a standby.
+// A server is one dispatcher, whether it is the leader or a follower.
 type server struct {
 	Options
 	join      wire.Join        // how a node finds and trusts this dispatcher
@@ -234,13 +234,13 @@ func (s *server) runElection(ctx context.Context) error {
 		}()
 	})
 	elector := leader.Elector{
-		State:     s.leadership,
-		Store:     s.store,
-		Self:      s.self,
-		Log:       s.Log,
-		Lead:      s.lead,
-		IsFatal:   func(err error) bool { return errors.Is(err, errUnknownTypes) },
-		OnStandby: introduce,
+		State:      s.leadership,
+		Store:      s.store,
+		Self:       s.self,
+		Log:        s.Log,
+		Lead:       s.lead,
+		IsFatal:    func(err error) bool { return errors.Is(err, errUnknownTypes) },
+		OnFollower: introduce,
 	}
 	err := elector.Run(ctx)
 	if ctx.Err() == nil {

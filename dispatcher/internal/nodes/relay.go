@@ -24,7 +24,7 @@ const maxPartListBytes = 4 << 20
 // dispatcher, and for an S3 object the node is given a signed URL.
 //
 // A node can reach only the storage of the owners whose attempts it is running.
-// The relay needs no loop, so a standby serves it too.
+// The relay needs no loop, so a follower serves it too.
 //
 // The status of a failure tells the agent what to do:
 //

@@ -39,7 +39,7 @@ func (s *Store) Shared() bool {
 
 // Lease returns the current lease.
 //
-// A standby calls it several times a second and writes almost nothing. So this is
+// A follower calls it several times a second and writes almost nothing. So this is
 // also how it learns that the server has turned read-only, and how far the leader has come.
 func (s *Store) Lease(ctx context.Context) (Lease, error) {
 	type leaseRow struct {

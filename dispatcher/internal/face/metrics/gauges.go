@@ -19,7 +19,7 @@ type snapshot struct {
 	inspection *model.Inspection
 }
 
-// gauges is a [prometheus.Collector] for the latest snapshot. A standby reports
+// gauges is a [prometheus.Collector] for the latest snapshot. A follower reports
 // zeros, so that a sum over all the dispatchers gives the leader's values.
 type gauges struct {
 	latest  atomic.Pointer[snapshot] // nil until this dispatcher first leads
@@ -72,7 +72,7 @@ func (g *gauges) Collect(out chan<- prometheus.Metric) {
 	current := g.latest.Load()
 	isLeader := current != nil && g.leading()
 	if !isLeader {
-		current = standbySnapshot()
+		current = followerSnapshot()
 	}
 	summary := current.summary
 	inspection := current.inspection
@@ -132,9 +132,9 @@ func (g *gauges) countWarnings(summary *model.Summary, isLeader bool) map[string
 	return counts
 }
 
-// standbySnapshot is all zeros. It has one unnamed instance type and the usual
-// buckets, so that a standby has every metric that the leader has.
-func standbySnapshot() *snapshot {
+// followerSnapshot is all zeros. It has one unnamed instance type and the usual
+// buckets, so that a follower has every metric that the leader has.
+func followerSnapshot() *snapshot {
 	inspection := &model.Inspection{Nodes: map[model.TypeState]int{{State: worker.Idle}: 0}}
 	for _, name := range usualBuckets() {
 		inspection.Buckets = append(inspection.Buckets, cloud.Level{Name: name})

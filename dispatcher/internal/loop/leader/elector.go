@@ -19,10 +19,10 @@ const (
 	leaseDuration = 3 * time.Second
 	// renewInterval lets several renewals in a row fail before the lease expires.
 	renewInterval = leaseDuration / 6
-	// pollInterval is how often a standby reads the lease.
+	// pollInterval is how often a follower reads the lease.
 	pollInterval = 100 * time.Millisecond
 
-	// pollsAfterOutage is how many more times a standby must see an expired lease if the
+	// pollsAfterOutage is how many more times a follower must see an expired lease if the
 	// database has been away. The lease expired because of that, and the leader is probably about to renew it.
 	pollsAfterOutage = int(leaseDuration / 2 / pollInterval)
 
@@ -44,8 +44,8 @@ type Elector struct {
 	// IsFatal reports whether an error from Lead should stop this dispatcher.
 	// After any other error it gives up the lease, and competes again.
 	IsFatal func(error) bool
-	// OnStandby, if set, is called each time that another dispatcher becomes the leader.
-	OnStandby func()
+	// OnFollower, if set, is called each time that another dispatcher becomes the leader.
+	OnFollower func()
 
 	lastRegistered time.Time
 	faults         faultlog.Log
@@ -91,7 +91,7 @@ func (e *Elector) Run(ctx context.Context) error {
 			}
 		}
 
-		// A standby is not told of the leader's commits. Wake the requests that
+		// A follower is not told of the leader's commits. Wake the requests that
 		// stream output and events, so that they check the database for more.
 		e.Store.NotifyChanged()
 		sleep.For(ctx, pollInterval)
@@ -135,7 +135,7 @@ func (e *Elector) tryAcquire(ctx context.Context, justStarted bool) (lease store
 	e.State.setRemote(nil)
 	lease, err = e.Store.TakeLease(ctx, current, leaseDuration)
 	if errors.Is(err, store.ErrNotFound) {
-		return store.Lease{}, false, nil // another standby was quicker
+		return store.Lease{}, false, nil // another follower was quicker
 	}
 	return lease, err == nil, err
 }
@@ -183,8 +183,8 @@ func (e *Elector) follow(ctx context.Context, lease store.Lease) error {
 
 	e.State.setRemote(remote)
 	e.Log.Info("following", "leader", holder.URL)
-	if e.OnStandby != nil {
-		e.OnStandby()
+	if e.OnFollower != nil {
+		e.OnFollower()
 	}
 	return nil
 }
@@ -207,7 +207,7 @@ func (e *Elector) leadWithLease(ctx context.Context, lease store.Lease) error {
 	renewer.Wait()
 	e.State.setLeaseSecret("")
 
-	// Expire the lease now, so that a standby need not wait. If this fails, it expires soon anyway.
+	// Expire the lease now, so that a follower need not wait. If this fails, it expires soon anyway.
 	releaseCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewInterval)
 	defer cancel()
 	_ = e.Store.ExtendLease(releaseCtx, lease, 0)

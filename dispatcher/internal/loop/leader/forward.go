@@ -20,7 +20,7 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
 
-// A standby authenticates a request before it forwards it, because each dispatcher
+// A follower authenticates a request before it forwards it, because each dispatcher
 // may have an admin token of its own. It then tells the leader who the caller is.
 // The leader believes that because the request has the lease's secret, which can
 // only be read from the database.
@@ -32,9 +32,9 @@ const (
 // ErrNoLeader means that a request did not reach a leader, or that the leader's answer was lost.
 var ErrNoLeader = errors.New("the leading dispatcher cannot be reached right now")
 
-// ForwardedCaller returns who made a request that a standby has forwarded.
+// ForwardedCaller returns who made a request that a follower has forwarded.
 //
-// forwarded is true if the request claims to come from a standby. verified is true
+// forwarded is true if the request claims to come from a follower. verified is true
 // if it also has the secret of the lease that this dispatcher holds now. The caller
 // must not be believed unless it is verified.
 func (s *State) ForwardedCaller(req *http.Request) (caller api.Grant, forwarded, verified bool) {

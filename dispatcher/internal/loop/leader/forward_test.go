@@ -14,10 +14,10 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-// standbyOfFrozenLeader returns the state of a standby whose leader accepts a
+// followerOfFrozenLeader returns the state of a follower whose leader accepts a
 // connection and never answers. At the first byte that the leader receives there
-// is a failover, and the standby begins the given term.
-func standbyOfFrozenLeader(t *testing.T, scheme string, next *Term) *State {
+// is a failover, and the follower begins the given term.
+func followerOfFrozenLeader(t *testing.T, scheme string, next *Term) *State {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -60,7 +60,7 @@ func TestARequestIsRetriedAfterAFailoverUnlessItMayHaveHadEffect(t *testing.T) {
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
 			next := &Term{}
-			state := standbyOfFrozenLeader(t, test.scheme, next)
+			state := followerOfFrozenLeader(t, test.scheme, next)
 
 			req := httptest.NewRequestWithContext(t.Context(), test.method, "/", strings.NewReader("body"))
 			term, err := state.Route(httptest.NewRecorder(), req, api.Grant{})

@@ -80,7 +80,7 @@ func (s *State) setDispatchers(dispatchers []store.Dispatcher, read int64) (chan
 	return true
 }
 
-// KeepPeersFresh reads the list of dispatchers at intervals, until ctx ends. Standbys
+// KeepPeersFresh reads the list of dispatchers at intervals, until ctx ends. Followers
 // need the list too, since they may be the only dispatchers that a node can reach.
 func (s *State) KeepPeersFresh(ctx context.Context) {
 	for ctx.Err() == nil {
@@ -132,7 +132,7 @@ func (s *State) peers() []wire.Peer {
 // learns of them even if its connection gets no further.
 func (s *State) SetPeersHeader(w http.ResponseWriter, req *http.Request) {
 	if isForwarded(req) {
-		return // The standby has set it.
+		return // The follower has set it.
 	}
 	// The agent has not yet proved who it is, so it must not be shown a login.
 	hasLogin := func(peer wire.Peer) bool {
@@ -146,7 +146,7 @@ func (s *State) SetPeersHeader(w http.ResponseWriter, req *http.Request) {
 	}
 }
 
-// Introduce returns once the leader has told its nodes of this standby. A standby that
+// Introduce returns once the leader has told its nodes of this follower. A follower that
 // began to serve sooner would look ready for a failover that no node could follow.
 func (s *State) Introduce(ctx context.Context) {
 	s.RefreshPeers(ctx)
@@ -182,7 +182,7 @@ func (r *remoteLeader) introduce(ctx context.Context) (acknowledged bool) {
 // refuseRedirect keeps the lease's secret from being sent to another server.
 func refuseRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 
-// IsIntroduction reports whether a request comes from [State.Introduce], on a standby of this leader.
+// IsIntroduction reports whether a request comes from [State.Introduce], on a follower of this leader.
 func (s *State) IsIntroduction(req *http.Request) bool {
 	return req.Header.Get(introductionHeader) != "" && s.isLeaseSecret(req.Header.Get(secretHeader))
 }

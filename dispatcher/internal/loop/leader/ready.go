@@ -1,6 +1,6 @@
 package leader
 
-// A standby forwards every change to the leader, so it is ready only if the leader
+// A follower forwards every change to the leader, so it is ready only if the leader
 // is. It writes too little to find out for itself that the database's disk is full.
 
 import (
@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// maxUnreachable is how long a standby stays ready although its leader does not answer.
+	// maxUnreachable is how long a follower stays ready although its leader does not answer.
 	// If the leader has died there is another by then, and requests wait for that.
 	maxUnreachable = leaseDuration + 2*time.Second
 
@@ -25,10 +25,10 @@ const (
 )
 
 // WarningsHeader holds a dispatcher's warnings about its database, as JSON, when it answers that it
-// is not ready. A standby can learn of them in no other way, because the leader cannot store them.
+// is not ready. A follower can learn of them in no other way, because the leader cannot store them.
 const WarningsHeader = "Berth-Database-Warnings"
 
-// ErrLeaderNotReady begins the error of a standby whose leader says that it is not ready.
+// ErrLeaderNotReady begins the error of a follower whose leader says that it is not ready.
 var ErrLeaderNotReady = errors.New("the leading dispatcher is not ready")
 
 // Ready returns nil if a change would probably be stored, by this dispatcher or by the one that leads.

@@ -1,12 +1,10 @@
 // Package leader chooses which dispatcher runs the loop, and gets requests to that one.
 //
 // Several dispatchers can share a PostgreSQL database. The one that holds the
-// lease, a row with an expiry time, is the leader. The others are standbys. A
-// standby answers what it can from the database, and forwards the rest to the
-// leader. If the leader stops renewing its lease, a standby takes it: that is a
+// lease, a row with an expiry time, is the leader. The others are followers. A
+// follower answers what it can from the database, and forwards the rest to the
+// leader. If the leader stops renewing its lease, a follower takes it: that is a
 // failover. The time for which one dispatcher leads is a term.
-//
-// The manual calls a standby a follower. It has nothing to do with a standby server of PostgreSQL.
 //
 // The lease only decides who tries to lead. Safety does not depend on it, or on
 // any clock: the store checks the term's number in every commit, so an old leader

@@ -18,7 +18,7 @@ const (
 )
 
 // Read returns the history between two times, in as much detail as a chart can
-// show. It needs only the database, so a standby can call it too.
+// show. It needs only the database, so a follower can call it too.
 func Read(ctx context.Context, db *store.Store, since, until, now time.Time) (api.History, error) {
 	scale := chooseScale(since, until, now)
 	samples, err := db.Samples(ctx, scale.Width, since, until)
