@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"sync"
 	"time"
@@ -86,13 +85,6 @@ func (d *dockerRuntime) createAndStart(ctx context.Context, t *task) (*dockerCon
 	c, initErr := d.startWithInit(ctx, t)
 	if !errors.Is(initErr, errInitUnusable) {
 		return c, initErr
-	}
-
-	// The first container may have been sent some of the input.
-	if stdin := t.stdin(); stdin != nil {
-		if _, err := stdin.Seek(0, io.SeekStart); err != nil {
-			return nil, err
-		}
 	}
 
 	// If this fails too, the init was not the problem, and this error is the one that explains it.

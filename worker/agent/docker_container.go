@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strconv"
 	"sync/atomic"
 	"syscall"
@@ -124,9 +125,11 @@ func (c *dockerContainer) attachStdin(ctx context.Context) error {
 		// Podman sends the output on this connection too, although it was not requested.
 		_, _ = io.Copy(io.Discard, attachment.Reader)
 	}()
+	// A task can get a second container, without the init, so each reads the file at an offset of its own.
+	input := io.NewSectionReader(stdin, 0, math.MaxInt64)
 	go func() {
 		// The copy fails if the command exits without reading everything, which it is free to do.
-		_, _ = io.Copy(attachment.Conn, stdin)
+		_, _ = io.Copy(attachment.Conn, input)
 		_ = attachment.CloseWrite()
 	}()
 	return nil
