@@ -58,10 +58,18 @@ func (r *yamlReader) readFlowEntry(context scalarContext, depth int) error {
 	}
 
 	r.skipFlowSpace()
-	if next := r.peek(0); next != ',' && next != ']' && next != '}' {
+	if !r.endsFlowEntry() {
 		return r.unsupported()
 	}
 	return nil
+}
+
+// endsFlowEntry reports whether the next content is a comma, or a closing bracket or brace.
+func (c *cursor) endsFlowEntry() bool {
+	ahead := *c
+	ahead.skipFlowSpace()
+	next := ahead.peek(0)
+	return next == ',' || next == ']' || next == '}'
 }
 
 // readFlowItem reads one item of a list onto the stack.
@@ -159,10 +167,10 @@ func (r *yamlReader) readFlowValue(context scalarContext, depth int) (Value, err
 }
 
 // skipFlowSpace skips white space and comments. Indentation means nothing between brackets.
-func (r *yamlReader) skipFlowSpace() {
-	r.skipSpacesAndTabs()
-	for r.atLineEnd() && !r.atEnd() {
-		r.nextLine()
-		r.skipSpacesAndTabs()
+func (c *cursor) skipFlowSpace() {
+	c.skipSpacesAndTabs()
+	for c.atLineEnd() && !c.atEnd() {
+		c.nextLine()
+		c.skipSpacesAndTabs()
 	}
 }

@@ -2,6 +2,7 @@ package document
 
 import (
 	"regexp"
+	"strings"
 	"testing"
 )
 
@@ -40,5 +41,15 @@ func TestTextMeansWhatTheSpecificationSays(t *testing.T) {
 		if _, err := newYAMLReader(test.yaml, noPieceBytes).readDocument(); err != nil {
 			t.Errorf("%q: %v", test.yaml, err)
 		}
+	}
+}
+
+// The library is given the text up to where the reader stopped, so that must be near the mistake.
+func TestTheReaderStopsAtABracketThatIsNeverClosed(t *testing.T) {
+	const mistake = "- [a\n"
+	r := newYAMLReader(mistake+strings.Repeat("- b\n", 10_000), maxPieceBytes)
+	_, err := r.readStream()
+	if err == nil || !strings.HasPrefix(err.Error(), "line 2: ") || r.stoppedAt > len(mistake) {
+		t.Errorf("got %v, after stopping at byte %d", err, r.stoppedAt)
 	}
 }

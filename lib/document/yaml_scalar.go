@@ -189,6 +189,13 @@ func (r *yamlReader) readPlain(context scalarContext, column int) (string, error
 		r.offset++
 	}
 
+	// After a bracket that is never closed, the rest of a long list looks like one scalar.
+	// The search for the mistake has to begin at its start.
+	if context != inBlock && r.line != start.line && !r.endsFlowEntry() {
+		r.place = start
+		return "", r.unsupported()
+	}
+
 	text := strings.TrimRight(r.text[start.offset:r.offset], " \t")
 	isBrokenKey := r.peek(0) == ':' && r.line != start.line
 	// The library sees a merge key wherever a colon follows "<<".
