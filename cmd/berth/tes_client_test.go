@@ -25,6 +25,7 @@ type tesTask struct {
 			Size      string `json:"size_bytes"`
 		}
 		SystemLogs []string `json:"system_logs"`
+		Metadata   map[string]string
 	}
 }
 

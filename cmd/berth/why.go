@@ -17,9 +17,9 @@ import (
 const whyHelp = `Explain why a container is waiting, or why it waited, and what to do about it.
 
 With an ID, print what that container waits for, its place in the queue, how
-long it has waited for each reason, and then its timeline. Without one, explain
-everything that is waiting in the cluster. Use --at to get the answer for a time
-in the past.
+long it has waited for each reason, the memory and CPU time that it used, and
+then its timeline. Without one, explain everything that is waiting in the
+cluster. Use --at to get the answer for a time in the past.
 
 With a node's ID, print how the node ended, its timeline, and what it ran and cost.` + timeHelp
 
@@ -82,6 +82,7 @@ func (o *whyOptions) run(ctx context.Context, berth *client.Client, out *output,
 func (o *whyOptions) printContainerWhy(out *output, id container.ID, why api.Why) {
 	printAnswer(out, id, why)
 	printTimeWaited(out, why.Waited)
+	printMeasuredAttempts(out, why.MeasuredAttempts)
 	out.printf("\n")
 
 	// An older dispatcher sends no folded timeline.

@@ -70,6 +70,10 @@ type Container struct {
 	// CostPerHour is the rate at which Cost grows. It is zero unless the container is on a node.
 	CostPerHour float64 `json:"cost_per_hour,omitzero"`
 
+	// Measured is what its latest attempt used, to compare with Resources. It is nil until
+	// that attempt has ended, and if its node did not measure it, as older agents do not.
+	Measured *container.Measured `json:"measured,omitzero"`
+
 	// The fields from Priority to Zones are those of the [container.Request], with the
 	// defaults filled in. Command, Env and Executors may hold secrets, so only the owner
 	// and admins get them. The same goes for the content of Inputs, which listings always

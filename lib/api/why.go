@@ -39,6 +39,23 @@ type Why struct {
 	// ExpectedStart is the time by which it should have a node. It is known only along
 	// with Queue, for a container that waits for other work to finish or for a node to boot.
 	ExpectedStart time.Time `json:"expected_start,omitzero"`
+
+	// MeasuredAttempts has each attempt that had ended and was measured, in order.
+	MeasuredAttempts []MeasuredAttempt `json:"measured_attempts,omitempty"`
+}
+
+// A MeasuredAttempt compares what one attempt of a container asked for with what it used.
+type MeasuredAttempt struct {
+	// Attempt is its number, from 1.
+	Attempt int `json:"attempt"`
+
+	// Seconds is how long it ran.
+	Seconds float64 `json:"seconds"`
+
+	// Requested has its CPUs and its memory.
+	Requested container.Resources `json:"requested"`
+
+	Measured container.Measured `json:"measured"`
 }
 
 // A QueuePlace is a container's place among the waiting containers that have the same

@@ -108,6 +108,14 @@ type Result struct {
 	Started time.Time `json:"started,omitzero"`
 	Ended   time.Time `json:"ended,omitzero"`
 
+	// Measured is what the attempt used. It is nil if no command started, or
+	// if the node could not measure it. Older agents leave it out.
+	Measured *container.Measured `json:"measured,omitzero"`
+
+	// HadMemoryKill means that the kernel killed one of the attempt's processes for lack
+	// of memory, whatever the Ending is. Older agents leave it out.
+	HadMemoryKill bool `json:"had_memory_kill,omitzero"`
+
 	// Record is set for a job that has [Files]. For any other job it can hold only warnings.
 	Record *Record `json:"record,omitzero"`
 

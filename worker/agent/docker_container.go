@@ -167,17 +167,21 @@ func (c *dockerContainer) signal(sig syscall.Signal) {
 func (c *dockerContainer) wait() wire.Result {
 	ctx := context.Background()
 
+	stopReading := c.init.keepReading()
 	status, err := c.waitThroughRestarts(ctx)
+	stopReading()
 	if err != nil {
 		c.lost = true
-		return wire.Result{Ending: wire.Interrupted, Message: "the container engine lost it: " + err.Error()}
+		return wire.Result{Ending: wire.Interrupted, Message: "the container engine lost it: " + err.Error(), Measured: c.measured()}
 	}
 
 	if report := c.init.read(); report.HasExited {
 		status = report.ExitStatus
 	}
 	c.task.hadMemoryKill = c.hadMemoryKill(ctx)
-	return exitResult(status)
+	result := exitResult(status)
+	result.Measured = c.measured()
+	return result
 }
 
 // waitThroughRestarts returns the container's exit status. A container can outlive

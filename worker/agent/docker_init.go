@@ -21,8 +21,8 @@ const (
 	// initPollInterval is how often to check whether an init has started its command.
 	initPollInterval = 2 * time.Millisecond
 
-	// initReportBytes is far more than everything that an init says.
-	initReportBytes = 4096
+	// maxInitReadBytes is what a pipe holds. It bounds one read, since any process of the container can write to the pipe.
+	maxInitReadBytes = 64 << 10
 )
 
 // errInitUnusable means that berth's init did not run, so that the task's command was never started.
@@ -84,11 +84,16 @@ func (i *containerInit) read() pid1.Report {
 		return pid1.Report{}
 	}
 
-	var buffer [initReportBytes]byte
-	length, err := syscall.Read(i.pipe, buffer[:])
-	if err == nil {
-		i.report.Add(string(buffer[:length]))
+	var text []byte
+	var buffer [4096]byte
+	for len(text) < maxInitReadBytes {
+		length, err := syscall.Read(i.pipe, buffer[:])
+		if err != nil || length == 0 {
+			break
+		}
+		text = append(text, buffer[:length]...)
 	}
+	i.report.Add(string(text))
 	return i.report
 }
 

@@ -70,6 +70,7 @@ func withMemoryKill(result wire.Result, t *task) wire.Result {
 	const fix = "ask for more in resources.memory"
 	limit := t.Resources.Memory.Rounded()
 	status := *result.ExitCode
+	result.HadMemoryKill = true
 
 	switch {
 	case result.Ending != wire.Exited:

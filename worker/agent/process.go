@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/worker/agent/internal/meter"
 )
 
 const (
@@ -130,8 +131,9 @@ func lookPath(name, searchPath, workdir string) (string, error) {
 
 // A processGroup is a task that runs as a plain process, together with its children.
 type processGroup struct {
-	cmd *exec.Cmd
-	dir attemptDir
+	cmd   *exec.Cmd
+	dir   attemptDir
+	meter *meter.Meter
 
 	// pipes holds the reading end of each output pipe. A goroutine copies from each
 	// one, and outputDone is closed when they have all finished.
@@ -186,6 +188,7 @@ func (p *processGroup) start(stdout, stderr io.Writer) error {
 		return processStartError(err)
 	}
 	p.sessions = []int{p.cmd.Process.Pid}
+	p.meter = meter.Start(p.cmd.Process.Pid)
 	return nil
 }
 
@@ -203,6 +206,7 @@ func processStartError(err error) error {
 }
 
 func (p *processGroup) signal(sig syscall.Signal) {
+	p.meter.Sample()
 	if sig == syscall.SIGTERM {
 		p.terminate()
 	} else {
@@ -215,7 +219,13 @@ func (p *processGroup) wait() wire.Result {
 	_ = p.cmd.Wait() // ProcessState says more than the error does.
 	p.waitWhileStopping()
 
-	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
+	result := resultOfProcess(p.cmd.ProcessState)
+	result.Measured = new(p.meter.Stop(p.cmd.ProcessState))
+	return result
+}
+
+func resultOfProcess(state *os.ProcessState) wire.Result {
+	status, _ := state.Sys().(syscall.WaitStatus)
 	if !status.Signaled() {
 		return exitResult(status.ExitStatus())
 	}

@@ -127,21 +127,23 @@ func testRuntime(t *testing.T, r runtime, image string) {
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "a secret")
 
 	tests := map[string]func(harness){
-		"the status and both streams are returned":    testStatusAndStreams,
-		"arguments are passed unchanged":              testArguments,
-		"the environment holds no credential":         testEnvironment,
-		"the command starts in its workdir":           testWorkdir,
-		"all of a large output arrives":               testLargeOutput,
-		"a bad command is the task's fault":           testBadCommand,
-		"status 137 alone is not a lack of memory":    testStatus137,
-		"child processes end with the task":           testChildrenEnd,
-		"a stop sends SIGTERM first":                  testStopSendsSIGTERM,
-		"a timeout kills a task that ignores SIGTERM": testTimeoutKills,
-		"a stop ends a command with no handler":       testStopEndsSleep,
-		"every process gets one SIGTERM and its time": testStopReachesEveryProcess,
-		"a child that outlasts the grace is killed":   testGraceEndsForChildren,
-		"a task may signal its own process group":     testOwnGroup,
-		"an attempt cannot be started a second time":  testStartsOnce,
+		"the status and both streams are returned":       testStatusAndStreams,
+		"arguments are passed unchanged":                 testArguments,
+		"the environment holds no credential":            testEnvironment,
+		"the command starts in its workdir":              testWorkdir,
+		"all of a large output arrives":                  testLargeOutput,
+		"a bad command is the task's fault":              testBadCommand,
+		"status 137 alone is not a lack of memory":       testStatus137,
+		"child processes end with the task":              testChildrenEnd,
+		"a stop sends SIGTERM first":                     testStopSendsSIGTERM,
+		"a timeout kills a task that ignores SIGTERM":    testTimeoutKills,
+		"a stop ends a command with no handler":          testStopEndsSleep,
+		"every process gets one SIGTERM and its time":    testStopReachesEveryProcess,
+		"a child that outlasts the grace is killed":      testGraceEndsForChildren,
+		"a task may signal its own process group":        testOwnGroup,
+		"the cache of files is not counted as memory":    testMeasuresNoCache,
+		"children that are killed are measured together": testMeasuresKilledChildren,
+		"an attempt cannot be started a second time":     testStartsOnce,
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) { test(newHarness(t, r, image)) })

@@ -33,6 +33,8 @@ type sequence struct {
 
 	// ignoredFailures describes what went wrong in the executors after which the sequence went on.
 	ignoredFailures []string
+
+	use sequenceUse
 }
 
 // run runs the whole sequence, and deletes its staged files. Its only error is
@@ -56,6 +58,7 @@ func (s *sequence) run(ctx context.Context, state stateDir, dispatcher stage.Dis
 	result.Started = s.started
 	result.Ended = time.Now()
 	result.Record = s.area.Record()
+	s.use.addTo(&result)
 	return result, nil
 }
 
@@ -179,6 +182,7 @@ func (s *sequence) runExecutor(
 
 	t := s.executorTask(index, executor, streams)
 	result, err := run(ctx, s.runtimeFor(executor.Image), t, s.stopGrace, onStart)
+	s.use.add(result)
 	// After an error, the container may still be running and using the files.
 	if err == nil {
 		t.releaseView()

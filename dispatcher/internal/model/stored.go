@@ -54,6 +54,7 @@ type Changes struct {
 	Decisions  []Decision
 	OwnerUsage []OwnerUsage
 	Charges    []Charge
+	Measured   []MeasuredAttempt
 	Consoles   []Console
 
 	// KindsForgotten are to be removed before KindsLearned are added or replaced.

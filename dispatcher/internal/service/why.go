@@ -42,6 +42,10 @@ func (s *Service) ExplainContainer(ctx context.Context, caller Caller, id contai
 	}
 
 	why := explain.Container(history, &found, time.Now())
+	why.MeasuredAttempts, err = s.parts.Store.MeasuredAttempts(ctx, id, at)
+	if err != nil {
+		return api.Why{}, AsError(err)
+	}
 	isWaiting := why.State == container.Queued || why.State == container.Locked
 	if at.IsZero() && isWaiting {
 		s.addQueuePlace(ctx, &why, id)

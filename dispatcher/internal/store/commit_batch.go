@@ -28,6 +28,7 @@ const (
 	waitRows
 	decisionRows
 	chargeRows
+	measurementRows
 	receiptRows
 	summaryRows
 	// statusRows updates containers that exist. It is written as an insert that
@@ -65,6 +66,9 @@ func (t table) target() string {
 		waitRows: `waits (class_id, at, from_id, reason, message)`,
 		decisionRows: `decisions (id, at, action, reason, message, ` +
 			`node_id, type, count, first_id, last_id, class_id, next_try)`,
+		measurementRows: `measurements (container_id, attempt, group_id, owner, kind_id, ` +
+			`ending, ended_at, held_seconds, run_seconds, cpus, memory, cpu_seconds, peak_memory, ` +
+			`cost, cpus_cost, memory_cost)`,
 		chargeRows:   `charges (kind, owner, group_id, began_at, ended_at, cost, cpu_seconds)`,
 		receiptRows:  `receipts (owner, idempotency_key, digest, first_group, last_group)`,
 		summaryRows:  `summaries (at, turn, summary)`,

@@ -73,6 +73,9 @@ func changesToEveryTable(count int) model.Changes {
 		all.Nodes = append(all.Nodes, worker.Record{
 			ID: container.NodeID(n), Instance: text, Offering: cloud.Offering{Type: text}, Held: n%2 == 0,
 		})
+		measured := measuredAttempt(id, 1, size.Memory)
+		measured.Owner = text
+		all.Measured = append(all.Measured, measured)
 		all.Charges = append(all.Charges, model.Charge{
 			Kind:       model.ChargeWork,
 			Owner:      text,

@@ -37,6 +37,7 @@ func (c *commit) storeWork(changes *model.Changes) {
 		c.insert(receiptRows, receipt.Owner, receipt.Key, receipt.Digest, receipt.FirstGroup, lastGroup)
 	}
 	c.storeTransitions(changes.Transitions)
+	c.storeMeasured(changes.Measured)
 }
 
 // storeGroups stores new groups, with their containers and the first transition of those.

@@ -64,6 +64,9 @@ func readContainersWithoutGroups(t tx, ids []container.ID) ([]api.Container, err
 	if err != nil {
 		return nil, err
 	}
+	if err := fillInMeasured(t, containers); err != nil {
+		return nil, err
+	}
 	var queues []model.ClassID // the classes in which any of the containers waits
 	for i := range containers {
 		c := &containers[i]

@@ -21,6 +21,7 @@ func TestStore(t *testing.T) {
 		"a later term fences an earlier one":     testFencing,
 		"lost commits begin a take-over":         testLostCommits,
 		"each container has its last status":     testLastStatusWins,
+		"each attempt keeps what it used":        testMeasuredAttempts,
 		"any text can be stored":                 testInvalidText,
 		"listings filter and page":               testListing,
 		"any filter lists what a scan would":     testRandomFilters,

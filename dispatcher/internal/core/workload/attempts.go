@@ -134,6 +134,7 @@ func (a *Attempts) HandleReport(node *worker.Node, report wire.Report) ReportEff
 		// The attempt has already ended, or was given up.
 	case report.Result != nil:
 		effect.NodeCannotStart = a.drainIfAtFault(c, report.Result)
+		a.recordUse(c, report.Result)
 		a.handleResult(c, report.Result)
 	case c.state == container.Running:
 		// Its start is already known.

@@ -93,6 +93,7 @@ declare namespace Api {
     interruptions?: number;
     cost: number;
     cost_per_hour?: number;
+    measured?: { cpu_seconds: number; peak_memory_bytes: number };
     priority: number;
     resources: Resources;
     spot: boolean;

@@ -168,7 +168,7 @@ func fileLogs(c *service.ContainerDetails, userAgent string) []fileLog {
 	return logs
 }
 
-// metadata says where a container ran and what it cost. It is nil until the container has a node.
+// metadata says where a container ran, what it cost and what it used. It is nil until the container has a node.
 func metadata(c *service.ContainerDetails) map[string]string {
 	if c.Node == 0 {
 		return nil
@@ -182,12 +182,19 @@ func metadata(c *service.ContainerDetails) map[string]string {
 		pricePerHour = c.Cost / c.EndedAt.Sub(c.StartedAt).Hours()
 	}
 
-	return map[string]string{
+	facts := map[string]string{
 		"node":                  c.Node.String(),
 		"attempt":               strconv.Itoa(c.Attempts),
 		"cost":                  formatMoney(c.Cost),
 		"vm_price_per_hour_usd": formatMoney(pricePerHour),
 	}
+	if used := c.Measured; used != nil {
+		facts["cpu_seconds"] = strconv.FormatFloat(used.CPUSeconds, 'f', -1, 64)
+		facts["peak_memory_bytes"] = strconv.FormatInt(used.PeakMemoryBytes, 10)
+		facts["requested_cpus"] = c.Resources.CPUs.String()
+		facts["requested_memory_bytes"] = strconv.FormatInt(int64(c.Resources.Memory), 10)
+	}
+	return facts
 }
 
 func formatMoney(amount float64) string {

@@ -23,12 +23,12 @@ func TestKillCounterIsFoundInEachLayout(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			root := t.TempDir()
 			write(t, filepath.Join(root, "cgroup"), test.memberships)
-			if _, ok := openKillCounter(filepath.Join(root, "cgroup"), root).read(); ok {
+			if _, ok := openKillCounter(findCgroup(filepath.Join(root, "cgroup"), root)).read(); ok {
 				t.Error("got a count although there is no counter")
 			}
 
 			write(t, filepath.Join(root, test.file), test.content+"1\n")
-			counter := openKillCounter(filepath.Join(root, "cgroup"), root)
+			counter := openKillCounter(findCgroup(filepath.Join(root, "cgroup"), root))
 			write(t, filepath.Join(root, test.file), test.content+"3\n")
 			if count, ok := counter.read(); count != 2 || !ok {
 				t.Errorf("got %d kills (%t), want the 2 since the counter was opened", count, ok)

@@ -6,7 +6,8 @@
 // that process has no handler, and kills all the others as soon as it exits. An engine's
 // own init solves only the first of those problems. This one also passes SIGTERM on to
 // every process, and then stays until they have all gone. Before it exits it reads the
-// container's count of out-of-memory kills, which vanishes with the container.
+// container's count of out-of-memory kills, which vanishes with the container. So do the
+// container's CPU time and peak memory, which it measures.
 //
 // # Imports
 //
@@ -70,7 +71,9 @@ func run(command []string) int {
 	signals := make(chan os.Signal, 16)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT,
 		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGABRT, syscall.SIGALRM, syscall.SIGWINCH)
-	kills := openKillCounter("/proc/self/cgroup", "/sys/fs/cgroup")
+	group := findCgroup("/proc/self/cgroup", "/sys/fs/cgroup")
+	kills := openKillCounter(group)
+	use := openMeter(group)
 
 	program, found := findProgram(command[0], os.Getenv("PATH"))
 	if !found {
@@ -79,19 +82,21 @@ func run(command []string) int {
 	}
 	pid, errno := start(program, command)
 	if errno != 0 {
-		agent.send(factStartError, int(errno))
+		agent.send(factStartError, int64(errno))
 		return statusNotStarted
 	}
 	agent.send(factStarted, 0)
 
 	s := &supervisor{commandPID: pid}
 	go s.relay(signals)
+	go use.keepReporting(agent)
 	status := s.waitForCommand()
-	agent.send(factExitStatus, status)
+	agent.send(factExitStatus, int64(status))
 	if s.stopping.Load() {
 		waitForOthers()
 	}
 
+	use.report(agent)
 	if count, ok := kills.read(); ok {
 		agent.send(factMemoryKills, count)
 	}

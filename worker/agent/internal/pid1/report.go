@@ -3,6 +3,7 @@ package pid1
 import (
 	"strconv"
 	"syscall"
+	"time"
 )
 
 // The init writes each fact to the pipe as one line: its name, a space and a number.
@@ -13,6 +14,10 @@ const (
 	factStartError  = "start_error"
 	factExitStatus  = "exit_status"
 	factMemoryKills = "memory_kills"
+
+	// These two are repeated while the command runs, and the last of each holds.
+	factCPUMicroseconds = "cpu_microseconds"
+	factPeakMemoryBytes = "peak_memory_bytes"
 )
 
 // A Report is what an init has told the agent so far.
@@ -39,6 +44,11 @@ type Report struct {
 	// It is valid only if HasMemoryKills is set, which happens as the init exits.
 	MemoryKills    int
 	HasMemoryKills bool
+
+	// CPU and PeakMemoryBytes are what the container has used so far. They are valid only if HasMeasured is set.
+	CPU             time.Duration
+	PeakMemoryBytes int64
+	HasMeasured     bool
 }
 
 // Add adds the facts in some text from the pipe. It ignores lines that it does not understand.
@@ -64,6 +74,11 @@ func (r *Report) Add(text string) {
 		case factMemoryKills:
 			r.MemoryKills = number
 			r.HasMemoryKills = true
+		case factCPUMicroseconds:
+			r.CPU = time.Duration(number) * time.Microsecond
+		case factPeakMemoryBytes:
+			r.PeakMemoryBytes = int64(number)
+			r.HasMeasured = true
 		}
 	}
 }
@@ -88,7 +103,13 @@ func openReporter() (reporter, error) {
 }
 
 // send never blocks, and reports whether it succeeded. It fails if the agent has died.
-func (r reporter) send(fact string, number int) bool {
-	_, err := syscall.Write(int(r), []byte(fact+" "+strconv.Itoa(number)+"\n"))
+func (r reporter) send(fact string, number int64) bool {
+	// The line is built on the stack, because garbage would count towards the container's memory.
+	const maxLineBytes = 64
+	line := append(make([]byte, 0, maxLineBytes), fact...)
+	line = append(line, ' ')
+	line = strconv.AppendInt(line, number, 10)
+	line = append(line, '\n')
+	_, err := syscall.Write(int(r), line)
 	return err == nil
 }

@@ -1,0 +1,25 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/berth-dispatch/berth/lib/api"
+)
+
+// printMeasuredAttempts prints what each attempt used, beside what it asked for.
+func printMeasuredAttempts(out *output, attempts []api.MeasuredAttempt) {
+	for _, attempt := range attempts {
+		subject := "It"
+		if len(attempts) > 1 || attempt.Attempt > 1 {
+			subject = fmt.Sprintf("Attempt %d", attempt.Attempt)
+		}
+		used := attempt.Measured
+		out.printf("%s used a peak memory of %s (%s requested), and %.2f CPU seconds in %s",
+			subject, used.PeakMemory().Rounded(), attempt.Requested.Memory.Rounded(),
+			used.CPUSeconds, formatSeconds(attempt.Seconds))
+		if attempt.Seconds > 0 {
+			out.printf(": %.2f CPUs on average", used.CPUSeconds/attempt.Seconds)
+		}
+		out.printf(" (%s requested).\n", attempt.Requested.CPUs)
+	}
+}
