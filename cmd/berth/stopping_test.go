@@ -47,6 +47,10 @@ func TestACompleteContainerShowsWhatWentWrong(t *testing.T) {
 		assertEqual(t, task.exitCodes(), []int{test.exitCode})
 		assertContains(t, strings.Join(task.Logs[0].SystemLogs, "\n"), test.message)
 		assertContains(t, s.mustRun("ps "+test.id), "complete", test.message)
-		assertContains(t, s.mustRun("why "+test.id), test.message)
+		assertContains(t, s.mustRun("why "+test.id), test.message, "(64MiB requested)")
+		if test.message == childKilled {
+			assertEqual(t, task.Logs[0].Metadata["peak_memory_bytes"], "67108864")
+			assertEqual(t, task.Logs[0].Metadata["requested_memory_bytes"], "67108864")
+		}
 	}
 }

@@ -137,6 +137,9 @@ function requestCard(container) {
     Submitted: format.time(container.submitted_at),
     Kind: container.kind,
     Needs: format.resources(container.resources) + marketNote(container),
+    Used:
+      container.measured &&
+      `${format.size(container.measured.peak_memory_bytes)} at its peak, ${container.measured.cpu_seconds.toFixed(2)} CPU seconds`,
     "Instance types": container.instance_types?.join(", "),
     Zones: container.zones?.join(", "),
     Priority: String(container.priority),
