@@ -25,7 +25,10 @@ const (
 const usageHelp = `Report what the nodes cost and how much CPU time containers reserved, split by
 owner or by label.
 
-The cost of booting, of idle time and of lost attempts is shown in separate rows.` + timeHelp
+The cost of booting, of idle time and of lost attempts is shown in separate rows.
+
+With --by kind, compare what each kind of work requested with what it used. That
+report suggests a size for each kind, and says what the size would have saved.` + timeHelp
 
 type usageOptions struct {
 	since  time.Time
@@ -39,11 +42,12 @@ func newUsageCommand() *cobra.Command {
 	var options usageOptions
 	command := &cobra.Command{
 		Use:   "usage",
-		Short: "Report cost and CPU time by owner or label",
+		Short: "Report cost and CPU time by owner, label or kind",
 		Long:  usageHelp,
 		Example: examples(
 			"berth usage",
 			"berth usage --since '7d ago' --by label:project",
+			"berth usage --by kind",
 			"berth usage --since 2026-01-01 --until 2026-02-01 --csv",
 		),
 		Args: cobra.NoArgs,
@@ -53,7 +57,7 @@ func newUsageCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.Var(timeFlag(&options.since), "since", "start the report at this time (default 30 days back)")
 	flags.Var(timeFlag(&options.until), "until", "end the report at this time (default now)")
-	flags.StringVar(&options.by, "by", "owner", "split the report by this `FIELD`: owner or label:KEY")
+	flags.StringVar(&options.by, "by", "owner", "split the report by this `FIELD`: kind, owner or label:KEY")
 	flags.Var(singleStringFlag(&options.format, "FORMAT"), "format", "print in this format: table, json or csv")
 	flags.BoolVar(&options.csv, "csv", false, "print the report as CSV")
 	return command
@@ -114,8 +118,8 @@ func (o *usageOptions) chooseFormat(asJSON bool) (string, error) {
 func (o *usageOptions) validate() error {
 	key, hasPrefix := strings.CutPrefix(o.by, "label:")
 	byLabel := hasPrefix && key != ""
-	if o.by != "owner" && !byLabel {
-		return usageErrorf("--by must be owner or label:KEY, not %q", o.by)
+	if o.by != "owner" && o.by != usageByKind && !byLabel {
+		return usageErrorf("--by must be kind, owner or label:KEY, not %q", o.by)
 	}
 	if !o.until.IsZero() && !o.until.After(o.since) {
 		return usageErrorf("--since must be before --until")
@@ -127,6 +131,10 @@ func printUsageTable(out *output, usage api.Usage) {
 	since := usage.Since.Local().Format(time.DateTime)
 	until := usage.Until.Local().Format(time.DateTime)
 	out.printf("From %s to %s, by %s:\n\n", since, until, printable(usage.By))
+	if usage.By == usageByKind {
+		printKindTable(out, usage)
+		return
+	}
 
 	total := api.UsageLine{Kind: "total", Amount: usage.Total}
 	lines := slices.Concat(usage.Lines, []api.UsageLine{total})
@@ -144,13 +152,20 @@ func printUsageTable(out *output, usage api.Usage) {
 // total, so that a spreadsheet can sum a column.
 func usageCSVRecords(usage api.Usage) [][]string {
 	records := [][]string{{"kind", "name", "cpu_seconds", "cost"}}
+	if usage.By == usageByKind {
+		records[0] = append(records[0], sizingCSVHeader()...)
+	}
 	for _, line := range usage.Lines {
-		records = append(records, []string{
+		record := []string{
 			string(line.Kind),
 			escapeFormula(line.Name),
 			strconv.FormatFloat(line.CPUSeconds, 'f', -1, 64),
 			strconv.FormatFloat(line.Cost, 'f', -1, 64),
-		})
+		}
+		if line.Sizing != nil {
+			record = append(record, sizingCSVFields(line.Sizing)...)
+		}
+		records = append(records, record)
 	}
 	return records
 }

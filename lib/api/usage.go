@@ -46,7 +46,8 @@ type Usage struct {
 	Since time.Time `json:"since"`
 	Until time.Time `json:"until"`
 
-	// By says how [Work] is grouped: "owner", or "label:" followed by a label's key.
+	// By says how [Work] is grouped: "owner", "kind", or "label:" followed by a label's key. A report
+	// by kind has only lines of Work, and covers only the measured attempts that ended in the period.
 	By string `json:"by"`
 
 	// Lines begins with the lines of [Work], the most expensive first. A token with the role
@@ -61,11 +62,38 @@ type Usage struct {
 type UsageLine struct {
 	Kind UsageKind `json:"kind"`
 
-	// Name is the owner or the label's value, for a line of [Work]. It is empty for work
-	// that lacks the label, and for the other kinds.
+	// Name is the owner, the label's value or the kind of work, for a line of [Work]. It is
+	// empty for work that lacks the label, and for the other lines.
 	Name string `json:"name"`
 
 	Amount
+
+	// Sizing is set only in a report by kind.
+	Sizing *Sizing `json:"sizing,omitzero"`
+}
+
+// A Sizing compares what one owner's kind of work requested with what it used.
+type Sizing struct {
+	Owner string `json:"owner"`
+
+	// Attempts is how many attempts were measured. OutOfMemory is how many of those had a process killed for lack of memory.
+	Attempts    int `json:"attempts"`
+	OutOfMemory int `json:"out_of_memory"`
+
+	// Requested is the CPUs and the memory of the one that was submitted last.
+	Requested container.Resources `json:"requested"`
+
+	// Measured has the sum of their CPU time, and the largest of their peaks.
+	Measured container.Measured `json:"measured"`
+
+	// MeanCPUs is how many processors an attempt kept busy on average while it ran.
+	MeanCPUs float64 `json:"mean_cpus"`
+
+	// Suggested is the CPUs and the memory to request. It is zero if no attempt succeeded or ran out of memory.
+	Suggested container.Resources `json:"suggested,omitzero"`
+
+	// Saving is how much less the attempts would have cost with Suggested. It is negative if they needed more.
+	Saving float64 `json:"saving"`
 }
 
 // A UsageKind says what a part of the nodes' time was spent on.

@@ -86,7 +86,7 @@ func (c *Client) Settings(ctx context.Context) ([]byte, error) {
 
 // Usage returns what the nodes cost between two times. A zero until means now, and a zero
 // since means 30 days before until. The work is grouped as by says: "owner", which is the
-// default, or "label:KEY" for the values of one label.
+// default, "label:KEY" for the values of one label, or "kind", which adds an [api.Sizing] to each line.
 func (c *Client) Usage(ctx context.Context, since, until time.Time, by string) (api.Usage, error) {
 	return get[api.Usage](ctx, c, "/usage", url.Values{
 		"since": {formatTime(since)},

@@ -62,6 +62,7 @@ func (s *Service) History(ctx context.Context, caller Caller, period TimeRange) 
 // The ways to break down usage. See [UsageQuery.By].
 const (
 	UsageByOwner       = "owner"
+	UsageByKind        = "kind"
 	UsageByLabelPrefix = "label:"
 )
 
@@ -69,7 +70,7 @@ const (
 type UsageQuery struct {
 	TimeRange
 
-	// By is "owner", which is the default, or "label:KEY" for one line for each value of that label.
+	// By is "owner", which is the default, "kind", or "label:KEY" for one line for each value of that label.
 	By string
 }
 
@@ -84,6 +85,9 @@ func (s *Service) Usage(ctx context.Context, caller Caller, query UsageQuery) (a
 		return api.Usage{}, err
 	}
 	by := cmp.Or(query.By, UsageByOwner)
+	if by == UsageByKind {
+		return s.usageByKind(ctx, caller, period)
+	}
 	label, err := usageLabel(by)
 	if err != nil {
 		return api.Usage{}, err
@@ -108,7 +112,7 @@ func usageLabel(by string) (string, error) {
 	}
 	key, ok := strings.CutPrefix(by, UsageByLabelPrefix)
 	if !ok || key == "" {
-		return "", invalidf("by", "%q is neither owner nor label:KEY", by)
+		return "", invalidf("by", "%q is neither owner nor label:KEY nor kind", by)
 	}
 	if problem := container.CheckName("by", key); problem != nil {
 		return "", AsError(problem)

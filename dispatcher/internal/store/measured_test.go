@@ -57,3 +57,38 @@ func testMeasuredAttempts(db *testDB) {
 	db.commit(model.Changes{Purges: []model.PurgeRun{{First: 1, Last: 3, FirstGroup: 1, LastGroup: 1}}})
 	expectEqual(db.T, attemptsUntil(time.Time{}), nil)
 }
+
+func testUseByKind(db *testDB) {
+	named := submission(1, 1, 3, "ann", nil)
+	named.Groups[0].Request.Name = "ALIGN (sample 3)"
+	db.commit(named)
+	db.commit(submission(2, 4, 1, "bob", nil))
+
+	killed := measuredAttempt(2, 1, 16*container.GiB)
+	killed.Ending = model.EndedOutOfMemory
+	killed.Used.CPUSeconds = 7200
+	bobs := measuredAttempt(4, 1, container.GiB)
+	bobs.Owner = "bob"
+	bobs.Group = 2
+	tooLate := measuredAttempt(3, 2, container.GiB)
+	db.commit(model.Changes{Measured: []model.MeasuredAttempt{measuredAttempt(1, 1, 5*container.GiB), killed, bobs, tooLate}})
+
+	query := UsageQuery{Since: epoch, Until: tooLate.Ended}
+	kinds, err := db.UseByKind(db.Context(), query)
+	db.must(err)
+	expectEqual(db.T, len(kinds), 2)
+	expectEqual(db.T, kinds[0].Name.String(), "ALIGN")
+	expectEqual(db.T, kinds[0].Sizes, []SizeUse{{
+		CPUs: 4 * container.CPU, Memory: 16 * container.GiB,
+		Attempts: 2, Successes: 1, OutOfMemory: 1,
+		HeldSeconds: 7200, RunSeconds: 7200, CPUSeconds: 10800,
+		BusiestCPUs: 2, PeakMemory: 16 * container.GiB, PeakThatFit: 5 * container.GiB,
+		Cost: 2, CPUsCost: 1, MemoryCost: 0.5,
+	}})
+
+	query.Owner = "bob"
+	own, err := db.UseByKind(db.Context(), query)
+	db.must(err)
+	expectEqual(db.T, own, kinds[1:])
+	expectEqual(db.T, own[0].Name.Program, "true")
+}

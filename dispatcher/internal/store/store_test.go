@@ -22,6 +22,7 @@ func TestStore(t *testing.T) {
 		"lost commits begin a take-over":         testLostCommits,
 		"each container has its last status":     testLastStatusWins,
 		"each attempt keeps what it used":        testMeasuredAttempts,
+		"use is added up by kind":                testUseByKind,
 		"any text can be stored":                 testInvalidText,
 		"listings filter and page":               testListing,
 		"any filter lists what a scan would":     testRandomFilters,

@@ -24,25 +24,41 @@ const (
 
 // KindOfRequest returns the kind by which a request's runtime is learned.
 func KindOfRequest(r *container.Request) model.KindID {
-	hash := sha256.Sum256([]byte(r.Owner + "\x00" + kindName(r)))
+	hash := sha256.Sum256([]byte(r.Owner + "\x00" + NameOfKind(r).String()))
 	return model.KindID(binary.BigEndian.Uint64(hash[:]) | 1) // never zero, which means unknown
 }
 
-// kindName returns the request's kind, or else what its name has in common with
+// A KindName is what people call a kind.
+type KindName struct {
+	Name string
+
+	// Program is set only if the request has no kind and no name, and Name is then its
+	// image. It is kept apart because not everyone may read a command.
+	Program string
+}
+
+func (k KindName) String() string {
+	if k.Program == "" {
+		return k.Name
+	}
+	return k.Name + " " + k.Program
+}
+
+// NameOfKind returns the request's kind, or else what its name has in common with
 // those of similar tasks, or else its image and program.
-func kindName(r *container.Request) string {
+func NameOfKind(r *container.Request) KindName {
 	if r.Kind != "" {
-		return r.Kind
+		return KindName{Name: r.Kind}
 	}
 	if name := withoutTaskID(r.Name); name != "" {
-		return name
+		return KindName{Name: name}
 	}
 	first := r.Commands()[0]
 	if len(first.Command) == 0 {
-		return first.Image
+		return KindName{Name: first.Image}
 	}
 	// The directory is left out, because an engine may put each task's script in one of its own.
-	return first.Image + " " + path.Base(first.Command[0])
+	return KindName{Name: first.Image, Program: path.Base(first.Command[0])}
 }
 
 // withoutTaskID removes from a name whatever an engine has added to tell its tasks apart:

@@ -76,10 +76,11 @@ var (
 	untilParam = httpapi.NewParam("until",
 		"The end of the period. The default is now.", httpapi.Time())
 	usageByParam = httpapi.NewParam("by",
-		"Give one line for each owner, or with label:KEY, for each value of that label.",
+		"Give one line for each owner, or with label:KEY, for each value of that label. "+
+			"With kind, give one for each kind of work, with what it requested and used, and a suggested size.",
 		httpapi.StringCheckedByService(jsonschema.Schema{
 			Type:    "string",
-			Pattern: "^(" + service.UsageByOwner + "|" + service.UsageByLabelPrefix + ".+)$",
+			Pattern: "^(" + service.UsageByOwner + "|" + service.UsageByKind + "|" + service.UsageByLabelPrefix + ".+)$",
 			Default: service.UsageByOwner,
 		}))
 )

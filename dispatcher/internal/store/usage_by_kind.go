@@ -1,0 +1,99 @@
+package store
+
+import (
+	"context"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/core/workload"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// A KindUse is what the measured attempts of one owner's kind of work used.
+type KindUse struct {
+	Owner string
+	Name  workload.KindName // zero if the kind is not known
+
+	// Sizes has an entry for each size that was requested, with the most recently submitted last.
+	Sizes []SizeUse
+}
+
+// A SizeUse adds up the attempts of one kind that reserved the same CPUs and memory.
+type SizeUse struct {
+	CPUs   container.CPUs  `db:"cpus"`
+	Memory container.Bytes `db:"memory"`
+
+	Attempts    int `db:"attempts"`
+	Successes   int `db:"successes"`
+	OutOfMemory int `db:"out_of_memory"`
+
+	HeldSeconds float64 `db:"held_seconds"`
+	RunSeconds  float64 `db:"run_seconds"`
+	CPUSeconds  float64 `db:"cpu_seconds"`
+
+	// BusiestCPUs is the most processors that one attempt kept busy on average.
+	BusiestCPUs float64         `db:"busiest_cpus"`
+	PeakMemory  container.Bytes `db:"peak_memory"`
+	// PeakThatFit is PeakMemory without the attempts that ran out of memory.
+	PeakThatFit container.Bytes `db:"peak_that_fit"`
+
+	Cost       float64 `db:"cost"`
+	CPUsCost   float64 `db:"cpus_cost"`
+	MemoryCost float64 `db:"memory_cost"`
+}
+
+// selectSizeUses counts an attempt as lasting at least a second when it looks for the
+// busiest, because the CPU time of a shorter one is mostly that of its start.
+const selectSizeUses = `
+	SELECT owner, kind_id, cpus, memory, MAX(group_id) AS last_group,
+		COUNT(*) AS attempts,
+		COUNT(*) FILTER (WHERE ending = 'success') AS successes,
+		COUNT(*) FILTER (WHERE ending = 'out_of_memory') AS out_of_memory,
+		SUM(held_seconds) AS held_seconds, SUM(run_seconds) AS run_seconds, SUM(cpu_seconds) AS cpu_seconds,
+		MAX(cpu_seconds / CASE WHEN run_seconds < 1 THEN 1 ELSE run_seconds END) AS busiest_cpus,
+		MAX(peak_memory) AS peak_memory,
+		MAX(CASE WHEN ending = 'out_of_memory' THEN 0 ELSE peak_memory END) AS peak_that_fit,
+		SUM(cost) AS cost, SUM(cpus_cost) AS cpus_cost, SUM(memory_cost) AS memory_cost
+	FROM measurements
+	WHERE ended_at >= ? AND ended_at < ? AND ? IN ('', owner)
+	GROUP BY owner, kind_id, cpus, memory
+	ORDER BY owner, kind_id, last_group, memory, cpus`
+
+// UseByKind adds up the measured attempts that ended in the query's period. It ignores the query's label.
+func (s *Store) UseByKind(ctx context.Context, query UsageQuery) (kinds []KindUse, err error) {
+	type sizeRow struct {
+		Owner     string            `db:"owner"`
+		Kind      model.KindID      `db:"kind_id"`
+		LastGroup container.GroupID `db:"last_group"`
+		SizeUse
+	}
+	err = s.state.read(ctx, func(t tx) error {
+		rows, err := queryAll[sizeRow](ctx, t, selectSizeUses, nanosOf(query.Since), nanosOf(query.Until), query.Owner)
+		if err != nil {
+			return err
+		}
+
+		// A kind is stored as a hash, so its name comes from the request of one of its groups.
+		var groups []container.GroupID
+		kindOfGroup := map[container.GroupID]int{}
+		for i, row := range rows {
+			isNewKind := i == 0 || row.Owner != rows[i-1].Owner || row.Kind != rows[i-1].Kind
+			if isNewKind {
+				kinds = append(kinds, KindUse{Owner: row.Owner})
+			}
+			last := len(kinds) - 1
+			if isNewKind && row.Kind != 0 {
+				groups = append(groups, row.LastGroup)
+				kindOfGroup[row.LastGroup] = last
+			}
+			kinds[last].Sizes = append(kinds[last].Sizes, row.SizeUse)
+		}
+
+		var group int64
+		var text string
+		return scanByIDs(t, `SELECT id, request FROM container_groups WHERE id %s`, groups, []any{&group, &text}, func() {
+			request, _ := parseRequest(text) // a damaged request gives no name
+			kinds[kindOfGroup[container.GroupID(group)]].Name = workload.NameOfKind(&request)
+		})
+	})
+	return kinds, err
+}
