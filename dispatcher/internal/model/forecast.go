@@ -24,6 +24,8 @@ type KindHistory struct {
 	Kind KindID
 	// Runtimes is a sample of how long recent containers that completed were on their nodes.
 	Runtimes []time.Duration
+	// PeakMemories has the peak memory of the latest containers that completed and were measured, oldest first.
+	PeakMemories []container.Bytes
 	// Followers is the most work that its owner has recently queued just after one of them completed.
 	Followers container.CPUs
 	// UsedAt is when the last of them completed.

@@ -20,6 +20,8 @@ type storedHistory struct {
 	Runtimes  []time.Duration `json:"runtimes"`
 	Followers int64           `json:"followers"` // in thousandths of a CPU
 	UsedAt    nanos           `json:"used_at"`
+
+	PeakMemories []int64 `json:"peak_memories,omitempty"` // in bytes
 }
 
 // storeLearned stores what the step has learned about kinds of work and about boot times.
@@ -34,6 +36,7 @@ func (c *commit) storeLearned(changes *model.Changes) {
 		}
 		written[kind.Kind] = true
 		history := storedHistory{Runtimes: kind.Runtimes, Followers: int64(kind.Followers), UsedAt: nanosOf(kind.UsedAt)}
+		history.PeakMemories = convertAll[int64](kind.PeakMemories)
 		c.insert(kindRows, kind.Kind, asJSON[storedHistory]{history})
 	}
 
@@ -77,6 +80,8 @@ func loadKinds(t tx, stored *model.Stored) error {
 			Runtimes:  history.Runtimes,
 			Followers: container.CPUs(history.Followers),
 			UsedAt:    history.UsedAt.time(),
+
+			PeakMemories: convertAll[container.Bytes](history.PeakMemories),
 		})
 	}
 	slices.SortStableFunc(kinds, func(a, b model.KindHistory) int { return a.UsedAt.Compare(b.UsedAt) })
@@ -96,6 +101,14 @@ func loadBootTimes(t tx, stored *model.Stored) error {
 		stored.Learned.BootTimes = rows[0].Samples.value
 	}
 	return nil
+}
+
+func convertAll[To, From ~int64](numbers []From) []To {
+	var converted []To
+	for _, number := range numbers {
+		converted = append(converted, To(number))
+	}
+	return converted
 }
 
 // areValidSamples reports whether there are samples, and none is negative. JSON that cannot be read gives none.

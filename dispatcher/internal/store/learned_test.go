@@ -17,6 +17,8 @@ func kindUsedAt(id model.KindID, seconds time.Duration) model.KindHistory {
 		Runtimes:  []time.Duration{seconds*time.Second + 1, 100 * time.Hour},
 		Followers: 1500,
 		UsedAt:    epoch.Add(seconds * time.Second),
+
+		PeakMemories: []container.Bytes{1, 5*container.GiB + 1},
 	}
 }
 

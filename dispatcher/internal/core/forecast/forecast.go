@@ -3,6 +3,7 @@
 //   - how long each kind of work runs, and so when busy slots will be free (runtimes.go);
 //   - how much work usually follows the end of each kind (followers.go);
 //   - how much work has been arriving bit by bit (arrivals.go);
+//   - how much memory each kind has needed (memory.go);
 //   - how long a node takes to boot.
 //
 // It only estimates. What to do about an estimate is up to the scheduler. Its
@@ -20,7 +21,7 @@ import (
 )
 
 const (
-	// maxSamples is how many runtimes of each kind, and how many boot times, are kept.
+	// maxSamples is how many runtimes and peaks of memory of each kind, and how many boot times, are kept.
 	maxSamples = 32
 
 	// assumedBootTime is used until a node has booted. It is typical of a cloud.
@@ -100,7 +101,7 @@ func (f *Forecaster) setBootTimes(samples []time.Duration) {
 
 // withSample adds a sample, and drops the oldest if there are too many. It
 // returns a new slice, because the old one may be on its way to the store.
-func withSample(samples []time.Duration, sample time.Duration) []time.Duration {
+func withSample[T ~int64](samples []T, sample T) []T {
 	kept := samples[max(0, len(samples)-maxSamples+1):]
 	return append(slices.Clip(kept), sample)
 }

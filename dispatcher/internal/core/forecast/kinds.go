@@ -127,6 +127,7 @@ func (t *kindTable) forget(k *kind) {
 	k.lruElement = nil
 	k.lruList = nil
 	k.Followers = 0
+	k.PeakMemories = nil
 	k.surprises = nil
 	k.setRuntimes(nil)
 	t.dropIfUnused(k)

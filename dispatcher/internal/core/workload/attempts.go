@@ -135,7 +135,7 @@ func (a *Attempts) HandleReport(node *worker.Node, report wire.Report) ReportEff
 	case report.Result != nil:
 		effect.NodeCannotStart = a.drainIfAtFault(c, report.Result)
 		a.recordUse(c, report.Result)
-		a.handleResult(c, report.Result)
+		a.handleResult(c, a.withMemoryOfKind(c, report.Result))
 	case c.state == container.Running:
 		// Its start is already known.
 	case !report.Started.IsZero():

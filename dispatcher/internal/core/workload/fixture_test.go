@@ -37,6 +37,7 @@ type watcher struct {
 	queued int
 	began  []model.AttemptOnNode
 	ended  []container.State
+	peaks  []container.Bytes
 }
 
 func (w *watcher) Queued(_ string, _ *container.Needs, count int) { w.queued += count }

@@ -16,6 +16,10 @@ type Watcher interface {
 	AttemptBegan(model.AttemptOnNode)
 	// AttemptEnded is given the container's new state, which is queued if it will run again.
 	AttemptEnded(id container.ID, state container.State, ended time.Time)
+
+	// MemoryNeeded comes before AttemptEnded, for a measured container that completes. PeakMemories returns the latest such peaks.
+	MemoryNeeded(kind model.KindID, peak container.Bytes)
+	PeakMemories(model.KindID) []container.Bytes
 }
 
 func (c *liveContainer) attemptOnNode() model.AttemptOnNode {

@@ -3,6 +3,7 @@ package workload
 import (
 	"math"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
@@ -43,6 +44,20 @@ func (a *Attempts) recordUse(c *liveContainer, result *wire.Result) {
 		MemoryCost: costOf(container.Resources{Memory: reserved.Memory}),
 	}
 	step.Out.Changes.Measured = append(step.Out.Changes.Measured, measured)
+	if measured.Ending == model.EndedInSuccess && !c.cancelling {
+		a.table.Watcher.MemoryNeeded(c.group.Kind, measured.Used.PeakMemory())
+	}
+}
+
+// withMemoryOfKind returns a result whose message says what the container's kind has needed, if it ran out of memory.
+func (a *Attempts) withMemoryOfKind(c *liveContainer, result *wire.Result) *wire.Result {
+	if measuredEndingOf(result) != model.EndedOutOfMemory {
+		return result
+	}
+	// The original must not change, because the loop handles it again if the commit fails.
+	explained := *result
+	explained.Message = explain.WithMemoryOfKind(result.Message, a.table.Watcher.PeakMemories(c.group.Kind))
+	return &explained
 }
 
 func measuredEndingOf(result *wire.Result) model.MeasuredEnding {

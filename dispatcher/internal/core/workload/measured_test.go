@@ -56,3 +56,27 @@ func TestAnOlderAgentsResultStoresNoMeasurement(t *testing.T) {
 	f.exit(1, 0)
 	coretest.Equal(t, "measurements", len(f.Step.Take().Changes.Measured), 0)
 }
+
+func (w *watcher) MemoryNeeded(_ model.KindID, peak container.Bytes) { w.peaks = append(w.peaks, peak) }
+func (w *watcher) PeakMemories(model.KindID) []container.Bytes       { return w.peaks }
+
+func TestAnOutOfMemoryMessageSaysWhatTheKindHasNeeded(t *testing.T) {
+	f := newFixture(t)
+	f.submit(container.Request{Command: []string{"true"}, Count: 6})
+	node := f.newNode()
+	var id container.ID
+	end := func(ending wire.Ending, exitCode int, peak container.Bytes) string {
+		id++
+		f.run(id, node)
+		measured := &container.Measured{PeakMemoryBytes: int64(peak * container.GiB)}
+		f.report(node, attempt(id, 1), wire.Result{Ending: ending, ExitCode: &exitCode, Message: "it ended", Measured: measured})
+		return f.Step.Take().Changes.Transitions[0].Outcome.Message
+	}
+
+	coretest.Equal(t, "the first message", end(wire.OutOfMemory, 137, 4), "it ended")
+	end(wire.Exited, 0, 3)
+	end(wire.Exited, 0, 2)
+	coretest.Equal(t, "another failure's message", end(wire.Exited, 1, 4), "it ended")
+	coretest.Equal(t, "the later message", end(wire.OutOfMemory, 137, 4),
+		"it ended; the last 2 containers of its kind that completed needed up to 3GiB")
+}
