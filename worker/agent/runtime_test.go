@@ -200,7 +200,8 @@ func testChildrenEnd(h harness) {
 
 func testStopSendsSIGTERM(h harness) {
 	ctx, stop := context.WithCancelCause(h.Context())
-	task := h.shell("trap 'exit 9' TERM; echo ready; sleep 200 & wait")
+	// The child says when it is ready. One that started after the signal would use up the whole grace period.
+	task := h.shell("trap 'exit 9' TERM; sh -c 'echo ready; exec sleep 200' & wait")
 	task.output = &outputBuffer{trigger: "ready", onTrigger: func() { stop(errStopped) }}
 
 	result, _ := run(ctx, h.runtime, task, time.Minute, func(time.Time) {})
