@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"os"
 	"strconv"
 	"strings"
 
@@ -14,7 +15,8 @@ import (
 func addRequestFlags(flags *pflag.FlagSet, request *container.Request) {
 	// These flags say what to run.
 	flags.StringVar(&request.Image, "image", "", "run the command in this container `IMAGE`")
-	flags.VarP(keyValueFlag(&request.Env), "env", "e", "set an environment variable (repeatable)")
+	flags.VarP(envFlag(&request.Env), "env", "e",
+		"set an environment variable, or copy NAME from your own environment; the value is stored in the clear (repeatable)")
 	flags.StringVarP(&request.Workdir, "workdir", "w", "", "run the command in this `DIR`")
 
 	// These identify the container.
@@ -48,13 +50,34 @@ func addRequestFlags(flags *pflag.FlagSet, request *container.Request) {
 		"start once the gate with this `NAME`, a script in the settings, allows it")
 	flags.Var(positiveFlag(&request.Timeout, "DURATION"), "timeout", "stop it once it has run for this long")
 	flags.Var(maxAttemptsFlag(&request.MaxAttempts), "max-attempts",
-		"give up after this many attempts are lost to node failures")
+		"give up after this many attempts are lost to node faults; this never reruns a command that fails")
 
 	// These name files.
 	flags.Var(inputFlag(&request.Inputs), "input", "copy a file or directory to PATH before it starts (repeatable)")
 	flags.Var(outputFlag(&request.Outputs), "output", "copy a file or directory to URL after it ends (repeatable)")
 	flags.StringVar(&request.EventLog, "event-log", "",
 		"append its state changes to this `FILE` on the dispatcher's machine")
+}
+
+// envFlag parses NAME=VALUE, or a NAME alone, whose value comes from this program's
+// environment. As with docker run, a name that is not set there is left out.
+func envFlag(env *map[string]string) pflag.Value {
+	pairs := keyValueFlag(env)
+	set := func(text string) error {
+		if text == "" {
+			return errors.New("write NAME=VALUE, or NAME to copy it from your own environment")
+		}
+		if strings.Contains(text, "=") {
+			return pairs.Set(text)
+		}
+		value, isSet := os.LookupEnv(text)
+		if !isSet {
+			delete(*env, text) // The last flag for a name decides.
+			return nil
+		}
+		return pairs.Set(text + "=" + value)
+	}
+	return funcFlag{placeholder: "NAME[=VALUE]", set: set}
 }
 
 // optionalBoolFlag leaves target nil unless the flag is given, so that the

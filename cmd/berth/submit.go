@@ -21,7 +21,10 @@ command is required. This request makes a group of ten:
   image: ubuntu:24.04
   command: [sh, -c, 'echo part $BERTH_INDEX']
   resources: {cpus: 2, memory: 4GiB}
-  count: 10`
+  count: 10
+
+A request's max_attempts is for node faults only. It never reruns a command
+that fails.`
 
 type submitOptions struct {
 	wait           bool
