@@ -80,7 +80,7 @@ func (s *server) expectCannotReadAnnsWork(token string) {
 
 // expectCannotDependOnAnnsWork checks that naming ann's work gives the same error as naming work that does not exist.
 func (s *server) expectCannotDependOnAnnsWork(token string) {
-	for _, field := range []string{`"after": ["c-%d"]`, `"after": ["g-%d"]`, `"after_each": "g-%d"`} {
+	for _, field := range []string{`"after": ["c-%d"]`, `"after": ["g-%d"]`, `"after_ended": ["g-%d"]`, `"after_each": "g-%d"`} {
 		body := `{"containers": [{"command": ["true"], ` + field + `}]}`
 		_, errorForAbsent := s.call(token, submit, fmt.Sprintf(body, 9))
 		want := strings.ReplaceAll(errorForAbsent, "-9", "-1")

@@ -61,6 +61,21 @@ func shownTask(inputFields, executorFields, logFields string) string {
 		"logs": [{"logs": [], "outputs": [] %s}]}`, inputFields, executorFields, logFields)
 }
 
+func TestATaskCanWaitForOthersToEnd(t *testing.T) {
+	t.Parallel()
+	s := serve(t, "runtime: process")
+	afterEnded := func(ids string) string {
+		return `{"resources": {"backend_parameters": {"after_ended": "` + ids + `"}}, ` + anExecutor + `}`
+	}
+	s.expect(200, "c-1", adminToken, createTask, "{"+anExecutor+"}")
+	s.expect(400, "resources.backend_parameters.after_ended: admin has no c-9", adminToken, createTask, afterEnded("c-1, c-9"))
+	s.expect(200, "c-2", adminToken, createTask, afterEnded("c-1"))
+	s.expect(200, "it waits for c-1 to end", adminToken, "GET /ga4gh/tes/v1/tasks/c-2?view=FULL", "")
+
+	s.expect(200, "", adminToken, "POST /ga4gh/tes/v1/tasks/c-1:cancel", "")
+	s.expect(200, `"state":"queued"`, adminToken, "GET /api/v1/containers/c-2", "")
+}
+
 func TestTaskIsShownAsItWasSubmitted(t *testing.T) {
 	const (
 		content    = `, "content": "text"`

@@ -44,6 +44,8 @@ func addRequestFlags(flags *pflag.FlagSet, request *container.Request) {
 	flags.IntVar(&request.Priority, "priority", 0, "set the priority to `N`; among your containers, a higher one starts first")
 	flags.StringSliceVar(&request.After, "after", nil,
 		"start once the container or group with this `ID` is complete (repeatable)")
+	flags.StringSliceVar(&request.AfterEnded, "after-ended", nil,
+		"start once the container or group with this `ID` has ended, even if it failed or was cancelled (repeatable)")
 	flags.StringArrayVar(&request.WaitFor, "wait-for", nil,
 		"start once the file or S3 object at this `URL` exists (repeatable)")
 	flags.StringVar(&request.Gate, "gate", "",

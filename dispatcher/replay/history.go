@@ -160,7 +160,7 @@ func (w *window) jobsOf(containers []api.Container) ([]job, bool) {
 	jobs := make([]job, len(containers))
 	for i := range containers {
 		jobs[i] = w.jobOf(&containers[i], first.SubmittedAt, median)
-		jobs[i].submitAfter = index.parentsOf(&containers[i])
+		jobs[i].submitAfter = index.parentsOf(&containers[i], containers)
 	}
 	return jobs, true
 }
@@ -245,8 +245,8 @@ func newParentIndex(window []api.Container) parentIndex {
 	return parents
 }
 
-// parentsOf returns the positions of a container's parents. It leaves out those that are outside the window.
-func (p parentIndex) parentsOf(c *api.Container) []int {
+// parentsOf returns the positions of the parents that a container waited for. It leaves out those that are outside the window.
+func (p parentIndex) parentsOf(c *api.Container, window []api.Container) []int {
 	var parents []int
 	for _, text := range c.After {
 		parents = append(parents, p.find(c, text, anyIndex)...)
@@ -254,7 +254,31 @@ func (p parentIndex) parentsOf(c *api.Container) []int {
 	if c.AfterEach != "" {
 		parents = append(parents, p.find(c, c.AfterEach, c.Index)...)
 	}
+
+	// One failure ended its wait, and so also the wait of those that name it in after_ended.
+	if c.Outcome.Code == container.OutcomeDependencyFailed {
+		if failed, ok := firstFailure(parents, window); ok {
+			return []int{failed}
+		}
+	}
+
+	for _, text := range c.AfterEnded {
+		parents = append(parents, p.find(c, text, anyIndex)...)
+	}
 	return parents
+}
+
+// firstFailure returns the position of the parent that was the first to fail or be cancelled, if any was.
+func firstFailure(parents []int, window []api.Container) (position int, ok bool) {
+	for _, i := range parents {
+		parent := &window[i]
+		unsuccessful := parent.State == container.Failed || parent.State == container.Cancelled
+		if unsuccessful && (!ok || parent.EndedAt.Before(window[position].EndedAt)) {
+			position = i
+			ok = true
+		}
+	}
+	return position, ok
 }
 
 // find looks up one of a child's dependencies, first as a name and then as an id.

@@ -31,14 +31,17 @@ type job struct {
 	// a workflow engine would arrange. berth never sees these dependencies.
 	submitAfter []int
 
-	// after and afterEach are the dependencies that berth itself handles, as in
-	// a request. afterEach has at most one element.
-	after     []int
-	afterEach []int
+	// These are the dependencies that berth itself handles, as in a request.
+	// afterEach has at most one element.
+	after      []int
+	afterEnded []int
+	afterEach  []int
 }
 
 // parents returns every job that j depends on, in any way.
-func (j *job) parents() []int { return slices.Concat(j.submitAfter, j.after, j.afterEach) }
+func (j *job) parents() []int {
+	return slices.Concat(j.submitAfter, j.after, j.afterEnded, j.afterEach)
+}
 
 // fullRequest returns the job's request with its name, owner and command, but without its dependencies.
 func (j *job) fullRequest() container.Request {

@@ -297,6 +297,32 @@ func TestHistoryKeepsRuntimesAndDependenciesAndNotWaits(t *testing.T) {
 	within(t, "makespan", r.Makespan, 16*60, 16*60+1)
 }
 
+// The report waits for merge, which ended when the first align failed, and not when the second completed.
+func TestHistoryKeepsAfterEnded(t *testing.T) {
+	at := func(minute int) time.Time { return time.Date(2026, time.May, 1, 9, minute, 0, 0, time.UTC) }
+	all := []api.Container{
+		{ID: 1, Group: 1, State: container.Failed, StartedAt: at(1), EndedAt: at(6)},
+		{ID: 2, Group: 1, State: container.Complete, StartedAt: at(1), EndedAt: at(11)},
+		{ID: 3, Group: 2, State: container.Cancelled, EndedAt: at(6), After: []string{"g-1"}},
+		{ID: 4, Group: 3, State: container.Complete, StartedAt: at(6), EndedAt: at(26), AfterEnded: []string{"g-2"}},
+	}
+	all[2].Outcome.Code = container.OutcomeDependencyFailed
+	for i := range all {
+		all[i].SubmittedAt = at(0)
+	}
+	s, err := replay.FromHistory(all, at(0), time.Time{})
+	must(t, err)
+	within(t, "makespan", run(t, withSettings(t, s, instanceTypes)).Makespan, 26*60, 26*60+15)
+}
+
+func TestAScenarioCanWaitForWorkThatIsCancelled(t *testing.T) {
+	r := run(t, parse(t, settings+`workload:
+  - {name: align, runtime: 1h, cancel_at: 10m}
+  - {name: report, runtime: 1m, after_ended: [align]}`))
+	within(t, "completed", r.Completed, 1, 1)
+	within(t, "makespan", r.Makespan, 11*60, 11*60+15)
+}
+
 func TestTuneNamesTheLimitThatBinds(t *testing.T) {
 	const work = "\nworkload: [{count: 32, every: 1s, resources: {cpus: 4}, runtime: 10m}]"
 	for scenario, want := range map[string]string{

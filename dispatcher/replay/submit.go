@@ -154,6 +154,9 @@ func (r *run) buildRequest(jobIndex int, submit *model.Submit) container.Request
 	for _, parent := range j.after {
 		request.After = append(request.After, r.referToParent(parent, request.Owner, submit))
 	}
+	for _, parent := range j.afterEnded {
+		request.AfterEnded = append(request.AfterEnded, r.referToParent(parent, request.Owner, submit))
+	}
 	for _, parent := range j.afterEach {
 		request.AfterEach = r.referToParent(parent, request.Owner, submit)
 	}

@@ -37,6 +37,7 @@ type entry struct {
 	InstanceTypes []string            `json:"instance_types"`
 	Zones         []string            `json:"zones"`
 	After         []string            `json:"after"`
+	AfterEnded    []string            `json:"after_ended"`
 	AfterEach     string              `json:"after_each"`
 	EventLog      string              `json:"event_log"`
 }
@@ -117,9 +118,8 @@ func (e *entry) check() *document.Error {
 
 // checkParents checks the entry's dependencies, given the named entries above it.
 func (e *entry) checkParents(earlier map[string]*entry) *document.Error {
-	problem := checkEach("after", e.After, func(name *string) *document.Error {
-		return e.checkParent(*name, earlier[*name])
-	})
+	checkName := func(name *string) *document.Error { return e.checkParent(*name, earlier[*name]) }
+	problem := cmp.Or(checkEach("after", e.After, checkName), checkEach("after_ended", e.AfterEnded, checkName))
 	if problem != nil || e.AfterEach == "" {
 		return problem
 	}
@@ -159,6 +159,9 @@ func jobsOf(entries []entry, file *document.Value) []job {
 		}
 		for _, name := range e.After {
 			j.after = append(j.after, indexByName[name])
+		}
+		for _, name := range e.AfterEnded {
+			j.afterEnded = append(j.afterEnded, indexByName[name])
 		}
 		if e.AfterEach != "" {
 			j.afterEach = []int{indexByName[e.AfterEach]}

@@ -92,6 +92,7 @@ type Container struct {
 	Labels        map[string]string    `json:"labels,omitempty"`
 	After         []string             `json:"after,omitempty"`
 	AfterEach     string               `json:"after_each,omitzero"`
+	AfterEnded    []string             `json:"after_ended,omitempty"`
 	WaitFor       []string             `json:"wait_for,omitempty"`
 	Gate          string               `json:"gate,omitzero"`
 	EventLog      string               `json:"event_log,omitzero"`

@@ -205,6 +205,7 @@ func (r *Request) checkDependencies() *document.Error {
 	}
 	return firstProblem(
 		checkItems("after", r.After, checkParent),
+		checkItems("after_ended", r.AfterEnded, checkParent),
 		checkItems("wait_for", r.WaitFor, checkAwaitedFile),
 		checkEventLogHasNoIndex(r.EventLog),
 		CheckName("after_each", r.AfterEach),

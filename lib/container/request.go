@@ -12,7 +12,7 @@ const MaxCount = 1_000_000
 // cluster.
 type Request struct {
 	// Name is for people to recognise the containers by. It need not be unique,
-	// unless another request in the same submission names it in After or AfterEach.
+	// unless another request in the same submission names it as a parent, as in After.
 	Name string `json:"name,omitzero"`
 
 	// Kind names the sort of work, such as "align". berth learns how long each
@@ -102,6 +102,10 @@ type Request struct {
 	// for the container of that group that has the same index.
 	AfterEach string `json:"after_each,omitzero"`
 
+	// AfterEnded is like After, but is satisfied however those containers end: whether
+	// they complete, fail or are cancelled. It suits a last step that reports or cleans up.
+	AfterEnded []string `json:"after_ended,omitempty"`
+
 	// WaitFor lists files or S3 objects that must exist before a container starts.
 	// They must be within storage.allow, and may contain {index}: see [WithIndex].
 	WaitFor []string `json:"wait_for,omitempty"`
@@ -180,7 +184,7 @@ func (r *Request) Commands() []Executor {
 
 // Depends reports whether the request waits for other containers, for files or for a gate.
 func (r *Request) Depends() bool {
-	return len(r.After) > 0 || r.AfterEach != "" || len(r.WaitFor) > 0 || r.Gate != ""
+	return len(r.After) > 0 || len(r.AfterEnded) > 0 || r.AfterEach != "" || len(r.WaitFor) > 0 || r.Gate != ""
 }
 
 // Needs returns what each of the request's containers needs from a node. It does

@@ -3,6 +3,7 @@ package explain
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -22,7 +23,7 @@ func WaitingForDependency(d *model.Dependencies, awaits model.Awaits, checkError
 	var what string
 	switch awaits {
 	case model.AwaitsParents:
-		what = allOf(d.After, describeParent) + " to complete"
+		what = awaitedParents(d)
 	case model.AwaitsOwnParent:
 		what = "index {index} of " + withName(d.Each.Group, d.Each.Name) + " to complete"
 	case model.AwaitsFiles:
@@ -34,6 +35,18 @@ func WaitingForDependency(d *model.Dependencies, awaits model.Awaits, checkError
 		what += ", and the last check failed: " + checkError
 	}
 	return reasonf(container.Dependency, "it waits for %s; run berth release to start it anyway", what)
+}
+
+// awaitedParents says which parents must complete, and which need only end.
+func awaitedParents(d *model.Dependencies) string {
+	var parts []string
+	if len(d.After) > 0 {
+		parts = append(parts, allOf(d.After, describeParent)+" to complete")
+	}
+	if len(d.AfterEnded) > 0 {
+		parts = append(parts, allOf(d.AfterEnded, describeParent)+" to end, with any outcome")
+	}
+	return strings.Join(parts, ", and for ")
 }
 
 // allOf lists every dependency, including any that is already met, so that the message stays the same.

@@ -10,6 +10,9 @@ type Dependencies struct {
 	Files []string `json:"files,omitempty"` // each may contain {index}
 	Gate  string   `json:"gate,omitzero"`   // the name of a script that allows containers to start
 
+	// AfterEnded is like After, but it does not matter how these end.
+	AfterEnded []Parent `json:"after_ended,omitempty"`
+
 	// These are copied from the request, because files and gates are checked by owner and index.
 	Owner      string `json:"owner"`
 	FirstIndex int    `json:"first_index,omitzero"`
@@ -29,7 +32,7 @@ type Awaits int8
 // A container passes its dependencies in this order. The values are stored.
 const (
 	AwaitsNothing   Awaits = iota
-	AwaitsParents          // [Dependencies.After]
+	AwaitsParents          // [Dependencies.After] and [Dependencies.AfterEnded]
 	AwaitsOwnParent        // [Dependencies.Each]
 	AwaitsFiles
 	AwaitsGate

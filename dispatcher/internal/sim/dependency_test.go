@@ -171,6 +171,22 @@ func TestEachIndexWaitsForItsOwnParent(t *testing.T) {
 	equal(t, "outcome", c.container(14).Outcome.Code, container.OutcomeDependencyFailed)
 }
 
+func TestAfterEndedCarriesOnAcrossRestarts(t *testing.T) {
+	c := newCluster(t, oneType)
+	report := named("report", 1, time.Second)
+	report.AfterEnded = []string{"align", "merge"}
+	c.submit(named("align", 2, time.Second, held), named("merge", 1, time.Second, after("align")), report)
+
+	c.change(model.Cancel, 1)
+	c.restart()
+	c.expect(3, container.Cancelled, "", "c-1 (align), which was cancelled")
+	c.expect(4, container.Pending, container.Dependency, "g-1 (align), c-3 (merge) to end")
+
+	c.change(model.Release, 2)
+	c.await(2, container.Complete, 2*bootTime)
+	c.expect(4, container.Complete, "")
+}
+
 func TestAHoldAndADependencyAreReleasedSeparately(t *testing.T) {
 	c := newCluster(t, oneType)
 	c.submit(named("a", 1, time.Hour, held), named("b", 3, time.Second, after("a")))
@@ -246,6 +262,8 @@ type randomGraph struct {
 	random  *rand.Rand
 	groups  []model.Span
 	parents map[container.ID][]container.ID
+	// mustEnd has each container's parents from after_ended, which are not in parents.
+	mustEnd map[container.ID][]container.ID
 }
 
 // play submits the graph among cancellations and restarts, and waits until all of it has ended.
@@ -272,9 +290,10 @@ func (g *randomGraph) submitGroup(c *cluster) model.Span {
 
 	var sharedParents []container.ID // from after
 	var ownParents []container.ID    // from after_each, by index
+	var mustEnd []container.ID       // from after_ended
 	for i := 0; i < 2 && len(g.groups) > 0; i++ {
 		parent := g.groups[max(0, len(g.groups)-1-g.random.IntN(6))]
-		switch g.random.IntN(5) {
+		switch g.random.IntN(7) {
 		case 0:
 			request.After = append(request.After, parent.First.String())
 			sharedParents = append(sharedParents, parent.First)
@@ -285,12 +304,19 @@ func (g *randomGraph) submitGroup(c *cluster) model.Span {
 			request.AfterEach = parent.Group.String()
 			request.Count = min(request.Count, parent.Count)
 			ownParents = idsOf(parent)
+		case 3:
+			request.AfterEnded = append(request.AfterEnded, parent.First.String())
+			mustEnd = append(mustEnd, parent.First)
+		case 4:
+			request.AfterEnded = append(request.AfterEnded, parent.Group.String())
+			mustEnd = append(mustEnd, idsOf(parent)...)
 		}
 	}
 
 	group := c.submit(request)
 	g.groups = append(g.groups, group)
 	for i, id := range idsOf(group) {
+		g.mustEnd[id] = mustEnd
 		g.parents[id] = slices.Clone(sharedParents)
 		if ownParents != nil {
 			g.parents[id] = append(g.parents[id], ownParents[i])
@@ -303,10 +329,12 @@ func (g *randomGraph) submitGroup(c *cluster) model.Span {
 func (g *randomGraph) checkOrder(child api.Container, all []api.Container) error {
 	allComplete := true
 	for _, id := range g.parents[child.ID] {
-		parent := all[id-1]
-		if parent.State != container.Complete {
+		if all[id-1].State != container.Complete {
 			allComplete = false
 		}
+	}
+	for _, id := range slices.Concat(g.parents[child.ID], g.mustEnd[child.ID]) {
+		parent := all[id-1]
 		if !child.StartedAt.IsZero() && child.StartedAt.Before(parent.EndedAt) {
 			return fmt.Errorf("it started before %s ended", id)
 		}
@@ -325,7 +353,11 @@ func TestInAnyGraphAContainerRunsOnlyOnceItsParentsAreComplete(t *testing.T) {
 		outcomes := map[container.OutcomeCode]int{}
 		for seed := range uint64(4) {
 			c := newClusterOn(t, newDatabase(t), oneType+"pool: {max_nodes: 1}")
-			graph := &randomGraph{random: rand.New(rand.NewPCG(seed, 0)), parents: map[container.ID][]container.ID{}}
+			graph := &randomGraph{
+				random:  rand.New(rand.NewPCG(seed, 0)),
+				parents: map[container.ID][]container.ID{},
+				mustEnd: map[container.ID][]container.ID{},
+			}
 			graph.play(c)
 			all := c.storedContainers()
 			for _, child := range all {

@@ -90,6 +90,7 @@ func (g groupInfo) fillIn(c *api.Container) {
 
 	c.After = request.After
 	c.AfterEach = request.AfterEach
+	c.AfterEnded = request.AfterEnded
 	c.WaitFor = request.WaitFor
 	c.Gate = request.Gate
 }

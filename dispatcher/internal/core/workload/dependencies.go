@@ -26,8 +26,8 @@ type dependencies struct {
 
 // groupWaits is how far a group has got with its dependencies.
 type groupWaits struct {
-	parentsLeft  int  // how many of Dependencies.After have not completed
-	parentFailed bool // one of those failed, and the group has been cancelled
+	parentsLeft  int  // how many of Dependencies.After have not completed, and of AfterEnded have not ended
+	parentFailed bool // one of Dependencies.After failed, and the group has been cancelled
 	// eachGroup is the group of Dependencies.Each. It is nil if all of that had
 	// completed, and left memory, before this group was linked.
 	eachGroup *group
@@ -42,6 +42,10 @@ type dependants struct {
 	onAll  []*group                  // these wait for all its containers
 	onOne  map[container.ID][]*group // these wait for a single one
 	onEach []*group                  // in these, each container waits for the one with its own index
+
+	// These are like onAll and onOne, but wait only for the end, whatever the outcome.
+	onEndOfAll []*group
+	onEndOfOne map[container.ID][]*group
 }
 
 func (g *group) ensureDependants() *dependants {
@@ -66,7 +70,7 @@ func firstDependency(d *model.Dependencies) model.Awaits {
 	switch {
 	case d == nil:
 		return model.AwaitsNothing
-	case len(d.After) > 0:
+	case len(d.After) > 0 || len(d.AfterEnded) > 0:
 		return model.AwaitsParents
 	case d.Each != nil:
 		return model.AwaitsOwnParent
@@ -150,6 +154,9 @@ func (d *dependencies) link(g *group, failedParents map[container.GroupID]*group
 			d.linkToGroup(g, parent)
 		}
 	}
+	for _, p := range g.Dependencies.AfterEnded {
+		d.linkToEnd(g, p)
+	}
 	if each := g.Dependencies.Each; each != nil {
 		if parent := find(each.Group); parent != nil {
 			d.linkToEach(g, parent)
@@ -178,6 +185,27 @@ func (d *dependencies) linkToGroup(g, parent *group) {
 		g.waits.parentsLeft++
 		dependants := parent.ensureDependants()
 		dependants.onAll = append(dependants.onAll, g)
+	}
+}
+
+// linkToEnd makes a group wait for one entry of its Dependencies.AfterEnded, unless that has ended.
+func (d *dependencies) linkToEnd(g *group, p model.Parent) {
+	parent := d.table.group(p.Group)
+	isOne := p.First == p.Last
+	switch {
+	case parent == nil:
+		// Only a group that has ended leaves memory.
+	case isOne && !parent.container(p.First).ended():
+		g.waits.parentsLeft++
+		dependants := parent.ensureDependants()
+		if dependants.onEndOfOne == nil {
+			dependants.onEndOfOne = map[container.ID][]*group{}
+		}
+		dependants.onEndOfOne[p.First] = append(dependants.onEndOfOne[p.First], g)
+	case !isOne && parent.unfinished > 0:
+		g.waits.parentsLeft++
+		dependants := parent.ensureDependants()
+		dependants.onEndOfAll = append(dependants.onEndOfAll, g)
 	}
 }
 
@@ -225,15 +253,29 @@ func (d *dependencies) notifyDependants(ended *liveContainer) {
 		d.parentEnded(dependants.onAll, ended)
 		dependants.onAll = nil
 	}
+
+	d.parentSatisfied(dependants.onEndOfOne[ended.id])
+	delete(dependants.onEndOfOne, ended.id)
+	if parent.unfinished == 0 {
+		d.parentSatisfied(dependants.onEndOfAll)
+		dependants.onEndOfAll = nil
+	}
 }
 
 // parentEnded tells groups that one entry of their Dependencies.After has ended, as the given container did.
 func (d *dependencies) parentEnded(groups []*group, parent *liveContainer) {
+	if !parent.unsuccessful() {
+		d.parentSatisfied(groups)
+		return
+	}
 	for _, g := range groups {
-		if parent.unsuccessful() {
-			d.cancelAll(g, parent)
-			continue
-		}
+		d.cancelAll(g, parent)
+	}
+}
+
+// parentSatisfied tells groups that they have one parent fewer to wait for.
+func (d *dependencies) parentSatisfied(groups []*group) {
+	for _, g := range groups {
 		g.waits.parentsLeft--
 		if g.waits.parentsLeft == 0 && !g.waits.parentFailed {
 			d.advanceAll(g)
@@ -292,7 +334,7 @@ func (d *dependencies) advanceAll(g *group) {
 	}
 }
 
-// advance moves a container past the parents that have completed.
+// advance moves a container past the parents that it no longer waits for.
 func (d *dependencies) advance(c *liveContainer) {
 	if c.awaits != model.AwaitsNothing {
 		d.advanceFrom(c, c.awaits)

@@ -11,7 +11,7 @@ import (
 	"github.com/berth-dispatch/berth/lib/document"
 )
 
-// A resolver turns the names in one submission's after and after_each fields into ids.
+// A resolver turns the names in one submission's after, after_ended and after_each fields into ids.
 type resolver struct {
 	model.Submit
 	spans   []model.Span     // the ids that each request will get
@@ -57,12 +57,14 @@ func (r *resolver) resolveRequest(i int) (*model.Dependencies, *document.Error) 
 	}
 
 	d := &model.Dependencies{Files: request.WaitFor, Gate: request.Gate, Owner: request.Owner, FirstIndex: request.FirstIndex}
-	for j, name := range request.After {
-		parent, _, problem := r.findParent(i, name)
-		if problem != nil {
-			return nil, problem.Under(fmt.Sprintf("after[%d]", j))
-		}
-		d.After = append(d.After, parent)
+	var problem *document.Error
+	d.After, problem = r.findParents(i, "after", request.After)
+	if problem != nil {
+		return nil, problem
+	}
+	d.AfterEnded, problem = r.findParents(i, "after_ended", request.AfterEnded)
+	if problem != nil {
+		return nil, problem
 	}
 	if request.AfterEach == "" {
 		return d, nil
@@ -80,6 +82,19 @@ func (r *resolver) resolveRequest(i int) (*model.Dependencies, *document.Error) 
 		d.Each = &each
 	}
 	return d, nil
+}
+
+// findParents returns the parents that request i lists in one of its fields.
+func (r *resolver) findParents(i int, field string, names []string) ([]model.Parent, *document.Error) {
+	var parents []model.Parent
+	for j, name := range names {
+		parent, _, problem := r.findParent(i, name)
+		if problem != nil {
+			return nil, problem.Under(fmt.Sprintf("%s[%d]", field, j))
+		}
+		parents = append(parents, parent)
+	}
+	return parents, nil
 }
 
 // findOwnParents returns the part of a request's after_each parent that has the request's own indexes.

@@ -162,6 +162,9 @@ func taskField(requestField string) string {
 	if strings.HasPrefix(requestField, "instance_types") {
 		return "resources.backend_parameters.instance_types"
 	}
+	if strings.HasPrefix(requestField, "after_ended") {
+		return "resources.backend_parameters.after_ended"
+	}
 	if strings.HasPrefix(requestField, "zones") {
 		return "resources." + requestField
 	}

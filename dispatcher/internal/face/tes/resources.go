@@ -116,6 +116,7 @@ func backendParameters() map[string]backendParameter {
 			request.Kind = value
 			return nil
 		},
+		"after_ended":    setAfterEnded,
 		"instance_types": setInstanceTypes,
 		"spot_only":      setSpotOnly,
 		"timeout":        setTimeout,
@@ -143,15 +144,26 @@ func withoutZeroFraction(number string) string {
 	return number
 }
 
-// setInstanceTypes reads names and patterns that are separated by commas, since a parameter cannot be a list.
+func setAfterEnded(request *container.Request, value string) error {
+	request.AfterEnded = append(request.AfterEnded, splitList(value)...)
+	return nil
+}
+
 func setInstanceTypes(request *container.Request, value string) error {
+	request.InstanceTypes = append(request.InstanceTypes, splitList(value)...)
+	return nil
+}
+
+// splitList reads items that are separated by commas, since a parameter cannot be a list.
+func splitList(value string) []string {
 	if value == "" {
 		return nil
 	}
-	for pattern := range strings.SplitSeq(value, ",") {
-		request.InstanceTypes = append(request.InstanceTypes, strings.TrimSpace(pattern))
+	items := strings.Split(value, ",")
+	for i := range items {
+		items[i] = strings.TrimSpace(items[i])
 	}
-	return nil
+	return items
 }
 
 func setSpotOnly(request *container.Request, value string) error {
