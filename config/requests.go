@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/berth-dispatch/berth/lib/container"
@@ -14,13 +15,29 @@ import (
 
 // Fill sets the fields that a request leaves out. It takes each one from the
 // defaults of the request's owner if possible, and otherwise from the cluster's.
+// If the request chooses its indexes, Fill sorts them, and sets Count and FirstIndex to match.
 func (c *Config) Fill(r *container.Request) {
+	fillFromIndexes(r)
 	r.Count = cmp.Or(r.Count, 1)
 	if isTrue(r.SpotOnly) {
 		r.Spot = cmp.Or(r.Spot, r.SpotOnly)
 	}
 	c.Owners[r.Owner].Defaults.fill(r)
 	c.Defaults.fill(r)
+}
+
+func fillFromIndexes(r *container.Request) {
+	if len(r.Indexes) == 0 {
+		return
+	}
+	r.Indexes = slices.Sorted(slices.Values(r.Indexes))
+	r.Count = len(r.Indexes)
+	r.FirstIndex = r.Indexes[0]
+
+	// Without gaps, those two fields say it all, and the list need not be stored.
+	if r.Indexes[r.Count-1]-r.FirstIndex == r.Count-1 {
+		r.Indexes = nil
+	}
 }
 
 // fill sets the fields of r that are still zero.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,7 +39,11 @@ has no exit status of its own, berth exits with one of these:
   137   it ran out of memory
 
 With --json, the container's output goes to standard error, and standard output
-gets a description of the container once it has ended.`
+gets a description of the container once it has ended.
+
+With --indexes, there is a container for each index, and they can run at the
+same time. berth prints their output one after another, in order of index, and
+exits with the status of the first that did not complete.`
 
 type runOptions struct {
 	request container.Request
@@ -66,11 +71,12 @@ func newRunCommand() *cobra.Command {
 
 func (o *runOptions) run(ctx context.Context, berth *client.Client, out *output, args []string) error {
 	o.request.Command = args
-	return withExitStatus(statusNotRun, runContainer(ctx, berth, out, o.request))
+	return withExitStatus(statusNotRun, runRequest(ctx, berth, out, o.request))
 }
 
-// runContainer submits one container and follows it until it ends.
-func runContainer(ctx context.Context, berth *client.Client, out *output, request container.Request) error {
+// runRequest submits a request and follows its containers until they end. There
+// is only one, unless the request chooses several indexes.
+func runRequest(ctx context.Context, berth *client.Client, out *output, request container.Request) error {
 	interrupted, stopSignals := cancelOnHangUp(ctx)
 	defer stopSignals()
 	discardSignals(syscall.SIGPIPE)
@@ -85,38 +91,51 @@ func runContainer(ctx context.Context, berth *client.Client, out *output, reques
 	if err != nil {
 		return err
 	}
-	id := submitted.IDs[0]
+	ids := submitted.IDs
+	name, cancelArgs := ids[0].String(), ids[0].String()
+	if len(ids) > 1 {
+		name = submitted.Groups[0].String()
+		cancelArgs = "--group " + name
+	}
 
-	cancelContainer := func() {
-		if _, err := berth.Cancel(ctx, api.Change{IDs: []container.ID{id}}); err != nil {
+	cancelAll := func() {
+		if _, err := berth.Cancel(ctx, api.Change{IDs: ids}); err != nil {
 			abort(fmt.Errorf("%s could not be cancelled and may still be running; run berth cancel %s later: %w",
-				id, id, err))
+				name, cancelArgs, err))
 		}
 	}
 	stopWatching := context.AfterFunc(interrupted, func() {
-		out.notef("cancelling %s", id)
-		cancelContainer()
+		out.notef("cancelling %s", name)
+		cancelAll()
 	})
 	defer stopWatching()
 
-	ended, err := followContainer(ctx, berth, out, id)
-	switch {
-	case errors.Is(err, syscall.EPIPE):
-		// Nobody is reading the output any more, as in "berth run -- yes | head".
-		cancelContainer()
-		return &exitError{status: statusCancelled, err: context.Cause(ctx)}
-	case ctx.Err() != nil:
-		return &exitError{status: statusNotRun, err: context.Cause(ctx)}
-	case err != nil:
-		return fmt.Errorf("%s may still be running: %w", id, err)
-	}
-
-	if out.json {
-		if err := printJSON(out, ended); err != nil {
-			return err
+	var firstFailure error
+	for _, id := range ids {
+		ended, err := followContainer(ctx, berth, out, id)
+		switch {
+		case errors.Is(err, syscall.EPIPE):
+			// Nobody is reading the output any more, as in "berth run -- yes | head".
+			cancelAll()
+			return &exitError{status: statusCancelled, err: context.Cause(ctx)}
+		case ctx.Err() != nil:
+			return &exitError{status: statusNotRun, err: context.Cause(ctx)}
+		case err != nil:
+			return fmt.Errorf("%s may still be running: %w", name, err)
 		}
+
+		if out.json {
+			if err := printJSON(out, ended); err != nil {
+				return err
+			}
+		}
+		if len(ids) > 1 && ended.State != container.Complete {
+			// The exit status can speak for only one of them.
+			out.notef("%s, index %d, %s (%s): %s", id, ended.Index, ended.State, ended.Outcome.Code, ended.Outcome.Message)
+		}
+		firstFailure = cmp.Or(firstFailure, exitErrorFor(ended))
 	}
-	return exitErrorFor(ended)
+	return firstFailure
 }
 
 // followContainer prints a container's output, and returns the container once it has ended.

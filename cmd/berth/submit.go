@@ -23,12 +23,16 @@ command is required. This request makes a group of ten:
   resources: {cpus: 2, memory: 4GiB}
   count: 10
 
+--indexes applies to each request that has a count above 1 or indexes of its
+own, or else to the file's only request.
+
 A request's max_attempts is for node faults only. It never reruns a command
 that fails.`
 
 type submitOptions struct {
 	wait           bool
 	idempotencyKey string
+	indexes        []int
 }
 
 func newSubmitCommand() *cobra.Command {
@@ -39,6 +43,7 @@ func newSubmitCommand() *cobra.Command {
 		Long:  submitHelp,
 		Example: examples(
 			"berth submit work.yaml --wait",
+			"berth submit work.yaml --indexes 3,17,240-249",
 			`echo '{"command": ["echo", "hello"], "count": 10}' | berth submit -`,
 		),
 		Args: expectArgs(cobra.ExactArgs(1), "one file of requests"),
@@ -49,11 +54,12 @@ func newSubmitCommand() *cobra.Command {
 	flags.BoolVar(&options.wait, "wait", false, "wait until all containers have ended; fail unless all complete")
 	flags.StringVar(&options.idempotencyKey, "idempotency-key", "",
 		"submit only once: a repeat with the same `KEY` just prints the same IDs")
+	flags.Var(indexesFlag(&options.indexes), "indexes", "run only these indexes, such as 3,17,240-249")
 	return command
 }
 
 func (o *submitOptions) run(ctx context.Context, berth *client.Client, out *output, args []string) error {
-	submission, err := readSubmission(args[0])
+	submission, err := readSubmission(args[0], o.indexes)
 	if err != nil {
 		return err
 	}

@@ -15,8 +15,8 @@ import (
 )
 
 // readSubmission reads the requests in a file, or in standard input if file is "-".
-// It returns them as the JSON of an api.Submission.
-func readSubmission(file string) ([]byte, error) {
+// It returns them as the JSON of an api.Submission. indexes is the value of --indexes, if any.
+func readSubmission(file string, indexes []int) ([]byte, error) {
 	var text []byte
 	var err error
 	if file == "-" {
@@ -29,7 +29,13 @@ func readSubmission(file string) ([]byte, error) {
 		return nil, err
 	}
 
-	submission, err := encodeRequests(text, strings.ToLower(filepath.Ext(file)))
+	var submission []byte
+	extension := strings.ToLower(filepath.Ext(file))
+	if indexes == nil {
+		submission, err = encodeRequests(text, extension, func(*container.Request) {})
+	} else {
+		submission, err = encodeChosenIndexes(text, extension, indexes)
+	}
 	if err != nil {
 		return nil, errorInFile(file, err)
 	}
@@ -38,7 +44,8 @@ func readSubmission(file string) ([]byte, error) {
 
 // encodeRequests encodes each request as soon as it is decoded. A request can take
 // thirty times as much memory as its text, and there may be a million.
-func encodeRequests(text []byte, extension string) ([]byte, error) {
+// It calls edit with each request first.
+func encodeRequests(text []byte, extension string, edit func(*container.Request)) ([]byte, error) {
 	documents, err := parseDocuments(text, extension)
 	if err != nil {
 		return nil, err
@@ -48,6 +55,7 @@ func encodeRequests(text []byte, extension string) ([]byte, error) {
 	count := 0
 	var encodeErr error
 	add := func(request *container.Request) {
+		edit(request)
 		encoded, err := json.Marshal(request)
 		encodeErr = cmp.Or(encodeErr, err)
 		if count > 0 {

@@ -29,6 +29,7 @@ const (
 	maxWaitFor      = 256
 	maxInputs       = 100_000
 	maxOutputs      = 100_000
+	maxIndexes      = 100_000 // The list is read whenever one of its containers is listed.
 )
 
 // Check returns the first thing that is wrong with the request, or nil. It looks
@@ -47,6 +48,7 @@ func (r *Request) Check() *document.Error {
 	}
 	return firstProblem(
 		r.checkCommands(),
+		r.checkIndexes(),
 		r.Arch.Check("arch"),
 		CheckName("name", r.Name),
 		CheckName("kind", r.Kind),
@@ -86,6 +88,39 @@ func CheckLabels(labels map[string]string) *document.Error {
 		return problem
 	}
 	return checkPairs("labels", labels, maxNameBytes)
+}
+
+func (r *Request) checkIndexes() *document.Error {
+	switch {
+	case r.Indexes == nil:
+		return nil
+	case len(r.Indexes) == 0:
+		// A script that found nothing to run again must not run everything.
+		return document.Errorf("indexes", "is empty; list the indexes to run, or leave it out to run them all")
+	case len(r.Indexes) > maxIndexes:
+		return document.Errorf("indexes", "there are %d; the most is %d, so split them, or use count and first_index",
+			len(r.Indexes), maxIndexes)
+	}
+
+	// Count either is the number of chosen indexes, or gives the range that they are chosen from.
+	countGivesRange := r.Count != 0 && r.Count != len(r.Indexes)
+	last := r.FirstIndex + r.Count - 1
+	seen := make(map[int]bool, len(r.Indexes))
+	return checkItems("indexes", r.Indexes, func(index int) *document.Error {
+		switch {
+		case index < 0:
+			return document.Errorf("", "is %d; an index must be 0 or more", index)
+		case seen[index]:
+			return document.Errorf("", "%d is given twice; keep one", index)
+		case index < r.FirstIndex:
+			return document.Errorf("", "%d is below first_index, which is %d; remove one or the other", index, r.FirstIndex)
+		case countGivesRange && index > last:
+			return document.Errorf("", "%d is not among the indexes %d to %d that a count of %d gives; remove it, or leave out count",
+				index, r.FirstIndex, last, r.Count)
+		}
+		seen[index] = true
+		return nil
+	})
 }
 
 func (r *Request) checkCommands() *document.Error {

@@ -51,6 +51,12 @@ type Request struct {
 	// it. Each container finds its index in BERTH_INDEX. It must not be negative.
 	FirstIndex int `json:"first_index,omitzero"`
 
+	// Indexes runs only these indexes, one container for each, in ascending order. There
+	// may be up to 100,000, and none may be negative or repeated. Count is not needed. If
+	// it is given, it is either their number, or that of the whole request, which with
+	// FirstIndex must then cover them. A list that is empty, but not nil, is an error.
+	Indexes []int `json:"indexes,omitzero"`
+
 	// Priority orders the containers of one owner: a higher one starts first. It may
 	// be negative, and does not affect the fair share between owners.
 	Priority int `json:"priority,omitzero"`

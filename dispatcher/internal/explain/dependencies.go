@@ -105,11 +105,14 @@ func UnknownParentID(owner, id string) *document.Error {
 	return document.Errorf("", "%s has no %s; it may be another owner's, or have been purged", owner, id)
 }
 
-// ParentLacksIndexes refuses an after_each parent whose indexes do not cover the request's.
-func ParentLacksIndexes(r *container.Request, parentFirst, parentLast int) *document.Error {
-	return document.Errorf("",
-		"%q has the indexes %d to %d, and this request has %d to %d; each container needs a parent with its own index",
-		r.AfterEach, parentFirst, parentLast, r.FirstIndex, r.FirstIndex+r.Count-1)
+// ParentLacksIndex refuses an after_each parent that lacks one of the request's indexes.
+func ParentLacksIndex(r *container.Request, index int, parent model.Numbering, parentCount int) *document.Error {
+	const rule = "each container needs a parent with its own index"
+	if len(r.Indexes) > 0 || len(parent.Indexes) > 0 {
+		return document.Errorf("", "%q has no container with the index %d, which this request has; %s", r.AfterEach, index, rule)
+	}
+	return document.Errorf("", "%q has the indexes %d to %d, and this request has %d to %d; %s",
+		r.AfterEach, parent.FirstIndex, parent.IndexAt(parentCount-1), r.FirstIndex, r.FirstIndex+r.Count-1, rule)
 }
 
 // DependencyCycle refuses requests that wait for one another. cycle holds their positions.

@@ -13,9 +13,13 @@ type Dependencies struct {
 	// AfterEnded is like After, but it does not matter how these end.
 	AfterEnded []Parent `json:"after_ended,omitempty"`
 
+	// EachOffsets is set if only some of the containers of Each are parents. The nth
+	// container then waits for the one with the id Each.First + EachOffsets[n]. It is ascending.
+	EachOffsets []int `json:"each_offsets,omitempty"`
+
 	// These are copied from the request, because files and gates are checked by owner and index.
-	Owner      string `json:"owner"`
-	FirstIndex int    `json:"first_index,omitzero"`
+	Owner string `json:"owner"`
+	Numbering
 }
 
 // A Parent is consecutive containers of one group, which other containers wait for.
@@ -43,7 +47,7 @@ const (
 type ParentGroup struct {
 	Span
 	Owner, Name string
-	FirstIndex  int
+	Numbering
 	// Ended is true if all its containers have ended. Otherwise the core still has it in memory.
 	Ended bool
 	// Failures lists its containers that failed or were cancelled. It is set only if Ended is.

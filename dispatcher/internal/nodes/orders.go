@@ -117,7 +117,7 @@ func (s *session) readRequest(ctx context.Context, group container.GroupID) (*co
 // newJob returns what an agent needs to run the container at an offset in a request.
 func (h *Hub) newJob(r *container.Request, offset int) *wire.Job {
 	job := &wire.Job{
-		Index:     r.FirstIndex + offset,
+		Index:     model.NumberingOf(r).IndexAt(offset),
 		Image:     r.Image,
 		Command:   r.Command,
 		Env:       r.Env,

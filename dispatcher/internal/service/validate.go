@@ -11,6 +11,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/storage"
@@ -61,7 +62,7 @@ func boundaryIndexes(request *container.Request) []int {
 	if request.Count == 1 {
 		return []int{first}
 	}
-	return []int{first, first + request.Count - 1}
+	return []int{first, model.NumberingOf(request).IndexAt(request.Count - 1)}
 }
 
 // checkWaitFor refuses to wait for a file that is outside storage.allow.

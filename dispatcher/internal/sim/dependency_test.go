@@ -171,6 +171,30 @@ func TestEachIndexWaitsForItsOwnParent(t *testing.T) {
 	equal(t, "outcome", c.container(14).Outcome.Code, container.OutcomeDependencyFailed)
 }
 
+func TestChosenIndexesAreKeptAcrossSubmissionsAndRestarts(t *testing.T) {
+	realpart.OnEachDatabase(t, func(t *testing.T, newDatabase func(testing.TB) string) {
+		c := newClusterOn(t, newDatabase(t), oneType)
+		c.submit(named("trim", 0, time.Second, onlyIndexes(0, 3, 17, 240), held))       // c-1 to c-4
+		c.submit(named("align", 0, time.Second, onlyIndexes(0, 240), afterEach("g-1"))) // c-5 and c-6
+		c.restart()
+		c.expect(6, container.Pending, container.Dependency, "index 240 of g-1 (trim)")
+
+		c.change(model.Cancel, 2)
+		c.change(model.Release, 3, 4)
+		c.await(3, container.Complete, 2*bootTime)
+		c.expect(5, container.Pending, container.Dependency, "index 0 of g-1 (trim)")
+		c.expect(6, container.Complete, "")
+
+		// The parents have all ended, so they are read from the database.
+		c.change(model.Cancel, 1)
+		c.restart()
+		c.submit(named("again", 0, time.Second, onlyIndexes(3, 240), afterEach("g-1"))) // c-7 and c-8
+		c.submit(named("one", 0, time.Second, onlyIndexes(17), afterEach("c-3")))       // c-9
+		c.await(5, container.Complete, 2*bootTime)
+		c.expect(7, container.Cancelled, "", "c-2 (trim), which was cancelled")
+	})
+}
+
 func TestAfterEndedCarriesOnAcrossRestarts(t *testing.T) {
 	c := newCluster(t, oneType)
 	report := named("report", 1, time.Second)

@@ -79,6 +79,10 @@ func firstIndex(index int) requestOption {
 	return func(r *container.Request) { r.FirstIndex = index }
 }
 
+func onlyIndexes(indexes ...int) requestOption {
+	return func(r *container.Request) { r.Indexes = indexes }
+}
+
 func after(parents ...string) requestOption {
 	return func(r *container.Request) { r.After = parents }
 }

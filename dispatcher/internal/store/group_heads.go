@@ -1,30 +1,27 @@
 package store
 
 import (
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// A groupHead is the few fields of a group that stay small, however large its request is.
-// Events and brief listings need no more.
+// A groupHead is the few fields of a group that events and brief listings need.
 type groupHead struct {
 	name        string
 	first       container.ID
-	firstIndex  int
+	numbering   model.Numbering
 	maxAttempts int
 	submitted   nanos
 }
 
 func readGroupHeads(t tx, ids []container.GroupID) (map[container.GroupID]groupHead, error) {
-	// The first index has no column. Few requests have one, and the others need not be fetched or parsed.
+	// The indexes have no column. Few requests give any, and the others need not be fetched or parsed.
 	const query = `
 		SELECT id, name, first_id, max_attempts, submitted_at,
-			CASE WHEN request LIKE '%%"first_index"%%' THEN request ELSE '' END
+			CASE WHEN request LIKE '%%"first_index"%%' OR request LIKE '%%"indexes"%%' THEN request ELSE '' END
 		FROM container_groups
 		WHERE id %s`
-	type indexedRequest struct {
-		FirstIndex int `json:"first_index"`
-	}
 	var (
 		id, first, maxAttempts, submitted int64
 		name, request                     string
@@ -38,7 +35,7 @@ func readGroupHeads(t tx, ids []container.GroupID) (map[container.GroupID]groupH
 			submitted:   nanos(submitted),
 		}
 		if request != "" {
-			head.firstIndex = decodeJSON[indexedRequest](request).FirstIndex
+			head.numbering = decodeJSON[model.Numbering](request)
 		}
 		heads[container.GroupID(id)] = head
 	})
@@ -46,7 +43,7 @@ func readGroupHeads(t tx, ids []container.GroupID) (map[container.GroupID]groupH
 }
 
 // indexOf returns the index of one of the group's containers.
-func (g groupHead) indexOf(id container.ID) int { return g.firstIndex + int(id-g.first) }
+func (g groupHead) indexOf(id container.ID) int { return g.numbering.IndexAt(int(id - g.first)) }
 
 func fillInGroupHeads(t tx, containers []api.Container) error {
 	heads, err := readGroupHeads(t, groupsOf(containers))

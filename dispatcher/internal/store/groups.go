@@ -65,7 +65,7 @@ func parseRequest(text string) (container.Request, error) {
 func (g groupInfo) fillIn(c *api.Container) {
 	request := g.request
 	c.Name = request.Name
-	c.Index = request.FirstIndex + int(c.ID-g.first)
+	c.Index = model.NumberingOf(request).IndexAt(int(c.ID - g.first))
 	c.SubmittedAt = g.submitted.time()
 	c.Reason = c.Reason.For(c.Index)
 
@@ -202,11 +202,11 @@ func readParentGroups(t tx, ids []container.GroupID) ([]model.ParentGroup, error
 	for _, row := range rows {
 		request, _ := parseRequest(row.Request) // a group with a damaged request can still be a parent
 		parent := model.ParentGroup{
-			Span:       row.span(),
-			Owner:      row.Owner,
-			Name:       request.Name,
-			FirstIndex: request.FirstIndex,
-			Ended:      !row.Unfinished,
+			Span:      row.span(),
+			Owner:     row.Owner,
+			Name:      request.Name,
+			Numbering: model.NumberingOf(&request),
+			Ended:     !row.Unfinished,
 		}
 		if parent.Ended {
 			parent.Failures, err = readFailures(t, idRange{row.First, row.Last})

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"slices"
+	"strconv"
 
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -160,6 +161,7 @@ func (r *pageReader) fillInRequests(t tx, batch []api.Container) (filled int, er
 	}
 	for id, group := range groups {
 		group.dropContent()
+		group.bytes -= bytesInJSON(group.request.Indexes) // a container shows only its own index
 		r.groups[id] = group
 	}
 	for i := range batch {
@@ -178,6 +180,15 @@ func (g *groupInfo) dropContent() {
 			g.request.Inputs[i].Content = nil
 		}
 	}
+}
+
+// bytesInJSON returns how much room some numbers take in a list, each with its comma.
+func bytesInJSON(numbers []int) int {
+	size := 0
+	for _, number := range numbers {
+		size += len(strconv.Itoa(number)) + len(",")
+	}
+	return size
 }
 
 // readSizes runs a query for [scanByIDs] that selects an id and a number of bytes.

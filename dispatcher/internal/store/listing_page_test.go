@@ -89,6 +89,28 @@ func testFullPageOfSmallContainers(db *testDB) {
 	expectEqual(db.T, db.pageLengths(PageQuery{Limit: 10_000}, 10_001), []int{10_000, 1})
 }
 
+func testPageOfChosenIndexes(db *testDB) {
+	const count = 2000
+	changes := submission(1, 1, count, "ann", nil)
+	request := changes.Groups[0].Request
+	request.FirstIndex = 0
+	for i := range count {
+		request.Indexes = append(request.Indexes, 7*i)
+	}
+	db.commit(changes)
+
+	// The list of indexes is not shown, so it takes no room.
+	for _, brief := range []bool{false, true} {
+		page, _, err := db.ContainerPage(db.Context(), PageQuery{Limit: count, Brief: brief})
+		db.must(err)
+		var indexes []int
+		for _, c := range page {
+			indexes = append(indexes, c.Index)
+		}
+		expectEqual(db.T, indexes, request.Indexes)
+	}
+}
+
 func testBriefListing(db *testDB) {
 	db.commit(submission(1, 1, 2, "ann", map[string]string{"run": "1"}))
 	withoutFirstIndex := submission(2, 3, 2, "bob", map[string]string{"first_index": "7"})

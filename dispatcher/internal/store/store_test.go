@@ -31,6 +31,7 @@ func TestStore(t *testing.T) {
 		"many large requests fill several pages": testPagesOfManyLargeRequests,
 		"small containers fill the largest page": testFullPageOfSmallContainers,
 		"a brief listing lacks only the request": testBriefListing,
+		"a listing shows chosen indexes":         testPageOfChosenIndexes,
 		"history is found across blocks":         testHistoryAcrossBlocks,
 		"decisions are filtered and paged":       testDecisionPages,
 		"output keeps its end, without repeats":  testOutput,

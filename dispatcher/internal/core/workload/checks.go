@@ -74,7 +74,7 @@ func checkFor(g *group) model.DependencyCheck {
 	check := model.DependencyCheck{Group: g.Group, Dependencies: g.Dependencies}
 	for i := range g.containers {
 		c := &g.containers[i]
-		index := g.Dependencies.FirstIndex + i
+		index := g.Dependencies.IndexAt(i)
 		switch {
 		case c.needsCheck(model.AwaitsFiles):
 			check.ForFiles = append(check.ForFiles, index)
@@ -111,8 +111,8 @@ func (d *dependencies) handleChecked(result model.DependenciesChecked) {
 // pass moves the containers with the given indexes past one dependency, if they still wait for it.
 func (d *dependencies) pass(g *group, kind model.Awaits, indexes []int) {
 	for _, index := range indexes {
-		i := index - g.Dependencies.FirstIndex
-		if i >= 0 && i < len(g.containers) && g.containers[i].needsCheck(kind) {
+		i, inGroup := g.Dependencies.OffsetOf(index, g.Count)
+		if inGroup && g.containers[i].needsCheck(kind) {
 			d.advanceFrom(&g.containers[i], kind+1)
 		}
 	}

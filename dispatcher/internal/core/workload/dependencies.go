@@ -104,8 +104,7 @@ func ownParentCompleted(c *liveContainer) bool {
 	if g.waits.eachGroup == nil {
 		return true
 	}
-	offset := c.id - g.First
-	parent := g.waits.eachGroup.container(g.Dependencies.Each.First + offset)
+	parent := g.waits.eachGroup.container(g.ownParentOf(int(c.id - g.First)))
 	return parent.ended() && !parent.unsuccessful()
 }
 
@@ -214,9 +213,8 @@ func (d *dependencies) linkToEach(g, parent *group) {
 	dependants := parent.ensureDependants()
 	dependants.onEach = append(dependants.onEach, g)
 
-	each := g.Dependencies.Each
-	for id := each.First; id <= each.Last; id++ {
-		if c := parent.container(id); c.unsuccessful() {
+	for offset := range g.Count {
+		if c := parent.container(g.ownParentOf(offset)); c.unsuccessful() {
 			d.ownParentEnded(g, c)
 		}
 	}
@@ -286,11 +284,10 @@ func (d *dependencies) parentSatisfied(groups []*group) {
 // ownParentEnded moves on, or cancels, the one container of g that waits for this parent.
 func (d *dependencies) ownParentEnded(g *group, parent *liveContainer) {
 	each := g.Dependencies.Each
-	if parent.id < each.First || parent.id > each.Last {
-		return // g covers only some of the parent's indexes
-	}
-	c := &g.containers[parent.id-each.First]
+	c := g.ownChildOf(parent.id)
 	switch {
+	case c == nil:
+		// g has only some of the parent's indexes.
 	case c.awaits == model.AwaitsNothing:
 		// It has been released or cancelled.
 	case !parent.unsuccessful():

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"slices"
 	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
@@ -36,6 +37,29 @@ func newGroup(stored model.StoredGroup) *group {
 
 // container returns one of the group's containers, whether or not it has ended.
 func (g *group) container(id container.ID) *liveContainer { return &g.containers[id-g.First] }
+
+// ownParentOf returns the after_each parent of the container at an offset.
+func (g *group) ownParentOf(offset int) container.ID {
+	d := g.Dependencies
+	if len(d.EachOffsets) > 0 {
+		offset = d.EachOffsets[offset]
+	}
+	return d.Each.First + container.ID(offset)
+}
+
+// ownChildOf returns the container whose after_each parent is the given one, or nil.
+func (g *group) ownChildOf(parent container.ID) *liveContainer {
+	d := g.Dependencies
+	offset := int(parent - d.Each.First)
+	found := d.Each.First <= parent && parent <= d.Each.Last
+	if len(d.EachOffsets) > 0 {
+		offset, found = slices.BinarySearch(d.EachOffsets, offset)
+	}
+	if !found {
+		return nil
+	}
+	return &g.containers[offset]
+}
 
 // recordFailure keeps what dependants need to know about a container that failed or was cancelled.
 func (g *group) recordFailure(id container.ID, state container.State) {

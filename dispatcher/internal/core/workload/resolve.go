@@ -56,7 +56,7 @@ func (r *resolver) resolveRequest(i int) (*model.Dependencies, *document.Error) 
 		return nil, nil
 	}
 
-	d := &model.Dependencies{Files: request.WaitFor, Gate: request.Gate, Owner: request.Owner, FirstIndex: request.FirstIndex}
+	d := &model.Dependencies{Files: request.WaitFor, Gate: request.Gate, Owner: request.Owner, Numbering: model.NumberingOf(request)}
 	var problem *document.Error
 	d.After, problem = r.findParents(i, "after", request.After)
 	if problem != nil {
@@ -70,7 +70,7 @@ func (r *resolver) resolveRequest(i int) (*model.Dependencies, *document.Error) 
 		return d, nil
 	}
 
-	each, problem := r.findOwnParents(i)
+	each, offsets, problem := r.findOwnParents(i)
 	if problem != nil {
 		return nil, problem.Under("after_each")
 	}
@@ -80,6 +80,7 @@ func (r *resolver) resolveRequest(i int) (*model.Dependencies, *document.Error) 
 		d.After = append(d.After, each)
 	} else {
 		d.Each = &each
+		d.EachOffsets = offsets
 	}
 	return d, nil
 }
@@ -97,25 +98,39 @@ func (r *resolver) findParents(i int, field string, names []string) ([]model.Par
 	return parents, nil
 }
 
-// findOwnParents returns the part of a request's after_each parent that has the request's own indexes.
-func (r *resolver) findOwnParents(i int) (model.Parent, *document.Error) {
+// findOwnParents returns the part of a request's after_each parent that spans the
+// request's own indexes. The offsets are for [model.Dependencies.EachOffsets].
+func (r *resolver) findOwnParents(i int) (parent model.Parent, offsets []int, problem *document.Error) {
 	request := &r.Requests[i]
-	parent, firstIndex, problem := r.findParent(i, request.AfterEach)
+	parent, numbering, problem := r.findParent(i, request.AfterEach)
 	if problem != nil {
-		return model.Parent{}, problem
+		return model.Parent{}, nil, problem
 	}
-	lastIndex := firstIndex + int(parent.Last-parent.First)
-	if request.FirstIndex < firstIndex || request.FirstIndex+request.Count-1 > lastIndex {
-		return model.Parent{}, explain.ParentLacksIndexes(request, firstIndex, lastIndex)
+
+	own := model.NumberingOf(request)
+	parentCount := int(parent.Last-parent.First) + 1
+	first, _ := numbering.OffsetOf(own.IndexAt(0), parentCount)
+	last, _ := numbering.OffsetOf(own.IndexAt(request.Count-1), parentCount)
+	hasGaps := last-first+1 > request.Count
+	for n := range request.Count {
+		index := own.IndexAt(n)
+		offset, found := numbering.OffsetOf(index, parentCount)
+		if !found {
+			return model.Parent{}, nil, explain.ParentLacksIndex(request, index, numbering, parentCount)
+		}
+		if hasGaps {
+			offsets = append(offsets, offset-first)
+		}
 	}
-	parent.First += container.ID(request.FirstIndex - firstIndex)
-	parent.Last = parent.First + container.ID(request.Count-1)
-	return parent, nil
+
+	parent.Last = parent.First + container.ID(last)
+	parent.First += container.ID(first)
+	return parent, offsets, nil
 }
 
-// findParent returns the containers that request i means by a name, and the index
-// of the first. The name of a request in the submission comes before an id.
-func (r *resolver) findParent(i int, name string) (model.Parent, int, *document.Error) {
+// findParent returns the containers that request i means by a name, and their
+// indexes. The name of a request in the submission comes before an id.
+func (r *resolver) findParent(i int, name string) (model.Parent, model.Numbering, *document.Error) {
 	named := r.byName[name]
 	switch len(named) {
 	case 0:
@@ -125,17 +140,17 @@ func (r *resolver) findParent(i int, name string) (model.Parent, int, *document.
 		r.parents[i] = append(r.parents[i], position)
 		span := r.spans[position]
 		parent := model.Parent{Group: span.Group, First: span.First, Last: span.Last(), Name: name}
-		return parent, r.Requests[position].FirstIndex, nil
+		return parent, model.NumberingOf(&r.Requests[position]), nil
 	default:
-		return model.Parent{}, 0, explain.AmbiguousParent(name, len(named))
+		return model.Parent{}, model.Numbering{}, explain.AmbiguousParent(name, len(named))
 	}
 }
 
 // findEarlierParent is findParent for the id of a container or group of an earlier submission.
-func (r *resolver) findEarlierParent(owner, name string) (model.Parent, int, *document.Error) {
+func (r *resolver) findEarlierParent(owner, name string) (model.Parent, model.Numbering, *document.Error) {
 	id, groupID := parseID(name)
 	if id == 0 && groupID == 0 {
-		return model.Parent{}, 0, explain.UnknownParentName(name)
+		return model.Parent{}, model.Numbering{}, explain.UnknownParentName(name)
 	}
 
 	at, found := slices.BinarySearchFunc(r.ParentGroups, id, func(g model.ParentGroup, id container.ID) int {
@@ -147,14 +162,15 @@ func (r *resolver) findEarlierParent(owner, name string) (model.Parent, int, *do
 	})
 	// Another owner's work gets the same answer as none, so that its existence is not revealed.
 	if !found || r.ParentGroups[at].Owner != owner {
-		return model.Parent{}, 0, explain.UnknownParentID(owner, name)
+		return model.Parent{}, model.Numbering{}, explain.UnknownParentID(owner, name)
 	}
 
 	g := r.ParentGroups[at]
 	parent := model.Parent{Group: g.Group, First: g.First, Last: g.Last(), Name: g.Name}
-	if id != 0 {
-		parent.First = id
-		parent.Last = id
+	if id == 0 {
+		return parent, g.Numbering, nil
 	}
-	return parent, g.FirstIndex + int(parent.First-g.First), nil
+	parent.First = id
+	parent.Last = id
+	return parent, model.Numbering{FirstIndex: g.IndexAt(int(id - g.First))}, nil
 }
