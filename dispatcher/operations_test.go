@@ -102,10 +102,10 @@ func TestOpenAPIDocumentGivesQueryParametersTheirTypes(t *testing.T) {
 	integer := schema{Type: "integer", Format: "int64"}
 	dateTime := schema{Type: "string", Format: "date-time"}
 	wantByName := map[string]schema{
-		"limit": integer, "latest": integer, "attempt": integer, "offset": integer,
+		"limit": integer, "latest": integer, "attempt": integer, "offset": integer, "tail": integer,
 		"at": dateTime, "since": dateTime, "until": dateTime, "ended_since": dateTime,
 		"follow": {Type: "boolean"}, "all": {Type: "boolean"}, "brief": {Type: "boolean"},
-		"state": {Type: "array"}, "label": {Type: "array"}, "has_label": {Type: "array"},
+		"state": {Type: "array"}, "label": {Type: "array"}, "has_label": {Type: "array"}, "outcome": {Type: "array"},
 	}
 
 	described := map[string]bool{}

@@ -51,6 +51,7 @@ func routeAudiences() map[string]audience {
 		"GET /api/v1/containers/{id}":               forAllRoles,
 		"GET /api/v1/containers/{id}/why":           forAllRoles,
 		"GET /api/v1/status":                        forAllRoles,
+		"GET /api/v1/summary":                       forAllRoles,
 		"GET /api/v1/why":                           forAllRoles,
 		"GET /api/v1/events":                        forAllRoles,
 		"GET /api/v1/history":                       forAllRoles,

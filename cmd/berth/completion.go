@@ -92,6 +92,7 @@ func flagCompleters() map[string]cobra.CompletionFunc {
 
 	return map[string]cobra.CompletionFunc{
 		"state":     completeWords(container.States()...),
+		"outcome":   completeWords(container.OutcomeCodes()...),
 		"role":      completeWords(api.Admin, api.User, api.Viewer, api.Operator),
 		"arch":      completeWords("amd64", "arm64"),
 		"format":    completeWords(formatTable, formatJSON, formatCSV),

@@ -73,6 +73,19 @@ func singleStringFlag[T ~string](target *T, placeholder string) pflag.Value {
 	return singleValueFlag(target, funcFlag{placeholder: placeholder, set: set})
 }
 
+// codesFlag returns a repeatable flag that adds codes, separated by commas, to a list. The dispatcher checks them.
+func codesFlag[Code ~string](target *[]Code, placeholder string) pflag.Value {
+	set := func(text string) error {
+		for code := range strings.SplitSeq(text, ",") {
+			if code != "" {
+				*target = append(*target, Code(code))
+			}
+		}
+		return nil
+	}
+	return funcFlag{placeholder: placeholder, set: set}
+}
+
 // keyValueFlag returns a repeatable flag that adds KEY=VALUE pairs to a map.
 // Unlike with pflag's StringToString, a value may contain commas.
 func keyValueFlag(target *map[string]string) pflag.Value {

@@ -62,6 +62,14 @@ func formatOptionalID[ID identifier](id ID) string {
 	return id.String()
 }
 
+// formatExitCode returns "" if there is no exit code.
+func formatExitCode(code *int) string {
+	if code == nil {
+		return ""
+	}
+	return strconv.Itoa(*code)
+}
+
 // formatTime formats t in local time, in a form that the flags --at and --since accept.
 func formatTime(t time.Time) string {
 	return t.Local().Format("2006-01-02 15:04:05.000")

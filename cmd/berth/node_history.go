@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/berth-dispatch/berth/lib/api"
@@ -25,6 +26,10 @@ func (o *logsOptions) runForNode(ctx context.Context, berth *client.Client, out 
 	text, err := berth.NodeLogs(ctx, id)
 	if err != nil {
 		return err
+	}
+	if o.tail != nil {
+		lines := slices.Collect(strings.Lines(text))
+		text = strings.Join(lines[max(0, len(lines)-*o.tail):], "")
 	}
 	return printResult(out, map[string]string{"id": id.String(), "output": text}, func() { out.printf("%s", text) })
 }

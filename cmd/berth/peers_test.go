@@ -86,6 +86,7 @@ func testLeaderDiesAfterJoin(t *testing.T, database string) {
 	first.await(1, container.Running)
 
 	second := r.startServer(settings)
+	assertContains(t, second.mustRun("status g-1"), "0 of 1 ended", "1 running") // A follower gives a summary too.
 	_ = first.stop(syscall.SIGKILL)
 	first.touch("go")
 	second.await(1, container.Complete)

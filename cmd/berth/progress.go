@@ -33,6 +33,7 @@ type progress struct {
 	states stateTable
 	counts map[container.State]int
 	total  int // the number of containers in states
+	causes failureCauses
 }
 
 func newProgress(out *output) *progress {
@@ -129,9 +130,31 @@ func (p *progress) update(containers []api.Container) {
 		p.counts[c.State]++
 
 		unsuccessful := c.State.Ended() && c.State != container.Complete
-		if unsuccessful && p.failures() <= maxFailuresPrinted {
-			p.out.notef("%s %s (%s): %s", c.ID, c.State, c.Outcome.Code, c.Outcome.Message)
+		if unsuccessful {
+			p.recordFailure(c)
 		}
+	}
+}
+
+func (p *progress) recordFailure(c api.Container) {
+	p.causes.add(c)
+	switch {
+	case p.failures() <= maxFailuresPrinted:
+		p.out.notef("%s %s (%s): %s", c.ID, c.State, c.Outcome.Code, c.Outcome.Message)
+	case p.failures() == maxFailuresPrinted+1:
+		p.out.notef("more than %d containers did not complete; all of them are counted by cause at the end",
+			maxFailuresPrinted)
+	}
+}
+
+// printFailures counts by cause the containers that did not complete. A single one has been named already.
+func (p *progress) printFailures() {
+	if p.failures() < 2 {
+		return
+	}
+	p.out.notef("%d containers did not complete:", p.failures())
+	for _, line := range p.causes.lines() {
+		p.out.notef("  %s", line)
 	}
 }
 
@@ -162,6 +185,7 @@ func (p *progress) finish() error {
 	summary := fmt.Sprintf("%d complete, %d failed, %d cancelled",
 		p.counts[container.Complete], p.counts[container.Failed], p.counts[container.Cancelled])
 	if p.failures() > 0 {
+		p.printFailures()
 		return errors.New(summary)
 	}
 	p.out.notef("%s", summary)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,6 +19,8 @@ import (
 const recentlyEnded = time.Hour
 
 const psHelp = `List containers. The DETAIL column says why each one is waiting, or how it ended.
+INDEX is its place in its group, EXIT is its exit code, and DURATION is how long
+it ran, or has run so far.
 
 Select containers by their IDs, by one group ID, or with filters, which must all
 match. If you select nothing, containers that ended over an hour ago are left
@@ -35,7 +38,6 @@ A long list is printed as it arrives. If it is cut short, the exit status is 1.`
 
 type psOptions struct {
 	selection selection
-	states    []string
 	all       bool
 	limit     int
 }
@@ -50,22 +52,21 @@ func newPsCommand() *cobra.Command {
 			"berth ps",
 			"berth ps g-3",
 			"berth ps --state queued,locked --label run=42",
+			"berth ps --name align --outcome out_of_memory,timeout",
+			"berth ps --node n-7",
 		),
 		RunE: withClient(options.run),
 	}
 
 	flags := command.Flags()
 	options.selection.addFlags(flags)
-	flags.StringSliceVar(&options.states, "state", nil, "only containers in these `STATES`, separated by commas")
+	options.selection.addListingFlags(flags)
 	flags.BoolVarP(&options.all, "all", "a", false, "include containers that ended over an hour ago")
 	flags.IntVar(&options.limit, "limit", noLimit, "list at most `N` containers")
 	return command
 }
 
 func (o *psOptions) run(ctx context.Context, berth *client.Client, out *output, args []string) error {
-	for _, state := range o.states {
-		o.selection.filter.States = append(o.selection.filter.States, container.State(state))
-	}
 	if err := o.selection.addArgs(args); err != nil {
 		return err
 	}
@@ -101,10 +102,12 @@ func (o *psOptions) run(ctx context.Context, berth *client.Client, out *output, 
 
 func containerListFormat() listFormat[api.Container, api.Containers] {
 	return listFormat[api.Container, api.Containers]{
-		header: "ID GROUP NAME OWNER STATE NODE AGE COST DETAIL",
+		// Scripts count columns from the left, and DETAIL has spaces. So a new column goes just before DETAIL.
+		header: "ID GROUP NAME OWNER STATE NODE AGE COST INDEX EXIT DURATION DETAIL",
 		row:    containerRow,
 		minWidths: map[string]int{
 			"ID": 10, "GROUP": 10, "NAME": 24, "OWNER": 12, "STATE": 9, "NODE": 8, "AGE": 10, "COST": 9,
+			"INDEX": 7, "DURATION": 10,
 		},
 		body: func(items []api.Container, nextCursor string) api.Containers {
 			return api.Containers{Containers: items, NextCursor: nextCursor}
@@ -126,8 +129,23 @@ func containerRow(c api.Container) []string {
 		formatOptionalID(c.Node),
 		formatAge(c.SubmittedAt),
 		cost,
+		strconv.Itoa(c.Index),
+		formatExitCode(c.ExitCode),
+		containerDuration(c),
 		containerDetail(c),
 	}
+}
+
+// containerDuration returns how long a container ran or has run so far, or "" if it has not started.
+func containerDuration(c api.Container) string {
+	if c.StartedAt.IsZero() {
+		return ""
+	}
+	end := c.EndedAt
+	if end.IsZero() {
+		end = time.Now()
+	}
+	return formatSeconds(max(0, end.Sub(c.StartedAt).Seconds()))
 }
 
 func containerDetail(c api.Container) string {

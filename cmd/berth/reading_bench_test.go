@@ -163,6 +163,8 @@ func BenchmarkLongList(b *testing.B) {
 			}
 			measure("submit", "submit work.json", 0)
 			s.await(count, container.Queued)
+			measure("status", "status g-1", 0)
+			measure("node", "ps --node n-1", 0)
 			measure("ps", "ps", 0)
 			measure("json", "ps --json", 0)
 			measure("cancel", "cancel --all", 0)

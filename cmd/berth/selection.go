@@ -27,6 +27,16 @@ func (s *selection) addFlags(flags *pflag.FlagSet) {
 		"only containers with this label (repeatable)")
 }
 
+// addListingFlags defines the further filters of commands that read a listing.
+func (s *selection) addListingFlags(flags *pflag.FlagSet) {
+	node := &s.filter.Node
+	flags.Var(codesFlag(&s.filter.States, "STATES"), "state", "only containers in these states, separated by commas")
+	flags.Var(codesFlag(&s.filter.Outcomes, "OUTCOMES"), "outcome",
+		"only containers that ended with these outcomes, separated by commas")
+	flags.Var(singleStringFlag(&s.filter.NamePrefix, "PREFIX"), "name", "only containers whose names begin with this")
+	flags.Var(singleValueFlag(node, textFlag(node, "ID")), "node", "only containers that are on this node, or ended on it")
+}
+
 // addLabel rejects a second value for a key, which would silently replace the first.
 func (s *selection) addLabel(pair string) error {
 	key, value, _ := strings.Cut(pair, "=")
@@ -59,7 +69,9 @@ func (s *selection) addArgs(args []string) error {
 // hasFilter reports whether the user has set any field of the filter.
 func (s *selection) hasFilter() bool {
 	f := s.filter
-	return f.Group != 0 || f.Owner != "" || len(f.Labels) > 0 || len(f.States) > 0
+	byRequest := f.Group != 0 || f.Owner != "" || len(f.Labels) > 0 || f.NamePrefix != ""
+	byStatus := len(f.States) > 0 || len(f.Outcomes) > 0 || f.Node != 0
+	return byRequest || byStatus
 }
 
 // isEmpty reports whether the user has selected nothing.

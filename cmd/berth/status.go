@@ -27,28 +27,40 @@ const (
 const statusHelp = `Show how many containers and nodes are in each state, and what containers are
 waiting for. For each stall and warning, show the cause and how to fix it.
 
+With a group ID, --label, --group or --owner, show only those containers: their
+progress, their cost so far, an estimated finish, why the rest wait, and their
+failures grouped by cause.
+
 With --watch, a terminal is redrawn until you press Ctrl-C. A file or a pipe gets
 the status each time that it changes, and with --json each status is one line.`
 
 type statusOptions struct {
-	watch bool
+	selection selection
+	watch     bool
 }
 
 func newStatusCommand() *cobra.Command {
 	var options statusOptions
 	command := &cobra.Command{
-		Use:     "status",
-		Short:   "Summarise the containers and nodes, and report any stall",
+		Use:     "status [GROUP]",
+		Short:   "Summarise the cluster or one run, and report any stall",
 		Long:    statusHelp,
-		Example: examples("berth status", "berth status --watch"),
-		Args:    cobra.NoArgs,
+		Example: examples("berth status", "berth status --watch", "berth status --label run=42", "berth status g-3"),
+		Args:    expectArgs(cobra.MaximumNArgs(1), "at most one group ID"),
 		RunE:    withClient(options.run),
 	}
+	options.selection.addFlags(command.Flags())
 	command.Flags().BoolVarP(&options.watch, "watch", "w", false, "keep showing the status as it changes")
 	return command
 }
 
-func (o *statusOptions) run(ctx context.Context, berth *client.Client, out *output, _ []string) error {
+func (o *statusOptions) run(ctx context.Context, berth *client.Client, out *output, args []string) error {
+	if err := o.selection.addArgs(args); err != nil || len(o.selection.ids) > 0 {
+		return usageErrorf("give one group ID such as g-3, or filters such as --label; for one container, use berth why")
+	}
+	if o.selection.hasFilter() {
+		return o.runForSelection(ctx, berth, out)
+	}
 	if o.watch {
 		return watchStatus(ctx, berth, out)
 	}
@@ -114,14 +126,21 @@ func formatNodeCounts(status api.Status) string {
 }
 
 func watchStatus(ctx context.Context, berth *client.Client, out *output) error {
-	view := &statusView{out: out}
+	return watchWithView(ctx, &statusView[api.Status]{out: out, print: printStatus}, berth.WatchStatus)
+}
+
+// watchWithView shows each status that watch reports, until the user interrupts it.
+func watchWithView[T any](
+	ctx context.Context, view *statusView[T], watch func(context.Context, func(T, error) bool) error,
+) error {
+	out := view.out
 	update := view.printIfChanged
 	canRedraw := isTerminal(out.stdout) && os.Getenv("TERM") != "dumb"
 	if canRedraw && !out.json {
 		update = view.redraw
 	}
 
-	err := berth.WatchStatus(ctx, func(status api.Status, outage error) (more bool) {
+	err := watch(ctx, func(status T, outage error) (more bool) {
 		update(status, outage)
 		return out.err == nil
 	})
@@ -133,14 +152,15 @@ func watchStatus(ctx context.Context, berth *client.Client, out *output) error {
 
 // A statusView shows a stream of statuses, and skips any that repeats the last.
 // Its methods take an outage, which is not nil while the dispatcher does not answer.
-type statusView struct {
-	out *output
+type statusView[T any] struct {
+	out   *output
+	print func(*output, T)
 	// last identifies what was shown last: a status as JSON, or a whole screen.
 	last string
 }
 
 // printIfChanged appends the status to the output, which suits a file or a pipe.
-func (v *statusView) printIfChanged(status api.Status, outage error) {
+func (v *statusView[T]) printIfChanged(status T, outage error) {
 	// During an outage the status is the zero value, so an outage is reported once.
 	line, _ := json.Marshal(status) // A value that was decoded from JSON can be encoded.
 	if string(line) == v.last {
@@ -155,20 +175,20 @@ func (v *statusView) printIfChanged(status api.Status, outage error) {
 		v.out.printf("%s\n", line)
 	default:
 		v.out.printf("%s\n", formatTime(time.Now()))
-		printStatus(v.out, status)
+		v.print(v.out, status)
 		v.out.printf("\n")
 	}
 }
 
 // redraw replaces what a terminal shows with the status.
-func (v *statusView) redraw(status api.Status, outage error) {
+func (v *statusView[T]) redraw(status T, outage error) {
 	var screen strings.Builder
 	buffer := &output{stdout: &screen, stderr: &screen}
 	buffer.printf("%s\n\n", time.Now().Format(time.DateTime))
 	if outage != nil {
 		printOutage(buffer, outage)
 	} else {
-		printStatus(buffer, status)
+		v.print(buffer, status)
 	}
 
 	text := screen.String()

@@ -56,7 +56,7 @@ func TestStatusWatchPrintsEachChangeOnceAndSurvivesARestart(t *testing.T) {
 
 func TestRedrawShowsNoOldFiguresDuringAnOutage(t *testing.T) {
 	var terminal strings.Builder
-	view := &statusView{out: &output{stdout: &terminal}}
+	view := &statusView[api.Status]{out: &output{stdout: &terminal}, print: printStatus}
 	view.redraw(api.Status{Leader: true, Nodes: map[string]int{"busy": 3}}, nil)
 	view.redraw(api.Status{}, errors.New("refused"))
 

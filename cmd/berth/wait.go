@@ -17,7 +17,10 @@ const waitHelp = `Wait until containers have ended, and print their progress in 
 
 Select containers by their IDs, by one group ID, with filters, or with --all. The
 exit status is 0 if all of them completed. It is 1 if any failed or was
-cancelled, or if no container matches.`
+cancelled, or if no container matches.
+
+The first ten containers that do not complete are named as they end. At the end,
+all such containers are counted by cause.`
 
 type waitOptions struct {
 	selection selection
@@ -66,6 +69,7 @@ func (o *waitOptions) run(ctx context.Context, berth *client.Client, out *output
 	progress := newProgress(out)
 	err := waitForSelection(ctx, berth, o.selection, progress)
 	if errors.Is(err, context.DeadlineExceeded) {
+		progress.printFailures()
 		return fmt.Errorf("not all have ended after --timeout (%s); the containers were not cancelled", o.timeout)
 	}
 	if err != nil {

@@ -150,6 +150,12 @@ type Filter struct {
 	// EndedSince leaves out the containers that ended before this time. Those that have
 	// not ended still match.
 	EndedSince time.Time
+
+	// Node matches the containers that are on this node, or that ended on it.
+	Node container.NodeID
+
+	// Outcomes matches a container that has ended with any one of these outcomes.
+	Outcomes []container.OutcomeCode
 }
 
 // A Change is the body of POST /api/v1/containers/cancel, and of the hold, release and

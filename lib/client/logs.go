@@ -19,6 +19,29 @@ func (c *Client) Logs(ctx context.Context, id container.ID, w *api.OutputWriter)
 	return err
 }
 
+// Tail is like [Client.Logs], but skips all except the last lines. The dispatcher does the
+// skipping, so the rest is not downloaded. With 0 lines it writes nothing, and only moves w
+// to the end. To go on with what the container writes later, pass the same w to [Client.Follow].
+func (c *Client) Tail(ctx context.Context, id container.ID, lines int, w *api.OutputWriter) error {
+	path := fmt.Sprintf("/containers/%s/logs?tail=%d&attempt=%d&offset=%d", id, lines, w.Attempt, w.Offset)
+	body, err := c.send(ctx, http.MethodGet, path, http.Header{"Accept": {api.OutputType}}, nil)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+
+	// The first piece only says where the tail begins. Starting w there keeps it from
+	// reporting the skipped output as lost.
+	decoder := json.NewDecoder(body)
+	var start api.Output
+	if err := decoder.Decode(&start); err != nil {
+		return fmt.Errorf("the output of %s was cut off: %w", id, err)
+	}
+	w.Attempt = start.Attempt
+	w.Offset = start.Offset
+	return copyOutput(id, decoder, w)
+}
+
 // Follow is like [Client.Logs], but keeps writing until the container has ended. It waits for
 // a container that has not started, and goes on into later attempts. If the connection breaks
 // it resumes where it stopped, so no output is repeated. It stops at the first error from w.
@@ -60,18 +83,21 @@ func (c *Client) readOutput(
 		return false, err
 	}
 	defer body.Close()
+	return true, copyOutput(id, json.NewDecoder(body), w)
+}
 
-	decoder := json.NewDecoder(body)
+// copyOutput writes pieces of output to w, up to the one that marks the end.
+func copyOutput(id container.ID, decoder *json.Decoder, w *api.OutputWriter) error {
 	for {
 		var piece api.Output
 		if err := decoder.Decode(&piece); err != nil {
-			return true, fmt.Errorf("the output of %s was cut off: %w", id, err)
+			return fmt.Errorf("the output of %s was cut off: %w", id, err)
 		}
 		if piece.End {
-			return true, nil
+			return nil
 		}
 		if err := w.Write(piece); err != nil {
-			return true, writerError{err}
+			return writerError{err}
 		}
 	}
 }

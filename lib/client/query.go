@@ -50,7 +50,13 @@ func containersQuery(filter api.Filter, paging api.Paging) url.Values {
 	if filter.Last != 0 {
 		query.Set("last", filter.Last.String())
 	}
+	if filter.Node != 0 {
+		query.Set("node", filter.Node.String())
+	}
 
+	for _, outcome := range filter.Outcomes {
+		query.Add("outcome", string(outcome))
+	}
 	for _, state := range filter.States {
 		query.Add("state", string(state))
 	}

@@ -100,3 +100,11 @@ const (
 	// OutcomeCancelled means that someone cancelled the container. The state is [Cancelled].
 	OutcomeCancelled OutcomeCode = "cancelled"
 )
+
+// OutcomeCodes returns every code that an [Outcome] can have.
+func OutcomeCodes() []OutcomeCode {
+	return []OutcomeCode{
+		OutcomeExit, OutcomeOutOfMemory, OutcomeTimeout, OutcomeImageError, OutcomeInputError, OutcomeOutputError,
+		OutcomeAttemptsExhausted, OutcomeDependencyFailed, OutcomeUnsatisfiable, OutcomeCancelled,
+	}
+}

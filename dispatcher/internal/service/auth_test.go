@@ -35,6 +35,7 @@ func allowedRoles() map[string][]api.Role {
 		"OpenEvents":            everyone,
 		"Owners":                everyone,
 		"Status":                everyone,
+		"Summary":               everyone,
 		"Usage":                 everyone,
 		"WhoAmI":                everyone,
 

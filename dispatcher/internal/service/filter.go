@@ -65,6 +65,11 @@ func (c Caller) scopeFilter(filter api.Filter) (api.Filter, error) {
 			return api.Filter{}, err
 		}
 	}
+	for _, outcome := range filter.Outcomes {
+		if err := checkOutcome(outcome); err != nil {
+			return api.Filter{}, err
+		}
+	}
 	for name, value := range filter.Labels {
 		if err := CheckFilterText(name, value); err != nil {
 			return api.Filter{}, err
@@ -93,4 +98,15 @@ func checkState(state container.State) error {
 		names = append(names, string(known))
 	}
 	return invalidf("state", "%q is not a state; write one of %s", state, strings.Join(names, " "))
+}
+
+func checkOutcome(outcome container.OutcomeCode) error {
+	if slices.Contains(container.OutcomeCodes(), outcome) {
+		return nil
+	}
+	var names []string
+	for _, known := range container.OutcomeCodes() {
+		names = append(names, string(known))
+	}
+	return invalidf("outcome", "%q is not an outcome; write one of %s", outcome, strings.Join(names, " "))
 }

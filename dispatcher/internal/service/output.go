@@ -18,6 +18,9 @@ type OutputQuery struct {
 	Attempt   int   // 0 means the latest
 	Offset    int64 // where to begin, in bytes from the start of that attempt's output
 
+	// Tail, if it is not nil, skips all but this many lines at the end of what is stored now.
+	Tail *int64
+
 	// Follow keeps reading, into later attempts too, until the container has ended.
 	Follow bool
 }
@@ -55,14 +58,25 @@ func (s *Service) OpenOutput(ctx context.Context, caller Caller, query OutputQue
 	if query.Attempt > latest {
 		return nil, errorf(NotFound, "%s has no attempt %d; it has had %d", found.ID, query.Attempt, found.Attempts)
 	}
-	return &OutputStream{
+	stream := &OutputStream{
 		service: s,
 		caller:  caller,
 		attempt: wire.Attempt{Container: found.ID, Number: cmp.Or(query.Attempt, latest)},
 		offset:  query.Offset,
 		follow:  query.Follow,
-	}, nil
+	}
+	if query.Tail != nil {
+		start, err := s.parts.Store.TailOffset(ctx, stream.attempt, *query.Tail)
+		if err != nil {
+			return nil, AsError(err)
+		}
+		stream.offset = max(stream.offset, start)
+	}
+	return stream, nil
 }
+
+// Offset returns the stream's position in the output of its attempt.
+func (o *OutputStream) Offset() int64 { return o.offset }
 
 // Attempt returns the number of the attempt that the stream is reading.
 func (o *OutputStream) Attempt() int { return o.attempt.Number }

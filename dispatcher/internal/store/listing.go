@@ -135,6 +135,11 @@ func testCandidates(t tx, filter api.Filter, ids []container.ID) ([]idRange, err
 	where.add(`CAST(? AS BIGINT) IN (0, g.id + 0)`, filter.Group)
 	where.add(`? IN ('', owner || '')`, filter.Owner)
 	where.add(nameHasPrefix, filter.NamePrefix, filter.NamePrefix)
+	where.add(`CAST(? AS BIGINT) IN (0, c.node_id)`, filter.Node)
+	if len(filter.Outcomes) > 0 {
+		term, args := hasAnyOutcome(filter.Outcomes)
+		where.add(term, args...)
+	}
 	for name, value := range filter.Labels {
 		where.add(`EXISTS (`+selectLabel+` AND l.value = ?)`, name, value)
 	}

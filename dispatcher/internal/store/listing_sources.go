@@ -69,6 +69,12 @@ func sourcesOf(filter api.Filter) []source {
 	if len(filter.States) > 0 {
 		sources = append(sources, inAnyState(filter.States))
 	}
+	if filter.Node != 0 {
+		sources = append(sources, onNode(filter.Node))
+	}
+	if len(filter.Outcomes) > 0 {
+		sources = append(sources, withAnyOutcome(filter.Outcomes))
+	}
 	if !filter.EndedSince.IsZero() {
 		sources = append(sources, unfinishedOrEndedSince(nanosOf(filter.EndedSince)))
 	}
@@ -130,6 +136,25 @@ func inAnyState(states []container.State) source {
 		sources[i] = byState.source(state)
 	}
 	return union(sources)
+}
+
+// onNode and withAnyOutcome scan the table. An index for either would slow down
+// every commit, for the sake of a filter that only people use.
+func onNode(node container.NodeID) source {
+	return querySource(selectContainerRanges+` WHERE node_id = ? AND id >= ? ORDER BY id LIMIT ?`, node)
+}
+
+func withAnyOutcome(outcomes []container.OutcomeCode) source {
+	term, args := hasAnyOutcome(outcomes)
+	return querySource(selectContainerRanges+` WHERE `+term+` AND id >= ? ORDER BY id LIMIT ?`, args...)
+}
+
+// hasAnyOutcome returns a condition and its arguments. There must be at least one outcome.
+func hasAnyOutcome(outcomes []container.OutcomeCode) (term string, args []any) {
+	for _, outcome := range slices.Compact(slices.Sorted(slices.Values(outcomes))) {
+		args = append(args, outcome)
+	}
+	return `outcome IN ` + placeholders(len(args)), args
 }
 
 func unfinishedOrEndedSince(since nanos) source {

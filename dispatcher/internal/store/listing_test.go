@@ -51,10 +51,10 @@ func testRandomFilters(db *testDB) {
 	expectEqual(db.T, len(all), count)
 
 	states := []container.State{container.Pending, container.Queued, container.Locked}
-	for range 100 {
+	for range 200 {
 		filter := api.Filter{
 			Owner: pick(random, "ann", "bob", "bob"),
-			Last:  container.ID(random.IntN(4000)),
+			Last:  container.ID(1 + random.IntN(4000)), // 0 would mean no bound
 		}
 		after := container.ID(random.IntN(300))
 		limit := 1 + random.IntN(600)
@@ -62,6 +62,8 @@ func testRandomFilters(db *testDB) {
 		filter.States = states[:random.IntN(len(states)+1)]
 		filter.LabelNames = pick(random, nil, []string{"c7"})
 		filter.NamePrefix = pick(random, "", "é", "é17")
+		filter.Node = pick[container.NodeID](random, 0, 0, 1, 7)
+		filter.Outcomes = pick(random, nil, nil, container.OutcomeCodes()[:2], container.OutcomeCodes()[2:3])
 
 		var want []container.ID
 		for _, c := range all[after:] {
@@ -94,6 +96,8 @@ func randomSubmissions(random *rand.Rand) (changes model.Changes, containers int
 
 		state := pick(random, container.Queued, container.Locked, container.Locked, container.Locked, container.Pending)
 		status := model.Status{State: state, Class: model.ClassID(n)}
+		status.Node = container.NodeID(pick(random, 1, 1, n%10))
+		status.Outcome.Code = pick(random, "", container.OutcomeExit, container.OutcomeExit, container.OutcomeTimeout)
 		changes.Transitions = append(changes.Transitions, model.Transition{First: first, Last: first, Status: status})
 		containers += count
 	}
@@ -113,6 +117,12 @@ func matchesFilter(c *api.Container, filter api.Filter) bool {
 		}
 	}
 	if len(filter.States) > 0 && !slices.Contains(filter.States, c.State) {
+		return false
+	}
+	if len(filter.Outcomes) > 0 && !slices.Contains(filter.Outcomes, c.Outcome.Code) {
+		return false
+	}
+	if filter.Node != 0 && c.Node != filter.Node {
 		return false
 	}
 	return c.ID <= filter.Last && c.Owner == filter.Owner && strings.HasPrefix(c.Name, filter.NamePrefix)

@@ -32,6 +32,8 @@ func TestStore(t *testing.T) {
 		"small containers fill the largest page": testFullPageOfSmallContainers,
 		"a brief listing lacks only the request": testBriefListing,
 		"a listing shows chosen indexes":         testPageOfChosenIndexes,
+		"tallies add up what a listing shows":    testTallies,
+		"a tail begins at the right line":        testTailOffset,
 		"history is found across blocks":         testHistoryAcrossBlocks,
 		"decisions are filtered and paged":       testDecisionPages,
 		"output keeps its end, without repeats":  testOutput,

@@ -72,6 +72,20 @@ func (h *handlers) listContainers(call httpapi.Call) error {
 	return httpapi.ReplyPage(call, envelope, listing.Containers)
 }
 
+func (h *handlers) summary(call httpapi.Call) error {
+	filter := readFilter(call)
+	if err := call.Query.Err(); err != nil {
+		return err
+	}
+
+	selected := api.SummaryFilter{Owner: filter.Owner, Group: filter.Group, Labels: filter.Labels}
+	summary, err := h.service.Summary(call.Context(), call.Caller, selected)
+	if err != nil {
+		return err
+	}
+	return httpapi.Reply(call, http.StatusOK, summary)
+}
+
 // readFilter reads the parameters that select containers, and records any error in the call's query.
 func readFilter(call httpapi.Call) api.Filter {
 	query := call.Query
@@ -87,6 +101,8 @@ func readFilter(call httpapi.Call) api.Filter {
 
 	filter.Group = groupParam.Read(query)
 	filter.Labels = labelParam.Read(query)
+	filter.Node = onNodeParam.Read(query)
+	filter.Outcomes = outcomeParam.Read(query)
 	filter.First = firstParam.Read(query)
 	filter.Last = lastParam.Read(query)
 	filter.EndedSince = endedSinceParam.Read(query)

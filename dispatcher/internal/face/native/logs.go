@@ -20,6 +20,7 @@ func (h *handlers) logs(call httpapi.Call) error {
 	query := service.OutputQuery{
 		Container: id,
 		Offset:    offsetParam.Read(call.Query),
+		Tail:      tailParam.Read(call.Query),
 		Follow:    followParam.Read(call.Query),
 		Attempt:   int(attemptParam.Read(call.Query)),
 	}
@@ -32,9 +33,9 @@ func (h *handlers) logs(call httpapi.Call) error {
 		return err
 	}
 	if strings.Contains(call.Header.Get("Accept"), api.OutputType) {
-		err = sendOutputAsJSONLines(call, stream)
+		err = sendOutputAsJSONLines(call, stream, query.Tail != nil)
 	} else {
-		err = sendOutputAsText(call, stream, query.Offset)
+		err = sendOutputAsText(call, stream)
 	}
 	if err != nil {
 		// The reply has begun, so it is too late for an error status. Aborting the
@@ -44,17 +45,23 @@ func (h *handlers) logs(call httpapi.Call) error {
 	return nil
 }
 
-func sendOutputAsText(call httpapi.Call, stream *service.OutputStream, offset int64) error {
+func sendOutputAsText(call httpapi.Call, stream *service.OutputStream) error {
 	httpapi.SetContentType(call.Writer, httpapi.TextType)
-	text := &api.OutputWriter{Text: call.Writer, Notes: call.Writer, Attempt: stream.Attempt(), Offset: offset}
+	text := &api.OutputWriter{Text: call.Writer, Notes: call.Writer, Attempt: stream.Attempt(), Offset: stream.Offset()}
 	return stream.Copy(call.Context(), outputSink{response: call.Writer, write: text.Write})
 }
 
-func sendOutputAsJSONLines(call httpapi.Call, stream *service.OutputStream) error {
+func sendOutputAsJSONLines(call httpapi.Call, stream *service.OutputStream, isTail bool) error {
 	httpapi.SetContentType(call.Writer, api.OutputType)
 	encoder := json.NewEncoder(call.Writer)
 	writeLine := func(piece api.Output) error { return encoder.Encode(piece) }
 
+	if isTail {
+		// Only the dispatcher knows where a tail begins, and a reader needs that to resume.
+		if err := writeLine(api.Output{Attempt: stream.Attempt(), Offset: stream.Offset()}); err != nil {
+			return err
+		}
+	}
 	if err := stream.Copy(call.Context(), outputSink{response: call.Writer, write: writeLine}); err != nil {
 		return err
 	}

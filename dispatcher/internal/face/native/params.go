@@ -18,7 +18,12 @@ import (
 var (
 	stateParam = httpapi.ListParam("state",
 		"Only containers in any of these states. Repeat the parameter, or separate the states with commas.",
-		httpapi.Enum(container.States()), parseStates)
+		httpapi.Enum(container.States()), parseCodes[container.State])
+	outcomeParam = httpapi.ListParam("outcome",
+		"Only containers that ended with any of these outcomes. Repeat the parameter, or separate them with commas.",
+		httpapi.Enum(container.OutcomeCodes()), parseCodes[container.OutcomeCode])
+	onNodeParam = httpapi.NewParam("node",
+		"Only containers that are on this node, or that ended on it.", httpapi.NodeID())
 	labelParam = httpapi.ListParam("label",
 		"Only containers with all of these labels, each written as KEY=VALUE.",
 		jsonschema.Schema{Type: "string", Pattern: "^[^=]+="}, parseLabels)
@@ -61,6 +66,9 @@ var (
 		"The attempt to read, counting from 1. The default, and 0, mean the latest.", httpapi.WholeNumber())
 	offsetParam = httpapi.NewParam("offset",
 		"Where to begin, in bytes from the start of the attempt's output.", httpapi.WholeNumber())
+	tailParam = httpapi.NewParam("tail",
+		"Begin this many lines before the end of what the attempt has written so far. 0 means at the end.",
+		optionalWholeNumber())
 	eventCursorParam = httpapi.NewParam("cursor",
 		"Begin after the event with this id, or at the beginning if it is 0. The default is to begin now. "+
 			"A Last-Event-ID header takes its place.",
@@ -110,16 +118,26 @@ var allSettingsParam = httpapi.NewParam("all",
 		"Secrets are never shown.",
 	httpapi.Bool())
 
-// parseStates splits lists of states at their commas, and drops repeats. The service checks the names.
-func parseStates(lists []string) ([]container.State, error) {
-	var states []container.State
+// optionalWholeNumber is the format of a number for which 0 is not the same as leaving it out.
+func optionalWholeNumber() httpapi.Format[*int64] {
+	whole := httpapi.WholeNumber()
+	parse := func(text string) (*int64, error) {
+		number, err := whole.Parse(text)
+		return &number, err
+	}
+	return httpapi.Format[*int64]{Schema: whole.Schema, Parse: parse, Expected: whole.Expected}
+}
+
+// parseCodes splits lists of states or outcomes at their commas, and drops repeats. The service checks the names.
+func parseCodes[Code ~string](lists []string) ([]Code, error) {
+	var codes []Code
 	for name := range strings.SplitSeq(strings.Join(lists, ","), ",") {
-		state := container.State(name)
-		if state != "" && !slices.Contains(states, state) {
-			states = append(states, state)
+		code := Code(name)
+		if code != "" && !slices.Contains(codes, code) {
+			codes = append(codes, code)
 		}
 	}
-	return states, nil
+	return codes, nil
 }
 
 // parseLabels reads pairs of the form KEY=VALUE.

@@ -49,7 +49,7 @@ func (h *handlers) containerRoutes() []httpapi.Route {
 		Pattern:    "GET /api/v1/containers",
 		Permission: service.ReadWork,
 		Query: []httpapi.Parameter{
-			stateParam, ownerParam, groupParam, labelParam, hasLabelParam, namePrefixParam,
+			stateParam, ownerParam, groupParam, labelParam, hasLabelParam, namePrefixParam, onNodeParam, outcomeParam,
 			firstParam, lastParam, endedSinceParam, limitParam, cursorParam, briefParam,
 		},
 		Serve: h.listContainers,
@@ -62,9 +62,15 @@ func (h *handlers) containerRoutes() []httpapi.Route {
 	}, {
 		Pattern:    "GET /api/v1/containers/{id}/logs",
 		Permission: service.ReadContent,
-		Query:      []httpapi.Parameter{followParam, attemptParam, offsetParam},
+		Query:      []httpapi.Parameter{followParam, attemptParam, offsetParam, tailParam},
 		Serve:      h.logs,
 		Doc:        httpapi.Doc{Summary: "Read a container's output, as text", Status: http.StatusOK},
+	}, {
+		Pattern:    "GET /api/v1/summary",
+		Permission: service.ReadWork,
+		Query:      []httpapi.Parameter{labelParam, groupParam, ownerParam},
+		Serve:      h.summary,
+		Doc:        httpapi.Returns[api.Summary]("Show the progress, cost, waits and failures of some containers"),
 	}, {
 		Pattern:    "GET /api/v1/events",
 		Permission: service.ReadWork,

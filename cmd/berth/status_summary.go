@@ -1,0 +1,90 @@
+package main
+
+// This file is berth status for some containers, such as those of one run of a workflow.
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/client"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+func (o *statusOptions) runForSelection(ctx context.Context, berth *client.Client, out *output) error {
+	selected := o.selection.filter
+	filter := api.SummaryFilter{Owner: selected.Owner, Group: selected.Group, Labels: selected.Labels}
+	if o.watch {
+		watch := func(ctx context.Context, each func(api.Summary, error) bool) error {
+			return berth.WatchSummary(ctx, filter, each)
+		}
+		return watchWithView(ctx, &statusView[api.Summary]{out: out, print: printSummary}, watch)
+	}
+
+	summary, err := berth.Summary(ctx, filter)
+	if err != nil {
+		return err
+	}
+	return printResult(out, summary, func() { printSummary(out, summary) })
+}
+
+func printSummary(out *output, summary api.Summary) {
+	var total, ended int
+	for state, count := range summary.Containers {
+		total += count
+		if state.Ended() {
+			ended += count
+		}
+	}
+	if total == 0 {
+		out.printf("No container matches.\n")
+		return
+	}
+
+	out.printf("Progress:    %d of %d ended (%d%%)\n", ended, total, 100*ended/total)
+	out.printf("Containers:  %s\n", formatCounts(summary.Containers, container.States()))
+	out.printf("Cost:        %s\n", formatCostSoFar(summary))
+	out.printf("Finish:      %s\n", formatFinish(summary))
+
+	if len(summary.Waiting) > 0 {
+		out.printf("\n")
+		printTable(out, "WAITING REASON EXAMPLE DETAIL", summary.Waiting, func(w api.Waiting) []string {
+			return []string{strconv.Itoa(w.Count), string(w.Reason), w.Example.String(), withLocalTimes(w.Message)}
+		})
+	}
+	printFailureTable(out, "FAILED", summary.Failures)
+	printFailureTable(out, "CANCELLED", summary.Cancellations)
+}
+
+func formatCostSoFar(summary api.Summary) string {
+	if summary.CostPerHour > 0 {
+		return fmt.Sprintf("$%.4f so far, and $%.4f an hour", summary.Cost, summary.CostPerHour)
+	}
+	return fmt.Sprintf("$%.4f", summary.Cost)
+}
+
+func formatFinish(summary api.Summary) string {
+	switch {
+	case !summary.EndedAt.IsZero():
+		return "ended at " + summary.EndedAt.Local().Format(time.DateTime)
+	case summary.ETA.IsZero():
+		return "no estimate, because " + printable(summary.NoETA)
+	default:
+		left := max(time.Second, time.Until(summary.ETA).Round(time.Second))
+		return fmt.Sprintf("estimated in %s, at %s", left, summary.ETA.Local().Format(time.DateTime))
+	}
+}
+
+func printFailureTable(out *output, heading string, failures []api.Failure) {
+	if len(failures) == 0 {
+		return
+	}
+	out.printf("\n")
+	printTable(out, heading+" OUTCOME EXIT EXAMPLE DETAIL", failures, func(f api.Failure) []string {
+		return []string{
+			strconv.Itoa(f.Count), string(f.Outcome), formatExitCode(f.ExitCode), f.Example.String(), withLocalTimes(f.Message),
+		}
+	})
+}

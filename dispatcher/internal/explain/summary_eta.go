@@ -1,0 +1,139 @@
+package explain
+
+// This file estimates when a run will finish. It assumes that the run keeps the
+// CPUs that it has or is getting, and that each container runs as long as others of its kind have.
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// Durations in this file are in seconds, as floats, because the work of a million containers overflows a time.Duration.
+const (
+	// Containers have overrun once they have run for overrunFactor times as long as expected, and overrunSlack more.
+	overrunFactor = 3
+	overrunSlack  = 10
+
+	// minShareLeft is the part of its runtime that a container is taken to need still, however long it has run.
+	minShareLeft = 0.1
+
+	// maxEstimate is ten years. It keeps the result within the range of a time.Duration.
+	maxEstimate = 10 * 365 * 24 * 60 * 60
+)
+
+// estimateFinish returns when the last container is expected to end, or else why that cannot be said.
+func estimateFinish(tallies *model.Tallies) (eta time.Time, whyNot string) {
+	runtimes := expectedRuntimes(tallies)
+	var left workLeft
+	for i := range tallies.All {
+		tally := &tallies.All[i]
+		if tally.State.Ended() {
+			continue
+		}
+		runtime, isKnown := runtimes[tally.Kind]
+		sinceLastStart := tallies.At.Sub(tally.LastStarted).Seconds()
+		switch {
+		case needsAPerson(tally.Reason):
+			return time.Time{}, fmt.Sprintf("%s will not start until someone acts (%s)", tally.First, tally.Reason)
+		case !isKnown:
+			return time.Time{}, fmt.Sprintf("no container of the same kind as %s has completed yet", tally.First)
+		case tally.State == container.Running && sinceLastStart > overrunFactor*runtime+overrunSlack:
+			return time.Time{}, fmt.Sprintf("%s has run far longer than others of its kind", tally.First)
+		}
+		left.add(tally, runtime, sinceLastStart)
+	}
+
+	if !left.anyOnNodes {
+		return time.Time{}, "none of the containers is on a node"
+	}
+	duration := time.Duration(min(left.seconds(), maxEstimate) * float64(time.Second))
+	// Rounding up to a second keeps the estimate in the future.
+	return tallies.At.Add(duration + time.Second).Truncate(time.Second).UTC(), ""
+}
+
+func needsAPerson(reason container.ReasonCode) bool {
+	return reason == container.Held || reason == container.Unsatisfiable || reason == container.Quarantined
+}
+
+// expectedRuntimes returns how long a container of each kind should take. It leaves out a kind with no history.
+func expectedRuntimes(tallies *model.Tallies) map[model.KindID]float64 {
+	totals := map[model.KindID]float64{}
+	counts := map[model.KindID]int{}
+	runtimes := map[model.KindID]float64{}
+	for i := range tallies.All {
+		tally := &tallies.All[i]
+		if tally.State == container.Complete { // Failures often take no time at all.
+			totals[tally.Kind] += float64(tally.Count) * tally.MeanRuntime.Seconds()
+			counts[tally.Kind] += tally.Count
+			runtimes[tally.Kind] = totals[tally.Kind] / float64(counts[tally.Kind])
+		}
+	}
+
+	for i := range tallies.All {
+		kind := tallies.All[i].Kind
+		learned := tallies.Runtimes[kind]
+		switch {
+		case len(learned) == 0:
+		case counts[kind] == 0:
+			runtimes[kind] = meanSeconds(learned)
+		default:
+			// The run's own containers are the better guide, but their runtimes lack the time that it
+			// takes to start one. The learned ones include it, which matters for very short work.
+			runtimes[kind] = max(runtimes[kind], slices.Min(learned).Seconds())
+		}
+	}
+	return runtimes
+}
+
+func meanSeconds(durations []time.Duration) float64 {
+	var total float64
+	for _, duration := range durations {
+		total += duration.Seconds()
+	}
+	return total / float64(len(durations))
+}
+
+// workLeft adds up the containers that have not ended. A container is active if it has room, or room is on its way.
+type workLeft struct {
+	anyOnNodes bool
+
+	activeCPUs    float64
+	activeWork    float64 // in CPU seconds
+	longestActive float64
+
+	laterWork    float64 // in CPU seconds
+	longestLater float64
+}
+
+func (w *workLeft) add(tally *model.Tally, runtime, sinceLastStart float64) {
+	cpus := float64(tally.Count) * float64(max(tally.CPUs, 1)) / float64(container.CPU)
+	isOnNode := tally.State == container.Running || tally.Reason == container.Starting
+	isGettingNode := tally.Reason == container.Launching || tally.Reason == container.NodeBooting
+	w.anyOnNodes = w.anyOnNodes || isOnNode
+
+	if !isOnNode && !isGettingNode {
+		w.laterWork += cpus * runtime
+		w.longestLater = max(w.longestLater, runtime)
+		return
+	}
+	mean, longest := runtime, runtime
+	if tally.State == container.Running {
+		mean = max(runtime-tally.MeanRuntime.Seconds(), minShareLeft*runtime)
+		longest = max(runtime-sinceLastStart, minShareLeft*runtime)
+	}
+	w.activeCPUs += cpus
+	w.activeWork += cpus * mean
+	w.longestActive = max(w.longestActive, longest)
+}
+
+// seconds returns how long the work should take. Later containers begin as active ones end. They then
+// share the CPUs, but however many CPUs there are, they take as long as the longest of them.
+func (w *workLeft) seconds() float64 {
+	untilRoom := w.activeWork / w.activeCPUs
+	later := max(w.laterWork/w.activeCPUs, w.longestLater)
+	return max(w.longestActive, untilRoom+later)
+}

@@ -1,0 +1,42 @@
+package model
+
+import (
+	"time"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// A Tally adds up containers that are alike: they have the same kind, class,
+// state, code of reason or outcome, and exit code.
+type Tally struct {
+	Kind     KindID
+	CPUs     container.CPUs // of each container
+	State    container.State
+	Reason   container.ReasonCode // their own, or that of their place in the queue
+	Outcome  container.OutcomeCode
+	ExitCode *int
+
+	Count int
+	First container.ID // the lowest id
+
+	Cost        float64
+	CostPerHour float64
+
+	// MeanRuntime is how long those that have started ran, or have run so far.
+	MeanRuntime time.Duration
+	LastStarted time.Time
+	LastEnded   time.Time
+}
+
+// Tallies are the stored facts that a summary of some containers is made from.
+type Tallies struct {
+	At  time.Time
+	All []Tally // in order of their first containers
+
+	// Runtimes has what has been learned about each kind that has unfinished containers, if anything has.
+	Runtimes map[KindID][]time.Duration
+
+	// Messages has the message of the reason or the outcome of some containers. They
+	// include the first container with each reason, and with each outcome and exit code.
+	Messages map[container.ID]string
+}
