@@ -221,6 +221,7 @@ func runFakeAgent(ctx context.Context, machine fake.Machine) error {
 			return err
 		}
 		result := &wire.Result{Ending: wire.Exited, ExitCode: new(0), Started: now, Ended: now}
+		result.Measured = &container.Measured{CPUSeconds: 0.001, PeakMemoryBytes: 1 << 20}
 		if err := socket.Write(ctx, conn, wire.Report{Attempt: order.Attempt, Result: result}); err != nil {
 			return err
 		}

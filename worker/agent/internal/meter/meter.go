@@ -17,9 +17,9 @@ import (
 	"github.com/berth-dispatch/berth/worker/agent/internal/pid1"
 )
 
-// pauseFactor is how many times longer than a sample the pause after it is, at least.
-// Sampling a process that has a lot of memory is slow, and slows that process.
-const pauseFactor = 20
+// pausePerGiB is the least pause after counting shared pages, for each GiB that the processes have.
+// The kernel has to visit every page for that count, which slows those processes.
+const pausePerGiB = 200 * time.Millisecond
 
 // A Meter watches one session. It is safe for concurrent use.
 type Meter struct {
@@ -53,7 +53,6 @@ func (m *Meter) Sample() {
 		return
 	}
 
-	began := time.Now()
 	members := readSession(m.session)
 	var cpu time.Duration
 	var resident container.Bytes
@@ -63,11 +62,14 @@ func (m *Meter) Sample() {
 	}
 	m.cpu = max(m.cpu, cpu)
 
+	pause := pid1.SampleInterval(time.Since(m.started))
+
 	// The sum counts a shared page once for each process. The true figure is slower to get, and is never larger.
 	if resident > m.memory {
 		m.memory = max(m.memory, memoryOf(members))
+		pause = max(pause, time.Duration(resident/container.GiB)*pausePerGiB)
 	}
-	m.timer.Reset(max(pid1.SampleInterval(began.Sub(m.started)), pauseFactor*time.Since(began)))
+	m.timer.Reset(pause)
 }
 
 // Stop returns what the session used, given the state of its leader, which has been reaped.

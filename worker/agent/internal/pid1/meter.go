@@ -88,10 +88,12 @@ func (m *meter) report(agent reporter) {
 // measure takes a sample, and returns the use so far. ended describes the processes that the init has reaped.
 func (m *meter) measure(ended *syscall.Rusage) (cpu time.Duration, peakMemory int64) {
 	cgroupPeak, hasCgroupPeak := numberAfter(m.memoryPeak.read(), "")
-	total, _ := numberAfter(m.memoryNow.read(), "")
+	// The total is read twice, so that memory which is taken or freed during the sample does not pass for cache.
+	totalBefore, _ := numberAfter(m.memoryNow.read(), "")
 	needed := m.neededMemory()
+	totalAfter, _ := numberAfter(m.memoryNow.read(), "")
 	m.maxNeeded = max(m.maxNeeded, needed)
-	m.maxCache = max(m.maxCache, total-needed)
+	m.maxCache = max(m.maxCache, min(totalBefore, totalAfter)-needed)
 
 	largestProcess := ended.Maxrss * rusageMemoryBytes
 	peakMemory = max(m.maxNeeded, largestProcess)
