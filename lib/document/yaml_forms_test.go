@@ -17,6 +17,7 @@ func TestTextMeansWhatTheSpecificationSays(t *testing.T) {
 		{"- a\n\n  b\n- cut -d\tx\t# why\n", `["a\nb", "cut -d\tx"]`},
 		{"{c: [a:$b, c:null]}\n", `{"c": ["a:$b", "c:null"]}`},
 		{`- "\xE9\u2603\U0001F600\t\\"`, `["é☃😀\t\\"]`},
+		{`- "C:\\users\_\x41"`, `["C:\\users\u00a0A"]`},
 		{"- |2+\n\n- |2-\n   a\n  b\n- |+ # why\n  a\n\n- |\n- x\n", `["\n", " a\nb", "a\n\n", "", "x"]`},
 		{"- >\n\n  a\n  b\n\n  c\n   d\n  e\n\n- |\n  a", `["\na b\nc\n d\ne\n", "a"]`},
 		{"- |2\n  \ta\n   b\n  # c\n", `["\ta\n b\n# c\n"]`},
@@ -40,6 +41,19 @@ func TestTextMeansWhatTheSpecificationSays(t *testing.T) {
 		const noPieceBytes = 0
 		if _, err := newYAMLReader(test.yaml, noPieceBytes).readDocument(); err != nil {
 			t.Errorf("%q: %v", test.yaml, err)
+		}
+	}
+}
+
+func TestAnEscapeWithoutItsDigitsIsRefused(t *testing.T) {
+	for text, want := range map[string]string{
+		`"C:\users\ann"`: `line 2: \u in double quotes`,
+		`"C:\Users"`:     `line 2: \U in double quotes`,
+		`"a\x4"`:         `line 2: \x in double quotes`,
+	} {
+		_, err := ParseYAML([]byte("- a\n- " + text + "\n"))
+		if err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", text, err, want)
 		}
 	}
 }

@@ -85,7 +85,7 @@ func (w writer) scalar(indent string) string {
 	}
 	return w.pick("~", "null", "''", `"a\tb\u00e9"`, "'it''s'", `"\"\n\\"`, `"# :"`, "a#b", "a:b:c",
 		"+%s", "%d", "?x", "-", "a <<b", "*x",
-		"*x", "&x v", "&y 'v'", "!!str 1", "!t v", "!!str null", `"C:\users"`, `"\xe9\012"`, "! v", "x]", "$(a {b})",
+		"*x", "&x v", "&y 'v'", "!!str 1", "!t v", "!!str null", `"C:\\users"`, `"\xe9\012"`, "! v", "x]", "$(a {b})",
 		"a\n"+indent+" b", "a\n\n"+indent+" b", "'a\n"+indent+" b'", "\"a\\\n"+indent+" \\ b\"")
 }
 

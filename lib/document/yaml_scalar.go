@@ -101,8 +101,13 @@ func (r *yamlReader) readQuoted() (string, error) {
 
 	text, ok := resolveEscapes(inside)
 	if !ok {
-		// The library's lexer resolves other escapes, and line breaks. The spaces stand for
-		// the text that follows, which a malformed escape would run into.
+		// The library would read the "\users" of a Windows path as some arbitrary character.
+		if escape := findEscapeWithoutDigits(inside); escape != "" {
+			return "", errorAt(r.line, "",
+				"%s in double quotes must be followed by a character's code; use single quotes to keep a backslash", escape)
+		}
+
+		// The library's lexer resolves other escapes, and line breaks. It needs some text after the last one.
 		tokens := lexer.Tokenize(quoted + "            ")
 		if len(tokens) != 1 || tokens[0].Indicator != token.QuotedScalarIndicator {
 			return "", r.unsupported()
@@ -147,6 +152,24 @@ func resolveEscapes(text string) (resolved string, ok bool) {
 		text = rest
 	}
 	return result.String(), true
+}
+
+// findEscapeWithoutDigits returns the first \x, \u or \U that lacks its hexadecimal digits, or "".
+func findEscapeWithoutDigits(text string) string {
+	digitsAfter := map[byte]int{'x': 2, 'u': 4, 'U': 8}
+	for {
+		_, rest, found := strings.Cut(text, `\`)
+		if !found {
+			return ""
+		}
+		letter := rest[0]
+		text = rest[1:]
+
+		digits := len(text) - len(strings.TrimLeft(text, "0123456789abcdefABCDEF"))
+		if digits < digitsAfter[letter] {
+			return `\` + string(letter)
+		}
+	}
 }
 
 // foldLines joins the lines of a plain or single-quoted scalar. A line break stands for a
