@@ -4,7 +4,16 @@ import (
 	"fmt"
 
 	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
 )
+
+// formatPeakMemory returns "" for a container that has not been measured.
+func formatPeakMemory(measured *container.Measured) string {
+	if measured == nil {
+		return ""
+	}
+	return measured.PeakMemory().Rounded()
+}
 
 // printMeasuredAttempts prints what each attempt used, beside what it asked for.
 func printMeasuredAttempts(out *output, attempts []api.MeasuredAttempt) {

@@ -20,7 +20,8 @@ const recentlyEnded = time.Hour
 
 const psHelp = `List containers. The DETAIL column says why each one is waiting, or how it ended.
 INDEX is its place in its group, EXIT is its exit code, and DURATION is how long
-it ran, or has run so far.
+it ran, or has run so far. PEAK_MEMORY is the most memory that it needed, and is
+known once it has ended.
 
 Select containers by their IDs, by one group ID, or with filters, which must all
 match. If you select nothing, containers that ended over an hour ago are left
@@ -103,7 +104,7 @@ func (o *psOptions) run(ctx context.Context, berth *client.Client, out *output, 
 func containerListFormat() listFormat[api.Container, api.Containers] {
 	return listFormat[api.Container, api.Containers]{
 		// Scripts count columns from the left, and DETAIL has spaces. So a new column goes just before DETAIL.
-		header: "ID GROUP NAME OWNER STATE NODE AGE COST INDEX EXIT DURATION DETAIL",
+		header: "ID GROUP NAME OWNER STATE NODE AGE COST INDEX EXIT DURATION PEAK_MEMORY DETAIL",
 		row:    containerRow,
 		minWidths: map[string]int{
 			"ID": 10, "GROUP": 10, "NAME": 24, "OWNER": 12, "STATE": 9, "NODE": 8, "AGE": 10, "COST": 9,
@@ -132,6 +133,7 @@ func containerRow(c api.Container) []string {
 		strconv.Itoa(c.Index),
 		formatExitCode(c.ExitCode),
 		containerDuration(c),
+		formatPeakMemory(c.Measured),
 		containerDetail(c),
 	}
 }
