@@ -24,11 +24,11 @@ func printKindTable(out *output, usage api.Usage) {
 	for _, line := range usage.Lines {
 		saving += line.Sizing.Saving
 	}
-	out.printf("\nThese attempts cost %.4f. ", usage.Total.Cost)
+	out.printf("\nThese attempts cost $%.4f. ", usage.Total.Cost)
 	if saving < 0 {
-		out.printf("The suggested sizes would have cost %.4f more.\n", -saving)
+		out.printf("The suggested sizes would have cost $%.4f more.\n", -saving)
 	} else {
-		out.printf("The suggested sizes would have saved %.4f.\n", saving)
+		out.printf("The suggested sizes would have saved $%.4f.\n", saving)
 	}
 }
 
