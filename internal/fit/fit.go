@@ -15,6 +15,9 @@ type Node struct {
 	Zone string // empty if it is not known, which rules nothing out
 	Spot bool
 	Room container.Resources // what is available to the container
+
+	// Lacks is what the node's agent cannot do. A node that is yet to be launched is taken to lack nothing.
+	Lacks container.Capabilities
 }
 
 // Mismatch is the set of a container's needs that a node does not meet.
@@ -33,6 +36,7 @@ const (
 	Memory
 	Disk
 	GPUs
+	Agent // the node's agent is too old for the container
 )
 
 // Has reports whether m contains any member of other.
@@ -64,6 +68,9 @@ func Check(needs *container.Needs, node *Node) Mismatch {
 	}
 	if node.Room.GPUs < needs.GPUs {
 		m |= GPUs
+	}
+	if needs.Capabilities&node.Lacks != 0 {
+		m |= Agent
 	}
 	return m
 }

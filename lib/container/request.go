@@ -204,5 +204,7 @@ func (r *Request) Needs() Needs {
 		SpotOnly:  spotOnly,
 		Zones:     ZonesOf(r.Zones),
 		Types:     TypesOf(r.InstanceTypes),
+
+		Capabilities: r.capabilities(),
 	}
 }

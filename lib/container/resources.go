@@ -102,6 +102,9 @@ type Needs struct {
 	// SpotOnly means that the container must run on a spot instance. Spot is then true too.
 	SpotOnly bool
 
+	// Capabilities is what the node's agent must be able to do.
+	Capabilities Capabilities
+
 	// Zones is where the node may be.
 	Zones Zones
 

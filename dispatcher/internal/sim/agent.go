@@ -86,6 +86,8 @@ func (a *agent) hello() wire.Hello {
 		Secret:   join.Secret,
 		Key:      "key of " + a.machine.ID,
 		Size:     a.size,
+
+		Capabilities: container.AllCapabilities().Names(),
 	}
 	for _, run := range a.runs {
 		hello.Attempts = append(hello.Attempts, run.Attempt)

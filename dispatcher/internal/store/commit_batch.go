@@ -56,7 +56,7 @@ const (
 func (t table) target() string {
 	return [tableCount]string{
 		classRows: `classes (id, owner, priority, cpus, memory, disk, gpus, arch, ` +
-			`spot, spot_only, zones, instance_types)`,
+			`spot, spot_only, zones, instance_types, capabilities)`,
 		groupRows: `container_groups (id, first_id, last_id, owner, max_attempts, submitted_at, ` +
 			`request, dependencies, event_log, name, task, kind_id)`,
 		labelRows:     `labels (name, value, group_id)`,

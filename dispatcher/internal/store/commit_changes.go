@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
@@ -21,7 +22,7 @@ func (c *commit) storeWork(changes *model.Changes) {
 		needs := class.Needs
 		c.insert(classRows, class.ID, class.Owner, class.Priority,
 			needs.CPUs, needs.Memory, needs.Disk, needs.GPUs, needs.Arch,
-			needs.Spot, needs.SpotOnly, needs.Zones, needs.Types)
+			needs.Spot, needs.SpotOnly, needs.Zones, needs.Types, strings.Join(needs.Capabilities.Names(), ","))
 		c.cluster.LastClass = class.ID
 	}
 	c.storeGroups(changes.Groups)

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"strings"
+
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -59,6 +61,9 @@ type classRow struct {
 	SpotOnly bool            `db:"spot_only"`
 	Zones    container.Zones `db:"zones"`
 	Types    container.Types `db:"instance_types"`
+
+	Capabilities string `db:"capabilities"`
+	Mounts       string `db:"mounts"`
 	resourceColumns
 }
 
@@ -73,6 +78,8 @@ func (r classRow) key() model.ClassKey {
 			SpotOnly:  r.SpotOnly,
 			Zones:     r.Zones,
 			Types:     r.Types,
+
+			Capabilities: container.CapabilitiesNamed(strings.Split(r.Capabilities, ",")),
 		},
 	}
 }
@@ -115,6 +122,7 @@ type nodeRow struct {
 	Since    nanos                         `db:"since"`
 
 	AgentVersion string `db:"agent_version"`
+	Capabilities string `db:"capabilities"`
 }
 
 func (r nodeRow) record() worker.Record {

@@ -87,6 +87,7 @@ func (c *Cluster) ReadyNode(o cloud.Offering) *worker.Node {
 // Connect admits a node's agent, which reports the advertised size. Its session is the number of the node.
 func (c *Cluster) Connect(node *worker.Node) {
 	hello := wire.Hello{Instance: node.Instance, Secret: launchSecret, Key: "key", Size: node.Offering.Size}
+	hello.Capabilities = container.AllCapabilities().Names()
 	if _, err := c.Pool.Admit(c.Step.Now, hello, int64(node.ID)); err != nil {
 		panic(err)
 	}
