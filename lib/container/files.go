@@ -7,7 +7,8 @@ import (
 )
 
 // An Input is a file or a folder that is put in place before a container starts.
-// The container gets a copy, which it may change. Set exactly one of URL and Content.
+// Unless it is ReadOnly, the container gets a copy, which it may change. Set exactly
+// one of URL and Content.
 type Input struct {
 	// URL is where to fetch it from: an absolute path on the dispatcher's machine, or
 	// a file://, s3://, http:// or https:// URL. It must be within storage.allow, and
@@ -19,6 +20,11 @@ type Input struct {
 
 	// Content is the text of the file. It is a pointer so that an empty file can be given.
 	Content *string `json:"content,omitzero"`
+
+	// ReadOnly mounts the input from the node's cache instead of copying it, so the
+	// containers on a node share one copy, and none of them can change it. A plain
+	// process has no mounts, and gets a copy of its own even so.
+	ReadOnly bool `json:"read_only,omitzero"`
 }
 
 // An Output is a file or a folder that is stored once a container has run.
