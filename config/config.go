@@ -63,6 +63,7 @@ type Config struct {
 	// Owners holds settings for particular owners, by name. An owner need not be listed.
 	Owners  map[string]Owner `json:"owners"`
 	Storage Storage          `json:"storage,omitzero"`
+	Secrets Secrets          `json:"secrets,omitzero"`
 }
 
 // The values of [Config.Auth].
@@ -142,6 +143,9 @@ type Defaults struct {
 	SpotOnly *bool `json:"spot_only,omitzero"`
 	// InstanceTypes applies to requests that name no types. Each pattern must match a configured type.
 	InstanceTypes TypePatterns `json:"instance_types,omitzero"`
+	// Secrets are added to those of a request, except for the variables that it sets
+	// itself. This is a pointer so that Defaults is comparable.
+	Secrets *SecretNames `json:"secrets,omitzero"`
 }
 
 // An Owner holds the settings for one owner's containers.

@@ -51,6 +51,7 @@ func (d Defaults) fill(r *container.Request) {
 	if len(r.InstanceTypes) == 0 {
 		r.InstanceTypes = d.InstanceTypes.Patterns()
 	}
+	d.Secrets.fill(r)
 	d.fillMarket(r)
 }
 
@@ -72,6 +73,9 @@ func isFalse(b *bool) bool { return b != nil && !*b }
 // checkDefaults checks the cluster's defaults, or an owner's.
 func (c *Config) checkDefaults(d Defaults) *document.Error {
 	if problem := d.Arch.Check("defaults.arch"); problem != nil {
+		return problem
+	}
+	if problem := d.Secrets.check(); problem != nil {
 		return problem
 	}
 	if d.InstanceTypes == "" {

@@ -34,6 +34,7 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/face/metrics"
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop/leader"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
+	"github.com/berth-dispatch/berth/dispatcher/internal/vault"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/host"
 	"github.com/berth-dispatch/berth/lib/wire"
@@ -78,6 +79,7 @@ type server struct {
 
 	httpServer *httpServer
 	store      *store.Store
+	vault      *vault.Vault
 	archive    *programArchive
 	leadership *leader.State
 	metrics    *metrics.Metrics
@@ -129,6 +131,7 @@ func Serve(ctx context.Context, settings config.Config, options Options) error {
 		return err
 	}
 	defer s.store.Close()
+	s.vault = vault.New(s.store, secretsKeyFile(&resolved), s.Log)
 
 	clusterPeer, err := s.serveClusterURL(ctx, &resolved)
 	if err != nil {
@@ -203,6 +206,10 @@ func (s *server) run(ctx context.Context, initial config.Config) error {
 	})
 	tasks.Go(func() error {
 		s.archive.run(ctx)
+		return nil
+	})
+	tasks.Go(func() error {
+		s.watchSecretsKey(ctx)
 		return nil
 	})
 	tasks.Go(func() error {

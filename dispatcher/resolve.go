@@ -29,6 +29,12 @@ func Resolve(ctx context.Context, c config.Config) (_ config.Config, err error) 
 		return c, err
 	}
 	expandHomeInPaths(&c)
+	if c.Secrets.KeyFile != "" {
+		c.Secrets.KeyFile, err = filepath.Abs(c.Secrets.KeyFile)
+		if err != nil {
+			return c, err
+		}
+	}
 	c.Containers.Network = normalizeNetwork(c.Containers.Network)
 
 	if !drivers.Named(c.Cloud.Driver).SameMachine {
@@ -111,6 +117,7 @@ func expandHomeInPaths(c *config.Config) {
 	}
 	expand(&c.TLS.CertFile)
 	expand(&c.TLS.KeyFile)
+	expand(&c.Secrets.KeyFile)
 
 	// The maps are shared with the caller's settings, which must not change.
 	c.Registries = maps.Clone(c.Registries)

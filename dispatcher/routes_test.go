@@ -74,6 +74,10 @@ func routeAudiences() map[string]audience {
 		"POST /api/v1/tokens":                       forAdmins,
 		"GET /api/v1/tokens":                        forAdmins,
 		"DELETE /api/v1/tokens/{id}":                forAdmins,
+		"PUT /api/v1/secrets/{name}":                forUsers,
+		"GET /api/v1/secrets":                       forUsers,
+		"DELETE /api/v1/secrets/{name}":             forUsers,
+		"DELETE /api/v1/secrets":                    forAdmins,
 		"GET /{$}":                                  forPublic,
 		"GET /assets/":                              forPublic,
 		"GET /openapi.json":                         forPublic,
@@ -111,6 +115,7 @@ func requestFor(route string) string {
 		"{$}", "",
 		"{attempt}", "c-1.1",
 		"{verb}", "list",
+		"{name}", "db",
 		"{sha256}", "0",
 		"/assets/", "/assets/main.js",
 		"/events", "/events?cursor=bad", // Otherwise the stream would never end.

@@ -75,7 +75,7 @@ func (s *server) adopt(ctx context.Context, settings config.Config, fallback *co
 		config:   &settings,
 		provider: provider,
 		logins:   logins,
-		storage:  storage.New(settings.Storage.Allow, settings.Cloud.EC2.Region, settings.StateDir),
+		storage:  storage.New(settings.Storage.Allow, settings.Cloud.EC2.Region, settings.StateDir, secretsKeyFile(&settings)),
 		fallback: fallback,
 	}
 	next.routes = s.newRoutes(next)
@@ -106,6 +106,7 @@ func (s *server) newRoutes(next *setup) http.Handler {
 		Driver:      drivers.Named(next.config.Cloud.Driver).Capabilities,
 		Store:       s.store,
 		Storage:     next.storage,
+		Vault:       s.vault,
 		Leadership:  s.leadership,
 		AdminToken:  s.AdminToken,
 		Version:     host.Version(),
@@ -169,7 +170,7 @@ func (s *server) reload(ctx context.Context, initial config.Config, read func() 
 	// Compare with the unresolved settings, because Resolve fills in some of these when they are empty.
 	changesRestartOnly := !reflect.DeepEqual(keepRestartOnly(settings, &initial), settings)
 	if changesRestartOnly {
-		s.Log.Warn("cluster, listen, advertise_url, cluster_url, state_dir, database, auth, tls and cloud.driver " +
+		s.Log.Warn("cluster, listen, advertise_url, cluster_url, state_dir, database, auth, tls, secrets and cloud.driver " +
 			"change only at a restart")
 	}
 
@@ -190,6 +191,7 @@ func keepRestartOnly(settings config.Config, old *config.Config) config.Config {
 	settings.Database = old.Database
 	settings.Auth = old.Auth
 	settings.TLS = old.TLS
+	settings.Secrets = old.Secrets
 	settings.Cloud.Driver = old.Cloud.Driver
 	return settings
 }

@@ -136,12 +136,13 @@ func (s *server) runLoop(ctx context.Context, active *setup, state *core.Core) e
 		return err
 	}
 	agents := nodes.NewHub(settings, active.logins, mainLoop, s.store, s.Log)
+	agents.UseVault(s.vault)
 	eventLogs := &eventlog.Writer{Store: s.store, Storage: active.storage, Ask: mainLoop.Ask, Log: s.Log}
 	purger := &purge.Purger{Store: s.store, Retention: time.Duration(settings.Retention), Ask: mainLoop.Ask, Log: s.Log}
 
 	warnings := func() []api.Warning {
 		database := explain.DatabaseWarnings(s.store.DiskFullSince(), mainLoop.FailingSince())
-		return slices.Concat(database, eventLogs.Warnings(), prober.Warnings())
+		return slices.Concat(database, eventLogs.Warnings(), prober.Warnings(), s.vault.Warnings())
 	}
 	s.leadership.SetTerm(&leader.Term{Loop: mainLoop, Agents: agents, Warnings: warnings})
 

@@ -74,6 +74,8 @@ func argumentCompleter(path string) cobra.CompletionFunc {
 		return completeContainerIDs(container.Pending)
 	case "nodes hold", "nodes drain", "nodes resume", "nodes terminate":
 		return completeFromDispatcher(nodeChoices)
+	case "secret set", "secret delete":
+		return firstArgumentOnly(completeFromDispatcher(secretChoices))
 	case "token revoke":
 		return firstArgumentOnly(completeFromDispatcher(tokenChoices))
 	case "submit":

@@ -99,6 +99,7 @@ func newRootCommand() *cobra.Command {
 		newHoldCommand(),
 		newReleaseCommand(),
 		newPrioritizeCommand(),
+		newSecretCommand(),
 	)
 	addSection(root, "Finding out what is happening:",
 		newStatusCommand(),

@@ -17,6 +17,8 @@ func addRequestFlags(flags *pflag.FlagSet, request *container.Request) {
 	flags.StringVar(&request.Image, "image", "", "run the command in this container `IMAGE`")
 	flags.VarP(envFlag(&request.Env), "env", "e",
 		"set an environment variable, or copy NAME from your own environment; the value is stored in the clear (repeatable)")
+	flags.Var(secretFlag(&request.Secrets), "secret",
+		"set the variable VAR to the value of the secret NAME; a NAME alone is also the variable's name (repeatable)")
 	flags.StringVarP(&request.Workdir, "workdir", "w", "", "run the command in this `DIR`")
 	flags.Var(indexesFlag(&request.Indexes), "indexes",
 		"run one container for each of these indexes, such as 3,17,240-249; it finds its own in BERTH_INDEX")

@@ -78,6 +78,7 @@ type Container struct {
 	// defaults filled in. Command, Env and Executors may hold secrets, so only the owner
 	// and admins get them. The same goes for the content of Inputs, which listings always
 	// leave out. If there are Executors, Image and Command are those of the first.
+	// Secrets has only names, and is shown to those who get Env.
 
 	Priority      int                  `json:"priority"`
 	Resources     container.Resources  `json:"resources"`
@@ -86,6 +87,7 @@ type Container struct {
 	Image         string               `json:"image,omitzero"`
 	Command       []string             `json:"command,omitempty"`
 	Env           map[string]string    `json:"env,omitempty"`
+	Secrets       map[string]string    `json:"secrets,omitempty"`
 	Workdir       string               `json:"workdir,omitzero"`
 	Timeout       container.Duration   `json:"timeout,omitzero"`
 	MaxAttempts   int                  `json:"max_attempts"`

@@ -92,6 +92,8 @@ const (
 	WarningEventLog = "event_log"
 	// WarningGate means that a gate's script fails.
 	WarningGate = "gate"
+	// WarningSecretsKey means that the dispatcher lacks the key with which the stored secrets are encrypted.
+	WarningSecretsKey = "secrets_key"
 	// WarningDatabaseFull means that the database's disk is full.
 	WarningDatabaseFull = "database_full"
 	// WarningDatabaseFailing means that the leader's commits keep failing, or that one is overdue.

@@ -48,6 +48,7 @@ func (r *Request) Check() *document.Error {
 	}
 	return firstProblem(
 		r.checkCommands(),
+		r.checkSecrets(),
 		r.checkIndexes(),
 		r.Arch.Check("arch"),
 		CheckName("name", r.Name),

@@ -33,6 +33,11 @@ type Request struct {
 	// BERTH_CONTAINER_ID, BERTH_INDEX and BERTH_ATTEMPT.
 	Env map[string]string `json:"env,omitempty"`
 
+	// Secrets maps environment variables to the names of the owner's secrets, which must
+	// exist. The command, or every executor, gets the values that they have when the attempt
+	// starts. The operator's defaults can add more. No variable may also be in Env.
+	Secrets map[string]string `json:"secrets,omitempty"`
+
 	// Workdir is the absolute path in which the command starts. The default is the image's.
 	Workdir string `json:"workdir,omitzero"`
 

@@ -85,6 +85,10 @@ const (
 	// not be stored.
 	OutcomeOutputError OutcomeCode = "output_error"
 
+	// OutcomeSecretError means that the container could not be given one of
+	// [Request.Secrets], because it was deleted or the dispatcher lacks the key.
+	OutcomeSecretError OutcomeCode = "secret_error"
+
 	// OutcomeAttemptsExhausted means that [Request.MaxAttempts] attempts were lost
 	// to node failures.
 	OutcomeAttemptsExhausted OutcomeCode = "attempts_exhausted"
@@ -105,6 +109,6 @@ const (
 func OutcomeCodes() []OutcomeCode {
 	return []OutcomeCode{
 		OutcomeExit, OutcomeOutOfMemory, OutcomeTimeout, OutcomeImageError, OutcomeInputError, OutcomeOutputError,
-		OutcomeAttemptsExhausted, OutcomeDependencyFailed, OutcomeUnsatisfiable, OutcomeCancelled,
+		OutcomeAttemptsExhausted, OutcomeDependencyFailed, OutcomeUnsatisfiable, OutcomeCancelled, OutcomeSecretError,
 	}
 }

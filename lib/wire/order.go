@@ -97,6 +97,10 @@ type Job struct {
 	Workdir   string              `json:"workdir,omitzero"`
 	Resources container.Resources `json:"resources"`
 
+	// Secrets holds more environment variables, for the command or for every executor.
+	// The agent keeps their values only in memory, and masks them in the output.
+	Secrets map[string]string `json:"secrets,omitempty"`
+
 	// Timeout limits the running time, counted from when the first command starts. Zero means no limit.
 	Timeout container.Duration `json:"timeout,omitzero"`
 

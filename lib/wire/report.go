@@ -158,6 +158,9 @@ const (
 
 	// BadOutput means that an output is missing or could not be stored.
 	BadOutput Ending = "bad_output"
+
+	// BadSecret means that the command could not be given its secrets.
+	BadSecret Ending = "bad_secret"
 )
 
 // Stopped means that the agent stopped the attempt because of [Order.Stop].

@@ -86,6 +86,9 @@ func (d *dockerRuntime) createAndStart(ctx context.Context, t *task) (*dockerCon
 	if !errors.Is(initErr, errInitUnusable) {
 		return c, initErr
 	}
+	if len(t.Secrets) > 0 {
+		return nil, secretsWithoutInitError(initErr)
+	}
 
 	// If this fails too, the init was not the problem, and this error is the one that explains it.
 	c, err := d.startContainer(ctx, t, nil)
@@ -204,7 +207,7 @@ func (c *dockerContainer) startError(ctx context.Context, action string, err err
 	case commandErr != nil:
 		return commandErr
 	case !report.Alive && engineAnswered && ctx.Err() == nil:
-		return fmt.Errorf("%w: %s: %w", errInitUnusable, action, err)
+		return fmt.Errorf("%w: %w", errInitUnusable, &initStartError{action: action, err: err})
 	default:
 		return containerStartError(action, err)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
 
+	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/worker/agent/internal/pid1"
 )
 
@@ -27,6 +28,9 @@ const (
 
 // errInitUnusable means that berth's init did not run, so that the task's command was never started.
 var errInitUnusable = errors.New("berth's init cannot run in the container")
+
+// errInitSilent means that a container started and ended with no word from its init.
+var errInitSilent = errors.New("berth's init exited before it reported anything")
 
 // A containerInit is the agent's side of one container's first process, which is package [pid1].
 // It belongs to the attempt's goroutine. A nil one stands for a container that runs without it.
@@ -42,6 +46,9 @@ type containerInit struct {
 	// pipe is the file descriptor of the agent's end of the pipe.
 	pipe   int
 	report pid1.Report
+
+	// secretsPipe is nil unless the task has secrets.
+	secretsPipe *os.File
 }
 
 // newContainerInit prepares an init for a task. The caller must close it.
@@ -56,7 +63,12 @@ func newContainerInit(program *initProgram, t *task) (*containerInit, error) {
 		return nil, fmt.Errorf("making a named pipe: %w", err)
 	}
 	files = append(files, initFile{source: t.dir.initPipe(), target: pid1.PipePath, isOurs: true})
-	return &containerInit{files: files, command: command, pipe: pipe}, nil
+	init := &containerInit{files: files, command: command, pipe: pipe}
+	if err := init.offerSecrets(t); err != nil {
+		init.close()
+		return nil, fmt.Errorf("making a named pipe for the secrets: %w", err)
+	}
+	return init, nil
 }
 
 // openInitPipe makes a named pipe to which any user of a container can write. The attempt's
@@ -75,6 +87,7 @@ func openInitPipe(path string) (fd int, err error) {
 func (i *containerInit) close() {
 	if i != nil {
 		_ = syscall.Close(i.pipe)
+		_ = i.secretsPipe.Close() // Closing a nil file only returns an error.
 	}
 }
 
@@ -100,6 +113,9 @@ func (i *containerInit) read() pid1.Report {
 // commandError returns why the init could not start the command, or nil if it has said no such thing.
 func (i *containerInit) commandError() error {
 	switch {
+	case i.report.NoSecrets:
+		return newTaskError(wire.BadSecret, "the container's init could not read its secrets from "+pid1.SecretsPath+
+			"; check that the node's security policy lets containers read a named pipe")
 	case i.report.NotInPath:
 		return newCommandError(statusNotFound, fmt.Errorf("exec: %q: executable file not found in $PATH", i.program))
 	case i.report.StartError != 0:
@@ -124,7 +140,7 @@ func (i *containerInit) waitForCommand(ctx context.Context, outputDone <-chan st
 		case outputEnded && report.Alive:
 			return nil // The command may have started. Waiting for the container will show what happened.
 		case outputEnded:
-			return errors.New("berth's init exited before it reported anything")
+			return errInitSilent
 		}
 
 		select {
@@ -150,9 +166,12 @@ func (e *engine) addInit(
 	}
 
 	// These are s6-overlay and systemd, which refuse to run unless they are the first process.
-	if command[0] == "/init" || command[0] == "/sbin/init" {
+	mustBeFirst := command[0] == "/init" || command[0] == "/sbin/init"
+	if mustBeFirst && !init.hasSecrets() {
 		return nil, nil
 	}
+	init.announceSecrets(options, mustBeFirst)
+
 	// Many images start with tini, which prints a warning if it is not the first process and lacks this variable.
 	if strings.HasPrefix(path.Base(command[0]), "tini") {
 		config.Env = dropOverridden(append(config.Env, "TINI_SUBREAPER=1"))

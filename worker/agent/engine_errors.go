@@ -8,6 +8,8 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
+
+	"github.com/berth-dispatch/berth/worker/agent/internal/pid1"
 )
 
 // An engineOperation is what the engine was doing when it failed. The same words
@@ -61,7 +63,7 @@ const (
 // classifyEngineError decides what a non-nil error from a container engine means.
 //
 // Engines pass on the errors of registries and of OCI runtimes (runc and crun) as
-// text, with no code. This is the only function in the agent that may look at that
+// text, with no code. This is the only file in the agent that may look at that
 // text. The first case that matches wins, so their order matters. When you add a
 // phrase, add the whole message to a test in engine_errors_test.go.
 func classifyEngineError(operation engineOperation, err error) engineFailure {
@@ -124,4 +126,9 @@ func classifyEngineError(operation engineOperation, err error) engineFailure {
 	default:
 		return unknownFailure
 	}
+}
+
+// isAboutInit reports whether an engine could not start a container because of the init's own files.
+func isAboutInit(err error) bool {
+	return strings.Contains(err.Error(), pid1.Folder+"/") || strings.Contains(err.Error(), "bind source path does not exist")
 }

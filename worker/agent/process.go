@@ -47,7 +47,7 @@ func (processRuntime) start(_ context.Context, t *task) (process, error) {
 		return nil, newCommandError(statusCannotExecute, fmt.Errorf("its workdir %s is not a folder on this node", workdir))
 	}
 
-	searchPath := cmp.Or(t.Env["PATH"], os.Getenv("PATH"))
+	searchPath := cmp.Or(t.Secrets["PATH"], t.Env["PATH"], os.Getenv("PATH"))
 	program, err := lookPath(t.Command[0], searchPath, workdir)
 	if err != nil {
 		return nil, newCommandError(statusNotFound, err)
@@ -65,7 +65,11 @@ func (processRuntime) start(_ context.Context, t *task) (process, error) {
 	}
 
 	group := &processGroup{cmd: cmd, dir: t.dir, outputDone: make(chan struct{})}
-	if err := group.start(t.outputs()); err != nil {
+	stdout, stderr := t.outputs()
+	if t.streams == nil {
+		stderr = stdout // Both end up in the same place, so they can share a pipe.
+	}
+	if err := group.start(stdout, stderr); err != nil {
 		return nil, err
 	}
 	return group, nil
@@ -89,7 +93,7 @@ func processWorkdir(t *task) string {
 // processEnv returns the whole environment of a task's process.
 func processEnv(t *task) []string {
 	inherited := slices.DeleteFunc(os.Environ(), func(pair string) bool { return !isInherited(envName(pair)) })
-	return slices.Concat(inherited, t.env(), []string{
+	return slices.Concat(inherited, t.env(), t.secretEnv(), []string{
 		scratchVariable + "=" + t.dir.scratch(),
 		"CUDA_VISIBLE_DEVICES=" + strings.Join(t.gpuIDs(), ","),
 	})

@@ -91,6 +91,11 @@ func exitResult(status int) wire.Result {
 func run(
 	ctx context.Context, r runtime, t *task, stopGrace time.Duration, onStart func(time.Time),
 ) (wire.Result, error) {
+	if len(t.Secrets) > 0 {
+		flush := t.maskSecrets()
+		defer flush()
+	}
+
 	p, err := startTask(ctx, r, t)
 	if errors.Is(err, errRemovalUnconfirmed) {
 		return wire.Result{}, err

@@ -25,6 +25,7 @@ import (
 //	  process          the ID of its main process, if it runs as a plain process
 //	  container        the name of its container, if it runs in an engine
 //	  init-pipe        the named pipe to which its container's init reports
+//	  secrets-pipe     the named pipe from which that init reads the attempt's secrets
 //	  scratch/         its staged files, and the working folder of a plain process
 //	  output           its output, as a [spool]
 //	  result.json      its result, once it has ended
@@ -92,6 +93,7 @@ type attemptDir string
 func (d attemptDir) processFile() string   { return filepath.Join(string(d), "process") }
 func (d attemptDir) containerFile() string { return filepath.Join(string(d), "container") }
 func (d attemptDir) initPipe() string      { return filepath.Join(string(d), "init-pipe") }
+func (d attemptDir) secretsPipe() string   { return filepath.Join(string(d), "secrets-pipe") }
 func (d attemptDir) scratch() string       { return filepath.Join(string(d), "scratch") }
 func (d attemptDir) outputFile() string    { return filepath.Join(string(d), "output") }
 func (d attemptDir) resultFile() string    { return filepath.Join(string(d), "result.json") }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/worker/agent/internal/mask"
 	"github.com/berth-dispatch/berth/worker/agent/internal/stage"
 )
 
@@ -34,8 +35,8 @@ type streams struct {
 // newStreams returns streams that write to the attempt's output.
 func newStreams(attemptOutput io.Writer) *streams {
 	return &streams{
-		stdout:        stream{destination: attemptOutput},
-		stderr:        stream{destination: attemptOutput},
+		stdout:        stream{log: attemptOutput},
+		stderr:        stream{log: attemptOutput},
 		attemptOutput: attemptOutput,
 	}
 }
@@ -63,7 +64,6 @@ func (s *streams) redirect(area *stage.Area, executor container.Executor) error 
 	if isSameFile(s.stdout.file, s.stderr.file) {
 		_ = s.stderr.file.Close()
 		s.stderr.file = s.stdout.file
-		s.stderr.destination = s.stdout.file
 	}
 
 	if s.stdout.file != nil {
@@ -125,16 +125,21 @@ func (s *streams) close() {
 // It needs no lock. One goroutine of the runtime writes to it, and the attempt's
 // goroutine reads it only after cleanUp has waited for that goroutine.
 type stream struct {
-	// destination is file if the stream is redirected, and otherwise the attempt's output.
-	destination io.Writer
-	file        *os.File
+	// log is the attempt's output.
+	log io.Writer
+
+	// file is nil unless the stream is redirected.
+	file *os.File
 
 	// live is nil unless the stream is redirected.
 	live *liveCopy
 
+	// masker is nil unless the executor has secrets. It leads to show.
+	masker *mask.Writer
+
 	recent tailBuffer
 
-	// err is the first error from destination. Nothing more is written after it.
+	// err is the first error from file. Nothing more is written to it after that.
 	err error
 }
 
@@ -152,20 +157,29 @@ func (s *stream) redirect(area *stage.Area, name string) error {
 		return err
 	}
 	s.file = file
-	s.destination = file
 	return file.Chmod(0o666) // Create makes the file executable, which captured output should not be.
 }
 
 // Write never returns an error, so that the executor does not get a broken pipe.
 func (s *stream) Write(data []byte) (int, error) {
-	s.recent.write(data)
-	if s.err == nil {
-		_, s.err = s.destination.Write(data)
+	if s.file != nil && s.err == nil {
+		_, s.err = s.file.Write(data)
 	}
+	if s.masker != nil {
+		return s.masker.Write(data)
+	}
+	s.show(data)
+	return len(data), nil
+}
+
+// show adds data to the stream's tail, and to the attempt's output.
+func (s *stream) show(data []byte) {
+	s.recent.write(data)
 	if s.live != nil {
 		s.live.write(data)
+	} else {
+		_, _ = s.log.Write(data) // Writing to an attempt's output never fails.
 	}
-	return len(data), nil
 }
 
 // tailText returns the tail as valid UTF-8. The tail can be binary, or begin in the middle of a character.

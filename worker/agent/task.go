@@ -32,6 +32,9 @@ type task struct {
 	// output receives the attempt's output. Writing to it never fails.
 	output io.Writer
 
+	// These lead to output. They are set only if the task has secrets and no streams.
+	maskedStdout, maskedStderr io.Writer
+
 	// setPhase tells the dispatcher what the task is doing before it starts.
 	setPhase func(phase)
 
@@ -75,6 +78,9 @@ func (t *task) hasStagedFiles() bool {
 
 // outputs returns where the task's standard output and standard error go.
 func (t *task) outputs() (stdout, stderr io.Writer) {
+	if t.maskedStdout != nil {
+		return t.maskedStdout, t.maskedStderr
+	}
 	if t.streams == nil {
 		return t.output, t.output
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
+	"github.com/berth-dispatch/berth/dispatcher/internal/vault"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/lib/wire/socket"
@@ -37,6 +38,7 @@ const (
 type Hub struct {
 	loop  *loop.Loop
 	store *store.Store
+	vault *vault.Vault
 	log   *slog.Logger
 
 	welcome      wire.Welcome // the settings that every agent is given

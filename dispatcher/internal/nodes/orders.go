@@ -93,6 +93,10 @@ func (s *session) send(ctx context.Context, order model.Order) error {
 			return err
 		}
 		message.Start = s.hub.newJob(request, order.Offset)
+		hasItsSecrets, err := s.addSecrets(ctx, message, request)
+		if !hasItsSecrets {
+			return err
+		}
 		if !s.knowsS3URLs {
 			useS3Scheme(message.Start.Files)
 		}

@@ -85,6 +85,8 @@ const (
 	WriteWork
 	// ReadNodeLogs allows reading what nodes print, which may hold secrets and mention any owner's work.
 	ReadNodeLogs
+	// ResetSecrets allows deleting every owner's secrets when their key is lost.
+	ResetSecrets
 )
 
 // can reports whether the caller's role has a permission.

@@ -17,6 +17,7 @@ import (
 func redactContainer(c *api.Container) {
 	c.Command = nil
 	c.Env = nil
+	c.Secrets = nil
 	c.Executors = nil
 	c.Inputs = withoutContent(c.Inputs)
 	for i := range c.Inputs {
@@ -44,6 +45,7 @@ func redactListing(containers []api.Container) {
 func redactDetails(d *ContainerDetails) {
 	d.Command = nil
 	d.Env = nil
+	d.Secrets = nil
 	d.Task = redactTask(d.Task)
 
 	d.Executors = slices.Clone(d.Executors)

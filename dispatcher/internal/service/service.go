@@ -30,6 +30,7 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/service/watch"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
+	"github.com/berth-dispatch/berth/dispatcher/internal/vault"
 	"github.com/berth-dispatch/berth/lib/storage"
 )
 
@@ -42,6 +43,7 @@ type Parts struct {
 	Driver  cloud.Capabilities
 	Store   *store.Store
 	Storage *storage.Access
+	Vault   *vault.Vault
 
 	// Leadership says whether this dispatcher leads, and gives its loop if it does.
 	Leadership *leader.State

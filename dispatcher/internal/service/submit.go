@@ -117,6 +117,9 @@ func (s *Service) submitNew(ctx context.Context, caller Caller, submit model.Sub
 
 // commitSubmission stores a submission whose requests have all been prepared.
 func (s *Service) commitSubmission(ctx context.Context, submit model.Submit) ([]model.Span, error) {
+	if err := s.checkSecrets(ctx, submit.Requests); err != nil {
+		return nil, err
+	}
 	s.reserveDiskForInputs(ctx, submit.Requests)
 
 	// The loop forgets groups that have ended, so the groups that the requests

@@ -73,6 +73,7 @@ func (g groupInfo) fillIn(c *api.Container) {
 	c.Image = firstCommand.Image
 	c.Command = firstCommand.Command
 	c.Env = firstCommand.Env
+	c.Secrets = request.Secrets
 	c.Workdir = firstCommand.Workdir
 	c.Executors = request.Executors
 

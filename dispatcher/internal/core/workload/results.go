@@ -60,6 +60,8 @@ func endingOf(result *wire.Result) (model.Status, bool) {
 		ending.Outcome.Code = container.OutcomeInputError
 	case wire.BadOutput:
 		ending.Outcome.Code = container.OutcomeOutputError
+	case wire.BadSecret:
+		ending.Outcome.Code = container.OutcomeSecretError
 	default:
 		return model.Status{}, false
 	}

@@ -99,6 +99,7 @@ declare namespace Api {
     spot: boolean;
     spot_only?: boolean;
     instance_types?: string[];
+    secrets?: Record<string, string>;
     zones?: string[];
     kind?: string;
     image?: string;

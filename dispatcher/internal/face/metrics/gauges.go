@@ -118,6 +118,7 @@ func (g *gauges) countWarnings(summary *model.Summary, isLeader bool) map[string
 		api.WarningCloudCallFailing:  0,
 		api.WarningEventLog:          0,
 		api.WarningGate:              0,
+		api.WarningSecretsKey:        0,
 		api.WarningDatabaseFull:      0,
 		api.WarningDatabaseFailing:   0,
 	}

@@ -32,6 +32,7 @@ func Protocol(svc *service.Service, metrics http.Handler) httpapi.Protocol {
 			h.clusterRoutes(),
 			h.historyRoutes(),
 			h.tokenRoutes(),
+			h.secretRoutes(),
 		),
 		Authenticate: httpapi.AuthenticateToken,
 		WriteError:   httpapi.WriteProblem,

@@ -118,6 +118,7 @@ func backendParameters() map[string]backendParameter {
 		},
 		"after_ended":    setAfterEnded,
 		"instance_types": setInstanceTypes,
+		"secrets":        setSecrets,
 		"spot_only":      setSpotOnly,
 		"timeout":        setTimeout,
 		"time_limit":     setTimeout,

@@ -68,6 +68,18 @@ func run(command []string) int {
 		return statusNotStarted
 	}
 
+	afterSecrets := os.Getenv(SecretsVariable)
+	if afterSecrets != "" {
+		loaded := loadSecrets()
+		if !loaded {
+			agent.send(factNoSecrets, 0)
+			return statusNotStarted
+		}
+	}
+	if afterSecrets == ThenExec {
+		return becomeCommand(agent, command)
+	}
+
 	signals := make(chan os.Signal, 16)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT,
 		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGABRT, syscall.SIGALRM, syscall.SIGWINCH)

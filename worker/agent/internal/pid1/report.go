@@ -12,6 +12,7 @@ const (
 	factStarted     = "started"
 	factNotInPath   = "not_in_path"
 	factStartError  = "start_error"
+	factNoSecrets   = "no_secrets"
 	factExitStatus  = "exit_status"
 	factMemoryKills = "memory_kills"
 
@@ -34,6 +35,9 @@ type Report struct {
 
 	// StartError is why the program could not be executed, or 0.
 	StartError syscall.Errno
+
+	// NoSecrets means that the init could not read the secrets, and so did not start the command.
+	NoSecrets bool
 
 	// ExitStatus is valid only if HasExited is set. It is the command's own status,
 	// whereas the container's is 137 if other processes had to be killed afterwards.
@@ -68,6 +72,8 @@ func (r *Report) Add(text string) {
 			r.NotInPath = true
 		case factStartError:
 			r.StartError = syscall.Errno(number)
+		case factNoSecrets:
+			r.NoSecrets = true
 		case factExitStatus:
 			r.ExitStatus = number
 			r.HasExited = true

@@ -141,6 +141,7 @@ function requestCard(container) {
       container.measured &&
       `${format.size(container.measured.peak_memory_bytes)} at its peak, ${container.measured.cpu_seconds.toFixed(2)} CPU seconds`,
     "Instance types": container.instance_types?.join(", "),
+    Secrets: container.secrets && Object.entries(container.secrets).map((pair) => pair.join("=")).join(", "),
     Zones: container.zones?.join(", "),
     Priority: String(container.priority),
     Timeout: container.timeout,
