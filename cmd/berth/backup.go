@@ -11,7 +11,9 @@ import (
 const backupHelp = `Copy everything that a dispatcher has stored to a new file.
 
 The dispatcher can keep running. This command reads the database directly, so it
-needs the dispatcher's settings file but no token. FILE must not exist yet.`
+needs the dispatcher's settings file but no token. FILE must not exist yet.
+
+The key that encrypts secrets is left out, so keep a copy of its file separately.`
 
 type backupOptions struct {
 	settingsFile string

@@ -60,5 +60,6 @@ func (o *restoreOptions) run(ctx context.Context, out *output, args []string) er
 			out.printf("Restored, with a new identity. Unfinished work will run again, unless pool.max_nodes is 0.\n")
 		}
 		out.printf("Any token that was revoked after the backup works again; check berth token list.\n")
+		out.printf("A backup has no key for secrets. If you use them, copy the original's secrets.key to the new state_dir.\n")
 	})
 }

@@ -14,6 +14,9 @@ type Capabilities uint16
 const (
 	// CanMount is needed by a request that has mounts.
 	CanMount Capabilities = 1 << iota
+
+	// CanPassSecrets is needed by a request that has secrets.
+	CanPassSecrets
 )
 
 // capabilityTable has each member's name in the protocol and the database, which
@@ -23,11 +26,15 @@ var capabilityTable = []struct {
 	name, words string
 }{
 	{CanMount, "mounts", "mounts"},
+	{CanPassSecrets, "secrets", "secrets"},
 }
 
 // capabilities returns what an agent must be able to do to run the request as it is written.
 func (r *Request) capabilities() Capabilities {
 	var needed Capabilities
+	if len(r.Secrets) > 0 {
+		needed |= CanPassSecrets
+	}
 	return needed
 }
 
