@@ -207,6 +207,7 @@ func (c *Config) checkOwner(_ string, o Owner) *document.Error {
 	marketsConflict := isTrue(o.Defaults.SpotOnly) && isFalse(o.Defaults.Spot)
 	return firstProblem(
 		notNegative("weight", o.Weight),
+		checkAWSRole(o.AWSRole),
 		require(!marketsConflict, "defaults.spot_only", "is true, but spot is false; remove one or the other"),
 		c.checkDefaults(o.Defaults),
 	)

@@ -154,6 +154,9 @@ type Owner struct {
 	Weight float64 `json:"weight,omitzero"`
 	// MaxCPUs limits the CPUs that the owner's containers use at once. Zero means no limit.
 	MaxCPUs container.CPUs `json:"max_cpus,omitzero"`
+	// AWSRole, if set, is the ARN of an IAM role. The owner's containers get
+	// its credentials, and berth uses it for the owner's S3 objects.
+	AWSRole string `json:"aws_role,omitzero"`
 	// Defaults take precedence over [Config.Defaults].
 	Defaults Defaults `json:"defaults,omitzero"`
 }

@@ -1,6 +1,7 @@
 package dispatcher
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/awsrole"
 	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
 	"github.com/berth-dispatch/berth/dispatcher/internal/face"
 	"github.com/berth-dispatch/berth/dispatcher/internal/face/httpapi"
@@ -32,6 +34,7 @@ type setup struct {
 	provider *provider
 	logins   map[string]wire.Login // by the registry's host
 	storage  *storage.Access
+	roles    *awsrole.Roles
 	routes   http.Handler
 
 	// proven is set once the cloud has confirmed that it has the configured
@@ -76,8 +79,10 @@ func (s *server) adopt(ctx context.Context, settings config.Config, fallback *co
 		provider: provider,
 		logins:   logins,
 		storage:  storage.New(settings.Storage.Allow, settings.Cloud.EC2.Region, settings.StateDir, secretsKeyFile(&settings)),
+		roles:    awsrole.New(&settings, cmp.Or(provider.catalog.Region, settings.Cloud.EC2.Region), s.Log),
 		fallback: fallback,
 	}
+	next.roles.ApplyTo(next.storage)
 	next.routes = s.newRoutes(next)
 	next.current, next.markReplaced = context.WithCancel(context.Background())
 
@@ -118,7 +123,7 @@ func (s *server) newRoutes(next *setup) http.Handler {
 		Version:    host.Version(),
 		Log:        s.Log,
 		Leadership: s.leadership,
-		Relay:      &nodes.Relay{Store: s.store, Storage: next.storage},
+		Relay:      &nodes.Relay{Store: s.store, Storage: next.storage, Roles: next.roles},
 		Programs:   next.provider.programs,
 	}, s.metrics)
 }

@@ -17,6 +17,10 @@ const (
 
 	// CanPassSecrets is needed by a request that has secrets.
 	CanPassSecrets
+
+	// CanServeAWSRole is needed by every container of an owner who has an aws_role.
+	// That is a setting, so the dispatcher adds it to what the request needs.
+	CanServeAWSRole
 )
 
 // capabilityTable has each member's name in the protocol and the database, which
@@ -27,6 +31,7 @@ var capabilityTable = []struct {
 }{
 	{CanMount, "mounts", "mounts"},
 	{CanPassSecrets, "secrets", "secrets"},
+	{CanServeAWSRole, "aws_role", "aws_role"},
 }
 
 // capabilities returns what an agent must be able to do to run the request as it is written.

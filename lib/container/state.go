@@ -89,6 +89,10 @@ const (
 	// [Request.Secrets], because it was deleted or the dispatcher lacks the key.
 	OutcomeSecretError OutcomeCode = "secret_error"
 
+	// OutcomeRoleError means that the aws_role of the container's owner could not be
+	// assumed, so the container did not start.
+	OutcomeRoleError OutcomeCode = "role_error"
+
 	// OutcomeAttemptsExhausted means that [Request.MaxAttempts] attempts were lost
 	// to node failures.
 	OutcomeAttemptsExhausted OutcomeCode = "attempts_exhausted"
@@ -110,5 +114,6 @@ func OutcomeCodes() []OutcomeCode {
 	return []OutcomeCode{
 		OutcomeExit, OutcomeOutOfMemory, OutcomeTimeout, OutcomeImageError, OutcomeInputError, OutcomeOutputError,
 		OutcomeAttemptsExhausted, OutcomeDependencyFailed, OutcomeUnsatisfiable, OutcomeCancelled, OutcomeSecretError,
+		OutcomeRoleError,
 	}
 }

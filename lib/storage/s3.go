@@ -46,6 +46,9 @@ const codeBadRequest = "BadRequest"
 type s3Clients struct {
 	defaultRegion string
 
+	// ownerCredentials, if set, replaces the credentials that the SDK would find.
+	ownerCredentials aws.CredentialsProvider
+
 	// credentialsMissing is set if the latest search for credentials found none.
 	credentialsMissing atomic.Bool
 	credentialSearch   singleflight.Group
@@ -146,6 +149,9 @@ func (c *s3Clients) newDefaultClient(ctx context.Context) (*s3.Client, error) {
 		options.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		options.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 		options.HTTPClient = adjustHTTPClient(options.HTTPClient)
+		if c.ownerCredentials != nil {
+			options.Credentials = c.ownerCredentials
+		}
 	}), nil
 }
 

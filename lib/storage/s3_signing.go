@@ -28,12 +28,16 @@ func (a *Access) SignRead(ctx context.Context, l Location) (string, error) {
 	if l.Path == "" {
 		return "", errNoKey
 	}
-	l, unsigned, err := a.s3.chooseHowToRead(ctx, l)
+	clients, err := a.s3For(ctx, l)
+	if err != nil {
+		return "", err
+	}
+	l, unsigned, err := clients.chooseHowToRead(ctx, l)
 	if err != nil {
 		return "", classifyS3Error(l.Bucket, err)
 	}
 
-	return a.s3.presign(ctx, l, unsigned, func(signer *s3.PresignClient) (*v4.PresignedHTTPRequest, error) {
+	return clients.presign(ctx, l, unsigned, func(signer *s3.PresignClient) (*v4.PresignedHTTPRequest, error) {
 		return signer.PresignGetObject(ctx, &s3.GetObjectInput{Bucket: &l.Bucket, Key: &l.Path})
 	})
 }
@@ -81,11 +85,15 @@ func (a *Access) SignCheckedWrite(
 	if contentMD5 != "" {
 		digest = &contentMD5
 	}
-	if err := a.s3.learnRegion(ctx, l); err != nil {
+	clients, err := a.s3For(ctx, l)
+	if err != nil {
+		return "", err
+	}
+	if err := clients.learnRegion(ctx, l); err != nil {
 		return "", err
 	}
 
-	return a.s3.presign(ctx, l, withCredentials, func(signer *s3.PresignClient) (*v4.PresignedHTTPRequest, error) {
+	return clients.presign(ctx, l, withCredentials, func(signer *s3.PresignClient) (*v4.PresignedHTTPRequest, error) {
 		if upload == "" {
 			return signer.PresignPutObject(ctx, &s3.PutObjectInput{Bucket: &l.Bucket, Key: &l.Path, ContentMD5: digest})
 		}
@@ -134,7 +142,7 @@ func (c *s3Clients) presign(ctx context.Context, l Location, unsigned bool, sign
 		}
 	})
 
-	request, err := sign(s3.NewPresignClient(client, s3.WithPresignExpires(signedURLLifetime), useMadeUpCredentials))
+	request, err := sign(s3.NewPresignClient(client, s3.WithPresignExpires(c.urlLifetime(ctx)), useMadeUpCredentials))
 	if err != nil {
 		return "", classifyS3Error(l.Bucket, err)
 	}
@@ -162,7 +170,11 @@ func (a *Access) BeginUploadAs(ctx context.Context, l Location, contentType stri
 		input.ContentType = &contentType
 	}
 
-	err = a.s3.write(ctx, l.Bucket, func(client *s3.Client) error {
+	clients, err := a.s3For(ctx, l)
+	if err != nil {
+		return "", err
+	}
+	err = clients.write(ctx, l.Bucket, func(client *s3.Client) error {
 		created, err := client.CreateMultipartUpload(ctx, input)
 		if err != nil {
 			return err
@@ -184,7 +196,11 @@ func (a *Access) FinishUpload(ctx context.Context, l Location, upload string, ta
 		parts = append(parts, types.CompletedPart{ETag: &tags[i], PartNumber: new(int32(i + 1))})
 	}
 
-	return a.s3.write(ctx, l.Bucket, func(client *s3.Client) error {
+	clients, err := a.s3For(ctx, l)
+	if err != nil {
+		return err
+	}
+	return clients.write(ctx, l.Bucket, func(client *s3.Client) error {
 		_, err := client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
 			Bucket:          &l.Bucket,
 			Key:             &l.Path,
@@ -197,7 +213,11 @@ func (a *Access) FinishUpload(ctx context.Context, l Location, upload string, ta
 
 // AbortUpload gives up a multipart upload, and deletes the parts that were sent.
 func (a *Access) AbortUpload(ctx context.Context, l Location, upload string) error {
-	return a.s3.write(ctx, l.Bucket, func(client *s3.Client) error {
+	clients, err := a.s3For(ctx, l)
+	if err != nil {
+		return err
+	}
+	return clients.write(ctx, l.Bucket, func(client *s3.Client) error {
 		_, err := client.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{
 			Bucket:   &l.Bucket,
 			Key:      &l.Path,

@@ -28,6 +28,7 @@ type Access struct {
 	allow       []string
 	privateDirs []string
 	s3          s3Clients
+	s3ByOwner   map[string]*s3Clients // see [Access.UseCredentials]
 	otherRoots  rootLookups
 }
 
@@ -45,7 +46,7 @@ func New(allow []string, region string, private ...string) *Access {
 }
 
 // Exists reports whether each location exists. The locations must be all files, or all objects
-// in one bucket. The result always has one item for each location, even with an error; those
+// of one owner in one bucket. The result always has one item for each location, even with an error; those
 // that could not be checked are false.
 //
 // A symbolic link that leads outside storage.allow counts as missing, so that a user cannot
@@ -53,7 +54,11 @@ func New(allow []string, region string, private ...string) *Access {
 // even after ctx ends.
 func (a *Access) Exists(ctx context.Context, locations []Location) ([]bool, error) {
 	if len(locations) > 0 && locations[0].isObject() {
-		return a.s3.exist(ctx, locations)
+		clients, err := a.s3For(ctx, locations[0])
+		if err != nil {
+			return make([]bool, len(locations)), err
+		}
+		return clients.exist(ctx, locations)
 	}
 	return a.filesExist(ctx, locations)
 }
@@ -65,7 +70,11 @@ func (a *Access) Exists(ctx context.Context, locations []Location) ([]bool, erro
 // returning even after ctx ends.
 func (a *Access) List(ctx context.Context, l Location) ([]wire.Entry, error) {
 	if l.isObject() {
-		return a.s3.list(ctx, l)
+		clients, err := a.s3For(ctx, l)
+		if err != nil {
+			return nil, err
+		}
+		return clients.list(ctx, l)
 	}
 	w := walker{access: a, top: l}
 	err := w.visit(ctx, "", nil)

@@ -107,6 +107,9 @@ type Job struct {
 	// Executors are commands to run one after another. They replace Image, Command, Env and Workdir.
 	Executors []container.Executor `json:"executors,omitempty"`
 
+	// AWSRole is the ARN of the owner's aws_role, if there is one. See [AssumeRole].
+	AWSRole string `json:"aws_role,omitzero"`
+
 	// Files is set if the job has executors, inputs, outputs or volumes.
 	Files *Files `json:"files,omitzero"`
 }

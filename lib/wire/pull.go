@@ -11,6 +11,7 @@ type Activity string
 
 // The activities of an attempt that has not started.
 const (
+	AssumingRole     Activity = "assuming_role"
 	FetchingInputs   Activity = "fetching_inputs"
 	PullingImage     Activity = "pulling_image"
 	WaitingForEngine Activity = "waiting_for_engine"

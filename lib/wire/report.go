@@ -161,6 +161,9 @@ const (
 
 	// BadSecret means that the command could not be given its secrets.
 	BadSecret Ending = "bad_secret"
+
+	// BadRole means that [Job.AWSRole] could not be assumed.
+	BadRole Ending = "bad_role"
 )
 
 // Stopped means that the agent stopped the attempt because of [Order.Stop].

@@ -68,7 +68,7 @@ func (a *agent) startAttempt(id wire.Attempt, job *wire.Job) {
 	a.attemptGoroutines.Go(func() {
 		defer stop(nil)
 
-		result, err := a.runAttempt(ctx, t, settings, onStart)
+		result, err := a.runWithRole(ctx, t, settings, onStart)
 		if err != nil {
 			// The container may still be running. Reporting a result could make the dispatcher
 			// run it twice at once, so the agent exits and the whole node is terminated.
@@ -100,15 +100,20 @@ func (a *agent) runAttempt(
 		return result, err
 	}
 
-	dispatcher := stage.Dispatcher{
+	dispatcher := a.dispatcherFor(t.id)
+	s := sequence{task: t, runtimeFor: runtimeFor, stopGrace: stopGrace, onStart: onStart}
+	return s.run(ctx, a.state, dispatcher)
+}
+
+// dispatcherFor returns what an attempt needs to make requests to the dispatcher.
+func (a *agent) dispatcherFor(id wire.Attempt) stage.Dispatcher {
+	return stage.Dispatcher{
 		Client:        a.peers.client,
 		Connection:    a.peers.connectionContext,
 		Key:           a.key,
-		Attempt:       t.id,
+		Attempt:       id,
 		OutageTimeout: resultTimeoutFactor * a.options.OrphanTimeout,
 	}
-	s := sequence{task: t, runtimeFor: runtimeFor, stopGrace: stopGrace, onStart: onStart}
-	return s.run(ctx, a.state, dispatcher)
 }
 
 // allocateGPUs reserves up to count free GPUs, and returns their indexes. The caller must hold a.mu.

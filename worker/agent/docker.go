@@ -181,6 +181,9 @@ func (d *dockerRuntime) create(ctx context.Context, t *task, init *containerInit
 	if err != nil {
 		return nil, err
 	}
+	if err := c.addRole(ctx, options); err != nil {
+		return nil, err
+	}
 	if _, err := e.client.ContainerCreate(ctx, options); err != nil {
 		// The container may exist despite the error. It was never started, so it is harmless if this fails.
 		_ = e.remove(ctx, t.name)

@@ -57,7 +57,7 @@ func (processRuntime) start(_ context.Context, t *task) (process, error) {
 		Path:        program,
 		Args:        t.Command,
 		Dir:         workdir,
-		Env:         processEnv(t),
+		Env:         withRoleForProcess(t, processEnv(t)),
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	if stdin := t.stdin(); stdin != nil {

@@ -26,6 +26,7 @@ import (
 //	  container        the name of its container, if it runs in an engine
 //	  init-pipe        the named pipe to which its container's init reports
 //	  secrets-pipe     the named pipe from which that init reads the attempt's secrets
+//	  aws-socket       the socket through which its container asks for AWS credentials
 //	  scratch/         its staged files, and the working folder of a plain process
 //	  output           its output, as a [spool]
 //	  result.json      its result, once it has ended
@@ -94,6 +95,7 @@ func (d attemptDir) processFile() string   { return filepath.Join(string(d), "pr
 func (d attemptDir) containerFile() string { return filepath.Join(string(d), "container") }
 func (d attemptDir) initPipe() string      { return filepath.Join(string(d), "init-pipe") }
 func (d attemptDir) secretsPipe() string   { return filepath.Join(string(d), "secrets-pipe") }
+func (d attemptDir) awsSocket() string     { return filepath.Join(string(d), "aws-socket") }
 func (d attemptDir) scratch() string       { return filepath.Join(string(d), "scratch") }
 func (d attemptDir) outputFile() string    { return filepath.Join(string(d), "output") }
 func (d attemptDir) resultFile() string    { return filepath.Join(string(d), "result.json") }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/worker/agent/internal/awscreds"
 	"github.com/berth-dispatch/berth/worker/agent/internal/stage"
 )
 
@@ -28,6 +29,9 @@ type task struct {
 
 	// network is the engine's network mode.
 	network string
+
+	// aws serves the credentials of the job's role. It is nil if the job has none.
+	aws *awscreds.Endpoint
 
 	// output receives the attempt's output. Writing to it never fails.
 	output io.Writer

@@ -43,6 +43,10 @@ func startProblem(c *model.StartingContainer) (problem, fix string) {
 	case wire.FetchingInputs:
 		return "cannot fetch inputs: no data arrives",
 			fmt.Sprintf("check that %s can reach the server of each input; `berth ps %s --json` lists them", c.Node, c.ID)
+	case wire.AssumingRole:
+		return "cannot start: the dispatcher gets no credentials for the owner's aws_role",
+			fmt.Sprintf("run `berth why %s` to read the error, and check that the dispatcher has AWS credentials "+
+				"of its own and a route to STS; each container fails once it has waited for ten minutes", c.ID)
 	case wire.WaitingForEngine:
 		return "cannot start: the node's container engine does not answer",
 			fmt.Sprintf("restart Docker or Podman on the node, or replace the node with `berth nodes terminate %s`", c.Node)

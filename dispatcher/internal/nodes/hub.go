@@ -43,6 +43,7 @@ type Hub struct {
 
 	welcome      wire.Welcome // the settings that every agent is given
 	storageRules wire.Files   // the part of a job's Files that comes from the settings
+	owners       map[string]config.Owner
 
 	// peers is nil until SetPeers is called. Each call stores a new pointer, so a
 	// session can compare pointers to see whether its agent is up to date.
@@ -72,6 +73,7 @@ func NewHub(c *config.Config, logins map[string]wire.Login, l *loop.Loop, db *st
 			Logins:    logins,
 		},
 		storageRules: wire.Files{Allow: c.Storage.Allow, Shared: c.Storage.Shared, Private: c.StateDir},
+		owners:       c.Owners,
 		sessions:     map[int64]*session{},
 	}
 }

@@ -129,6 +129,7 @@ func (h *Hub) newJob(r *container.Request, offset int) *wire.Job {
 		Resources: r.Resources,
 		Timeout:   r.Timeout,
 		Executors: r.Executors,
+		AWSRole:   h.owners[r.Owner].AWSRole,
 	}
 	usesFiles := len(r.Inputs) > 0 || len(r.Outputs) > 0 || len(r.Volumes) > 0 || len(r.Executors) > 0
 	if usesFiles {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/awsrole"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/lib/storage"
 	"github.com/berth-dispatch/berth/lib/wire"
@@ -34,6 +35,7 @@ const maxPartListBytes = 4 << 20
 type Relay struct {
 	Store   *store.Store
 	Storage *storage.Access
+	Roles   *awsrole.Roles
 }
 
 func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
@@ -46,6 +48,11 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 	if err != nil {
 		http.Error(w, "the dispatcher cannot use its database right now", http.StatusServiceUnavailable)
+		return
+	}
+
+	if isRoleVerb(wire.Verb(req.PathValue("verb"))) {
+		r.serveRole(w, req, attempt, owner)
 		return
 	}
 
@@ -65,6 +72,8 @@ func writeError(w http.ResponseWriter, req *http.Request, err error) {
 
 	switch {
 	case req.Context().Err() != nil: // this dispatcher is stopping
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+	case errors.Is(err, awsrole.ErrUnavailable): // finished work must outlast an outage of STS
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	case errors.Is(err, fs.ErrNotExist):
 		http.Error(w, "it does not exist", http.StatusNotFound)

@@ -32,6 +32,7 @@ func Load(stored *model.Stored, env Env) *Workload {
 	classes := map[model.ClassID]*class{}
 	for _, storedClass := range stored.Classes {
 		k := &class{Class: storedClass}
+		k.ClassKey = t.withOwnersRole(k.ClassKey)
 		classes[k.ID] = k
 		t.classes[k.ClassKey] = k
 	}

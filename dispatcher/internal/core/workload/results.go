@@ -62,6 +62,8 @@ func endingOf(result *wire.Result) (model.Status, bool) {
 		ending.Outcome.Code = container.OutcomeOutputError
 	case wire.BadSecret:
 		ending.Outcome.Code = container.OutcomeSecretError
+	case wire.BadRole:
+		ending.Outcome.Code = container.OutcomeRoleError
 	default:
 		return model.Status{}, false
 	}

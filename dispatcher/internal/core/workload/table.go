@@ -83,6 +83,7 @@ func (t *table) dropFinishedGroups() {
 
 // ensureClass returns the class with the given key, and creates it if there is none.
 func (t *table) ensureClass(key model.ClassKey) *class {
+	key = t.withOwnersRole(key)
 	if existing := t.classes[key]; existing != nil {
 		return existing
 	}

@@ -87,6 +87,11 @@ func run(command []string) int {
 	kills := openKillCounter(group)
 	use := openMeter(group)
 
+	// This comes before the command, whose first act may be to ask for credentials.
+	if listener, ok := listenForAWS(); ok {
+		go listener.forwardAll()
+	}
+
 	program, found := findProgram(command[0], os.Getenv("PATH"))
 	if !found {
 		agent.send(factNotInPath, 0)
