@@ -138,6 +138,8 @@ type Defaults struct {
 	Timeout     container.Duration `json:"timeout,omitzero"`
 	MaxAttempts int                `json:"max_attempts,omitzero" check:"positive"`
 	Arch        container.Arch     `json:"arch,omitzero" form:"keyword"`
+	// Retry applies, as a whole, to requests that have no retry field.
+	Retry *container.Retry `json:"retry,omitzero"`
 	// SpotOnly, if true, implies Spot. It does not apply to a request that sets spot
 	// to false, or whose owner's defaults do.
 	SpotOnly *bool `json:"spot_only,omitzero"`

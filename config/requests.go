@@ -47,6 +47,7 @@ func (d Defaults) fill(r *container.Request) {
 	r.Resources.Disk = cmp.Or(r.Resources.Disk, d.Disk)
 	r.Timeout = cmp.Or(r.Timeout, d.Timeout)
 	r.MaxAttempts = cmp.Or(r.MaxAttempts, d.MaxAttempts)
+	r.Retry = cmp.Or(r.Retry, d.Retry)
 	r.Arch = cmp.Or(r.Arch, d.Arch)
 	if len(r.InstanceTypes) == 0 {
 		r.InstanceTypes = d.InstanceTypes.Patterns()
@@ -76,6 +77,9 @@ func (c *Config) checkDefaults(d Defaults) *document.Error {
 		return problem
 	}
 	if problem := d.Secrets.check(); problem != nil {
+		return problem
+	}
+	if problem := d.Retry.Check("defaults.retry"); problem != nil {
 		return problem
 	}
 	if d.InstanceTypes == "" {

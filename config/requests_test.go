@@ -38,6 +38,8 @@ func TestBadStrategiesAndDefaultsAreRefused(t *testing.T) {
 	for text, wantPrefix := range map[string]string{
 		"pool: {strategy: quick}": `pool.strategy: "quick" is not known; write fast or balanced or cheap`,
 
+		"owners: {ann: {defaults: {retry: {memory_factor: 1}}}}": `owners.ann.defaults.retry.memory_factor: is 1; give a number above 1`,
+
 		"defaults: {instance_types: m.1}":       `defaults.instance_types: expected a list`,
 		`defaults: {instance_types: ["m.1,r"]}`: `defaults.instance_types[0]: "m.1,r" has a comma`,
 		`defaults: {instance_types: [m.1, ""]}`: `defaults.instance_types[1]: must not be empty`,
@@ -101,4 +103,21 @@ func TestDefaultTypesAreAListInJSON(t *testing.T) {
 
 func TestADefaultMayNameTheTypeOfALocalCluster(t *testing.T) {
 	parseSettings(t, "defaults: {instance_types: [local]}")
+}
+
+func TestADefaultRetryAppliesOnlyToRequestsThatHaveNone(t *testing.T) {
+	c := parseSettings(t, twoTypes+`
+defaults: {retry: {max: 2}}
+owners: {ann: {defaults: {retry: {max: 5}}}}`)
+	for want, request := range map[int]container.Request{
+		0: {Owner: "ann", Retry: &container.Retry{Max: new(0)}},
+		1: {Owner: "ann", Retry: &container.Retry{MemoryFactor: 2}},
+		2: {Owner: "bob"},
+		5: {Owner: "ann"},
+	} {
+		c.Fill(&request)
+		if got := request.Retry.Limit(); got != want {
+			t.Errorf("got %d retries, want %d", got, want)
+		}
+	}
 }

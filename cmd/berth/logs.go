@@ -15,7 +15,8 @@ import (
 
 const logsHelp = `Print what a container has written to its standard output and standard error.
 
-A container runs again if its node is lost, and each run is called an attempt.
+A container runs again if its node is lost or its request asks for a retry.
+Each run is called an attempt.
 By default you get the output of the latest attempt.
 
 With a group's ID or with filters, print the output of each container that

@@ -64,6 +64,10 @@ type Container struct {
 	// Interruptions is how many attempts were lost because the cloud took back a spot instance.
 	Interruptions int `json:"interruptions,omitzero"`
 
+	// Retries is how many times its request's retry field has run it again. If that
+	// gave it more memory, Resources has the new amount.
+	Retries int `json:"retries,omitzero"`
+
 	// Cost is the container's share of the cost of its nodes so far, including their volumes.
 	Cost float64 `json:"cost"`
 
@@ -91,6 +95,7 @@ type Container struct {
 	Workdir       string               `json:"workdir,omitzero"`
 	Timeout       container.Duration   `json:"timeout,omitzero"`
 	MaxAttempts   int                  `json:"max_attempts"`
+	Retry         *container.Retry     `json:"retry,omitzero"`
 	Labels        map[string]string    `json:"labels,omitempty"`
 	After         []string             `json:"after,omitempty"`
 	AfterEach     string               `json:"after_each,omitzero"`

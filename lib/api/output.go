@@ -45,7 +45,7 @@ type OutputWriter struct {
 }
 
 const (
-	newAttemptNote = "\n[berth: attempt %d was lost; this is attempt %d]\n"
+	newAttemptNote = "\n[berth: attempt %d did not complete; this is attempt %d]\n"
 	truncatedNote  = "[berth: output is truncated; %d bytes were dropped here to keep within containers.max_output, " +
 		"or because the node's disk was full]\n"
 )

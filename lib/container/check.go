@@ -60,6 +60,7 @@ func (r *Request) Check() *document.Error {
 		checkEach("zones", r.Zones, maxZones, checkZone),
 		CheckTypePatterns("instance_types", r.InstanceTypes),
 		r.checkMarket(),
+		r.Retry.Check("retry"),
 		CheckLabels(r.Labels),
 		r.checkDependencies(),
 		checkText("event_log", r.EventLog, maxPathBytes),

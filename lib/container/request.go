@@ -88,9 +88,13 @@ type Request struct {
 
 	// MaxAttempts is how many attempts may be lost to node failures before the
 	// container fails with [OutcomeAttemptsExhausted]. Spot interruptions do not count,
-	// and a command that exits with an error is never retried. Unless the operator has
+	// and nor does a command that fails: see Retry for that. Unless the operator has
 	// changed the default, it is 3.
 	MaxAttempts int `json:"max_attempts,omitzero" check:"positive"`
+
+	// Retry reruns a container whose command fails or runs out of memory. Nil takes
+	// the default, which is no retries unless the operator has changed it.
+	Retry *Retry `json:"retry,omitzero"`
 
 	// Labels are names and values by which to list, change and account for
 	// containers. [CheckLabels] gives the rules.

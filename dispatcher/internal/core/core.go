@@ -133,6 +133,7 @@ func (c *Core) Load(now time.Time, stored model.Stored) {
 		Watcher:    c.forecaster,
 		Registries: c.backoffs,
 		MoreDisk:   c.catalog.WithMoreDisk,
+		MaxMemory:  c.catalog.MaxMemory,
 	})
 	c.forecast = c.newForecast()
 

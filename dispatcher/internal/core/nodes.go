@@ -67,6 +67,7 @@ func (c *Core) handlePoolNotice(notice worker.Notice) {
 	case worker.NodeReady:
 		c.backoffs.NodeReady(node)
 		c.catalog.LearnSize(node)
+		c.work.Queues.FitRetriesToTypes()
 		c.measureBoot(node)
 		c.step.RecordForNode(node, model.ActionReady, explain.NodeJoined(node, notice.Text))
 	case worker.BootFailed:

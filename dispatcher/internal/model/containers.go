@@ -41,8 +41,24 @@ type StoredGroup struct {
 	Span
 	Kind         KindID
 	MaxAttempts  int
+	Retry        *RetryPolicy  // nil if it has none
 	EventLog     *EventLog     // nil if it has none
 	Dependencies *Dependencies // nil if it has none
+}
+
+// A RetryPolicy is a request's retry field, with what the core needs to apply it. It is stored as JSON.
+type RetryPolicy struct {
+	container.Retry
+	// RequestedMemory is that of the first attempt. No retry gets less.
+	RequestedMemory container.Bytes `json:"requested_memory"`
+}
+
+// RetryPolicyOf returns a request's policy, or nil if it allows no retries.
+func RetryPolicyOf(r *container.Request) *RetryPolicy {
+	if r.Retry.Limit() == 0 {
+		return nil
+	}
+	return &RetryPolicy{Retry: *r.Retry, RequestedMemory: r.Resources.Memory}
 }
 
 // A Group is a group that has just been submitted.
@@ -64,6 +80,7 @@ type Status struct {
 	Attempts      int // attempts begun so far
 	Faults        int // attempts lost to a fault of the node
 	Interruptions int // attempts lost because the cloud took back a spot node
+	Retries       int // times that its [RetryPolicy] has queued it again
 	Bill
 	Cancelling bool // it has been cancelled, but is not yet known to have stopped
 	Started    time.Time

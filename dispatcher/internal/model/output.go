@@ -58,6 +58,8 @@ type Order struct {
 	// reads the request of Group, and Offset is the container's position in it.
 	Group  container.GroupID
 	Offset int
+	// Resources is what the attempt has reserved. After a retry or a full disk, that is more than the request asks for.
+	Resources container.Resources
 }
 
 // An OrderKind says what an [Order] asks for.

@@ -93,6 +93,7 @@ func (s *session) send(ctx context.Context, order model.Order) error {
 			return err
 		}
 		message.Start = s.hub.newJob(request, order.Offset)
+		message.Start.Resources = order.Resources
 		hasItsSecrets, err := s.addSecrets(ctx, message, request)
 		if !hasItsSecrets {
 			return err
@@ -126,7 +127,6 @@ func (h *Hub) newJob(r *container.Request, offset int) *wire.Job {
 		Command:   r.Command,
 		Env:       r.Env,
 		Workdir:   r.Workdir,
-		Resources: r.Resources,
 		Timeout:   r.Timeout,
 		Executors: r.Executors,
 		AWSRole:   h.owners[r.Owner].AWSRole,

@@ -176,6 +176,7 @@ func (a *agent) startRun(order model.Order) {
 		w.stopIfError(err)
 		return
 	}
+	request.Resources = order.Resources
 	a.pullAndStart(run, request.Image, func() { a.startProcess(run, &request) })
 }
 
@@ -189,7 +190,12 @@ func (a *agent) startProcess(run *Run, request *container.Request) {
 	w.Runs = append(w.Runs, run)
 	w.runsByContainer[run.Container] = append(w.runsByContainer[run.Container], run)
 	a.reportRun(run)
-	w.after(duration, func() { a.finishRun(run, wire.Result{Ending: wire.Exited, ExitCode: new(0)}) })
+
+	result := wire.Result{Ending: wire.Exited, ExitCode: new(0)}
+	if w.options.MemoryNeed != nil && w.options.MemoryNeed(request) > request.Resources.Memory {
+		result = wire.Result{Ending: wire.OutOfMemory, Message: "it ran out of memory"}
+	}
+	w.after(duration, func() { a.finishRun(run, result) })
 }
 
 func (a *agent) finishRun(run *Run, result wire.Result) {

@@ -54,6 +54,8 @@ type Options struct {
 	// Broken, if set, is asked before each start of a container. If it returns
 	// true, the start fails with a fault of the node.
 	Broken func(fake.Machine) bool
+	// MemoryNeed, if set, returns the memory that a request's containers need. An attempt that has less runs out of it.
+	MemoryNeed func(*container.Request) container.Bytes
 	// Pull, if set, is asked for each try to pull an image that a machine does not have yet.
 	Pull func(m fake.Machine, image string) PullOutcome
 	// ExtraLatency, if set, returns how much longer than CallTime the next reply of the cloud takes.

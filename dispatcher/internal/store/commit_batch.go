@@ -45,7 +45,7 @@ const (
 // The columns of containers and of nodes that change after the row is inserted.
 const (
 	statusColumns = `class_id, state, reason, message, node_id, ` +
-		`attempts, faults, awaits, interruptions, ` +
+		`attempts, faults, awaits, interruptions, retries, ` +
 		`cost, cost_per_hour, placed_at, ` +
 		`cancelling, started_at, ended_at, ` +
 		`exit_code, outcome, outcome_message`
@@ -58,7 +58,7 @@ func (t table) target() string {
 		classRows: `classes (id, owner, priority, cpus, memory, disk, gpus, arch, ` +
 			`spot, spot_only, zones, instance_types, capabilities)`,
 		groupRows: `container_groups (id, first_id, last_id, owner, max_attempts, submitted_at, ` +
-			`request, dependencies, event_log, name, task, kind_id)`,
+			`request, dependencies, event_log, name, task, kind_id, retry_policy)`,
 		labelRows:     `labels (name, value, group_id)`,
 		containerRows: `containers (id, group_id, class_id, state, reason, message, awaits)`,
 		transitionRows: `transitions (id, at, first_id, last_id, ` +

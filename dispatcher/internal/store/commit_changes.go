@@ -68,10 +68,14 @@ func (c *commit) storeGroup(group *model.Group) {
 	if group.Dependencies != nil {
 		dependencies, _ = json.Marshal(group.Dependencies) // strings and ids always encode
 	}
+	var retryPolicy []byte
+	if group.Retry != nil {
+		retryPolicy, _ = json.Marshal(group.Retry) // its numbers have been checked, so they encode
+	}
 	request := group.Request
 	c.insert(groupRows, group.Group, group.First, group.Last(), request.Owner, request.MaxAttempts, c.at,
 		asJSON[*container.Request]{request}, string(dependencies), request.EventLog, request.Name, request.Task,
-		group.Kind)
+		group.Kind, string(retryPolicy))
 	for name, value := range request.Labels {
 		c.insert(labelRows, name, value, group.Group)
 	}
@@ -122,7 +126,7 @@ func (c *commit) storeTransitions(transitions []model.Transition) {
 		}
 		c.run(`
 			UPDATE containers
-			SET (`+statusColumns+`) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+			SET (`+statusColumns+`) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 			WHERE id BETWEEN ? AND ?`,
 			append(statusValues(&t.Status), t.First, t.Last)...)
 	}
@@ -137,7 +141,7 @@ func (c *commit) storeTransitions(transitions []model.Transition) {
 func statusValues(s *model.Status) []any {
 	return []any{
 		s.Class, s.State, s.Reason.Code, sanitize(s.Reason.Message), s.Node,
-		s.Attempts, s.Faults, s.Awaits, s.Interruptions,
+		s.Attempts, s.Faults, s.Awaits, s.Interruptions, s.Retries,
 		s.Cost, s.Rate, nanosOf(s.Placed),
 		s.Cancelling, nanosOf(s.Started), nanosOf(s.Ended),
 		s.ExitCode, s.Outcome.Code, sanitize(s.Outcome.Message),

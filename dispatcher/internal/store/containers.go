@@ -103,7 +103,7 @@ func readContainersWithoutGroups(t tx, ids []container.ID) ([]api.Container, err
 // readContainerRows returns the status of each container that exists, and its class at the same index.
 func readContainerRows(t tx, ids []container.ID) ([]api.Container, []model.ClassID, error) {
 	const query = `
-		SELECT id, group_id, class_id, node_id, attempts, interruptions,
+		SELECT id, group_id, class_id, node_id, attempts, interruptions, retries,
 			started_at, ended_at, placed_at,
 			state, reason, message, outcome, outcome_message,
 			cancelling, exit_code, cost, cost_per_hour
@@ -112,6 +112,7 @@ func readContainerRows(t tx, ids []container.ID) ([]api.Container, []model.Class
 		ORDER BY id`
 	var (
 		id, group, class, node, attempts, interruptions int64
+		retries                                         int64
 		started, ended, placed                          int64
 		state, reason, message, outcome, outcomeMessage string
 		cancelling                                      bool
@@ -119,7 +120,7 @@ func readContainerRows(t tx, ids []container.ID) ([]api.Container, []model.Class
 		cost, costPerHour                               float64
 	)
 	into := []any{
-		&id, &group, &class, &node, &attempts, &interruptions,
+		&id, &group, &class, &node, &attempts, &interruptions, &retries,
 		&started, &ended, &placed,
 		&state, &reason, &message, &outcome, &outcomeMessage,
 		&cancelling, &exitCode, &cost, &costPerHour,
@@ -139,6 +140,7 @@ func readContainerRows(t tx, ids []container.ID) ([]api.Container, []model.Class
 			Cancelling:    cancelling,
 			Attempts:      int(attempts),
 			Interruptions: int(interruptions),
+			Retries:       int(retries),
 			Cost:          roundAmount(bill.Total(time.Now())),
 			CostPerHour:   roundAmount(bill.Rate),
 			StartedAt:     nanos(started).time(),

@@ -79,6 +79,7 @@ func (g groupInfo) fillIn(c *api.Container) {
 
 	c.Timeout = request.Timeout
 	c.MaxAttempts = request.MaxAttempts
+	c.Retry = request.Retry
 	c.Labels = request.Labels
 	c.Kind = request.Kind
 	c.InstanceTypes = request.InstanceTypes

@@ -95,13 +95,14 @@ func loadAttempts(t tx, stored *model.Stored) error {
 		Node          container.NodeID `db:"node_id"`
 		Faults        int              `db:"faults"`
 		Interruptions int              `db:"interruptions"`
+		Retries       int              `db:"retries"`
 		Cancelling    bool             `db:"cancelling"`
 		Cost          float64          `db:"cost"`
 		Started       nanos            `db:"started_at"`
 		Placed        nanos            `db:"placed_at"`
 	}
 	rows, err := queryByIDs[attemptRow](t, `
-		SELECT node_id, faults, interruptions, cancelling, cost, started_at, placed_at
+		SELECT node_id, faults, interruptions, retries, cancelling, cost, started_at, placed_at
 		FROM containers
 		WHERE id %s
 		ORDER BY id`,
@@ -114,6 +115,7 @@ func loadAttempts(t tx, stored *model.Stored) error {
 		status.Node = row.Node
 		status.Faults = row.Faults
 		status.Interruptions = row.Interruptions
+		status.Retries = row.Retries
 		status.Cancelling = row.Cancelling
 		status.Cost = row.Cost
 		status.Started = row.Started.time()
@@ -177,16 +179,16 @@ func loadGroups(t tx, stored *model.Stored, groups []liveGroup) error {
 // each group in which some have ended.
 func loadNearbyGroups(t tx, stored *model.Stored, wanted []liveGroup) (partlyEnded []idRange, err error) {
 	const query = `
-		SELECT id, first_id, last_id, max_attempts, kind_id, owner, event_log, dependencies
+		SELECT id, first_id, last_id, max_attempts, kind_id, owner, event_log, dependencies, retry_policy
 		FROM container_groups
 		WHERE id BETWEEN ? AND ?
 		ORDER BY id`
 	var (
-		id, first, last, maxAttempts, kind int64
-		owner, eventLog, dependencies      string
+		id, first, last, maxAttempts, kind         int64
+		owner, eventLog, dependencies, retryPolicy string
 	)
 	args := []any{wanted[0].id, wanted[len(wanted)-1].id}
-	into := []any{&id, &first, &last, &maxAttempts, &kind, &owner, &eventLog, &dependencies}
+	into := []any{&id, &first, &last, &maxAttempts, &kind, &owner, &eventLog, &dependencies, &retryPolicy}
 
 	err = scanEach(t.ctx, t, query, args, into, func() {
 		row := spanRow{Group: container.GroupID(id), First: container.ID(first), Last: container.ID(last)}
@@ -206,6 +208,9 @@ func loadNearbyGroups(t tx, stored *model.Stored, wanted []liveGroup) (partlyEnd
 		if dependencies != "" {
 			// This is nil if they are damaged. The core then quarantines the containers that wait for them.
 			group.Dependencies = decodeJSON[*model.Dependencies](dependencies)
+		}
+		if retryPolicy != "" {
+			group.Retry = decodeJSON[*model.RetryPolicy](retryPolicy)
 		}
 		stored.Groups = append(stored.Groups, group)
 		if wanted[0].unfinished < group.Count {

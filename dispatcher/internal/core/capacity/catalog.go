@@ -186,6 +186,26 @@ func (c *Catalog) WithMoreDisk(needs container.Needs, used container.Bytes) cont
 	return needs
 }
 
+// MaxMemory returns the most memory that a container can have on any node that meets
+// its other needs, or 0 if no node does. It leaves out a node that would exceed the
+// pool's limits all by itself, since that is never launched.
+func (c *Catalog) MaxMemory(needs container.Needs) container.Bytes {
+	limits := c.config.Pool
+	needs.Memory = 0
+
+	var largest container.Bytes
+	offers := c.plainOffers()
+	for i := range offers {
+		offer := &offers[i]
+		tooManyCPUs := limits.MaxCPUs > 0 && offer.Size.CPUs > limits.MaxCPUs
+		tooExpensive := limits.MaxCostPerHour > 0 && offer.Price > limits.MaxCostPerHour
+		if !tooManyCPUs && !tooExpensive && fit.Check(&needs, largestNode(offer)) == fit.None {
+			largest = max(largest, offer.Usable.Memory)
+		}
+	}
+	return largest
+}
+
 // RecordUsableSizes stores what each type can hold, if that has changed.
 // "berth why" reads it later, to say which types were ruled out at the time.
 func (c *Catalog) RecordUsableSizes() {

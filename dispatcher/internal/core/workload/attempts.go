@@ -87,7 +87,7 @@ func (t *table) leaveNode(c *liveContainer, kind model.ChargeKind, next containe
 	})
 	t.Watcher.AttemptEnded(c.id, next, ended)
 	t.Pool.Release(t.Step.Now, c.placement.node, c.id, c.class.Needs.Resources)
-	c.cost = bill.Total(t.Step.Now)
+	c.cost = bill.Total(ended)
 	c.placement = nil
 }
 
@@ -280,10 +280,11 @@ func (a *Attempts) onNode(node *worker.Node) []*liveContainer {
 
 func (a *Attempts) sendStart(c *liveContainer) {
 	a.table.Step.Send(c.placement.node, model.Order{
-		Kind:    model.OrderStart,
-		Attempt: c.attempt(),
-		Group:   c.group.Group,
-		Offset:  int(c.id - c.group.First),
+		Kind:      model.OrderStart,
+		Attempt:   c.attempt(),
+		Group:     c.group.Group,
+		Offset:    int(c.id - c.group.First),
+		Resources: c.class.Needs.Resources,
 	})
 }
 

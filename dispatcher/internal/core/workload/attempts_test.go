@@ -37,7 +37,7 @@ func TestAnAttemptFromItsPlacementToItsExit(t *testing.T) {
 	f.StepAt(time.Second)
 	f.work.Attempts.Begin(2, node)
 	out := f.wantChanges("c-2 locked (starting)")
-	start := model.Order{Session: 1, Kind: model.OrderStart, Attempt: attempt(2, 1), Group: 1, Offset: 1}
+	start := model.Order{Session: 1, Kind: model.OrderStart, Attempt: attempt(2, 1), Group: 1, Offset: 1, Resources: defaultResources()}
 	coretest.Equal(t, "orders", out.Effects.Orders, []model.Order{start})
 	coretest.Equal(t, "containers on the node", node.Containers, []container.ID{2})
 	coretest.Equal(t, "CPUs accounted for", f.accounts.began, container.CPU)
@@ -214,7 +214,7 @@ func TestAReconnectedAgentGetsTheOrdersThatItMissed(t *testing.T) {
 	coretest.Equal(t, "orders", out.Effects.Orders, []model.Order{
 		order(model.OrderStop, attempt(2, 1)),
 		order(model.OrderStop, attempt(9, 1)),
-		{Session: 1, Kind: model.OrderStart, Attempt: attempt(4, 1), Group: 1, Offset: 3},
+		{Session: 1, Kind: model.OrderStart, Attempt: attempt(4, 1), Group: 1, Offset: 3, Resources: defaultResources()},
 	})
 }
 

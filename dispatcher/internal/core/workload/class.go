@@ -15,6 +15,8 @@ type class struct {
 	model.Class
 	members   int       // all its unfinished containers, in the queue or not
 	lastStart time.Time // when one of them last began to run
+	// hasRetriesWithMoreMemory is true once a retry that was given more memory has been in its queue.
+	hasRetriesWithMoreMemory bool
 
 	active bool           // it is in queueSet.active
 	queue  []container.ID // in order of id; out of date while there are changed containers
@@ -39,6 +41,9 @@ func (s *queueSet) markChanged(c *liveContainer) {
 		s.changed = append(s.changed, k)
 	}
 	k.changed = append(k.changed, c)
+	if c.hasMoreMemory() {
+		k.hasRetriesWithMoreMemory = true
+	}
 	if !k.active {
 		k.active = true
 		s.active = append(s.active, k)

@@ -26,6 +26,7 @@ type liveContainer struct {
 	attempts      int32
 	faults        int32 // attempts lost to a fault of the node
 	interruptions int16 // attempts lost because the cloud took back a spot node
+	retries       int16 // times that its retry policy has queued it again
 	awaits        model.Awaits
 	cancelling    bool
 	inStarting    bool // it is in Attempts.starting
@@ -103,6 +104,7 @@ func (c *liveContainer) status() model.Status {
 		Attempts:      int(c.attempts),
 		Faults:        int(c.faults),
 		Interruptions: int(c.interruptions),
+		Retries:       int(c.retries),
 		Cancelling:    c.cancelling,
 		Bill:          c.bill(),
 	}

@@ -20,6 +20,8 @@ type fixture struct {
 	work     *workload.Workload
 	accounts *accounts
 	watcher  *watcher
+	// maxMemory is what the largest instance type can hold.
+	maxMemory container.Bytes
 }
 
 // accounts records what the workload tells accounting.
@@ -49,6 +51,7 @@ func (w *watcher) AttemptEnded(_ container.ID, state container.State, _ time.Tim
 
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{Cluster: coretest.NewCluster(), t: t, accounts: &accounts{}, watcher: &watcher{}}
+	f.maxMemory = 14 * container.GiB
 	f.load(model.Stored{})
 	return f
 }
@@ -64,6 +67,7 @@ func (f *fixture) load(stored model.Stored) {
 			needs.Disk = 2 * used
 			return needs
 		},
+		MaxMemory: func(container.Needs) container.Bytes { return f.maxMemory },
 	})
 }
 
@@ -79,6 +83,11 @@ func (f *fixture) withDefaults(r container.Request) container.Request {
 	r.Resources.Memory = 4 * container.GiB
 	f.Config.Fill(&r)
 	return r
+}
+
+// defaultResources is what [fixture.withDefaults] gives a request.
+func defaultResources() container.Resources {
+	return container.Resources{CPUs: container.CPU, Memory: 4 * container.GiB}
 }
 
 func (f *fixture) trySubmit(parents []model.ParentGroup, requests ...container.Request) ([]model.Span, error) {

@@ -100,6 +100,7 @@ func (t *table) loadContainer(g *group, id container.ID, k *class, status *model
 		attempts:      int32(status.Attempts),
 		faults:        int32(status.Faults),
 		interruptions: int16(status.Interruptions),
+		retries:       int16(status.Retries),
 		awaits:        status.Awaits,
 		cancelling:    status.Cancelling,
 	}

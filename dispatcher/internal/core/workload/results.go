@@ -13,7 +13,8 @@ import (
 // It does not apply to a container that has asked for spot only.
 const maxSpotInterruptions = 2
 
-// handleResult ends a container whose attempt is over, or queues it again if the node was to blame.
+// handleResult ends a container whose attempt is over, or queues it again
+// if the node was to blame or its request asks for a retry.
 func (a *Attempts) handleResult(c *liveContainer, result *wire.Result) {
 	if a.retryIfRegistryUnreachable(c, result) {
 		return
@@ -37,7 +38,10 @@ func (a *Attempts) handleResult(c *liveContainer, result *wire.Result) {
 	ending.ExitCode = result.ExitCode
 	ending.Started = a.clampNodeTime(c, result.Started)
 	ending.Ended = a.clampNodeTime(c, result.Ended)
-	a.table.finish(c, ending)
+	if ending.Ended.IsZero() {
+		ending.Ended = a.table.Step.Now
+	}
+	a.retryOrFinish(c, ending)
 }
 
 // endingOf returns the final state and outcome for a result. It returns false if
@@ -127,12 +131,9 @@ func (a *Attempts) lose(c *liveContainer, why string, needs container.Needs) {
 	case int(c.faults) >= c.group.MaxAttempts:
 		t.finish(c, model.Status{State: container.Failed, Outcome: explain.AttemptsExhausted(c.group.MaxAttempts, why)})
 	default:
-		key := c.class.ClassKey
-		key.Needs = needs
 		t.update(c, note, func() {
 			t.leaveNode(c, model.ChargeLost, container.Queued, t.Step.Now)
-			c.class = t.ensureClass(key)
-			c.setState(container.Queued, nil)
+			t.requeue(c, needs)
 		})
 	}
 }

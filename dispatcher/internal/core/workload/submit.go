@@ -51,6 +51,7 @@ func (w *Workload) createGroup(r *container.Request, dependencies *model.Depende
 		Span:         model.Span{Group: t.lastGroup, First: t.lastContainer + 1, Count: r.Count},
 		Kind:         KindOfRequest(r),
 		MaxAttempts:  r.MaxAttempts,
+		Retry:        model.RetryPolicyOf(r),
 		EventLog:     model.EventLogOf(r.Owner, r.EventLog),
 		Dependencies: dependencies,
 	})

@@ -34,6 +34,8 @@ type Env struct {
 	Registries Registries
 	// MoreDisk returns the needs for the next attempt of a container that filled a node's disk.
 	MoreDisk func(needs container.Needs, used container.Bytes) container.Needs
+	// MaxMemory returns the most memory that a node can give to a container with the other needs, or 0.
+	MaxMemory func(needs container.Needs) container.Bytes
 }
 
 // Accounts is told whenever a container takes or gives up room on a node.

@@ -91,6 +91,7 @@ declare namespace Api {
     attempts: number;
     max_attempts: number;
     interruptions?: number;
+    retries?: number;
     cost: number;
     cost_per_hour?: number;
     measured?: { cpu_seconds: number; peak_memory_bytes: number };

@@ -2,6 +2,7 @@ package tes
 
 import (
 	"encoding/json"
+	"reflect"
 	"testing"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/service"
@@ -60,5 +61,17 @@ func TestPlacementRulesAreBackendParameters(t *testing.T) {
 		if err == nil || service.AsError(err).Field != "resources.backend_parameters.spot_only" {
 			t.Errorf("%s: got %v, want a refusal of spot_only", resources, err)
 		}
+	}
+}
+
+func TestRetryIsThreeBackendParameters(t *testing.T) {
+	request, _, err := parseTask([]byte(`{"executors": [{"image": "a", "command": ["true"]}], "resources": {
+		"backend_parameters": {"retry_max": 3, "retry_exit_codes": "75, 143", "retry_memory_factor": 1.5}}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := &container.Retry{Max: new(3), ExitCodes: []int{75, 143}, MemoryFactor: 1.5}
+	if !reflect.DeepEqual(request.Retry, want) {
+		t.Errorf("it became %+v", request.Retry)
 	}
 }

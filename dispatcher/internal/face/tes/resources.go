@@ -122,6 +122,10 @@ func backendParameters() map[string]backendParameter {
 		"spot_only":      setSpotOnly,
 		"timeout":        setTimeout,
 		"time_limit":     setTimeout,
+
+		"retry_max":           setRetryMax,
+		"retry_exit_codes":    setRetryExitCodes,
+		"retry_memory_factor": setRetryMemoryFactor,
 	}
 }
 

@@ -103,9 +103,12 @@ function figures(container, why) {
   const runTime = container.started_at ? format.elapsed(container.started_at, container.ended_at) : "–";
   const nodeNote = container.node ? `on ${container.node}` : "";
 
-  let attemptsNote = `of at most ${container.max_attempts}`;
+  let attemptsNote = `max_attempts is ${container.max_attempts}, for node faults`;
+  if (container.retries) {
+    attemptsNote += `; retried ${format.count(container.retries, "time")}`;
+  }
   if (container.interruptions) {
-    attemptsNote += `, and ${format.count(container.interruptions, "spot interruption")}`;
+    attemptsNote += `; ${format.count(container.interruptions, "spot interruption")}`;
   }
 
   const costNote = container.cost_per_hour ? `${format.money(container.cost_per_hour)} per hour` : "";
