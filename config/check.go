@@ -52,6 +52,7 @@ func (c *Config) check() *document.Error {
 		require(c.Containers.MaxOutput >= container.KiB, "containers.max_output", "must be at least 1KiB"),
 		positive("containers.stop_grace", c.Containers.StopGrace),
 		checkEntries("registries", c.Registries, checkRegistry),
+		c.checkMounts(),
 		c.checkInstanceTypes(),
 		c.checkEC2(),
 		c.checkDefaults(c.Defaults),

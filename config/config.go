@@ -64,6 +64,8 @@ type Config struct {
 	Owners  map[string]Owner `json:"owners"`
 	Storage Storage          `json:"storage,omitzero"`
 	Secrets Secrets          `json:"secrets,omitzero"`
+	// Mounts holds the folders of the nodes that requests may ask for, by name.
+	Mounts map[string]Mount `json:"mounts,omitempty"`
 }
 
 // The values of [Config.Auth].
@@ -148,6 +150,9 @@ type Defaults struct {
 	// Secrets are added to those of a request, except for the variables that it sets
 	// itself. This is a pointer so that Defaults is comparable.
 	Secrets *SecretNames `json:"secrets,omitzero"`
+	// Mounts applies to requests that have no list of mounts. It is a pointer so that
+	// Defaults is comparable, and so that an owner's empty list can override the cluster's.
+	Mounts *[]container.Mount `json:"mounts,omitzero"`
 }
 
 // An Owner holds the settings for one owner's containers.

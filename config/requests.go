@@ -24,6 +24,7 @@ func (c *Config) Fill(r *container.Request) {
 	}
 	c.Owners[r.Owner].Defaults.fill(r)
 	c.Defaults.fill(r)
+	c.fillMounts(r)
 }
 
 func fillFromIndexes(r *container.Request) {

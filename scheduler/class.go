@@ -44,6 +44,12 @@ type class struct {
 	// heldBack is true if what is left of the owner's limit is being saved for
 	// a better-ranked class. See [owner.saveLimitForBlockedClass].
 	heldBack bool
+
+	// isForbidden is true if the settings no longer let the owner use one of the class's mounts.
+	isForbidden bool
+	// defect is set if new nodes may be of no use to the class. mayProbe then allows one container to count on one.
+	mayProbe bool
+	defect   *Defect
 }
 
 // next returns the first container of the class that has not started.
@@ -61,6 +67,9 @@ func (c *class) eligible() int { return min(c.remaining(), c.withinOwnerLimit(c.
 // withinOwnerLimit returns how many containers of the class its owner could
 // add without exceeding max_cpus, if the owner had the given use.
 func (c *class) withinOwnerLimit(use container.CPUs) int {
+	if c.isForbidden {
+		return 0
+	}
 	if c.owner.limit == 0 {
 		return math.MaxInt
 	}

@@ -63,6 +63,12 @@ func (p *planner) explainWaits() {
 		}
 		p.plan.Waits[c.index] = c.waits
 	}
+
+	for _, c := range p.ranked {
+		if c.Needs.Capabilities != 0 && len(p.plan.Waits[c.index]) > 0 {
+			p.plan.Waits[c.index] = p.explainUnsuited(c, p.plan.Waits[c.index])
+		}
+	}
 }
 
 // stepsFromStarting says how far a container with the given reason is from having a node.
@@ -90,6 +96,10 @@ func (p *planner) whyQueued(c *class, cache *reasonCache) container.Reason {
 		return noTypeFitsReason(c.Needs)
 	}
 
+	if c.isForbidden {
+		return forbiddenMountReason(p.forbiddenMount(c), c.Owner)
+	}
+
 	ownerLimit := c.owner.limit
 	if ownerLimit > 0 && c.Needs.CPUs > ownerLimit {
 		return largerThanOwnerLimitReason(c.Needs.CPUs, c.Owner, ownerLimit)
@@ -100,6 +110,9 @@ func (p *planner) whyQueued(c *class, cache *reasonCache) container.Reason {
 
 	if n := p.reserved.node; n != nil && !n.beingReplaced && n.hasRoomFor(c) {
 		return cache.nodeReserved
+	}
+	if c.defect != nil {
+		return c.defect.Reason
 	}
 	return p.whyNotLaunched(c, cache)
 }
@@ -159,5 +172,7 @@ func (p *planner) listWithheldNodes() {
 }
 
 func (p *planner) hasRoomForWaitingWork(n *node) bool {
-	return slices.ContainsFunc(p.ranked, func(c *class) bool { return c.started < len(c.Waiting) && n.hasRoomFor(c) })
+	return slices.ContainsFunc(p.ranked, func(c *class) bool {
+		return c.started < len(c.Waiting) && !c.isForbidden && n.hasRoomFor(c)
+	})
 }

@@ -19,9 +19,22 @@ func fitsOn(needs *container.Needs, o *cloud.Offering, room *container.Resources
 	return fit.Check(needs, &fit.Node{Type: o.Type, Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: *room}) == fit.None
 }
 
+// fits is like [fitsOn], for a node whose agent and folders may be known.
+func (n *Node) fits(needs *container.Needs, room *container.Resources) bool {
+	if !room.Holds(needs.Resources) {
+		return false
+	}
+	o := &n.Offering
+	node := fit.Node{
+		Type: o.Type, Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: *room,
+		Lacks: n.Lacks, MissingMounts: n.MissingMounts,
+	}
+	return fit.Check(needs, &node) == fit.None
+}
+
 // hasRoomFor reports whether the node can take one more container of a class.
 func (n *node) hasRoomFor(c *class) bool {
-	return n.slots > 0 && fitsOn(&c.Needs, &n.Offering, &n.free)
+	return n.slots > 0 && n.fits(&c.Needs, &n.free)
 }
 
 // roomFor returns how many more containers of a class the node can take.
@@ -33,7 +46,7 @@ func (n *node) roomFor(c *class) int {
 }
 
 // isLargeEnoughFor reports whether a container of a class would fit the node if it were empty.
-func (n *node) isLargeEnoughFor(c *class) bool { return fitsOn(&c.Needs, &n.Offering, &n.Size) }
+func (n *node) isLargeEnoughFor(c *class) bool { return n.fits(&c.Needs, &n.Size) }
 
 // fits reports whether a container would fit a new node of the offer.
 func (o *Offer) fits(needs *container.Needs) bool { return fitsOn(needs, &o.Offering, &o.Usable) }

@@ -48,7 +48,7 @@ func (p *planner) couldLaunchForAny(allowed allowance) bool {
 
 // hasOfferFor reports whether one of the allowed offers fits both a class and the headroom.
 func (p *planner) hasOfferFor(c *class, allowed allowance, headroom capacity) bool {
-	if headroom.nodes <= 0 || headroom.cpus < c.Needs.CPUs {
+	if headroom.nodes <= 0 || headroom.cpus < c.Needs.CPUs || c.allowedOnNewNodes() == 0 {
 		return false
 	}
 	return p.anyOfferFor(c, func(o *Offer) bool { return headroom.allows(o.withDisk(c.Needs.Disk)) && allowed(o, 0) > 0 })
@@ -86,6 +86,7 @@ func (p *planner) planNodes(allowed allowance, shareSlots bool) []nodeGroup {
 			}
 			for _, d := range g.load {
 				d.class.cover(g.count * d.count)
+				d.class.mayProbe = false
 			}
 		}
 		if shareSlots {
@@ -136,7 +137,7 @@ func (p *planner) backlog(classes []*class, allowed allowance, headroom capacity
 			current = c.owner
 			use = c.owner.use
 		}
-		count := min(c.remaining(), c.withinOwnerLimit(use))
+		count := min(c.remaining(), c.withinOwnerLimit(use), c.allowedOnNewNodes())
 		if count > 0 && p.hasOfferFor(c, allowed, headroom) {
 			backlog = append(backlog, demand{class: c, count: count})
 			use += container.CPUs(count) * c.Needs.CPUs
@@ -227,4 +228,6 @@ func (p *planner) waitsForLimitOrQuota(c *class) bool {
 }
 
 // waitsForLimit is like waitsForLimitOrQuota, for the pool's limits alone.
-func (p *planner) waitsForLimit(c *class) bool { return c.eligible() > 0 && p.isSatisfiable(c) }
+func (p *planner) waitsForLimit(c *class) bool {
+	return c.eligible() > 0 && c.allowedOnNewNodes() > 0 && p.isSatisfiable(c)
+}

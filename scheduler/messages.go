@@ -41,6 +41,17 @@ func largerThanOwnerLimitReason(need container.CPUs, owner string, limit contain
 	return container.Reason{Code: container.Unsatisfiable, Message: fmt.Sprintf(format, need, owner, limit)}
 }
 
+func forbiddenMountReason(name, owner string) container.Reason {
+	const format = "it needs the mount %[1]s, which the settings no longer offer to %[2]s; restore mounts.%[1]s for that owner"
+	return container.Reason{Code: container.Unsatisfiable, Message: fmt.Sprintf(format, name, owner)}
+}
+
+// withOlderAgents adds to a reason why the pool's nodes will not do.
+func withOlderAgents(reason container.Reason, lacked container.Capabilities) container.Reason {
+	reason.Message += fmt.Sprintf("; nodes with an older agent cannot run it, because they do not support %s", lacked)
+	return reason
+}
+
 func ownerLimitReason(owner string, limit container.CPUs) container.Reason {
 	const format = "owners.%s.max_cpus is %s, and that owner's other work is using those CPUs or is ahead in the queue"
 	return container.Reason{Code: container.OwnerLimit, Message: fmt.Sprintf(format, owner, limit)}

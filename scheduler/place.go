@@ -123,7 +123,8 @@ func (p *planner) waitForComingNodes() {
 		classes = append(gpuWork, classes...)
 	}
 	for _, c := range classes {
-		coming.fill(c, c.eligible(), func(n *node, count int) {
+		coming.fill(c, min(c.eligible(), c.allowedOnNewNodes()), func(n *node, count int) {
+			c.mayProbe = false
 			if p.looksAhead() {
 				p.covers = append(p.covers, cover{node: n, class: c, containers: c.uncovered()[:count]})
 			}

@@ -62,6 +62,10 @@ type planner struct {
 	maxCheapPrice float64
 	// passedOver is the nodes that were too expensive for at least one class.
 	passedOver []*node
+
+	// probed holds the defects whose probe has been given to a class. lacked caches [planner.lackedByNodes].
+	probed map[*Defect]bool
+	lacked *container.Capabilities
 }
 
 func newPlanner(s *Snapshot, r replacement) *planner {
@@ -76,6 +80,7 @@ func newPlanner(s *Snapshot, r replacement) *planner {
 		maxCheapPrice: s.Index.minPrice * s.Pool.MaxPriceFactor,
 	}
 	p.rankClasses()
+	p.findUnsuitedClasses()
 	p.groupNodesByPhase()
 	return p
 }

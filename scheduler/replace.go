@@ -150,6 +150,8 @@ func (p *planner) findSmallNodes() (gain float64, small []smallNode) {
 		instanceType, zone string
 		spot               bool
 		disk               container.Bytes
+		lacks              container.Capabilities
+		missingMounts      container.MountNames
 	}
 	valueByShape := map[shape]float64{}
 	for _, n := range p.ready {
@@ -158,7 +160,7 @@ func (p *planner) findSmallNodes() (gain float64, small []smallNode) {
 		if n.Unused && !p.hasWorkQueuedAfter(larger, n.Launched) {
 			continue
 		}
-		key := shape{n.Offering.Type, n.Offering.Zone, n.Offering.Spot, n.Size.Disk}
+		key := shape{n.Offering.Type, n.Offering.Zone, n.Offering.Spot, n.Size.Disk, n.Lacks, n.MissingMounts}
 		value, known := valueByShape[key]
 		if !known {
 			empty := node{Node: n.Node, free: n.Size, slots: p.slotsPerNode()}

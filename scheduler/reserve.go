@@ -82,7 +82,7 @@ func (p *planner) chooseReservation(c *class, quotaOffer *Offer) (reservation, b
 		r.node = p.closestToHavingRoom(c, func(n *node) bool { return quotaOffer.SharesQuota(n.Offering) })
 		r.keepsHeadroom = true
 
-	case slices.ContainsFunc(p.coming, largeEnough):
+	case c.allowedOnNewNodes() > 0 && slices.ContainsFunc(p.coming, largeEnough):
 		// That node cannot be reserved until it is ready. The reservation keeps
 		// nothing for now, but stops a lower-ranked class from making one.
 
@@ -114,7 +114,7 @@ func (p *planner) willGetNode(c *class) bool {
 // Such a class needs a reservation even if a node for it is coming, because
 // that node may be only a probe, which the quota will refuse again.
 func (p *planner) offerBehindOwnQuota(c *class) *Offer {
-	if !p.index.hasQuotas {
+	if !p.index.hasQuotas || c.allowedOnNewNodes() == 0 {
 		return nil
 	}
 	for _, o := range p.offersFor(c).offers {

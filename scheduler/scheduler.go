@@ -27,6 +27,9 @@
 // the others again, so a container that was waiting for a launch takes any
 // slot that comes free sooner.
 //
+// A node may also be unable to run some work, because its agent is too old or
+// it lacks a mount (unsuitable.go).
+//
 // A ready node with room is left unused in three cases: it is reserved for a
 // large container that would otherwise starve (reserve.go), it costs far more
 // than the work needs (expensive.go), or it is making way for a larger node

@@ -21,6 +21,12 @@ type Snapshot struct {
 	// If it is nil, owners are ranked by Use alone.
 	Recent func(owner string) float64
 
+	// Mounts is the setting of that name. Work that it does not allow is unsatisfiable.
+	Mounts map[string]config.Mount
+
+	// Defects lists what new nodes have been found to lack.
+	Defects []Defect
+
 	Classes []Class
 	Nodes   []Node
 	Offers  []Offer
@@ -64,6 +70,11 @@ type Node struct {
 
 	// Size is what the node's agent reported or, until then, what it is expected to report.
 	Size container.Resources
+
+	// Lacks is what the node's agent cannot do, and MissingMounts names the folders
+	// that it has not found. A node that has not joined is taken to lack nothing.
+	Lacks         container.Capabilities
+	MissingMounts container.MountNames
 
 	// Used is the sum of what the node's containers have reserved, and Containers is their number.
 	Used       container.Resources

@@ -41,6 +41,7 @@ func (p *Pool) Admit(now time.Time, hello wire.Hello, session int64) (*Node, err
 		other.inMassSilence = false
 	}
 	p.setAgentVersion(n, hello.AgentVersion)
+	p.setCapabilities(n, container.CapabilitiesNamed(hello.Capabilities))
 	p.setSession(n, session)
 	return n, nil
 }
@@ -52,6 +53,19 @@ func (p *Pool) setAgentVersion(n *Node, version string) {
 		n.AgentVersion = version
 		p.markDirty(n)
 	}
+}
+
+func (p *Pool) setCapabilities(n *Node, capabilities container.Capabilities) {
+	if capabilities != n.Capabilities {
+		n.Capabilities = capabilities
+		p.markDirty(n)
+	}
+}
+
+// SetMissingMounts records the mounts whose folders a node lacks.
+func (p *Pool) SetMissingMounts(n *Node, names container.MountNames) {
+	n.MissingMounts = names
+	p.markRevised(n)
 }
 
 // register handles a hello whose key is not the node's. If it is a valid first

@@ -51,12 +51,23 @@ type Record struct {
 	// AgentVersion is the version of berth that the agent runs. It is empty if the agent has not said.
 	AgentVersion string
 
+	// Capabilities is what the agent could do when it last connected. See [Record.Lacks].
+	Capabilities container.Capabilities
+
 	// Cause says why the node is draining or being terminated.
 	Cause Cause
 
 	Created time.Time
 	Joined  time.Time // zero until the agent joins
 	Since   time.Time // when the node entered State
+}
+
+// Lacks returns what the node's agent cannot do. Until that has joined, it is taken to lack nothing.
+func (r *Record) Lacks() container.Capabilities {
+	if r.Joined.IsZero() {
+		return 0
+	}
+	return container.AllCapabilities() &^ r.Capabilities
 }
 
 // A Node is a node that is not yet gone. Callers may read its fields, but only its [Pool] changes them.
@@ -72,6 +83,9 @@ type Node struct {
 	// Containers lists the containers that are on the node, and Used is the sum of what they reserve.
 	Containers []container.ID
 	Used       container.Resources
+
+	// MissingMounts names the mounts whose folders the agent has found missing. It says so again when it connects.
+	MissingMounts container.MountNames
 
 	// inDirty and inRevised are true while the node is in Pool.dirty and Pool.revised.
 	inDirty   bool

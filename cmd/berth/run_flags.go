@@ -62,6 +62,8 @@ func addRequestFlags(flags *pflag.FlagSet, request *container.Request) {
 	// These name files.
 	flags.Var(inputFlag(&request.Inputs), "input", "copy a file or directory to PATH before it starts (repeatable)")
 	flags.Var(outputFlag(&request.Outputs), "output", "copy a file or directory to URL after it ends (repeatable)")
+	flags.Var(mountFlag(&request.Mounts), "mount",
+		"mount the node's folder that the settings offer under this NAME, at PATH or else at its own path (repeatable)")
 	flags.StringVar(&request.EventLog, "event-log", "",
 		"append its state changes to this `FILE` on the dispatcher's machine")
 }
@@ -124,6 +126,19 @@ func inputFlag(inputs *[]container.Input) pflag.Value {
 		return nil
 	}
 	return funcFlag{placeholder: "URL=PATH", set: set}
+}
+
+// mountFlag parses NAME[:PATH]. An empty value asks for no mounts, in place of the default ones.
+func mountFlag(mounts *[]container.Mount) pflag.Value {
+	set := func(text string) error {
+		if text == "" {
+			*mounts = []container.Mount{}
+			return nil
+		}
+		*mounts = append(*mounts, container.ParseMount(text))
+		return nil
+	}
+	return funcFlag{placeholder: "NAME[:PATH]", set: set}
 }
 
 // outputFlag parses PATH=URL. It splits at the first "=", because a URL may contain one.

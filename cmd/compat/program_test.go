@@ -27,6 +27,7 @@ func TestProgramIsCompatible(t *testing.T) {
 				testUpgrade(t, berth, newDatabase)
 			})
 		})
+		t.Run("older agent", func(t *testing.T) { testOlderAgentGetsNoNewWork(t, berth) })
 		t.Run("released client", func(t *testing.T) { testReleasedClient(t, berth) })
 		t.Run("commands and flags", func(t *testing.T) { testCommandsAndFlags(t, berth) })
 		t.Run("metrics and routes", func(t *testing.T) { testMetricsAndRoutes(t, berth) })

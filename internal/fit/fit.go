@@ -18,6 +18,8 @@ type Node struct {
 
 	// Lacks is what the node's agent cannot do. A node that is yet to be launched is taken to lack nothing.
 	Lacks container.Capabilities
+	// MissingMounts names the folders that the node is known not to have.
+	MissingMounts container.MountNames
 }
 
 // Mismatch is the set of a container's needs that a node does not meet.
@@ -37,6 +39,7 @@ const (
 	Disk
 	GPUs
 	Agent // the node's agent is too old for the container
+	Mount // the node lacks a folder that the container mounts
 )
 
 // Has reports whether m contains any member of other.
@@ -71,6 +74,9 @@ func Check(needs *container.Needs, node *Node) Mismatch {
 	}
 	if needs.Capabilities&node.Lacks != 0 {
 		m |= Agent
+	}
+	if node.MissingMounts != "" && node.MissingMounts.Overlaps(needs.Mounts) {
+		m |= Mount
 	}
 	return m
 }

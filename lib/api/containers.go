@@ -106,6 +106,7 @@ type Container struct {
 	Inputs        []container.Input    `json:"inputs,omitempty"`
 	Outputs       []container.Output   `json:"outputs,omitempty"`
 	Volumes       []string             `json:"volumes,omitempty"`
+	Mounts        []container.Mount    `json:"mounts,omitempty"`
 	Executors     []container.Executor `json:"executors,omitempty"`
 	Kind          string               `json:"kind,omitzero"`
 	SpotOnly      bool                 `json:"spot_only,omitzero"`

@@ -40,6 +40,9 @@ func (r *Request) capabilities() Capabilities {
 	if len(r.Secrets) > 0 {
 		needed |= CanPassSecrets
 	}
+	if len(r.Mounts) > 0 {
+		needed |= CanMount
+	}
 	return needed
 }
 

@@ -57,6 +57,7 @@ func (r *Request) Check() *document.Error {
 		checkEach("inputs", r.Inputs, maxInputs, Input.check),
 		checkEach("outputs", r.Outputs, maxOutputs, Output.check),
 		checkEach("volumes", r.Volumes, maxVolumes, checkVolume),
+		r.checkMounts(),
 		checkEach("zones", r.Zones, maxZones, checkZone),
 		CheckTypePatterns("instance_types", r.InstanceTypes),
 		r.checkMarket(),

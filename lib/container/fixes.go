@@ -17,7 +17,7 @@ func (code ReasonCode) Fix() string {
 			"or terminate it by hand"
 	case Unsatisfiable:
 		return "add a type that fits the container to instance_types, or raise its owner's max_cpus if it needs " +
-			"more than that; otherwise cancel it with berth cancel"
+			"more than that, or offer that owner its mounts again; otherwise cancel it with berth cancel"
 	case Quarantined:
 		return "cancel the container and submit it again, then check the database's disk for damage"
 
@@ -41,6 +41,9 @@ func (code ReasonCode) Fix() string {
 		return "run `berth cloud check`, which tests the credentials, permissions and settings, and says what to correct"
 	case BootFailing:
 		return "check that nodes can reach advertise_url; `berth cloud check --boot` boots one node, and says what goes wrong"
+	case UnsuitableNodes:
+		return "give new nodes the dispatcher's version of berth, and every folder in the mounts setting, " +
+			"then reload the settings (send the dispatcher SIGHUP)"
 
 	case MaxNodes:
 		return "raise pool.max_nodes, or wait for room; if berth nodes shows held nodes, resume them"

@@ -46,8 +46,9 @@ const (
 	PreviousAttempt ReasonCode = "previous_attempt"
 
 	// Unsatisfiable means that the container can no longer run, because the
-	// settings changed after it was submitted: no instance type fits it, or it needs
-	// more than its owner's max_cpus. After an hour it fails with [OutcomeUnsatisfiable].
+	// settings changed after it was submitted: no instance type fits it, it needs more
+	// than its owner's max_cpus, or its owner may no longer use one of its mounts.
+	// After an hour it fails with [OutcomeUnsatisfiable].
 	Unsatisfiable ReasonCode = "unsatisfiable"
 
 	// Quarantined means that the container's record in the database cannot be read.
@@ -91,6 +92,10 @@ const (
 
 	// BootFailing means that nodes launch but never become ready, or cannot start containers.
 	BootFailing ReasonCode = "boot_failing"
+
+	// UnsuitableNodes means that nodes lack something that the container needs, and that
+	// new ones may too: their agents are too old for it, or one of its mounts is missing.
+	UnsuitableNodes ReasonCode = "unsuitable_nodes"
 )
 
 // Reasons that mean that berth is keeping to a limit in its settings. These never
@@ -130,7 +135,7 @@ func ReasonCodes() []ReasonCode {
 	return []ReasonCode{
 		Held, Dependency, Starting,
 		NodeBooting, Launching, SlotSoon, RateLimited,
-		CloudThrottled, CloudQuota, CloudCapacity, CloudError, BootFailing,
+		CloudThrottled, CloudQuota, CloudCapacity, CloudError, BootFailing, UnsuitableNodes,
 		MaxNodes, MaxCPUs, MaxCost, OwnerLimit, Reserved,
 		PreviousAttempt, Unsatisfiable, Quarantined,
 	}

@@ -144,6 +144,10 @@ type Request struct {
 	// container's executors share.
 	Volumes []string `json:"volumes,omitempty"`
 
+	// Mounts are folders of the node that the operator offers, such as a shared file system. Nil takes
+	// the default, which is none unless the operator has changed it. A list that is empty asks for none.
+	Mounts []Mount `json:"mounts,omitzero"`
+
 	// Executors are several commands that each container runs one after another.
 	// With them, Image, Command, Env and Workdir must be empty.
 	Executors []Executor `json:"executors,omitempty"`
@@ -215,5 +219,6 @@ func (r *Request) Needs() Needs {
 		Types:     TypesOf(r.InstanceTypes),
 
 		Capabilities: r.capabilities(),
+		Mounts:       r.mountNames(),
 	}
 }

@@ -110,6 +110,9 @@ type Needs struct {
 
 	// Types is the instance types that the node may have.
 	Types Types
+
+	// Mounts names the folders that the node must have.
+	Mounts MountNames
 }
 
 // Types is a set of names and patterns of instance types, such as "r6i.*". The

@@ -110,6 +110,9 @@ type Job struct {
 	// AWSRole is the ARN of the owner's aws_role, if there is one. See [AssumeRole].
 	AWSRole string `json:"aws_role,omitzero"`
 
+	// Mounts are the node's own folders that the job uses.
+	Mounts []Mount `json:"mounts,omitempty"`
+
 	// Files is set if the job has executors, inputs, outputs or volumes.
 	Files *Files `json:"files,omitzero"`
 }

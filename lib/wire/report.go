@@ -42,12 +42,15 @@ type Hello struct {
 	// Attempts lists every attempt that the agent has a record of. An attempt
 	// that is not listed has not started here, so it is safe to send it again.
 	Attempts []Attempt `json:"attempts"`
+
+	// Folders says which mounts the node is known to lack.
+	Folders Folders `json:"folders,omitzero"`
 }
 
 // A Report is a message from an agent. It carries exactly one of Phase, Started,
-// Output, Result, Reclaim and Log.
+// Output, Result, Reclaim, Folders and Log.
 type Report struct {
-	// Attempt is the attempt that the report is about. It is zero with Reclaim and Log.
+	// Attempt is the attempt that the report is about. It is zero with Reclaim, Folders and Log.
 	Attempt Attempt `json:"attempt,omitzero"`
 
 	// Phase tells users what the attempt is doing before it starts, such as
@@ -77,6 +80,9 @@ type Report struct {
 	// Reclaim is when the cloud will terminate the node, according to a spot
 	// interruption notice. It concerns the whole node.
 	Reclaim time.Time `json:"reclaim,omitzero"`
+
+	// Folders replaces [Hello.Folders]. It concerns the whole node.
+	Folders *Folders `json:"folders,omitzero"`
 
 	// Log is the end of the agent's own log, at most [MaxLog] bytes. It replaces the
 	// one that was sent before. It is sent only if [Welcome.KeepsLog] is set.

@@ -12,6 +12,7 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/host"
 	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/worker/agent/internal/folder"
 )
 
 // ErrOrphaned is the error that [Run] returns when nothing is running and no
@@ -70,6 +71,7 @@ type agent struct {
 	key     string
 	docker  *dockerRuntime
 	peers   *peers
+	folders *folder.Checker
 
 	// metadata is nil unless Options.MetadataURL is set.
 	metadata *imds.Client
@@ -107,6 +109,11 @@ type agent struct {
 
 	// reclaimReported is set once reclaimAt has been sent on the current connection.
 	reclaimReported bool
+
+	// missingFolders says what is wrong with each mount's folder that the node lacks, by path.
+	// foldersChanged is set until a change to it has been sent.
+	missingFolders map[string]string
+	foldersChanged bool
 }
 
 // Run runs an agent until ctx is cancelled, then stops its containers and returns
@@ -176,6 +183,9 @@ func newAgent(ctx context.Context, options Options, state stateDir) (*agent, err
 		reportWakeup: make(chan struct{}, 1),
 		lastAccepted: time.Now(),
 		attempts:     map[wire.Attempt]*attempt{},
+
+		folders:        folder.NewChecker(),
+		missingFolders: map[string]string{},
 	}, nil
 }
 

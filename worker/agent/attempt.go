@@ -68,7 +68,7 @@ func (a *agent) startAttempt(id wire.Attempt, job *wire.Job) {
 	a.attemptGoroutines.Go(func() {
 		defer stop(nil)
 
-		result, err := a.runWithRole(ctx, t, settings, onStart)
+		result, err := a.runIfFoldersExist(ctx, t, settings, onStart)
 		if err != nil {
 			// The container may still be running. Reporting a result could make the dispatcher
 			// run it twice at once, so the agent exits and the whole node is terminated.

@@ -36,6 +36,7 @@ func (e *engine) prepareMounts(mounts []stage.Mount) error {
 
 // addMounts adds a task's mounts to its container's configuration.
 func addMounts(config *docker.HostConfig, t *task) {
+	config.Mounts = append(config.Mounts, t.nodeMounts...)
 	if t.view == nil {
 		return
 	}

@@ -44,6 +44,9 @@ func (e *engine) prepareView(ctx context.Context, t *task) error {
 	if err := browser.close(); err != nil {
 		return err
 	}
+	if errors.Is(viewErr, stage.ErrInNodeFolder) {
+		return newCommandError(statusEngineRejected, viewErr)
+	}
 	if viewErr != nil {
 		return e.stagingError(ctx, viewErr)
 	}
@@ -56,6 +59,7 @@ func (e *engine) makeView(t *task, browser *imageBrowser) error {
 		return err
 	}
 	spec := stage.ContainerSpec{Image: browser, User: user, ImageVolumes: browser.image.volumes, Workdir: t.Workdir}
+	spec.NodeFolders = t.mountTargets()
 	view, err := t.area.NewView(spec)
 	if err != nil {
 		return err

@@ -38,6 +38,9 @@ const (
 type processRuntime struct{}
 
 func (processRuntime) start(_ context.Context, t *task) (process, error) {
+	if err := checkMountsOfProcess(t); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(t.dir.scratch(), 0o700); err != nil {
 		return nil, err
 	}
@@ -77,7 +80,7 @@ func (processRuntime) start(_ context.Context, t *task) (process, error) {
 
 // processWorkdir returns the folder on the node in which a task starts.
 func processWorkdir(t *task) string {
-	if !t.hasStagedFiles() {
+	if !t.hasStagedFiles() || t.isInMount(t.Workdir) {
 		return cmp.Or(t.Workdir, t.dir.scratch())
 	}
 

@@ -72,6 +72,10 @@ func (a *agent) takeReports(now time.Time) (reports []wire.Report, outputDelayed
 		a.reclaimReported = true
 		reports = append(reports, wire.Report{Reclaim: a.reclaimAt})
 	}
+	if a.foldersChanged {
+		a.foldersChanged = false
+		reports = append(reports, wire.Report{Folders: new(a.describeFolders())})
+	}
 
 	for _, at := range a.attempts {
 		if report, ok := at.takeStartReport(); ok {

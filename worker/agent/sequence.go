@@ -212,7 +212,7 @@ func (s *sequence) prepareFiles(executor container.Executor, streams *streams) e
 	if err := streams.redirect(s.area, executor); err != nil {
 		return err
 	}
-	if container.CanStage(executor.Workdir) {
+	if container.CanStage(executor.Workdir) && !s.task.isInMount(executor.Workdir) {
 		return s.area.MakeFolder(executor.Workdir)
 	}
 	return nil

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/moby/moby/api/types/mount"
+
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/worker/agent/internal/awscreds"
 	"github.com/berth-dispatch/berth/worker/agent/internal/stage"
@@ -26,6 +28,9 @@ type task struct {
 
 	// gpus holds the indexes of the GPUs that are reserved for the task.
 	gpus []int
+
+	// nodeMounts is what the engine needs to give a container the job's Mounts.
+	nodeMounts []mount.Mount
 
 	// network is the engine's network mode.
 	network string

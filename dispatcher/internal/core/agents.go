@@ -18,6 +18,7 @@ func (c *Core) acceptAgent(e model.Hello) model.Answer {
 	if err != nil {
 		return model.Answer{Err: err}
 	}
+	c.handleFolders(node, e.Folders)
 	current, unknown := c.work.Attempts.Reconcile(node, e.Attempts)
 	if c.takeOver != nil {
 		c.takeOver.WaitForAttempts(node.ID, unknown)
@@ -38,9 +39,14 @@ func (c *Core) handleReport(e model.Report) {
 		c.work.Attempts.StopAll(node)
 	}
 
+	if e.Folders != nil {
+		c.handleFolders(node, *e.Folders)
+	}
+
 	switch news := c.work.Attempts.HandleReport(node, e.Report); {
 	case news.Started:
 		c.backoffs.ContainerStarted(node)
+		c.defects.MountsPresent(node, news.Mounts)
 		c.monitor.ContainerStarted(news.Class)
 	case news.NodeCannotStart:
 		c.backoffs.ContainerCouldNotStart(node)

@@ -53,6 +53,7 @@ type Core struct {
 	catalog  *capacity.Catalog
 	backoffs *capacity.Backoffs
 	calls    *capacity.Calls
+	defects  *placement.Defects
 
 	// outageEnded is when the dispatcher last came back after a time in which it could not hear its nodes.
 	outageEnded time.Time
@@ -78,6 +79,7 @@ func New(c *config.Config, catalog cloud.Catalog, join wire.Join, seed [32]byte)
 	core.catalog = capacity.NewCatalog(core.step, c, catalog)
 	core.backoffs = capacity.NewBackoffs(core.step, c, random)
 	core.calls = capacity.NewCalls(core.step, c, core.catalog, core.backoffs, join, random)
+	core.defects = placement.NewDefects(core.step)
 	return core
 }
 
@@ -121,6 +123,7 @@ func (c *Core) Load(now time.Time, stored model.Stored) {
 	c.backoffs.ForgetProbes(func(launch int64) bool { return launch <= stored.Pool.LastLaunch })
 	c.backoffs.LoadRegistries(stored.Registries)
 	c.calls.UsePool(c.pool)
+	c.defects.Begin()
 	c.ledger = accounting.Load(c.step, c.config, stored.OwnerUsage)
 	c.planner = placement.Load(c.step, c.config, c.pool, c.catalog.UsableSize, stored.TakingOver)
 	c.planner.IsUnreliable = c.backoffs.IsUnreliable
@@ -148,6 +151,7 @@ func (c *Core) Load(now time.Time, stored model.Stored) {
 		Faults:   c.backoffs,
 		Launches: c.calls,
 		Calls:    c.calls,
+		Defects:  c.defects,
 		Advisor:  c.advisor,
 	}, stored.Summary)
 

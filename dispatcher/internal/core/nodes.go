@@ -66,6 +66,7 @@ func (c *Core) handlePoolNotice(notice worker.Notice) {
 		c.step.RecordForNode(node, model.ActionAdopt, explain.NodeAdopted(node))
 	case worker.NodeReady:
 		c.backoffs.NodeReady(node)
+		c.defects.NodeJoined(node)
 		c.catalog.LearnSize(node)
 		c.work.Queues.FitRetriesToTypes()
 		c.measureBoot(node)

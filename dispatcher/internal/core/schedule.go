@@ -20,12 +20,15 @@ func (c *Core) schedule() {
 		Index:    index,
 		Forecast: c.forecast,
 		Unlisted: c.catalog.WhyIncomplete(),
+		Defects:  c.defects.Snapshot(),
 		Budget:   c.calls.LaunchBudget(),
 	})
 
 	c.planner.RecordStarts(plan.Starts)
 	for _, start := range plan.Starts {
-		c.work.Attempts.Begin(start.Container, c.pool.Node(start.Node))
+		node := c.pool.Node(start.Node)
+		c.work.Attempts.Begin(start.Container, node)
+		c.defects.AttemptBegan(node, &waiting[start.Class].Needs)
 	}
 	for _, launch := range plan.Launches {
 		c.calls.Launch(launch)

@@ -41,6 +41,7 @@ type Hub struct {
 	vault *vault.Vault
 	log   *slog.Logger
 
+	config       *config.Config
 	welcome      wire.Welcome // the settings that every agent is given
 	storageRules wire.Files   // the part of a job's Files that comes from the settings
 	owners       map[string]config.Owner
@@ -60,9 +61,10 @@ func NewHub(c *config.Config, logins map[string]wire.Login, l *loop.Loop, db *st
 	heartbeat := time.Duration(c.Pool.LostTimeout) / heartbeatsPerTimeout
 	heartbeat = min(max(heartbeat, minHeartbeatInterval), maxHeartbeatInterval)
 	return &Hub{
-		loop:  l,
-		store: db,
-		log:   log,
+		loop:   l,
+		store:  db,
+		log:    log,
+		config: c,
 		welcome: wire.Welcome{
 			Heartbeat: container.Duration(heartbeat),
 			Runtime:   c.Runtime,

@@ -26,7 +26,8 @@ func VolumeWarnings(volumes []string) []string {
 		if dockerMount.MatchString(volume) {
 			warnings = append(warnings, fmt.Sprintf(
 				"volumes[%d]: %q is not a mount: berth makes an empty folder with that whole name, and shows the "+
-					"container nothing of the node; to give the container files, list them under inputs", i, volume))
+					"container nothing of the node; to give the container files, list them under inputs, "+
+					"or ask for one of the operator's folders under mounts", i, volume))
 		}
 	}
 	return warnings

@@ -47,6 +47,9 @@ func (s *Service) prepare(caller Caller, request *container.Request) error {
 	if err := s.resolveEventLog(request); err != nil {
 		return err
 	}
+	if err := s.checkMounts(request); err != nil {
+		return err
+	}
 	if err := s.checkFiles(request); err != nil {
 		return err
 	}

@@ -54,10 +54,10 @@ func (s *Service) ExplainContainer(ctx context.Context, caller Caller, id contai
 	return why, nil
 }
 
-// addAddressToFix replaces a general fix that mentions advertise_url with one that gives its value.
+// addAddressToFix replaces a general fix for failing nodes with one that has the real values, such as advertise_url's.
 func (s *Service) addAddressToFix(why *api.Why) {
 	code := why.Reason.Code
-	if code != container.BootFailing && code != container.NodesSilent {
+	if code != container.BootFailing && code != container.NodesSilent && code != container.UnsuitableNodes {
 		return
 	}
 	why.Fix = explain.FixWithSettings(code, s.parts.Config)

@@ -41,6 +41,9 @@ type agent struct {
 	runs    []*Run           // those that the dispatcher has not told it to forget
 	images  map[string]bool  // those that it has pulled
 
+	capabilities container.Capabilities // those in its last hello
+	missing      []wire.MissingFolder
+
 	reclaimAt  time.Time // when the cloud will take the machine back; zero without a notice
 	cutOff     bool
 	poweredOff bool
@@ -72,6 +75,7 @@ func (a *agent) connect() {
 	w.agentBySession[session] = a
 	a.session = session
 	a.node = 0
+	a.capabilities = a.installedCapabilities()
 	w.deliverAfter(networkDelay, model.Hello{Session: session, Hello: a.hello()}, func(answer model.Answer) {
 		a.handleHelloAnswer(session, answer)
 	})
@@ -87,7 +91,8 @@ func (a *agent) hello() wire.Hello {
 		Key:      "key of " + a.machine.ID,
 		Size:     a.size,
 
-		Capabilities: container.AllCapabilities().Names(),
+		Capabilities: a.capabilities.Names(),
+		Folders:      a.folders(),
 	}
 	for _, run := range a.runs {
 		hello.Attempts = append(hello.Attempts, run.Attempt)
@@ -177,6 +182,13 @@ func (a *agent) startRun(order model.Order) {
 		return
 	}
 	request.Resources = order.Resources
+	if needed := request.Needs().Capabilities; !a.capabilities.Has(needed) {
+		w.stopIfError(fmt.Errorf("%s needs %s, which the agent of %s would ignore", run.Attempt, needed, run.Machine))
+	}
+	if a.lacksMount(&request) {
+		a.finishRun(run, wire.Result{Ending: wire.MountMissing})
+		return
+	}
 	a.pullAndStart(run, request.Image, func() { a.startProcess(run, &request) })
 }
 

@@ -56,6 +56,10 @@ type Options struct {
 	Broken func(fake.Machine) bool
 	// MemoryNeed, if set, returns the memory that a request's containers need. An attempt that has less runs out of it.
 	MemoryNeed func(*container.Request) container.Bytes
+	// OldAgent, if set, is asked at each connection whether a machine's agent has no capabilities. By default it has all.
+	OldAgent func(fake.Machine) bool
+	// LacksFolder, if set, says whether a machine lacks the folder of a mount.
+	LacksFolder func(m fake.Machine, path string) bool
 	// Pull, if set, is asked for each try to pull an image that a machine does not have yet.
 	Pull func(m fake.Machine, image string) PullOutcome
 	// ExtraLatency, if set, returns how much longer than CallTime the next reply of the cloud takes.

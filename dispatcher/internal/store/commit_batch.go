@@ -49,14 +49,14 @@ const (
 		`cost, cost_per_hour, placed_at, ` +
 		`cancelling, started_at, ended_at, ` +
 		`exit_code, outcome, outcome_message`
-	nodeStatusColumns = `instance_id, state, held, size, key_hash, cause, message, joined_at, since, agent_version`
+	nodeStatusColumns = `instance_id, state, held, size, key_hash, cause, message, joined_at, since, agent_version, capabilities`
 )
 
 // target returns "name (columns)", as INSERT and COPY take it.
 func (t table) target() string {
 	return [tableCount]string{
 		classRows: `classes (id, owner, priority, cpus, memory, disk, gpus, arch, ` +
-			`spot, spot_only, zones, instance_types, capabilities)`,
+			`spot, spot_only, zones, instance_types, capabilities, mounts)`,
 		groupRows: `container_groups (id, first_id, last_id, owner, max_attempts, submitted_at, ` +
 			`request, dependencies, event_log, name, task, kind_id, retry_policy)`,
 		labelRows:     `labels (name, value, group_id)`,

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
@@ -22,7 +21,7 @@ func (c *commit) storeWork(changes *model.Changes) {
 		needs := class.Needs
 		c.insert(classRows, class.ID, class.Owner, class.Priority,
 			needs.CPUs, needs.Memory, needs.Disk, needs.GPUs, needs.Arch,
-			needs.Spot, needs.SpotOnly, needs.Zones, needs.Types, strings.Join(needs.Capabilities.Names(), ","))
+			needs.Spot, needs.SpotOnly, needs.Zones, needs.Types, namesOf(needs.Capabilities), needs.Mounts)
 		c.cluster.LastClass = class.ID
 	}
 	c.storeGroups(changes.Groups)
@@ -170,7 +169,7 @@ func (c *commit) storePool(changes *model.Changes) {
 		c.insert(nodeRows, node.ID, node.Launch, asJSON[cloud.Offering]{node.Offering}, nanosOf(node.Created),
 			node.Instance, node.State, node.Held, asJSON[container.Resources]{node.Size}, node.KeyHash,
 			node.Cause.Code, sanitize(node.Cause.Message), nanosOf(node.Joined), nanosOf(node.Since),
-			sanitize(node.AgentVersion))
+			sanitize(node.AgentVersion), namesOf(node.Capabilities))
 		c.cluster.LastNode = max(c.cluster.LastNode, node.ID)
 	}
 	for _, id := range changes.Dropped {

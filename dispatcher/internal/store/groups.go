@@ -89,6 +89,7 @@ func (g groupInfo) fillIn(c *api.Container) {
 	c.Inputs = request.Inputs
 	c.Outputs = request.Outputs
 	c.Volumes = request.Volumes
+	c.Mounts = request.Mounts
 
 	c.After = request.After
 	c.AfterEach = request.AfterEach

@@ -52,6 +52,17 @@ func (r reasonColumns) reason() container.Reason {
 	return container.Reason(r)
 }
 
+// capabilityNames is a set of capabilities as it is stored: their names, separated by commas.
+type capabilityNames string
+
+func namesOf(c container.Capabilities) capabilityNames {
+	return capabilityNames(strings.Join(c.Names(), ","))
+}
+
+func (n capabilityNames) set() container.Capabilities {
+	return container.CapabilitiesNamed(strings.Split(string(n), ","))
+}
+
 type classRow struct {
 	ID       model.ClassID   `db:"id"`
 	Owner    string          `db:"owner"`
@@ -62,8 +73,8 @@ type classRow struct {
 	Zones    container.Zones `db:"zones"`
 	Types    container.Types `db:"instance_types"`
 
-	Capabilities string `db:"capabilities"`
-	Mounts       string `db:"mounts"`
+	Capabilities capabilityNames      `db:"capabilities"`
+	Mounts       container.MountNames `db:"mounts"`
 	resourceColumns
 }
 
@@ -79,7 +90,8 @@ func (r classRow) key() model.ClassKey {
 			Zones:     r.Zones,
 			Types:     r.Types,
 
-			Capabilities: container.CapabilitiesNamed(strings.Split(r.Capabilities, ",")),
+			Capabilities: r.Capabilities.set(),
+			Mounts:       r.Mounts,
 		},
 	}
 }
@@ -121,8 +133,8 @@ type nodeRow struct {
 	Joined   nanos                         `db:"joined_at"`
 	Since    nanos                         `db:"since"`
 
-	AgentVersion string `db:"agent_version"`
-	Capabilities string `db:"capabilities"`
+	AgentVersion string          `db:"agent_version"`
+	Capabilities capabilityNames `db:"capabilities"`
 }
 
 func (r nodeRow) record() worker.Record {
@@ -141,5 +153,6 @@ func (r nodeRow) record() worker.Record {
 		Since:    r.Since.time(),
 
 		AgentVersion: r.AgentVersion,
+		Capabilities: r.Capabilities.set(),
 	}
 }

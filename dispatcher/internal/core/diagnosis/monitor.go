@@ -8,6 +8,7 @@
 //   - causes.go replaces a waiting container's reason with the fault that is behind it.
 //   - queues.go, nodes.go and starts.go find stalls. A stall is reported once for
 //     each cause, however many containers it affects, after it has lasted for stall_after.
+//   - defects.go finds the work that is stalled because new nodes cannot run it.
 //   - warnings.go reports the faults that berth is working around.
 //   - calls.go warns of terminations, listings and lookups that keep failing.
 package diagnosis
@@ -34,6 +35,7 @@ type Env struct {
 	Faults   Faults
 	Launches Launches
 	Calls    Calls
+	Defects  Defects
 	Advisor  model.Advisor // nil if the driver has no advice of its own
 }
 
@@ -97,6 +99,7 @@ func (m *Monitor) Summarize() {
 	summary.CostPerHour = m.Pool.Price()
 
 	m.findStalledQueues()
+	m.findUnsuitableNodes()
 	m.findStalledNodes()
 	summary.Stalls = withoutSymptoms(summary.Stalls)
 	m.findWarnings()

@@ -253,6 +253,8 @@ func (m *Monitor) hasBusyNodeFor(needs *container.Needs) bool {
 	return slices.ContainsFunc(m.Pool.Nodes(), func(n *worker.Node) bool {
 		o := &n.Offering
 		node := fit.Node{Type: o.Type, Arch: o.Arch, Zone: o.Zone, Spot: o.Spot, Room: n.Size}
+		node.Lacks = n.Lacks()
+		node.MissingMounts = n.MissingMounts
 		return n.State == worker.Busy && fit.Check(needs, &node) == fit.None
 	})
 }

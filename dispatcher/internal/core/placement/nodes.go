@@ -71,6 +71,9 @@ func (p *Planner) describe(node *worker.Node) scheduler.Node {
 		Unused:     node.State == worker.Idle && node.Since.Equal(node.Joined),
 		Launched:   node.Created,
 		Awaited:    reason,
+
+		Lacks:         node.Lacks(),
+		MissingMounts: node.MissingMounts,
 	}
 }
 

@@ -77,6 +77,7 @@ func (p *Planner) Plan(snapshot scheduler.Snapshot) scheduler.Plan {
 	snapshot.Now = p.step.Now
 	snapshot.Pool = p.config.Pool
 	snapshot.Owners = p.config.Owners
+	snapshot.Mounts = p.config.Mounts
 	snapshot.Spare = defaultRequest.Needs()
 	snapshot.Nodes = p.refreshNodes()
 	snapshot.DearSince = p.expensiveSince

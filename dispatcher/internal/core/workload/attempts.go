@@ -37,8 +37,9 @@ type Attempts struct {
 
 // ReportEffect is what an agent's report revealed that other parts of the core need to know.
 type ReportEffect struct {
-	Started bool          // a container has started
-	Class   model.ClassID // that container's class
+	Started bool                 // a container has started
+	Class   model.ClassID        // that container's class
+	Mounts  container.MountNames // its mounts, which the node therefore has
 	// NodeCannotStart means that the node failed before it could start a container.
 	NodeCannotStart bool
 }
@@ -118,7 +119,7 @@ func (a *Attempts) Reconcile(node *worker.Node, reported []wire.Attempt) (curren
 		if c.state == container.Running || c.cancelling || !node.InService() {
 			a.lose(c, explain.AgentHasNoRecord(node.ID), c.class.Needs)
 		} else {
-			a.sendStart(c)
+			a.sendAgain(c)
 		}
 	}
 	return current, unknown
@@ -139,7 +140,7 @@ func (a *Attempts) HandleReport(node *worker.Node, report wire.Report) ReportEff
 	case c.state == container.Running:
 		// Its start is already known.
 	case !report.Started.IsZero():
-		effect = ReportEffect{Started: true, Class: c.class.ID}
+		effect = ReportEffect{Started: true, Class: c.class.ID, Mounts: c.class.Needs.Mounts}
 		a.handlePull(c, report.Pull)
 		a.handleStart(c, report.Started)
 	case report.Phase != "":

@@ -20,6 +20,10 @@ func (a *Attempts) handleResult(c *liveContainer, result *wire.Result) {
 		return
 	}
 	node := c.placement.node
+	if result.Ending == wire.MountMissing && !c.cancelling {
+		a.takeBack(c, explain.NodeReports(node.ID, result))
+		return
+	}
 
 	ending, final := endingOf(result)
 	if c.cancelling {

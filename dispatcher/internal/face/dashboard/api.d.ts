@@ -102,6 +102,7 @@ declare namespace Api {
     instance_types?: string[];
     secrets?: Record<string, string>;
     zones?: string[];
+    mounts?: { name: string; path: string }[];
     kind?: string;
     image?: string;
     command?: string[];

@@ -168,6 +168,9 @@ func taskField(requestField string) string {
 	if strings.HasPrefix(requestField, "secrets") {
 		return "resources.backend_parameters.secrets"
 	}
+	if strings.HasPrefix(requestField, "mounts") {
+		return "resources.backend_parameters.mounts"
+	}
 	if strings.HasPrefix(requestField, "zones") {
 		return "resources." + requestField
 	}

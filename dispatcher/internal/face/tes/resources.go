@@ -119,6 +119,7 @@ func backendParameters() map[string]backendParameter {
 		"after_ended":    setAfterEnded,
 		"instance_types": setInstanceTypes,
 		"secrets":        setSecrets,
+		"mounts":         setMounts,
 		"spot_only":      setSpotOnly,
 		"timeout":        setTimeout,
 		"time_limit":     setTimeout,
@@ -156,6 +157,15 @@ func setAfterEnded(request *container.Request, value string) error {
 
 func setInstanceTypes(request *container.Request, value string) error {
 	request.InstanceTypes = append(request.InstanceTypes, splitList(value)...)
+	return nil
+}
+
+// setMounts takes an empty value to ask for no mounts, in place of the default ones.
+func setMounts(request *container.Request, value string) error {
+	request.Mounts = []container.Mount{}
+	for _, text := range splitList(value) {
+		request.Mounts = append(request.Mounts, container.ParseMount(text))
+	}
 	return nil
 }
 

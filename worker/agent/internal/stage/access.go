@@ -98,7 +98,7 @@ func (p *planner) widenFolderModes() error {
 
 	for _, folder := range slices.Sorted(maps.Keys(p.required)) {
 		isSystemFolder := folder != "/" && !container.CanStage(folder)
-		if isSystemFolder || p.mounted.covers(folder) {
+		if isSystemFolder || p.mounted.covers(folder) || p.nodeFolders.covers(folder) {
 			continue
 		}
 		inImage, err := p.spec.Image.Describe(folder)

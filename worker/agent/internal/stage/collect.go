@@ -34,7 +34,7 @@ type StoppedContainer struct {
 // what their links lead to and, for later executors, the files that were copied in. It skips the
 // mounts, which are in the area already.
 func (v *View) Collect(stopped StoppedContainer) error {
-	c := collector{area: v.area, archive: stopped.Archive, mounted: v.mounted, stale: pathSet{}, fetched: pathSet{}}
+	c := collector{area: v.area, archive: stopped.Archive, mounted: v.notCollected(), stale: pathSet{}, fetched: pathSet{}}
 	for _, name := range v.copied {
 		// A link is left as it is, because Podman would return its target.
 		if !v.area.isLink(name) {

@@ -55,7 +55,7 @@ func (p *planner) replaceImageVolumes() error {
 		if err != nil {
 			return err
 		}
-		if !p.mounted.covers(volume) {
+		if !p.mounted.covers(volume) || p.nodeFolders.covers(volume) {
 			continue
 		}
 

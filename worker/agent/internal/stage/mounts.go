@@ -74,6 +74,7 @@ func (a *Area) NewView(spec ContainerSpec) (*View, error) {
 	steps := []func() error{
 		p.dropStaleMirrors,
 		p.locateStaged,
+		p.locateNodeFolders,
 		p.locateOutputs,
 		p.locateImageVolumes,
 		func() error { return p.placeContents("/", preferCopies) },
@@ -161,6 +162,9 @@ func (p *planner) placeContents(folder string, placement filePlacement) error {
 	p.require(folder, maySearch)
 	for _, entry := range entries {
 		name := path.Join(folder, entry.Name())
+		if p.nodeFolders[name] {
+			continue // It is the mount point that the engine made for an earlier executor.
+		}
 		if entry.IsDir() {
 			err = p.placeFolder(name)
 		} else {

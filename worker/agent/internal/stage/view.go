@@ -22,6 +22,9 @@ type ContainerSpec struct {
 
 	// Workdir is the executor's working folder. It is empty if the executor names none.
 	Workdir string
+
+	// NodeFolders holds the paths at which the container mounts folders of the node itself.
+	NodeFolders []string
 }
 
 // A View is how one container sees an [Area]: as if the staged files had been copied
@@ -36,6 +39,9 @@ type View struct {
 
 	// mounted is the set of paths that are mounted from the area.
 	mounted pathSet
+
+	// nodeFolders holds where [ContainerSpec.NodeFolders] are, once links are followed. It is nil if there are none.
+	nodeFolders pathSet
 
 	// imageVolumes holds where the image's volumes are, once links are followed.
 	imageVolumes pathSet

@@ -146,6 +146,7 @@ function requestCard(container) {
     "Instance types": container.instance_types?.join(", "),
     Secrets: container.secrets && Object.entries(container.secrets).map((pair) => pair.join("=")).join(", "),
     Zones: container.zones?.join(", "),
+    Mounts: container.mounts?.map((mount) => `${mount.name} at ${mount.path}`).join(", "),
     Priority: String(container.priority),
     Timeout: container.timeout,
     Image: container.image,

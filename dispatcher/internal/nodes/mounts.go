@@ -1,0 +1,29 @@
+package nodes
+
+import (
+	"path"
+
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
+	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/wire"
+)
+
+// resolveMounts looks up a request's mounts in the present settings, which may have changed since it was submitted.
+func resolveMounts(c *config.Config, r *container.Request) ([]wire.Mount, error) {
+	var mounts []wire.Mount
+	for _, requested := range r.Mounts {
+		offered, err := c.MountFor(r.Owner, requested.Name)
+		if err != nil {
+			return nil, err
+		}
+		mounts = append(mounts, wire.Mount{
+			Name:       requested.Name,
+			Source:     path.Clean(offered.Path),
+			Target:     path.Clean(requested.Path),
+			Writable:   offered.Writable,
+			MayBeEmpty: drivers.Named(c.Cloud.Driver).SameMachine,
+		})
+	}
+	return mounts, nil
+}
