@@ -95,6 +95,7 @@ func newRootCommand() *cobra.Command {
 		newPsCommand(),
 		newLogsCommand(),
 		newWaitCommand(),
+		newRetryCommand(),
 		newCancelCommand(),
 		newHoldCommand(),
 		newReleaseCommand(),

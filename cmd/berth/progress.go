@@ -34,6 +34,13 @@ type progress struct {
 	counts map[container.State]int
 	total  int // the number of containers in states
 	causes failureCauses
+
+	hint retryHint
+	// skipsReplaced leaves out the containers that have been retried, because their replacements
+	// are followed instead. replaced counts them, and replacements has the ids of what replaced them.
+	skipsReplaced bool
+	replaced      int
+	replacements  []container.ID
 }
 
 func newProgress(out *output) *progress {
@@ -117,6 +124,10 @@ func (p *progress) update(containers []api.Container) {
 	defer p.mu.Unlock()
 
 	for _, c := range containers {
+		if p.skipsReplaced && c.ReplacedBy != 0 {
+			p.skipReplaced(c)
+			continue
+		}
 		previous := p.states.get(c.ID)
 		if previous.Ended() {
 			continue // A container can be reported more than once, but it ends only once.
@@ -138,6 +149,7 @@ func (p *progress) update(containers []api.Container) {
 
 func (p *progress) recordFailure(c api.Container) {
 	p.causes.add(c)
+	p.hint.add(c)
 	switch {
 	case p.failures() <= maxFailuresPrinted:
 		p.out.notef("%s %s (%s): %s", c.ID, c.State, c.Outcome.Code, c.Outcome.Message)
@@ -186,6 +198,7 @@ func (p *progress) finish() error {
 		p.counts[container.Complete], p.counts[container.Failed], p.counts[container.Cancelled])
 	if p.failures() > 0 {
 		p.printFailures()
+		p.hint.print(p.out)
 		return errors.New(summary)
 	}
 	p.out.notef("%s", summary)

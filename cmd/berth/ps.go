@@ -161,5 +161,11 @@ func containerDetail(c api.Container) string {
 	// A container has a reason while it waits, and an outcome once it has ended.
 	code := cmp.Or(string(c.Reason.Code), string(c.Outcome.Code))
 	message := withLocalTimes(cmp.Or(c.Reason.Message, c.Outcome.Message))
+	if c.ReplacedBy != 0 {
+		message += "; retried as " + c.ReplacedBy.String()
+	}
+	if c.Replaces != 0 {
+		message += "; it replaces " + c.Replaces.String()
+	}
 	return code + ": " + message
 }

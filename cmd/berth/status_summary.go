@@ -16,18 +16,22 @@ import (
 func (o *statusOptions) runForSelection(ctx context.Context, berth *client.Client, out *output) error {
 	selected := o.selection.filter
 	filter := api.SummaryFilter{Owner: selected.Owner, Group: selected.Group, Labels: selected.Labels}
+	show := func(out *output, summary api.Summary) {
+		printSummary(out, summary)
+		printRetryHint(out, summary, selected)
+	}
 	if o.watch {
 		watch := func(ctx context.Context, each func(api.Summary, error) bool) error {
 			return berth.WatchSummary(ctx, filter, each)
 		}
-		return watchWithView(ctx, &statusView[api.Summary]{out: out, print: printSummary}, watch)
+		return watchWithView(ctx, &statusView[api.Summary]{out: out, print: show}, watch)
 	}
 
 	summary, err := berth.Summary(ctx, filter)
 	if err != nil {
 		return err
 	}
-	return printResult(out, summary, func() { printSummary(out, summary) })
+	return printResult(out, summary, func() { show(out, summary) })
 }
 
 func printSummary(out *output, summary api.Summary) {
@@ -45,6 +49,9 @@ func printSummary(out *output, summary api.Summary) {
 
 	out.printf("Progress:    %d of %d ended (%d%%)\n", ended, total, 100*ended/total)
 	out.printf("Containers:  %s\n", formatCounts(summary.Containers, container.States()))
+	if summary.Retried > 0 {
+		out.printf("Retried:     %s, counted only in the cost\n", plural(summary.Retried, "earlier container"))
+	}
 	out.printf("Cost:        %s\n", formatCostSoFar(summary))
 	out.printf("Finish:      %s\n", formatFinish(summary))
 
@@ -56,6 +63,12 @@ func printSummary(out *output, summary api.Summary) {
 	}
 	printFailureTable(out, "FAILED", summary.Failures)
 	printFailureTable(out, "CANCELLED", summary.Cancellations)
+}
+
+func printRetryHint(out *output, summary api.Summary, selected api.Filter) {
+	if len(summary.Failures) > 0 {
+		out.printf("\nTo run the failed containers again: %s\n", retryCommandFor(selected))
+	}
 }
 
 func formatCostSoFar(summary api.Summary) string {

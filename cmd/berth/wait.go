@@ -20,7 +20,10 @@ exit status is 0 if all of them completed. It is 1 if any failed or was
 cancelled, or if no container matches.
 
 The first ten containers that do not complete are named as they end. At the end,
-all such containers are counted by cause.`
+all such containers are counted by cause.
+
+If berth retry has replaced a container, its replacement counts instead, unless
+you select the container by its own ID.`
 
 type waitOptions struct {
 	selection selection
@@ -85,7 +88,7 @@ func (o *waitOptions) run(ctx context.Context, berth *client.Client, out *output
 
 func waitForSelection(ctx context.Context, berth *client.Client, selected selection, progress *progress) error {
 	if len(selected.ids) == 0 {
-		return progress.waitFor(ctx, berth, selected.filter)
+		return progress.waitForRun(ctx, berth, selected.filter)
 	}
 
 	// All containers are fetched first, so that a mistyped ID fails at once and

@@ -81,6 +81,7 @@ func (o *whyOptions) run(ctx context.Context, berth *client.Client, out *output,
 // printContainerWhy prints the answer and the totals first, and then how it came to that.
 func (o *whyOptions) printContainerWhy(out *output, id container.ID, why api.Why) {
 	printAnswer(out, id, why)
+	printRetryLinks(out, why)
 	printTimeWaited(out, why.Waited)
 	printMeasuredAttempts(out, why.MeasuredAttempts)
 	out.printf("\n")

@@ -54,6 +54,11 @@ type Container struct {
 	// Outcome says how the container ended. It is zero until then.
 	Outcome container.Outcome `json:"outcome,omitzero"`
 
+	// Replaces is the ended container from which a [Retry] made this one. ReplacedBy is the
+	// container that a Retry has made from this one. Each is zero if there is none.
+	Replaces   container.ID `json:"replaces,omitzero"`
+	ReplacedBy container.ID `json:"replaced_by,omitzero"`
+
 	// Warnings describes problems that did not fail the container, such as a
 	// link among its outputs that was skipped. Listings leave them out.
 	Warnings []string `json:"warnings,omitempty"`

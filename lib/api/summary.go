@@ -25,6 +25,10 @@ type Summary struct {
 	// Containers is the number of containers in each state. It leaves out states that have none.
 	Containers map[container.State]int `json:"containers"`
 
+	// Retried is the number of containers that a [Retry] has replaced. Their cost counts,
+	// but everything else is about their replacements, also in the summary of one group.
+	Retried int `json:"retried,omitzero"`
+
 	// Waiting groups the containers that wait by their reason, the most common first.
 	Waiting []Waiting `json:"waiting"`
 

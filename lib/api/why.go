@@ -40,6 +40,10 @@ type Why struct {
 	// with Queue, for a container that waits for other work to finish or for a node to boot.
 	ExpectedStart time.Time `json:"expected_start,omitzero"`
 
+	// Replaces and ReplacedBy are those of the [Container] now, whatever the moment.
+	Replaces   container.ID `json:"replaces,omitzero"`
+	ReplacedBy container.ID `json:"replaced_by,omitzero"`
+
 	// MeasuredAttempts has each attempt that had ended and was measured, in order.
 	MeasuredAttempts []MeasuredAttempt `json:"measured_attempts,omitempty"`
 }

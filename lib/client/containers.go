@@ -97,3 +97,12 @@ func (c *Client) Release(ctx context.Context, match api.Change) (api.Changed, er
 func (c *Client) Prioritize(ctx context.Context, match api.Change) (api.Changed, error) {
 	return post[api.Changed](ctx, c, "/containers/prioritize", nil, match)
 }
+
+// Retry makes new containers from the ended ones that match, and from those that were cancelled
+// because of them. It makes all of them or none, and does not wait for them to start.
+//
+// It is safe to call again after a network error or a 503, because a container is replaced only
+// once. To be sure that a replacement which has failed meanwhile is left alone, set match.Last.
+func (c *Client) Retry(ctx context.Context, match api.Retry) (api.Retried, error) {
+	return post[api.Retried](ctx, c, "/containers/retry", nil, match)
+}

@@ -21,6 +21,8 @@ const maxTimelineLaunches = 200
 func Container(history *model.ContainerHistory, c *api.Container, now time.Time) api.Why {
 	why := Timeline(history)
 	why.Fix = why.Reason.Code.Fix()
+	why.Replaces = c.Replaces
+	why.ReplacedBy = c.ReplacedBy
 	fillInIndex(&why, c.Index)
 
 	until := history.Until

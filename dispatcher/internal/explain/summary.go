@@ -24,8 +24,12 @@ func Summary(tallies *model.Tallies) api.Summary {
 	allEnded := true
 	for i := range tallies.All {
 		tally := &tallies.All[i]
-		summary.Containers[tally.State] += tally.Count
 		summary.Cost += tally.Cost
+		if tally.Replaced {
+			summary.Retried += tally.Count
+			continue
+		}
+		summary.Containers[tally.State] += tally.Count
 		summary.CostPerHour += tally.CostPerHour
 		allEnded = allEnded && tally.State.Ended()
 		if tally.LastEnded.After(lastEnded) {

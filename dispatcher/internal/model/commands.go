@@ -27,6 +27,8 @@ type Submit struct {
 	ParentGroups []ParentGroup
 	// Receipt is set if the submission has an idempotency key. The core fills in the groups.
 	Receipt *Receipt
+	// Rerun is set if the containers replace ones that have ended. The error may then be [ErrStaleRerun].
+	Rerun *Rerun
 }
 
 // A Receipt records which groups a submission with an idempotency key made, so

@@ -66,6 +66,8 @@ type Group struct {
 	StoredGroup
 	Request *container.Request
 	Status  Status // the status that each of its containers starts with
+	// Replaces has, for a group of a [Rerun], the container that each of its own replaces.
+	Replaces []container.ID
 }
 
 // A Status is everything that can change about a container.

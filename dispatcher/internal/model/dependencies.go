@@ -28,6 +28,40 @@ type Parent struct {
 	First container.ID      `json:"first"`
 	Last  container.ID      `json:"last"`
 	Name  string            `json:"name,omitzero"` // the name of the group's request, for messages
+
+	// Excused is how many of a whole group's containers had failed when a [Rerun] made
+	// this dependency. Their replacements are waited for instead, so only a further failure counts.
+	Excused int `json:"excused,omitzero"`
+}
+
+// OwnParentOf returns the after_each parent of the container at an offset.
+func (d *Dependencies) OwnParentOf(offset int) container.ID {
+	if len(d.EachOffsets) > 0 {
+		offset = d.EachOffsets[offset]
+	}
+	return d.Each.First + container.ID(offset)
+}
+
+// NameParentsIn makes a request's after, after_ended and after_each name these parents, by id.
+func (d *Dependencies) NameParentsIn(r *container.Request) {
+	r.After = parentIDs(d.After)
+	r.AfterEnded = parentIDs(d.AfterEnded)
+	r.AfterEach = ""
+	if d.Each != nil {
+		r.AfterEach = d.Each.Group.String()
+	}
+}
+
+func parentIDs(parents []Parent) []string {
+	var ids []string
+	for _, p := range parents {
+		if p.First == p.Last {
+			ids = append(ids, p.First.String())
+		} else {
+			ids = append(ids, p.Group.String())
+		}
+	}
+	return ids
 }
 
 // Awaits says which kind of dependency a container is waiting for now.

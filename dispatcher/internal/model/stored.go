@@ -48,6 +48,9 @@ type Changes struct {
 	Waits       []Waits
 	Purges      []PurgeRun
 
+	// DependenciesChanged has the earlier groups that now wait for some of Groups too.
+	DependenciesChanged []StoredGroup
+
 	EventLogsBehind  []*EventLogBehind // the logs that lack this step's Groups and Transitions
 	EventLogsWritten []EventLogWritten
 

@@ -15,6 +15,7 @@ type Tally struct {
 	Reason   container.ReasonCode // their own, or that of their place in the queue
 	Outcome  container.OutcomeCode
 	ExitCode *int
+	Replaced bool // they have been retried, so only their cost still counts
 
 	Count int
 	First container.ID // the lowest id

@@ -70,11 +70,19 @@ type Service struct {
 	// keysInUse maps each [ownedKey] that a submission is using to a channel,
 	// which is closed when that submission finishes.
 	keysInUse sync.Map
+
+	// retrying holds a value while a call of [Service.Retry] has its turn.
+	retrying chan struct{}
 }
 
 // New returns a service that is made of the given parts.
 func New(parts Parts) *Service {
-	return &Service{parts: parts, events: watch.NewEvents(parts.Store), output: watch.NewOutput(parts.Store)}
+	return &Service{
+		parts:    parts,
+		events:   watch.NewEvents(parts.Store),
+		output:   watch.NewOutput(parts.Store),
+		retrying: make(chan struct{}, 1),
+	}
 }
 
 // Ready returns nil if this dispatcher can serve requests: it can read the database,

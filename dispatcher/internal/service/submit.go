@@ -100,7 +100,8 @@ func (s *Service) submitNew(ctx context.Context, caller Caller, submit model.Sub
 			return nil, inRequest(i, err)
 		}
 		total += requests[i].Count
-		if total > container.MaxCount {
+		// A rerun is exempt, because the caller cannot split a parent from its dependants.
+		if total > container.MaxCount && submit.Rerun == nil {
 			return nil, invalidf("containers",
 				"their counts come to over %d; split the work into several submissions", container.MaxCount)
 		}

@@ -25,6 +25,8 @@ func (c *commit) storeWork(changes *model.Changes) {
 		c.cluster.LastClass = class.ID
 	}
 	c.storeGroups(changes.Groups)
+	c.storeReplacements(changes.Groups)
+	c.storeChangedDependencies(changes.DependenciesChanged)
 	for _, usage := range changes.OwnerUsage {
 		c.run(`
 			INSERT INTO recent_use (owner, mean, at)

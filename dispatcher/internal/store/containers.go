@@ -106,14 +106,14 @@ func readContainerRows(t tx, ids []container.ID) ([]api.Container, []model.Class
 		SELECT id, group_id, class_id, node_id, attempts, interruptions, retries,
 			started_at, ended_at, placed_at,
 			state, reason, message, outcome, outcome_message,
-			cancelling, exit_code, cost, cost_per_hour
+			cancelling, exit_code, cost, cost_per_hour, replaces, replaced_by
 		FROM containers
 		WHERE id %s
 		ORDER BY id`
 	var (
 		id, group, class, node, attempts, interruptions int64
 		retries                                         int64
-		started, ended, placed                          int64
+		started, ended, placed, replaces, replacedBy    int64
 		state, reason, message, outcome, outcomeMessage string
 		cancelling                                      bool
 		exitCode                                        sql.NullInt64
@@ -123,7 +123,7 @@ func readContainerRows(t tx, ids []container.ID) ([]api.Container, []model.Class
 		&id, &group, &class, &node, &attempts, &interruptions, &retries,
 		&started, &ended, &placed,
 		&state, &reason, &message, &outcome, &outcomeMessage,
-		&cancelling, &exitCode, &cost, &costPerHour,
+		&cancelling, &exitCode, &cost, &costPerHour, &replaces, &replacedBy,
 	}
 
 	containers := make([]api.Container, 0, len(ids))
@@ -137,6 +137,8 @@ func readContainerRows(t tx, ids []container.ID) ([]api.Container, []model.Class
 			State:         container.State(state),
 			Reason:        container.Reason{Code: container.ReasonCode(reason), Message: message},
 			Outcome:       container.Outcome{Code: container.OutcomeCode(outcome), Message: outcomeMessage},
+			Replaces:      container.ID(replaces),
+			ReplacedBy:    container.ID(replacedBy),
 			Cancelling:    cancelling,
 			Attempts:      int(attempts),
 			Interruptions: int(interruptions),

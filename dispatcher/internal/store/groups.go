@@ -173,7 +173,7 @@ func (s *Store) ParentGroups(ctx context.Context, named model.Selector) (parents
 		return nil, nil
 	}
 	err = s.state.read(ctx, func(t tx) error {
-		ids, err := queryByIDs[container.GroupID](t, `SELECT DISTINCT group_id FROM containers WHERE id %s`, named.IDs)
+		ids, err := groupsOfContainers(t, named.IDs)
 		if err != nil {
 			return err
 		}

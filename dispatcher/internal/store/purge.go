@@ -22,7 +22,8 @@ const (
 
 // ExpiredGroups looks at some of the groups that come after the given one. It returns
 // those in which every container ended before the cutoff, unless their event log
-// is behind. It also returns the group to go on after, or 0 if no later one can have expired.
+// is behind or they replace containers that are still there. It also returns the group
+// to go on after, or 0 if no later one can have expired.
 func (s *Store) ExpiredGroups(
 	ctx context.Context, cutoff time.Time, after container.GroupID,
 ) (expired []model.Span, next container.GroupID, err error) {
@@ -39,6 +40,10 @@ func (s *Store) ExpiredGroups(
 					OR EXISTS (SELECT 1 FROM event_logs l WHERE l.owner = g.owner AND l.path = g.event_log)
 					OR EXISTS (
 						SELECT 1 FROM containers c WHERE c.id BETWEEN g.first_id AND g.last_id AND c.ended_at >= ?
+					)
+					OR EXISTS (
+						SELECT 1 FROM containers old
+						WHERE old.id = (SELECT c.replaces FROM containers c WHERE c.id = g.first_id)
 					)
 					THEN 'kept'
 				ELSE 'expired'

@@ -20,10 +20,11 @@ import (
 func (s *Store) Tallies(ctx context.Context, filter api.SummaryFilter, now time.Time) (model.Tallies, error) {
 	tallies := model.Tallies{At: now}
 	err := s.state.read(ctx, func(t tx) (err error) {
-		tallies.All, err = readTallies(t, filter, now)
+		tallies.All, err = readTalliesWithReplacements(t, filter, now)
 		if err != nil {
 			return err
 		}
+		slices.SortFunc(tallies.All, func(a, b model.Tally) int { return cmp.Compare(a.First, b.First) })
 		tallies.Runtimes, err = readRuntimes(t, tallies.All)
 		if err != nil {
 			return err
@@ -42,6 +43,7 @@ type tallyRow struct {
 	Reason      container.ReasonCode  `db:"reason"`
 	Outcome     container.OutcomeCode `db:"outcome"`
 	ExitCode    sql.NullInt64         `db:"exit_code"`
+	Replaced    bool                  `db:"replaced"`
 	Count       int                   `db:"containers"`
 	First       container.ID          `db:"lowest"`
 	Last        container.ID          `db:"highest"`
@@ -59,6 +61,7 @@ func (r *tallyRow) tally(cpus container.CPUs) model.Tally {
 		State:       r.State,
 		Reason:      r.Reason,
 		Outcome:     r.Outcome,
+		Replaced:    r.Replaced,
 		Count:       r.Count,
 		First:       r.First,
 		Cost:        r.Cost,
@@ -71,6 +74,28 @@ func (r *tallyRow) tally(cpus container.CPUs) model.Tally {
 		tally.ExitCode = new(int(r.ExitCode.Int64))
 	}
 	return tally
+}
+
+// readTalliesWithReplacements adds, to the tallies of one group, those of the groups that replace
+// parts of it. Any other filter matches replacements anyway, since they keep their owner and labels.
+func readTalliesWithReplacements(t tx, filter api.SummaryFilter, now time.Time) ([]model.Tally, error) {
+	tallies, err := readTallies(t, filter, now)
+	anyReplaced := slices.ContainsFunc(tallies, func(tally model.Tally) bool { return tally.Replaced })
+	if err != nil || filter.Group == 0 || !anyReplaced {
+		return tallies, err
+	}
+	groups, err := replacingGroups(t, filter.Group)
+	if err != nil {
+		return nil, err
+	}
+	for _, group := range groups {
+		more, err := readTalliesWithReplacements(t, api.SummaryFilter{Group: group}, now)
+		if err != nil {
+			return nil, err
+		}
+		tallies = append(tallies, more...)
+	}
+	return tallies, nil
 }
 
 func readTallies(t tx, filter api.SummaryFilter, now time.Time) ([]model.Tally, error) {
@@ -105,7 +130,6 @@ func readTallies(t tx, filter api.SummaryFilter, now time.Time) ([]model.Tally, 
 			tallies = append(tallies, parts[j].tally(classes[row.Class].Needs.CPUs))
 		}
 	}
-	slices.SortFunc(tallies, func(a, b model.Tally) int { return cmp.Compare(a.First, b.First) })
 	return tallies, nil
 }
 
@@ -113,7 +137,7 @@ func readTallyRows(t tx, filter api.SummaryFilter, now time.Time) ([]tallyRow, e
 	// The cost is that of [model.Bill.Total]. Times are averaged as floats, because their sum can overflow.
 	const (
 		key     = `g.kind_id, c.class_id, c.state, c.reason, c.outcome, c.exit_code`
-		columns = key + `,
+		columns = key + `, c.replaced_by <> 0 AS replaced,
 			COUNT(*) AS containers, MIN(c.id) AS lowest, MAX(c.id) AS highest,
 			SUM(CASE WHEN c.placed_at = 0 OR c.placed_at > ? THEN c.cost
 				ELSE c.cost + c.cost_per_hour * (? - c.placed_at) / ? END) AS cost,
@@ -123,15 +147,19 @@ func readTallyRows(t tx, filter api.SummaryFilter, now time.Time) ([]tallyRow, e
 			MAX(c.started_at) AS last_started, MAX(c.ended_at) AS last_ended`
 	)
 	from, where := selectedGroups(filter)
-	if t.DriverName() == postgres {
-		// With a plain join, PostgreSQL may read every container once for each group. OFFSET keeps this from becoming one.
-		from += ` CROSS JOIN LATERAL (SELECT * FROM containers WHERE id BETWEEN g.first_id AND g.last_id OFFSET 0) c`
-	} else {
-		from += ` CROSS JOIN containers c ON c.id BETWEEN g.first_id AND g.last_id`
-	}
+	from += joinContainers(t)
 	at := nanosOf(now)
 	args := append([]any{at, at, float64(time.Hour), at}, where.args...)
-	return queryAll[tallyRow](t.ctx, t, `SELECT `+columns+from+where.clause()+` GROUP BY `+key, args...)
+	return queryAll[tallyRow](t.ctx, t, `SELECT `+columns+from+where.clause()+` GROUP BY `+key+`, replaced`, args...)
+}
+
+// joinContainers extends a FROM clause with the containers of the group g, as c.
+func joinContainers(t tx) string {
+	if t.DriverName() == postgres {
+		// With a plain join, PostgreSQL may read every container once for each group. OFFSET keeps this from becoming one.
+		return ` CROSS JOIN LATERAL (SELECT * FROM containers WHERE id BETWEEN g.first_id AND g.last_id OFFSET 0) c`
+	}
+	return ` CROSS JOIN containers c ON c.id BETWEEN g.first_id AND g.last_id`
 }
 
 // selectedGroups returns the FROM clause and the conditions that give the groups of a filter, as g.
@@ -241,6 +269,9 @@ func readFirstMessages(t tx, tallies []model.Tally) (map[container.ID]string, er
 	}
 	firsts := map[cause]container.ID{}
 	for _, tally := range slices.Backward(tallies) {
+		if tally.Replaced {
+			continue
+		}
 		key := cause{state: tally.State, reason: tally.Reason, outcome: tally.Outcome}
 		if tally.ExitCode != nil {
 			key.exitCode = sql.Null[int]{V: *tally.ExitCode, Valid: true}

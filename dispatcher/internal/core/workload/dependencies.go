@@ -43,6 +43,10 @@ type dependants struct {
 	onOne  map[container.ID][]*group // these wait for a single one
 	onEach []*group                  // in these, each container waits for the one with its own index
 
+	// failuresExcused is how many of its containers had failed when those of onAll began
+	// to wait. It is 0 unless they are replacements: see [model.Parent.Excused].
+	failuresExcused int
+
 	// These are like onAll and onOne, but wait only for the end, whatever the outcome.
 	onEndOfAll []*group
 	onEndOfOne map[container.ID][]*group
@@ -104,7 +108,7 @@ func ownParentCompleted(c *liveContainer) bool {
 	if g.waits.eachGroup == nil {
 		return true
 	}
-	parent := g.waits.eachGroup.container(g.ownParentOf(int(c.id - g.First)))
+	parent := g.waits.eachGroup.container(g.Dependencies.OwnParentOf(int(c.id - g.First)))
 	return parent.ended() && !parent.unsuccessful()
 }
 
@@ -150,7 +154,7 @@ func (d *dependencies) link(g *group, failedParents map[container.GroupID]*group
 		case p.First == p.Last:
 			d.linkToContainer(g, parent, p.First)
 		default:
-			d.linkToGroup(g, parent)
+			d.linkToGroup(g, parent, p.Excused)
 		}
 	}
 	for _, p := range g.Dependencies.AfterEnded {
@@ -176,14 +180,15 @@ func (d *dependencies) linkToContainer(g, parentGroup *group, id container.ID) {
 	}
 }
 
-func (d *dependencies) linkToGroup(g, parent *group) {
+func (d *dependencies) linkToGroup(g, parent *group, excused int) {
 	switch {
-	case parent.firstFailure != nil:
-		d.cancelAll(g, parent.firstFailure)
+	case len(parent.failures) > excused:
+		d.cancelAll(g, parent.failures[excused])
 	case parent.unfinished > 0:
 		g.waits.parentsLeft++
 		dependants := parent.ensureDependants()
 		dependants.onAll = append(dependants.onAll, g)
+		dependants.failuresExcused = len(parent.failures)
 	}
 }
 
@@ -214,7 +219,7 @@ func (d *dependencies) linkToEach(g, parent *group) {
 	dependants.onEach = append(dependants.onEach, g)
 
 	for offset := range g.Count {
-		if c := parent.container(g.ownParentOf(offset)); c.unsuccessful() {
+		if c := parent.container(g.Dependencies.OwnParentOf(offset)); c.unsuccessful() {
 			d.ownParentEnded(g, c)
 		}
 	}
@@ -244,11 +249,11 @@ func (d *dependencies) notifyDependants(ended *liveContainer) {
 
 	// One failure decides the matter for those that wait for the whole group.
 	switch {
-	case parent.firstFailure != nil:
-		d.parentEnded(dependants.onAll, parent.firstFailure)
+	case len(parent.failures) > dependants.failuresExcused:
+		d.parentEnded(dependants.onAll, parent.failures[dependants.failuresExcused])
 		dependants.onAll = nil
 	case parent.unfinished == 0:
-		d.parentEnded(dependants.onAll, ended)
+		d.parentSatisfied(dependants.onAll)
 		dependants.onAll = nil
 	}
 

@@ -14,8 +14,8 @@ type group struct {
 	model.StoredGroup
 	containers []liveContainer // in order of id
 	unfinished int
-	// firstFailure is the first container that failed or was cancelled, if any has.
-	firstFailure *liveContainer
+	// failures has the containers that failed or were cancelled, in the order in which that was learned.
+	failures []*liveContainer
 
 	// hasStarted and wasRefused say whether, since the last load, any of its containers
 	// has started, and whether an engine has refused one. They show whether its request is sound.
@@ -38,15 +38,6 @@ func newGroup(stored model.StoredGroup) *group {
 // container returns one of the group's containers, whether or not it has ended.
 func (g *group) container(id container.ID) *liveContainer { return &g.containers[id-g.First] }
 
-// ownParentOf returns the after_each parent of the container at an offset.
-func (g *group) ownParentOf(offset int) container.ID {
-	d := g.Dependencies
-	if len(d.EachOffsets) > 0 {
-		offset = d.EachOffsets[offset]
-	}
-	return d.Each.First + container.ID(offset)
-}
-
 // ownChildOf returns the container whose after_each parent is the given one, or nil.
 func (g *group) ownChildOf(parent container.ID) *liveContainer {
 	d := g.Dependencies
@@ -66,7 +57,5 @@ func (g *group) recordFailure(id container.ID, state container.State) {
 	c := g.container(id)
 	c.id = id
 	c.state = state
-	if g.firstFailure == nil {
-		g.firstFailure = c
-	}
+	g.failures = append(g.failures, c)
 }

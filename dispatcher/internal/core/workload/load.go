@@ -15,6 +15,7 @@ func Load(stored *model.Stored, env Env) *Workload {
 		Env:             env,
 		classes:         map[model.ClassKey]*class{},
 		lastContainer:   stored.LastContainer,
+		lastRerun:       stored.LastContainer,
 		lastGroup:       stored.LastGroup,
 		lastClass:       stored.LastClass,
 		stateCounts:     map[container.State]int{},

@@ -56,7 +56,7 @@ func (r *resolver) resolveRequest(i int) (*model.Dependencies, *document.Error) 
 		return nil, nil
 	}
 
-	d := &model.Dependencies{Files: request.WaitFor, Gate: request.Gate, Owner: request.Owner, Numbering: model.NumberingOf(request)}
+	d := withoutParents(request)
 	var problem *document.Error
 	d.After, problem = r.findParents(i, "after", request.After)
 	if problem != nil {
@@ -83,6 +83,11 @@ func (r *resolver) resolveRequest(i int) (*model.Dependencies, *document.Error) 
 		d.EachOffsets = offsets
 	}
 	return d, nil
+}
+
+// withoutParents returns the dependencies of a request that need no resolving.
+func withoutParents(r *container.Request) *model.Dependencies {
+	return &model.Dependencies{Files: r.WaitFor, Gate: r.Gate, Owner: r.Owner, Numbering: model.NumberingOf(r)}
 }
 
 // findParents returns the parents that request i lists in one of its fields.

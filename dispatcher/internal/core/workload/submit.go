@@ -11,6 +11,9 @@ import (
 // Submit adds one group for each request, and returns their ids. If it returns
 // an error, it has added nothing.
 func (w *Workload) Submit(e model.Submit) ([]model.Span, error) {
+	if e.Rerun != nil {
+		return w.submitRerun(e)
+	}
 	t := w.table
 	resolved, problem := resolveDependencies(e, t.lastGroup, t.lastContainer)
 	if problem != nil {

@@ -22,6 +22,8 @@ type table struct {
 	lastContainer container.ID
 	lastGroup     container.GroupID
 	lastClass     model.ClassID
+	// lastRerun is the last container that a rerun made, or may have made before the load.
+	lastRerun container.ID
 
 	queues         queueSet
 	waitingPeriods waitingPeriods

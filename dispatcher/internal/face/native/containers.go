@@ -40,6 +40,19 @@ func (h *handlers) change(call httpapi.Call, verb model.Verb) error {
 	return httpapi.Reply(call, http.StatusOK, changed)
 }
 
+func (h *handlers) retry(call httpapi.Call) error {
+	retry, _, err := httpapi.ReadJSON[api.Retry](call)
+	if err != nil {
+		return err
+	}
+
+	retried, err := h.service.Retry(call.Context(), call.Caller, retry)
+	if err != nil {
+		return err
+	}
+	return httpapi.Reply(call, http.StatusOK, retried)
+}
+
 func (h *handlers) getContainer(call httpapi.Call) error {
 	id, err := containerInPath(call)
 	if err != nil {

@@ -47,6 +47,12 @@ func (h *handlers) containerRoutes() []httpapi.Route {
 		Serve:       h.submit,
 		Doc:         httpapi.Accepts[api.Submission, api.Submitted](http.StatusCreated, "Submit containers, all or none"),
 	}, {
+		Pattern:     "POST /api/v1/containers/retry",
+		Permission:  service.WriteWork,
+		NeedsLeader: true,
+		Serve:       h.retry,
+		Doc:         httpapi.Accepts[api.Retry, api.Retried](http.StatusOK, "Run ended containers again, as new ones"),
+	}, {
 		Pattern:    "GET /api/v1/containers",
 		Permission: service.ReadWork,
 		Query: []httpapi.Parameter{

@@ -1,0 +1,216 @@
+// Package rerun plans what "berth retry" does: which ended containers get
+// replacements, and what those wait for. It is pure. Package service reads the
+// facts, and submits the result like any other requests.
+//
+// A container's dependencies name the parents that it was submitted with. Any of
+// those may since have been replaced, perhaps several times. What counts is each
+// parent's latest replacement, whether an earlier rerun made it or this one does.
+package rerun
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// maxGroupSize keeps a new group within the limit on [container.Request.Indexes].
+const maxGroupSize = 100_000
+
+// A Plan is the outcome of [Make].
+type Plan struct {
+	// Groups has the groups to submit. Parents come before their dependants.
+	Groups []Group
+	// Result has everything but the ids of the new containers.
+	Result api.Retried
+}
+
+type planner struct {
+	Plan
+	resources container.Resources
+	named     []container.ID // sorted
+	groups    []*group       // in order of id, so the planned ones are last
+	nextID    container.ID
+}
+
+// A group is a stored or a planned group, and what has been worked out about it.
+type group struct {
+	model.PastGroup
+	visited bool
+	whole   *parents // what it means to wait for all of it; nil until that is first asked
+}
+
+// Make plans the replacements of the selected containers, and of the dependants that were
+// cancelled because of them. It uses the IDs and the Resources of retry, and modifies facts.
+func Make(facts *model.RerunFacts, retry api.Retry) Plan {
+	p := planner{
+		resources: retry.Resources,
+		named:     slices.Sorted(slices.Values(retry.IDs)),
+		nextID:    model.FirstPlannedID,
+	}
+	p.Result.Last = facts.AsOf
+	for _, past := range facts.Groups {
+		p.groups = append(p.groups, &group{PastGroup: past})
+	}
+	for i := range facts.Groups {
+		p.visit(p.groups[i])
+	}
+	return p.Plan
+}
+
+// groupOf returns the group of a container, or nil if that has been purged.
+func (p *planner) groupOf(id container.ID) *group {
+	i, found := slices.BinarySearchFunc(p.groups, id, func(g *group, id container.ID) int {
+		nearest := min(max(id, g.First), g.Last()) // id itself, if the group contains it
+		return cmp.Compare(nearest, id)
+	})
+	if !found {
+		return nil
+	}
+	return p.groups[i]
+}
+
+// A shape is what the containers of one new group have in common.
+type shape struct {
+	resources container.Resources
+	priority  int
+	held      bool
+	eachGroup *group // that of their after_each parents, or nil if those are complete
+}
+
+// A member is a container to replace, with the after_each parent of its replacement.
+type member struct {
+	*model.EndedContainer
+	ownParent container.ID
+}
+
+// visit plans the replacements of one group, after those of its parents.
+func (p *planner) visit(g *group) {
+	if g.visited {
+		return
+	}
+	g.visited = true
+	dependencies := cmp.Or(g.Dependencies, &model.Dependencies{})
+	after := p.resolveAll(dependencies.After)
+
+	var shapes []shape // in order of their first containers
+	members := map[shape][]member{}
+	for i := range g.Ended {
+		c := &g.Ended[i]
+		if c.ReplacedBy != 0 && c.Selected {
+			p.Result.AlreadyRetried++
+		}
+		if c.ReplacedBy != 0 || !c.Selected && !c.DependencyFailed {
+			continue
+		}
+
+		var own standing
+		var ownParent container.ID
+		var eachGroup *group
+		if dependencies.Each != nil {
+			own, ownParent, eachGroup = p.latest(dependencies.OwnParentOf(int(c.ID - g.First)))
+		}
+		s, ok := p.decide(c, after.and(own))
+		if !ok {
+			continue
+		}
+		s.eachGroup = eachGroup
+		if members[s] == nil {
+			shapes = append(shapes, s)
+		}
+		members[s] = append(members[s], member{c, ownParent})
+	}
+
+	for _, s := range shapes {
+		shared := model.Dependencies{After: after.awaited, AfterEnded: p.resolveAll(dependencies.AfterEnded).awaited}
+		for part := range slices.Chunk(members[s], maxGroupSize) {
+			p.addGroup(g, s, part, shared)
+		}
+	}
+}
+
+// decide says whether and how a container is replaced, given how its parents stand, and counts it.
+func (p *planner) decide(c *model.EndedContainer, parents standing) (shape, bool) {
+	followsParent := c.DependencyFailed && parents.rerunNow
+	if !c.Selected && !followsParent {
+		return shape{}, false
+	}
+
+	// A replacement would be cancelled at once for a parent that remains failed. But a container that
+	// had got past its dependencies was released by hand, and that choice is kept.
+	blocked := c.Pending && parents.failed != 0
+	// If no known parent had failed by the time that it was cancelled, a purged one was the cause.
+	knownCause := !parents.firstFailure.IsZero() && !parents.firstFailure.After(c.EndedAt)
+	if blocked || c.DependencyFailed && parents.purged && !knownCause {
+		if p.Result.Blocked.Count == 0 {
+			p.Result.Blocked = api.Blocked{Example: c.ID, Parent: parents.failed}
+		}
+		p.Result.Blocked.Count++
+		return shape{}, false
+	}
+
+	p.Result.Count++
+	if c.Held {
+		p.Result.Held++
+	}
+	s := shape{resources: c.Class.Needs.Resources, priority: c.Class.Priority, held: c.Held}
+	_, isNamed := slices.BinarySearch(p.named, c.ID)
+	if followsParent && !isNamed {
+		p.Result.Dependants++
+		return s, true
+	}
+	s.resources.CPUs = cmp.Or(p.resources.CPUs, s.resources.CPUs)
+	s.resources.Memory = cmp.Or(p.resources.Memory, s.resources.Memory)
+	s.resources.Disk = cmp.Or(p.resources.Disk, s.resources.Disk)
+	s.resources.GPUs = cmp.Or(p.resources.GPUs, s.resources.GPUs)
+	return s, true
+}
+
+// addGroup plans one new group, and records that it replaces its members.
+func (p *planner) addGroup(old *group, s shape, members []member, dependencies model.Dependencies) {
+	id := model.FirstPlannedID + container.GroupID(len(p.Groups))
+	span := model.Span{Group: id, First: p.nextID, Count: len(members)}
+	p.groups = append(p.groups, &group{
+		PastGroup: model.PastGroup{Span: span, Name: old.Name, Unfinished: true},
+		visited:   true,
+	})
+
+	replaces := make([]container.ID, len(members))
+	for i, m := range members {
+		replaces[i] = m.ID
+		m.ReplacedBy = p.nextID
+		p.nextID++
+	}
+	if s.eachGroup != nil {
+		addOwnParents(&dependencies, s.eachGroup, members)
+	}
+	p.Groups = append(p.Groups, Group{
+		RerunGroup: model.RerunGroup{Replaces: replaces, Of: old.Group, Parents: dependencies},
+		old:        &old.PastGroup,
+		shape:      s,
+	})
+}
+
+// addOwnParents sets the after_each parents of a new group. Replacements keep their
+// indexes, and ids rise with indexes, so those parents are in ascending order.
+func addOwnParents(d *model.Dependencies, parentGroup *group, members []member) {
+	each := model.Parent{
+		Group: parentGroup.Group,
+		First: members[0].ownParent,
+		Last:  members[len(members)-1].ownParent,
+		Name:  parentGroup.Name,
+	}
+	if len(members) == 1 {
+		d.After = append(slices.Clip(d.After), each) // the same, and cheaper for the core
+		return
+	}
+	d.Each = &each
+	hasGaps := int(each.Last-each.First)+1 > len(members)
+	if hasGaps {
+		for _, m := range members {
+			d.EachOffsets = append(d.EachOffsets, int(m.ownParent-each.First))
+		}
+	}
+}

@@ -1,0 +1,148 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/dispatcher/internal/service/rerun"
+	"github.com/berth-dispatch/berth/lib/api"
+	"github.com/berth-dispatch/berth/lib/container"
+)
+
+// Retry makes new containers from the ended ones that match every selector, and from the
+// dependants that were cancelled because of those. It skips any that has been retried before.
+func (s *Service) Retry(ctx context.Context, caller Caller, retry api.Retry) (api.Retried, error) {
+	if err := caller.Authorize(WriteWork); err != nil {
+		return api.Retried{}, err
+	}
+	filter, err := retryFilter(caller, retry)
+	if err != nil {
+		return api.Retried{}, err
+	}
+
+	// The core refuses a plan that another has overtaken. Taking turns only saves making such plans.
+	select {
+	case s.retrying <- struct{}{}:
+		defer func() { <-s.retrying }()
+	case <-ctx.Done():
+		return api.Retried{}, AsError(ctx.Err())
+	}
+	for {
+		retried, err := s.planAndRetry(ctx, caller, retry, filter)
+		if err == nil {
+			return retried, nil
+		}
+		if !errors.Is(err, model.ErrStaleRerun) {
+			return api.Retried{}, AsError(err)
+		}
+	}
+}
+
+// retryFilter validates a retry, and returns all its selectors except the ids.
+func retryFilter(caller Caller, retry api.Retry) (api.Filter, error) {
+	byRequest := retry.Group != 0 || retry.Owner != "" || len(retry.Labels) > 0 || retry.NamePrefix != ""
+	byStatus := retry.State != "" || len(retry.Outcomes) > 0
+	if len(retry.IDs) == 0 && !byRequest && !byStatus && !retry.All {
+		return api.Filter{}, invalidf("",
+			`nothing is selected; give any of ids, group, owner, labels, name_prefix, state and outcomes, or "all": true`)
+	}
+	if problem := container.CheckLabels(retry.Labels); problem != nil {
+		return api.Filter{}, AsError(problem)
+	}
+	if retry.Resources.GPUs < 0 {
+		return api.Filter{}, invalidf("resources.gpus", "must be 0 or more")
+	}
+
+	filter := api.Filter{
+		Owner:      retry.Owner,
+		Group:      retry.Group,
+		Labels:     retry.Labels,
+		NamePrefix: retry.NamePrefix,
+		Outcomes:   retry.Outcomes,
+		Last:       retry.Last,
+		States:     []container.State{container.Failed, container.Cancelled},
+	}
+	// Work that has succeeded runs again only if the caller asks for exactly that.
+	switch {
+	case retry.State.Ended():
+		filter.States = []container.State{retry.State}
+	case retry.State != "":
+		return api.Filter{}, invalidf("state",
+			"%q is not a state in which containers have ended; write failed, cancelled or complete", retry.State)
+	case len(retry.IDs) > 0:
+		filter.States = append(filter.States, container.Complete)
+	}
+	return caller.scopeFilter(filter)
+}
+
+func (s *Service) planAndRetry(ctx context.Context, caller Caller, retry api.Retry, filter api.Filter) (api.Retried, error) {
+	facts, err := s.parts.Store.RerunFacts(ctx, filter, retry.IDs)
+	if err != nil {
+		return api.Retried{}, err
+	}
+	plan := rerun.Make(&facts, retry)
+	retried := plan.Result
+	retried.IDs = []container.ID{} // so that they are encoded as [] and not as null
+	retried.Groups = []container.GroupID{}
+	if len(plan.Groups) == 0 {
+		return retried, nil
+	}
+
+	submit := model.Submit{Rerun: &model.Rerun{AsOf: facts.AsOf, DryRun: retry.DryRun}}
+	if err := s.addRerunRequests(ctx, &submit, plan.Groups); err != nil {
+		return api.Retried{}, err
+	}
+	spans, err := s.submitNew(ctx, caller, submit)
+	if err != nil {
+		return api.Retried{}, aboutReplaced(err, plan.Groups)
+	}
+	for _, span := range spans {
+		retried.Groups = append(retried.Groups, span.Group)
+		for i := range container.ID(span.Count) {
+			retried.IDs = append(retried.IDs, span.First+i)
+		}
+	}
+	return retried, nil
+}
+
+// addRerunRequests gives a submission a request for each planned group.
+func (s *Service) addRerunRequests(ctx context.Context, submit *model.Submit, groups []rerun.Group) error {
+	ids := make([]container.GroupID, len(groups))
+	for i := range groups {
+		ids[i] = groups[i].Of
+	}
+	oldRequests, err := s.parts.Store.Requests(ctx, ids)
+	if err != nil {
+		return err
+	}
+
+	submit.Requests = make([]container.Request, len(groups))
+	for i := range groups {
+		group := &groups[i]
+		old, found := oldRequests[group.Of]
+		request, isWhole := group.Request(old)
+		if !found || !isWhole {
+			return invalidf("", "%s cannot run again, because its request is damaged or has just been purged; "+
+				"select the others, and submit it anew", group.Replaces[0])
+		}
+		submit.Requests[i] = request
+		submit.Rerun.Groups = append(submit.Rerun.Groups, group.RerunGroup)
+	}
+	return nil
+}
+
+// aboutReplaced rewrites an error about one request of a rerun. The caller never
+// wrote those requests, so the error names a container that it would have replaced.
+func aboutReplaced(err error, groups []rerun.Group) error {
+	refusal := *AsError(err)
+	var i int
+	if _, scanErr := fmt.Sscanf(refusal.Field, "containers[%d]", &i); scanErr != nil {
+		return err
+	}
+	refusal.Field = strings.TrimPrefix(strings.TrimPrefix(refusal.Field, requestField(i)), ".")
+	refusal.Message = fmt.Sprintf("%s cannot run again, so nothing was retried: %s", groups[i].Replaces[0], refusal.Message)
+	return &refusal
+}

@@ -1,0 +1,80 @@
+package api
+
+import "github.com/berth-dispatch/berth/lib/container"
+
+// A Retry is the body of POST /api/v1/containers/retry. It selects the ended containers that
+// match all of the selectors that are set. Each gets a replacement: a new container with the
+// same request and index. So do the containers that were cancelled because those did not
+// complete. A container is replaced only once, so a Retry is safe to repeat.
+type Retry struct {
+	// IDs matches any one of these containers.
+	IDs []container.ID `json:"ids,omitempty"`
+
+	// Group matches the containers that one request made.
+	Group container.GroupID `json:"group,omitzero"`
+
+	// Owner matches one owner's containers. A token with the role [User] may name only its own.
+	Owner string `json:"owner,omitzero"`
+
+	// Labels matches a container that has all of these labels, with these values.
+	Labels map[string]string `json:"labels,omitempty"`
+
+	// NamePrefix matches a container whose name begins with this text.
+	NamePrefix string `json:"name_prefix,omitzero"`
+
+	// State matches the containers in this state, which must be a final one. Without it,
+	// failed and cancelled containers match, and complete ones only if they are in IDs.
+	State container.State `json:"state,omitzero" form:"keyword"`
+
+	// Outcomes matches a container that has ended with any one of these outcomes.
+	Outcomes []container.OutcomeCode `json:"outcomes,omitempty"`
+
+	// All must be true if none of the fields above is set.
+	All bool `json:"all,omitzero"`
+
+	// Last leaves out any container that was submitted after this one. See [Retried.Last].
+	Last container.ID `json:"last,omitzero"`
+
+	// DryRun checks and counts the containers that would be made, and makes none.
+	DryRun bool `json:"dry_run,omitzero"`
+
+	// Resources gives the replacements of the selected containers other sizes. A size that is
+	// zero stays as it was in the last attempt. Dependants always keep their own.
+	Resources container.Resources `json:"resources,omitzero"`
+}
+
+// Retried is the response to a [Retry].
+type Retried struct {
+	// Count is the number of new containers, including Dependants.
+	Count int `json:"count"`
+
+	// IDs has the new containers in order, and Groups has their groups. Both are empty after a dry run.
+	IDs    []container.ID      `json:"ids"`
+	Groups []container.GroupID `json:"groups"`
+
+	// Dependants is how many of them replace containers that were cancelled because of the others.
+	Dependants int `json:"dependants,omitzero"`
+
+	// Held is how many of them are held, because the containers that they replace were held when they were cancelled.
+	Held int `json:"held,omitzero"`
+
+	// AlreadyRetried is how many selected containers were skipped because they have replacements.
+	AlreadyRetried int `json:"already_retried,omitzero"`
+
+	// Blocked describes the containers that were skipped because they could not start.
+	Blocked Blocked `json:"blocked,omitzero"`
+
+	// Last is the last container that had been submitted before this call. A later [Retry]
+	// that gives it as Last does not select this one's replacements, even if they have failed.
+	Last container.ID `json:"last,omitzero"`
+}
+
+// Blocked counts the containers that a [Retry] skipped because they wait for a parent that
+// did not complete, and that has no replacement. Retrying that parent brings its dependants along.
+type Blocked struct {
+	Count int `json:"count"`
+
+	// Example is one of the containers, and Parent is what it waits for. Parent is zero if that has been purged.
+	Example container.ID `json:"example"`
+	Parent  container.ID `json:"parent,omitzero"`
+}
