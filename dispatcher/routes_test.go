@@ -42,6 +42,7 @@ func (a audience) includes(role api.Role) bool {
 func routeAudiences() map[string]audience {
 	table := map[string]audience{
 		"POST /api/v1/containers":                   forUsers,
+		"POST /api/v1/containers/retry":             forUsers,
 		"POST /api/v1/containers/cancel":            forUsers,
 		"POST /api/v1/containers/hold":              forUsers,
 		"POST /api/v1/containers/release":           forUsers,

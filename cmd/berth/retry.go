@@ -12,7 +12,7 @@ import (
 
 const retryHelp = `Run containers that have ended again, each as a new container with the same
 request and index. The containers that were cancelled because those did not
-complete run again too, and wait for the new ones. The new IDs are printed.
+complete run again too, and wait for the new ones.
 
 Select containers by their IDs, by one group ID, with filters, or with --all. A
 container must match everything that you give. Without --state, failed and

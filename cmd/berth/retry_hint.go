@@ -39,7 +39,7 @@ func (h *retryHint) print(out *output) {
 	const lead = "to run the failed containers again: "
 	switch {
 	case len(h.failed) == 0:
-	case h.run != nil && h.run.Group == 0:
+	case h.run != nil:
 		out.notef(lead+"%s", retryCommandFor(*h.run))
 	case len(h.failed) <= maxFailuresPrinted:
 		out.notef(lead+"berth retry %s", strings.Join(h.failed, " "))

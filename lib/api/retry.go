@@ -10,7 +10,7 @@ type Retry struct {
 	// IDs matches any one of these containers.
 	IDs []container.ID `json:"ids,omitempty"`
 
-	// Group matches the containers that one request made.
+	// Group matches the containers that one request made, and their replacements.
 	Group container.GroupID `json:"group,omitzero"`
 
 	// Owner matches one owner's containers. A token with the role [User] may name only its own.

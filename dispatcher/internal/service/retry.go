@@ -91,10 +91,15 @@ func (s *Service) planAndRetry(ctx context.Context, caller Caller, retry api.Ret
 		return retried, nil
 	}
 
-	submit := model.Submit{Rerun: &model.Rerun{AsOf: facts.AsOf, DryRun: retry.DryRun}}
-	if err := s.addRerunRequests(ctx, &submit, plan.Groups); err != nil {
+	oldRequests, err := s.parts.Store.Requests(ctx, plan.OldGroups())
+	if err != nil {
 		return api.Retried{}, err
 	}
+	submit, problem := plan.Submission(oldRequests)
+	if problem != nil {
+		return api.Retried{}, problem
+	}
+	submit.Rerun.DryRun = retry.DryRun
 	spans, err := s.submitNew(ctx, caller, submit)
 	if err != nil {
 		return api.Retried{}, aboutReplaced(err, plan.Groups)
@@ -106,32 +111,6 @@ func (s *Service) planAndRetry(ctx context.Context, caller Caller, retry api.Ret
 		}
 	}
 	return retried, nil
-}
-
-// addRerunRequests gives a submission a request for each planned group.
-func (s *Service) addRerunRequests(ctx context.Context, submit *model.Submit, groups []rerun.Group) error {
-	ids := make([]container.GroupID, len(groups))
-	for i := range groups {
-		ids[i] = groups[i].Of
-	}
-	oldRequests, err := s.parts.Store.Requests(ctx, ids)
-	if err != nil {
-		return err
-	}
-
-	submit.Requests = make([]container.Request, len(groups))
-	for i := range groups {
-		group := &groups[i]
-		old, found := oldRequests[group.Of]
-		request, isWhole := group.Request(old)
-		if !found || !isWhole {
-			return invalidf("", "%s cannot run again, because its request is damaged or has just been purged; "+
-				"select the others, and submit it anew", group.Replaces[0])
-		}
-		submit.Requests[i] = request
-		submit.Rerun.Groups = append(submit.Rerun.Groups, group.RerunGroup)
-	}
-	return nil
 }
 
 // aboutReplaced rewrites an error about one request of a rerun. The caller never

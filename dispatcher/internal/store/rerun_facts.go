@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
@@ -36,18 +35,46 @@ func (s *Store) RerunFacts(ctx context.Context, filter api.Filter, ids []contain
 
 // selectForRerun returns the selected containers in order.
 func selectForRerun(t tx, filter api.Filter, ids []container.ID) ([]container.ID, error) {
-	const batchSize = 10_000
-	var selected []container.ID
-	if ids != nil {
-		matches, err := testCandidates(t, filter, ids)
-		for _, match := range matches {
-			if match.first <= cmp.Or(filter.Last, math.MaxInt64) {
-				selected = append(selected, match.first)
-			}
-		}
+	if ids == nil {
+		selected, err := findWithReplacements(t, filter)
+		slices.Sort(selected)
 		return selected, err
 	}
 
+	var selected []container.ID
+	matches, err := testCandidates(t, filter, ids)
+	for _, match := range matches {
+		if match.first <= cmp.Or(filter.Last, maxID) {
+			selected = append(selected, match.first)
+		}
+	}
+	return selected, err
+}
+
+// findWithReplacements is [findAll], but a group stands for the groups that replace parts of it too, as in a summary.
+func findWithReplacements(t tx, filter api.Filter) ([]container.ID, error) {
+	found, err := findAll(t, filter)
+	if err != nil || filter.Group == 0 {
+		return found, err
+	}
+	groups, err := replacingGroups(t, filter.Group)
+	if err != nil {
+		return nil, err
+	}
+	for _, group := range groups {
+		filter.Group = group
+		more, err := findWithReplacements(t, filter)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, more...)
+	}
+	return found, nil
+}
+
+func findAll(t tx, filter api.Filter) ([]container.ID, error) {
+	const batchSize = 10_000
+	var selected []container.ID
 	for after := container.ID(0); ; after = selected[len(selected)-1] {
 		page, err := findPage(t, filter, after, batchSize)
 		selected = append(selected, page...)
@@ -69,7 +96,7 @@ func (r *rerunReader) read() ([]model.PastGroup, error) {
 	r.classes = map[model.ClassID]*model.ClassKey{}
 	wanted, err := r.firstGroups()
 	for err == nil && len(wanted) > 0 {
-		wanted, err = r.readGroups(wanted)
+		wanted, err = r.readGroups(slices.Compact(slices.Sorted(slices.Values(wanted))))
 	}
 	if err != nil {
 		return nil, err
