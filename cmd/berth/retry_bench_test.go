@@ -1,23 +1,17 @@
 package main
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
-	"github.com/berth-dispatch/berth/lib/realpart"
 )
 
-// BenchmarkRetry retries every tenth of a million containers. Each has a dependant of its own, and one more waits for all.
-func BenchmarkRetry(b *testing.B) {
-	b.Run("sqlite", func(b *testing.B) { benchmarkRetry(b, "") })
-	b.Run("postgres", func(b *testing.B) { benchmarkRetry(b, realpart.StartPostgres(b).NewDatabase(b)) })
-}
-
-func benchmarkRetry(b *testing.B, database string) {
+// BenchmarkBulkRetry retries every tenth of a million containers. Each has a dependant of its own,
+// and one more container waits for all of those.
+func BenchmarkBulkRetry(b *testing.B) {
 	const count = container.MaxCount
-	s := startServer(b, fmt.Sprintf("database: %q\npool: {max_nodes: 0}\n", database))
+	s := startServer(b, "pool: {max_nodes: 0}")
 	command := []string{"true"}
 	s.mustSubmit(container.Request{Command: command, Count: count})
 	s.mustSubmit(container.Request{Command: command, Count: count, AfterEach: "g-1"})
@@ -29,11 +23,11 @@ func benchmarkRetry(b *testing.B, database string) {
 	}
 	for b.Loop() {
 		b.StopTimer()
-		_, err := s.client.Cancel(b.Context(), api.Change{IDs: ids})
+		_, err := s.Cancel(b.Context(), api.Change{IDs: ids})
 		must(b, err)
 		b.StartTimer()
 
-		retried, err := s.client.Retry(b.Context(), api.Retry{Group: 1})
+		retried, err := s.Retry(b.Context(), api.Retry{Group: 1})
 		must(b, err)
 		assertEqual(b, retried.Count, 2*len(ids)+1)
 		ids = retried.IDs[:len(ids)]
