@@ -84,6 +84,8 @@ declare namespace Api {
     index: number;
     state: string;
     cancelling?: boolean;
+    replaces?: string;
+    replaced_by?: string;
     node?: string;
     reason?: Reason;
     outcome?: Reason;

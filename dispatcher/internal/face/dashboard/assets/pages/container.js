@@ -131,12 +131,19 @@ function timelineCard(why) {
   return card("Timeline", [timeline(why.folded_timeline ?? why.timeline ?? []), ruledOut]);
 }
 
+/** @param {string} id */
+function containerLink(id) {
+  return h("a", { href: `#/containers/${id}` }, id);
+}
+
 /** @param {Api.Container} container */
 function requestCard(container) {
   const labels = Object.entries(container.labels ?? {}).map(([key, value]) => `${key}=${value}`);
   const fields = {
     Owner: containersLink({ owner: container.owner }, container.owner),
     Group: [containersLink({ group: container.group }, container.group), `, index ${container.index}`],
+    Replaces: container.replaces && containerLink(container.replaces),
+    "Retried as": container.replaced_by && containerLink(container.replaced_by),
     Submitted: format.time(container.submitted_at),
     Kind: container.kind,
     Needs: format.resources(container.resources) + marketNote(container),
