@@ -50,9 +50,10 @@ func (s *server) awaitNodeKnows(other *server) {
 func TestFailover(t *testing.T) {
 	postgres := realpart.StartPostgres(t)
 	tests := map[string]func(t *testing.T, database string){
-		"the leader is killed":               testLeaderKilled,
-		"the leader is frozen in a transfer": testLeaderFrozenInTransfer,
-		"the leader is frozen in a commit":   testLeaderFrozenInCommit,
+		"the leader is killed":                testLeaderKilled,
+		"the leader is frozen in a transfer":  testLeaderFrozenInTransfer,
+		"the leader is frozen in a commit":    testLeaderFrozenInCommit,
+		"the follower lacks the secrets' key": testFailoverWithoutSecretsKey,
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {

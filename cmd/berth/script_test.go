@@ -27,6 +27,7 @@ func TestInARealEngine(t *testing.T) {
 	t.Run("scripts", func(t *testing.T) {
 		runScripts(t, "testdata/engine/*.txtar", settings, "DOCKER_HOST="+engine.Host)
 	})
+	t.Run("a secret is written nowhere", func(t *testing.T) { testSecretIsWrittenNowhere(t, engine) })
 	t.Run("a dead agent's container ends before its next attempt", func(t *testing.T) {
 		s := startServer(t, twoSlots+settings, "DOCKER_HOST="+engine.Host)
 		s.mustSubmit(container.Request{

@@ -118,5 +118,8 @@ func (e *Engine) Containers(t testing.TB) []string {
 	return strings.Fields(string(names))
 }
 
+// Folder returns the folder in which the engine keeps its images and containers.
+func (e *Engine) Folder() string { return e.dir }
+
 // path returns the path of a file in the engine's own folder.
 func (e *Engine) path(name string) string { return filepath.Join(e.dir, name) }

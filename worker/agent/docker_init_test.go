@@ -133,10 +133,14 @@ func importImage(t *testing.T, d *dockerRuntime, name string, changes ...string)
 	_, err = archive.Write(program)
 	must(t, err)
 	must(t, archive.Close())
+	importLayer(t, d, name, &layer, changes...)
+}
 
+// importLayer adds an image whose files are in a tar archive.
+func importLayer(t *testing.T, d *dockerRuntime, name string, layer io.Reader, changes ...string) {
 	e, err := d.connect(t.Context())
 	must(t, err)
-	source := client.ImageImportSource{Source: &layer, SourceName: "-"}
+	source := client.ImageImportSource{Source: layer, SourceName: "-"}
 	progress, err := e.client.ImageImport(t.Context(), source, name, client.ImageImportOptions{Changes: changes})
 	must(t, err)
 	defer progress.Close()

@@ -41,6 +41,8 @@ func TestDockerRuntime(t *testing.T) {
 		{"the init reaps orphans", testInitReapsOrphans},
 		{"the init starts before the rest of the program", testInitStartsEarly},
 		{"a container runs if the init cannot", testWithoutInit},
+		{"secrets reach any user, and a command that must be first", testSecretsInOtherImages},
+		{"a container with secrets does not run without the init", testSecretsNeedTheInit},
 		{"tasks share one pull, which survives transient errors", testSharedPull},
 		{"a slow pull reports its progress", testSlowPull},
 		{"a missing image is the task's fault", testMissingImage},

@@ -130,6 +130,7 @@ func testRuntime(t *testing.T, r runtime, image string) {
 		"the status and both streams are returned":       testStatusAndStreams,
 		"arguments are passed unchanged":                 testArguments,
 		"the environment holds no credential":            testEnvironment,
+		"secrets arrive whole, and are masked":           testSecretsArriveWhole,
 		"the command starts in its workdir":              testWorkdir,
 		"all of a large output arrives":                  testLargeOutput,
 		"a bad command is the task's fault":              testBadCommand,
