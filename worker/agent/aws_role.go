@@ -93,7 +93,7 @@ func (c *dockerContainer) addRole(ctx context.Context, options client.ContainerC
 	if options.HostConfig.NetworkMode.IsHost() {
 		return nil // It reaches the agent's own port.
 	}
-	if c.init == nil {
+	if c.init == nil || c.init.exitsEarly {
 		fmt.Fprintf(t.output, "[berth: this container runs without berth's init, so it cannot get the credentials of %s "+
 			"unless containers.network is host]\n", t.AWSRole)
 		return nil

@@ -49,6 +49,9 @@ type containerInit struct {
 
 	// secretsPipe is nil unless the task has secrets.
 	secretsPipe *os.File
+
+	// exitsEarly is set if the init only reads the secrets, and then replaces itself with the command.
+	exitsEarly bool
 }
 
 // newContainerInit prepares an init for a task. The caller must close it.
