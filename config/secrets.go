@@ -2,6 +2,7 @@ package config
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/document"
@@ -21,10 +22,17 @@ func (names *SecretNames) fill(r *container.Request) {
 	if names == nil {
 		return
 	}
-	merged := maps.Clone(*names)
-	maps.DeleteFunc(merged, func(variable, _ string) bool { return r.SetsEnv(variable) })
+	// Several requests may share one map, so the result is a new one.
+	merged := map[string]string{}
+	for _, variable := range slices.Sorted(maps.Keys(*names)) {
+		if !r.SetsEnv(variable) {
+			merged[variable] = (*names)[variable]
+		}
+	}
+	for _, variable := range slices.Sorted(maps.Keys(r.Secrets)) {
+		merged[variable] = r.Secrets[variable]
+	}
 	if len(merged) > 0 {
-		maps.Copy(merged, r.Secrets)
 		r.Secrets = merged
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/berth-dispatch/berth/dispatcher"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 )
@@ -21,7 +22,7 @@ func withFields(fields string) string {
 
 func TestSecretsBelongToTheirOwner(t *testing.T) {
 	t.Parallel()
-	s := serve(t, "")
+	s := serve(t, "runtime: process")
 	ann := s.token("ann", api.User)
 	bob := s.token("bob", api.User)
 	usesDB := withFields(`"secrets": {"A": "db"}`)
@@ -82,8 +83,10 @@ func TestABadSecretIsRefusedWithoutBeingQuoted(t *testing.T) {
 
 func TestSecretsFromDefaultsAndTasks(t *testing.T) {
 	t.Parallel()
-	s := serve(t, "defaults: {secrets: {A: cluster, B: cluster, C: cluster, D: cluster}}\n"+
-		"owners.admin.defaults.secrets: {B: owner, C: owner}\nruntime: process")
+	s := serveWith(t, dispatcher.Options{}, `runtime: process
+pool: {max_nodes: 0}
+defaults: {secrets: {A: cluster, B: cluster, C: cluster, D: cluster}}
+owners: {admin: {defaults: {secrets: {B: owner, C: owner}}}}`)
 	s.expect(400, `no secret "cluster", which the setting defaults.secrets asks for`, adminToken, submit, something)
 	for _, name := range []string{"cluster", "owner", "C"} {
 		s.expect(200, name, adminToken, "PUT /api/v1/secrets/"+name, secretValue)

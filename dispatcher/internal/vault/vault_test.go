@@ -64,13 +64,20 @@ func TestVault(t *testing.T) {
 		"first secrets never split the key":      testRacingFirstSecrets,
 	}
 	realpart.OnEachDatabase(t, func(t *testing.T, newDatabase func(testing.TB) string) {
+		db, err := store.Open(t.Context(), newDatabase(t), t.TempDir())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer db.Close()
+
 		for name, test := range tests {
 			t.Run(name, func(t *testing.T) {
-				db, err := store.Open(t.Context(), newDatabase(t), t.TempDir())
 				f := fixture{T: t, db: db}
-				f.must(err)
-				defer db.Close()
 				test(f)
+
+				// Leave the database empty for the next test.
+				_, err := f.newVault().DeleteUnreadable(t.Context())
+				f.must(err)
 			})
 		}
 	})
