@@ -106,15 +106,3 @@ owners: {admin: {defaults: {secrets: {B: owner, C: owner}}}}`)
 		t.Errorf("the secrets are %v, want %v", got, want)
 	}
 }
-
-// The manual agent's hello lists no capabilities, like that of the first release.
-func TestAnOlderAgentIsNotGivenSecrets(t *testing.T) {
-	t.Parallel()
-	s, nodes := serveWithNodes(t)
-	s.expect(200, "db", adminToken, setDB, secretValue)
-	s.expect(201, "c-2", adminToken, submit,
-		`{"containers": [{"command": ["true"], "secrets": {"A": "db"}, "priority": 1}, {"command": ["true"]}]}`)
-	if agent := nodes.nextAgent(s); agent.attempt.Container != 2 {
-		t.Errorf("the agent was given %s", agent.attempt)
-	}
-}

@@ -22,6 +22,12 @@ func allowedRoles() map[string][]api.Role {
 		"Change":     users,
 		"OpenOutput": users,
 
+		"SetSecret":    users,
+		"ListSecrets":  users,
+		"DeleteSecret": users,
+
+		"DeleteUnreadableSecrets": nil,
+
 		"AllowedStorage":        everyone,
 		"Container":             everyone,
 		"ContainerDetails":      everyone,
