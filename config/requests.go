@@ -25,6 +25,17 @@ func (c *Config) Fill(r *container.Request) {
 	c.Owners[r.Owner].Defaults.fill(r)
 	c.Defaults.fill(r)
 	c.fillMounts(r)
+	if isTrue(cmp.Or(r.ReadOnlyInputs, c.Owners[r.Owner].Defaults.ReadOnlyInputs, c.Defaults.ReadOnlyInputs)) {
+		makeInputsReadOnly(r)
+	}
+}
+
+// makeInputsReadOnly leaves inline content as it is, since containers have nothing to gain by sharing it.
+func makeInputsReadOnly(r *container.Request) {
+	r.Inputs = slices.Clone(r.Inputs)
+	for i, input := range r.Inputs {
+		r.Inputs[i].ReadOnly = input.ReadOnly || input.URL != ""
+	}
 }
 
 func fillFromIndexes(r *container.Request) {

@@ -56,7 +56,10 @@ func addViewImages(t *testing.T, engine *realpart.Engine) viewImages {
 // A viewCase is a native request, with what it must print and store.
 type viewCase struct {
 	// inputs has the content of each input by its path. tooLargeToCopy stands for a large file.
-	inputs    map[string]string
+	inputs map[string]string
+	// readOnly is like inputs. privateFolder stands for a folder.
+	readOnly map[string]string
+
 	volumes   []string
 	outputs   []string
 	executors []container.Executor
@@ -215,14 +218,17 @@ func TestWhatAContainerSees(t *testing.T) {
 
 	t.Run("the agent is root", func(t *testing.T) {
 		s := startServer(t, viewSettings, "DOCKER_HOST="+engine.Host)
-		runViewCases(t, s, volumeCases(images), folderCases(images), collectionCases(images), ownerCases(images))
+		writePrivateFolder(t, s.path("data/private"), 0)
+		runViewCases(t, s, volumeCases(images), folderCases(images), collectionCases(images), ownerCases(images),
+			readOnlyCases(images), manyReadOnlyInputs())
 	})
 	t.Run("the agent is not root", func(t *testing.T) {
 		const id = 4242
 		engine.OpenToGroup(t, id)
 		// This user could not reach a PostgreSQL server that the tests share.
 		s := startProgram(t, berthAsUser(t, id), "database: ''\n"+viewSettings, "DOCKER_HOST="+engine.Host)
-		runViewCases(t, s, ownerCases(images))
+		writePrivateFolder(t, s.path("data/private"), id)
+		runViewCases(t, s, ownerCases(images), readOnlyCases(images))
 	})
 
 	assertEqual(t, append(engine.Containers(t), engine.Volumes(t)...), []string{})
@@ -271,6 +277,13 @@ func (c viewCase) run(t *testing.T, s *server, destination string) {
 		input := container.Input{Path: path, Content: &content}
 		if content == tooLargeToCopy {
 			input = container.Input{Path: path, URL: s.path("data/large")}
+		}
+		request.Inputs = append(request.Inputs, input)
+	}
+	for path, content := range c.readOnly {
+		input := container.Input{Path: path, Content: &content, ReadOnly: true}
+		if content == privateFolder {
+			input = container.Input{Path: path, URL: s.path("data/private"), ReadOnly: true}
 		}
 		request.Inputs = append(request.Inputs, input)
 	}

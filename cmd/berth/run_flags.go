@@ -60,7 +60,8 @@ func addRequestFlags(flags *pflag.FlagSet, request *container.Request) {
 	addRetryPolicyFlags(flags, request)
 
 	// These name files.
-	flags.Var(inputFlag(&request.Inputs), "input", "copy a file or directory to PATH before it starts (repeatable)")
+	flags.Var(inputFlag(&request.Inputs), "input",
+		"copy a file or directory to PATH before it starts; with :ro, mount the node's one copy read-only (repeatable)")
 	flags.Var(outputFlag(&request.Outputs), "output", "copy a file or directory to URL after it ends (repeatable)")
 	flags.Var(mountFlag(&request.Mounts), "mount",
 		"mount the node's folder that the settings offer under this NAME, at PATH or else at its own path (repeatable)")
@@ -115,17 +116,22 @@ func maxAttemptsFlag(target *int) pflag.Value {
 	return funcFlag{placeholder: "N", set: set}
 }
 
-// inputFlag parses URL=PATH. It splits at the last "=", because a URL may contain one.
+// inputFlag parses URL=PATH, which may end in :ro or :rw, as a volume of docker run
+// does. It splits at the last "=", because a URL may contain one.
 func inputFlag(inputs *[]container.Input) pflag.Value {
 	set := func(text string) error {
 		i := strings.LastIndex(text, "=")
 		if i < 0 {
-			return errors.New("write URL=PATH")
+			return errors.New("write URL=PATH, or URL=PATH:ro for a read-only input")
 		}
-		*inputs = append(*inputs, container.Input{URL: text[:i], Path: text[i+1:]})
+		path, readOnly := strings.CutSuffix(text[i+1:], ":ro")
+		if !readOnly {
+			path = strings.TrimSuffix(path, ":rw")
+		}
+		*inputs = append(*inputs, container.Input{URL: text[:i], Path: path, ReadOnly: readOnly})
 		return nil
 	}
-	return funcFlag{placeholder: "URL=PATH", set: set}
+	return funcFlag{placeholder: "URL=PATH[:ro]", set: set}
 }
 
 // mountFlag parses NAME[:PATH]. An empty value asks for no mounts, in place of the default ones.

@@ -172,6 +172,7 @@ func TestStagingThroughS3(t *testing.T) {
 	}
 
 	t.Run("by HTTPS URLs", func(t *testing.T) { testHTTPSFormsOfS3(t, s, s3) })
+	t.Run("from the cache", func(t *testing.T) { testCachedObjects(t, s, s3) })
 
 	s.runTask(t, taskWithInput("s3://bucket/admin/twins"), "SYSTEM_ERROR", "twins//f would be the same file")
 	s.runTask(t, taskWithInput("s3://bucket/admin/i"), "SYSTEM_ERROR", "s3://bucket/admin/i: it does not exist")

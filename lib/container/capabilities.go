@@ -1,6 +1,9 @@
 package container
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Capabilities is a set of things that a node's agent can do, and that older
 // agents cannot. An agent ignores what it does not know in a request, so a
@@ -21,6 +24,9 @@ const (
 	// CanServeAWSRole is needed by every container of an owner who has an aws_role.
 	// That is a setting, so the dispatcher adds it to what the request needs.
 	CanServeAWSRole
+
+	// CanMountInputs is needed by a request that has a read-only input.
+	CanMountInputs
 )
 
 // capabilityTable has each member's name in the protocol and the database, which
@@ -32,6 +38,7 @@ var capabilityTable = []struct {
 	{CanMount, "mounts", "mounts"},
 	{CanPassSecrets, "secrets", "secrets"},
 	{CanServeAWSRole, "aws_role", "aws_role"},
+	{CanMountInputs, "read_only", "read-only inputs"},
 }
 
 // capabilities returns what an agent must be able to do to run the request as it is written.
@@ -42,6 +49,9 @@ func (r *Request) capabilities() Capabilities {
 	}
 	if len(r.Mounts) > 0 {
 		needed |= CanMount
+	}
+	if slices.ContainsFunc(r.Inputs, func(in Input) bool { return in.ReadOnly }) {
+		needed |= CanMountInputs
 	}
 	return needed
 }

@@ -36,10 +36,9 @@ func (w *walker) visit(ctx context.Context, name string, ancestors []fs.FileInfo
 		return fmt.Errorf("the name %q is not UTF-8; rename the file", l.Path)
 	}
 
-	var info fs.FileInfo
-	var children []string
+	var found inspection
 	err = w.access.Do(ctx, l, func() (err error) {
-		info, children, err = w.inspect(l)
+		found, err = w.inspect(l)
 		return err
 	})
 	if name != "" && errors.Is(err, fs.ErrNotExist) {
@@ -49,6 +48,7 @@ func (w *walker) visit(ctx context.Context, name string, ancestors []fs.FileInfo
 		return err
 	}
 
+	info := found.info
 	entry := wire.Entry{Name: name, Folder: info.IsDir(), Mode: uint32(info.Mode().Perm())}
 	// A time in JSON has a year of four digits. One file with any other would make the whole listing fail.
 	modified := info.ModTime().UTC()
@@ -58,6 +58,7 @@ func (w *walker) visit(ctx context.Context, name string, ancestors []fs.FileInfo
 	if info.Mode().IsRegular() {
 		entry.Size = info.Size()
 		entry.Version = Version(info)
+		entry.Stamp = found.stamp
 		w.entries = append(w.entries, entry)
 		return nil
 	}
@@ -71,7 +72,7 @@ func (w *walker) visit(ctx context.Context, name string, ancestors []fs.FileInfo
 
 	w.entries = append(w.entries, entry)
 	ancestors = append(ancestors, info)
-	for _, child := range children {
+	for _, child := range found.children {
 		if err := w.visit(ctx, path.Join(name, child), ancestors); err != nil {
 			return err
 		}
@@ -79,16 +80,26 @@ func (w *walker) visit(ctx context.Context, name string, ancestors []fs.FileInfo
 	return nil
 }
 
-// inspect describes what is at l. For a folder, it also returns the names in it.
-func (w *walker) inspect(l Location) (info fs.FileInfo, children []string, err error) {
+// An inspection describes a file or a folder.
+type inspection struct {
+	info fs.FileInfo
+
+	// stamp is set only for a file, and children only for a folder.
+	stamp    string
+	children []string
+}
+
+// inspect describes what is at l.
+func (w *walker) inspect(l Location) (inspection, error) {
 	file, info, err := w.access.open(l, readFlags)
 	if err != nil {
-		return nil, nil, err
+		return inspection{}, err
 	}
 	defer file.Close()
 
-	if info.IsDir() {
-		children, err = file.Readdirnames(0)
+	if !info.IsDir() {
+		return inspection{info: info, stamp: stampOf(file)}, nil
 	}
-	return info, children, err
+	children, err := file.Readdirnames(0)
+	return inspection{info: info, children: children}, err
 }

@@ -84,6 +84,11 @@ type Entry struct {
 	// Version is an ETag, which changes whenever the file does.
 	Version string `json:"version,omitzero"`
 
+	// Stamp is set for a file on a file system if any later change to the file will change it, even
+	// one that keeps the size and the modification time. A node caches only the files that have
+	// one. A file that was written a moment ago has none, and older dispatchers send none.
+	Stamp string `json:"stamp,omitzero"`
+
 	// Modified is the modification time, and Mode holds the permission bits. Each
 	// is zero if the storage has none. Older dispatchers leave them out.
 	Modified time.Time `json:"modified,omitzero"`

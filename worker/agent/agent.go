@@ -12,6 +12,7 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/host"
 	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/worker/agent/internal/cache"
 	"github.com/berth-dispatch/berth/worker/agent/internal/folder"
 )
 
@@ -72,6 +73,7 @@ type agent struct {
 	docker  *dockerRuntime
 	peers   *peers
 	folders *folder.Checker
+	cache   *cache.Cache
 
 	// metadata is nil unless Options.MetadataURL is set.
 	metadata *imds.Client
@@ -177,6 +179,7 @@ func newAgent(ctx context.Context, options Options, state stateDir) (*agent, err
 		key:          key,
 		docker:       docker,
 		peers:        newPeers(options.Join, state.peersFile(), options.PeersFile),
+		cache:        cache.New(state.cacheDir(), int64(options.Size.Disk)),
 		metadata:     metadata,
 		ctx:          ctx,
 		exit:         exit,
@@ -233,6 +236,7 @@ func (a *agent) serve() {
 	a.log.Info("stopping", "cause", context.Cause(a.ctx))
 	a.waitForAttempts()
 	a.waitForFinalReports()
+	_ = a.cache.Clear() // The next agent tries again.
 
 	stopBackground()
 	background.Wait()

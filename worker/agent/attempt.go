@@ -91,7 +91,11 @@ func (a *agent) runAttempt(
 		return processRuntime{}
 	}
 
+	cacheSession := a.cache.Begin(int64(t.Resources.Disk))
+	defer cacheSession.End()
+
 	if t.Files == nil {
+		cacheSession.Claim()
 		result, err := run(ctx, runtimeFor(t.Image), t, stopGrace, onStart)
 		// The command succeeded, so the lost process is a warning, as it is in a sequence.
 		if t.hadMemoryKill && result.Ending == wire.Exited {
@@ -101,7 +105,7 @@ func (a *agent) runAttempt(
 	}
 
 	dispatcher := a.dispatcherFor(t.id)
-	s := sequence{task: t, runtimeFor: runtimeFor, stopGrace: stopGrace, onStart: onStart}
+	s := sequence{task: t, cache: cacheSession, runtimeFor: runtimeFor, stopGrace: stopGrace, onStart: onStart}
 	return s.run(ctx, a.state, dispatcher)
 }
 

@@ -50,12 +50,19 @@ func addMounts(config *docker.HostConfig, t *task) {
 // The API has two ways to describe a bind mount. Podman converts both to text without
 // escaping, so each path uses the one whose separators it does not contain.
 func addMount(config *docker.HostConfig, m stage.Mount) {
-	if fitsBindSyntax(m.Source + m.Target) {
-		// Z gives the files an SELinux label that only this container may use. Without SELinux it does nothing.
-		config.Binds = append(config.Binds, m.Source+":"+m.Target+":Z")
-	} else {
-		config.Mounts = append(config.Mounts, mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target})
+	if !fitsBindSyntax(m.Source + m.Target) {
+		bind := mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: m.ReadOnly}
+		config.Mounts = append(config.Mounts, bind)
+		return
 	}
+
+	// Z gives the files an SELinux label that only this container may use, and z one
+	// that every container may. Without SELinux they do nothing.
+	options := "Z"
+	if m.ReadOnly {
+		options = "ro,z"
+	}
+	config.Binds = append(config.Binds, m.Source+":"+m.Target+":"+options)
 }
 
 // fitsBindSyntax reports whether a path can be written in the form "source:target".

@@ -27,7 +27,7 @@ const (
 )
 
 // removeLeftovers kills the processes that earlier agents left running, and removes
-// their containers and scratch folders. The caller must hold the state folder's lock.
+// their containers, scratch folders and cache. The caller must hold the state folder's lock.
 func removeLeftovers(ctx context.Context, state stateDir, docker *dockerRuntime) error {
 	dirs, err := state.listAttempts()
 	if err != nil {
@@ -52,7 +52,7 @@ func removeLeftovers(ctx context.Context, state stateDir, docker *dockerRuntime)
 		}
 		dir.removeScratch()
 	}
-	return nil
+	return os.RemoveAll(state.cacheDir())
 }
 
 // removeLeftoverContainer removes an attempt's container, if it had one. It returns

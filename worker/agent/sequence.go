@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/worker/agent/internal/cache"
 	"github.com/berth-dispatch/berth/worker/agent/internal/stage"
 )
 
@@ -25,6 +27,7 @@ type sequence struct {
 	// onStart is called once, when the first executor starts.
 	onStart func(time.Time)
 
+	cache    *cache.Session
 	area     *stage.Area
 	progress stage.Progress
 
@@ -70,14 +73,21 @@ func (s *sequence) createArea(state stateDir, dispatcher stage.Dispatcher) (err 
 	s.area, err = stage.New(s.task.dir.scratch(), string(state), s.task.Files, dispatcher)
 	if err == nil {
 		s.area.SetExecutors(executorsOf(s.task.Job))
+		s.area.UseCache(s.cache, !slices.ContainsFunc(executorsOf(s.task.Job), s.isPlainProcess))
 	}
 	return err
+}
+
+func (s *sequence) isPlainProcess(executor container.Executor) bool {
+	_, isProcess := s.runtimeFor(executor.Image).(processRuntime)
+	return isProcess
 }
 
 func (s *sequence) fetchAndExecute(ctx context.Context) (wire.Result, error) {
 	if err := s.fetchInputs(ctx); err != nil {
 		return s.stagingFailure(ctx, err, wire.BadInput), nil
 	}
+	s.cache.Claim()
 	return s.runExecutors(ctx)
 }
 
@@ -304,6 +314,7 @@ func (s *sequence) stagingFailure(ctx context.Context, err error, ending wire.En
 	case errors.Is(err, stage.ErrDispatcherUnreachable):
 		return wire.Result{Ending: wire.Interrupted, Message: err.Error()}
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		s.cache.FreeUnused() // The attempt's neighbours may still be saved.
 		return wire.Result{
 			Ending:  wire.DiskFull,
 			Message: fmt.Sprintf("its disk is full (%v); ask for more in resources.disk", err),

@@ -21,6 +21,7 @@ import (
 //	shut-down          if present, no agent may start here again
 //	stop-grace         how long the agent may take to stop its attempts
 //	init               a copy of the program, if containers cannot use the installed one as their init
+//	cache/             the inputs that attempts share; each agent begins by deleting it
 //	attempts/c-12.1/   one attempt; the folder's existence records that it was accepted
 //	  process          the ID of its main process, if it runs as a plain process
 //	  container        the name of its container, if it runs in an engine
@@ -28,6 +29,7 @@ import (
 //	  secrets-pipe     the named pipe from which that init reads the attempt's secrets
 //	  aws-socket       the socket through which its container asks for AWS credentials
 //	  scratch/         its staged files, and the working folder of a plain process
+//	  scratch-read-only/  its read-only inputs, while a container runs
 //	  output           its output, as a [spool]
 //	  result.json      its result, once it has ended
 //
@@ -49,6 +51,7 @@ func (s stateDir) peersFile() string     { return filepath.Join(string(s), "peer
 func (s stateDir) shutDownFile() string  { return filepath.Join(string(s), "shut-down") }
 func (s stateDir) stopGraceFile() string { return filepath.Join(string(s), "stop-grace") }
 func (s stateDir) initFile() string      { return filepath.Join(string(s), "init") }
+func (s stateDir) cacheDir() string      { return filepath.Join(string(s), "cache") }
 func (s stateDir) attemptsDir() string   { return filepath.Join(string(s), "attempts") }
 
 func (s stateDir) isShutDown() bool {

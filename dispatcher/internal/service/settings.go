@@ -20,6 +20,7 @@ func laterSettings() settingPaths {
 		"pool.strategy",
 		"defaults.retry.max", "defaults.retry.exit_codes", "defaults.retry.memory_factor",
 		"owners.*.defaults.retry.max", "owners.*.defaults.retry.exit_codes", "owners.*.defaults.retry.memory_factor",
+		"defaults.read_only_inputs", "owners.*.defaults.read_only_inputs",
 		"defaults.spot_only", "defaults.instance_types",
 		"owners.*.defaults.spot_only", "owners.*.defaults.instance_types",
 	}

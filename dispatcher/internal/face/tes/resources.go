@@ -127,6 +127,8 @@ func backendParameters() map[string]backendParameter {
 		"retry_max":           setRetryMax,
 		"retry_exit_codes":    setRetryExitCodes,
 		"retry_memory_factor": setRetryMemoryFactor,
+
+		"read_only_inputs": setReadOnlyInputs,
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"strings"
 
 	"github.com/berth-dispatch/berth/lib/wire"
@@ -21,7 +20,7 @@ type partDownload struct {
 	from     remotePath
 	listed   wire.Entry
 	part     part
-	file     *os.File
+	file     io.WriterAt
 	progress *Progress
 
 	// received is how many bytes of the part are in the file.
@@ -30,10 +29,22 @@ type partDownload struct {
 
 // downloadParts downloads a listed file. It fails with errFileChanged if the file is
 // no longer the one that was listed, since its bytes would come from two versions.
-func (a *Area) downloadParts(ctx context.Context, item inputItem, file *os.File, progress *Progress) error {
+func (a *Area) downloadParts(ctx context.Context, item inputItem, file io.WriterAt, progress *Progress) error {
+	nothingReceived := make([]int64, len(a.splitIntoParts(item.entry.Size)))
+	return a.resumeParts(ctx, item, file, nothingReceived, progress)
+}
+
+// resumeParts is downloadParts for a file that has the given number of bytes of each part. It updates those numbers.
+func (a *Area) resumeParts(ctx context.Context, item inputItem, file io.WriterAt, received []int64, progress *Progress) error {
 	return transferParts(ctx, a.splitIntoParts(item.entry.Size), func(ctx context.Context, p part) error {
+		if received[p.index] == p.size {
+			return nil
+		}
 		d := &partDownload{area: a, from: item.source(), listed: item.entry, part: p, file: file, progress: progress}
-		return a.retryStream(ctx, d.try, func() int64 { return d.received })
+		d.received = received[p.index]
+		err := a.retryStream(ctx, d.try, func() int64 { return d.received })
+		received[p.index] = d.received
+		return err
 	})
 }
 
@@ -51,7 +62,7 @@ func (d *partDownload) try(ctx context.Context, keepAlive func()) error {
 	if err != nil {
 		return err
 	}
-	if d.hasChanged(response, fileSize) {
+	if hasChanged(d.listed, response, fileSize) {
 		return errFileChanged
 	}
 	// A server that ignores Range sends the whole file, which is of use only for the first part.
@@ -84,15 +95,15 @@ func (d *partDownload) request(ctx context.Context) (*http.Response, error) {
 }
 
 // hasChanged reports whether a response is from another version of the file than the listed one.
-func (d *partDownload) hasChanged(response *http.Response, fileSize int64) bool {
-	if fileSize != unknownSize && fileSize != d.listed.Size {
+func hasChanged(listed wire.Entry, response *http.Response, fileSize int64) bool {
+	if fileSize != unknownSize && fileSize != listed.Size {
 		return true
 	}
 	etag := response.Header.Get("ETag")
-	if etag != "" && d.listed.Version != "" {
+	if etag != "" && listed.Version != "" {
 		// Not every server puts an ETag in quotes everywhere.
-		return strings.Trim(etag, `"`) != strings.Trim(d.listed.Version, `"`)
+		return strings.Trim(etag, `"`) != strings.Trim(listed.Version, `"`)
 	}
 	modified := lastModified(response)
-	return !modified.IsZero() && !d.listed.Modified.IsZero() && modified.Unix() != d.listed.Modified.Unix()
+	return !modified.IsZero() && !listed.Modified.IsZero() && modified.Unix() != listed.Modified.Unix()
 }

@@ -11,6 +11,9 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
+// A volumeMount shows a path of the area at the path that the image declares as a volume.
+type volumeMount struct{ name, declared string }
+
 // locateImageVolumes finds the image's volumes, and adds to the area those that may get
 // outputs. The engine would keep such a volume's files where outputs are not looked for.
 func (p *planner) locateImageVolumes() error {
@@ -71,7 +74,7 @@ func (p *planner) replaceImageVolumes() error {
 		}
 
 		// The engine leaves out its own volume only if a mount has the name that the image declares.
-		replacement := Mount{Source: p.area.HostPath(volume), Target: declared}
+		replacement := volumeMount{name: volume, declared: declared}
 		if !slices.Contains(p.volumeMounts, replacement) {
 			p.volumeMounts = append(p.volumeMounts, replacement)
 		}

@@ -164,6 +164,13 @@ func (a *Area) fetchItem(ctx context.Context, item inputItem, progress *Progress
 }
 
 func (a *Area) fetchFile(ctx context.Context, item inputItem, progress *Progress) error {
+	if a.cache != nil {
+		err := a.fetchThroughCache(ctx, item, progress)
+		if !errors.Is(err, errBypassCache) {
+			return err
+		}
+	}
+
 	file, err := a.Create(item.path)
 	if err != nil {
 		return err
@@ -190,7 +197,7 @@ func (a *Area) fetchContent(ctx context.Context, item inputItem, file *os.File, 
 		return wire.Entry{Modified: modified}, err
 	}
 
-	copied, err := a.tryReadShared(ctx, item, file, progress)
+	copied, err := a.tryReadShared(ctx, item, sameSize, file, progress)
 	if copied || err != nil {
 		return item.entry, err
 	}
@@ -202,6 +209,10 @@ func (a *Area) fetchContent(ctx context.Context, item inputItem, file *os.File, 
 func (a *Area) finishFolders(items []inputItem) error {
 	folders := slices.DeleteFunc(items, func(item inputItem) bool { return !item.entry.Folder })
 	for _, folder := range folders {
+		if a.mountsReadOnly(folder.input) && folder.entry.Mode != 0 {
+			const listByAll = 0o555
+			folder.entry.Mode |= listByAll // It will not be given to the container's user.
+		}
 		if err := a.copyAttributes(folder.path, folder.entry); err != nil {
 			return wrapInputError(err, *folder.input, folder.entry.Name)
 		}

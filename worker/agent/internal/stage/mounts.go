@@ -25,6 +25,8 @@ const tmpFolder = "/tmp"
 //   - If those files are too large to copy, the folder is seeded and mounted instead.
 //   - If the image's files are too large to seed, each staged file is mounted by itself. That is
 //     the last choice, because a file that is a mount cannot be renamed or removed.
+//
+// Read-only inputs then get mounts of their own on top: see read_only_mounts.go.
 type planner struct {
 	*View
 	spec ContainerSpec
@@ -53,6 +55,9 @@ type planner struct {
 
 // NewView works out how a container is to see the area, and prepares the area for that.
 func (a *Area) NewView(spec ContainerSpec) (*View, error) {
+	if a.readOnly.lostErr != nil {
+		return nil, a.readOnly.lostErr
+	}
 	view := &View{
 		area:         a,
 		user:         spec.User,
@@ -80,9 +85,11 @@ func (a *Area) NewView(spec ContainerSpec) (*View, error) {
 		func() error { return p.placeContents("/", preferCopies) },
 		p.replaceImageVolumes,
 		p.widenFolderModes,
+		p.mountReadOnly,
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
+			p.restoreReadOnly()
 			p.removeSeeded()
 			return nil, err
 		}
@@ -187,7 +194,7 @@ func isManagedByEngine(folder string) bool {
 func (p *planner) fitsCopyLimits(entries []fs.FileInfo) bool {
 	files, bytes := 0, int64(0)
 	for _, entry := range entries {
-		if entry.Mode().IsRegular() {
+		if entry.Mode().IsRegular() && !p.area.isReadOnly(entry) {
 			files++
 			bytes += entry.Size()
 		}
@@ -207,7 +214,7 @@ func (p *planner) placeFile(name string, info fs.FileInfo, canCopy bool) error {
 		}
 		return err
 	case !info.Mode().IsRegular(): // It is a device or a named pipe.
-	case !canCopy || p.streams[name] || p.imageVolumes[name]:
+	case !canCopy || p.streams[name] || p.imageVolumes[name] || p.area.isReadOnly(info):
 		p.mounted[name] = true
 	default:
 		// Asking the image what it has here would cost a call for each file. The engine refuses to replace a folder.

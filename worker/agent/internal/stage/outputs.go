@@ -34,6 +34,9 @@ func isPattern(output container.Output) bool {
 // If commandFailed is set, a missing output is only a warning, because the
 // command's failure explains it.
 func (a *Area) StoreOutputs(ctx context.Context, commandFailed bool) error {
+	if a.readOnly.lostErr != nil {
+		return a.readOnly.lostErr
+	}
 	u := &uploader{area: a, started: map[string]string{}}
 	u.uploads.SetLimit(maxTransfers)
 

@@ -238,8 +238,12 @@ func (a *Area) openRegular(name string, flag int) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if info, err := a.root.Lstat(resolved); err == nil && !info.Mode().IsRegular() {
+	info, err := a.root.Lstat(resolved)
+	if err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", name)
+	}
+	if err == nil && flag != os.O_RDONLY && a.isReadOnly(info) {
+		return nil, fmt.Errorf("%s is a read-only input; write to another path, or remove read_only", name)
 	}
 	return a.root.OpenFile(resolved, flag, anyUser)
 }

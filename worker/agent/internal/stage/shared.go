@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/berth-dispatch/berth/lib/storage"
+	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 // Copying a file directly on a shared file system is only an optimisation. If this
@@ -68,16 +69,28 @@ func unlessCancelled(ctx context.Context, work func() (done bool, err error)) (b
 	}
 }
 
-// tryReadShared copies an input directly, if this node sees a file of the size that the
-// dispatcher listed. It reports whether it did.
-func (a *Area) tryReadShared(ctx context.Context, item inputItem, to *os.File, progress *Progress) (bool, error) {
+// A likeness reports whether the file that this node sees can stand for the one that the dispatcher listed.
+type likeness func(seen fs.FileInfo, listed wire.Entry) bool
+
+func sameSize(seen fs.FileInfo, listed wire.Entry) bool { return seen.Size() == listed.Size }
+
+// sameVersion is for a file that will be cached under the listed version. NFS can show a node an older one for a while.
+func sameVersion(seen fs.FileInfo, listed wire.Entry) bool {
+	return storage.Version(seen) == listed.Version
+}
+
+// tryReadShared copies an input directly, if this node sees a file like the listed one. It reports whether it did.
+func (a *Area) tryReadShared(ctx context.Context, item inputItem, isLike likeness, to *os.File, progress *Progress) (bool, error) {
+	if len(a.files.Shared) == 0 || item.source().isS3() {
+		return false, nil
+	}
 	return unlessCancelled(ctx, func() (bool, error) {
 		from, opened := a.openShared(ctx, item.source())
 		if from == nil {
 			return false, nil
 		}
 		defer from.Close()
-		if opened.Size() != item.entry.Size {
+		if !isLike(opened, item.entry) {
 			return false, nil
 		}
 

@@ -17,7 +17,8 @@
 // dispatcher's machine is relayed by the dispatcher (dispatcher.go). A file on a
 // shared file system is copied directly (shared.go). An S3 object is transferred
 // with URLs that the dispatcher signs (s3.go). A web URL is downloaded directly
-// (web.go).
+// (web.go). Inputs of all four pass through the node's cache (cached.go), and those
+// that are read-only are mounted from it (read_only.go).
 package stage
 
 import (
@@ -29,6 +30,7 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/storage"
 	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/worker/agent/internal/cache"
 )
 
 const (
@@ -60,6 +62,10 @@ type Area struct {
 	allowed *storage.Access
 	// shared matches only the locations in storage.shared.
 	shared *storage.Access
+
+	// cache is nil if inputs are not cached.
+	cache    *cache.Session
+	readOnly readOnlyFiles
 
 	// transferSlots is a semaphore with one element for each running transfer. It
 	// limits the total, since files run concurrently and so do the parts of each file.

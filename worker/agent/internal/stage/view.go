@@ -47,7 +47,10 @@ type View struct {
 	imageVolumes pathSet
 
 	// volumeMounts has the mounts that take the place of the image's volumes.
-	volumeMounts []Mount
+	volumeMounts []volumeMount
+
+	// readOnly has the read-only inputs, which are out of the area until the view is released.
+	readOnly map[string]readOnlyMount
 
 	// copied holds the files and links that are copied into the container's own file system.
 	copied []string
@@ -69,17 +72,36 @@ type View struct {
 type Mount struct {
 	Source string
 	Target string
+
+	// ReadOnly is set for files that other containers share.
+	ReadOnly bool
 }
 
-// Mounts returns the bind mounts that the container needs. Every source is inside the area.
+// Mounts returns the bind mounts that the container needs. Every source is inside the area, or is a read-only input.
 func (v *View) Mounts() []Mount {
-	mounts := slices.Clone(v.volumeMounts)
-	for _, name := range slices.Sorted(maps.Keys(v.mounted)) {
-		// Engines refuse two mounts with one target.
-		hasTarget := func(m Mount) bool { return m.Target == name }
-		if !slices.ContainsFunc(v.volumeMounts, hasTarget) {
-			mounts = append(mounts, Mount{Source: v.area.HostPath(name), Target: name})
+	var mounts []Mount
+	targets := pathSet{}
+	add := func(name, target string) {
+		if targets[target] {
+			return // Engines refuse two mounts with one target.
 		}
+		targets[target] = true
+
+		if source := v.readOnlySource(name); source != "" {
+			mounts = append(mounts, Mount{Source: source, Target: target, ReadOnly: true})
+		} else {
+			mounts = append(mounts, Mount{Source: v.area.HostPath(name), Target: target})
+		}
+	}
+
+	for _, m := range v.volumeMounts {
+		add(m.name, m.declared)
+	}
+	for _, name := range slices.Sorted(maps.Keys(v.mounted)) {
+		add(name, name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(v.readOnly)) {
+		add(name, name)
 	}
 	return mounts
 }
@@ -146,6 +168,7 @@ func (v *View) Release(chown Chowner) error {
 		errs.add(v.area.reclaim(chown))
 	}
 	v.resetImageFolders()
+	v.restoreReadOnly()
 	v.removeSeeded()
 	return errs.err
 }

@@ -2,12 +2,9 @@ package stage
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/storage"
@@ -21,8 +18,11 @@ const webCheckTimeout = 10 * time.Second
 type webDownload struct {
 	area     *Area
 	url      string
-	file     *os.File
+	file     downloadFile
 	progress *Progress
+
+	// onFirstByte, if set, is called whenever the file is about to be written from its start.
+	onFirstByte func() error
 
 	// received is how many bytes are in the file, and version says what they are from.
 	received int64
@@ -30,6 +30,12 @@ type webDownload struct {
 
 	// changes is how many times the file has been found to have changed.
 	changes int
+}
+
+// A downloadFile is where a webDownload writes.
+type downloadFile interface {
+	io.WriterAt
+	Truncate(size int64) error
 }
 
 // position grows as the download gets further. The first bytes of a new version are progress,
@@ -48,6 +54,11 @@ type webVersion struct {
 
 	// validator is what to send as If-Range. It is empty if a change could go unnoticed.
 	validator string
+
+	// location is the URL after any redirects, without its credentials. Two URLs can have the same ETag.
+	location string
+
+	isCacheable bool
 }
 
 // versionOf chooses a validator as RFC 9110 does. A weak ETag may stay the same when the bytes
@@ -58,6 +69,7 @@ func versionOf(response *http.Response, size int64) webVersion {
 		modified: lastModified(response),
 		encoding: response.Header.Get("Content-Encoding"),
 		size:     size,
+		location: storage.Redacted(response.Request.URL.String()),
 	}
 	sent, err := http.ParseTime(response.Header.Get("Date"))
 	if err != nil {
@@ -65,11 +77,12 @@ func versionOf(response *http.Response, size int64) webVersion {
 	}
 
 	switch {
-	case v.etag != "" && !strings.HasPrefix(v.etag, "W/"):
+	case v.etag != "" && !isWeakETag(v.etag):
 		v.validator = v.etag
 	case !v.modified.IsZero() && sent.Sub(v.modified) >= time.Second:
 		v.validator = response.Header.Get("Last-Modified")
 	}
+	v.isCacheable = mayCache(response, v, sent.Sub(v.modified))
 	return v
 }
 
@@ -91,14 +104,19 @@ func (v webVersion) contradicts(later webVersion) bool {
 }
 
 // downloadFromWeb fills a file from a URL, and returns the URL's modification time, which may be zero.
-func (a *Area) downloadFromWeb(ctx context.Context, webURL string, file *os.File, progress *Progress) (time.Time, error) {
+func (a *Area) downloadFromWeb(ctx context.Context, webURL string, file downloadFile, progress *Progress) (time.Time, error) {
 	d := &webDownload{area: a, url: webURL, file: file, progress: progress}
-	err := a.retryStream(ctx, d.try, d.position)
+	err := d.run(ctx)
+	return d.version.modified, err
+}
+
+func (d *webDownload) run(ctx context.Context) error {
+	err := d.area.retryStream(ctx, d.try, d.position)
 	if isTransient(err) && d.received > 0 && d.version.validator == "" {
 		err = fmt.Errorf("%w; the download could not be resumed, because its server sends "+
 			"no strong ETag or Last-Modified to show that the file is unchanged", err)
 	}
-	return d.version.modified, err
+	return err
 }
 
 func (d *webDownload) try(ctx context.Context, keepAlive func()) error {
@@ -133,12 +151,7 @@ func (d *webDownload) request(ctx context.Context, resuming bool) (*http.Respons
 		header.Set("Range", fmt.Sprintf("bytes=%d-", d.received))
 		header.Set("If-Range", d.version.validator)
 	}
-
-	response, err := d.area.allowed.WebWithHeader(ctx, http.MethodGet, d.area.files.Owner, d.url, header)
-	if err != nil && !errors.Is(err, storage.ErrRedirect) {
-		return nil, transientError{err}
-	}
-	return response, err
+	return d.area.getFromWeb(ctx, d.url, header)
 }
 
 // accept checks a response, and sets d.received to where its body belongs in the file.
@@ -173,6 +186,11 @@ func (d *webDownload) accept(response *http.Response, resuming bool) error {
 	d.setSize(size)
 	d.version = version
 	d.received = 0
+	if d.onFirstByte != nil {
+		if err := d.onFirstByte(); err != nil {
+			return err
+		}
+	}
 	return d.file.Truncate(0)
 }
 
