@@ -121,7 +121,7 @@ func (s *server) submitWithSecret(value string, hold bool) container.ID {
 
 func (s *server) awaitOutcome(id container.ID, code container.OutcomeCode, phrase string) {
 	s.t.Helper()
-	ended, err := s.Wait(s.t.Context(), id)
+	ended, err := s.Wait(s.t.Context(), id, nil)
 	must(s.t, err)
 	assertEqual(s.t, ended.Outcome.Code, code)
 	assertContains(s.t, ended.Outcome.Message, phrase)
