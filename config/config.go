@@ -55,6 +55,7 @@ type Config struct {
 	Cloud        Cloud              `json:"cloud"`
 	Pool         Pool               `json:"pool"`
 	Containers   Containers         `json:"containers"`
+	Exec         Exec               `json:"exec,omitzero"`
 	// Registries holds credentials for image registries, by host name.
 	Registries    map[string]Registry `json:"registries,omitempty"`
 	InstanceTypes []InstanceType      `json:"instance_types"`
@@ -83,6 +84,12 @@ type TLS struct {
 	CertFile string `json:"cert_file,omitzero"`
 	KeyFile  string `json:"key_file,omitzero"`
 	// Disabled serves plain HTTP, for use behind a proxy that terminates TLS.
+	Disabled bool `json:"disabled,omitzero"`
+}
+
+// Exec holds the settings for running commands in containers that are running.
+type Exec struct {
+	// Disabled refuses new sessions, and ends those that are open.
 	Disabled bool `json:"disabled,omitzero"`
 }
 

@@ -33,6 +33,7 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
 	"github.com/berth-dispatch/berth/dispatcher/internal/face/metrics"
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop/leader"
+	"github.com/berth-dispatch/berth/dispatcher/internal/service"
 	"github.com/berth-dispatch/berth/dispatcher/internal/store"
 	"github.com/berth-dispatch/berth/dispatcher/internal/vault"
 	"github.com/berth-dispatch/berth/lib/api"
@@ -83,6 +84,7 @@ type server struct {
 	archive    *programArchive
 	leadership *leader.State
 	metrics    *metrics.Metrics
+	execs      *service.Execs
 	setup      atomic.Pointer[setup]
 
 	// startServing lets requests in. It is called once this dispatcher leads, or
@@ -115,6 +117,7 @@ func Serve(ctx context.Context, settings config.Config, options Options) error {
 
 	s := &server{Options: options, leadership: &leader.State{}, inherited: readInheritedNodes(resolved.StateDir)}
 	s.metrics = metrics.New(host.Version(), s.leadership.Leading)
+	s.execs = service.NewExecs(s.Log)
 	if err := s.listen(ctx, &resolved); err != nil {
 		return err
 	}

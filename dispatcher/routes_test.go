@@ -48,6 +48,7 @@ func routeAudiences() map[string]audience {
 		"POST /api/v1/containers/release":           forUsers,
 		"POST /api/v1/containers/prioritize":        forUsers,
 		"GET /api/v1/containers/{id}/logs":          forUsers,
+		"GET /api/v1/containers/{id}/exec":          forUsers,
 		"GET /api/v1/containers":                    forAllRoles,
 		"GET /api/v1/containers/{id}":               forAllRoles,
 		"GET /api/v1/containers/{id}/why":           forAllRoles,
@@ -85,6 +86,7 @@ func routeAudiences() map[string]audience {
 		"GET /healthz":                              forPublic,
 		"GET /readyz":                               forPublic,
 		"GET /api/v1/agent":                         forAgents,
+		"GET /api/v1/agent/exec":                    forAgents,
 		"POST /api/v1/agent/files/{attempt}/{verb}": forAgents,
 		"GET /api/v1/agent/program/{sha256}":        forAgents,
 	}

@@ -89,9 +89,11 @@ func endStreamsWith(ctx context.Context, handler http.Handler) http.Handler {
 	})
 }
 
-// isStream reports whether a request may last indefinitely: it comes from an agent, or it follows events or output.
+// isStream reports whether a request may last indefinitely: it comes from
+// an agent, it follows events or output, or it is an exec session.
 func isStream(req *http.Request) bool {
 	path := req.URL.Path
 	followsOutput := strings.HasSuffix(path, "/logs") && req.URL.Query().Has("follow")
-	return strings.HasPrefix(path, wire.Path) || strings.HasSuffix(path, "/events") || followsOutput
+	isExec := strings.HasSuffix(path, "/exec")
+	return strings.HasPrefix(path, wire.Path) || strings.HasSuffix(path, "/events") || followsOutput || isExec
 }

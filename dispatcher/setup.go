@@ -86,6 +86,7 @@ func (s *server) adopt(ctx context.Context, settings config.Config, fallback *co
 	next.routes = s.newRoutes(next)
 	next.current, next.markReplaced = context.WithCancel(context.Background())
 
+	s.execs.SetDisabled(settings.Exec.Disabled)
 	previous := s.setup.Swap(next)
 	if previous != nil {
 		previous.retire()
@@ -113,6 +114,7 @@ func (s *server) newRoutes(next *setup) http.Handler {
 		Storage:     next.storage,
 		Vault:       s.vault,
 		Leadership:  s.leadership,
+		Execs:       s.execs,
 		AdminToken:  s.AdminToken,
 		Version:     host.Version(),
 		CheckEngine: next.provider.checkEngine,

@@ -68,6 +68,8 @@ func argumentCompleter(path string) cobra.CompletionFunc {
 		return firstArgumentOnly(completeContainerIDs())
 	case "cancel", "wait", "prioritize":
 		return completeContainerIDs(container.Pending, container.Queued, container.Locked, container.Running)
+	case "exec":
+		return firstArgumentOnly(completeContainerIDs(container.Running))
 	case "hold":
 		return completeContainerIDs(container.Pending, container.Queued, container.Locked)
 	case "release":

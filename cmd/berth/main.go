@@ -94,6 +94,7 @@ func newRootCommand() *cobra.Command {
 		newSubmitCommand(),
 		newPsCommand(),
 		newLogsCommand(),
+		newExecCommand(),
 		newWaitCommand(),
 		newRetryCommand(),
 		newCancelCommand(),

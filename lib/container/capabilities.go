@@ -27,6 +27,9 @@ const (
 
 	// CanMountInputs is needed by a request that has a read-only input.
 	CanMountInputs
+
+	// CanExec is needed to run another command in a running container. No request needs it.
+	CanExec
 )
 
 // capabilityTable has each member's name in the protocol and the database, which
@@ -39,6 +42,7 @@ var capabilityTable = []struct {
 	{CanPassSecrets, "secrets", "secrets"},
 	{CanServeAWSRole, "aws_role", "aws_role"},
 	{CanMountInputs, "read_only", "read-only inputs"},
+	{CanExec, "exec", "exec"},
 }
 
 // capabilities returns what an agent must be able to do to run the request as it is written.

@@ -14,7 +14,7 @@ type Order struct {
 	// Refusal rejects the agent's [Hello] and says why. The agent tries again later.
 	Refusal string `json:"refusal,omitzero"`
 
-	// Attempt is the attempt that Start, Stop, Stored or Forget applies to.
+	// Attempt is the attempt that Start, Stop, Stored, Forget or Exec applies to.
 	Attempt Attempt `json:"attempt,omitzero"`
 
 	// Start tells the agent to run a job. The agent ignores it if it already has the attempt.
@@ -28,6 +28,10 @@ type Order struct {
 
 	// Forget acknowledges the attempt's [Result], so the agent may delete its record.
 	Forget bool `json:"forget,omitzero"`
+
+	// Exec tells the agent to connect to [ExecPath], with this as its ticket. It is
+	// sent only to an agent that has [container.CanExec].
+	Exec string `json:"exec,omitzero"`
 }
 
 // Welcome accepts an agent and gives it its settings.

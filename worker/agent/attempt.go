@@ -17,6 +17,7 @@ type attempt struct {
 	dir    attemptDir
 	output *spool
 	stop   context.CancelCauseFunc
+	execs  execSlot
 
 	// agent.mu guards the fields below. The attempt's goroutine writes these three.
 	phase   phase
@@ -57,6 +58,7 @@ func (a *agent) startAttempt(id wire.Attempt, job *wire.Job) {
 		gpus:    a.allocateGPUs(job.Resources.GPUs),
 		network: settings.Network,
 		output:  at.output,
+		execs:   &at.execs,
 		setPhase: func(p phase) {
 			a.update(func() { at.phase = p })
 		},

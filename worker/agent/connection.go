@@ -196,6 +196,9 @@ func (a *agent) receiveOrders(ctx context.Context, conn *socket.Conn) error {
 			return err
 		}
 		a.peers.update(order.Peers)
+		if order.Exec != "" {
+			go a.serveExec(order.Attempt, order.Exec)
+		}
 		a.update(func() { a.applyOrder(order) })
 	}
 }

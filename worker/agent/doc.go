@@ -30,6 +30,7 @@
 //     staged files. It starts short-lived goroutines to copy output, send signals and
 //     transfer files. It never uses the connection: it updates the attempt and wakes
 //     sendReports, so a slow dispatcher cannot block a container.
+//   - Each exec session (exec.go) has a connection and goroutines of its own.
 //   - Each image pull has a goroutine, which all the attempts that need the image share.
 //   - Depending on the options, one goroutine watches for a spot interruption notice,
 //     and another prunes images.
@@ -41,7 +42,8 @@
 //	peers.mu            the list of dispatchers and their HTTP clients
 //	dockerRuntime.mu    the client of the container engine
 //	initProgram.mu      the files with which containers run the init
-//	processGroup.mu     how far one plain process's stop has got, and its known sessions
+//	processGroup.mu     how far one plain process's stop has got, its known sessions, its exec sessions
+//	execSlot.mu         which task one attempt is running
 //	puller.mu           the pulls in progress and their status
 //	pruner.removalMu    the removal of an image, which no task may start to use meanwhile
 //	pruner.mu           which images were pulled, and which are in use

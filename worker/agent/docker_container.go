@@ -29,7 +29,7 @@ const (
 )
 
 // A dockerContainer is a task that runs in a container engine. Its fields belong to
-// the attempt's goroutine, except for lastSignal.
+// the attempt's goroutine, except for the atomic ones.
 type dockerContainer struct {
 	engine *engine
 	task   *task
@@ -53,6 +53,9 @@ type dockerContainer struct {
 	// lastSignal is the last signal that the container was meant to get, or 0. It is
 	// atomic because signal is called from another goroutine.
 	lastSignal atomic.Int32
+
+	// execMemoryKills counts the commands of exec sessions that were killed for lack of memory.
+	execMemoryKills atomic.Int32
 }
 
 // start starts a container that has been created, unless taskCtx has been cancelled.

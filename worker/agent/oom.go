@@ -19,7 +19,7 @@ const maxKernelRecordBytes = 8192
 // of memory. The container must have exited, and must not have been removed.
 func (c *dockerContainer) hadMemoryKill(ctx context.Context) bool {
 	if report := c.init.read(); report.HasMemoryKills {
-		return report.MemoryKills > 0
+		return report.MemoryKills > int(c.execMemoryKills.Load())
 	}
 
 	// The init was killed, or the container had none. Its cgroup has gone, and the count with it.

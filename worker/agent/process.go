@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/worker/agent/internal/execrun"
 	"github.com/berth-dispatch/berth/worker/agent/internal/meter"
 )
 
@@ -159,6 +160,12 @@ type processGroup struct {
 
 	// sessions has the IDs of the sessions in which the task is known to have processes.
 	sessions []int
+
+	// execs has the commands of the exec sessions that are open. hadExec is set
+	// once there has been one, and execsEnded once there may be no more.
+	execs      []*execrun.Command
+	hadExec    bool
+	execsEnded bool
 }
 
 // start starts the process. It makes its own pipes because, with those of os/exec,
@@ -247,11 +254,12 @@ func resultOfProcess(state *os.ProcessState) wire.Result {
 //
 // A child can escape by starting a group of its own. Finding it means scanning every
 // process on the node, which is slow. The scan is therefore done only if the task
-// was stopped, or if something is still holding its output open.
+// was stopped or has had an exec session, or if something is still holding its output open.
 func (p *processGroup) cleanUp() error {
 	defer p.closePipes()
 
-	needsScan := p.isStopping()
+	hadExec := p.endExecs()
+	needsScan := p.isStopping() || hadExec
 	_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL) // This fails if the group has already exited.
 	select {
 	case <-p.outputDone:

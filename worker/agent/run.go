@@ -105,12 +105,13 @@ func run(
 	}
 
 	started := time.Now()
-	onStart(started)
 	if t.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, time.Duration(t.Timeout), errTimedOut)
 		defer cancel()
 	}
+	t.execs.fill(ctx, p)
+	onStart(started)
 
 	// graceCtx ends when run returns, so no SIGKILL is sent to a task that is already gone.
 	graceCtx, endGrace := context.WithCancel(context.WithoutCancel(ctx))
@@ -123,6 +124,7 @@ func run(
 	})
 
 	result := p.wait()
+	t.execs.empty()
 
 	// Disarm before cleaning up, so that a late stop cannot change the result of a task that ended by itself.
 	endedByItself := disarmStop()

@@ -44,6 +44,9 @@ type task struct {
 	// These lead to output. They are set only if the task has secrets and no streams.
 	maskedStdout, maskedStderr io.Writer
 
+	// execs is where exec sessions find the task while it is running.
+	execs *execSlot
+
 	// setPhase tells the dispatcher what the task is doing before it starts.
 	setPhase func(phase)
 

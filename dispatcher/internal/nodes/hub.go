@@ -50,6 +50,9 @@ type Hub struct {
 	// session can compare pointers to see whether its agent is up to date.
 	peers atomic.Pointer[[]wire.Peer]
 
+	// execTickets maps the secret of each open [wire.Order.Exec] to its [execTicket].
+	execTickets sync.Map
+
 	mu            sync.Mutex
 	sessions      map[int64]*session
 	lastSessionID int64
@@ -151,4 +154,5 @@ func (h *Hub) unregister(s *session) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.sessions, s.id)
+	close(s.ended)
 }

@@ -31,7 +31,13 @@ type session struct {
 	conn   *socket.Conn
 	hangUp context.CancelFunc
 
-	knowsS3URLs bool // from the hello
+	// These two come from the hello.
+	knowsS3URLs  bool
+	capabilities container.Capabilities
+
+	// welcomed is set once the agent may be sent orders, and ended is closed when the session is over.
+	welcomed atomic.Bool
+	ended    chan struct{}
 
 	// secrets holds the credentials from the hello, which must not be stored with the log.
 	secrets []string
@@ -62,6 +68,7 @@ func newSession(hub *Hub, conn *socket.Conn, hangUp context.CancelFunc) *session
 		hub:         hub,
 		conn:        conn,
 		hangUp:      hangUp,
+		ended:       make(chan struct{}),
 		unstoredLog: make(chan string, 1),
 		hasMessages: make(chan struct{}, 1),
 		attempts:    map[wire.Attempt]bool{},
@@ -83,6 +90,7 @@ func (s *session) handshake(ctx context.Context) (model.Answer, error) {
 
 	s.secrets = []string{hello.Secret, hello.Key}
 	s.knowsS3URLs = hello.KnowsS3URLs
+	s.capabilities = container.CapabilitiesNamed(hello.Capabilities)
 
 	// Wait for the answer even if the connection closes. If the core accepts the
 	// agent, it must later be told of the disconnection, and that needs the node's id.
@@ -105,6 +113,7 @@ func (s *session) serve(ctx context.Context, accepted model.Answer) error {
 	if err := socket.Write(ctx, s.conn, wire.Order{Welcome: &welcome}); err != nil {
 		return err
 	}
+	s.welcomed.Store(true)
 
 	// This is not one of the tasks, so that a slow database cannot delay the news of a disconnection.
 	go s.storeLogs(context.WithoutCancel(ctx))

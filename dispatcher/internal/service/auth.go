@@ -54,6 +54,15 @@ func ForwardedCaller(grant api.Grant) Caller {
 	return Caller{grant: grant}
 }
 
+// Token returns the caller's token if it can be revoked, and otherwise "".
+func (c Caller) Token() string { return c.token }
+
+// WithToken returns a forwarded caller whose token is checked again while a session lasts.
+func (c Caller) WithToken(token string) Caller {
+	c.token = token
+	return c
+}
+
 // checkNotRevoked returns an error if the caller's token has been revoked since it was authenticated.
 func (s *Service) checkNotRevoked(ctx context.Context, caller Caller) error {
 	if caller.token == "" {
@@ -87,6 +96,8 @@ const (
 	ReadNodeLogs
 	// ResetSecrets allows deleting every owner's secrets when their key is lost.
 	ResetSecrets
+	// RunInContainers allows running commands in containers that are running.
+	RunInContainers
 )
 
 // can reports whether the caller's role has a permission.
@@ -95,7 +106,7 @@ func (c Caller) can(permission Permission) bool {
 	case api.Admin:
 		return true
 	case api.User:
-		return permission == ReadWork || permission == ReadContent || permission == WriteWork
+		return permission == ReadWork || permission == ReadContent || permission == WriteWork || permission == RunInContainers
 	case api.Viewer:
 		return permission == ReadWork || permission == ReadCluster
 	case api.Operator:

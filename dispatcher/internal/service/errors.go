@@ -26,7 +26,7 @@ const (
 	Forbidden
 	// NotFound means that there is no such thing, or that it belongs to another owner.
 	NotFound
-	// Conflict means that the current state of a node, or of the key for secrets, does not allow the command.
+	// Conflict means that the current state of a node, a container or the key for secrets does not allow the command.
 	Conflict
 	// KeyReused means that an idempotency key was already used for a different submission.
 	KeyReused

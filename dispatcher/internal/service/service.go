@@ -19,6 +19,7 @@ package service
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"syscall"
 	"time"
@@ -47,6 +48,9 @@ type Parts struct {
 
 	// Leadership says whether this dispatcher leads, and gives its loop if it does.
 	Leadership *leader.State
+
+	// Execs holds the dispatcher's exec sessions. If it is nil, the service has one of its own, which logs nothing.
+	Execs *Execs
 
 	// AdminToken is the one token that is not in the database.
 	AdminToken string
@@ -77,6 +81,9 @@ type Service struct {
 
 // New returns a service that is made of the given parts.
 func New(parts Parts) *Service {
+	if parts.Execs == nil {
+		parts.Execs = NewExecs(slog.New(slog.DiscardHandler))
+	}
 	return &Service{
 		parts:    parts,
 		events:   watch.NewEvents(parts.Store),

@@ -88,7 +88,7 @@ func (l *ConnectionLimiter) count(conn net.Conn, state http.ConnState) {
 
 func (l *ConnectionLimiter) serve(next http.Handler, w http.ResponseWriter, req *http.Request) {
 	isExcess := req.Context().Value(excessKey{}) == true
-	isSocket := req.URL.Path == wire.Path
+	isSocket := req.URL.Path == wire.Path || req.URL.Path == wire.ExecPath
 
 	// An idle connection counts as a client's. When clients are short of room,
 	// nodes and health checks therefore do not get to keep theirs open.

@@ -14,12 +14,20 @@ import (
 	"github.com/berth-dispatch/berth/lib/api"
 )
 
+// callerTokenHeader gives the leader the token behind a WebSocket, so that it can end the session if that is revoked.
+const callerTokenHeader = "Berth-Caller-Token"
+
 // forwardUnlessLeading returns false and no error if this dispatcher leads, and
 // so must serve the request itself. Otherwise it has the leader answer the
 // request. During a failover it waits for there to be a leader.
 func (h *Handler) forwardUnlessLeading(
 	w http.ResponseWriter, req *http.Request, caller service.Caller,
 ) (forwarded bool, err error) {
+	req.Header.Del(callerTokenHeader)
+	if req.Header.Get("Upgrade") != "" {
+		req.Header.Set(callerTokenHeader, caller.Token())
+	}
+
 	term, err := h.parts.Leadership.Route(w, req, caller.Grant())
 	if err != nil {
 		return false, err
@@ -39,7 +47,7 @@ func (h *Handler) forwardedCaller(req *http.Request) (caller service.Caller, for
 	if !verified {
 		return service.Caller{}, true, leader.ErrNoLeader
 	}
-	return service.ForwardedCaller(grant), true, nil
+	return service.ForwardedCaller(grant).WithToken(req.Header.Get(callerTokenHeader)), true, nil
 }
 
 // serveAgent connects an agent's WebSocket to the leader. There is no caller to
@@ -54,6 +62,15 @@ func (h *Handler) serveAgent(w http.ResponseWriter, req *http.Request) error {
 	term, err := h.parts.Leadership.Route(w, req, api.Grant{})
 	if term != nil {
 		term.Agents.ServeHTTP(w, req)
+	}
+	return err
+}
+
+// serveAgentExec connects the agent's side of an exec session to the leader, which checks its ticket.
+func (h *Handler) serveAgentExec(w http.ResponseWriter, req *http.Request) error {
+	term, err := h.parts.Leadership.Route(w, req, api.Grant{})
+	if term != nil {
+		term.Agents.ServeExec(w, req)
 	}
 	return err
 }

@@ -86,6 +86,7 @@ func NewHandler(parts Parts, protocols ...Protocol) *Handler {
 // proves who it is with its own key, which these handlers check.
 func (h *Handler) addAgentRoutes() {
 	h.handle("GET "+wire.Path, WriteProblem, h.serveAgent)
+	h.handle("GET "+wire.ExecPath, WriteProblem, h.serveAgentExec)
 	h.HandleFunc("POST "+wire.FilesPath+"{attempt}/{verb}", h.parts.Relay.ServeHTTP)
 	if h.parts.Programs != nil {
 		h.HandleFunc("GET "+wire.ProgramPath+"{sha256}", h.parts.Programs.ServeHTTP)

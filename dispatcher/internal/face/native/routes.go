@@ -28,6 +28,7 @@ func Protocol(svc *service.Service, metrics http.Handler) httpapi.Protocol {
 	return httpapi.Protocol{
 		Routes: slices.Concat(
 			h.containerRoutes(),
+			h.execRoutes(),
 			h.nodeRoutes(),
 			h.clusterRoutes(),
 			h.historyRoutes(),

@@ -1,0 +1,24 @@
+package pid1
+
+import "os"
+
+// This file is for berth's other program in a container, which runs the command of an exec session.
+
+// JoinContainer prepares the calling process, so that its children start as the container's command did.
+// The result reports whether the kernel has killed any process of the container for lack of memory since then.
+func JoinContainer() (hadMemoryKill func() bool) {
+	_ = os.Unsetenv(SecretsVariable) // This never fails.
+
+	// Without this, the kernel would always choose the container's command when memory runs out.
+	raiseOOMScore()
+	kills := openKillCounter(findCgroup("/proc/self/cgroup", "/sys/fs/cgroup"))
+	return func() bool {
+		count, ok := kills.read()
+		return ok && count > 0
+	}
+}
+
+// FindProgram is like exec.LookPath, whose package is initialised too late to be used in a container.
+func FindProgram(name string) (path string, found bool) {
+	return findProgram(name, os.Getenv("PATH"))
+}
