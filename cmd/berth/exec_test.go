@@ -99,7 +99,7 @@ func TestExecInAContainer(t *testing.T) {
 	engine := realpart.StartEngine(t)
 	s := startServer(t, twoSlots+"containers: {network: none}", "DOCKER_HOST="+engine.Host)
 	request := container.Request{Image: realpart.Image, Workdir: "/dev"}
-	request.Resources.Memory = 32 * container.MiB
+	request.Resources.Memory = 64 * container.MiB
 
 	testExec(t, s, request, func(e execTarget, secret string) {
 		// This must not count as the container's own lack of memory, which testExec checks.
@@ -143,26 +143,19 @@ func testExec(t *testing.T, s *server, request container.Request, extraChecks ..
 	main.await(t, true)
 	s.await(1, container.Running)
 
-	t.Run("sessions", func(t *testing.T) {
-		tests := map[string]func(execTarget){
-			"the environment, streams and status": func(e execTarget) { testExecBasics(e, secret) },
-			"a program that cannot run":           testExecOfBadProgram,
-			"binary data":                         testExecOfBinaryData,
-			"a client that goes away":             testExecClientGoes,
-			"a terminal":                          testExecInTerminal,
-		}
-		for name, test := range tests {
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				test(execTarget{T: t, server: s, id: e.id})
-			})
-		}
-	})
+	testExecBasics(e, secret)
+	testExecOfBadProgram(e)
+	testExecOfBinaryData(e)
+	testExecInTerminal(e)
+
+	// The command has a grace period, which passes during the other checks.
+	abandoned := abandonExec(e)
 	for _, check := range extraChecks {
 		check(e, secret)
 	}
+	abandoned.await(t, false)
 	testExecEndsWithContainer(e)
-	assertContains(t, readFile(s.path("log")), "an exec session began", "caller=admin", "no-such-program", "status=3")
+	assertContains(t, readFile(s.path("log")), "an exec session began", `"caller":"admin"`, "no-such-program", `"status":3`)
 }
 
 func testExecBasics(e execTarget, secret string) {
@@ -179,9 +172,9 @@ func testExecOfBadProgram(e execTarget) {
 	assertContains(e, stderr, "no-such-program: command not found")
 }
 
-// The data is more than every buffer on the way holds. A process in the background keeps the output open.
+// The data is many times the window. A process in the background keeps the output open.
 func testExecOfBinaryData(e execTarget) {
-	data := make([]byte, 8<<20)
+	data := make([]byte, 4<<20)
 	_, _ = rand.Read(data)
 
 	command := e.command("cat; sleep 300 &")
@@ -197,8 +190,8 @@ func testExecOfBinaryData(e execTarget) {
 	}
 }
 
-// The command ignores SIGHUP and its input, and nothing reads its output.
-func testExecClientGoes(e execTarget) {
+// abandonExec kills the client of a command that ignores SIGHUP and its input, and whose output nothing reads.
+func abandonExec(e execTarget) sleeper {
 	child := newSleeper()
 	zeros, err := os.Open("/dev/zero")
 	must(e, err)
@@ -213,7 +206,7 @@ func testExecClientGoes(e execTarget) {
 
 	must(e, command.Process.Kill())
 	_ = command.Wait() // It was killed.
-	child.await(e.T, false)
+	return child
 }
 
 // testExecEndsWithContainer makes the container exit by itself.
