@@ -5,6 +5,8 @@ import (
 	"os/exec"
 	"slices"
 	"testing"
+
+	"github.com/shirou/gopsutil/v4/process"
 )
 
 // These settings let Podman run inside another container, and pull from a registry on loopback without TLS.
@@ -34,8 +36,21 @@ func (p podman) setUp(t testing.TB) {
 		p.Crash()
 		// Errors can be ignored here: if anything is left, removing the folder fails the test.
 		_ = p.cli("rm", "--all", "--force", "--time=0").Run()
+		p.killMonitors()
 		_ = command("umount", p.path("root/overlay")).Run()
 	})
+}
+
+// killMonitors kills the engine's conmon processes. Podman keeps one for five minutes
+// after each exec, and it would then make the engine's folders again.
+func (p podman) killMonitors() {
+	processes, _ := process.Processes() // After an error, they are only left to end by themselves.
+	for _, candidate := range processes {
+		args, _ := candidate.CmdlineSlice()
+		if slices.Contains(args, "--exec-attach") && slices.Contains(args, p.path("root")) {
+			_ = candidate.Kill()
+		}
+	}
 }
 
 func (p podman) serviceCommand() *exec.Cmd { return p.cli("system", "service", "--time=0", p.Host) }
