@@ -47,6 +47,10 @@ func TestBadStrategiesAndDefaultsAreRefused(t *testing.T) {
 		"owners: {ann: {defaults: {instance_types: [m.1, x.*]}}}": `owners.ann.defaults.instance_types: ` +
 			`"x.*" matches no configured instance type (the settings have m.1, r.1)`,
 		"owners: {ann: {defaults: {spot: false, spot_only: true}}}": `owners.ann.defaults.spot_only: is true, but`,
+
+		"owners: {ann: {aws_role: genomics}}":                             `owners.ann.aws_role: "genomics" is not the ARN of an IAM role; write`,
+		"owners: {ann: {aws_role: 'arn:aws:iam::111122223333:user/ann'}}": `owners.ann.aws_role: "arn:aws:iam`,
+		"owners: {ann: {aws_role: 'arn:aws:iam::111122223333:role/a b'}}": `owners.ann.aws_role: "arn:aws:iam`,
 	} {
 		_, err := config.Parse([]byte(twoTypes + text))
 		if err == nil || !strings.HasPrefix(err.Error(), "line 2: "+wantPrefix) {

@@ -93,7 +93,7 @@ func (c *dockerContainer) addRole(ctx context.Context, options client.ContainerC
 	if options.HostConfig.NetworkMode.IsHost() {
 		return nil // It reaches the agent's own port.
 	}
-	if c.init == nil || c.init.exitsEarly {
+	if c.init == nil {
 		fmt.Fprintf(t.output, "[berth: this container runs without berth's init, so it cannot get the credentials of %s "+
 			"unless containers.network is host]\n", t.AWSRole)
 		return nil
@@ -103,4 +103,13 @@ func (c *dockerContainer) addRole(ctx context.Context, options client.ContainerC
 	}
 	addInitFile(options, initFile{source: t.dir.awsSocket(), target: pid1.AWSSocketPath, isOurs: true})
 	return nil
+}
+
+func (i *containerInit) forwardsRole() bool { return i != nil && i.hasRole }
+
+// announceRole tells an init that is to be replaced by its command to leave a process that forwards requests.
+func (i *containerInit) announceRole(options client.ContainerCreateOptions, commandMustBeFirst bool) {
+	if i.forwardsRole() && commandMustBeFirst {
+		options.Config.Env = dropOverridden(append(options.Config.Env, pid1.AWSModeVariable+"="+pid1.ThenExec))
+	}
 }

@@ -50,8 +50,8 @@ type containerInit struct {
 	// secretsPipe is nil unless the task has secrets.
 	secretsPipe *os.File
 
-	// exitsEarly is set if the init only reads the secrets, and then replaces itself with the command.
-	exitsEarly bool
+	// hasRole is set if the task has the credentials of an AWS role.
+	hasRole bool
 }
 
 // newContainerInit prepares an init for a task. The caller must close it.
@@ -66,7 +66,7 @@ func newContainerInit(program *initProgram, t *task) (*containerInit, error) {
 		return nil, fmt.Errorf("making a named pipe: %w", err)
 	}
 	files = append(files, initFile{source: t.dir.initPipe(), target: pid1.PipePath, isOurs: true})
-	init := &containerInit{files: files, command: command, pipe: pipe}
+	init := &containerInit{files: files, command: command, pipe: pipe, hasRole: t.aws != nil}
 	if err := init.offerSecrets(t); err != nil {
 		init.close()
 		return nil, fmt.Errorf("making a named pipe for the secrets: %w", err)
@@ -170,10 +170,11 @@ func (e *engine) addInit(
 
 	// These are s6-overlay and systemd, which refuse to run unless they are the first process.
 	mustBeFirst := command[0] == "/init" || command[0] == "/sbin/init"
-	if mustBeFirst && !init.hasSecrets() {
+	if mustBeFirst && !init.hasSecrets() && !init.forwardsRole() {
 		return nil, nil
 	}
 	init.announceSecrets(options, mustBeFirst)
+	init.announceRole(options, mustBeFirst)
 
 	// Many images start with tini, which prints a warning if it is not the first process and lacks this variable.
 	if strings.HasPrefix(path.Base(command[0]), "tini") {

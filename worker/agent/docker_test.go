@@ -38,6 +38,7 @@ func TestDockerRuntime(t *testing.T) {
 		{"executors' ignored failures are reported", testIgnoredFailures},
 		{"the init keeps the image's entry point and user", testInitKeepsImageSettings},
 		{"a short peak of memory is measured", testMeasuresShortPeak},
+		{"the init forwards requests for AWS credentials", testInitForwardsCredentials},
 		{"the init reaps orphans", testInitReapsOrphans},
 		{"the init starts before the rest of the program", testInitStartsEarly},
 		{"a container runs if the init cannot", testWithoutInit},

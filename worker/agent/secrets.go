@@ -101,7 +101,6 @@ func (i *containerInit) announceSecrets(options client.ContainerCreateOptions, c
 	then := pid1.ThenSupervise
 	if commandMustBeFirst {
 		then = pid1.ThenExec
-		i.exitsEarly = true
 	}
 	options.Config.Env = dropOverridden(append(options.Config.Env, pid1.SecretsVariable+"="+then))
 }

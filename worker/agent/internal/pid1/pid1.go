@@ -54,6 +54,9 @@ func init() {
 		// os.Exit would also run the hooks of a test build, which can take a second.
 		syscall.Exit(run(os.Args[1:]))
 	}
+	if len(os.Args) > 1 && os.Args[0] == Path && isForwarder() {
+		awsListener(syscall.Stdin).forwardAll()
+	}
 }
 
 // run runs a command, and returns the status with which the container should exit.
@@ -76,7 +79,8 @@ func run(command []string) int {
 			return statusNotStarted
 		}
 	}
-	if afterSecrets == ThenExec {
+	if afterSecrets == ThenExec || os.Getenv(AWSModeVariable) == ThenExec {
+		startForwarder()
 		return becomeCommand(agent, command)
 	}
 
