@@ -70,15 +70,25 @@ func (s *session) get(ctx context.Context) (wire.AWSCredentials, error) {
 			return wire.AWSCredentials{}, err
 		}
 
-		select {
-		case s.wanted <- struct{}{}:
-		default:
-		}
+		s.hurry(tried)
 		select {
 		case <-tried:
 		case <-ctx.Done():
 			return wire.AWSCredentials{}, errors.Join(errors.New("no AWS credentials arrived in time"), err)
 		}
+	}
+}
+
+// hurry asks for a try soon, unless the one that the caller waits for has just ended.
+func (s *session) hurry(awaited chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if awaited != s.tried {
+		return
+	}
+	select {
+	case s.wanted <- struct{}{}:
+	default:
 	}
 }
 
