@@ -188,6 +188,37 @@ func TestASignedURLIsTheRolesAndEndsWithItsSession(t *testing.T) {
 	}
 }
 
+// The fake would accept each of these with the dispatcher's own credentials, or with none.
+func TestStorageNeverFallsBackFromARefusedRole(t *testing.T) {
+	roles, sts := newRoles(t, time.Hour)
+	sts.failWith(http.StatusForbidden, "AccessDenied")
+	access := storage.New([]string{"s3://bucket"}, "")
+	roles.ApplyTo(access)
+	ctx := t.Context()
+	l, err := access.Locate("ann", "s3://bucket/a")
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	var uses sync.WaitGroup
+	for name, use := range map[string]func() error{
+		"Size":         func() error { _, err := access.Size(ctx, "ann", "s3://bucket/a"); return err },
+		"Exists":       func() error { _, err := access.Exists(ctx, []storage.Location{l}); return err },
+		"SignRead":     func() error { _, err := access.SignRead(ctx, l); return err },
+		"SignWrite":    func() error { _, err := access.SignWrite(ctx, l, "upload", 1); return err },
+		"BeginUpload":  func() error { _, err := access.BeginUpload(ctx, l); return err },
+		"FinishUpload": func() error { return access.FinishUpload(ctx, l, "upload", nil) },
+		"AbortUpload":  func() error { return access.AbortUpload(ctx, l, "upload") },
+	} {
+		uses.Go(func() {
+			if err := use(); err == nil || !strings.HasPrefix(err.Error(), "the role "+annsRole) {
+				t.Errorf("%s gave %v, want the role's refusal", name, err)
+			}
+		})
+	}
+	uses.Wait()
+}
+
 func TestASessionsNameIsValidAndKeepsTheAttempt(t *testing.T) {
 	roles := Roles{cluster: "génome centre/" + strings.Repeat("x", 60)}
 	if got, want := roles.sessionName("c-12.1"), "berth-g_nome_centre_xxxxxxxxxx-c-12.1"; got != want {

@@ -17,6 +17,9 @@ const (
 	// maxRenewalRetryDelay is the longest delay between failed renewals, while no request is waiting.
 	maxRenewalRetryDelay = time.Minute
 
+	// staleLife is the remaining life below which SDKs keep asking for new credentials.
+	staleLife = 15 * time.Minute
+
 	// maxWait is how long a request waits for credentials while there are none.
 	// SDKs give up sooner and try again, but a script may be more patient.
 	maxWait = 30 * time.Second
@@ -33,7 +36,7 @@ type session struct {
 	fetch func(context.Context) (wire.AWSCredentials, error)
 	start sync.Once
 
-	// wanted holds a signal when a request is waiting, which cuts short the delay before the next try.
+	// wanted holds a signal when a request wants new credentials, which cuts short the delay before the next try.
 	wanted chan struct{}
 
 	// mu guards the fields below.
@@ -61,8 +64,12 @@ func (s *session) get(ctx context.Context) (wire.AWSCredentials, error) {
 		credentials, tried, err := s.credentials, s.tried, s.err
 		s.mu.Unlock()
 
+		life := time.Until(credentials.Expiration)
 		switch {
-		case time.Now().Before(credentials.Expiration):
+		case life > 0:
+			if life < staleLife && !hasWaited {
+				s.hurry(tried)
+			}
 			return credentials, nil
 		case hasWaited && err == nil:
 			return wire.AWSCredentials{}, errors.New("new AWS credentials have already expired by the node's clock")
@@ -79,7 +86,7 @@ func (s *session) get(ctx context.Context) (wire.AWSCredentials, error) {
 	}
 }
 
-// hurry asks for a try soon, unless the one that the caller waits for has just ended.
+// hurry asks for a try soon, unless there has been one since the caller read s.tried.
 func (s *session) hurry(awaited chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -95,11 +102,8 @@ func (s *session) hurry(awaited chan struct{}) {
 // keepFresh fetches credentials again and again, until the attempt ends.
 func (s *session) keepFresh() {
 	retryDelay := firstRetryDelay
-	for {
+	for s.ctx.Err() == nil {
 		credentials, err := s.fetch(s.ctx)
-		if s.ctx.Err() != nil {
-			return
-		}
 		s.record(credentials, err)
 
 		minDelay := minRenewalInterval
