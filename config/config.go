@@ -149,6 +149,11 @@ type Defaults struct {
 	Arch        container.Arch     `json:"arch,omitzero" form:"keyword"`
 	// Retry applies, as a whole, to requests that have no retry field.
 	Retry *container.Retry `json:"retry,omitzero"`
+	// These four are as in [container.Request].
+	User         string          `json:"user,omitzero"`
+	ShmSize      container.Bytes `json:"shm_size,omitzero" check:"positive"`
+	MaxProcesses int             `json:"max_processes,omitzero" check:"positive"`
+	MaxOpenFiles int             `json:"max_open_files,omitzero" check:"positive"`
 	// SpotOnly, if true, implies Spot. It does not apply to a request that sets spot
 	// to false, or whose owner's defaults do.
 	SpotOnly *bool `json:"spot_only,omitzero"`

@@ -61,11 +61,29 @@ func (d Defaults) fill(r *container.Request) {
 	r.MaxAttempts = cmp.Or(r.MaxAttempts, d.MaxAttempts)
 	r.Retry = cmp.Or(r.Retry, d.Retry)
 	r.Arch = cmp.Or(r.Arch, d.Arch)
+	d.fillOptions(r)
 	if len(r.InstanceTypes) == 0 {
 		r.InstanceTypes = d.InstanceTypes.Patterns()
 	}
 	d.Secrets.fill(r)
 	d.fillMarket(r)
+}
+
+func (d Defaults) fillOptions(r *container.Request) {
+	r.User = cmp.Or(r.User, d.User)
+	r.ShmSize = cmp.Or(r.ShmSize, d.ShmSize)
+	r.MaxProcesses = cmp.Or(r.MaxProcesses, d.MaxProcesses)
+	r.MaxOpenFiles = cmp.Or(r.MaxOpenFiles, d.MaxOpenFiles)
+}
+
+// checkOptions holds the user and the limits to the same rules as a request's own.
+func (d Defaults) checkOptions() *document.Error {
+	request := container.Request{Command: []string{"true"}}
+	d.fillOptions(&request)
+	if problem := request.Check(); problem != nil {
+		return problem.Under("defaults")
+	}
+	return nil
 }
 
 // fillMarket sets Spot and SpotOnly so that they never contradict each other.
@@ -92,6 +110,9 @@ func (c *Config) checkDefaults(d Defaults) *document.Error {
 		return problem
 	}
 	if problem := d.Retry.Check("defaults.retry"); problem != nil {
+		return problem
+	}
+	if problem := d.checkOptions(); problem != nil {
 		return problem
 	}
 	if d.InstanceTypes == "" {

@@ -44,6 +44,9 @@ func TestBadStrategiesAndDefaultsAreRefused(t *testing.T) {
 		`defaults: {instance_types: ["m.1,r"]}`: `defaults.instance_types[0]: "m.1,r" has a comma`,
 		`defaults: {instance_types: [m.1, ""]}`: `defaults.instance_types[1]: must not be empty`,
 
+		"defaults: {user: 'a b'}":                        `defaults.user: "a b" is not a user`,
+		"owners: {ann: {defaults: {max_open_files: 3}}}": `owners.ann.defaults.max_open_files: is 3; it must be from 32`,
+
 		"owners: {ann: {defaults: {instance_types: [m.1, x.*]}}}": `owners.ann.defaults.instance_types: ` +
 			`"x.*" matches no configured instance type (the settings have m.1, r.1)`,
 		"owners: {ann: {defaults: {spot: false, spot_only: true}}}": `owners.ann.defaults.spot_only: is true, but`,
@@ -123,5 +126,20 @@ owners: {ann: {defaults: {retry: {max: 5}}}}`)
 		if got := request.Retry.Limit(); got != want {
 			t.Errorf("got %d retries, want %d", got, want)
 		}
+	}
+}
+
+func TestDefaultOptionsYieldToTheOwnerAndTheRequest(t *testing.T) {
+	c := parseSettings(t, `
+defaults: {user: 1000, shm_size: 1GiB, max_processes: 50, max_open_files: 500}
+owners: {ann: {defaults: {user: "ann:lab", max_processes: 60}}}`)
+
+	r := container.Request{Owner: "ann", MaxProcesses: 70}
+	c.Fill(&r)
+	if r.User != "ann:lab" || r.ShmSize != container.GiB || r.MaxProcesses != 70 || r.MaxOpenFiles != 500 {
+		t.Errorf("it became %+v", r)
+	}
+	if needs := r.Needs().Capabilities; needs != container.CanSetUser|container.CanSetLimits {
+		t.Errorf("it needs an agent that supports %q, want a user and limits", needs)
 	}
 }

@@ -55,7 +55,8 @@ func addViewImages(t *testing.T, engine *realpart.Engine) viewImages {
 
 // A viewCase is a native request, with what it must print and store.
 type viewCase struct {
-	// inputs has the content of each input by its path. tooLargeToCopy stands for a large file.
+	// inputs has the content of each input by its path. tooLargeToCopy stands for a large
+	// file, and closedFolder for a folder in which only its owner may write.
 	inputs map[string]string
 	// readOnly is like inputs. privateFolder stands for a folder.
 	readOnly map[string]string
@@ -73,7 +74,10 @@ type viewCase struct {
 	wantStored map[string]string
 }
 
-const tooLargeToCopy = "LARGE"
+const (
+	tooLargeToCopy = "LARGE"
+	closedFolder   = "FOLDER"
+)
 
 func shellIn(image, script string) container.Executor {
 	return container.Executor{Image: image, Command: []string{"sh", "-ec", "exec 2>&1; " + script}}
@@ -197,6 +201,11 @@ func ownerCases(images viewImages) map[string]viewCase {
 				"chmod +x /opt/app/e; stat -c '%a %u:%g' /tmp /tmp/left /home/ann /lab /opt/app; cat /tmp/left /home/ann/.rc")},
 			wantLog: strings.Repeat("1000:100\n", 4) + "1777 0:0\n644 7:0\n700 1000:100\n2770 7:50\n755 0:0\nleft\nrc\n",
 		},
+		"a command that leaves root can write in an input folder": {
+			inputs:    map[string]string{"/in": closedFolder, "/etc/passwd": "ann:x:1000:100::/:/bin/sh\n"},
+			executors: []container.Executor{shellIn(realpart.Image, "su ann -c 'touch /in/a /in/sub/b; stat -c %u /in/sub/b'")},
+			wantLog:   "1000\n",
+		},
 		"executors have different users": {
 			inputs:  map[string]string{"/top": "top\n", "/gone": ""},
 			outputs: []string{"/out"},
@@ -254,6 +263,7 @@ func berthAsUser(t *testing.T, id int) string {
 func runViewCases(t *testing.T, s *server, tables ...map[string]viewCase) {
 	writeFiles(t, s.path("data"), map[string]string{"large": ""})
 	must(t, os.Truncate(s.path("data/large"), 65<<20))
+	must(t, os.MkdirAll(s.path("data/closed/sub"), 0o755))
 
 	// This outer subtest returns only when its parallel subtests have ended.
 	t.Run("each", func(t *testing.T) {
@@ -277,6 +287,9 @@ func (c viewCase) run(t *testing.T, s *server, destination string) {
 		input := container.Input{Path: path, Content: &content}
 		if content == tooLargeToCopy {
 			input = container.Input{Path: path, URL: s.path("data/large")}
+		}
+		if content == closedFolder {
+			input = container.Input{Path: path, URL: s.path("data/closed")}
 		}
 		request.Inputs = append(request.Inputs, input)
 	}

@@ -91,6 +91,9 @@ func runRequest(ctx context.Context, berth *client.Client, out *output, request 
 	if err != nil {
 		return err
 	}
+	for _, warning := range submitted.Warnings {
+		out.notef("warning: %s", warning)
+	}
 	ids := submitted.IDs
 	name, cancelArgs := ids[0].String(), ids[0].String()
 	if len(ids) > 1 {

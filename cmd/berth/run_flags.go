@@ -23,6 +23,16 @@ func addRequestFlags(flags *pflag.FlagSet, request *container.Request) {
 	flags.Var(indexesFlag(&request.Indexes), "indexes",
 		"run one container for each of these indexes, such as 3,17,240-249; it finds its own in BERTH_INDEX")
 
+	// These say how a container engine runs it.
+	flags.StringVarP(&request.User, "user", "u", "",
+		"run the command as this `USER` of the image: a name or a number, with an optional group, as in 1000:1000")
+	flags.Var(positiveFlag(&request.ShmSize, "SIZE"), "shm-size",
+		"give /dev/shm this size; its files count towards --memory (default as much as --memory)")
+	flags.Var(countFlag(&request.MaxProcesses), "max-processes",
+		"allow this many processes and threads at once (default 4 for each MiB of memory, and at least 8192)")
+	flags.Var(countFlag(&request.MaxOpenFiles), "max-open-files",
+		"allow each process this many open files (default the container engine's hard limit, up to 1048576)")
+
 	// These identify the container.
 	flags.StringVar(&request.Name, "name", "", "give the container this `NAME`")
 	flags.StringVar(&request.Kind, "kind", "", "say what `KIND` of work it is, so that berth learns how long such work runs")
@@ -55,7 +65,7 @@ func addRequestFlags(flags *pflag.FlagSet, request *container.Request) {
 	flags.StringVar(&request.Gate, "gate", "",
 		"start once the gate with this `NAME`, a script in the settings, allows it")
 	flags.Var(positiveFlag(&request.Timeout, "DURATION"), "timeout", "stop it once it has run for this long")
-	flags.Var(maxAttemptsFlag(&request.MaxAttempts), "max-attempts",
+	flags.Var(countFlag(&request.MaxAttempts), "max-attempts",
 		"give up after this many attempts are lost to node faults; to rerun a command that fails, use --retry")
 	addRetryPolicyFlags(flags, request)
 
@@ -104,13 +114,14 @@ func optionalBoolFlag(target **bool) pflag.Value {
 	return funcFlag{placeholder: "bool", set: set}
 }
 
-func maxAttemptsFlag(target *int) pflag.Value {
+// countFlag parses a whole number that is 1 or more.
+func countFlag(target *int) pflag.Value {
 	set := func(text string) error {
-		attempts, err := strconv.Atoi(text)
-		if err != nil || attempts < 1 {
+		count, err := strconv.Atoi(text)
+		if err != nil || count < 1 {
 			return errors.New("write a whole number that is 1 or more")
 		}
-		*target = attempts
+		*target = count
 		return nil
 	}
 	return funcFlag{placeholder: "N", set: set}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/md5"
 	"encoding/base64"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -14,6 +15,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/realpart"
@@ -226,6 +228,40 @@ func TestAFullNodeDiskCausesARetry(t *testing.T) {
 	must(t, err)
 	assertEqual(t, c.Attempts, 2)
 	assertEqual(t, c.Resources.Disk.String(), "16MiB")
+}
+
+func TestALowDiskEndsTheAttemptThatIsFurthestOverAndRunsItAgain(t *testing.T) {
+	s := startServer(t, plainProcesses)
+	mountSmallDisk(t, s.path("state/nodes"), "64m")
+	submit := func(script string, disk container.Bytes) {
+		resources := container.Resources{CPUs: container.CPU / 10, Memory: 32 * container.MiB, Disk: disk}
+		_, err := s.Submit(t.Context(), container.Request{Command: []string{"sh", "-c", script}, Resources: resources})
+		must(t, err)
+	}
+
+	// The neighbour has to write once the other's space is free again, and the other never fills the disk entirely.
+	submit("until [ -e "+s.path("go")+" ]; do sleep 0.02; done; head -c 20000000 /dev/zero > kept", 24*container.MiB)
+	s.await(1, container.Running)
+	submit("[ $BERTH_ATTEMPT = 2 ] || { head -c 60M /dev/zero > filler; sleep 600; }", container.MiB)
+	realpart.Eventually(t, func() error {
+		c, err := s.Container(t.Context(), 2)
+		if err == nil && c.Resources.Disk < 90*container.MiB {
+			err = fmt.Errorf("its disk is still %s, want twice the 48 to 60MiB that it used", c.Resources.Disk)
+		}
+		return err
+	})
+	s.touch("go")
+	s.await(1, container.Complete)
+	s.await(2, container.Complete)
+
+	neighbour, err := s.Container(t.Context(), 1)
+	must(t, err)
+	assertEqual(t, neighbour.Attempts, 1)
+	why, err := s.Why(t.Context(), 2, time.Time{})
+	must(t, err)
+	if timeline := fmt.Sprint(why.Timeline); !strings.Contains(timeline, "and reserved 1MiB; ask for more in resources.disk") {
+		t.Errorf("the timeline does not say why it ran again: %s", timeline)
+	}
 }
 
 func TestANodeWritesNoSharedFileThatIsNoLongerAllowed(t *testing.T) {

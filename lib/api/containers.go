@@ -98,6 +98,10 @@ type Container struct {
 	Env           map[string]string    `json:"env,omitempty"`
 	Secrets       map[string]string    `json:"secrets,omitempty"`
 	Workdir       string               `json:"workdir,omitzero"`
+	User          string               `json:"user,omitzero"`
+	ShmSize       container.Bytes      `json:"shm_size,omitzero"`
+	MaxProcesses  int                  `json:"max_processes,omitzero"`
+	MaxOpenFiles  int                  `json:"max_open_files,omitzero"`
 	Timeout       container.Duration   `json:"timeout,omitzero"`
 	MaxAttempts   int                  `json:"max_attempts"`
 	Retry         *container.Retry     `json:"retry,omitzero"`

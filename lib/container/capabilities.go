@@ -30,6 +30,12 @@ const (
 
 	// CanExec is needed to run another command in a running container. No request needs it.
 	CanExec
+
+	// CanSetUser is needed by a request that has a user.
+	CanSetUser
+
+	// CanSetLimits is needed by a request that has shm_size, max_processes or max_open_files.
+	CanSetLimits
 )
 
 // capabilityTable has each member's name in the protocol and the database, which
@@ -43,6 +49,8 @@ var capabilityTable = []struct {
 	{CanServeAWSRole, "aws_role", "aws_role"},
 	{CanMountInputs, "read_only", "read-only inputs"},
 	{CanExec, "exec", "exec"},
+	{CanSetUser, "user", "a user"},
+	{CanSetLimits, "limits", "limits on /dev/shm, processes or open files"},
 }
 
 // capabilities returns what an agent must be able to do to run the request as it is written.
@@ -56,6 +64,12 @@ func (r *Request) capabilities() Capabilities {
 	}
 	if slices.ContainsFunc(r.Inputs, func(in Input) bool { return in.ReadOnly }) {
 		needed |= CanMountInputs
+	}
+	if r.User != "" {
+		needed |= CanSetUser
+	}
+	if r.setsLimits() {
+		needed |= CanSetLimits
 	}
 	return needed
 }

@@ -50,6 +50,7 @@ func (r *Request) Check() *document.Error {
 		r.checkCommands(),
 		r.checkSecrets(),
 		r.checkIndexes(),
+		r.checkOptions(),
 		r.Arch.Check("arch"),
 		CheckName("name", r.Name),
 		CheckName("kind", r.Kind),

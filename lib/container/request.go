@@ -41,6 +41,24 @@ type Request struct {
 	// Workdir is the absolute path in which the command starts. The default is the image's.
 	Workdir string `json:"workdir,omitzero"`
 
+	// User is who the commands run as, in place of the image's USER: a name or a number,
+	// and optionally a group after a colon, as in "1000:1000". Names are those of the
+	// image. A plain process fails unless this is the user of its node's agent.
+	User string `json:"user,omitzero"`
+
+	// ShmSize is the size of /dev/shm, whose files count towards the memory limit. Unless the
+	// operator has set a default, it is that limit, and at least 64MiB. Like the next two
+	// fields, it does not apply to a plain process.
+	ShmSize Bytes `json:"shm_size,omitzero" check:"positive"`
+
+	// MaxProcesses limits the processes and threads that a container has at one time. Unless
+	// the operator has set a default, it is 4 for each MiB of memory, and at least 8,192.
+	MaxProcesses int `json:"max_processes,omitzero" check:"positive"`
+
+	// MaxOpenFiles limits the files that each process has open. Unless the operator has set
+	// a default, it is the container engine's hard limit, up to 1,048,576.
+	MaxOpenFiles int `json:"max_open_files,omitzero" check:"positive"`
+
 	// Resources is what each container reserves on its node. Unless the operator has
 	// changed the defaults, that is one CPU and 512MiB of memory.
 	Resources Resources `json:"resources,omitzero"`

@@ -18,8 +18,9 @@ type Resources struct {
 	// Memory is also a hard limit under a container engine, with no swap.
 	Memory Bytes `json:"memory,omitzero" check:"positive"`
 
-	// Disk is scratch space. It is reserved, but not enforced. At submission berth
-	// raises it if that is needed to hold the container's inputs.
+	// Disk is scratch space. A container may use more, but is the first to be ended and
+	// run again if its node's disk runs low. At submission berth raises it if that is needed
+	// to hold the container's inputs.
 	Disk Bytes `json:"disk,omitzero"`
 
 	// GPUs is a number of whole devices. Containers never share one.

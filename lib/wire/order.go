@@ -105,6 +105,12 @@ type Job struct {
 	// The agent keeps their values only in memory, and masks them in the output.
 	Secrets map[string]string `json:"secrets,omitempty"`
 
+	// These four are as in the request, and apply to every executor. A zero limit is for the agent to choose.
+	User         string          `json:"user,omitzero"`
+	ShmSize      container.Bytes `json:"shm_size,omitzero"`
+	MaxProcesses int             `json:"max_processes,omitzero"`
+	MaxOpenFiles int             `json:"max_open_files,omitzero"`
+
 	// Timeout limits the running time, counted from when the first command starts. Zero means no limit.
 	Timeout container.Duration `json:"timeout,omitzero"`
 

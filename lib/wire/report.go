@@ -184,7 +184,7 @@ const (
 	// NodeFailed means that the node could not run the attempt, and should get no more work.
 	NodeFailed Ending = "node_failed"
 
-	// DiskFull means that the node ran out of disk space.
+	// DiskFull means that the node ran out of disk space, or that the agent ended the attempt to prevent that.
 	DiskFull Ending = "disk_full"
 
 	// ShutDown means that the node is shutting down.

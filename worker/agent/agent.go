@@ -74,6 +74,7 @@ type agent struct {
 	peers   *peers
 	folders *folder.Checker
 	cache   *cache.Cache
+	disks   *diskWatcher
 
 	// metadata is nil unless Options.MetadataURL is set.
 	metadata *imds.Client
@@ -180,6 +181,7 @@ func newAgent(ctx context.Context, options Options, state stateDir) (*agent, err
 		docker:       docker,
 		peers:        newPeers(options.Join, state.peersFile(), options.PeersFile),
 		cache:        cache.New(state.cacheDir(), int64(options.Size.Disk)),
+		disks:        newDiskWatcher(options.Log, state, docker.puller.pruner),
 		metadata:     metadata,
 		ctx:          ctx,
 		exit:         exit,
@@ -225,6 +227,7 @@ func (a *agent) serve() {
 
 	var background sync.WaitGroup
 	background.Go(func() { a.stayConnected(ctx) })
+	background.Go(func() { a.disks.watch(ctx) })
 	if a.metadata != nil {
 		background.Go(func() { a.watchSpotNotice(ctx) })
 	}

@@ -63,6 +63,7 @@ func (a *agent) startAttempt(id wire.Attempt, job *wire.Job) {
 			a.update(func() { at.phase = p })
 		},
 	}
+	t.disk = a.disks.claim(t, stop)
 	onStart := func(started time.Time) {
 		a.update(func() { at.started = started })
 	}
@@ -77,7 +78,7 @@ func (a *agent) startAttempt(id wire.Attempt, job *wire.Job) {
 			a.exit(fmt.Errorf("attempt %s may still be running: %w", id, err))
 			return
 		}
-		a.finishAttempt(at, t.gpus, result)
+		a.finishAttempt(at, t.gpus, t.disk.close(result))
 	})
 }
 
@@ -99,8 +100,8 @@ func (a *agent) runAttempt(
 	if t.Files == nil {
 		cacheSession.Claim()
 		result, err := run(ctx, runtimeFor(t.Image), t, stopGrace, onStart)
-		// The command succeeded, so the lost process is a warning, as it is in a sequence.
-		if t.hadMemoryKill && result.Ending == wire.Exited {
+		// A limit that did not decide the ending is a warning, as it is in a sequence.
+		if (t.hadMemoryKill || len(t.limitNotes) > 0) && result.Ending == wire.Exited {
 			result.Record = &wire.Record{Warnings: []string{result.Message}}
 		}
 		return result, err

@@ -12,13 +12,26 @@ import (
 // minFreeBytes is the free space below which a disk counts as full.
 const minFreeBytes = 1 << 20
 
-// diskSize returns the size of the file system that holds dir, or 0 if it is unknown.
-func diskSize(dir string) container.Bytes {
+// diskSpace returns the size of the file system that holds dir, and how much of it any user
+// may still fill. Both are 0 if they are unknown.
+func diskSpace(dir string) (size, free container.Bytes) {
 	var stats syscall.Statfs_t
 	if err := syscall.Statfs(dir, &stats); err != nil {
-		return 0
+		return 0, 0
 	}
-	return container.Bytes(stats.Blocks * uint64(stats.Bsize))
+	return container.Bytes(stats.Blocks * uint64(stats.Bsize)), container.Bytes(stats.Bavail * uint64(stats.Bsize))
+}
+
+// diskSize returns the size of the file system that holds dir, or 0 if it is unknown.
+func diskSize(dir string) container.Bytes {
+	size, _ := diskSpace(dir)
+	return size
+}
+
+// isSameFileSystem reports whether two paths exist, and are on one file system.
+func isSameFileSystem(path, other string) bool {
+	var first, second syscall.Stat_t
+	return syscall.Stat(path, &first) == nil && syscall.Stat(other, &second) == nil && first.Dev == second.Dev
 }
 
 // isDiskFull reports whether the file system that holds dir has run out of space or of inodes.

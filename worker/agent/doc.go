@@ -32,6 +32,7 @@
 //     sendReports, so a slow dispatcher cannot block a container.
 //   - Each exec session (exec.go) has a connection and goroutines of its own.
 //   - Each image pull has a goroutine, which all the attempts that need the image share.
+//   - One goroutine watches the disks (disk_watch.go), and ends an attempt that would fill one.
 //   - Depending on the options, one goroutine watches for a spot interruption notice,
 //     and another prunes images.
 //
@@ -47,10 +48,11 @@
 //	puller.mu           the pulls in progress and their status
 //	pruner.removalMu    the removal of an image, which no task may start to use meanwhile
 //	pruner.mu           which images were pulled, and which are in use
+//	diskWatcher.mu      the attempts that use disk space, and how far each has got
 //	logins.mu           the credentials for registries
 //	folderCache.mu      what is known about the folders in each image
 //
-// Only two pairs are ever held together: agent.mu is taken before spool.mu, and
-// pruner.removalMu before pruner.mu. Only dockerRuntime.mu and pruner.removalMu are
+// Only three pairs are ever held together: agent.mu is taken before spool.mu and
+// diskWatcher.mu, and pruner.removalMu before pruner.mu. Only dockerRuntime.mu and pruner.removalMu are
 // held during a call to the container engine, and none during a call to the dispatcher.
 package agent

@@ -177,7 +177,7 @@ func (d *dockerRuntime) create(ctx context.Context, t *task, init *containerInit
 
 	c := &dockerContainer{engine: e, task: t}
 	options := e.createOptions(t)
-	c.init, err = e.addInit(ctx, options, init)
+	c.init, err = e.addInit(ctx, t, options, init)
 	if err != nil {
 		return nil, err
 	}
@@ -199,7 +199,13 @@ func (d *dockerRuntime) create(ctx context.Context, t *task, init *containerInit
 // startError returns the error for a container that did not start, and has been removed.
 // That is errInitUnusable if the command never ran, and might run without the init.
 func (c *dockerContainer) startError(ctx context.Context, action string, err error) error {
-	if c.init == nil {
+	failure := classifyEngineError(startingContainer, err)
+	switch {
+	case failure == unknownUser && c.task.User != "":
+		return newUnknownUserError(c.task)
+	case failure == limitTooHigh && c.task.MaxOpenFiles > 0:
+		return newOpenFilesError(c.task)
+	case c.init == nil:
 		return containerStartError(action, err)
 	}
 
@@ -222,14 +228,14 @@ func containerStartError(action string, err error) error {
 	switch classifyEngineError(startingContainer, err) {
 	case commandNotFound:
 		return newCommandError(statusNotFound, err)
-	case commandCannotExecute:
+	case commandCannotExecute, unknownUser:
 		return newCommandError(statusCannotExecute, err)
 	case containerRejected:
 		return newCommandError(statusEngineRejected, err)
 	case memoryLimitTooLow:
 		return newTaskError(wire.OutOfMemory,
 			"its memory limit is too low for a container to start; ask for more in resources.memory")
-	case unknownFailure:
+	case unknownFailure, limitTooHigh:
 		return &taskError{result: wire.Result{Ending: wire.NodeFailed, Message: action + ": " + err.Error(), Refused: true}}
 	default:
 		return fmt.Errorf("%s: %w", action, err)

@@ -170,6 +170,7 @@ func (c *dockerContainer) signal(sig syscall.Signal) {
 func (c *dockerContainer) wait() wire.Result {
 	ctx := context.Background()
 
+	c.task.disk.addContainer(c.engine, c.task.name)
 	stopReading := c.init.keepReading()
 	status, err := c.waitThroughRestarts(ctx)
 	stopReading()
@@ -182,6 +183,7 @@ func (c *dockerContainer) wait() wire.Result {
 		status = report.ExitStatus
 	}
 	c.task.hadMemoryKill = c.hadMemoryKill(ctx)
+	c.noteLimits()
 	result := exitResult(status)
 	result.Measured = c.measured()
 	return result

@@ -34,6 +34,7 @@ const (
 type imageSummary struct {
 	id      string
 	user    string
+	env     []string
 	volumes []string
 }
 
@@ -210,13 +211,14 @@ func linksOutOf(folder string, archive *tar.Reader) ([]stage.Link, error) {
 	}
 }
 
-// resolveUser returns who the image's containers run as.
+// resolveUser returns who the task's container runs as.
 func (b *imageBrowser) resolveUser() (stage.User, error) {
-	if b.image.user == "" {
+	name := cmp.Or(b.task.User, b.image.user)
+	if name == "" {
 		return stage.User{}, nil
 	}
 
-	return b.engine.images.users.get(b.image.id, "", func() (stage.User, error) {
+	return b.engine.images.users.get(b.image.id, name, func() (stage.User, error) {
 		passwd, passwdErr := b.readAccounts("/etc/passwd")
 		group, groupErr := b.readAccounts("/etc/group")
 		if err := errors.Join(passwdErr, groupErr); err != nil {
@@ -225,7 +227,7 @@ func (b *imageBrowser) resolveUser() (stage.User, error) {
 
 		// If the user is unknown, the engine says so when the container starts.
 		var resolved stage.User
-		if found, err := user.GetExecUser(b.image.user, nil, passwd, group); err == nil {
+		if found, err := user.GetExecUser(name, nil, passwd, group); err == nil {
 			resolved = stage.User{Owner: stage.Owner{UID: found.Uid, GID: found.Gid}, Groups: found.Sgids}
 		}
 		return resolved, nil

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	docker "github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
 
@@ -160,10 +161,10 @@ func (i *containerInit) waitForCommand(ctx context.Context, outputDone <-chan st
 // nil, it asks for Docker's own init where there is one. It returns init, or nil if the
 // container will not use berth's.
 func (e *engine) addInit(
-	ctx context.Context, options client.ContainerCreateOptions, init *containerInit,
+	ctx context.Context, t *task, options client.ContainerCreateOptions, init *containerInit,
 ) (*containerInit, error) {
 	config := options.Config
-	command, err := e.wholeCommand(ctx, options)
+	command, imageEnv, err := e.wholeCommand(ctx, t, config)
 	if err != nil {
 		return nil, err
 	}
@@ -191,6 +192,7 @@ func (e *engine) addInit(
 	}
 
 	init.program = command[0]
+	config.Env = protectInit(config.Env, imageEnv)
 	config.Entrypoint = init.command[:1]
 	config.Cmd = slices.Concat(init.command[1:], command)
 	for _, file := range init.files {
@@ -199,22 +201,29 @@ func (e *engine) addInit(
 	return init, nil
 }
 
-// wholeCommand returns the command line that the engine would run for a request, including the image's entry point.
-func (e *engine) wholeCommand(ctx context.Context, options client.ContainerCreateOptions) ([]string, error) {
-	config := options.Config
+// wholeCommand returns the command line that the engine would run for a request, including
+// the image's entry point. It also returns the variables that the image adds to the request's.
+func (e *engine) wholeCommand(ctx context.Context, t *task, config *docker.Config) (command, imageEnv []string, err error) {
+	// Only an executor replaces the entry point, and its image was inspected for its view.
 	if len(config.Entrypoint) > 0 {
-		return slices.Concat(config.Entrypoint, config.Cmd), nil
+		if t.view != nil {
+			imageEnv = t.view.image.env
+		}
+		return slices.Concat(config.Entrypoint, config.Cmd), imageEnv, nil
 	}
 
 	image, err := e.client.ImageInspect(ctx, config.Image)
 	if err != nil {
-		return nil, fmt.Errorf("inspecting the image: %w", err)
+		return nil, nil, fmt.Errorf("inspecting the image: %w", err)
+	}
+	if image.Config == nil {
+		return config.Cmd, nil, nil
 	}
 	// An entry point of one empty word is how an image removes that of its base.
-	if image.Config == nil || slices.Equal(image.Config.Entrypoint, []string{""}) {
-		return config.Cmd, nil
+	if slices.Equal(image.Config.Entrypoint, []string{""}) {
+		return config.Cmd, image.Config.Env, nil
 	}
-	return slices.Concat(image.Config.Entrypoint, config.Cmd), nil
+	return slices.Concat(image.Config.Entrypoint, config.Cmd), image.Config.Env, nil
 }
 
 // addInitFile mounts a file read-only, which does not stop a container from writing to a pipe.

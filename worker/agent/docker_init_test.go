@@ -199,7 +199,7 @@ func testWithoutInit(t *testing.T, _ *dockerRuntime, _ *realpart.Engine) {
 
 	// The program cannot get as far as its own code with this setting, as if it were for another machine.
 	task := h.shell("echo once; " + useAllMemory)
-	task.Env["GOMEMLIMIT"] = "malformed"
+	task.Env["GODEBUG"] = "cgocheck=2"
 	if got := h.expectEnding(t.Context(), task, wire.OutOfMemory, 137); strings.Count(got, "once\n") != 1 {
 		t.Errorf("the output is %q, want that of one run", got)
 	}

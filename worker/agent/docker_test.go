@@ -32,6 +32,10 @@ func TestDockerRuntime(t *testing.T) {
 		run  func(*testing.T, *dockerRuntime, *realpart.Engine)
 	}{
 		{"CPU and memory limits are set", testLimits},
+		{"/dev/shm and the limits on processes and files are generous and can be set", testOptionLimits},
+		{"a container at its limit on processes is told so, and its init works on", testProcessLimit},
+		{"a container runs as the user that it names, who gets its files", testUser},
+		{"a malformed GOMEMLIMIT reaches the command and spares the init", testMalformedMemoryLimit},
 		{"running out of memory is reported", testOutOfMemory},
 		{"a child that runs out of memory is reported", testChildOutOfMemory},
 		{"a neighbour's lack of memory is not reported", testNeighbourOutOfMemory},

@@ -21,7 +21,7 @@ type stagedView struct {
 	image  imageSummary
 }
 
-// prepareView sets t.view, and gives the staged files to the image's user. The caller must call
+// prepareView sets t.view, and gives the staged files to the task's user. The caller must call
 // [task.releaseView] once the container is gone, or if this fails.
 func (e *engine) prepareView(ctx context.Context, t *task) error {
 	t.releaseView() // An outage of the engine may have interrupted an earlier try.
@@ -37,6 +37,7 @@ func (e *engine) prepareView(ctx context.Context, t *task) error {
 	browser := &imageBrowser{ctx: ctx, engine: e, task: t, image: imageSummary{id: image.ID}}
 	if image.Config != nil {
 		browser.image.user = image.Config.User
+		browser.image.env = image.Config.Env
 		browser.image.volumes = slices.Sorted(maps.Keys(image.Config.Volumes))
 	}
 
@@ -67,7 +68,7 @@ func (e *engine) makeView(t *task, browser *imageBrowser) error {
 	t.view = &stagedView{View: view, engine: e, image: browser.image}
 
 	if err := view.GiveToUser(browser.chowner()); err != nil {
-		t.area.Warnf("the staged files could not be given to the image's user, so every user may write to them: %v", err)
+		t.area.Warnf("the staged files could not be given to the container's user, so every user may write to them: %v", err)
 	}
 	return nil
 }

@@ -44,6 +44,12 @@ type engine struct {
 	// cpus is the number of CPUs that the engine sees. It rejects a higher limit.
 	cpus container.CPUs
 
+	// canLimitProcesses is set if the engine has the cgroup controller for that.
+	canLimitProcesses bool
+
+	// nodeProcesses is how many processes and threads the kernel allows in all.
+	nodeProcesses int
+
 	// rootDir is the folder in which the engine stores its images.
 	rootDir string
 
@@ -93,7 +99,9 @@ func describeEngine(ctx context.Context, c *client.Client) (*engine, error) {
 		cpus:          container.CPUs(info.Info.NCPU) * container.CPU,
 		rootDir:       info.Info.DockerRootDir,
 
-		securityOptions: info.Info.SecurityOptions,
+		securityOptions:   info.Info.SecurityOptions,
+		canLimitProcesses: info.Info.PidsLimit,
+		nodeProcesses:     nodeProcessLimit(),
 	}
 	if isPodman {
 		err = e.addPodmanSecurityOptions(ctx)
@@ -122,6 +130,7 @@ func (e *engine) createOptions(t *task) client.ContainerCreateOptions {
 		Cmd:          t.Command,
 		Env:          dropOverridden(env),
 		WorkingDir:   t.Workdir,
+		User:         t.User,
 		Labels:       map[string]string{"berth.attempt": t.name},
 		AttachStdout: true,
 		AttachStderr: true,
@@ -142,6 +151,7 @@ func (e *engine) createOptions(t *task) client.ContainerCreateOptions {
 		// The agent keeps the output itself. The engine's own log could grow without limit.
 		LogConfig: docker.LogConfig{Type: "none"},
 	}
+	e.addLimits(hostConfig, t)
 	addMounts(hostConfig, t)
 
 	return client.ContainerCreateOptions{Name: t.name, Config: config, HostConfig: hostConfig}

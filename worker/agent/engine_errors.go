@@ -50,11 +50,16 @@ const (
 // nodeBroken comes from starting a container, and means that no other container would start either.
 const nodeBroken engineFailure = "node is broken"
 
+// limitTooHigh comes from starting a container, and means that the engine may not grant a limit such as
+// that on open files. That is the task's fault if it chose the limit, and otherwise lies in the engine's settings.
+const limitTooHigh engineFailure = "limit is too high"
+
 // These failures come from starting a container. All of them are the task's fault.
 const (
 	commandNotFound      engineFailure = "command not found"
 	commandCannotExecute engineFailure = "command cannot be executed"
 	memoryLimitTooLow    engineFailure = "memory limit is too low"
+	unknownUser          engineFailure = "user or group is not in the image"
 
 	// containerRejected means that the engine does not accept the container's settings or mounts.
 	containerRejected engineFailure = "container rejected"
@@ -109,11 +114,15 @@ func classifyEngineError(operation engineOperation, err error) engineFailure {
 	switch {
 	case client.IsErrConnectionFailed(err):
 		return engineUnreachable
+	case mentions("unable to find user", "unable to find group"):
+		return unknownUser
+	case mentions("setting rlimit", "setrlimit"):
+		return limitTooHigh
 	case aboutCommand && mentions("not found", "no such file"):
 		return commandNotFound
 	case aboutCommand && mentions("permission denied", "is a directory", "format error", "not executable"),
 		mentions("chdir", "workdir", "cwd", "not a directory"),
-		mentions("unable to find user", "unable to find group", "argument list too long"):
+		mentions("argument list too long"):
 		return commandCannotExecute
 	case errdefs.IsInvalidArgument(err), badMount:
 		return containerRejected

@@ -80,9 +80,16 @@ func TestClassifyStartError(t *testing.T) {
 			`workdir "/work" does not exist on container`,
 			"Cwd must be an absolute path",
 			"mkdir /etc/passwd: not a directory",
+			"exec /bin/sh: argument list too long",
+		},
+		unknownUser: {
 			"unable to find user ann: no matching entries in passwd file",
 			"unable to find group staff: no matching entries in group file",
-			"exec /bin/sh: argument list too long",
+		},
+		limitTooHigh: {
+			"runc: runc create failed: unable to start container process: error during container init: " +
+				"error setting rlimits for ready process: error setting rlimit type 7: operation not permitted: OCI permission denied",
+			"crun: setrlimit `RLIMIT_NPROC`: Operation not permitted: OCI permission denied",
 		},
 		containerRejected: {
 			`error mounting "/var/lib/berth/attempts/c-1.1/scratch/proc/x" to rootfs`,

@@ -8,9 +8,9 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-// Two kinds of failure do not end a sequence: one that ignore_error excuses, and a process that
-// ran out of memory although its executor succeeded. Every failure of a task from Sprocket or
-// Cromwell is of one of those kinds, so this file puts them in the result's message.
+// Two kinds of failure do not end a sequence: one that ignore_error excuses, and a limit, such as
+// that on memory, that was reached although its executor succeeded. Every failure of a task from Sprocket
+// or Cromwell is of one of those kinds, so this file puts them in the result's message.
 
 // maxFailuresInMessage keeps a result's message short. The attempt's warnings have the others too.
 const maxFailuresInMessage = 3
@@ -21,7 +21,7 @@ func (s *sequence) noteIgnoredFailure(index int, t *task, result wire.Result) {
 	switch {
 	case *result.ExitCode != 0:
 		failure += "; ignore_error is set"
-	case !t.hadMemoryKill:
+	case !t.hadMemoryKill && len(t.limitNotes) == 0:
 		return
 	}
 

@@ -42,6 +42,10 @@ func (processRuntime) start(_ context.Context, t *task) (process, error) {
 	if err := checkMountsOfProcess(t); err != nil {
 		return nil, err
 	}
+	if err := checkProcessUser(t); err != nil {
+		return nil, err
+	}
+	t.noteUnappliedLimits()
 	if err := os.MkdirAll(t.dir.scratch(), 0o700); err != nil {
 		return nil, err
 	}

@@ -21,8 +21,8 @@ const (
 	statusKilled     = statusSignalBase + int(syscall.SIGKILL)
 )
 
-// These are the causes with which a task's context is cancelled. Any other cause
-// means that the agent is exiting.
+// These are the causes with which a task's context is cancelled. Any other cause,
+// apart from a [lowDiskError], means that the agent is exiting.
 var (
 	errStopped  = errors.New("it was told to stop")
 	errTimedOut = errors.New("its timeout expired")
@@ -59,6 +59,9 @@ type process interface {
 // Refused says so, and the dispatcher decides.
 type taskError struct {
 	result wire.Result
+
+	// isPublic is set if the message quotes nothing from the command or its environment.
+	isPublic bool
 }
 
 func (e *taskError) Error() string { return e.result.Message }
@@ -74,6 +77,11 @@ func newCommandError(status int, cause error) error {
 		ExitCode: &status,
 		Message:  "it could not be started: " + cause.Error(),
 	}}
+}
+
+// newOptionError is like [newCommandError], for a user or a limit that the task cannot be given.
+func newOptionError(status int, message string) error {
+	return &taskError{isPublic: true, result: wire.Result{Ending: wire.Exited, ExitCode: &status, Message: message}}
 }
 
 func exitResult(status int) wire.Result {
@@ -116,12 +124,7 @@ func run(
 	// graceCtx ends when run returns, so no SIGKILL is sent to a task that is already gone.
 	graceCtx, endGrace := context.WithCancel(context.WithoutCancel(ctx))
 	defer endGrace()
-	disarmStop := context.AfterFunc(ctx, func() {
-		p.signal(syscall.SIGTERM)
-		if err := sleep(graceCtx, stopGrace); err == nil {
-			p.signal(syscall.SIGKILL)
-		}
-	})
+	disarmStop := context.AfterFunc(ctx, func() { stopProcess(graceCtx, p, stopGrace, t.disk.evictions()) })
 
 	result := p.wait()
 	t.execs.empty()
@@ -134,9 +137,29 @@ func run(
 	if t.hadMemoryKill {
 		result = withMemoryKill(result, t)
 	}
+	result = withLimitNotes(result, t)
 	result.Started = started
 	result.Ended = time.Now()
+	result = t.disk.commandEnded(result, t.isLastExecutor || !t.hasStagedFiles())
 	return result, p.cleanUp()
+}
+
+// stopProcess sends SIGTERM, and SIGKILL after stopGrace unless ctx has ended. An attempt that is
+// evicted gets no grace period, or no more of it, since it would use that time to fill the disk.
+func stopProcess(ctx context.Context, p process, stopGrace time.Duration, evicted <-chan struct{}) {
+	select {
+	case <-evicted:
+	default:
+		p.signal(syscall.SIGTERM)
+	}
+
+	select {
+	case <-ctx.Done():
+		return
+	case <-evicted:
+	case <-time.After(stopGrace):
+	}
+	p.signal(syscall.SIGKILL)
 }
 
 // startTask records the attempt on disk, and then starts the task.
@@ -162,10 +185,12 @@ func startTask(ctx context.Context, r runtime, t *task) (process, error) {
 // was at fault, it also writes the reason to the task's standard error.
 func handleStartFailure(ctx context.Context, t *task, err error) wire.Result {
 	result := wire.Result{Ending: wire.NodeFailed, Message: err.Error()}
+	isPublic := false
 	if ctx.Err() != nil {
 		result.Ending, result.Message = describeStop(context.Cause(ctx), t)
 	} else if taskErr, ok := errors.AsType[*taskError](err); ok {
 		result = taskErr.result
+		isPublic = taskErr.isPublic
 	}
 
 	// The error text can quote the command, which is private. More people can see a
@@ -173,7 +198,9 @@ func handleStartFailure(ctx context.Context, t *task, err error) wire.Result {
 	if result.Ending == wire.Exited {
 		_, stderr := t.outputs()
 		fmt.Fprintf(stderr, "berth: %s\n", result.Message)
-		result.Message = fmt.Sprintf("its command could not be started (status %d); its output says why", *result.ExitCode)
+		if !isPublic {
+			result.Message = fmt.Sprintf("its command could not be started (status %d); its output says why", *result.ExitCode)
+		}
 	}
 
 	result.Ended = time.Now()
@@ -185,6 +212,8 @@ func describeStop(cause error, t *task) (wire.Ending, string) {
 	switch {
 	case errors.Is(cause, errStopped):
 		return wire.Stopped, cause.Error()
+	case isLowDisk(cause):
+		return wire.DiskFull, cause.Error()
 	case errors.Is(cause, errTimedOut):
 		return wire.TimedOut, fmt.Sprintf("it ran for longer than its timeout (%s)", t.Timeout)
 	default:

@@ -52,6 +52,7 @@ func (s *sequence) run(ctx context.Context, state stateDir, dispatcher stage.Dis
 	if err != nil {
 		return result, err
 	}
+	s.task.disk.finish()
 	if s.shouldStoreOutputs(result) {
 		result = s.storeOutputs(ctx, result)
 	}
@@ -310,7 +311,11 @@ func (s *sequence) stagingFailure(ctx context.Context, err error, ending wire.En
 	switch {
 	case ctx.Err() != nil:
 		ending, message := describeStop(context.Cause(ctx), s.task)
-		return wire.Result{Ending: ending, Message: message}
+		result := wire.Result{Ending: ending, Message: message}
+		if ending == wire.DiskFull {
+			result.Disk = container.Bytes(s.progress.TotalBytes.Load()) // It may have fetched only a part of its inputs.
+		}
+		return result
 	case errors.Is(err, stage.ErrDispatcherUnreachable):
 		return wire.Result{Ending: wire.Interrupted, Message: err.Error()}
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):

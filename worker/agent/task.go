@@ -47,11 +47,17 @@ type task struct {
 	// execs is where exec sessions find the task while it is running.
 	execs *execSlot
 
+	// disk is nil if the use of disk space is not watched.
+	disk *diskClaim
+
 	// setPhase tells the dispatcher what the task is doing before it starts.
 	setPhase func(phase)
 
 	// hadMemoryKill is set by the runtime if the kernel killed any of the task's processes for lack of memory.
 	hadMemoryKill bool
+
+	// limitNotes is set by the runtime. It describes the other limits that the task reached, or that could not be applied.
+	limitNotes []string
 
 	// The remaining fields are used only for an executor of a sequence.
 

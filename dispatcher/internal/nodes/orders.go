@@ -137,6 +137,11 @@ func (h *Hub) newJob(r *container.Request, offset int) *wire.Job {
 		Timeout:   r.Timeout,
 		Executors: r.Executors,
 		AWSRole:   h.owners[r.Owner].AWSRole,
+
+		User:         r.User,
+		ShmSize:      r.ShmSize,
+		MaxProcesses: r.MaxProcesses,
+		MaxOpenFiles: r.MaxOpenFiles,
 	}
 	usesFiles := len(r.Inputs) > 0 || len(r.Outputs) > 0 || len(r.Volumes) > 0 || len(r.Executors) > 0
 	if usesFiles {

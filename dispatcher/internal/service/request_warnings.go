@@ -47,13 +47,14 @@ func submissionWarnings(requests []container.Request) []string {
 	return warnings
 }
 
-// containerWarnings returns the warnings about a container's request and, once it has ended, about its files.
+// containerWarnings returns the warnings about a container's request and, once it has ended, those from its node.
 func (s *Service) containerWarnings(ctx context.Context, c *api.Container) ([]string, error) {
 	warnings := VolumeWarnings(c.Volumes)
 	hasFiles := len(c.Inputs)+len(c.Outputs)+len(c.Volumes)+len(c.Executors) > 0
 	mayBeTask := len(c.Executors) > 0
-	mayHaveFileWarnings := hasFiles && !c.EndedAt.IsZero()
-	if !mayBeTask && !mayHaveFileWarnings {
+	hasLimits := c.ShmSize != 0 || c.MaxProcesses != 0 || c.MaxOpenFiles != 0
+	mayHaveNodeWarnings := (hasFiles || hasLimits) && !c.EndedAt.IsZero()
+	if !mayBeTask && !mayHaveNodeWarnings {
 		return warnings, nil // Most containers need no further query.
 	}
 

@@ -23,6 +23,9 @@ func laterSettings() settingPaths {
 		"defaults.read_only_inputs", "owners.*.defaults.read_only_inputs",
 		"defaults.spot_only", "defaults.instance_types",
 		"owners.*.defaults.spot_only", "owners.*.defaults.instance_types",
+		"defaults.user", "defaults.shm_size", "defaults.max_processes", "defaults.max_open_files",
+		"owners.*.defaults.user", "owners.*.defaults.shm_size",
+		"owners.*.defaults.max_processes", "owners.*.defaults.max_open_files",
 	}
 }
 

@@ -77,6 +77,11 @@ func (g groupInfo) fillIn(c *api.Container) {
 	c.Workdir = firstCommand.Workdir
 	c.Executors = request.Executors
 
+	c.User = request.User
+	c.ShmSize = request.ShmSize
+	c.MaxProcesses = request.MaxProcesses
+	c.MaxOpenFiles = request.MaxOpenFiles
+
 	c.Timeout = request.Timeout
 	c.MaxAttempts = request.MaxAttempts
 	c.Retry = request.Retry

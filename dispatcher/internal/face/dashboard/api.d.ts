@@ -108,6 +108,10 @@ declare namespace Api {
     kind?: string;
     image?: string;
     command?: string[];
+    user?: string;
+    shm_size?: string;
+    max_processes?: number;
+    max_open_files?: number;
     timeout?: string;
     labels?: Record<string, string>;
     submitted_at: string;

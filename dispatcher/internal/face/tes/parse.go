@@ -154,7 +154,7 @@ func taskField(requestField string) string {
 		return "resources.disk_gb"
 	case "resources.gpus":
 		return "resources.backend_parameters.gpus"
-	case "arch", "kind", "spot_only":
+	case "user", "max_processes", "max_open_files", "arch", "kind", "spot_only":
 		return "resources.backend_parameters." + requestField
 	case "spot":
 		return "resources.preemptible"

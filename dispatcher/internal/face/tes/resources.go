@@ -116,6 +116,17 @@ func backendParameters() map[string]backendParameter {
 			request.Kind = value
 			return nil
 		},
+		"user": func(request *container.Request, value string) error {
+			request.User = value
+			return nil
+		},
+		"max_processes": func(request *container.Request, value string) error {
+			return setInteger(&request.MaxProcesses, value, 1)
+		},
+		"max_open_files": func(request *container.Request, value string) error {
+			return setInteger(&request.MaxOpenFiles, value, 1)
+		},
+		"shm_size":       setShmSize,
 		"after_ended":    setAfterEnded,
 		"instance_types": setInstanceTypes,
 		"secrets":        setSecrets,
@@ -150,6 +161,16 @@ func withoutZeroFraction(number string) string {
 		return whole
 	}
 	return number
+}
+
+func setShmSize(request *container.Request, value string) error {
+	if err := request.ShmSize.UnmarshalText([]byte(value)); err != nil {
+		return err
+	}
+	if request.ShmSize == 0 {
+		return errors.New("must be more than 0; leave it out to let /dev/shm hold as much as the memory")
+	}
+	return nil
 }
 
 func setAfterEnded(request *container.Request, value string) error {

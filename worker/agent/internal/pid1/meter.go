@@ -40,6 +40,11 @@ func SampleInterval(age time.Duration) time.Duration {
 type meter struct {
 	memoryStat, memoryNow, memoryPeak, cpu cgroupFile
 
+	// processEvents counts the processes and threads that the kernel has refused to the container.
+	// initialRefusals is not 0 only if the container shares that cgroup with others.
+	processEvents   cgroupFile
+	initialRefusals int64
+
 	// initialCPU is what the engine used to start the container.
 	initialCPU time.Duration
 
@@ -56,11 +61,14 @@ func openMeter(group cgroup) *meter {
 		memoryNow:  group.open("memory", "memory.usage_in_bytes", "memory.current"),
 		memoryPeak: group.open("memory", "memory.max_usage_in_bytes", "memory.peak"),
 		cpu:        group.open("cpuacct", "cpuacct.usage", "cpu.stat"),
+
+		processEvents: group.open("pids", "pids.events", "pids.events"),
 	}
 	if m.neededMemory() > maxInitMemoryBytes {
 		return &meter{}
 	}
 	m.initialCPU = m.cgroupCPU()
+	m.initialRefusals, _ = numberAfter(m.processEvents.read(), "max ")
 	return m
 }
 
@@ -83,6 +91,10 @@ func (m *meter) report(agent reporter) {
 	cpu, peakMemory := m.measure(&ended)
 	agent.send(factCPUMicroseconds, cpu.Microseconds())
 	agent.send(factPeakMemoryBytes, peakMemory)
+
+	if refusals, _ := numberAfter(m.processEvents.read(), "max "); refusals > m.initialRefusals {
+		agent.send(factRefusedProcesses, refusals-m.initialRefusals)
+	}
 }
 
 // measure takes a sample, and returns the use so far. ended describes the processes that the init has reaped.

@@ -71,6 +71,9 @@ func run(command []string) int {
 		return statusNotStarted
 	}
 
+	restoreEnvironment()
+	raiseOpenFileLimit()
+
 	afterSecrets := os.Getenv(SecretsVariable)
 	if afterSecrets != "" {
 		loaded := loadSecrets()
@@ -87,6 +90,7 @@ func run(command []string) int {
 	signals := make(chan os.Signal, 16)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT,
 		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGABRT, syscall.SIGALRM, syscall.SIGWINCH)
+	reserveThreads()
 	group := findCgroup("/proc/self/cgroup", "/sys/fs/cgroup")
 	kills := openKillCounter(group)
 	use := openMeter(group)

@@ -16,6 +16,9 @@ const (
 	factExitStatus  = "exit_status"
 	factMemoryKills = "memory_kills"
 
+	// This one is sent only if it is not 0.
+	factRefusedProcesses = "refused_processes"
+
 	// These two are repeated while the command runs, and the last of each holds.
 	factCPUMicroseconds = "cpu_microseconds"
 	factPeakMemoryBytes = "peak_memory_bytes"
@@ -49,6 +52,9 @@ type Report struct {
 	MemoryKills    int
 	HasMemoryKills bool
 
+	// RefusedProcesses is how often a new process or thread was refused because of the container's limit.
+	RefusedProcesses int
+
 	// CPU and PeakMemoryBytes are what the container has used so far. They are valid only if HasMeasured is set.
 	CPU             time.Duration
 	PeakMemoryBytes int64
@@ -80,6 +86,8 @@ func (r *Report) Add(text string) {
 		case factMemoryKills:
 			r.MemoryKills = number
 			r.HasMemoryKills = true
+		case factRefusedProcesses:
+			r.RefusedProcesses = number
 		case factCPUMicroseconds:
 			r.CPU = time.Duration(number) * time.Microsecond
 		case factPeakMemoryBytes:

@@ -216,6 +216,9 @@ func (a *Area) finishFolders(items []inputItem) error {
 		if err := a.copyAttributes(folder.path, folder.entry); err != nil {
 			return wrapInputError(err, *folder.input, folder.entry.Name)
 		}
+		if folder.entry.Mode != 0 {
+			a.closedFolders = append(a.closedFolders, folder.path)
+		}
 	}
 	return nil
 }

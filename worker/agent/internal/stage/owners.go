@@ -48,6 +48,9 @@ func (at Attributes) header() *tar.Header {
 // one in the image gets the image's owner and mode instead. If chown is nil or fails, every
 // user is allowed to read and write everything.
 func (v *View) GiveToUser(chown Chowner) error {
+	if v.user.UID == 0 {
+		v.area.openInputFolders()
+	}
 	if chown == nil {
 		v.allowAllUsers()
 		return nil
@@ -66,6 +69,18 @@ func (v *View) GiveToUser(chown Chowner) error {
 	}
 	v.area.earlierUsers[v.user.UID] = true
 	return err
+}
+
+// openInputFolders lets every user write in the input folders. A command that starts as root may
+// become any user, as gosu does. It is done once, so that a mode which an executor chooses is kept.
+func (a *Area) openInputFolders() {
+	for _, folder := range a.closedFolders {
+		resolved, err := a.resolve(folder)
+		if info, statErr := a.stat(folder); err == nil && statErr == nil && info.IsDir() {
+			_ = a.root.Chmod(resolved, anyUser) // If this fails, root can still write there.
+		}
+	}
+	a.closedFolders = nil
 }
 
 // ownerChanges returns the mounted paths that have the wrong owner. agent is how a container sees the agent.

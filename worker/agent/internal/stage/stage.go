@@ -83,6 +83,9 @@ type Area struct {
 	// seededOutputs holds the paths that were copied from an image, and are part of an output.
 	seededOutputs pathSet
 
+	// closedFolders holds the input folders that have their source's mode, until [Area.openInputFolders] is called.
+	closedFolders []string
+
 	// Tests lower these values.
 	streamIdleTimeout time.Duration
 	retryDelay        time.Duration

@@ -157,6 +157,10 @@ function requestCard(container) {
     Priority: String(container.priority),
     Timeout: container.timeout,
     Image: container.image,
+    User: container.user,
+    "Size of /dev/shm": container.shm_size,
+    "Most processes": container.max_processes?.toString(),
+    "Most open files": container.max_open_files?.toString(),
     Command: container.command && h("code", {}, container.command.map(quoteIfNeeded).join(" ")),
     Labels: labels.length > 0 && labels.map((label) => h("div", {}, containersLink({ label }, label))),
   };
