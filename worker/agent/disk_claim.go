@@ -100,7 +100,7 @@ func (c *diskClaim) close(result wire.Result) wire.Result {
 	return result
 }
 
-// addContainer counts the files of a container that has started, until [diskClaim.commandEnded] is called.
+// addContainer counts the files of a container that is about to start, until [diskClaim.commandEnded] is called.
 func (c *diskClaim) addContainer(e *engine, name string) {
 	if c == nil {
 		return
@@ -199,6 +199,14 @@ func (c *diskClaim) evict(use diskUse, free container.Bytes) {
 
 	c.watcher.log.Warn("ended an attempt, since the disk is low", "attempt", c.id.String(),
 		"used", use.total().Rounded(), "reserved", c.reserved.Rounded(), "free", free.Rounded())
+}
+
+// measureUnlessFinishing returns nothing for an attempt that may not be ended.
+func (c *diskClaim) measureUnlessFinishing(ctx context.Context) diskUse {
+	if !c.canBeEnded() {
+		return diskUse{}
+	}
+	return c.measure(ctx)
 }
 
 // measure returns the space that an attempt uses. If ctx ends, it returns what it has found by then.

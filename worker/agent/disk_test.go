@@ -103,26 +103,32 @@ func write(name string, mib int) string {
 	return fmt.Sprintf("dd if=/dev/zero of=%s bs=1048576 count=%d", name, mib)
 }
 
-func TestLowDiskEndsOnlyTheContainerThatIsFurthestOver(t *testing.T) {
+func TestLowDiskWithContainers(t *testing.T) {
 	useSmallDisk(t)
 	engine := realpart.StartEngine(t)
 	t.Setenv("DOCKER_HOST", engine.Host)
+
+	t.Run("only the furthest over is ended", func(t *testing.T) { testFurthestOverIsEnded(t, engine) })
+	t.Run("old images go first", func(t *testing.T) { testOldImagesGoFirst(t, engine) })
+}
+
+func testFurthestOverIsEnded(t *testing.T, engine *realpart.Engine) {
 	image := engine.AddImage(t, "volume", nil, "VOLUME /own")
 	h := newDiskHarness(newHarness(t, newDockerRuntime(t.Context()), image), nil)
 
 	largest := h.start(45*container.MiB, write("/layer", 40))
-	slightlyOver := h.start(0, write("/data/a", 3), "/data")
+	slightlyOver := h.start(0, write("/data/a", 2), "/data")
 
-	// Without any one of its four parts, it would be over by less than the other.
+	// It leaves 4 to 8MiB free. Without any one of its four parts, it would be within its reservation.
 	_, free := diskSpace(string(h.watcher.state))
-	part := int(free/container.MiB-1) / 4
+	part := int(free/container.MiB-4) / 4
 	script := strings.Join([]string{
 		"exec 3>/unnamed", "rm /unnamed", write("/proc/self/fd/3", part),
 		write("/layer", part), write("/data/a", part), write("/own/a", part),
 	}, " && ")
-	furthestOver := h.start(container.Bytes(3*part-2)*container.MiB, script, "/data")
+	furthestOver := h.start(container.Bytes(3*part)*container.MiB, script, "/data")
 
-	h.expectDiskFull(furthestOver, container.Bytes(3*part)*container.MiB, "it was the furthest over its reservation")
+	h.expectDiskFull(furthestOver, container.Bytes(3*part+1)*container.MiB, "it was the furthest over its reservation")
 	h.expectSpared(largest, slightlyOver)
 }
 
@@ -156,10 +162,7 @@ func TestACommandThatFailsOnAFullDiskRunsAgainWithWhatItUsed(t *testing.T) {
 	h.expectDiskFull(h.start(container.MiB, write("a", 101)), 99*container.MiB, "its disk is full (it exited with status 1)")
 }
 
-func TestOldImagesGoBeforeAnyAttempt(t *testing.T) {
-	useSmallDisk(t)
-	engine := realpart.StartEngine(t)
-	t.Setenv("DOCKER_HOST", engine.Host)
+func testOldImagesGoFirst(t *testing.T, engine *realpart.Engine) {
 	pruner := newPruner(slog.New(slog.DiscardHandler))
 	pruner.recordPull(engine.AddImage(t, "old", []realpart.ImageFile{{Name: "large", Content: strings.Repeat("x", 30<<20)}}))
 	h := newDiskHarness(newHarness(t, newDockerRuntime(t.Context()), realpart.Image), pruner)

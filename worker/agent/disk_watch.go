@@ -195,18 +195,18 @@ func (w *diskWatcher) makeRoom(ctx context.Context, disk *watchedDisk, lowMark, 
 	}
 
 	_, freeBefore := diskSpace(disk.dir)
-	worst, use, excess := furthestOver(ctx, disk, claims)
+	worst := furthestOver(ctx, disk, claims, lowMark)
 
 	// An attempt is ended only if it is over by more than is left. So a small excess is tolerated for
 	// longer, in case the space is being taken by something else, such as the attempt of another local node.
 	left := available()
-	if left >= lowMark || excess < max(left, minExcess) {
+	if left >= lowMark || worst.excess < max(left, minExcess) {
 		disk.lastSearch = time.Now()
 		disk.searchedFree = freeBefore
 		return
 	}
 	disk.lastSearch = time.Time{}
-	worst.evict(use, left-releasing)
+	worst.claim.evict(worst.use, left-releasing)
 }
 
 // freeUnused removes old images for as long as the disk lacks any space.
@@ -219,43 +219,43 @@ func (w *diskWatcher) freeUnused(ctx context.Context, disk *watchedDisk, lacking
 	}
 }
 
-// furthestOver returns the attempt that has the most space on a disk beyond its reservation.
-// The excess is 0 if there is none.
-func furthestOver(ctx context.Context, disk *watchedDisk, claims []*diskClaim) (worst *diskClaim, use diskUse, excess container.Bytes) {
-	// An attempt with millions of files must not hold up the answer until the disk is full.
-	// A measurement that is cut short is too small, so it never wrongs an attempt.
-	ctx, cutShort := context.WithTimeout(ctx, engineCallTimeout)
-	defer cutShort()
-	go cancelWhenHalved(ctx, cutShort, disk.dir)
-
-	uses := make([]diskUse, len(claims))
-	var measuring sync.WaitGroup
-	for i, claim := range claims {
-		if claim.canBeEnded() {
-			measuring.Go(func() { uses[i] = claim.measure(ctx) })
-		}
-	}
-	measuring.Wait()
-
-	for i, claim := range claims {
-		over := min(uses[i].total()-claim.reserved, disk.share(uses[i]))
-		if over > excess {
-			worst, use, excess = claim, uses[i], over
-		}
-	}
-	return worst, use, excess
+// An overuse is an attempt's measurement. excess is how much of its space on one disk is beyond its reservation.
+type overuse struct {
+	claim  *diskClaim
+	use    diskUse
+	excess container.Bytes
 }
 
-// cancelWhenHalved calls cancel once half of a disk's free space has gone, but allows the time that small attempts need.
-func cancelWhenHalved(ctx context.Context, cancel func(), dir string) {
-	const minMeasuringTime = 250 * time.Millisecond
+// furthestOver returns the attempt with the largest excess on a disk. That is 0 if none is over its reservation.
+func furthestOver(ctx context.Context, disk *watchedDisk, claims []*diskClaim, lowMark container.Bytes) overuse {
+	ctx, cancel := context.WithTimeout(ctx, engineCallTimeout)
+	defer cancel()
 
-	_, initial := diskSpace(dir)
-	for pause := minMeasuringTime; sleep(ctx, pause) == nil; pause = steadyDiskInterval {
-		if _, free := diskSpace(dir); free < initial/2 {
-			cancel()
+	measured := make(chan overuse, len(claims))
+	for _, claim := range claims {
+		go func() { measured <- overuse{claim: claim, use: claim.measureUnlessFinishing(ctx)} }()
+	}
+
+	var worst overuse
+	started := time.Now()
+	for waiting := len(claims); waiting > 0; {
+		select {
+		case next := <-measured:
+			waiting--
+			next.excess = min(next.use.total()-next.claim.reserved, disk.share(next.use))
+			if next.excess > worst.excess {
+				worst = next
+			}
+		case <-time.After(steadyDiskInterval):
+			// A neighbour with millions of files must not hold up the answer until the disk is full.
+			_, free := diskSpace(disk.dir)
+			isUrgent := free < lowMark/2 && time.Since(started) > timeToEndAttempt/2
+			if isUrgent && worst.excess >= lowMark {
+				return worst
+			}
 		}
 	}
+	return worst
 }
 
 // noteFull tells the attempts that use a disk that their writes may be failing.

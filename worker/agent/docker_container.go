@@ -63,6 +63,8 @@ func (c *dockerContainer) start(taskCtx context.Context) error {
 	ctx, cancel := uninterruptible(taskCtx)
 	defer cancel()
 
+	c.task.disk.addContainer(c.engine, c.task.name)
+
 	// Attach first, so that no output is missed. Try to start even if that fails:
 	// Podman refuses to attach to a container that cannot start, and only the start says why.
 	attachErr := c.attach(ctx)
@@ -170,7 +172,6 @@ func (c *dockerContainer) signal(sig syscall.Signal) {
 func (c *dockerContainer) wait() wire.Result {
 	ctx := context.Background()
 
-	c.task.disk.addContainer(c.engine, c.task.name)
 	stopReading := c.init.keepReading()
 	status, err := c.waitThroughRestarts(ctx)
 	stopReading()

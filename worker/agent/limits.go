@@ -46,11 +46,11 @@ func (e *engine) addLimits(config *docker.HostConfig, t *task) {
 
 	config.Ulimits = []*docker.Ulimit{{Name: "nofile", Soft: int64(t.MaxOpenFiles), Hard: int64(t.MaxOpenFiles)}}
 	// Given one limit, Podman forgets the others in its settings. It then asks for more
-	// processes than it may be allowed, and the container does not start.
+	// processes than it may grant, and the container does not start.
 	if e.isPodman && goruntime.GOOS == "linux" {
 		own := unix.Rlimit{Max: podmanUserProcesses}
 		_ = unix.Getrlimit(unix.RLIMIT_NPROC, &own) // This fails only if it is given a wrong argument.
-		allowed := int64(min(own.Max, podmanUserProcesses))
+		allowed := int64(min(own.Max, uint64(e.nodeProcesses), podmanUserProcesses))
 		config.Ulimits = append(config.Ulimits, &docker.Ulimit{Name: "nproc", Soft: allowed, Hard: allowed})
 	}
 }
