@@ -172,6 +172,7 @@ func newAgent(ctx context.Context, options Options, state stateDir) (*agent, err
 		docker.puller.pruner = newPruner(options.Log)
 	}
 
+	inputs := cache.New(state.cacheDir(), int64(options.Size.Disk))
 	return &agent{
 		options:      options,
 		log:          options.Log,
@@ -180,8 +181,8 @@ func newAgent(ctx context.Context, options Options, state stateDir) (*agent, err
 		key:          key,
 		docker:       docker,
 		peers:        newPeers(options.Join, state.peersFile(), options.PeersFile),
-		cache:        cache.New(state.cacheDir(), int64(options.Size.Disk)),
-		disks:        newDiskWatcher(options.Log, state, docker.puller.pruner),
+		cache:        inputs,
+		disks:        newDiskWatcher(options.Log, state, inputs, docker.puller.pruner),
 		metadata:     metadata,
 		ctx:          ctx,
 		exit:         exit,

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/realpart"
 	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/worker/agent/internal/cache"
 	"github.com/berth-dispatch/berth/worker/agent/internal/stage"
 )
 
@@ -41,8 +42,13 @@ type diskHarness struct {
 	watcher *diskWatcher
 }
 
+func newTestWatcher(t *testing.T, pruner *pruner) *diskWatcher {
+	state := stateDir(t.TempDir())
+	return newDiskWatcher(slog.New(slog.DiscardHandler), state, cache.New(state.cacheDir(), 0), pruner)
+}
+
 func newDiskHarness(h harness, pruner *pruner) diskHarness {
-	watcher := newDiskWatcher(slog.New(slog.DiscardHandler), stateDir(h.TempDir()), pruner)
+	watcher := newTestWatcher(h.T, pruner)
 	var watching sync.WaitGroup
 	watching.Go(func() { watcher.watch(h.Context()) })
 	h.Cleanup(watching.Wait)
@@ -154,7 +160,7 @@ func TestLowDiskWithPlainProcesses(t *testing.T) {
 func TestACommandThatFailsOnAFullDiskRunsAgainWithWhatItUsed(t *testing.T) {
 	useSmallDisk(t)
 	h := diskHarness{harness: newHarness(t, processRuntime{}, "")}
-	h.watcher = newDiskWatcher(slog.New(slog.DiscardHandler), stateDir(t.TempDir()), nil)
+	h.watcher = newTestWatcher(t, nil)
 
 	if result := h.start(0, "false").wait(); result.Ending != wire.Exited {
 		t.Errorf("with plenty of space, a failure ended as %q", describeResult(result))

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/worker/agent/internal/cache"
 )
 
 const (
@@ -42,6 +43,7 @@ const (
 type diskWatcher struct {
 	log   *slog.Logger
 	state stateDir
+	cache *cache.Cache
 
 	// pruner is nil if images are not to be removed.
 	pruner *pruner
@@ -86,8 +88,15 @@ func (d *watchedDisk) share(use diskUse) container.Bytes {
 	return share
 }
 
-func newDiskWatcher(log *slog.Logger, state stateDir, pruner *pruner) *diskWatcher {
-	return &diskWatcher{log: log, state: state, pruner: pruner, wakeup: make(chan struct{}, 1), claims: map[*diskClaim]bool{}}
+func newDiskWatcher(log *slog.Logger, state stateDir, inputs *cache.Cache, pruner *pruner) *diskWatcher {
+	return &diskWatcher{
+		log:    log,
+		state:  state,
+		cache:  inputs,
+		pruner: pruner,
+		wakeup: make(chan struct{}, 1),
+		claims: map[*diskClaim]bool{},
+	}
 }
 
 func (w *diskWatcher) wake() {
@@ -209,8 +218,11 @@ func (w *diskWatcher) makeRoom(ctx context.Context, disk *watchedDisk, lowMark, 
 	worst.claim.evict(worst.use, left-releasing)
 }
 
-// freeUnused removes old images for as long as the disk lacks any space.
+// freeUnused removes cached inputs, and then old images for as long as the disk lacks any space.
 func (w *diskWatcher) freeUnused(ctx context.Context, disk *watchedDisk, lacking func() container.Bytes) {
+	if disk.hasState && lacking() > 0 {
+		w.cache.FreeUnused()
+	}
 	for w.pruner != nil && disk.hasEngine && lacking() > 0 {
 		found := w.pruner.removeOldest(ctx, w.engine.Load())
 		if !found {
