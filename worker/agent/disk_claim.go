@@ -217,9 +217,11 @@ func (c *diskClaim) measure(ctx context.Context) diskUse {
 	inEngine := make(chan diskUse, 1)
 	go func() { inEngine <- layer.measure(ctx, c.dir) }()
 
-	inFolder, _ := folderSize(ctx, string(c.dir)) // The folder is missing only before the attempt is recorded.
+	// Either may not exist. While a container runs, its read-only inputs are beside the scratch folder.
+	scratch, _ := folderSize(ctx, c.dir.scratch())
+	output, _ := folderSize(ctx, c.dir.outputFile())
 	use := <-inEngine
-	use.inFolder += inFolder
+	use.inFolder += scratch + output
 	if layer == nil {
 		use.inFolder += deletedFromFolder(ctx, c.dir)
 	}

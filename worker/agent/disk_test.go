@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/realpart"
@@ -76,7 +75,7 @@ func (h diskHarness) start(reserved container.Bytes, script string, volumes ...s
 
 	wait := sync.OnceValue(func() wire.Result {
 		defer markWritten()
-		s := sequence{task: task, runtimeFor: func(string) runtime { return h.runtime }, onStart: func(time.Time) {}}
+		s := h.sequenceOf(task)
 		result, _ := s.run(ctx, task.dir.stateDir(), stage.Dispatcher{})
 		return task.disk.close(result)
 	})

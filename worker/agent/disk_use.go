@@ -80,7 +80,7 @@ func (l *containerLayer) askSize(ctx context.Context) container.Bytes {
 	return container.Bytes(*response.Container.SizeRw)
 }
 
-// folderSize returns the space that deleting a folder would free, or as much as it has
+// folderSize returns the space that deleting a folder or a file would free, or as much as it has
 // found when ctx ends. It skips what it cannot read, and fails only if that is the folder itself.
 func folderSize(ctx context.Context, folder string) (container.Bytes, error) {
 	var root syscall.Stat_t

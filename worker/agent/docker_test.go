@@ -32,7 +32,7 @@ func TestDockerRuntime(t *testing.T) {
 		run  func(*testing.T, *dockerRuntime, *realpart.Engine)
 	}{
 		{"CPU and memory limits are set", testLimits},
-		{"/dev/shm and the limits on processes and files are generous and can be set", testOptionLimits},
+		{"the limits on shared memory, processes and files are generous and can be set", testOptionLimits},
 		{"a container at its limit on processes is told so, and its init works on", testProcessLimit},
 		{"a container runs as the user that it names, who gets its files", testUser},
 		{"a malformed GOMEMLIMIT reaches the command and spares the init", testMalformedMemoryLimit},

@@ -11,6 +11,7 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/realpart"
 	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/worker/agent/internal/cache"
 	"github.com/berth-dispatch/berth/worker/agent/internal/stage"
 )
 
@@ -24,10 +25,19 @@ func (h harness) expectMessage(task *task, wantStatus int, want string) {
 	}
 }
 
+func (h harness) sequenceOf(task *task) *sequence {
+	return &sequence{
+		task:       task,
+		cache:      cache.New(task.dir.stateDir().cacheDir(), 0).Begin(0),
+		runtimeFor: func(string) runtime { return h.runtime },
+		onStart:    func(time.Time) {},
+	}
+}
+
 // runStaged runs a task that has files.
 func (h harness) runStaged(task *task, files wire.Files) (result wire.Result, output string) {
 	task.Files = &files
-	s := sequence{task: task, runtimeFor: func(string) runtime { return h.runtime }, onStart: func(time.Time) {}}
+	s := h.sequenceOf(task)
 	result, err := s.run(h.Context(), task.dir.stateDir(), stage.Dispatcher{})
 	must(h.T, err)
 	return result, task.output.(*outputBuffer).text.String()
