@@ -100,9 +100,10 @@ func (o *execOptions) run(ctx context.Context, berth *client.Client, id containe
 		options.Stdin = os.Stdin
 	}
 	if o.interactive && o.tty && term.IsTerminal(syscall.Stdin) && term.IsTerminal(syscall.Stdout) {
-		input := &rawInput{}
-		defer input.restore()
-		options.Stdin = input
+		terminal := &rawTerminal{}
+		defer terminal.restore()
+		options.Stdin = terminal
+		options.Stdout = terminal
 		options.Terminal = followTerminal(ctx)
 	}
 

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"sync"
@@ -45,27 +44,34 @@ func terminalSize() client.TerminalSize {
 	return client.TerminalSize{Rows: uint16(rows), Columns: uint16(columns)}
 }
 
-// A rawInput reads keys from the terminal on standard input, without their usual meanings. It
-// enters raw mode only at the first read, so Ctrl-C still interrupts berth while it is connecting.
-type rawInput struct {
+// A rawTerminal is standard input and standard output, in raw mode: no key has its usual meaning.
+// It enters that mode only when it is first used, so Ctrl-C still interrupts berth while it is connecting.
+type rawTerminal struct {
 	mu       sync.Mutex
 	original *term.State // nil until raw mode is entered
 	restored bool
 }
 
-func (r *rawInput) Read(buffer []byte) (int, error) {
+func (r *rawTerminal) Read(buffer []byte) (int, error) {
 	if err := r.enterRawMode(); err != nil {
 		return 0, err
 	}
 	return os.Stdin.Read(buffer)
 }
 
-func (r *rawInput) enterRawMode() error {
+func (r *rawTerminal) Write(data []byte) (int, error) {
+	if err := r.enterRawMode(); err != nil {
+		return 0, err
+	}
+	return os.Stdout.Write(data)
+}
+
+func (r *rawTerminal) enterRawMode() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 
 	if r.restored {
-		return io.EOF
+		return os.ErrClosed
 	}
 	if r.original != nil {
 		return nil
@@ -79,7 +85,7 @@ func (r *rawInput) enterRawMode() error {
 }
 
 // restore leaves raw mode for good.
-func (r *rawInput) restore() {
+func (r *rawTerminal) restore() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 

@@ -216,6 +216,18 @@ func testExecEndsWithContainer(e execTarget) {
 	background := newSleeper()
 	session := e.start("trap '' HUP TERM; env -i " + foreground.String())
 
+	// Nothing reads this one's output, which must not hold up the container's end.
+	filled := newSleeper()
+	stalled := e.command("timeout 1 cat /dev/zero; " + filled.String())
+	_, err := stalled.StdoutPipe()
+	must(e, err)
+	must(e, stalled.Start())
+	defer func() {
+		_ = stalled.Process.Kill()
+		_ = stalled.Wait()
+	}()
+	filled.await(e.T, true)
+
 	// The default command reads a script from its input.
 	_, _, status := e.run([]byte(background.String()+" >/dev/null 2>&1 &"), e.id.String())
 	assertEqual(e, status, 0)

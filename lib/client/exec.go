@@ -8,11 +8,15 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire/frame"
 	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
+
+// execDialTimeout is longer than a dispatcher waits for a failover and then for the node.
+const execDialTimeout = 40 * time.Second
 
 // ExecOptions says what [Client.Exec] runs. The zero value runs sh with no input, and discards its output.
 type ExecOptions struct {
@@ -95,7 +99,9 @@ func (c *Client) dialExec(ctx context.Context, id container.ID, options ExecOpti
 	if c.token != "" {
 		header.Set("Authorization", "Bearer "+c.token)
 	}
-	conn, refusal, err := socket.DialExec(ctx, c.HTTP, address, header) //nolint:bodyclose // readProblem closes it.
+	dialCtx, cancel := context.WithTimeout(ctx, execDialTimeout)
+	defer cancel()
+	conn, refusal, err := socket.DialExec(dialCtx, c.HTTP, address, header) //nolint:bodyclose // readProblem closes it.
 	if refusal != nil && refusal.StatusCode != http.StatusSwitchingProtocols {
 		problem := c.readProblem(refusal)
 		if problem.Status == http.StatusRequestHeaderFieldsTooLarge {

@@ -22,6 +22,9 @@ const (
 	// execHangUpTimeout is how long a container's side of a session may take to end, once it has been told to.
 	execHangUpTimeout = execrun.HangUpGrace + 10*time.Second
 
+	// maxQueuedFrames has room for a window of output, the answers to a window of input, and the last frame.
+	maxQueuedFrames = 2*frame.Window + 1
+
 	// maxComplaintBytes limits what is kept of the reason why berth's program did not run in a container.
 	maxComplaintBytes = 500
 )
@@ -33,10 +36,12 @@ type dockerExec struct {
 	attachment client.ExecAttachResult
 	stream     *frame.Stream
 
-	// frames is what stream reads from.
-	frames *io.PipeReader
+	// queue holds the frames from the program that have not been passed on.
+	queue chan frame.Frame
 
-	// complaint is the start of the program's standard error. It may be read once frames has ended.
+	// These may be read once queue is closed. readErr is why it was, and
+	// complaint is the start of the program's standard error.
+	readErr   error
 	complaint truncatingBuffer
 
 	hungUp atomic.Bool
@@ -56,7 +61,16 @@ func (c *dockerContainer) startExec(ctx context.Context, spec frame.Spec) (execC
 	}
 
 	frames, frameWriter := io.Pipe()
-	e := &dockerExec{container: c, attachment: attachment, frames: frames, stream: frame.NewStream(frames, attachment.Conn)}
+	e := &dockerExec{
+		container:  c,
+		attachment: attachment,
+		stream:     frame.NewStream(frames, attachment.Conn),
+		queue:      make(chan frame.Frame, maxQueuedFrames),
+	}
+	go func() {
+		defer frames.Close()
+		e.receive()
+	}()
 	go func() {
 		defer attachment.Close()
 		_, err := stdcopy.StdCopy(frameWriter, &e.complaint, attachment.Reader)
@@ -105,31 +119,51 @@ func (e *dockerExec) hangUp() {
 	}
 }
 
-func (e *dockerExec) wait(send func(frame.Frame) error) (int, error) {
-	defer func() {
-		e.hangUp()
-		go func() { _, _ = io.Copy(io.Discard, e.frames) }()
-	}()
-
+// receive reads the program's frames into the queue until they end. The program paces
+// itself so that there is always room, and a slow client therefore never blocks the engine.
+func (e *dockerExec) receive() {
+	defer close(e.queue)
 	for {
 		f, err := e.stream.Read()
 		if err != nil {
-			return 0, e.explainLoss(err)
-		}
-		if status, ok := f.ExitStatus(); ok {
-			return status, nil
+			e.readErr = err
+			return
 		}
 
 		switch {
-		case f.Kind == frame.Failure:
-			return 0, errors.New(string(f.Data))
 		case f.Kind == frame.MemoryKill:
 			e.container.execMemoryKills.Add(1)
-		case f.IsOutput():
-			// Reading must go on after the client has gone, or the engine might not pass the hang-up on.
-			_ = send(f)
+		case len(f.Data) <= frame.MaxData: // Any process of the container can forge a frame.
+			e.queue <- frame.Frame{Kind: f.Kind, Data: slices.Clone(f.Data)}
 		}
 	}
+}
+
+func (e *dockerExec) wait(send func(frame.Frame) error) (int, error) {
+	defer func() {
+		e.hangUp()
+		go func() {
+			for range e.queue { // The program's last frames are of no use, but the engine must be rid of them.
+			}
+		}()
+	}()
+
+	for f := range e.queue {
+		if status, ok := f.ExitStatus(); ok {
+			return status, nil
+		}
+		if f.Kind == frame.Failure {
+			return 0, errors.New(string(f.Data))
+		}
+
+		if f.IsOutput() {
+			_ = send(f) // If this fails, hangUp is called.
+		}
+		if f.Kind == frame.Stdout || f.Kind == frame.Stderr {
+			e.handle(frame.Frame{Kind: frame.Consumed})
+		}
+	}
+	return 0, e.explainLoss(e.readErr)
 }
 
 // explainLoss returns the error for a program whose frames stopped before it gave an exit status.

@@ -39,6 +39,7 @@ const (
 	EndOfInput Kind = 5
 
 	// Consumed answers one Stdin frame, once the command has been given its data.
+	// The agent answers output from inside a container in the same way.
 	Consumed Kind = 6
 
 	// Failure is the last frame if there is no exit status. It holds a message for users.

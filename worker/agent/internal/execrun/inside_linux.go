@@ -48,8 +48,9 @@ func serveAgent() {
 		return
 	}
 
+	output := &pacedOutput{agent: agent, unanswered: make(chan struct{}, frame.Window), closed: make(chan struct{})}
 	go func() {
-		status := command.Wait(agent.Write)
+		status := command.Wait(output.send)
 		if status == statusSignalBase+int(syscall.SIGKILL) && hadMemoryKill() {
 			_ = agent.Write(frame.Frame{Kind: frame.MemoryKill})
 		}
@@ -62,9 +63,44 @@ func serveAgent() {
 		if err != nil {
 			break
 		}
-		command.Handle(f)
+		if f.Kind == frame.Consumed {
+			output.answered()
+		} else {
+			command.Handle(f)
+		}
 	}
+	close(output.closed)
 	command.HangUp()
+}
+
+// A pacedOutput sends at most a [frame.Window] of output that the agent has not answered.
+//
+// A slow client must hold the command up here, and not in the engine. While Podman is
+// blocked it does not reap this process, and until it has, the container cannot exit.
+type pacedOutput struct {
+	agent      *frame.Stream
+	unanswered chan struct{}
+
+	// closed is closed when the agent has hung up.
+	closed chan struct{}
+}
+
+func (o *pacedOutput) send(f frame.Frame) error {
+	if f.Kind != frame.Consumed {
+		select {
+		case o.unanswered <- struct{}{}:
+		case <-o.closed:
+			return io.ErrClosedPipe
+		}
+	}
+	return o.agent.Write(f)
+}
+
+func (o *pacedOutput) answered() {
+	select {
+	case <-o.unanswered:
+	default:
+	}
 }
 
 // reportStartFailure ignores errors, which mean that the agent has gone.
