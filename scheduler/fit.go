@@ -34,7 +34,8 @@ func (n *Node) fits(needs *container.Needs, room *container.Resources) bool {
 
 // hasRoomFor reports whether the node can take one more container of a class.
 func (n *node) hasRoomFor(c *class) bool {
-	return n.slots > 0 && n.fits(&c.Needs, &n.free)
+	room := n.roomIncludingInputsOf(c)
+	return n.slots > 0 && n.fits(&c.Needs, &room)
 }
 
 // roomFor returns how many more containers of a class the node can take.
@@ -42,7 +43,7 @@ func (n *node) roomFor(c *class) int {
 	if !n.hasRoomFor(c) {
 		return 0
 	}
-	return min(n.slots, n.free.Fits(c.Needs.Resources))
+	return min(n.slots, n.roomBesideInputsOf(c).Fits(c.ownResources()))
 }
 
 // isLargeEnoughFor reports whether a container of a class would fit the node if it were empty.

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"time"
 
+	"github.com/berth-dispatch/berth/internal/locality"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -46,11 +47,14 @@ type Ending struct {
 	At        time.Time
 	Node      container.NodeID
 	Resources container.Resources
+
+	// SharedInputs is not part of Resources. Its disk is freed only if no other container on the node uses it.
+	SharedInputs locality.List
 }
 
 // Arrivals summarises the recently queued containers that have the same placement rules.
 type Arrivals struct {
-	// Needs has those rules, and the mean resources of the containers.
+	// Needs has those rules, and the mean resources of the containers, without the inputs that they share with earlier ones.
 	Needs container.Needs
 
 	// Count is their number. It is not whole, because older ones count for less.

@@ -92,7 +92,8 @@ func (f *future) readArrivals(l line) {
 func (f *future) readNode(l line, s *scheduler.Snapshot) {
 	n := s.Nodes[len(s.Nodes)-1]
 	if ends := l.duration("ends"); ends > 0 {
-		f.endings = append(f.endings, scheduler.Ending{At: s.Now.Add(ends), Node: n.ID, Resources: n.Used})
+		ending := scheduler.Ending{At: s.Now.Add(ends), Node: n.ID, Resources: n.Used, SharedInputs: l.items("shares")}
+		f.endings = append(f.endings, ending)
 	}
 	if l.has("cancelled") {
 		f.keep = append(f.keep, n.ID)

@@ -57,8 +57,10 @@ type offerList struct {
 	values map[valueKey]float64 // caches [offerList.value]
 }
 
+// A valueKey is everything that the value of a container depends on.
 type valueKey struct {
-	resources    container.Resources
+	own          container.Resources // what each container takes
+	sharedDisk   container.Bytes     // what all those on a node take together
 	slotsPerNode int
 }
 
@@ -212,29 +214,30 @@ func (l *offerList) firstThatHolds(need *container.Resources) int32 {
 
 // value returns the least that a container could cost an hour, on a node that
 // is full of such containers. It is zero if no offer holds one.
-func (l *offerList) value(need container.Resources, slotsPerNode int) float64 {
+func (l *offerList) value(key valueKey) float64 {
 	// For a few offers, the calculation is quicker than the cache.
 	const maxOffersWithoutCache = 4
 	if len(l.offers) <= maxOffersWithoutCache {
-		return l.calculateValue(need, slotsPerNode)
+		return l.calculateValue(key)
 	}
 
-	key := valueKey{resources: need, slotsPerNode: slotsPerNode}
 	value, cached := l.values[key]
 	if !cached {
 		if l.values == nil || len(l.values) >= maxCachedEntries {
 			l.values = map[valueKey]float64{}
 		}
-		value = l.calculateValue(need, slotsPerNode)
+		value = l.calculateValue(key)
 		l.values[key] = value
 	}
 	return value
 }
 
-func (l *offerList) calculateValue(need container.Resources, slotsPerNode int) float64 {
+func (l *offerList) calculateValue(key valueKey) float64 {
 	value := 0.0
 	for _, o := range l.offers {
-		perNode := min(o.Usable.Fits(need), slotsPerNode)
+		room := o.Usable
+		room.Disk -= key.sharedDisk
+		perNode := min(room.Fits(key.own), key.slotsPerNode)
 		if perNode == 0 {
 			continue
 		}

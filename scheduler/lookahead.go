@@ -17,6 +17,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth-dispatch/berth/internal/locality"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -40,7 +41,9 @@ type release struct {
 	at    time.Duration
 	node  *node
 	count int
-	each  container.Resources
+	each  container.Resources // without the inputs that they share
+	// shared frees disk only if these containers are the last on the node to use it.
+	shared locality.List
 }
 
 // A cover is room on a coming node that the pass has counted on for some containers.
@@ -70,7 +73,7 @@ func (p *planner) waitForSlots() {
 
 	for _, ending := range p.Forecast.Endings(p.Now.Add(l.horizon)) {
 		if n := l.readyNode(ending.Node); n != nil {
-			l.expect(release{at: ending.At.Sub(p.Now), node: n, count: 1, each: ending.Resources})
+			l.expect(release{at: ending.At.Sub(p.Now), node: n, count: 1, each: ending.Resources, shared: ending.SharedInputs})
 		}
 	}
 	for _, start := range p.plan.Starts {
@@ -118,11 +121,8 @@ func (l *lookahead) readyNode(id container.NodeID) *node {
 	}
 
 	// The pass has working state only for the nodes that had room, or were expensive.
-	var n *node
-	j, tracked := slices.BinarySearchFunc(l.ready, id, func(n *node, id container.NodeID) int { return cmp.Compare(n.ID, id) })
-	if tracked {
-		n = l.ready[j]
-	} else {
+	n := l.trackedReadyNode(id)
+	if n == nil {
 		n = l.track(&l.Nodes[i])
 	}
 	if n == l.reserved.node || n.beingReplaced || l.hasBeenExpensiveTooLong(n) {
@@ -155,7 +155,7 @@ func (l *lookahead) expectEnds(n *node, start time.Duration, c *Class, container
 	for len(containers) > 0 {
 		runtime, count := l.Forecast.Runtime(containers)
 		if runtime > 0 {
-			l.expect(release{at: start + runtime, node: n, count: count, each: c.Needs.Resources})
+			l.expect(release{at: start + runtime, node: n, count: count, each: c.ownResources(), shared: c.SharedInputs})
 		}
 		containers = containers[count:]
 	}
@@ -166,6 +166,7 @@ func (l *lookahead) run() {
 	for len(l.releases) > 0 && len(l.waiting) > 0 {
 		r := heap.Pop(&l.releases).(release)
 		r.node.free = r.node.free.Plus(r.count, r.each)
+		r.node.mount(-r.count, r.shared)
 		r.node.slots += r.count
 		l.fill(r.node, r.at)
 	}
@@ -211,7 +212,8 @@ func (l *lookahead) coverNext(c *class, n *node, now time.Duration) {
 		roundsInTime := roundsWithin(l.deadlineOf(c)-now, runtime)
 		roundsForAllNodes := alike / (atOnce * (len(l.releases) + 1))
 		rounds = max(1, min(roundsInTime, roundsForAllNodes))
-		l.expect(release{at: now + time.Duration(rounds)*runtime, node: n, count: atOnce, each: c.Needs.Resources})
+		end := now + time.Duration(rounds)*runtime
+		l.expect(release{at: end, node: n, count: atOnce, each: c.ownResources(), shared: c.SharedInputs})
 	}
 
 	c.cover(rounds * atOnce)

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 
+	"github.com/berth-dispatch/berth/internal/locality"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -13,12 +14,16 @@ type node struct {
 	slots int                 // how many more containers pool.max_containers_per_node allows
 	given int                 // how many containers this pass has started or covered on it
 
+	// mounted is the shared inputs that free has been reduced for. Only [node.mount] may change it.
+	mounted *locality.Mounted
+
 	beingReplaced bool // it takes no work; see replace.go
 }
 
 // give takes room on the node for count containers of a class.
 func (n *node) give(count int, c *class) {
-	n.free = n.free.Plus(-count, c.Needs.Resources)
+	n.free = n.free.Plus(-count, c.ownResources())
+	n.mount(count, c.SharedInputs)
 	n.slots -= count
 	n.given += count
 }

@@ -75,7 +75,7 @@ func (s *nodeSet) giveOne(n *node, c *class) {
 // bestFit returns the node with the least free room that fits a container of
 // the class, or nil. It skips the nodes that the class has passed over.
 func (s *nodeSet) bestFit(c *class) *node {
-	if !s.mayHaveRoom(&c.Needs.Resources) {
+	if !s.mayHaveRoom(new(c.ownResources())) {
 		return nil
 	}
 	var best *node
@@ -101,7 +101,7 @@ func (s *nodeSet) bestFit(c *class) *node {
 // fill gives up to wanted containers of a class to the nodes, in order of best
 // fit. It calls onGive for each node that takes any.
 func (s *nodeSet) fill(c *class, wanted int, onGive func(n *node, count int)) {
-	if wanted == 0 || !s.mayHaveRoom(&c.Needs.Resources) {
+	if wanted == 0 || !s.mayHaveRoom(new(c.ownResources())) {
 		return
 	}
 	if !s.sorted {

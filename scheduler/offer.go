@@ -64,7 +64,8 @@ func (p *planner) anyOfferFor(c *class, keep func(*Offer) bool) bool {
 func (p *planner) valueOf(c *class) float64 {
 	if !c.hasValue {
 		c.hasValue = true
-		c.value = p.offersFor(c).value(c.Needs.Resources, p.slotsPerNode())
+		key := valueKey{own: c.ownResources(), sharedDisk: c.SharedInputs.Size(), slotsPerNode: p.slotsPerNode()}
+		c.value = p.offersFor(c).value(key)
 	}
 	return c.value
 }

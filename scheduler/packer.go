@@ -214,11 +214,17 @@ func (k *packer) fillOneNode(o *Offer) nodeGroup {
 		g.overhead = k.strategy.strandingCost * math.Log2(float64(max(1, n.given)))
 	}
 
-	disk := maxDisk - n.free.Disk
+	loadDisk := maxDisk - n.free.Disk
+	shared := sharedDisk(g.load, loadDisk)
+	disk := loadDisk
+	if shared > 0 {
+		disk = min(maxDisk, loadDisk+n.diskForJoiners(g.load, loadDisk))
+	}
 	if k.growth.value > 0 && o.weightedPrice()/k.growth.countIn(o) <= k.maxGrowthPrice {
 		shares := min(k.growth.countIn(o), k.growth.maxPerNode)
 		g.growthValue = shares * k.growth.value
-		disk = max(disk, min(maxDisk, scaled(k.growth.size, shares).Disk))
+		// The expected work is likely to share the same inputs, and its size leaves them out.
+		disk = max(disk, min(maxDisk, shared+scaled(k.growth.size, shares).Disk))
 	}
 	g.offering = o.withDisk(disk)
 	return g

@@ -96,6 +96,7 @@ func (p *planner) tryToStartNext(c *class) bool {
 		return false
 	}
 
+	n = p.preferFetched(n, c)
 	p.recordStart(c, n)
 	p.open.giveOne(n, c)
 	return true

@@ -148,6 +148,8 @@ func (p *planner) track(n *Node) *node {
 		Node:  n,
 		free:  n.Size.Plus(-1, n.Used),
 		slots: p.slotsPerNode() - n.Containers,
+
+		mounted: n.Mounted,
 	})
 	return &p.nodeBlock[len(p.nodeBlock)-1]
 }

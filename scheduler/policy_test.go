@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/internal/locality"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/scheduler"
 )
@@ -111,6 +112,8 @@ func parseSnapshot(t *testing.T, text string) scheduler.Snapshot {
 	s := emptySnapshot()
 	var lastID container.ID
 	var future future
+	s.Fetched = &locality.Index{}
+	s.Fetches = func(container.ID) locality.List { return "" }
 	for row := range strings.Lines(text) {
 		l := line{T: t, words: strings.Fields(row)}
 		switch l.words[0] {
@@ -137,6 +140,7 @@ func parseSnapshot(t *testing.T, text string) scheduler.Snapshot {
 			for range l.integer(l.words[1]) {
 				s.Nodes = append(s.Nodes, parseNode(l, &s))
 				future.readNode(l, &s)
+				readNodeInputs(l, &s)
 			}
 		case "queue":
 			c := parseClass(l)
@@ -146,6 +150,7 @@ func parseSnapshot(t *testing.T, text string) scheduler.Snapshot {
 			}
 			s.Classes = append(s.Classes, c)
 			future.readClass(l, c)
+			readClassInputs(l, &s)
 		case "forecast":
 			s.Forecast = future.readForecast(l, s.Now)
 		case "arrived":

@@ -173,7 +173,7 @@ func (n *node) shortfall(c *class) float64 {
 	return max(
 		missingFraction(c.Needs.CPUs, n.free.CPUs),
 		missingFraction(c.Needs.Memory, n.free.Memory),
-		missingFraction(c.Needs.Disk, n.free.Disk),
+		missingFraction(c.Needs.Disk, n.roomIncludingInputsOf(c).Disk),
 		missingFraction(c.Needs.GPUs, n.free.GPUs),
 	)
 }

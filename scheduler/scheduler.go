@@ -13,7 +13,8 @@
 // the classes by fair share, priority and arrival (rank.go). Then each
 // container is dealt with in the first of these ways that applies:
 //
-//  1. A ready node has room for it, and it starts there (place.go).
+//  1. A ready node has room for it, and it starts there (place.go). Of several
+//     that fit equally well, it takes one that has its image and inputs (inputs.go).
 //  2. A node that is on its way will have room, and it waits (place.go).
 //  3. Other work is expected to end and leave room in time, and it waits
 //     (lookahead.go). pool.strategy says how long that may take (strategy.go).

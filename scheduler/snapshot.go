@@ -5,6 +5,7 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/internal/locality"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -51,6 +52,11 @@ type Snapshot struct {
 
 	// Spare is what a node that is launched for pool.min_idle must be able to run.
 	Spare container.Needs
+
+	// Fetched, if set, is the images and inputs that the nodes have, and Fetches
+	// returns those of a waiting container. Nodes must then be in order of id.
+	Fetched *locality.Index
+	Fetches func(container.ID) locality.List
 }
 
 // A Class is the waiting containers that have the same owner, priority and
@@ -60,6 +66,10 @@ type Class struct {
 	Priority int
 	Needs    container.Needs
 	Waiting  []container.ID // in order of arrival
+
+	// SharedInputs is the read-only inputs that take a node's disk once, however
+	// many containers use them. Needs.Disk includes them.
+	SharedInputs locality.List
 }
 
 // A Node is an instance that exists, or that berth has asked the cloud for.
@@ -79,6 +89,9 @@ type Node struct {
 	// Used is the sum of what the node's containers have reserved, and Containers is their number.
 	Used       container.Resources
 	Containers int
+
+	// Mounted is the shared inputs of those containers, or nil. Used includes each once.
+	Mounted *locality.Mounted
 
 	// IdleSince matters only for a Ready node that has no containers.
 	IdleSince time.Time

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/internal/locality"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -83,6 +84,9 @@ type Node struct {
 	// Containers lists the containers that are on the node, and Used is the sum of what they reserve.
 	Containers []container.ID
 	Used       container.Resources
+
+	// Mounted is the read-only inputs that those containers share, or nil if none has had any. Used includes each once.
+	Mounted *locality.Mounted
 
 	// MissingMounts names the mounts whose folders the agent has found missing. It says so again when it connects.
 	MissingMounts container.MountNames

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/internal/locality"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -55,6 +56,7 @@ type Pool struct {
 	deadlinesFrom time.Time
 
 	listing listingState
+	fetched locality.Index
 
 	// These hold what the caller has not yet collected. See changes.go.
 	newLaunches []Launch
@@ -155,6 +157,7 @@ func (p *Pool) removeTerminatedNodes() {
 			continue
 		}
 		delete(p.byInstance, n.Instance)
+		p.fetched.Forget(n.ID)
 		if l := p.findLaunch(n.Launch); l != nil {
 			l.liveNodes--
 		}

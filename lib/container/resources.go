@@ -20,7 +20,8 @@ type Resources struct {
 
 	// Disk is scratch space. A container may use more, but is the first to be ended and
 	// run again if its node's disk runs low. At submission berth raises it if that is needed
-	// to hold the container's inputs.
+	// to hold the container's inputs. Those that are [Input.ReadOnly] are reserved once on
+	// each node, in addition to this.
 	Disk Bytes `json:"disk,omitzero"`
 
 	// GPUs is a number of whole devices. Containers never share one.

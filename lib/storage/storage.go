@@ -85,23 +85,37 @@ func (a *Access) List(ctx context.Context, l Location) ([]wire.Entry, error) {
 // if the owner may use it. For a web page whose server gives no length, the size is 0. It does not
 // wait for a file system that is known to hang.
 func (a *Access) Size(ctx context.Context, owner, name string) (size int64, err error) {
+	found, err := a.Measure(ctx, owner, name)
+	return found.Size, err
+}
+
+// A Measurement is what can be learned about a file, folder, object or web page without reading it.
+type Measurement struct {
+	Size int64
+	// HasValidator is true if a node can tell whether it has changed, and so may cache it.
+	HasValidator bool
+}
+
+// Measure is like [Access.Size], and also says whether there is a validator.
+func (a *Access) Measure(ctx context.Context, owner, name string) (Measurement, error) {
 	if IsWeb(name) {
-		size, err := a.webSize(ctx, owner, name)
+		found, err := a.measureWeb(ctx, owner, name)
 		if err == nil || !IsS3(name) {
-			return size, err
+			return found, err
 		}
 	}
 	l, err := a.Locate(owner, name)
 	if err != nil {
-		return 0, err
+		return Measurement{}, err
 	}
 	if !l.isObject() && fileSystems().isHung(l.Path) {
-		return 0, fmt.Errorf("the file system of %s does not answer; check its mount on the dispatcher's machine", l.Path)
+		return Measurement{}, fmt.Errorf("the file system of %s does not answer; check its mount on the dispatcher's machine", l.Path)
 	}
 
 	entries, err := a.List(ctx, l)
+	found := Measurement{HasValidator: true}
 	for _, entry := range entries {
-		size += entry.Size
+		found.Size += entry.Size
 	}
-	return size, err
+	return found, err
 }

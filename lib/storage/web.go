@@ -132,15 +132,19 @@ func (a *Access) WebWithHeader(ctx context.Context, method, owner, name string, 
 	return response, err
 }
 
-func (a *Access) webSize(ctx context.Context, owner, name string) (int64, error) {
+func (a *Access) measureWeb(ctx context.Context, owner, name string) (Measurement, error) {
 	response, err := a.Web(ctx, http.MethodHead, owner, name)
 	if err != nil {
-		return 0, err
+		return Measurement{}, err
 	}
 	defer response.Body.Close()
 
 	if response.StatusCode != http.StatusOK {
-		return 0, errors.New(response.Status)
+		return Measurement{}, errors.New(response.Status)
 	}
-	return max(0, response.ContentLength), nil // ContentLength is -1 if it is unknown.
+	hasLength := response.ContentLength >= 0
+	return Measurement{
+		Size:         max(0, response.ContentLength),
+		HasValidator: response.Header.Get("ETag") != "" || hasLength && response.Header.Get("Last-Modified") != "",
+	}, nil
 }

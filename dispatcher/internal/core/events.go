@@ -66,7 +66,7 @@ func (c *Core) apply(event model.Event) model.Answer {
 // submit refuses work that could never run, rather than let it wait.
 func (c *Core) submit(e model.Submit) model.Answer {
 	for i := range e.Requests {
-		if problem := c.catalog.CheckRequest(&e.Requests[i]); problem != nil {
+		if problem := c.catalog.CheckRequest(&e.Requests[i], e.InputsOf(i).ReadOnly.Size()); problem != nil {
 			return model.Answer{Err: problem.Under(fmt.Sprintf("containers[%d]", i))}
 		}
 	}

@@ -22,6 +22,8 @@ func (c *Core) schedule() {
 		Unlisted: c.catalog.WhyIncomplete(),
 		Defects:  c.defects.Snapshot(),
 		Budget:   c.calls.LaunchBudget(),
+		Fetched:  c.pool.Fetched(),
+		Fetches:  c.work.Fetches,
 	})
 
 	c.planner.RecordStarts(plan.Starts)

@@ -39,6 +39,7 @@ func Container(history *model.ContainerHistory, c *api.Container, now time.Time)
 		Zones:     container.ZonesOf(c.Zones),
 		Types:     container.TypesOf(c.InstanceTypes),
 	}
+	needs.Disk += history.SharedDisk
 	why.RuledOut = ruledOutTypes(history.UsableSizes, &needs)
 	why.Timeline = withLaunches(why.Timeline, history.Launches, why.RuledOut)
 	why.FoldedTimeline = foldTimeline(why.Timeline)

@@ -123,7 +123,9 @@ func NoTypeLargeEnough(r *container.Request, needs *container.Needs, shortfall *
 		return document.Errorf("resources.memory", tooMuch, needs.Memory, types, maxSize.Memory.Rounded(), fix)
 	case tooSmall.Has(fit.Disk):
 		problem := document.Errorf("resources.disk", tooMuch, needs.Disk, types, maxSize.Disk.Rounded(), fix)
-		if len(r.Inputs) > 0 {
+		if shared := needs.Disk - r.Resources.Disk; shared > 0 {
+			problem.Problem += fmt.Sprintf(" (that includes %s of read_only inputs)", shared.Rounded())
+		} else if len(r.Inputs) > 0 {
 			problem.Problem += " (the disk is raised to hold the inputs)"
 		}
 		return problem

@@ -3,6 +3,7 @@ package model
 import (
 	"time"
 
+	"github.com/berth-dispatch/berth/internal/locality"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
@@ -23,6 +24,8 @@ type ClassKey struct {
 	Owner    string
 	Priority int
 	Needs    container.Needs
+	// SharedInputs is the read-only inputs that are counted once on each node. Needs.Disk does not include them.
+	SharedInputs locality.List
 }
 
 // A Span is the ids of a group's containers, which are consecutive. A group is
@@ -44,6 +47,7 @@ type StoredGroup struct {
 	Retry        *RetryPolicy  // nil if it has none
 	EventLog     *EventLog     // nil if it has none
 	Dependencies *Dependencies // nil if it has none
+	Fetches      locality.List // its images, and the large inputs that all its containers have
 }
 
 // A RetryPolicy is a request's retry field, with what the core needs to apply it. It is stored as JSON.

@@ -3,6 +3,7 @@ package model
 import (
 	"time"
 
+	"github.com/berth-dispatch/berth/internal/locality"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -39,5 +40,6 @@ type AttemptOnNode struct {
 	Owner     string
 	Node      container.NodeID
 	Resources container.Resources
+	Shared    locality.List // see [ClassKey.SharedInputs]
 	Placed    time.Time
 }

@@ -15,6 +15,8 @@ type ContainerHistory struct {
 	Statuses []PastStatus
 	// Outages lists those that began after the container was submitted, oldest first.
 	Outages []Outage
+	// SharedDisk is the size of the inputs that the container shares with others on its node.
+	SharedDisk container.Bytes
 
 	// The last two fields are as of Until. If the container was running or had
 	// ended by then, they are as of its last status instead.

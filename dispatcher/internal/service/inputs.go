@@ -1,8 +1,9 @@
 package service
 
+// This file measures the inputs of new requests, so that their nodes have room for them.
+
 import (
 	"context"
-	"math/bits"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -10,7 +11,10 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/internal/locality"
 	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/lib/storage"
 )
 
 const (
@@ -23,21 +27,77 @@ const (
 	// slowMeasurement is how long a measurement counts towards that limit. Inputs on
 	// a hung file system would otherwise keep the others from being measured.
 	slowMeasurement = 500 * time.Millisecond
+
+	// maxLargeInputs is how many of a request's inputs count in the choice of its node.
+	maxLargeInputs = 8
 )
 
-// reserveDiskForInputs raises the disk of each request, if necessary, so that
-// it holds the inputs of the request's first container.
+// A source is the address of an input, as one owner may read it.
+type source struct{ owner, url string }
+
+// reserveDiskForInputs raises the disk of each request, if necessary, so that it
+// holds the inputs of which the request's first container gets its own copy. It
+// returns the value for [model.Submit.Inputs], which has the others.
 //
 // An input that cannot be measured in time counts as empty. That is not an
 // error, because the file may exist by the time that the container needs it.
-func (s *Service) reserveDiskForInputs(ctx context.Context, requests []container.Request) {
+func (s *Service) reserveDiskForInputs(ctx context.Context, requests []container.Request) []model.MeasuredInputs {
 	if !slices.ContainsFunc(requests, func(r container.Request) bool { return len(r.Inputs) > 0 }) {
-		return
+		return nil
 	}
+	measurements := s.measureInputs(ctx, requests)
+
+	measured := make([]model.MeasuredInputs, len(requests))
+	for i := range requests {
+		r := &requests[i]
+		var private container.Bytes
+		measured[i], private = sortInputs(r, s.mountsInputs(r), measurements)
+		r.Resources.Disk = max(r.Resources.Disk, locality.RoundUpDisk(private))
+	}
+	return measured
+}
+
+// mountsInputs reports whether a request's read-only inputs are mounted. A plain process gets copies instead.
+func (s *Service) mountsInputs(r *container.Request) bool {
+	isProcess := func(e container.Executor) bool { return !s.parts.Config.Runtime.UsesEngine(e.Image) }
+	return !slices.ContainsFunc(r.Commands(), isProcess)
+}
+
+// sortInputs returns the inputs that a request's containers have in common, and the size of one container's own copies.
+func sortInputs(
+	r *container.Request, mounts bool, measurements map[source]storage.Measurement,
+) (measured model.MeasuredInputs, private container.Bytes) {
+	var readOnly, large []locality.Item
+	inputs, _ := r.FilesAt(r.FirstIndex)
+	for i, input := range inputs {
+		if input.Content != nil {
+			private += container.Bytes(len(*input.Content))
+			continue
+		}
+		found := measurements[source{owner: r.Owner, url: input.URL}]
+		size := container.Bytes(found.Size)
+		dependsOnIndex := input.URL != r.Inputs[i].URL
+		if dependsOnIndex || !found.HasValidator || size < locality.MinSize {
+			private += size
+			continue
+		}
+
+		item := locality.Input(input.URL, size)
+		large = append(large, item)
+		if input.ReadOnly && mounts {
+			readOnly = append(readOnly, item)
+		} else {
+			private += size
+		}
+	}
+	return model.MeasuredInputs{ReadOnly: locality.ListOf(readOnly...), Large: locality.Largest(maxLargeInputs, large)}, private
+}
+
+// measureInputs measures the inputs of each request's first container, and each
+// source only once. It leaves out those that fail, or that take too long.
+func (s *Service) measureInputs(ctx context.Context, requests []container.Request) map[source]storage.Measurement {
 	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
 	defer cancel()
-
-	inputBytes := make([]atomic.Int64, len(requests))
 
 	// The last measurement to finish ends ctx, and so the wait below. A WaitGroup cannot wait
 	// with a timeout except in a goroutine, which a hung file system would leak.
@@ -50,50 +110,54 @@ func (s *Service) reserveDiskForInputs(ctx context.Context, requests []container
 		}
 	}
 
+	sources := sourcesOf(requests)
+	results := make([]atomic.Pointer[storage.Measurement], len(sources))
 	slots := semaphore.NewWeighted(maxConcurrentMeasurements)
-	for i := range requests {
-		owner := requests[i].Owner
-		inputs, _ := requests[i].FilesAt(requests[i].FirstIndex)
-		for _, input := range inputs {
-			if input.Content != nil {
-				inputBytes[i].Add(int64(len(*input.Content)))
-				continue
-			}
-			if err := slots.Acquire(ctx, 1); err != nil {
-				continue // Time has run out, but inline content can still be counted.
-			}
-			unfinished.Add(1)
-			// This goroutine may outlive the call, because a hung file system cannot be
-			// interrupted. Package storage limits how many can be stuck in that way.
-			go func() {
-				release := sync.OnceFunc(func() { slots.Release(1) })
-				defer release()
-				releaseIfSlow := time.AfterFunc(slowMeasurement, release)
-				defer releaseIfSlow.Stop()
-
-				size, _ := s.parts.Storage.Size(ctx, owner, input.URL)
-				inputBytes[i].Add(size)
-				finishOne()
-			}()
+	for i, from := range sources {
+		if err := slots.Acquire(ctx, 1); err != nil {
+			break // Time has run out.
 		}
+		unfinished.Add(1)
+		// This goroutine may outlive the call, because a hung file system cannot be
+		// interrupted. Package storage limits how many can be stuck in that way.
+		go func() {
+			release := sync.OnceFunc(func() { slots.Release(1) })
+			defer release()
+			releaseIfSlow := time.AfterFunc(slowMeasurement, release)
+			defer releaseIfSlow.Stop()
+
+			found, _ := s.parts.Storage.Measure(ctx, from.owner, from.url)
+			results[i].Store(&found)
+			finishOne()
+		}()
 	}
 
 	// Wait for all the measurements. If time runs out first, use those that have finished.
 	finishOne()
 	<-ctx.Done()
 
-	for i := range requests {
-		resources := &requests[i].Resources
-		resources.Disk = max(resources.Disk, roundUpDisk(inputBytes[i].Load()))
+	measurements := make(map[source]storage.Measurement, len(sources))
+	for i, from := range sources {
+		if found := results[i].Load(); found != nil {
+			measurements[from] = *found
+		}
 	}
+	return measurements
 }
 
-// roundUpDisk rounds a size up by at most an eighth, and to at least a whole
-// MiB. Containers whose inputs have nearly the same size then have the same
-// needs, so the scheduler can treat them as one class.
-func roundUpDisk(size int64) container.Bytes {
-	const significantBits = 4
-	nextPowerOfTwo := int64(1) << bits.Len64(uint64(size))
-	unit := max(int64(container.MiB), nextPowerOfTwo>>significantBits)
-	return container.Bytes((size + unit - 1) / unit * unit)
+// sourcesOf returns the sources of the inputs of each request's first container, once each.
+func sourcesOf(requests []container.Request) []source {
+	var sources []source
+	listed := map[source]bool{}
+	for i := range requests {
+		inputs, _ := requests[i].FilesAt(requests[i].FirstIndex)
+		for _, input := range inputs {
+			from := source{owner: requests[i].Owner, url: input.URL}
+			if input.Content == nil && !listed[from] {
+				listed[from] = true
+				sources = append(sources, from)
+			}
+		}
+	}
+	return sources
 }

@@ -121,7 +121,7 @@ func (s *Service) commitSubmission(ctx context.Context, submit model.Submit) ([]
 	if err := s.checkSecrets(ctx, submit.Requests); err != nil {
 		return nil, err
 	}
-	s.reserveDiskForInputs(ctx, submit.Requests)
+	submit.Inputs = s.reserveDiskForInputs(ctx, submit.Requests)
 
 	// The loop forgets groups that have ended, so the groups that the requests
 	// depend on are read from the database and sent along. If one of them ends

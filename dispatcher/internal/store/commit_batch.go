@@ -56,9 +56,9 @@ const (
 func (t table) target() string {
 	return [tableCount]string{
 		classRows: `classes (id, owner, priority, cpus, memory, disk, gpus, arch, ` +
-			`spot, spot_only, zones, instance_types, capabilities, mounts)`,
+			`spot, spot_only, zones, instance_types, capabilities, mounts, shared_inputs)`,
 		groupRows: `container_groups (id, first_id, last_id, owner, max_attempts, submitted_at, ` +
-			`request, dependencies, event_log, name, task, kind_id, retry_policy)`,
+			`fetches, request, dependencies, event_log, name, task, kind_id, retry_policy)`,
 		labelRows:     `labels (name, value, group_id)`,
 		containerRows: `containers (id, group_id, class_id, state, reason, message, awaits)`,
 		transitionRows: `transitions (id, at, first_id, last_id, ` +

@@ -21,7 +21,8 @@ func (c *commit) storeWork(changes *model.Changes) {
 		needs := class.Needs
 		c.insert(classRows, class.ID, class.Owner, class.Priority,
 			needs.CPUs, needs.Memory, needs.Disk, needs.GPUs, needs.Arch,
-			needs.Spot, needs.SpotOnly, needs.Zones, needs.Types, namesOf(needs.Capabilities), needs.Mounts)
+			needs.Spot, needs.SpotOnly, needs.Zones, needs.Types, namesOf(needs.Capabilities), needs.Mounts,
+			class.SharedInputs.Text())
 		c.cluster.LastClass = class.ID
 	}
 	c.storeGroups(changes.Groups)
@@ -75,6 +76,7 @@ func (c *commit) storeGroup(group *model.Group) {
 	}
 	request := group.Request
 	c.insert(groupRows, group.Group, group.First, group.Last(), request.Owner, request.MaxAttempts, c.at,
+		group.Fetches.Text(),
 		asJSON[*container.Request]{request}, string(dependencies), request.EventLog, request.Name, request.Task,
 		group.Kind, string(retryPolicy))
 	for name, value := range request.Labels {

@@ -33,6 +33,10 @@ func (s *Store) ContainerHistory(ctx context.Context, id container.ID, until tim
 		if err != nil {
 			return err
 		}
+		history.SharedDisk, err = readSharedDisk(t, history.Statuses[0].Class)
+		if err != nil {
+			return err
+		}
 		submitted := nanosOf(history.Statuses[0].At)
 		history.Outages, err = readOutagesBeginningIn(t, submitted, end)
 		if err != nil {
@@ -56,6 +60,11 @@ func (s *Store) ContainerHistory(ctx context.Context, id container.ID, until tim
 		return nil, err
 	}
 	return history, nil
+}
+
+func readSharedDisk(t tx, class model.ClassID) (container.Bytes, error) {
+	classes, err := readClasses(t, []model.ClassID{class})
+	return classes[class].SharedInputs.Size(), err
 }
 
 // readStatuses returns every status that a container has had by a moment, or [ErrNotFound] if it has had none.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/internal/locality"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -179,16 +180,16 @@ func loadGroups(t tx, stored *model.Stored, groups []liveGroup) error {
 // each group in which some have ended.
 func loadNearbyGroups(t tx, stored *model.Stored, wanted []liveGroup) (partlyEnded []idRange, err error) {
 	const query = `
-		SELECT id, first_id, last_id, max_attempts, kind_id, owner, event_log, dependencies, retry_policy
+		SELECT id, first_id, last_id, max_attempts, kind_id, owner, event_log, dependencies, retry_policy, fetches
 		FROM container_groups
 		WHERE id BETWEEN ? AND ?
 		ORDER BY id`
 	var (
-		id, first, last, maxAttempts, kind         int64
-		owner, eventLog, dependencies, retryPolicy string
+		id, first, last, maxAttempts, kind                  int64
+		owner, eventLog, dependencies, retryPolicy, fetches string
 	)
 	args := []any{wanted[0].id, wanted[len(wanted)-1].id}
-	into := []any{&id, &first, &last, &maxAttempts, &kind, &owner, &eventLog, &dependencies, &retryPolicy}
+	into := []any{&id, &first, &last, &maxAttempts, &kind, &owner, &eventLog, &dependencies, &retryPolicy, &fetches}
 
 	err = scanEach(t.ctx, t, query, args, into, func() {
 		row := spanRow{Group: container.GroupID(id), First: container.ID(first), Last: container.ID(last)}
@@ -204,6 +205,7 @@ func loadNearbyGroups(t tx, stored *model.Stored, wanted []liveGroup) (partlyEnd
 			Kind:        model.KindID(kind),
 			MaxAttempts: int(maxAttempts),
 			EventLog:    model.EventLogOf(owner, eventLog),
+			Fetches:     locality.ParseList(fetches),
 		}
 		if dependencies != "" {
 			// This is nil if they are damaged. The core then quarantines the containers that wait for them.

@@ -5,16 +5,31 @@ import (
 	"context"
 	"time"
 
+	"github.com/berth-dispatch/berth/internal/locality"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
 
-// An allocationRow sums up the containers that are on one node.
+// An allocationRow sums up the containers on one node that have the same shared inputs.
 type allocationRow struct {
-	Node       container.NodeID `db:"node_id"`
-	Containers int              `db:"containers"`
+	Node         container.NodeID `db:"node_id"`
+	Containers   int              `db:"containers"`
+	SharedInputs string           `db:"shared_inputs"`
 	resourceColumns
+}
+
+// An allocation sums up all the containers on one node.
+type allocation struct {
+	containers int
+	used       container.Resources
+	mounted    locality.Mounted
+}
+
+func (a *allocation) add(row allocationRow) {
+	a.containers += row.Containers
+	a.used = a.used.Plus(1, row.resources())
+	a.used.Disk += a.mounted.Add(row.Containers, locality.ParseList(row.SharedInputs))
 }
 
 // Nodes returns the nodes that are not terminated, in order of id.
@@ -42,19 +57,21 @@ func readNodes(t tx, query string, args ...any) ([]api.Node, error) {
 		return nil, err
 	}
 	allocations, err := queryAll[allocationRow](t.ctx, t, `
-		SELECT c.node_id, COUNT(*) AS containers,
+		SELECT c.node_id, k.shared_inputs, COUNT(*) AS containers,
 			SUM(k.cpus) AS cpus, SUM(k.memory) AS memory, SUM(k.disk) AS disk, SUM(k.gpus) AS gpus
 		FROM containers c
 		JOIN classes k ON k.id = c.class_id
 		WHERE c.state IN ('locked', 'running') AND c.node_id <> 0
-		GROUP BY c.node_id`)
+		GROUP BY c.node_id, k.shared_inputs`)
 	if err != nil {
 		return nil, err
 	}
 
-	byNode := map[container.NodeID]allocationRow{}
-	for _, allocation := range allocations {
-		byNode[allocation.Node] = allocation
+	byNode := map[container.NodeID]allocation{}
+	for _, row := range allocations {
+		sum := byNode[row.Node]
+		sum.add(row)
+		byNode[row.Node] = sum
 	}
 	nodes := make([]api.Node, len(rows))
 	for i, row := range rows {
@@ -63,7 +80,7 @@ func readNodes(t tx, query string, args ...any) ([]api.Node, error) {
 	return nodes, nil
 }
 
-func (r nodeRow) node(allocation allocationRow) api.Node {
+func (r nodeRow) node(allocation allocation) api.Node {
 	offering := r.Offering.value
 	node := api.Node{
 		ID:           r.ID,
@@ -82,8 +99,8 @@ func (r nodeRow) node(allocation allocationRow) api.Node {
 		Held:         r.Held,
 		Message:      r.Message,
 		Size:         cmp.Or(r.Size.value, offering.Size), // a node has no size of its own until its agent joins
-		Used:         allocation.resources(),
-		Containers:   allocation.Containers,
+		Used:         allocation.used,
+		Containers:   allocation.containers,
 		CreatedAt:    r.Created.time(),
 		JoinedAt:     r.Joined.time(),
 		Since:        r.Since.time(),

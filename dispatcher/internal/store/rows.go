@@ -5,6 +5,7 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/internal/locality"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
@@ -72,6 +73,7 @@ type classRow struct {
 	SpotOnly bool            `db:"spot_only"`
 	Zones    container.Zones `db:"zones"`
 	Types    container.Types `db:"instance_types"`
+	Shared   string          `db:"shared_inputs"`
 
 	Capabilities capabilityNames      `db:"capabilities"`
 	Mounts       container.MountNames `db:"mounts"`
@@ -82,6 +84,8 @@ func (r classRow) key() model.ClassKey {
 	return model.ClassKey{
 		Owner:    r.Owner,
 		Priority: r.Priority,
+
+		SharedInputs: locality.ParseList(r.Shared),
 		Needs: container.Needs{
 			Resources: r.resources(),
 			Arch:      r.Arch,

@@ -174,11 +174,14 @@ func largestNode(o *scheduler.Offer) *fit.Node {
 // WithMoreDisk returns the needs for the next attempt of a container that filled
 // a disk after using the given amount. It asks for twice as much if any node can
 // have that, otherwise for the amount used, and otherwise for no more than before.
-func (c *Catalog) WithMoreDisk(needs container.Needs, used container.Bytes) container.Needs {
+// The node must also have room for shared, which is the size of the container's shared inputs.
+func (c *Catalog) WithMoreDisk(needs container.Needs, used, shared container.Bytes) container.Needs {
 	for _, factor := range []container.Bytes{2, 1} {
 		more := needs
 		more.Disk = factor * max(needs.Disk, used)
-		holds := func(o scheduler.Offer) bool { return fit.Check(&more, largestNode(&o)) == fit.None }
+		alone := more
+		alone.Disk += shared
+		holds := func(o scheduler.Offer) bool { return fit.Check(&alone, largestNode(&o)) == fit.None }
 		if slices.ContainsFunc(c.plainOffers(), holds) {
 			return more
 		}

@@ -20,7 +20,7 @@ const (
 // checkRequest returns the text of a request's refusal, or "" if it is accepted.
 func (f *fixture) checkRequest(r container.Request) string {
 	f.Config.Fill(&r)
-	if problem := f.catalog.CheckRequest(&r); problem != nil {
+	if problem := f.catalog.CheckRequest(&r, 0); problem != nil {
 		return problem.Error()
 	}
 	return ""
@@ -125,10 +125,11 @@ func TestAfterAFullDiskTheNextAttemptGetsTwiceAsMuchIfANodeCanHaveThat(t *testin
 	needs := container.Needs{Arch: container.AMD64, Resources: container.Resources{Disk: 10 * gib}}
 	maxDisk := cloud.RoomOn(config.MaxVolume)
 
-	coretest.Equal(t, "twice what it used", f.catalog.WithMoreDisk(needs, 80*gib).Disk, 160*gib)
-	coretest.Equal(t, "twice what it asked for", f.catalog.WithMoreDisk(needs, gib).Disk, 20*gib)
-	coretest.Equal(t, "only what it used", f.catalog.WithMoreDisk(needs, maxDisk).Disk, maxDisk)
-	coretest.Equal(t, "no more than before", f.catalog.WithMoreDisk(needs, maxDisk+gib).Disk, 10*gib)
+	coretest.Equal(t, "twice what it used", f.catalog.WithMoreDisk(needs, 80*gib, 0).Disk, 160*gib)
+	coretest.Equal(t, "twice what it asked for", f.catalog.WithMoreDisk(needs, gib, 0).Disk, 20*gib)
+	coretest.Equal(t, "only what it used", f.catalog.WithMoreDisk(needs, maxDisk, 0).Disk, maxDisk)
+	coretest.Equal(t, "beside shared inputs", f.catalog.WithMoreDisk(needs, 80*gib, maxDisk-100*gib).Disk, 80*gib)
+	coretest.Equal(t, "no more than before", f.catalog.WithMoreDisk(needs, maxDisk+gib, 0).Disk, 10*gib)
 }
 
 // recordSizes returns the usable sizes that a new step would store, by type.

@@ -15,8 +15,10 @@ import (
 // This file refuses requests that no node could ever run.
 
 // CheckRequest says why no node could ever run a request, or returns nil.
-func (c *Catalog) CheckRequest(r *container.Request) *document.Error {
+// sharedDisk is the size of its read-only inputs, which its own disk leaves out.
+func (c *Catalog) CheckRequest(r *container.Request, sharedDisk container.Bytes) *document.Error {
 	needs := r.Needs()
+	needs.Disk += sharedDisk
 	if limit := c.config.Owners[r.Owner].MaxCPUs; limit > 0 && needs.CPUs > limit {
 		return explain.OverOwnerLimit(r, limit)
 	}

@@ -66,6 +66,7 @@ func (p *Planner) describe(node *worker.Node) scheduler.Node {
 		Phase:      phase,
 		Size:       size,
 		Used:       node.Used,
+		Mounted:    node.Mounted,
 		Containers: len(node.Containers),
 		IdleSince:  node.Since,
 		Unused:     node.State == worker.Idle && node.Since.Equal(node.Joined),

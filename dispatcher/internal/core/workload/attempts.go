@@ -54,6 +54,7 @@ func (a *Attempts) Begin(id container.ID, node *worker.Node) {
 	c := t.container(id)
 
 	t.Pool.Assign(now, node, id, c.class.Needs.Resources)
+	t.Pool.Mount(node, c.class.SharedInputs)
 	t.Accounts.AttemptBegan(c.class.Owner, c.class.Needs.CPUs)
 	t.update(c, "", func() {
 		c.attempts++
@@ -87,6 +88,7 @@ func (t *table) leaveNode(c *liveContainer, kind model.ChargeKind, next containe
 		Ended: ended,
 	})
 	t.Watcher.AttemptEnded(c.id, next, ended)
+	t.Pool.Unmount(c.placement.node, c.class.SharedInputs)
 	t.Pool.Release(t.Step.Now, c.placement.node, c.id, c.class.Needs.Resources)
 	c.cost = bill.Total(ended)
 	c.placement = nil
@@ -136,6 +138,9 @@ func (a *Attempts) HandleReport(node *worker.Node, report wire.Report) ReportEff
 	case report.Result != nil:
 		effect.NodeCannotStart = a.drainIfAtFault(c, report.Result)
 		a.recordUse(c, report.Result)
+		if c.state != container.Running && !report.Result.Started.IsZero() {
+			a.table.recordFetched(c) // It was too short for its start to be reported.
+		}
 		a.handleResult(c, a.withMemoryOfKind(c, report.Result))
 	case c.state == container.Running:
 		// Its start is already known.
@@ -178,6 +183,7 @@ func (a *Attempts) handleStart(c *liveContainer, started time.Time) {
 	s := a.table.Step
 	c.class.lastStart = s.Now
 	c.group.hasStarted = true
+	a.table.recordFetched(c)
 	c.group.unreachableSince = time.Time{}
 	s.Out.Measurements.Starts = append(s.Out.Measurements.Starts, s.Now.Sub(c.waitingPeriod.since))
 	a.table.update(c, "", func() {

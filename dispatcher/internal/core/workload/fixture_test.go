@@ -63,7 +63,7 @@ func (f *fixture) load(stored model.Stored) {
 		Pool:     f.Pool,
 		Accounts: f.accounts,
 		Watcher:  f.watcher,
-		MoreDisk: func(needs container.Needs, used container.Bytes) container.Needs {
+		MoreDisk: func(needs container.Needs, used, _ container.Bytes) container.Needs {
 			needs.Disk = 2 * used
 			return needs
 		},

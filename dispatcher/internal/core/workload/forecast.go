@@ -29,6 +29,7 @@ func (c *liveContainer) attemptOnNode() model.AttemptOnNode {
 		Owner:     c.class.Owner,
 		Node:      c.placement.node.ID,
 		Resources: c.class.Needs.Resources,
+		Shared:    c.class.SharedInputs,
 		Placed:    c.placement.placed,
 	}
 }

@@ -14,6 +14,7 @@ func Load(stored *model.Stored, env Env) *Workload {
 	t := &table{
 		Env:             env,
 		classes:         map[model.ClassKey]*class{},
+		sharing:         newSharing(),
 		lastContainer:   stored.LastContainer,
 		lastRerun:       stored.LastContainer,
 		lastGroup:       stored.LastGroup,
@@ -36,6 +37,7 @@ func Load(stored *model.Stored, env Env) *Workload {
 		k.ClassKey = t.withOwnersRole(k.ClassKey)
 		classes[k.ID] = k
 		t.classes[k.ClassKey] = k
+		t.sharing.addClass(k)
 	}
 	for _, storedGroup := range stored.Groups {
 		t.addGroup(storedGroup)
@@ -111,6 +113,10 @@ func (t *table) loadContainer(g *group, id container.ID, k *class, status *model
 	if node := t.Pool.Node(status.Node); node != nil {
 		c.placement = &placement{node: node, placed: status.Placed, started: status.Started, lastProgress: now}
 		t.Pool.Assign(now, node, id, k.Needs.Resources)
+		t.Pool.Mount(node, k.SharedInputs)
+		if c.state == container.Running {
+			t.recordFetched(c)
+		}
 		t.Accounts.AttemptLoaded(k.Owner, k.Needs.CPUs)
 		t.Watcher.AttemptBegan(c.attemptOnNode())
 	}

@@ -37,7 +37,13 @@ func (q *Queues) Snapshot() []scheduler.Class {
 	queues.mergeAll()
 	q.snapshot = slices.Grow(q.snapshot[:0], len(queues.active))
 	for _, k := range queues.active {
-		q.snapshot = append(q.snapshot, scheduler.Class{Owner: k.Owner, Priority: k.Priority, Needs: k.Needs, Waiting: k.queue})
+		q.snapshot = append(q.snapshot, scheduler.Class{
+			Owner:        k.Owner,
+			Priority:     k.Priority,
+			Needs:        k.NeedsAlone(),
+			Waiting:      k.queue,
+			SharedInputs: k.SharedInputs,
+		})
 	}
 	return q.snapshot
 }

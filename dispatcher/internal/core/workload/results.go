@@ -33,7 +33,7 @@ func (a *Attempts) handleResult(c *liveContainer, result *wire.Result) {
 	if !final {
 		needs := c.class.Needs
 		if result.Ending == wire.DiskFull {
-			needs = a.table.MoreDisk(needs, result.Disk)
+			needs = a.table.MoreDisk(needs, result.Disk, c.class.SharedInputs.Size())
 		}
 		a.lose(c, explain.NodeReports(node.ID, result), needs)
 		return

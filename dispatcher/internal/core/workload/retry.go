@@ -31,7 +31,7 @@ func (a *Attempts) retryOrFinish(c *liveContainer, ending model.Status) {
 		t.finish(c, ending)
 		return
 	case outOfMemory && policy.MemoryFactor != 0:
-		needs.Memory = min(scaleMemory(needs.Memory, policy.MemoryFactor), t.MaxMemory(needs))
+		needs.Memory = min(scaleMemory(needs.Memory, policy.MemoryFactor), t.MaxMemory(c.class.NeedsAlone()))
 		if needs.Memory <= c.class.Needs.Memory {
 			ending.Outcome = explain.NoLargerType(ending.Outcome)
 			t.finish(c, ending)
@@ -102,7 +102,7 @@ func (q *Queues) FitRetriesToTypes() {
 
 	for _, k := range classes {
 		needs := k.Needs
-		needs.Memory = t.MaxMemory(needs)
+		needs.Memory = t.MaxMemory(k.NeedsAlone())
 		if needs.Memory >= k.Needs.Memory {
 			continue
 		}

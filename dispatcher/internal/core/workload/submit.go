@@ -28,7 +28,7 @@ func (w *Workload) Submit(e model.Submit) ([]model.Span, error) {
 	changes.Groups = slices.Grow(changes.Groups, len(e.Requests))
 	spans := make([]model.Span, len(e.Requests))
 	for i := range e.Requests {
-		spans[i] = w.createGroup(&e.Requests[i], resolved[i])
+		spans[i] = w.createGroup(&e.Requests[i], resolved[i], e.InputsOf(i))
 	}
 
 	// A request can depend on a later one, so linking waits until all exist.
@@ -47,7 +47,7 @@ func (w *Workload) Submit(e model.Submit) ([]model.Span, error) {
 	return spans, nil
 }
 
-func (w *Workload) createGroup(r *container.Request, dependencies *model.Dependencies) model.Span {
+func (w *Workload) createGroup(r *container.Request, dependencies *model.Dependencies, inputs model.MeasuredInputs) model.Span {
 	t := w.table
 	t.lastGroup++
 	g := t.addGroup(model.StoredGroup{
@@ -57,11 +57,15 @@ func (w *Workload) createGroup(r *container.Request, dependencies *model.Depende
 		Retry:        model.RetryPolicyOf(r),
 		EventLog:     model.EventLogOf(r.Owner, r.EventLog),
 		Dependencies: dependencies,
+		Fetches:      fetchesOf(r, inputs.Large),
 	})
+
+	// Work that keeps arriving is expected to bring as much in new read-only inputs as this does.
+	newInputs := t.sharing.sizeOfUnused(inputs.ReadOnly) / container.Bytes(max(1, r.Count))
 
 	template := liveContainer{
 		group:         g,
-		class:         t.ensureClass(model.ClassKey{Owner: r.Owner, Priority: r.Priority, Needs: r.Needs()}),
+		class:         t.ensureClass(t.sharing.classKeyFor(r, inputs.ReadOnly)),
 		waitingPeriod: t.waitingPeriods.startingAt(t.Step.Now),
 		awaits:        firstDependency(dependencies),
 	}
@@ -78,7 +82,12 @@ func (w *Workload) createGroup(r *container.Request, dependencies *model.Depende
 	}
 
 	if template.waiting() {
-		t.Watcher.Queued(r.Owner, &template.class.Needs, r.Count)
+		arrival := &template.class.Needs
+		if newInputs > 0 {
+			arrival = new(r.Needs())
+			arrival.Disk += newInputs
+		}
+		t.Watcher.Queued(r.Owner, arrival, r.Count)
 	}
 
 	changes := &t.Step.Out.Changes

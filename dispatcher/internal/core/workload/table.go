@@ -18,6 +18,7 @@ type table struct {
 	groups         []*group // in order of id
 	finishedGroups int      // how many of those have no unfinished container
 	classes        map[model.ClassKey]*class
+	sharing        sharing
 
 	lastContainer container.ID
 	lastGroup     container.GroupID
@@ -92,13 +93,15 @@ func (t *table) ensureClass(key model.ClassKey) *class {
 	t.lastClass++
 	created := &class{Class: model.Class{ID: t.lastClass, ClassKey: key}}
 	t.classes[key] = created
+	t.sharing.addClass(created)
 	t.Step.Out.Changes.Classes = append(t.Step.Out.Changes.Classes, created.Class)
 	return created
 }
 
 func (t *table) dropClassIfEmpty(k *class) {
-	if k.members == 0 {
+	if k.members == 0 && t.classes[k.ClassKey] == k {
 		delete(t.classes, k.ClassKey)
+		t.sharing.removeClass(k)
 	}
 }
 

@@ -33,7 +33,7 @@ type Env struct {
 	Watcher    Watcher
 	Registries Registries
 	// MoreDisk returns the needs for the next attempt of a container that filled a node's disk.
-	MoreDisk func(needs container.Needs, used container.Bytes) container.Needs
+	MoreDisk func(needs container.Needs, used, shared container.Bytes) container.Needs
 	// MaxMemory returns the most memory that a node can give to a container with the other needs, or 0.
 	MaxMemory func(needs container.Needs) container.Bytes
 }
@@ -112,8 +112,10 @@ func (w *Workload) OldestWait() time.Time { return w.table.waitingPeriods.oldest
 func (w *Workload) AllQueues() iter.Seq[*model.Queue] {
 	return func(yield func(*model.Queue) bool) {
 		var q model.Queue
+		var needs container.Needs
 		for _, k := range w.table.queues.active {
-			q = model.Queue{Class: k.ID, Needs: &k.Needs, Waiting: k.queue, Reasons: k.reasons, LastStart: k.lastStart}
+			needs = k.NeedsAlone()
+			q = model.Queue{Class: k.ID, Needs: &needs, Waiting: k.queue, Reasons: k.reasons, LastStart: k.lastStart}
 			if !yield(&q) {
 				return
 			}
