@@ -29,11 +29,8 @@ func Resolve(ctx context.Context, c config.Config) (_ config.Config, err error) 
 		return c, err
 	}
 	expandHomeInPaths(&c)
-	if c.Secrets.KeyFile != "" {
-		c.Secrets.KeyFile, err = filepath.Abs(c.Secrets.KeyFile)
-		if err != nil {
-			return c, err
-		}
+	if err := resolveSecretsKey(&c); err != nil {
+		return c, err
 	}
 	c.Containers.Network = normalizeNetwork(c.Containers.Network)
 

@@ -2,9 +2,11 @@ package dispatcher_test
 
 import (
 	"maps"
+	"os"
 	"strings"
 	"testing"
 
+	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -104,5 +106,43 @@ owners: {admin: {defaults: {secrets: {B: owner, C: owner}}}}`)
 	want := map[string]string{"A": "cluster", "B": "owner", "C": "C", "E": "owner"}
 	if got := get[api.Container](s, adminToken, "/api/v1/containers/c-1").Secrets; !maps.Equal(got, want) {
 		t.Errorf("the secrets are %v, want %v", got, want)
+	}
+}
+
+// The manual agent's hello lists no capabilities, like that of the first release.
+func TestAnOlderAgentIsNotGivenSecrets(t *testing.T) {
+	t.Parallel()
+	s, nodes := serveWithNodes(t)
+	s.expect(200, "db", adminToken, setDB, secretValue)
+	s.expect(201, "c-2", adminToken, submit,
+		`{"containers": [{"command": ["true"], "secrets": {"A": "db"}, "priority": 1}, {"command": ["true"]}]}`)
+	if agent := nodes.nextAgent(s); agent.attempt.Container != 2 {
+		t.Errorf("the agent was given %s", agent.attempt)
+	}
+}
+
+func TestNodesMayNotBeOfferedTheKeyForSecrets(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	if err := os.Symlink(dir, dir+"/link"); err != nil {
+		t.Fatal(err)
+	}
+
+	refused := map[string]bool{
+		"mounts: {m: {path: DIR/link}}":                                                  true,
+		"mounts: {m: {path: DIR/state/secrets.key}}":                                     true,
+		"mounts: {m: {path: DIR/keys}}\nsecrets: {key_file: DIR/link/keys/key}":          true,
+		"storage: {allow: [DIR], shared: [DIR/keys]}\nsecrets: {key_file: DIR/keys/key}": true,
+		"storage: {allow: [DIR], shared: [DIR]}":                                         false,
+		"mounts: {m: {path: DIR/key}}\nsecrets: {key_file: DIR/keys/key}":                false,
+	}
+	for settings, want := range refused {
+		c, err := config.Parse([]byte(strings.ReplaceAll("runtime: process\nstate_dir: DIR/state\n"+settings, "DIR", dir)))
+		if err == nil {
+			_, err = dispatcher.Resolve(t.Context(), c)
+		}
+		if (err != nil) != want || want && !strings.Contains(err.Error(), "holds the key for secrets") {
+			t.Errorf("%s: got the error %v, want a refusal: %t", settings, err, want)
+		}
 	}
 }

@@ -17,6 +17,8 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/creack/pty"
+
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/realpart"
@@ -170,6 +172,7 @@ func TestARestoredBackupNeedsTheKeyForSecrets(t *testing.T) {
 	must(t, os.Symlink(s.path("keys"), s.path("link")))
 	s.mustFail("run --input "+s.path("link")+"=/keys -- true", "no request may name")
 	s.mustRun("backup -c berth.yaml backup")
+	s.assertPromptHidesSecret(t)
 
 	restored := startServer(t, plainProcesses+"database: ''")
 	must(t, restored.stop(syscall.SIGTERM))
@@ -216,4 +219,30 @@ func TestReadingASecretThatIsTyped(t *testing.T) {
 		_, err := readTypedSecret(strings.NewReader(keys))
 		assertContains(t, fmt.Sprint(err), want)
 	}
+}
+
+// assertPromptHidesSecret types a value that is longer than a terminal's own limit on a line.
+func (s *server) assertPromptHidesSecret(t *testing.T) {
+	keyboard, device, err := pty.Open()
+	must(t, err)
+	defer keyboard.Close()
+	defer device.Close()
+
+	command := s.command("secret", "set", "db")
+	command.Stdin = device
+	printed := startLogged(t, command)
+	printed.await("Value for db")
+	value := strings.Repeat("x", 5000)
+	_, err = keyboard.WriteString(value + "\r")
+	must(t, err)
+	must(t, command.Wait())
+	s.awaitOutcome(s.submitWithSecret(value, false), container.OutcomeExit, "status 0")
+
+	// The first thing to be echoed is what is typed afterwards.
+	_, err = keyboard.WriteString("!")
+	must(t, err)
+	echoed := make([]byte, 1)
+	_, err = keyboard.Read(echoed)
+	must(t, err)
+	assertEqual(t, string(echoed), "!")
 }

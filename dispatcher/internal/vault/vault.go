@@ -113,6 +113,10 @@ func (v *Vault) DeleteUnreadable(ctx context.Context) ([]api.Secret, error) {
 	if _, lacksKey := errors.AsType[*Error](err); !lacksKey {
 		return nil, err
 	}
+	// A file that cannot be opened, as for lack of permission, may well hold the right key.
+	if _, err := readKey(v.keyFile); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errMalformedKey) {
+		return nil, &Error{message: explain.SecretsKeyUnreadable(v.keyFile, err) + "; nothing was deleted, so correct or remove that file"}
+	}
 
 	deleted, err := v.store.DeleteAllSecrets(ctx, fingerprint)
 	if errors.Is(err, store.ErrOtherKey) {

@@ -147,6 +147,11 @@ func testLostKey(f fixture) {
 	f.expectRefusal(err, "none was deleted")
 
 	f.must(os.Remove(v.keyFile))
+	f.must(os.Mkdir(v.keyFile, 0o700))
+	_, err = v.DeleteUnreadable(f.Context())
+	f.expectRefusal(err, "nothing was deleted")
+
+	f.must(os.Remove(v.keyFile))
 	deleted, err := v.DeleteUnreadable(f.Context())
 	if err != nil || len(deleted) != 1 || deleted[0].Name != "db" || len(v.Warnings()) > 0 {
 		f.Errorf("deleted %v (%v), leaving the warnings %v; want db, and none", deleted, err, v.Warnings())
