@@ -121,7 +121,7 @@ func (s *server) submitWithSecret(value string, hold bool) container.ID {
 	return s.submitShellWith(request, `test "$DB" = `+value)[0]
 }
 
-func (s *server) awaitOutcome(id container.ID, code container.OutcomeCode, phrase string) {
+func (s *server) awaitOutcomeSaying(id container.ID, code container.OutcomeCode, phrase string) {
 	s.t.Helper()
 	ended, err := s.Wait(s.t.Context(), id, nil)
 	must(s.t, err)
@@ -151,7 +151,7 @@ func testFailoverWithoutSecretsKey(t *testing.T, database string) {
 
 	missing := second.path("state/secrets.key") + " is missing"
 	second.mustRun("release " + before.String())
-	second.awaitOutcome(before, container.OutcomeSecretError, missing)
+	second.awaitOutcomeSaying(before, container.OutcomeSecretError, missing)
 	second.mustFail("run --secret db -- true", missing)
 	_, err := second.SetSecret(t.Context(), "", "other", "three")
 	assertContains(t, fmt.Sprint(err), missing)
@@ -159,7 +159,7 @@ func testFailoverWithoutSecretsKey(t *testing.T, database string) {
 
 	writeFiles(t, second.dir, map[string]string{"state/secrets.key": readFile(first.path("state/secrets.key"))})
 	second.mustRun("release " + after.String())
-	second.awaitOutcome(after, container.OutcomeExit, "status 0")
+	second.awaitOutcomeSaying(after, container.OutcomeExit, "status 0")
 	second.awaitKeyWarning(false)
 }
 
@@ -183,12 +183,12 @@ func TestARestoredBackupNeedsTheKeyForSecrets(t *testing.T) {
 	restored.mustFail("run --secret db -- true", "is missing")
 
 	writeFiles(t, restored.dir, map[string]string{"state/secrets.key": readFile(s.path("keys/secrets"))})
-	restored.awaitOutcome(restored.submitWithSecret("one", false), container.OutcomeExit, "status 0")
+	restored.awaitOutcomeSaying(restored.submitWithSecret("one", false), container.OutcomeExit, "status 0")
 
 	must(t, os.Remove(restored.path("state/secrets.key")))
 	assertContains(t, restored.mustRun("secret delete --unreadable"), "deleted 1 secret", "db ")
 	restored.setSecret("db", "two")
-	restored.awaitOutcome(restored.submitWithSecret("two", false), container.OutcomeExit, "status 0")
+	restored.awaitOutcomeSaying(restored.submitWithSecret("two", false), container.OutcomeExit, "status 0")
 }
 
 func TestReadingASecretFromAPipe(t *testing.T) {
@@ -236,7 +236,7 @@ func (s *server) assertPromptHidesSecret(t *testing.T) {
 	_, err = keyboard.WriteString(value + "\r")
 	must(t, err)
 	must(t, command.Wait())
-	s.awaitOutcome(s.submitWithSecret(value, false), container.OutcomeExit, "status 0")
+	s.awaitOutcomeSaying(s.submitWithSecret(value, false), container.OutcomeExit, "status 0")
 
 	// The first thing to be echoed is what is typed afterwards.
 	_, err = keyboard.WriteString("!")
