@@ -146,8 +146,8 @@ func (w *watchedAWS) awaitKeys(t *testing.T, session string, count int) {
 
 func sessionOf(id container.ID) string { return fmt.Sprintf("berth-test-%s.1", id) }
 
-// awaitOutcome waits until a container has ended with an outcome, and returns it.
-func (s *server) awaitOutcome(t *testing.T, id container.ID, state container.State, code container.OutcomeCode) api.Container {
+// awaitStateAndOutcome waits until a container has ended with an outcome, and returns it.
+func (s *server) awaitStateAndOutcome(t *testing.T, id container.ID, state container.State, code container.OutcomeCode) api.Container {
 	t.Helper()
 	var c api.Container
 	realpart.Eventually(t, func() (err error) {
@@ -197,7 +197,7 @@ func testAWSCommand(t *testing.T, s *server, aws *watchedAWS) {
 	const script = `echo $AWS_CONTAINER_CREDENTIALS_FULL_URI $AWS_CONTAINER_AUTHORIZATION_TOKEN > endpoint
 		aws sts get-caller-identity --endpoint-url `
 	id := s.submitShell(1, script+aws.url)[0]
-	s.awaitOutcome(t, id, container.Complete, container.OutcomeExit)
+	s.awaitStateAndOutcome(t, id, container.Complete, container.OutcomeExit)
 	assertContains(t, s.output(id), "assumed-role/genomics/"+sessionOf(id))
 
 	endpoint := s.awaitFile("endpoint", 1)
@@ -223,7 +223,7 @@ func testStagingUnderRole(t *testing.T, s *server, aws *watchedAWS) {
 		Executors: []container.Executor{step, step},
 	}
 	id := s.mustSubmit(request).IDs[0]
-	s.awaitOutcome(t, id, container.Complete, container.OutcomeExit)
+	s.awaitStateAndOutcome(t, id, container.Complete, container.OutcomeExit)
 
 	output := aws.s3(http.MethodGet, "admin/out", "")
 	if !regexp.MustCompile(`^(input\nASIA\w+\n){2}$`).MatchString(output) {
@@ -246,14 +246,14 @@ func testRoleFailures(t *testing.T, s *server, aws *watchedAWS) {
 	throttled := s.submitShellWith(container.Request{Owner: "throttled"}, "true")[0]
 	waiting := s.submitShellWith(container.Request{Owner: "refused", WaitFor: []string{input[0].URL}}, "true")[0]
 
-	c := s.awaitOutcome(t, refused, container.Failed, container.OutcomeRoleError)
+	c := s.awaitStateAndOutcome(t, refused, container.Failed, container.OutcomeRoleError)
 	assertContains(t, c.Outcome.Message, "role/refused", "AccessDenied", "trust policy")
 	assertEqual(t, c.Attempts, 1)
 	s.awaitReason(waiting, container.Dependency, "AccessDenied")
 
 	s.awaitReason(throttled, container.Starting, "Throttling")
 	aws.locked(func() { delete(aws.faults, "throttled") })
-	s.awaitOutcome(t, throttled, container.Complete, container.OutcomeExit)
+	s.awaitStateAndOutcome(t, throttled, container.Complete, container.OutcomeExit)
 	aws.locked(func() {
 		assertEqual(t, len(aws.keys[sessionOf(throttled)]), 0) // It never asked for credentials.
 		aws.faults[sessionOf(waiting+1)] = "AccessDenied"
@@ -261,7 +261,7 @@ func testRoleFailures(t *testing.T, s *server, aws *watchedAWS) {
 
 	// The owner's session is valid, so this one starts, and only its own is refused.
 	late := s.submitShell(1, printKey+" | grep ASIA")[0]
-	assertContains(t, s.awaitOutcome(t, late, container.Failed, container.OutcomeExit).Outcome.Message, "AccessDenied")
+	assertContains(t, s.awaitStateAndOutcome(t, late, container.Failed, container.OutcomeExit).Outcome.Message, "AccessDenied")
 
 	status, err := s.Status(t.Context())
 	must(t, err)
@@ -293,7 +293,7 @@ func testRenewal(t *testing.T, s *server, aws *watchedAWS) {
 	aws.awaitKeys(t, sessionOf(id), len(before)+1)
 
 	s.touch("go")
-	s.awaitOutcome(t, id, container.Complete, container.OutcomeExit)
+	s.awaitStateAndOutcome(t, id, container.Complete, container.OutcomeExit)
 	assertEqual(t, aws.s3(http.MethodGet, "late", ""), "data\n")
 	aws.locked(func() {
 		if !slices.Contains(aws.keys[sessionOf(id)][1:], aws.lastS3Key) {
