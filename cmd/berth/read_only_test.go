@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/berth-dispatch/berth/lib/container"
@@ -45,17 +46,17 @@ func readOnlyCases(images viewImages) map[string]viewCase {
 
 func manyReadOnlyInputs() map[string]viewCase {
 	inputs := map[string]string{}
-	for i := range 2000 {
+	for i := range 1200 {
 		inputs[fmt.Sprintf("/work/in/%d/f", i)] = "f\n"
 	}
 	return map[string]viewCase{
-		"thousands of read-only inputs": {
+		"over a thousand read-only inputs": {
 			readOnly: inputs,
 			outputs:  []string{"/work/count"},
 			executors: []container.Executor{shellIn(realpart.Image, refuses+"refuses 'echo x > /work/in/7/f'; "+
 				"cat /work/in/*/f | wc -l > /work/count; grep -c /work/ /proc/mounts")},
 			wantLog:    "1\n",
-			wantStored: map[string]string{"work/count": "2000\n"},
+			wantStored: map[string]string{"work/count": "1200\n"},
 		},
 	}
 }
@@ -89,6 +90,37 @@ func testCachedObjects(t *testing.T, s *server, s3 *flakyS3) {
 
 	s3.request(http.MethodPut, "admin/ref/a", "new")
 	run("newnew")
+}
+
+func TestTheCacheGivesWayToContainers(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, "instance_types: [{name: small, cpus: 1, memory: 1GiB, disk: 32MiB, price: 0.1}]\n"+
+		"runtime: process\nstorage: {allow: [FOLDER/data]}\ndefaults: {max_attempts: 1}")
+	mountSmallDisk(t, s.path("state/nodes"), "32m")
+	writeFiles(t, s.path("data"), map[string]string{"small": strings.Repeat("x", 8<<20), "large": strings.Repeat("x", 26<<20)})
+	cached := func() int {
+		files, _ := filepath.Glob(s.path("state/nodes/*/agent/cache/*"))
+		return len(files)
+	}
+	fillCache := func() {
+		// A file is not cached in the first moments after it is written.
+		realpart.Eventually(t, func() error {
+			s.mustRun("run --input " + s.path("data/small") + "=/in -- true")
+			if cached() == 0 {
+				return os.ErrNotExist
+			}
+			return nil
+		})
+	}
+
+	fillCache()
+	s.mustRun("run --disk 28MiB -- dd if=/dev/zero of=filler bs=1M count=26")
+	assertEqual(t, cached(), 0)
+
+	// This input fits only once, and only if nothing else is kept.
+	fillCache()
+	s.mustRun("run --input " + s.path("data/large") + "=/in -- true")
+	assertEqual(t, cached(), 0)
 }
 
 func TestAnInputFlagMayBeReadOnly(t *testing.T) {

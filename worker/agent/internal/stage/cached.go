@@ -63,6 +63,9 @@ type cachedFetch struct {
 
 	// waitedBytes is how much of another attempt's download has been reported as progress.
 	waitedBytes int64
+
+	// wroteTwice is set once the file has begun to take space both in the cache and in the area.
+	wroteTwice bool
 }
 
 // fetchThroughCache puts a file in the area, unless it returns errBypassCache.
@@ -72,26 +75,37 @@ func (a *Area) fetchThroughCache(ctx context.Context, item inputItem, progress *
 		f.use = cache.Mount
 	}
 
-	key := f.source.key()
-	err := errCopyUnusable
-	for try := 0; key != "" && try < maxSharedTries && errors.Is(err, errCopyUnusable); try++ {
-		err = f.fetch(ctx, key)
-	}
-
-	switch {
-	case f.use == cache.Mount && errors.Is(err, errCopyUnusable):
-		return f.fetch(ctx, "")
-	case f.use == cache.Copy && isOutOfSpace(err):
+	err := f.fetchShared(ctx)
+	if isOutOfSpace(err) {
 		// The cache must never be the reason that an input does not fit.
-		a.cache.FreeUnused()
-		f.source.abandon()
-		return errBypassCache
-	case errors.Is(err, errCopyUnusable), errors.Is(err, errBypassCache):
-		a.cache.MakeRoom(item.entry.Size)
-		return errBypassCache
-	default:
-		return err
+		freedAny := a.cache.FreeUnused()
+		switch {
+		case f.use == cache.Mount && freedAny:
+			return f.fetchShared(ctx)
+		case freedAny || f.wroteTwice:
+			f.source.abandon()
+			return errBypassCache
+		}
 	}
+	if errors.Is(err, errBypassCache) {
+		a.cache.MakeRoom(item.entry.Size)
+	}
+	return err
+}
+
+// fetchShared shares the file with other attempts if it can. Otherwise a read-only input gets a file of its own in the cache.
+func (f *cachedFetch) fetchShared(ctx context.Context) error {
+	key := f.source.key()
+	for try := 0; key != "" && try < maxSharedTries; try++ {
+		err := f.fetch(ctx, key)
+		if !errors.Is(err, errCopyUnusable) {
+			return err
+		}
+	}
+	if f.use == cache.Mount {
+		return f.fetch(ctx, "")
+	}
+	return errBypassCache
 }
 
 func (a *Area) sourceOf(item inputItem, progress *Progress) source {
@@ -176,6 +190,7 @@ func (f *cachedFetch) download(ctx context.Context, hold *cache.Hold) (hasCopy b
 	}
 
 	err = f.source.download(ctx, w)
+	f.wroteTwice = w.copy != nil
 	if closeErr := w.close(); err == nil && closeErr != nil {
 		hold.Drop() // Some of what counts as received may not have been written.
 		return false, closeErr
@@ -224,6 +239,7 @@ func (f *cachedFetch) copyOut(ctx context.Context, hold *cache.Hold) error {
 	if moved {
 		return a.root.Chmod(relative(f.item.path), anyUser)
 	}
+	f.wroteTwice = true
 	return a.copyIn(ctx, hold.Path(), f.item.path, f.progress)
 }
 
