@@ -48,6 +48,7 @@ func TestDockerRuntime(t *testing.T) {
 		{"a container runs if the init cannot", testWithoutInit},
 		{"secrets reach any user, and a command that must be first", testSecretsInOtherImages},
 		{"a container with secrets does not run without the init", testSecretsNeedTheInit},
+		{"exec starts before the rest of the program", testExecStartsEarly},
 		{"exec works without the init", testExecWithoutInit},
 		{"tasks share one pull, which survives transient errors", testSharedPull},
 		{"a slow pull reports its progress", testSlowPull},

@@ -4,13 +4,18 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/moby/moby/api/pkg/stdcopy"
+	"github.com/moby/moby/client"
+
 	"github.com/berth-dispatch/berth/lib/realpart"
 	"github.com/berth-dispatch/berth/lib/wire/frame"
+	"github.com/berth-dispatch/berth/worker/agent/internal/execrun"
 	"github.com/berth-dispatch/berth/worker/agent/internal/pid1"
 )
 
@@ -134,4 +139,26 @@ func testExecWithoutInit(t *testing.T, _ *dockerRuntime, _ *realpart.Engine) {
 	terminal.hangUp()
 	<-terminal.status
 	h.expectNoProcessWith(seconds)
+}
+
+// Any later, the program would use much more of the container's memory. See package pid1.
+func testExecStartsEarly(t *testing.T, d *dockerRuntime, _ *realpart.Engine) {
+	h := newHarness(t, d, realpart.Image)
+	host, _ := h.startExecTarget(h.command("sleep", "100"))
+	c := host.(*dockerContainer)
+
+	_, attachment, err := c.attachExec(t.Context(), client.ExecCreateOptions{
+		Cmd: slices.Concat(c.init.command, []string{execrun.InsideArgument}),
+		Env: []string{"GODEBUG=inittrace=1"},
+	})
+	must(t, err)
+	defer attachment.Close()
+	must(t, attachment.CloseWrite())
+
+	var got strings.Builder
+	_, err = stdcopy.StdCopy(&got, &got, attachment.Reader)
+	must(t, err)
+	if !strings.Contains(got.String(), "init os ") || strings.Contains(got.String(), "init unicode ") {
+		t.Errorf("want os to be initialised before the session runs, but not unicode, which most packages need:\n%s", &got)
+	}
 }

@@ -7,7 +7,12 @@ import "os"
 // JoinContainer prepares the calling process, so that its children start as the container's command did.
 // The result reports whether the kernel has killed any process of the container for lack of memory since then.
 func JoinContainer() (hadMemoryKill func() bool) {
-	_ = os.Unsetenv(SecretsVariable) // This never fails.
+	// These are meant for the init. Unsetenv never fails.
+	_ = os.Unsetenv(SecretsVariable)
+	_ = os.Unsetenv(AWSModeVariable)
+	restoreEnvironment()
+	raiseOpenFileLimit()
+	reserveThreads()
 
 	// Without this, the kernel would always choose the container's command when memory runs out.
 	raiseOOMScore()
