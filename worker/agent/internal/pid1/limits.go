@@ -11,9 +11,9 @@ const (
 	// which hangs programs that close every possible one or make a table of them.
 	maxDefaultOpenFiles = 1 << 20
 
-	// spareThreads covers the goroutines that can be in a system call at once, which are the
-	// meter, the relay and the runtime's wait for signals, and one thread to run all the others.
-	spareThreads = 4
+	// spareThreads covers what can be in a system call at once: the meter, the relay, and the runtime's waits
+	// for signals and for timers. One more runs the other goroutines, and one may be on its way to being idle.
+	spareThreads = 6
 )
 
 // raiseOpenFileLimit lets the command open as many files as the engine's hard limit allows.
