@@ -26,8 +26,8 @@ const (
 	minDefaultProcesses    = 8192
 
 	// initThreads is added to each limit on processes, since the kernel counts the threads of the
-	// init too, and those of the engine's runtime while that starts the container.
-	initThreads = 12
+	// init too. It usually has 11, but Go starts a few more if the node is busy.
+	initThreads = 20
 
 	// podmanUserProcesses is the limit on each user's processes that Podman asks for by default.
 	podmanUserProcesses = 1 << 20
