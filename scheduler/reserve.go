@@ -73,6 +73,12 @@ func (p *planner) chooseReservation(c *class, quotaOffer *Offer) (reservation, b
 		// The nodes that are being terminated will free enough headroom.
 		r.keepsHeadroom = true
 
+	case c.Needs.Capabilities != 0 && p.canReplaceOlderAgent(c, quotaOffer):
+		// This goes on after the first new node is ready. Otherwise the class would have only that
+		// one, while lower-ranked work kept all the others.
+		r.node = p.closestToHavingRoom(c, func(n *node) bool { return n.isTooOldFor(c) })
+		r.keepsHeadroom = true
+
 	case slices.ContainsFunc(p.ready, largeEnough):
 		// A ready node will have room when its containers finish.
 		r.node = p.closestToHavingRoom(c, largeEnough)

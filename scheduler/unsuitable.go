@@ -88,6 +88,21 @@ func (c *class) allowedOnNewNodes() int {
 	}
 }
 
+// isTooOldFor reports whether the node's agent lacks a capability that the class needs.
+func (n *node) isTooOldFor(c *class) bool { return n.Lacks&c.Needs.Capabilities != 0 }
+
+// canReplaceOlderAgent reports whether terminating ready nodes whose agents are too old for
+// a class would let a node be launched for it. quotaOffer is as for [planner.chooseReservation].
+func (p *planner) canReplaceOlderAgent(c *class, quotaOffer *Offer) bool {
+	var freed capacity
+	for _, n := range p.ready {
+		if n.isTooOldFor(c) {
+			freed.add(1, &n.Offering)
+		}
+	}
+	return quotaOffer == nil && freed.nodes > 0 && p.canLaunch(c, p.headroom.plus(p.leaving).plus(freed))
+}
+
 // explainUnsuited adds to a class's waits why the nodes that exist, or new ones, will not do.
 func (p *planner) explainUnsuited(c *class, waits []Wait) []Wait {
 	explained := make([]Wait, 0, len(waits))

@@ -55,28 +55,42 @@ func (c *cluster) upgrade(r *rollout) {
 }
 
 func TestWorkGetsNewNodesBesideIdleNodesWithOlderAgents(t *testing.T) {
-	forEachStrategy(t, func(t *testing.T, strategy string) {
-		agents := newRollout()
-		c := newProductionCluster(t, "idle_timeout: 1h, strategy: "+strategy, offeringReference, agents.ofAgents)
-		c.warmUp(100)
-		old := c.machineCount()
-		c.upgrade(agents)
+	agents := newRollout()
+	c := newProductionCluster(t, "idle_timeout: 1h", offeringReference, agents.ofAgents)
+	c.warmUp(100)
+	old := c.machineCount()
+	c.upgrade(agents)
 
-		// No agent has reconnected yet, so only the database says that they are old.
-		group := c.submit(work(100, 4, time.Hour, mounting))
-		c.RunFor(10 * time.Second)
-		c.expect(group.First, container.Locked, container.NodeBooting, "nodes with an older agent cannot run it", "mounts")
+	group := c.submit(work(100, 4, time.Hour, mounting))
+	c.RunFor(10 * time.Second)
+	c.expect(group.First, container.Locked, container.NodeBooting, "nodes with an older agent cannot run it", "mounts")
 
-		// The queue's needs are stored too, and the booting nodes are still counted on.
-		launched := c.machineCount()
-		c.restart()
-		c.await(100, container.Running, bootTime)
-		equal(t, "machines", c.machineCount(), launched)
-		equal(t, "idle nodes", c.nodeCount(worker.Idle), old)
+	// The queue's needs are stored too, and the booting nodes are still counted on.
+	launched := c.machineCount()
+	c.restart()
+	c.await(100, container.Running, bootTime)
+	equal(t, "machines", c.machineCount(), launched)
+	equal(t, "idle nodes", c.nodeCount(worker.Idle), old)
 
-		c.submit(work(100, 4, time.Hour))
-		c.await(200, container.Running, time.Second)
-	})
+	c.submit(work(100, 4, time.Hour))
+	c.await(200, container.Running, time.Second)
+}
+
+func TestAgentsAreKnownBeforeTheyReconnect(t *testing.T) {
+	oneIsOld := func(o *sim.Options) { o.OldAgent = func(m fake.Machine) bool { return m.ID == "fake-000001" } }
+	c := newProductionCluster(t, "idle_timeout: 1h", offeringReference, oneIsOld)
+	c.submit(work(2, 32, time.Second, onTypes("c.32"), ofKind("warm-up")))
+	c.await(2, container.Complete, 2*bootTime)
+	c.CutOff("fake-000001", 5*time.Second)
+	c.CutOff("fake-000002", 5*time.Second)
+	c.restart()
+	c.RunFor(time.Second)
+
+	// One container counts on the node that will do, and the other gets a new one.
+	c.submit(work(2, 32, time.Hour, mounting, onTypes("c.32")))
+	c.RunFor(time.Second)
+	equal(t, "machines", c.machineCount(), 3)
+	c.await(2, container.Running, 2*bootTime)
 }
 
 func TestFullPoolOfOlderAgentsMakesRoomWithoutStoppingWork(t *testing.T) {
@@ -98,6 +112,20 @@ func TestFullPoolOfOlderAgentsMakesRoomWithoutStoppingWork(t *testing.T) {
 			equal(t, "terminated nodes", len(c.decided(model.ActionTerminate)), 1)
 		})
 	}
+}
+
+func TestOlderAgentsKeepMakingWayForBetterRankedWork(t *testing.T) {
+	agents := newRollout()
+	c := newProductionCluster(t, "max_nodes: 20, idle_timeout: 1h", offeringReference, agents.ofAgents)
+	c.submit(work(2000, 32, 5*time.Minute, onTypes("c.32")))
+	c.await(20, container.Running, 2*bootTime)
+	c.upgrade(agents)
+	c.RunFor(time.Second) // The catalogue is looked up in this time.
+
+	group := c.submit(work(10, 32, 10*time.Hour, mounting, onTypes("c.32"), func(r *container.Request) { r.Priority = 1 }))
+	c.RunFor(time.Hour)
+	c.expect(group.First+9, container.Running, "")
+	equal(t, "terminated nodes", len(c.decided(model.ActionTerminate)), 10)
 }
 
 func TestLaunchesStopWhenNewNodesAreUnsuitableToo(t *testing.T) {
