@@ -68,7 +68,7 @@ func (h harness) runSequence(executors ...container.Executor) wire.Result {
 	task.Executors = executors
 	task.Files = &wire.Files{}
 
-	s := sequence{task: task, runtimeFor: func(string) runtime { return h.runtime }, onStart: func(time.Time) {}}
+	s := h.sequenceOf(task)
 	result, err := s.run(h.Context(), task.dir.stateDir(), stage.Dispatcher{})
 	must(h.T, err)
 	return result
