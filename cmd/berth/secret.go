@@ -16,9 +16,11 @@ import (
 const secretSetHelp = `Create a secret, or replace its value. berth stores it encrypted, and gives it
 only to your containers that name it, as in berth run --secret DB_PASSWORD=db.
 
-The value is read from standard input, and one final newline is dropped unless
-you give --keep-newline. On a terminal, berth asks for one line and does not show
-it. The value must be UTF-8 text of up to 64KiB, so encode other data with base64.`
+The value is read from standard input, as in berth secret set key < key.pem. One
+final newline is dropped, unless you give --keep-newline. On a terminal, berth
+asks for one line and does not show it.
+
+The value must be UTF-8 text of up to 64KiB, so encode other data with base64.`
 
 const secretDeleteHelp = `Delete a secret. Running containers keep its value. A waiting container that names
 it fails when its turn comes, unless the secret has been set again by then.
@@ -39,7 +41,7 @@ func newSecretCommand() *cobra.Command {
 		Use:     "set NAME",
 		Short:   "Create a secret, or replace its value",
 		Long:    secretSetHelp,
-		Example: examples("berth secret set db", "berth secret set deploy-key --keep-newline < id_ed25519"),
+		Example: examples("berth secret set db", "berth secret set db --owner genomics"),
 		Args:    expectArgs(cobra.ExactArgs(1), "only the secret's name, with its value on standard input"),
 		RunE:    withClient(options.set),
 	}
