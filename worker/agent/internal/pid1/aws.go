@@ -18,7 +18,9 @@ const (
 	// AWSURLVariable names the variable that tells SDKs where to ask. The init listens
 	// if its value is of the form http://127.0.0.1:PORT, followed by AWSURLPath.
 	AWSURLVariable = "AWS_CONTAINER_CREDENTIALS_FULL_URI"
-	AWSURLPath     = "/berth/credentials"
+
+	// AWSURLPath tells the agent's URL from one that a request sets for an endpoint of its own.
+	AWSURLPath = "/berth/credentials"
 
 	awsURLPrefix = "http://127.0.0.1:"
 
