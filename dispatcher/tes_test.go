@@ -76,6 +76,21 @@ func TestATaskCanWaitForOthersToEnd(t *testing.T) {
 	s.expect(200, `"state":"queued"`, adminToken, "GET /api/v1/containers/c-2", "")
 }
 
+func TestATaskCanDependOnOthers(t *testing.T) {
+	t.Parallel()
+	s := serve(t, "runtime: process")
+	after := func(ids string) string {
+		return `{"resources": {"backend_parameters": {"after": "` + ids + `"}}, ` + anExecutor + `}`
+	}
+	s.expect(200, "c-1", adminToken, createTask, "{"+anExecutor+"}")
+	s.expect(400, "resources.backend_parameters.after: admin has no c-9", adminToken, createTask, after("c-1, c-9"))
+	s.expect(200, "c-2", adminToken, createTask, after("c-1"))
+	s.expect(200, "QUEUED", adminToken, "GET /ga4gh/tes/v1/tasks/c-2", "")
+
+	s.expect(200, "", adminToken, "POST /ga4gh/tes/v1/tasks/c-1:cancel", "")
+	s.expect(200, "CANCELED", adminToken, "GET /ga4gh/tes/v1/tasks/c-2", "")
+}
+
 func TestTaskIsShownAsItWasSubmitted(t *testing.T) {
 	const (
 		content    = `, "content": "text"`

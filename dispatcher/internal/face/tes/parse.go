@@ -165,6 +165,9 @@ func taskField(requestField string) string {
 	if strings.HasPrefix(requestField, "after_ended") {
 		return "resources.backend_parameters.after_ended"
 	}
+	if strings.HasPrefix(requestField, "after") {
+		return "resources.backend_parameters.after"
+	}
 	if strings.HasPrefix(requestField, "secrets") {
 		return "resources.backend_parameters.secrets"
 	}

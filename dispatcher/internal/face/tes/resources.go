@@ -127,6 +127,7 @@ func backendParameters() map[string]backendParameter {
 			return setInteger(&request.MaxOpenFiles, value, 1)
 		},
 		"shm_size":       setShmSize,
+		"after":          setAfter,
 		"after_ended":    setAfterEnded,
 		"instance_types": setInstanceTypes,
 		"secrets":        setSecrets,
@@ -170,6 +171,11 @@ func setShmSize(request *container.Request, value string) error {
 	if request.ShmSize == 0 {
 		return errors.New("must be more than 0; leave it out to let /dev/shm hold as much as the memory")
 	}
+	return nil
+}
+
+func setAfter(request *container.Request, value string) error {
+	request.After = append(request.After, splitList(value)...)
 	return nil
 }
 
