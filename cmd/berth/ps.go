@@ -21,7 +21,7 @@ const recentlyEnded = time.Hour
 const psHelp = `List containers. The DETAIL column says why each one is waiting, or how it ended.
 INDEX is its place in its group, EXIT is its exit code, and DURATION is how long
 it ran, or has run so far. PEAK_MEMORY is the most memory that it needed, and is
-known once it has ended.
+known once it has ended. COST is in US dollars.
 
 Select containers by their IDs, by one group ID, or with filters, which must all
 match. If you select nothing, containers that ended over an hour ago are left

@@ -26,6 +26,7 @@ const usageHelp = `Report what the nodes cost and how much CPU time containers r
 owner or by label.
 
 The cost of booting, of idle time and of lost attempts is shown in separate rows.
+All costs are in US dollars.
 
 With --by kind, compare what each kind of work requested with what it used. That
 report suggests a size for each kind, and says what the size would have saved.` + timeHelp
