@@ -55,7 +55,7 @@ func emptySnapshot() scheduler.Snapshot {
 
 // A line is one line of a case's snapshot, split into words.
 type line struct {
-	*testing.T
+	testing.TB
 	words []string
 }
 
@@ -108,14 +108,14 @@ func (l line) resources(cpus, memory string) container.Resources {
 	}
 }
 
-func parseSnapshot(t *testing.T, text string) scheduler.Snapshot {
+func parseSnapshot(t testing.TB, text string) scheduler.Snapshot {
 	s := emptySnapshot()
 	var lastID container.ID
 	var future future
 	s.Fetched = &locality.Index{}
 	s.Fetches = func(container.ID) locality.List { return "" }
 	for row := range strings.Lines(text) {
-		l := line{T: t, words: strings.Fields(row)}
+		l := line{TB: t, words: strings.Fields(row)}
 		switch l.words[0] {
 		case "settings":
 			c, err := config.Parse([]byte(strings.TrimPrefix(row, "settings")))
