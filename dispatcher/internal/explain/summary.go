@@ -2,7 +2,6 @@ package explain
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 
@@ -48,8 +47,8 @@ func Summary(tallies *model.Tallies) api.Summary {
 		}
 	}
 
-	summary.Cost = withoutRoundingError(summary.Cost)
-	summary.CostPerHour = withoutRoundingError(summary.CostPerHour)
+	summary.Cost = model.RoundAmount(summary.Cost)
+	summary.CostPerHour = model.RoundAmount(summary.CostPerHour)
 	slices.SortStableFunc(summary.Waiting, func(a, b api.Waiting) int { return cmp.Compare(b.Count, a.Count) })
 	mostCommonFirst := func(a, b api.Failure) int { return cmp.Compare(b.Count, a.Count) }
 	slices.SortStableFunc(summary.Failures, mostCommonFirst)
@@ -62,9 +61,6 @@ func Summary(tallies *model.Tallies) api.Summary {
 	}
 	return summary
 }
-
-// withoutRoundingError keeps a sum of costs from being shown as 0.30000000000000004.
-func withoutRoundingError(sum float64) float64 { return math.Round(sum*1e12) / 1e12 }
 
 func addWaiting(all []api.Waiting, tally *model.Tally, message string) []api.Waiting {
 	i := slices.IndexFunc(all, func(w api.Waiting) bool { return w.Reason == tally.Reason })

@@ -50,9 +50,45 @@ func estimateFinish(tallies *model.Tallies) (eta time.Time, whyNot string) {
 	if !left.anyOnNodes {
 		return time.Time{}, "none of the containers is on a node"
 	}
-	duration := time.Duration(min(left.seconds(), maxEstimate) * float64(time.Second))
+	seconds := max(left.seconds(), longestChain(tallies, runtimes))
+	duration := time.Duration(min(seconds, maxEstimate) * float64(time.Second))
 	// Rounding up to a second keeps the estimate in the future.
 	return tallies.At.Add(duration + time.Second).Truncate(time.Second).UTC(), ""
+}
+
+// longestChain returns how long the work would take if it had all the CPUs that it could use, and waited only for its parents.
+func longestChain(tallies *model.Tallies, runtimes map[model.KindID]float64) float64 {
+	unvisited := make(map[container.GroupID]*model.UnfinishedGroup, len(tallies.Unfinished))
+	for i := range tallies.Unfinished {
+		unvisited[tallies.Unfinished[i].Group] = &tallies.Unfinished[i]
+	}
+
+	ends := map[container.GroupID]float64{} // a group that has ended, or is no part of the run, has no entry
+	var endOf func(container.GroupID) float64
+	endOf = func(group container.GroupID) float64 {
+		unfinished := unvisited[group]
+		if unfinished == nil {
+			return ends[group]
+		}
+		delete(unvisited, group)
+
+		var start float64
+		for _, parent := range unfinished.Parents {
+			start = max(start, endOf(parent))
+		}
+		runtime := runtimes[unfinished.Kind]
+		if !unfinished.AllStarted.IsZero() {
+			runtime = max(runtime-tallies.At.Sub(unfinished.AllStarted).Seconds(), minShareLeft*runtime)
+		}
+		ends[group] = start + runtime
+		return ends[group]
+	}
+
+	var longest float64
+	for i := range tallies.Unfinished {
+		longest = max(longest, endOf(tallies.Unfinished[i].Group))
+	}
+	return longest
 }
 
 func needsAPerson(reason container.ReasonCode) bool {

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"math"
 	"time"
 
 	"github.com/berth-dispatch/berth/lib/container"
@@ -61,3 +62,6 @@ type EndedAttempt struct {
 	Bill  Bill
 	Ended time.Time
 }
+
+// RoundAmount drops the floating-point noise that sums leave in their last digits.
+func RoundAmount(amount float64) float64 { return math.Round(amount*1e12) / 1e12 }

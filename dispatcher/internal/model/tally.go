@@ -29,6 +29,16 @@ type Tally struct {
 	LastEnded   time.Time
 }
 
+// An UnfinishedGroup is the unfinished containers of one group.
+type UnfinishedGroup struct {
+	Group container.GroupID
+	Kind  KindID
+	// AllStarted is when the last of them started. It is zero unless all are running.
+	AllStarted time.Time
+	// Parents is the groups that they depend on, if any of them is still pending.
+	Parents []container.GroupID
+}
+
 // Tallies are the stored facts that a summary of some containers is made from.
 type Tallies struct {
 	At  time.Time
@@ -36,6 +46,9 @@ type Tallies struct {
 
 	// Runtimes has what has been learned about each kind that has unfinished containers, if anything has.
 	Runtimes map[KindID][]time.Duration
+
+	// Unfinished is set only if some containers wait for a dependency.
+	Unfinished []UnfinishedGroup
 
 	// Messages has the message of the reason or the outcome of some containers. They
 	// include the first container with each reason, and with each outcome and exit code.

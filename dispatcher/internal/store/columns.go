@@ -51,11 +51,6 @@ func notNull(data []byte) []byte {
 	return data
 }
 
-// roundAmount drops the floating-point noise that sums leave in their last digits.
-func roundAmount(amount float64) float64 {
-	return math.Round(amount*1e12) / 1e12
-}
-
 // asJSON writes a T to a column as JSON text.
 type asJSON[T any] struct{ value T }
 

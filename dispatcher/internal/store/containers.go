@@ -143,8 +143,8 @@ func readContainerRows(t tx, ids []container.ID) ([]api.Container, []model.Class
 			Attempts:      int(attempts),
 			Interruptions: int(interruptions),
 			Retries:       int(retries),
-			Cost:          roundAmount(bill.Total(time.Now())),
-			CostPerHour:   roundAmount(bill.Rate),
+			Cost:          model.RoundAmount(bill.Total(time.Now())),
+			CostPerHour:   model.RoundAmount(bill.Rate),
 			StartedAt:     nanos(started).time(),
 			EndedAt:       nanos(ended).time(),
 		}

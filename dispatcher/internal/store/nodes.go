@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/internal/locality"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -92,9 +93,9 @@ func (r nodeRow) node(allocation allocation) api.Node {
 		Zone:         offering.Zone,
 		Subnet:       offering.Subnet,
 		Spot:         offering.Spot,
-		Price:        roundAmount(offering.Price - offering.Volume.Price), // the instance without its volume
+		Price:        model.RoundAmount(offering.Price - offering.Volume.Price), // the instance without its volume
 		Volume:       offering.Volume.Size,
-		CostPerHour:  roundAmount(offering.Price),
+		CostPerHour:  model.RoundAmount(offering.Price),
 		State:        string(r.State),
 		Held:         r.Held,
 		Message:      r.Message,
@@ -111,7 +112,7 @@ func (r nodeRow) node(allocation allocation) api.Node {
 		node.Ended = api.NodeEnding{Code: r.Cause, Message: r.Message}
 	}
 	if r.Instance != "" {
-		node.Cost = roundAmount(offering.Cost(paidUntil.Sub(node.CreatedAt)))
+		node.Cost = model.RoundAmount(offering.Cost(paidUntil.Sub(node.CreatedAt)))
 	}
 	return node
 }

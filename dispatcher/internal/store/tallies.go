@@ -29,6 +29,10 @@ func (s *Store) Tallies(ctx context.Context, filter api.SummaryFilter, now time.
 		if err != nil {
 			return err
 		}
+		tallies.Unfinished, err = readUnfinishedGroups(t, filter, tallies.All)
+		if err != nil {
+			return err
+		}
 		tallies.Messages, err = readFirstMessages(t, tallies.All)
 		return err
 	})

@@ -76,6 +76,10 @@ func testTallies(db *testDB) {
 		ETA:         epoch.Add(11*time.Hour + time.Second), // eleven containers of an hour, one at a time
 	})
 
+	unfinished, err := db.unfinishedGroups(api.SummaryFilter{Labels: run1})
+	db.must(err)
+	expectEqual(db.T, unfinished, []model.UnfinishedGroup{{Group: 1}, {Group: 3}, {Group: 4}})
+
 	for _, filter := range []api.SummaryFilter{
 		{}, {Owner: "ann"}, {Owner: "bob"}, {Owner: "eve"}, {Labels: run1}, {Group: 2}, {Group: 2, Owner: "bob"},
 		{Group: 2, Labels: run1}, {Labels: map[string]string{"run": "1", "step": "b"}},
@@ -97,6 +101,14 @@ func testTallies(db *testDB) {
 		expectEqual(db.T, summary.Containers, states)
 		expectEqual(db.T, waiting, reasons)
 	}
+}
+
+func (db *testDB) unfinishedGroups(filter api.SummaryFilter) (groups []model.UnfinishedGroup, err error) {
+	err = db.state.read(db.Context(), func(t tx) error {
+		groups, err = readUnfinishedGroups(t, filter, []model.Tally{{Reason: container.Dependency}})
+		return err
+	})
+	return groups, err
 }
 
 func testTailOffset(db *testDB) {

@@ -81,16 +81,16 @@ func (r *usageReport) lines() []api.UsageLine {
 	}
 
 	for i := range lines {
-		lines[i].Cost = roundAmount(lines[i].Cost)
-		lines[i].CPUSeconds = roundAmount(lines[i].CPUSeconds)
+		lines[i].Cost = model.RoundAmount(lines[i].Cost)
+		lines[i].CPUSeconds = model.RoundAmount(lines[i].CPUSeconds)
 	}
 	return lines
 }
 
 func addAmounts(a, b api.Amount) api.Amount {
 	return api.Amount{
-		Cost:       roundAmount(a.Cost + b.Cost),
-		CPUSeconds: roundAmount(a.CPUSeconds + b.CPUSeconds),
+		Cost:       model.RoundAmount(a.Cost + b.Cost),
+		CPUSeconds: model.RoundAmount(a.CPUSeconds + b.CPUSeconds),
 	}
 }
 
