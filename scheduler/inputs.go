@@ -107,11 +107,12 @@ func (p *planner) preferFetched(best *node, c *class) *node {
 	chosen := best
 	chosenSize := sizeOn(best.ID)
 	for item := range wanted.All() {
-		if p.Fetched.Has(best.ID, item.Key) {
+		holders := p.Fetched.Holders(item.Key)
+		if len(holders) == 0 || p.Fetched.Has(best.ID, item.Key) {
 			continue
 		}
-		for _, id := range p.Fetched.Holders(item.Key) {
-			if chosenSize == maxSize {
+		for _, id := range holders {
+			if chosenSize >= maxSize {
 				return chosen
 			}
 			n := p.trackedReadyNode(id)
@@ -124,6 +125,7 @@ func (p *planner) preferFetched(best *node, c *class) *node {
 				chosenSize = size
 			}
 		}
+		maxSize -= item.Size // Every node that has this item has been considered.
 	}
 	return chosen
 }

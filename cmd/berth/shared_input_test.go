@@ -11,6 +11,7 @@ import (
 
 // The only node has disk for one copy of the input, and three containers use it at the same time.
 func TestAReadOnlyInputIsCountedOnce(t *testing.T) {
+	t.Parallel()
 	const settings = `instance_types: [{name: small, cpus: 4, memory: 1GiB, disk: 12MiB}]
 pool: {max_nodes: 1}
 containers: {network: none, stop_grace: 1s}

@@ -92,11 +92,11 @@ func (a *Access) Size(ctx context.Context, owner, name string) (size int64, err 
 // A Measurement is what can be learned about a file, folder, object or web page without reading it.
 type Measurement struct {
 	Size int64
-	// HasValidator is true if a node can tell whether it has changed, and so may cache it.
-	HasValidator bool
+	// Cacheable is true if a node may keep it, and can tell later whether it has changed.
+	Cacheable bool
 }
 
-// Measure is like [Access.Size], and also says whether there is a validator.
+// Measure is like [Access.Size], and also says whether a node can cache it.
 func (a *Access) Measure(ctx context.Context, owner, name string) (Measurement, error) {
 	if IsWeb(name) {
 		found, err := a.measureWeb(ctx, owner, name)
@@ -113,7 +113,7 @@ func (a *Access) Measure(ctx context.Context, owner, name string) (Measurement, 
 	}
 
 	entries, err := a.List(ctx, l)
-	found := Measurement{HasValidator: true}
+	found := Measurement{Cacheable: true}
 	for _, entry := range entries {
 		found.Size += entry.Size
 	}

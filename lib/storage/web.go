@@ -142,9 +142,18 @@ func (a *Access) measureWeb(ctx context.Context, owner, name string) (Measuremen
 	if response.StatusCode != http.StatusOK {
 		return Measurement{}, errors.New(response.Status)
 	}
-	hasLength := response.ContentLength >= 0
-	return Measurement{
-		Size:         max(0, response.ContentLength),
-		HasValidator: response.Header.Get("ETag") != "" || hasLength && response.Header.Get("Last-Modified") != "",
-	}, nil
+	size := max(0, response.ContentLength) // ContentLength is -1 if it is unknown.
+	return Measurement{Size: size, Cacheable: isCacheable(response)}, nil
+}
+
+// isCacheable reports whether a web page has a validator, and its server allows it to be kept.
+func isCacheable(response *http.Response) bool {
+	header := response.Header
+	etag := header.Get("ETag")
+	hasStrongETag := etag != "" && !strings.HasPrefix(etag, "W/")
+	hasSizeAndTime := response.ContentLength >= 0 && header.Get("Last-Modified") != ""
+
+	cacheControl := strings.ToLower(strings.Join(header.Values("Cache-Control"), ","))
+	forbidden := strings.Contains(cacheControl, "no-store") || slices.Contains(header.Values("Vary"), "*")
+	return (hasStrongETag || hasSizeAndTime) && !forbidden
 }

@@ -77,7 +77,7 @@ func sortInputs(
 		found := measurements[source{owner: r.Owner, url: input.URL}]
 		size := container.Bytes(found.Size)
 		dependsOnIndex := input.URL != r.Inputs[i].URL
-		if dependsOnIndex || !found.HasValidator || size < locality.MinSize {
+		if dependsOnIndex || !found.Cacheable || size < locality.MinSize {
 			private += size
 			continue
 		}

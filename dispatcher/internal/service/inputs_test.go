@@ -10,10 +10,10 @@ import (
 func TestWhichInputsAreShared(t *testing.T) {
 	const gib = container.GiB
 	measurements := map[source]storage.Measurement{
-		{url: "/genome"}:   {Size: int64(gib), HasValidator: true},
-		{url: "/0"}:        {Size: int64(gib), HasValidator: true},
-		{url: "/{index}"}:  {Size: int64(gib), HasValidator: true},
-		{url: "/small"}:    {Size: 100, HasValidator: true},
+		{url: "/genome"}:   {Size: int64(gib), Cacheable: true},
+		{url: "/0"}:        {Size: int64(gib), Cacheable: true},
+		{url: "/{index}"}:  {Size: int64(gib), Cacheable: true},
+		{url: "/small"}:    {Size: 100, Cacheable: true},
 		{url: "https://x"}: {Size: int64(gib)},
 	}
 	tests := []struct {
