@@ -121,10 +121,16 @@ func TestRestartedAgentReportsEveryAttemptAndStartsNoneTwice(t *testing.T) {
 
 	// The other attempt is recorded but has no result, as it would be after a power failure.
 	must(t, stateDir(d.agentDir).attemptDir(interrupted).create())
+	cacheDir := stateDir(d.agentDir).cacheDir()
+	must(t, os.Mkdir(cacheDir, 0o700))
+	must(t, os.WriteFile(filepath.Join(cacheDir, "1"), []byte("half of an input"), 0o600))
 
 	stopSecond := d.startAgent()
 	defer stopSecond()
 	hello := d.accept(2)
+	if left, _ := os.ReadDir(cacheDir); len(left) > 0 {
+		t.Errorf("the cache still has %v", left)
+	}
 	if hello.Key != firstHello.Key {
 		t.Errorf("the key changed from %q to %q", firstHello.Key, hello.Key)
 	}

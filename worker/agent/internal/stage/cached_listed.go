@@ -7,11 +7,30 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/storage"
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/worker/agent/internal/cache"
 )
+
+// settleDelay is longer than it takes a new file to get a stamp, on a file system with a fine clock.
+const settleDelay = 25 * time.Millisecond
+
+// listSettled lists an input. If it is read-only and was written a moment ago, it waits until it
+// can be cached. The node's disk has been reserved for one copy, however many containers use it.
+func (a *Area) listSettled(ctx context.Context, input *container.Input) ([]wire.Entry, error) {
+	from := remotePath{url: input.URL}
+	entries, err := a.list(ctx, from)
+
+	lacksStamp := func(entry wire.Entry) bool { return entry.Size > 0 && entry.Stamp == "" }
+	if err != nil || !a.mountsReadOnly(input) || from.isS3() || !slices.ContainsFunc(entries, lacksStamp) {
+		return entries, err
+	}
+	time.Sleep(settleDelay)
+	return a.list(ctx, from)
+}
 
 // A listedSource is an S3 object or a file that the dispatcher has just listed, with this owner's access.
 // The listed version is part of its key, so a file that has changed is simply not found in the cache.

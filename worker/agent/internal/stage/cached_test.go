@@ -47,6 +47,9 @@ type origin struct {
 	version   atomic.Int32
 	isDeleted atomic.Bool
 	sentBytes atomic.Int64
+
+	// isFresh is set until the file is next listed, and makes it lack a stamp then.
+	isFresh atomic.Bool
 }
 
 func newOrigin(t *testing.T) *origin {
@@ -72,7 +75,8 @@ func (o *origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.NotFound(w, r)
 	case verb == wire.List:
 		entry := wire.Entry{Size: fileBytes, Version: w.Header().Get("ETag")}
-		if !o.hasNoStamp {
+		wasFresh := o.isFresh.Swap(false)
+		if !o.hasNoStamp && !wasFresh {
 			entry.Stamp = fmt.Sprint(version)
 		}
 		_ = json.NewEncoder(w).Encode([]wire.Entry{entry})
@@ -254,6 +258,14 @@ func TestAnOwnerWhoCannotReadAFileGetsNoCachedCopy(t *testing.T) {
 		o.fetch(url, true, 0)
 	}
 	o.expectDownloads(2)
+}
+
+func TestAReadOnlyFileThatWasJustWrittenIsShared(t *testing.T) {
+	o := newOrigin(t)
+	o.isFresh.Store(true)
+	o.fetch(relayedURL, true, 0)
+	o.fetch(relayedURL, true, 0)
+	o.expectDownloads(1)
 }
 
 func TestOnlyAFileWithAValidatorIsCached(t *testing.T) {

@@ -86,7 +86,7 @@ func (a *Area) listInput(ctx context.Context, input *container.Input) ([]inputIt
 		return []inputItem{{input: input, path: path.Clean(input.Path), fromWeb: input.Content == nil}}, nil
 	}
 
-	entries, err := a.list(ctx, remotePath{url: input.URL})
+	entries, err := a.listSettled(ctx, input)
 	if err != nil {
 		return nil, wrapInputError(err, *input, "")
 	}
