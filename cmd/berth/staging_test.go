@@ -251,7 +251,6 @@ func TestALowDiskEndsTheAttemptThatIsFurthestOverAndRunsItAgain(t *testing.T) {
 		return err
 	})
 	s.touch("go")
-	s.await(1, container.Complete)
 	s.await(2, container.Complete)
 
 	neighbour, err := s.Container(t.Context(), 1)

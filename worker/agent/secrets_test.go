@@ -59,7 +59,7 @@ func testSecretsNeedTheInit(t *testing.T, _ *dockerRuntime, _ *realpart.Engine) 
 	h.expectEnding(t.Context(), task, wire.Exited, statusCannotExecute)
 
 	task = withSecret(h.shell("echo ran"))
-	task.Env["GOMEMLIMIT"] = "malformed"
+	task.Env["GODEBUG"] = "cgocheck=2"
 	if got := h.expectEnding(t.Context(), task, wire.BadSecret, noStatus); strings.Contains(got, "ran\n") {
 		t.Errorf("the command ran without its secret: %q", got)
 	}
