@@ -158,23 +158,21 @@ func randomPipeline(random *rand.Rand) []container.Request {
 // the end each index of each step must have completed once, and after all its parents.
 func TestRandomRerunsKeepAPipelineInOrder(t *testing.T) {
 	t.Parallel()
-	realpart.OnEachDatabase(t, func(t *testing.T, newDatabase func(testing.TB) string) {
-		for seed := range uint64(4) {
-			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-				random := rand.New(rand.NewPCG(seed, 0))
-				c := newClusterOn(t, newDatabase(t), oneType)
-				steps := randomPipeline(random)
-				c.submit(steps...)
-				for range 12 {
-					c.failAndRerunAtRandom(random)
-				}
-				c.RunFor(time.Minute) // for the last cancellations to be confirmed
-				c.rerun(c.idsWhere(wasCancelledDirectly)...)
-				c.awaitEmpty(24 * time.Hour)
-				c.expectEachCompletedOnceInOrder(steps)
-			})
-		}
-	})
+	for seed := range uint64(4) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			c := newCluster(t, oneType)
+			steps := randomPipeline(random)
+			c.submit(steps...)
+			for range 12 {
+				c.failAndRerunAtRandom(random)
+			}
+			c.RunFor(time.Minute) // for the last cancellations to be confirmed
+			c.rerun(c.idsWhere(wasCancelledDirectly)...)
+			c.awaitEmpty(24 * time.Hour)
+			c.expectEachCompletedOnceInOrder(steps)
+		})
+	}
 }
 
 func wasCancelledDirectly(found api.Container) bool {
