@@ -1,7 +1,7 @@
 package sim_test
 
-// These tests cover berth retry. A simulated command always succeeds, so they cancel
-// a container where a real one would fail. To its dependants the two are the same.
+// These tests cover berth retry. Most of them cancel a container where
+// a real one would fail. To its dependants the two are the same.
 
 import (
 	"fmt"
@@ -59,6 +59,17 @@ func TestADependantOfTwoFailedParentsRunsAgainOnceBothAreRetried(t *testing.T) {
 	equal(t, "dependants made by the second", c.rerun(2).Dependants, 1)
 	c.expect(6, container.Pending, container.Dependency, "c-4 (a), c-5 (b)")
 	c.await(3, container.Complete, 2*time.Hour)
+}
+
+func TestAReplacementStartsWithTheMemoryOfTheLastAttempt(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, oneType, withMemoryNeed(6*container.GiB))
+	c.submit(named("align", 1, time.Minute, memoryGiB(2), doublingMemory(1)))
+	c.await(1, container.Failed, time.Hour)
+
+	c.rerun(1)
+	equal(t, "memory at first", c.container(2).Resources.Memory, 4*container.GiB)
+	c.await(1, container.Complete, time.Hour)
 }
 
 func TestARerunIsRefusedIfAnotherHasOvertakenIt(t *testing.T) {
