@@ -20,6 +20,7 @@ func allowedRoles() map[string][]api.Role {
 		"Submit":     users,
 		"SubmitTask": users,
 		"Change":     users,
+		"Retry":      users,
 		"OpenOutput": users,
 		"OpenExec":   users,
 
