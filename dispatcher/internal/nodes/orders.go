@@ -98,11 +98,8 @@ func (s *session) send(ctx context.Context, order model.Order) error {
 		if !hasItsSecrets {
 			return err
 		}
-		message.Start.Mounts, err = resolveMounts(s.hub.config, request)
-		if err != nil {
-			// The scheduler keeps such a container in its queue, so this is only the last guard.
-			result := &wire.Result{Ending: wire.BadInput, Message: err.Error()}
-			s.hub.loop.Post(model.Report{Node: s.node, Report: wire.Report{Attempt: order.Attempt, Result: result}})
+		hasItsMounts := s.addMounts(message, request)
+		if !hasItsMounts {
 			return nil
 		}
 		if !s.knowsS3URLs {
