@@ -19,9 +19,9 @@ const ratePackage = "golang.org/x/time/rate"
 // allowedImports lists the packages from outside this module that pure code may import.
 var allowedImports = []string{
 	"bytes", "cmp", "container/heap", "container/list", "context", "crypto/sha256", "crypto/subtle",
-	"encoding", "encoding/base64", "encoding/binary", "encoding/hex", "encoding/json", "errors", "fmt", "io", "iter",
-	"maps", "math", "math/rand/v2", "net", "net/netip", "net/url", "path", "reflect", "regexp", "slices", "strconv",
-	"strings", "time", "unicode", "unicode/utf16", "unicode/utf8",
+	"encoding", "encoding/base64", "encoding/binary", "encoding/hex", "encoding/json", "errors", "fmt", "hash/fnv", "io",
+	"iter", "maps", "math", "math/bits", "math/rand/v2", "net", "net/netip", "net/url", "path", "reflect", "regexp",
+	"slices", "strconv", "strings", "time", "unicode", "unicode/utf16", "unicode/utf8",
 
 	"github.com/agnivade/levenshtein",
 	"github.com/distribution/reference",
