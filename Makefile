@@ -16,16 +16,16 @@ build:
 demo: build
 	bin/berth demo
 
-# A simulation runs on one goroutine, so the race detector would find nothing and only slow it down.
-SIMULATIONS := ./dispatcher/internal/sim ./dispatcher/replay
-CONCURRENT = $(filter-out $(shell go list $(SIMULATIONS)),$(shell go list ./...))
+# These packages run on one goroutine, so the race detector would find nothing and only slow them down.
+SEQUENTIAL := ./dispatcher/internal/sim ./dispatcher/replay ./scheduler ./lib/document
+CONCURRENT = $(filter-out $(shell go list $(SEQUENTIAL)),$(shell go list ./...))
 
 # Runs all but the long tests. A test is skipped if a program that it needs, such as PostgreSQL, is not
 # installed. It then adds a line to the file that BERTH_TEST_SKIPS names, which is printed at the end.
 test:
 	@skips=$$(mktemp); \
 	BERTH_TEST_SKIPS=$$skips go test $(GO_TEST_FLAGS) $(CONCURRENT); status=$$?; \
-	BERTH_TEST_SKIPS=$$skips go test $(GO_TEST_FLAGS) -race=false $(SIMULATIONS) || status=$$?; \
+	BERTH_TEST_SKIPS=$$skips go test $(GO_TEST_FLAGS) -race=false $(SEQUENTIAL) || status=$$?; \
 	if [ -s $$skips ]; then \
 		echo; \
 		echo "Skipped because something is not installed:"; \
