@@ -171,6 +171,9 @@ func TestBadTaskNamesItsFieldAndStoresNothing(t *testing.T) {
 		{resources(`"ram_gb": -1`), "resources.ram_gb: -1 is out of range"},
 		{resources(`"backend_parameters": {"GPUs": "1"}`), "resources.backend_parameters.gpus: no " + runtime.GOARCH + " instance type has a GPU"},
 		{resources(`"backend_parameters": {"timeout": "soon"}`), "resources.backend_parameters.timeout"},
+		{resources(`"backend_parameters": {"retry_max": "101"}`), "resources.backend_parameters.retry_max: is 101"},
+		{resources(`"backend_parameters": {"retry_exit_codes": "75,256"}`), "resources.backend_parameters.retry_exit_codes: is 256"},
+		{resources(`"backend_parameters": {"retry_memory_factor": "101"}`), "resources.backend_parameters.retry_memory_factor: is 101"},
 		{resources(`"backend_parameters": {"VmSize": "x"}, "backend_parameters_strict": true`), "VmSize: not supported"},
 	}
 

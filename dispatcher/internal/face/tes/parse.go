@@ -144,6 +144,7 @@ func withTaskField(err error) error {
 	return &refusal
 }
 
+// taskField returns the part of a task that a field of its request came from, so that an error names what the client wrote.
 func taskField(requestField string) string {
 	switch requestField {
 	case "resources.cpus":
@@ -156,23 +157,22 @@ func taskField(requestField string) string {
 		return "resources.backend_parameters.gpus"
 	case "user", "max_processes", "max_open_files", "arch", "kind", "spot_only":
 		return "resources.backend_parameters." + requestField
+	case "retry.max":
+		return "resources.backend_parameters.retry_max"
+	case "retry.memory_factor":
+		return "resources.backend_parameters.retry_memory_factor"
 	case "spot":
 		return "resources.preemptible"
 	}
-	if strings.HasPrefix(requestField, "instance_types") {
-		return "resources.backend_parameters.instance_types"
+	// An error in one of these may name an item, as in mounts[1].path, but the parameter is a single string.
+	// after_ended comes before after, which is a prefix of it.
+	for _, parameter := range []string{"instance_types", "after_ended", "after", "secrets", "mounts"} {
+		if strings.HasPrefix(requestField, parameter) {
+			return "resources.backend_parameters." + parameter
+		}
 	}
-	if strings.HasPrefix(requestField, "after_ended") {
-		return "resources.backend_parameters.after_ended"
-	}
-	if strings.HasPrefix(requestField, "after") {
-		return "resources.backend_parameters.after"
-	}
-	if strings.HasPrefix(requestField, "secrets") {
-		return "resources.backend_parameters.secrets"
-	}
-	if strings.HasPrefix(requestField, "mounts") {
-		return "resources.backend_parameters.mounts"
+	if strings.HasPrefix(requestField, "retry.exit_codes") {
+		return "resources.backend_parameters.retry_exit_codes"
 	}
 	if strings.HasPrefix(requestField, "zones") {
 		return "resources." + requestField
