@@ -135,8 +135,7 @@ func (s *server) runLoop(ctx context.Context, active *setup, state *core.Core) e
 	if err != nil {
 		return err
 	}
-	agents := nodes.NewHub(settings, active.logins, mainLoop, s.store, s.Log)
-	agents.UseVault(s.vault)
+	agents := nodes.NewHub(settings, active.logins, mainLoop, s.store, s.vault, s.Log)
 	eventLogs := &eventlog.Writer{Store: s.store, Storage: active.storage, Ask: mainLoop.Ask, Log: s.Log}
 	purger := &purge.Purger{Store: s.store, Retention: time.Duration(settings.Retention), Ask: mainLoop.Ask, Log: s.Log}
 

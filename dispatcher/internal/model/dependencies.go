@@ -1,6 +1,10 @@
 package model
 
-import "github.com/berth-dispatch/berth/lib/container"
+import (
+	"slices"
+
+	"github.com/berth-dispatch/berth/lib/container"
+)
 
 // Dependencies is what the containers of a group wait for before they may be
 // queued. Names have been resolved to ids. It is stored as JSON.
@@ -40,6 +44,18 @@ func (d *Dependencies) OwnParentOf(offset int) container.ID {
 		offset = d.EachOffsets[offset]
 	}
 	return d.Each.First + container.ID(offset)
+}
+
+// ParentGroups returns the group of each parent, however it is waited for. A group may be listed more than once.
+func (d *Dependencies) ParentGroups() []container.GroupID {
+	var groups []container.GroupID
+	for _, parent := range slices.Concat(d.After, d.AfterEnded) {
+		groups = append(groups, parent.Group)
+	}
+	if d.Each != nil {
+		groups = append(groups, d.Each.Group)
+	}
+	return groups
 }
 
 // NameParentsIn makes a request's after, after_ended and after_each name these parents, by id.

@@ -44,7 +44,6 @@ type Hub struct {
 	config       *config.Config
 	welcome      wire.Welcome // the settings that every agent is given
 	storageRules wire.Files   // the part of a job's Files that comes from the settings
-	owners       map[string]config.Owner
 
 	// peers is nil until SetPeers is called. Each call stores a new pointer, so a
 	// session can compare pointers to see whether its agent is up to date.
@@ -60,12 +59,15 @@ type Hub struct {
 }
 
 // NewHub returns a Hub with no connections. logins are the credentials for image registries, by host.
-func NewHub(c *config.Config, logins map[string]wire.Login, l *loop.Loop, db *store.Store, log *slog.Logger) *Hub {
+func NewHub(
+	c *config.Config, logins map[string]wire.Login, l *loop.Loop, db *store.Store, secrets *vault.Vault, log *slog.Logger,
+) *Hub {
 	heartbeat := time.Duration(c.Pool.LostTimeout) / heartbeatsPerTimeout
 	heartbeat = min(max(heartbeat, minHeartbeatInterval), maxHeartbeatInterval)
 	return &Hub{
 		loop:   l,
 		store:  db,
+		vault:  secrets,
 		log:    log,
 		config: c,
 		welcome: wire.Welcome{
@@ -78,7 +80,6 @@ func NewHub(c *config.Config, logins map[string]wire.Login, l *loop.Loop, db *st
 			Logins:    logins,
 		},
 		storageRules: wire.Files{Allow: c.Storage.Allow, Shared: c.Storage.Shared, Private: c.StateDir},
-		owners:       c.Owners,
 		sessions:     map[int64]*session{},
 	}
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
-	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
@@ -15,8 +14,7 @@ import (
 func (s *session) addMounts(order wire.Order, r *container.Request) bool {
 	mounts, err := resolveMounts(s.hub.config, r)
 	if err != nil {
-		result := &wire.Result{Ending: wire.BadInput, Message: err.Error()}
-		s.hub.loop.Post(model.Report{Node: s.node, Report: wire.Report{Attempt: order.Attempt, Result: result}})
+		s.endUnsent(order.Attempt, wire.Result{Ending: wire.BadInput, Message: err.Error()})
 		return false
 	}
 	order.Start.Mounts = mounts

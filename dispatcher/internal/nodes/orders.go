@@ -123,6 +123,12 @@ func (s *session) readRequest(ctx context.Context, group container.GroupID) (*co
 	return &s.cachedRequest, nil
 }
 
+// endUnsent reports a result for an attempt that cannot be sent to its agent, as if the agent had.
+// A result promises that nothing of the attempt is running, which is true because the agent never had it.
+func (s *session) endUnsent(attempt wire.Attempt, result wire.Result) {
+	s.hub.loop.Post(model.Report{Node: s.node, Report: wire.Report{Attempt: attempt, Result: &result}})
+}
+
 // newJob returns what an agent needs to run the container at an offset in a request.
 func (h *Hub) newJob(r *container.Request, offset int) *wire.Job {
 	job := &wire.Job{
@@ -133,7 +139,7 @@ func (h *Hub) newJob(r *container.Request, offset int) *wire.Job {
 		Workdir:   r.Workdir,
 		Timeout:   r.Timeout,
 		Executors: r.Executors,
-		AWSRole:   h.owners[r.Owner].AWSRole,
+		AWSRole:   h.config.Owners[r.Owner].AWSRole,
 
 		User:         r.User,
 		ShmSize:      r.ShmSize,

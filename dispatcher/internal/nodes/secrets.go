@@ -5,14 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/vault"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
-
-// UseVault says where the values of secrets come from. It must be called before any agent connects.
-func (h *Hub) UseVault(secrets *vault.Vault) { h.vault = secrets }
 
 // addSecrets puts the present values of a request's secrets in an order to start. If
 // they cannot be had, it ends the attempt and returns false, and the order must not be sent.
@@ -26,8 +22,6 @@ func (s *session) addSecrets(ctx context.Context, order wire.Order, request *con
 		return err == nil, err
 	}
 
-	// The agent does not have the attempt, so this result's promise that nothing runs is true.
-	result := &wire.Result{Ending: wire.BadSecret, Message: refusal.Error(), Ended: time.Now()}
-	s.hub.loop.Post(model.Report{Node: s.node, Report: wire.Report{Attempt: order.Attempt, Result: result}})
+	s.endUnsent(order.Attempt, wire.Result{Ending: wire.BadSecret, Message: refusal.Error(), Ended: time.Now()})
 	return false, nil
 }

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -97,11 +98,7 @@ func (r ExecRequest) spec() (frame.Spec, error) {
 	}
 
 	if r.Terminal != nil {
-		term := r.Term
-		if term == "" {
-			term = "xterm"
-		}
-		spec.Env = []string{"TERM=" + term}
+		spec.Env = []string{"TERM=" + cmp.Or(r.Term, "xterm")}
 	}
 	return spec, nil
 }

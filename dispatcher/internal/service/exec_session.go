@@ -27,8 +27,8 @@ const (
 )
 
 const (
-	// execFarewellTimeout is how long a client has to read why the dispatcher ended its session.
-	execFarewellTimeout = 5 * time.Second
+	// execLastFrameTimeout is how long a client has to read why the dispatcher ended its session.
+	execLastFrameTimeout = 5 * time.Second
 
 	maxLoggedCommandLength = 1_000
 )
@@ -120,7 +120,7 @@ func (s *ExecSession) Run(ctx context.Context, client *socket.ExecConn) {
 	go func() {
 		endings <- frame.NewFailure(s.watch(watchCtx, client))
 		// A client that has stopped reading must not keep a session that is no longer allowed.
-		time.AfterFunc(execFarewellTimeout, client.Close)
+		time.AfterFunc(execLastFrameTimeout, client.Close)
 	}()
 
 	last := <-endings

@@ -50,22 +50,18 @@ func (s *Service) reserveDiskForInputs(ctx context.Context, requests []container
 	measured := make([]model.MeasuredInputs, len(requests))
 	for i := range requests {
 		r := &requests[i]
+		canMount := !s.hasPlainProcess(r) // a plain process gets copies, even of read-only inputs
 		var private container.Bytes
-		measured[i], private = sortInputs(r, s.mountsInputs(r), measurements)
+		measured[i], private = classifyInputs(r, canMount, measurements)
 		r.Resources.Disk = max(r.Resources.Disk, locality.RoundUpDisk(private))
 	}
 	return measured
 }
 
-// mountsInputs reports whether a request's read-only inputs are mounted. A plain process gets copies instead.
-func (s *Service) mountsInputs(r *container.Request) bool {
-	isProcess := func(e container.Executor) bool { return !s.parts.Config.Runtime.UsesEngine(e.Image) }
-	return !slices.ContainsFunc(r.Commands(), isProcess)
-}
-
-// sortInputs returns the inputs that a request's containers have in common, and the size of one container's own copies.
-func sortInputs(
-	r *container.Request, mounts bool, measurements map[source]storage.Measurement,
+// classifyInputs returns the inputs that a request's containers have in common,
+// and the size of the copies that each container gets for itself.
+func classifyInputs(
+	r *container.Request, canMount bool, measurements map[source]storage.Measurement,
 ) (measured model.MeasuredInputs, private container.Bytes) {
 	var readOnly, large []locality.Item
 	inputs, _ := r.FilesAt(r.FirstIndex)
@@ -84,7 +80,7 @@ func sortInputs(
 
 		item := locality.Input(input.URL, size)
 		large = append(large, item)
-		if input.ReadOnly && mounts {
+		if input.ReadOnly && canMount {
 			readOnly = append(readOnly, item)
 		} else {
 			private += size

@@ -36,7 +36,7 @@ func TestWhichInputsAreShared(t *testing.T) {
 			{URL: test.url, Path: "/a", ReadOnly: !test.copied},
 			{URL: test.url, Path: "/b", ReadOnly: !test.copied},
 		}}
-		measured, private := sortInputs(&request, !test.plainProcess, measurements)
+		measured, private := classifyInputs(&request, !test.plainProcess, measurements)
 		got := [...]container.Bytes{private, measured.ReadOnly.Size(), measured.Large.Size()}
 		if want := [...]container.Bytes{test.private, test.shared, test.large}; got != want {
 			t.Errorf("%s: the private, shared and large sizes are %v, want %v", test.name, got, want)

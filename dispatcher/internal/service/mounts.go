@@ -3,7 +3,6 @@ package service
 import (
 	"fmt"
 	"path"
-	"slices"
 
 	"github.com/berth-dispatch/berth/lib/container"
 )
@@ -13,9 +12,7 @@ func (s *Service) checkMounts(request *container.Request) error {
 	if len(request.Mounts) == 0 {
 		return nil
 	}
-	hasPlainProcess := slices.ContainsFunc(request.Commands(), func(e container.Executor) bool {
-		return !s.parts.Config.Runtime.UsesEngine(e.Image)
-	})
+	hasPlainProcess := s.hasPlainProcess(request)
 
 	for i, requested := range request.Mounts {
 		offered, err := s.parts.Config.MountFor(request.Owner, requested.Name)

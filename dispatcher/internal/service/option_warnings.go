@@ -2,32 +2,16 @@ package service
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// optionWarnings returns the first warnings about a user or a limit that will not work as its request may expect.
-func (s *Service) optionWarnings(requests []container.Request) []string {
-	var warnings []string
-	for i := range requests {
-		for _, warning := range s.optionWarningsOf(&requests[i]) {
-			if len(warnings) == maxSubmitWarnings {
-				return append(warnings, "more requests have the same mistake")
-			}
-			warnings = append(warnings, requestField(i)+"."+warning)
-		}
-	}
-	return warnings
-}
-
-func (s *Service) optionWarningsOf(r *container.Request) []string {
+// optionWarnings returns a warning for each user or limit that will not work as the request's author may expect.
+func (s *Service) optionWarnings(r *container.Request) []string {
 	if r.User == "" && r.ShmSize == 0 && r.MaxProcesses == 0 && r.MaxOpenFiles == 0 {
 		return nil
 	}
-	hasPlainProcess := slices.ContainsFunc(r.Commands(), func(e container.Executor) bool {
-		return !s.parts.Config.Runtime.UsesEngine(e.Image)
-	})
+	hasPlainProcess := s.hasPlainProcess(r)
 
 	var warnings []string
 	warnIf := func(applies bool, text string) {

@@ -33,13 +33,21 @@ func VolumeWarnings(volumes []string) []string {
 	return warnings
 }
 
-// submissionWarnings returns the first warnings about a submission's requests.
-func submissionWarnings(requests []container.Request) []string {
+// submissionWarnings returns the first warnings of each sort about a submission's requests.
+func (s *Service) submissionWarnings(requests []container.Request) []string {
+	volumeWarnings := func(r *container.Request) []string { return VolumeWarnings(r.Volumes) }
+	return append(
+		firstWarnings(requests, volumeWarnings, "more volumes have the same mistake"),
+		firstWarnings(requests, s.optionWarnings, "more requests have the same mistake")...)
+}
+
+// firstWarnings returns up to maxSubmitWarnings warnings about requests, followed by ifMore if it left any out.
+func firstWarnings(requests []container.Request, warningsOf func(*container.Request) []string, ifMore string) []string {
 	var warnings []string
 	for i := range requests {
-		for _, warning := range VolumeWarnings(requests[i].Volumes) {
+		for _, warning := range warningsOf(&requests[i]) {
 			if len(warnings) == maxSubmitWarnings {
-				return append(warnings, "more volumes have the same mistake")
+				return append(warnings, ifMore)
 			}
 			warnings = append(warnings, requestField(i)+"."+warning)
 		}

@@ -23,7 +23,8 @@ func (s *Service) Retry(ctx context.Context, caller Caller, retry api.Retry) (ap
 		return api.Retried{}, err
 	}
 
-	// The core refuses a plan that another has overtaken. Taking turns only saves making such plans.
+	// The core refuses a plan if another has been stored since it was made, so calls at the same time
+	// would be safe. They run one at a time only to avoid making plans that will be refused.
 	select {
 	case s.retrying <- struct{}{}:
 		defer func() { <-s.retrying }()

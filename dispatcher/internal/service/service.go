@@ -1,6 +1,6 @@
-// Package service implements everything that a caller of berth can do: submit
-// and change containers, query them, manage nodes and tokens, and follow events
-// and output.
+// Package service implements everything that a caller of berth can do: submit,
+// change and retry containers, query them, run commands in them, manage nodes,
+// tokens and secrets, and follow events and output.
 //
 // Every protocol under face/ calls this package and nothing below it.
 // Authentication, authorisation, validation and defaults are therefore written
@@ -75,7 +75,7 @@ type Service struct {
 	// which is closed when that submission finishes.
 	keysInUse sync.Map
 
-	// retrying holds a value while a call of [Service.Retry] has its turn.
+	// retrying is a lock that a context can give up on. It holds a value while a call of [Service.Retry] runs.
 	retrying chan struct{}
 }
 

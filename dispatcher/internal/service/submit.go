@@ -46,7 +46,7 @@ func (s *Service) Submit(ctx context.Context, caller Caller, submission Submissi
 	}
 
 	submitted := api.Submitted{IDs: make([]container.ID, 0, groups[0].Count)}
-	submitted.Warnings = append(submissionWarnings(submission.Requests), s.optionWarnings(submission.Requests)...)
+	submitted.Warnings = s.submissionWarnings(submission.Requests)
 	for _, group := range groups {
 		submitted.Groups = append(submitted.Groups, group.Group)
 		for i := range container.ID(group.Count) {

@@ -190,6 +190,13 @@ func (s *Service) needsEngine(request container.Request) bool {
 	})
 }
 
+// hasPlainProcess reports whether any of a request's commands runs outside a container engine.
+func (s *Service) hasPlainProcess(request *container.Request) bool {
+	return slices.ContainsFunc(request.Commands(), func(e container.Executor) bool {
+		return !s.parts.Config.Runtime.UsesEngine(e.Image)
+	})
+}
+
 // checkEngine refuses work with an image if nodes are known to have no engine to run it with.
 func (s *Service) checkEngine(ctx context.Context) error {
 	if s.parts.CheckEngine == nil {

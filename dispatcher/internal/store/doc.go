@@ -41,8 +41,9 @@
 //	Leadership   term, lease, rollback
 //	Loading      load, load_work, learned
 //	Committing   commit, commit_changes, commit_batch
-//	The present  containers, listing, listing_sources, details, groups, nodes, tokens
-//	Retrying     rerun_facts, reruns
+//	The present  containers, listing, listing_sources, details, groups, nodes, tokens, secrets
+//	Summaries    tallies, unfinished_groups
+//	Reruns       rerun_facts, reruns
 //	The past     history, decisions, events, backlog, usage, samples, output
 //	Retention    purge (containers), prune (history), rollup (charges)
 //	Backups      backup, restore

@@ -200,14 +200,7 @@ func parentsToRead(group *model.PastGroup) []container.GroupID {
 	if d == nil || !slices.ContainsFunc(group.Ended, mayBeReplaced) {
 		return nil
 	}
-	var ids []container.GroupID
-	for _, parent := range slices.Concat(d.After, d.AfterEnded) {
-		ids = append(ids, parent.Group)
-	}
-	if d.Each != nil {
-		ids = append(ids, d.Each.Group)
-	}
-	return ids
+	return d.ParentGroups()
 }
 
 // readEnded fills in [model.PastGroup.Ended], and returns the replacements of those containers.

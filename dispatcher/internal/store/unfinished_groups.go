@@ -63,14 +63,7 @@ func readParentsOf(t tx, groups []container.GroupID) (map[container.GroupID][]co
 	parents := map[container.GroupID][]container.GroupID{}
 	err := scanByIDs(t, `SELECT id, dependencies FROM container_groups WHERE id %s`, groups, []any{&id, &encoded}, func() {
 		dependencies := decodeJSON[model.Dependencies](encoded)
-		all := slices.Concat(dependencies.After, dependencies.AfterEnded)
-		if dependencies.Each != nil {
-			all = append(all, *dependencies.Each)
-		}
-		group := container.GroupID(id)
-		for _, parent := range all {
-			parents[group] = append(parents[group], parent.Group)
-		}
+		parents[container.GroupID(id)] = dependencies.ParentGroups()
 	})
 	return parents, err
 }
