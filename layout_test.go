@@ -21,8 +21,11 @@ const (
 	storeDir   = "dispatcher/internal/store"
 )
 
-// layers lists the top-level directories. A package may import from its own layer and from later ones.
-var layers = []string{"cmd", "dispatcher", "scheduler", "worker", "cloud", "config", "internal", "lib"}
+// protocolDir is a layer of its own, so that lib can use its packages without making them public.
+const protocolDir = "internal/protocol"
+
+// layers lists the top-level directories, and then protocolDir. A package may import from its own layer and from later ones.
+var layers = []string{"cmd", "dispatcher", "scheduler", "worker", "cloud", "config", "internal", "lib", protocolDir}
 
 // testHelpers lists the packages that only tests may import. They are no part of the program.
 var testHelpers = []string{"lib/realpart", coreDir + "/coretest"}
@@ -47,6 +50,9 @@ func isWithin(dir, parent string) bool { return dir == parent || strings.HasPref
 
 // layerOf returns a directory's position in layers, or -1.
 func layerOf(dir string) int {
+	if isWithin(dir, protocolDir) {
+		return slices.Index(layers, protocolDir)
+	}
 	return slices.IndexFunc(layers, func(layer string) bool { return isWithin(dir, layer) })
 }
 
@@ -124,6 +130,9 @@ func TestTheImportRulesForbidWhatTheyShould(t *testing.T) {
 	}{
 		{"scheduler", "worker", false},
 		{"worker", "scheduler", true},
+		{"lib/client", protocolDir + "/frame", false},
+		{"lib/client", "internal/fit", true},
+		{protocolDir + "/frame", "lib/wire", true},
 		{"cmd/berth", "worker/agent", false},
 		{"dispatcher", "worker/agent", true},
 		{"cmd/berth", "lib/realpart", true},

@@ -149,7 +149,7 @@ type Defaults struct {
 	Arch        container.Arch     `json:"arch,omitzero" form:"keyword"`
 	// Retry applies, as a whole, to requests that have no retry field.
 	Retry *container.Retry `json:"retry,omitzero"`
-	// These four are as in [container.Request].
+	// The user and the limits are as in [container.Request].
 	User         string          `json:"user,omitzero"`
 	ShmSize      container.Bytes `json:"shm_size,omitzero" check:"positive"`
 	MaxProcesses int             `json:"max_processes,omitzero" check:"positive"`

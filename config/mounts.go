@@ -35,7 +35,13 @@ func (c *Config) MountFor(owner, name string) (Mount, error) {
 	if exists {
 		return Mount{}, fmt.Errorf("%s may not use the mount %q; the operator can add that owner to mounts.%s.owners", owner, name, name)
 	}
-	allowed := slices.DeleteFunc(slices.Sorted(maps.Keys(c.Mounts)), func(other string) bool { return !c.Mounts[other].Allows(owner) })
+
+	var allowed []string
+	for _, other := range slices.Sorted(maps.Keys(c.Mounts)) {
+		if c.Mounts[other].Allows(owner) {
+			allowed = append(allowed, other)
+		}
+	}
 	return Mount{}, fmt.Errorf("there is no mount %q; the operator names them in the mounts setting, which offers %s %s",
 		name, owner, cmp.Or(strings.Join(allowed, ", "), "none"))
 }

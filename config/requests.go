@@ -25,7 +25,9 @@ func (c *Config) Fill(r *container.Request) {
 	c.Owners[r.Owner].Defaults.fill(r)
 	c.Defaults.fill(r)
 	c.fillMounts(r)
-	if isTrue(cmp.Or(r.ReadOnlyInputs, c.Owners[r.Owner].Defaults.ReadOnlyInputs, c.Defaults.ReadOnlyInputs)) {
+
+	readOnlyInputs := cmp.Or(r.ReadOnlyInputs, c.Owners[r.Owner].Defaults.ReadOnlyInputs, c.Defaults.ReadOnlyInputs)
+	if isTrue(readOnlyInputs) {
 		makeInputsReadOnly(r)
 	}
 }

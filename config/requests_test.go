@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -139,7 +140,7 @@ owners: {ann: {defaults: {user: "ann:lab", max_processes: 60}}}`)
 	if r.User != "ann:lab" || r.ShmSize != container.GiB || r.MaxProcesses != 70 || r.MaxOpenFiles != 500 {
 		t.Errorf("it became %+v", r)
 	}
-	if needs := r.Needs().Capabilities; needs != container.CanSetUser|container.CanSetLimits {
+	if needs := r.Needs().Capabilities; needs != capability.User|capability.Limits {
 		t.Errorf("it needs an agent that supports %q, want a user and limits", needs)
 	}
 }

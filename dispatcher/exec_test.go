@@ -6,12 +6,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
+	"github.com/berth-dispatch/berth/internal/protocol/execconn"
+	"github.com/berth-dispatch/berth/internal/protocol/frame"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/client"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
-	"github.com/berth-dispatch/berth/lib/wire/frame"
-	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
 
 // expectExecRefusal checks that exec is refused with the given status and text.
@@ -59,7 +60,7 @@ func TestAnExecTicketWorksOnce(t *testing.T) {
 	agent.startOwnContainer()
 
 	agent.hello.Attempts = []wire.Attempt{agent.attempt}
-	agent.hello.Capabilities = container.CanExec.Names()
+	agent.hello.Capabilities = capability.Exec.Names()
 	if !agent.connect(agent.hello) {
 		t.Fatal("the agent could not connect again")
 	}
@@ -74,7 +75,7 @@ func TestAnExecTicketWorksOnce(t *testing.T) {
 	s.expect(401, "no exec session", "", "GET "+wire.ExecPath, "", wire.TicketHeader, agent.hello.Key)
 
 	header := http.Header{wire.TicketHeader: {ticket}}
-	conn, _, err := socket.DialExec(t.Context(), http.DefaultClient, s.url+wire.ExecPath, header) //nolint:bodyclose // It has none.
+	conn, _, err := execconn.Dial(t.Context(), http.DefaultClient, s.url+wire.ExecPath, header) //nolint:bodyclose // It has none.
 	s.must(err)
 	defer conn.Close()
 	s.expect(401, "no exec session", "", "GET "+wire.ExecPath, "", wire.TicketHeader, ticket)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -47,7 +48,7 @@ func forbiddenMountReason(name, owner string) container.Reason {
 }
 
 // withOlderAgents adds to a reason why the pool's nodes will not do.
-func withOlderAgents(reason container.Reason, lacked container.Capabilities) container.Reason {
+func withOlderAgents(reason container.Reason, lacked capability.Set) container.Reason {
 	reason.Message += fmt.Sprintf("; nodes with an older agent cannot run it, because they do not support %s", lacked)
 	return reason
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -65,7 +66,7 @@ type planner struct {
 
 	// probed holds the defects whose probe has been given to a class. lacked caches [planner.lackedByNodes].
 	probed map[*Defect]bool
-	lacked *container.Capabilities
+	lacked *capability.Set
 }
 
 func newPlanner(s *Snapshot, r replacement) *planner {

@@ -17,6 +17,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -150,7 +151,7 @@ func (p *planner) findSmallNodes() (gain float64, small []smallNode) {
 		instanceType, zone string
 		spot               bool
 		disk               container.Bytes
-		lacks              container.Capabilities
+		lacks              capability.Set
 		missingMounts      container.MountNames
 	}
 	valueByShape := map[shape]float64{}

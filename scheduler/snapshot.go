@@ -6,6 +6,7 @@ import (
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/internal/locality"
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -83,7 +84,7 @@ type Node struct {
 
 	// Lacks is what the node's agent cannot do, and MissingMounts names the folders
 	// that it has not found. A node that has not joined is taken to lack nothing.
-	Lacks         container.Capabilities
+	Lacks         capability.Set
 	MissingMounts container.MountNames
 
 	// Used is the sum of what the node's containers have reserved, and Containers is their number.

@@ -10,6 +10,7 @@ package scheduler
 import (
 	"math"
 
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -19,7 +20,7 @@ type Defect struct {
 	Arch container.Arch
 
 	// One of these is set.
-	Lacks container.Capabilities
+	Lacks capability.Set
 	Mount container.MountNames
 
 	// Reason is given to the work that the defect keeps waiting.
@@ -134,9 +135,9 @@ func (p *planner) unsuitedReason(c *class, reason container.Reason) container.Re
 }
 
 // lackedByNodes returns what the agent of any node cannot do.
-func (p *planner) lackedByNodes() container.Capabilities {
+func (p *planner) lackedByNodes() capability.Set {
 	if p.lacked == nil {
-		p.lacked = new(container.Capabilities)
+		p.lacked = new(capability.Set)
 		for i := range p.Nodes {
 			*p.lacked |= p.Nodes[i].Lacks
 		}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
@@ -41,7 +42,7 @@ func (p *Pool) Admit(now time.Time, hello wire.Hello, session int64) (*Node, err
 		other.inMassSilence = false
 	}
 	p.setAgentVersion(n, hello.AgentVersion)
-	p.setCapabilities(n, container.CapabilitiesNamed(hello.Capabilities))
+	p.setCapabilities(n, capability.Named(hello.Capabilities))
 	p.setSession(n, session)
 	return n, nil
 }
@@ -55,7 +56,7 @@ func (p *Pool) setAgentVersion(n *Node, version string) {
 	}
 }
 
-func (p *Pool) setCapabilities(n *Node, capabilities container.Capabilities) {
+func (p *Pool) setCapabilities(n *Node, capabilities capability.Set) {
 	if capabilities != n.Capabilities {
 		n.Capabilities = capabilities
 		p.markDirty(n)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/internal/locality"
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
@@ -53,7 +54,7 @@ type Record struct {
 	AgentVersion string
 
 	// Capabilities is what the agent could do when it last connected. See [Record.Lacks].
-	Capabilities container.Capabilities
+	Capabilities capability.Set
 
 	// Cause says why the node is draining or being terminated.
 	Cause Cause
@@ -63,12 +64,12 @@ type Record struct {
 	Since   time.Time // when the node entered State
 }
 
-// Lacks returns what the node's agent cannot do. Until that has joined, it is taken to lack nothing.
-func (r *Record) Lacks() container.Capabilities {
+// Lacks returns what the node's agent cannot do. Until the agent has joined, it is taken to lack nothing.
+func (r *Record) Lacks() capability.Set {
 	if r.Joined.IsZero() {
 		return 0
 	}
-	return container.AllCapabilities() &^ r.Capabilities
+	return capability.All() &^ r.Capabilities
 }
 
 // A Node is a node that is not yet gone. Callers may read its fields, but only its [Pool] changes them.
@@ -88,7 +89,7 @@ type Node struct {
 	// Mounted is the read-only inputs that those containers share, or nil if none has had any. Used includes each once.
 	Mounted *locality.Mounted
 
-	// MissingMounts names the mounts whose folders the agent has found missing. It says so again when it connects.
+	// MissingMounts names the mounts whose folders the agent has found missing. The agent repeats them in each hello.
 	MissingMounts container.MountNames
 
 	// inDirty and inRevised are true while the node is in Pool.dirty and Pool.revised.

@@ -6,7 +6,10 @@
 // placement rule therefore goes here and nowhere else.
 package fit
 
-import "github.com/berth-dispatch/berth/lib/container"
+import (
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
+	"github.com/berth-dispatch/berth/lib/container"
+)
 
 // A Node describes a node, or an instance type that could be launched.
 type Node struct {
@@ -17,7 +20,7 @@ type Node struct {
 	Room container.Resources // what is available to the container
 
 	// Lacks is what the node's agent cannot do. A node that is yet to be launched is taken to lack nothing.
-	Lacks container.Capabilities
+	Lacks capability.Set
 	// MissingMounts names the folders that the node is known not to have.
 	MissingMounts container.MountNames
 }

@@ -20,7 +20,7 @@ type mount struct {
 	users int
 }
 
-// Clone returns a copy that can be changed independently. That of nil is empty.
+// Clone returns a copy that can be changed independently. The copy of a nil Mounted is empty.
 func (m *Mounted) Clone() *Mounted {
 	if m == nil {
 		return &Mounted{}

@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/berth-dispatch/berth/internal/protocol/execconn"
+	"github.com/berth-dispatch/berth/internal/protocol/frame"
 	"github.com/berth-dispatch/berth/lib/container"
-	"github.com/berth-dispatch/berth/lib/wire/frame"
-	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
 
 // execDialTimeout is longer than a dispatcher waits for a failover and then for the node.
@@ -49,7 +49,10 @@ type Terminal struct {
 }
 
 // A TerminalSize is the number of rows and columns of a terminal.
-type TerminalSize = frame.Size
+type TerminalSize struct {
+	Rows    uint16
+	Columns uint16
+}
 
 // Exec runs a command in a container that is running, as the container's user and with its
 // folder and environment. It returns the command's exit status. As in a shell, that is 127 if
@@ -85,7 +88,7 @@ func (c *Client) Exec(ctx context.Context, id container.ID, options ExecOptions)
 	return status, err
 }
 
-func (c *Client) dialExec(ctx context.Context, id container.ID, options ExecOptions) (*socket.ExecConn, error) {
+func (c *Client) dialExec(ctx context.Context, id container.ID, options ExecOptions) (*execconn.Conn, error) {
 	query := url.Values{"command": options.Command}
 	if terminal := options.Terminal; terminal != nil {
 		query.Set("terminal", "true")
@@ -101,7 +104,7 @@ func (c *Client) dialExec(ctx context.Context, id container.ID, options ExecOpti
 	}
 	dialCtx, cancel := context.WithTimeout(ctx, execDialTimeout)
 	defer cancel()
-	conn, refusal, err := socket.DialExec(dialCtx, c.HTTP, address, header) //nolint:bodyclose // readProblem closes it.
+	conn, refusal, err := execconn.Dial(dialCtx, c.HTTP, address, header) //nolint:bodyclose // readProblem closes it.
 	if refusal != nil && refusal.StatusCode != http.StatusSwitchingProtocols {
 		problem := c.readProblem(refusal)
 		if problem.Status == http.StatusRequestHeaderFieldsTooLarge {
@@ -118,7 +121,7 @@ func (c *Client) dialExec(ctx context.Context, id container.ID, options ExecOpti
 
 // sendInput sends all of the input, and fails only if it cannot be read. unanswered has an
 // element for each frame that the command has not consumed, so a full one stops the reading.
-func sendInput(ctx context.Context, conn *socket.ExecConn, input io.Reader, unanswered chan<- struct{}) error {
+func sendInput(ctx context.Context, conn *execconn.Conn, input io.Reader, unanswered chan<- struct{}) error {
 	buffer := make([]byte, frame.MaxData)
 	for input != nil {
 		length, err := input.Read(buffer)
@@ -141,7 +144,7 @@ func sendInput(ctx context.Context, conn *socket.ExecConn, input io.Reader, unan
 	return nil
 }
 
-func sendResizes(ctx context.Context, conn *socket.ExecConn, sizes <-chan TerminalSize) {
+func sendResizes(ctx context.Context, conn *execconn.Conn, sizes <-chan TerminalSize) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -150,13 +153,13 @@ func sendResizes(ctx context.Context, conn *socket.ExecConn, sizes <-chan Termin
 			if !ok {
 				return
 			}
-			_ = conn.Write(size.Frame()) // If this fails, so does receiveOutput.
+			_ = conn.Write(frame.Size(size).Frame()) // If this fails, so does receiveOutput.
 		}
 	}
 }
 
 // receiveOutput writes the command's output, and returns its exit status.
-func receiveOutput(conn *socket.ExecConn, options ExecOptions, unanswered <-chan struct{}) (int, error) {
+func receiveOutput(conn *execconn.Conn, options ExecOptions, unanswered <-chan struct{}) (int, error) {
 	outputs := map[frame.Kind]io.Writer{frame.Stdout: options.Stdout, frame.Stderr: options.Stderr}
 	for {
 		f, err := conn.Read()

@@ -67,15 +67,16 @@ func (r *Request) checkMounts() *document.Error {
 					"%s overlaps the mount %s at %s; give each mount a path of its own", m.Path, earlier.Name, earlier.Path)
 			}
 		}
-		if problem := r.checkFilesAvoid(m); problem != nil {
+		if problem := r.checkNoFilesIn(m); problem != nil {
 			return problem
 		}
 	}
 	return nil
 }
 
-func (r *Request) checkFilesAvoid(m Mount) *document.Error {
-	avoid := func(field, name string) *document.Error {
+// checkNoFilesIn refuses a staged or collected path that is inside the mount, or has the mount inside it.
+func (r *Request) checkNoFilesIn(m Mount) *document.Error {
+	checkOutside := func(field, name string) *document.Error {
 		if !m.Contains(name) {
 			return nil
 		}
@@ -88,18 +89,19 @@ func (r *Request) checkFilesAvoid(m Mount) *document.Error {
 				return document.Errorf("path", "%s holds the mount %s at %s; put the input or the mount in another folder",
 					in.Path, m.Name, m.Path)
 			}
-			return avoid("path", in.Path)
+			return checkOutside("path", in.Path)
 		}),
-		checkItems("volumes", r.Volumes, func(volume string) *document.Error { return avoid("", volume) }),
+		checkItems("volumes", r.Volumes, func(volume string) *document.Error { return checkOutside("", volume) }),
 		checkItems("executors", r.Executors, func(e Executor) *document.Error {
-			return firstProblem(avoid("stdin", e.Stdin), avoid("stdout", e.Stdout), avoid("stderr", e.Stderr))
+			return firstProblem(checkOutside("stdin", e.Stdin), checkOutside("stdout", e.Stdout), checkOutside("stderr", e.Stderr))
 		}),
 		checkItems("outputs", r.Outputs, func(out Output) *document.Error {
-			if root := out.root(); !m.Contains(root) && isWithin(m.Path, root) {
+			root := out.root()
+			if !m.Contains(root) && isWithin(m.Path, root) {
 				return document.Errorf("path", "%s would be collected from %s, which holds the mount %s at %s; "+
 					"put the outputs or the mount in another folder", out.Path, root, m.Name, m.Path)
 			}
-			return avoid("path", out.Path)
+			return checkOutside("path", out.Path)
 		}),
 	)
 }

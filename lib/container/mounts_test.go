@@ -55,15 +55,3 @@ func TestFilesMustAvoidMounts(t *testing.T) {
 		}
 	}
 }
-
-func TestEveryCapabilitySurvivesItsName(t *testing.T) {
-	all := container.AllCapabilities()
-	if got := container.CapabilitiesNamed(append(all.Names(), "from_a_newer_agent")); got != all {
-		t.Errorf("got %s, want %s", got, all)
-	}
-	for _, name := range all.Names() {
-		if names := container.CapabilitiesNamed([]string{name}).Names(); len(names) != 1 {
-			t.Errorf("%s stands for %v", name, names)
-		}
-	}
-}

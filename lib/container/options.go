@@ -54,10 +54,10 @@ func isAccount(text string) bool {
 		return err == nil
 	}
 	const maxAccountBytes = 256
-	isForeign := func(c rune) bool {
+	isForbidden := func(c rune) bool {
 		return !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune("_-.@$", c)
 	}
-	return len(text) <= maxAccountBytes && text[0] != '-' && !strings.ContainsFunc(text, isForeign)
+	return len(text) <= maxAccountBytes && text[0] != '-' && !strings.ContainsFunc(text, isForbidden)
 }
 
 // setsLimits reports whether the request gives the size of /dev/shm, or a limit on processes or open files.

@@ -47,8 +47,8 @@ type Request struct {
 	User string `json:"user,omitzero"`
 
 	// ShmSize is the size of /dev/shm, whose files count towards the memory limit. Unless the
-	// operator has set a default, it is that limit, and at least 64MiB. Like the next two
-	// fields, it does not apply to a plain process.
+	// operator has set a default, it is that limit, and at least 64MiB. ShmSize, MaxProcesses
+	// and MaxOpenFiles do not apply to a plain process.
 	ShmSize Bytes `json:"shm_size,omitzero" check:"positive"`
 
 	// MaxProcesses limits the processes and threads that a container has at one time. Unless

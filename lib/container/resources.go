@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
 )
 
 // Resources is an amount of each thing that containers share on a node. It describes
@@ -104,8 +106,8 @@ type Needs struct {
 	// SpotOnly means that the container must run on a spot instance. Spot is then true too.
 	SpotOnly bool
 
-	// Capabilities is what the node's agent must be able to do.
-	Capabilities Capabilities
+	// Capabilities is what the node's agent must be able to do. It is for berth's own use.
+	Capabilities capability.Set
 
 	// Zones is where the node may be.
 	Zones Zones

@@ -18,13 +18,13 @@ const MaxSecretBytes = 64 << 10
 // maxSecrets is how many secrets one request may name.
 const maxSecrets = 100
 
-var secretName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
+var secretNamePattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
 
 // CheckSecretName returns an error about the given field unless name can be the name of a secret.
 // The error does not quote the name, since a common mistake is to give the value in its place.
 func CheckSecretName(field, name string) *document.Error {
 	const maxLength = 128
-	if len(name) <= maxLength && secretName.MatchString(name) {
+	if len(name) <= maxLength && secretNamePattern.MatchString(name) {
 		return nil
 	}
 	return document.Errorf(field, "is not the name of a secret; write a name such as db-password, of 1 to %d letters, "+

@@ -30,7 +30,7 @@ type Order struct {
 	Forget bool `json:"forget,omitzero"`
 
 	// Exec tells the agent to connect to [ExecPath], with this as its ticket. It is
-	// sent only to an agent that has [container.CanExec].
+	// sent only to an agent that has the capability "exec".
 	Exec string `json:"exec,omitzero"`
 }
 
@@ -105,7 +105,7 @@ type Job struct {
 	// The agent keeps their values only in memory, and masks them in the output.
 	Secrets map[string]string `json:"secrets,omitempty"`
 
-	// These four are as in the request, and apply to every executor. A zero limit is for the agent to choose.
+	// The user and the limits are the request's, and apply to every executor. The agent chooses any limit that is zero.
 	User         string          `json:"user,omitzero"`
 	ShmSize      container.Bytes `json:"shm_size,omitzero"`
 	MaxProcesses int             `json:"max_processes,omitzero"`

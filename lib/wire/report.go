@@ -18,7 +18,7 @@ type Hello struct {
 	// object. Older agents leave it out, and must be given s3:// URLs.
 	KnowsS3URLs bool `json:"knows_s3_urls,omitzero"`
 
-	// Capabilities names the agent's [container.Capabilities]. Older agents leave
+	// Capabilities names what the agent can do that older ones cannot. The oldest leave
 	// it out, and the dispatcher ignores names that it does not know.
 	Capabilities []string `json:"capabilities,omitempty"`
 

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
 	"github.com/berth-dispatch/berth/lib/host"
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/lib/wire/socket"
@@ -177,7 +177,7 @@ func (a *agent) hello() wire.Hello {
 		Version:      wire.Version,
 		AgentVersion: host.Version(),
 		KnowsS3URLs:  true,
-		Capabilities: container.AllCapabilities().Names(),
+		Capabilities: capability.All().Names(),
 		Instance:     a.options.InstanceID,
 		Secret:       a.options.Join.Secret,
 		Key:          a.key,

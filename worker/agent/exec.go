@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/berth-dispatch/berth/internal/protocol/execconn"
+	"github.com/berth-dispatch/berth/internal/protocol/frame"
 	"github.com/berth-dispatch/berth/lib/wire"
-	"github.com/berth-dispatch/berth/lib/wire/frame"
-	"github.com/berth-dispatch/berth/lib/wire/socket"
 	"github.com/berth-dispatch/berth/worker/agent/internal/execrun"
 )
 
@@ -134,7 +134,7 @@ func (a *agent) serveExec(id wire.Attempt, ticket string) {
 	}
 }
 
-func (a *agent) dialExec(ticket string) (*socket.ExecConn, error) {
+func (a *agent) dialExec(ticket string) (*execconn.Conn, error) {
 	client, baseURL, err := a.peers.client()
 	if err != nil {
 		return nil, err
@@ -144,12 +144,12 @@ func (a *agent) dialExec(ticket string) (*socket.ExecConn, error) {
 
 	url := strings.TrimSuffix(baseURL, "/") + wire.ExecPath
 	header := http.Header{wire.TicketHeader: {ticket}}
-	conn, _, err := socket.DialExec(ctx, client, url, header) //nolint:bodyclose // The body is already closed.
+	conn, _, err := execconn.Dial(ctx, client, url, header) //nolint:bodyclose // The body is already closed.
 	return conn, err
 }
 
 // runExec runs a session's command, and returns the session's last frame.
-func (a *agent) runExec(conn *socket.ExecConn, id wire.Attempt, spec frame.Spec) frame.Frame {
+func (a *agent) runExec(conn *execconn.Conn, id wire.Attempt, spec frame.Spec) frame.Frame {
 	target, ok := a.findExecTarget(id)
 	if !ok {
 		go readExecInput(conn, func(frame.Frame) {})
@@ -187,7 +187,7 @@ func (a *agent) findExecTarget(id wire.Attempt) (execTarget, bool) {
 }
 
 // readExecInput passes on the client's frames until the connection ends, and then closes it.
-func readExecInput(conn *socket.ExecConn, handle func(frame.Frame)) {
+func readExecInput(conn *execconn.Conn, handle func(frame.Frame)) {
 	defer conn.Close()
 	for {
 		f, err := conn.Read()

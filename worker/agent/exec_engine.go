@@ -11,7 +11,7 @@ import (
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/client"
 
-	"github.com/berth-dispatch/berth/lib/wire/frame"
+	"github.com/berth-dispatch/berth/internal/protocol/frame"
 	"github.com/berth-dispatch/berth/worker/agent/internal/execrun"
 )
 

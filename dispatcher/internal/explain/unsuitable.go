@@ -5,6 +5,7 @@ package explain
 import (
 	"fmt"
 
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/worker"
@@ -46,7 +47,7 @@ func FixMissingMount(name, path string) string {
 }
 
 // AgentTooOld says why an attempt was not sent to a node's agent.
-func AgentTooOld(node container.NodeID, lacked container.Capabilities) string {
+func AgentTooOld(node container.NodeID, lacked capability.Set) string {
 	return fmt.Sprintf("%s now runs an older agent, which does not support %s", node, lacked)
 }
 

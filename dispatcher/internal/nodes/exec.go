@@ -6,7 +6,8 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
+	"github.com/berth-dispatch/berth/internal/protocol/execconn"
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
@@ -19,7 +20,7 @@ var (
 
 // An execTicket is an order for an agent to connect, which it has not answered yet.
 type execTicket struct {
-	arrived chan *socket.ExecConn
+	arrived chan *execconn.Conn
 
 	// abandoned is closed when nobody waits for the connection any more.
 	abandoned chan struct{}
@@ -28,17 +29,17 @@ type execTicket struct {
 // OpenExec has the agent that runs an attempt open a connection for an exec session. The
 // agent runs nothing until it is sent a command, so it is safe to try again after an error.
 // The connection does not depend on the Hub, and so survives a reload of the settings.
-func (h *Hub) OpenExec(ctx context.Context, attempt wire.Attempt) (*socket.ExecConn, error) {
+func (h *Hub) OpenExec(ctx context.Context, attempt wire.Attempt) (*execconn.Conn, error) {
 	s := h.sessionWith(attempt)
 	if s == nil {
 		return nil, ErrNotConnected
 	}
-	if !s.capabilities.Has(container.CanExec) {
+	if !s.capabilities.Has(capability.Exec) {
 		return nil, ErrAgentTooOld
 	}
 
 	secret := rand.Text()
-	ticket := execTicket{arrived: make(chan *socket.ExecConn), abandoned: make(chan struct{})}
+	ticket := execTicket{arrived: make(chan *execconn.Conn), abandoned: make(chan struct{})}
 	h.execTickets.Store(secret, ticket)
 	defer h.execTickets.Delete(secret)
 	defer close(ticket.abandoned)
@@ -81,7 +82,7 @@ func (h *Hub) ServeExec(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "no exec session is waiting for that ticket", http.StatusUnauthorized)
 		return
 	}
-	conn, err := socket.AcceptExecAgent(w, r)
+	conn, err := execconn.AcceptAgent(w, r)
 	if err != nil {
 		return
 	}

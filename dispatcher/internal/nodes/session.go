@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/lib/wire/socket"
@@ -33,7 +34,7 @@ type session struct {
 
 	// These two come from the hello.
 	knowsS3URLs  bool
-	capabilities container.Capabilities
+	capabilities capability.Set
 
 	// welcomed is set once the agent may be sent orders, and ended is closed when the session is over.
 	welcomed atomic.Bool
@@ -90,7 +91,7 @@ func (s *session) handshake(ctx context.Context) (model.Answer, error) {
 
 	s.secrets = []string{hello.Secret, hello.Key}
 	s.knowsS3URLs = hello.KnowsS3URLs
-	s.capabilities = container.CapabilitiesNamed(hello.Capabilities)
+	s.capabilities = capability.Named(hello.Capabilities)
 
 	// Wait for the answer even if the connection closes. If the core accepts the
 	// agent, it must later be told of the disconnection, and that needs the node's id.

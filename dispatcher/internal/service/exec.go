@@ -11,11 +11,11 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/loop/leader"
 	"github.com/berth-dispatch/berth/dispatcher/internal/nodes"
 	"github.com/berth-dispatch/berth/dispatcher/internal/sleep"
+	"github.com/berth-dispatch/berth/internal/protocol/execconn"
+	"github.com/berth-dispatch/berth/internal/protocol/frame"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
-	"github.com/berth-dispatch/berth/lib/wire/frame"
-	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
 
 const (
@@ -120,7 +120,7 @@ func notRunning(c *api.Container) error {
 // connectForExec returns a connection to the agent that runs an attempt.
 func (s *Service) connectForExec(
 	ctx context.Context, caller Caller, attempt wire.Attempt, node container.NodeID,
-) (*socket.ExecConn, error) {
+) (*execconn.Conn, error) {
 	openCtx, cancel := context.WithTimeout(ctx, execOpenTimeout)
 	defer cancel()
 

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/sleep"
+	"github.com/berth-dispatch/berth/internal/protocol/execconn"
+	"github.com/berth-dispatch/berth/internal/protocol/frame"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
-	"github.com/berth-dispatch/berth/lib/wire/frame"
-	"github.com/berth-dispatch/berth/lib/wire/socket"
 )
 
 // docs/api.md states these.
@@ -88,7 +88,7 @@ type ExecSession struct {
 	attempt wire.Attempt
 	node    container.NodeID
 	spec    frame.Spec
-	agent   *socket.ExecConn
+	agent   *execconn.Conn
 	release func()
 
 	// unanswered has an element for each frame of input that the command has not consumed.
@@ -102,7 +102,7 @@ func (s *ExecSession) Close() {
 }
 
 // Run starts the command, and returns when the session is over and client is closed.
-func (s *ExecSession) Run(ctx context.Context, client *socket.ExecConn) {
+func (s *ExecSession) Run(ctx context.Context, client *execconn.Conn) {
 	defer client.Close()
 	began := time.Now()
 	log := s.service.parts.Execs.log.With("attempt", s.attempt.String(), "node", s.node.String(),
@@ -140,7 +140,7 @@ func (s *ExecSession) Run(ctx context.Context, client *socket.ExecConn) {
 //
 // A client that ignores [frame.Window] is made to wait here. The agent then
 // always has room for what it is sent, and so always sees the session end.
-func (s *ExecSession) copyInput(client *socket.ExecConn) {
+func (s *ExecSession) copyInput(client *execconn.Conn) {
 	defer client.Close()
 	inputEnded := false
 	for {
@@ -165,7 +165,7 @@ func (s *ExecSession) copyInput(client *socket.ExecConn) {
 }
 
 // copyOutput passes the agent's frames to the client, and returns the session's last.
-func (s *ExecSession) copyOutput(client *socket.ExecConn) frame.Frame {
+func (s *ExecSession) copyOutput(client *execconn.Conn) frame.Frame {
 	for {
 		f, err := s.agent.Read()
 		switch {
@@ -187,7 +187,7 @@ func (s *ExecSession) copyOutput(client *socket.ExecConn) frame.Frame {
 }
 
 // watch waits until the session may not go on, and says why.
-func (s *ExecSession) watch(ctx context.Context, client *socket.ExecConn) string {
+func (s *ExecSession) watch(ctx context.Context, client *execconn.Conn) string {
 	waitCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stopWatching := context.AfterFunc(client.Gone(), cancel)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth-dispatch/berth/cloud/fake"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
@@ -41,7 +42,7 @@ type agent struct {
 	runs    []*Run           // those that the dispatcher has not told it to forget
 	images  map[string]bool  // those that it has pulled
 
-	capabilities container.Capabilities // those in its last hello
+	capabilities capability.Set // those in its last hello
 	missing      []wire.MissingFolder
 
 	reclaimAt  time.Time // when the cloud will take the machine back; zero without a notice

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 )
@@ -14,11 +15,11 @@ import (
 const folderCheckInterval = time.Second
 
 // installedCapabilities returns those of the agent that the machine would start now.
-func (a *agent) installedCapabilities() container.Capabilities {
+func (a *agent) installedCapabilities() capability.Set {
 	if isOld := a.world.options.OldAgent; isOld != nil && isOld(a.machine) {
 		return 0
 	}
-	return container.AllCapabilities()
+	return capability.All()
 }
 
 // lacksMount reports whether the machine lacks the folder of one of a request's mounts, and tells the dispatcher if so.

@@ -6,6 +6,7 @@ import (
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/internal/locality"
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/worker"
 )
@@ -56,12 +57,12 @@ func (r reasonColumns) reason() container.Reason {
 // capabilityNames is a set of capabilities as it is stored: their names, separated by commas.
 type capabilityNames string
 
-func namesOf(c container.Capabilities) capabilityNames {
+func namesOf(c capability.Set) capabilityNames {
 	return capabilityNames(strings.Join(c.Names(), ","))
 }
 
-func (n capabilityNames) set() container.Capabilities {
-	return container.CapabilitiesNamed(strings.Split(string(n), ","))
+func (n capabilityNames) set() capability.Set {
+	return capability.Named(strings.Split(string(n), ","))
 }
 
 type classRow struct {

@@ -14,6 +14,7 @@ import (
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/core/step"
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/worker"
@@ -87,7 +88,7 @@ func (c *Cluster) ReadyNode(o cloud.Offering) *worker.Node {
 // Connect admits a node's agent, which reports the advertised size. Its session is the number of the node.
 func (c *Cluster) Connect(node *worker.Node) {
 	hello := wire.Hello{Instance: node.Instance, Secret: launchSecret, Key: "key", Size: node.Offering.Size}
-	hello.Capabilities = container.AllCapabilities().Names()
+	hello.Capabilities = capability.All().Names()
 	if _, err := c.Pool.Admit(c.Step.Now, hello, int64(node.ID)); err != nil {
 		panic(err)
 	}

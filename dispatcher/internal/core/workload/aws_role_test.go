@@ -6,13 +6,14 @@ import (
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/core/coretest"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
 func (f *fixture) queuesNeedingRole() []bool {
 	var needed []bool
 	for _, class := range f.work.Queues.Snapshot() {
-		needed = append(needed, class.Needs.Capabilities.Has(container.CanServeAWSRole))
+		needed = append(needed, class.Needs.Capabilities.Has(capability.AWSRole))
 	}
 	return needed
 }
@@ -26,7 +27,7 @@ func TestWaitingWorkNeedsANewAgentOnlyWhileItsOwnerHasARole(t *testing.T) {
 	f.submit(container.Request{}, container.Request{Owner: "bob"})
 	coretest.Equal(t, "ann's one queue and bob's, once ann has a role", f.queuesNeedingRole(), []bool{true, false})
 
-	stored.Classes[0].Needs.Capabilities = container.CanServeAWSRole
+	stored.Classes[0].Needs.Capabilities = capability.AWSRole
 	f.Config.Owners = nil
 	f.load(stored)
 	coretest.Equal(t, "ann's queue, once the role is removed", f.queuesNeedingRole(), []bool{false})

@@ -11,8 +11,8 @@ import (
 
 	"github.com/berth-dispatch/berth/dispatcher/internal/face/httpapi"
 	"github.com/berth-dispatch/berth/dispatcher/internal/service"
-	"github.com/berth-dispatch/berth/lib/wire/frame"
-	"github.com/berth-dispatch/berth/lib/wire/socket"
+	"github.com/berth-dispatch/berth/internal/protocol/execconn"
+	"github.com/berth-dispatch/berth/internal/protocol/frame"
 )
 
 // The size of a terminal whose client does not know its own.
@@ -84,7 +84,7 @@ func (h *handlers) exec(call httpapi.Call) error {
 	defer session.Close()
 
 	// If the upgrade fails, it has already replied.
-	if client, err := socket.AcceptExecClient(call.Writer, call.Request); err == nil {
+	if client, err := execconn.AcceptClient(call.Writer, call.Request); err == nil {
 		session.Run(call.Context(), client)
 	}
 	return nil

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/berth-dispatch/berth/config"
-	"github.com/berth-dispatch/berth/lib/container"
+	"github.com/berth-dispatch/berth/internal/protocol/capability"
 )
 
 func TestInputsAreMadeReadOnlyByAParameterOrADefault(t *testing.T) {
@@ -37,7 +37,7 @@ func TestInputsAreMadeReadOnlyByAParameterOrADefault(t *testing.T) {
 				readOnly = append(readOnly, input.Path)
 			}
 		}
-		needsNewAgent := request.Needs().Capabilities.Has(container.CanMountInputs)
+		needsNewAgent := request.Needs().Capabilities.Has(capability.ReadOnlyInputs)
 		if got := strings.Join(readOnly, " "); got != test.want || needsNewAgent != (got != "") {
 			t.Errorf("%+v: got %q, and needing the capability is %t", test, got, needsNewAgent)
 		}

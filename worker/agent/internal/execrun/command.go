@@ -15,7 +15,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/berth-dispatch/berth/lib/wire/frame"
+	"github.com/berth-dispatch/berth/internal/protocol/frame"
 )
 
 const (

@@ -3,7 +3,7 @@ package execrun
 import (
 	"io"
 
-	"github.com/berth-dispatch/berth/lib/wire/frame"
+	"github.com/berth-dispatch/berth/internal/protocol/frame"
 )
 
 // An Input holds the frames of input that a command has not read yet.

@@ -7,7 +7,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/berth-dispatch/berth/lib/wire/frame"
+	"github.com/berth-dispatch/berth/internal/protocol/frame"
 )
 
 const (

@@ -1,4 +1,6 @@
-package socket
+// Package execconn carries the frames of an exec session on a WebSocket: between a
+// client and a dispatcher, and between a dispatcher and an agent.
+package execconn
 
 import (
 	"context"
@@ -9,30 +11,30 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/berth-dispatch/berth/lib/wire/frame"
+	"github.com/berth-dispatch/berth/internal/protocol/frame"
 )
 
 // docs/api.md states these.
 const (
-	// execHeartbeat is well below the time after which proxies close an idle connection.
-	execHeartbeat = 5 * time.Second
+	// heartbeatInterval is well below the time after which proxies close an idle connection.
+	heartbeatInterval = 5 * time.Second
 
-	// execTimeout is how long a dispatcher or an agent may be silent.
-	execTimeout = 20 * time.Second
+	// serverTimeout is how long a dispatcher or an agent may be silent.
+	serverTimeout = 20 * time.Second
 
-	// execClientTimeout is longer, because a client may be on a poor network.
-	execClientTimeout = time.Minute
+	// clientTimeout is longer, because a client may be on a poor network.
+	clientTimeout = time.Minute
 )
 
-// maxExecMessageBytes has room for a [frame.Start] with the longest command that fits in a URL.
-const maxExecMessageBytes = 128 << 10
+// maxMessageBytes has room for a [frame.Start] with the longest command that fits in a URL.
+const maxMessageBytes = 128 << 10
 
-// An ExecConn is one end of a WebSocket that carries the frames of an exec session.
+// A Conn is one end of a WebSocket that carries the frames of an exec session.
 // Only one goroutine may read at a time. Everything else is safe for concurrent use.
 //
 // Each end sends heartbeat frames. The WebSocket's own pings would not do: they go
 // unanswered while the peer is not reading, as when the output is piped into a pager.
-type ExecConn struct {
+type Conn struct {
 	ws      *websocket.Conn
 	timeout time.Duration
 
@@ -41,43 +43,43 @@ type ExecConn struct {
 	markClosed context.CancelFunc
 }
 
-// DialExec opens a session's connection to a dispatcher. If the server
-// refuses, DialExec also returns its response, with the start of the body.
-func DialExec(ctx context.Context, client *http.Client, url string, header http.Header) (*ExecConn, *http.Response, error) {
+// Dial opens a session's connection to a dispatcher. If the server
+// refuses, Dial also returns its response, with the start of the body.
+func Dial(ctx context.Context, client *http.Client, url string, header http.Header) (*Conn, *http.Response, error) {
 	ws, response, err := websocket.Dial(ctx, url, &websocket.DialOptions{HTTPClient: client, HTTPHeader: header})
 	if err != nil {
 		return nil, response, err
 	}
-	return newExecConn(ws, execHeartbeat, execTimeout), nil, nil
+	return newConn(ws, heartbeatInterval, serverTimeout), nil, nil
 }
 
-// AcceptExecAgent upgrades an agent's request. If it fails, it has already written the error response.
-func AcceptExecAgent(w http.ResponseWriter, r *http.Request) (*ExecConn, error) {
-	return acceptExec(w, r, execTimeout)
+// AcceptAgent upgrades an agent's request. If it fails, it has already written the error response.
+func AcceptAgent(w http.ResponseWriter, r *http.Request) (*Conn, error) {
+	return accept(w, r, serverTimeout)
 }
 
-// AcceptExecClient is like [AcceptExecAgent], for a client's request.
-func AcceptExecClient(w http.ResponseWriter, r *http.Request) (*ExecConn, error) {
-	return acceptExec(w, r, execClientTimeout)
+// AcceptClient is like [AcceptAgent], for a client's request.
+func AcceptClient(w http.ResponseWriter, r *http.Request) (*Conn, error) {
+	return accept(w, r, clientTimeout)
 }
 
-func acceptExec(w http.ResponseWriter, r *http.Request, timeout time.Duration) (*ExecConn, error) {
+func accept(w http.ResponseWriter, r *http.Request, timeout time.Duration) (*Conn, error) {
 	ws, err := websocket.Accept(w, r, nil)
 	if err != nil {
 		return nil, err
 	}
-	return newExecConn(ws, execHeartbeat, timeout), nil
+	return newConn(ws, heartbeatInterval, timeout), nil
 }
 
-func newExecConn(ws *websocket.Conn, heartbeat, timeout time.Duration) *ExecConn {
-	ws.SetReadLimit(maxExecMessageBytes)
-	c := &ExecConn{ws: ws, timeout: timeout}
+func newConn(ws *websocket.Conn, heartbeat, timeout time.Duration) *Conn {
+	ws.SetReadLimit(maxMessageBytes)
+	c := &Conn{ws: ws, timeout: timeout}
 	c.open, c.markClosed = context.WithCancel(context.Background())
 	go c.sendHeartbeats(heartbeat)
 	return c
 }
 
-func (c *ExecConn) sendHeartbeats(interval time.Duration) {
+func (c *Conn) sendHeartbeats(interval time.Duration) {
 	for {
 		select {
 		case <-c.open.Done():
@@ -92,7 +94,7 @@ func (c *ExecConn) sendHeartbeats(interval time.Duration) {
 }
 
 // Read returns the next frame that is not a heartbeat. It fails if the peer is silent for too long.
-func (c *ExecConn) Read() (frame.Frame, error) {
+func (c *Conn) Read() (frame.Frame, error) {
 	for {
 		ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
 		_, message, err := c.ws.Read(ctx)
@@ -110,19 +112,19 @@ func (c *ExecConn) Read() (frame.Frame, error) {
 	}
 }
 
-// Write sends a frame. It blocks for as long as the peer does not read, or until [ExecConn.Close].
-func (c *ExecConn) Write(f frame.Frame) error {
+// Write sends a frame. It blocks for as long as the peer does not read, or until [Conn.Close].
+func (c *Conn) Write(f frame.Frame) error {
 	message := append([]byte{byte(f.Kind)}, f.Data...)
 	return c.ws.Write(context.Background(), websocket.MessageBinary, message)
 }
 
 // Gone returns a context that ends when the connection is closed, or when a heartbeat cannot be
 // sent. It shows that the peer has gone even while nothing is reading from the connection.
-func (c *ExecConn) Gone() context.Context { return c.open }
+func (c *Conn) Gone() context.Context { return c.open }
 
 // Close closes the connection immediately. The peer may lose the frames that it
 // has not read yet, so whoever sends the last frame should wait for the peer to close.
-func (c *ExecConn) Close() {
+func (c *Conn) Close() {
 	c.markClosed()
 	_ = c.ws.CloseNow()
 }

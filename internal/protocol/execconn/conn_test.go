@@ -1,4 +1,4 @@
-package socket
+package execconn
 
 import (
 	"net/http"
@@ -9,16 +9,16 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/berth-dispatch/berth/lib/wire/frame"
+	"github.com/berth-dispatch/berth/internal/protocol/frame"
 )
 
-func TestAnIdleExecConnSendsHeartbeatsAndGivesUpOnASilentPeer(t *testing.T) {
+func TestAnIdleConnSendsHeartbeatsAndGivesUpOnASilentPeer(t *testing.T) {
 	readErrors := make(chan error, 1)
 	heard := make(chan struct{})
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ws, err := websocket.Accept(w, r, nil)
 		if err == nil {
-			conn := newExecConn(ws, time.Millisecond, 10*time.Millisecond)
+			conn := newConn(ws, time.Millisecond, 10*time.Millisecond)
 			defer conn.Close()
 			<-heard
 			_, err = conn.Read()
