@@ -69,7 +69,7 @@ func resolveSecretsKey(c *config.Config) (err error) {
 
 	for _, setting := range slices.Sorted(maps.Keys(folders)) {
 		folder := folders[setting]
-		if isInside(folder, keyFile) || isInside(followLinksBriefly(folder), followLinksBriefly(keyFile)) {
+		if isInside(folder, keyFile) || isInside(followLinksWithTimeout(folder), followLinksWithTimeout(keyFile)) {
 			return fmt.Errorf("%s: %s holds the key for secrets, %s, which containers must not see; "+
 				"offer another folder, or move the key and set secrets.key_file", setting, folder, keyFile)
 		}
@@ -83,8 +83,8 @@ func isInside(folder, path string) bool {
 	return err == nil && filepath.IsLocal(relative)
 }
 
-// followLinksBriefly is [followLinks], but returns the path as it is if its file system hangs.
-func followLinksBriefly(path string) string {
+// followLinksWithTimeout is [followLinks], but returns the path as it is if its file system hangs.
+func followLinksWithTimeout(path string) string {
 	result := make(chan string, 1)
 	go func() { result <- followLinks(path) }()
 	select {

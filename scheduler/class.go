@@ -45,11 +45,12 @@ type class struct {
 	// a better-ranked class. See [owner.saveLimitForBlockedClass].
 	heldBack bool
 
-	// isForbidden is true if the settings no longer let the owner use one of the class's mounts.
-	isForbidden bool
-	// defect is set if new nodes may be of no use to the class. mayProbe then allows one container to count on one.
+	// hasForbiddenMount is true if the settings no longer let the owner use one of the class's mounts.
+	hasForbiddenMount bool
+	// mayProbe lets one container wait for a new node in spite of the defect, to learn whether that is fixed.
 	mayProbe bool
-	defect   *Defect
+	// defect is set if new nodes have been found to lack something that the class needs.
+	defect *Defect
 }
 
 // next returns the first container of the class that has not started.
@@ -67,7 +68,7 @@ func (c *class) eligible() int { return min(c.remaining(), c.withinOwnerLimit(c.
 // withinOwnerLimit returns how many containers of the class its owner could
 // add without exceeding max_cpus, if the owner had the given use.
 func (c *class) withinOwnerLimit(use container.CPUs) int {
-	if c.isForbidden {
+	if c.hasForbiddenMount {
 		return 0
 	}
 	if c.owner.limit == 0 {

@@ -66,7 +66,7 @@ func (p *planner) explainWaits() {
 
 	for _, c := range p.ranked {
 		if c.Needs.Capabilities != 0 && len(p.plan.Waits[c.index]) > 0 {
-			p.plan.Waits[c.index] = p.explainUnsuited(c, p.plan.Waits[c.index])
+			p.plan.Waits[c.index] = p.explainUnsuitableNodes(c, p.plan.Waits[c.index])
 		}
 	}
 }
@@ -96,7 +96,7 @@ func (p *planner) whyQueued(c *class, cache *reasonCache) container.Reason {
 		return noTypeFitsReason(c.Needs)
 	}
 
-	if c.isForbidden {
+	if c.hasForbiddenMount {
 		return forbiddenMountReason(p.forbiddenMount(c), c.Owner)
 	}
 
@@ -173,6 +173,6 @@ func (p *planner) listWithheldNodes() {
 
 func (p *planner) hasRoomForWaitingWork(n *node) bool {
 	return slices.ContainsFunc(p.ranked, func(c *class) bool {
-		return c.started < len(c.Waiting) && !c.isForbidden && n.hasRoomFor(c)
+		return c.started < len(c.Waiting) && !c.hasForbiddenMount && n.hasRoomFor(c)
 	})
 }

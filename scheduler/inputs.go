@@ -33,7 +33,7 @@ func (c *Class) ownResources() container.Resources {
 func (n *node) roomIncludingInputsOf(c *class) container.Resources {
 	room := n.free
 	if c.SharedInputs != "" {
-		room.Disk += n.mounted.SizeOf(c.SharedInputs)
+		room.Disk += n.sharedInputs.SizeOf(c.SharedInputs)
 	}
 	return room
 }
@@ -45,18 +45,18 @@ func (n *node) roomBesideInputsOf(c *class) container.Resources {
 	return room
 }
 
-// mount counts more containers that use some shared inputs, or fewer if the
-// count is negative, and takes or frees the disk for those.
-func (n *node) mount(containers int, inputs locality.List) {
+// countSharedInputs counts more containers that use some shared inputs, or fewer if
+// the count is negative, and takes or frees the disk for those.
+func (n *node) countSharedInputs(containers int, inputs locality.List) {
 	if inputs == "" {
 		return
 	}
 	// The counts may belong to the snapshot, or to the node that this one is a copy of.
-	n.mounted = n.mounted.Clone()
-	n.free.Disk -= n.mounted.Add(containers, inputs)
+	n.sharedInputs = n.sharedInputs.Clone()
+	n.free.Disk -= n.sharedInputs.Add(containers, inputs)
 }
 
-// sharedDisk returns the part for shared inputs, out of all the disk that a node's load takes.
+// sharedDisk returns how much of loadDisk, which is all the disk that a node's load takes, is for shared inputs.
 func sharedDisk(load []demand, loadDisk container.Bytes) container.Bytes {
 	shared := loadDisk
 	for _, d := range load {
@@ -65,15 +65,15 @@ func sharedDisk(load []demand, loadDisk container.Bytes) container.Bytes {
 	return shared
 }
 
-// diskForJoiners returns the spare disk to buy for a planned node whose load has shared inputs.
+// diskForLaterWork returns the spare disk to buy for a planned node whose load has shared inputs.
 //
 // If the volume held just the load, the next task that used the same inputs
 // would find CPUs free but no disk, and another node would fetch them all again.
 // So each such task that the node could take gets as much as those of the load
 // have on average, apart from the largest input. That is only a guess, so it is
 // limited to the disk that the node has when its volume is not enlarged.
-func (n *node) diskForJoiners(load []demand, loadDisk container.Bytes) container.Bytes {
-	const minDiskPerJoiner = container.GiB
+func (n *node) diskForLaterWork(load []demand, loadDisk container.Bytes) container.Bytes {
+	const minDiskEach = container.GiB
 
 	var largest container.Bytes
 	for _, d := range load {
@@ -81,12 +81,12 @@ func (n *node) diskForJoiners(load []demand, loadDisk container.Bytes) container
 			largest = max(largest, input.Size)
 		}
 	}
-	each := max(minDiskPerJoiner, (loadDisk-largest)/container.Bytes(n.given))
+	each := max(minDiskEach, (loadDisk-largest)/container.Bytes(n.given))
 
-	joiner := load[0].class.Needs.Resources
-	joiner.Disk = 0
-	joiners := min(n.slots, n.free.Fits(joiner))
-	return container.Bytes(min(float64(joiners)*float64(each), float64(n.Offering.Size.Disk)))
+	withoutDisk := load[0].class.Needs.Resources
+	withoutDisk.Disk = 0
+	laterTasks := min(n.slots, n.free.Fits(withoutDisk))
+	return container.Bytes(min(float64(laterTasks)*float64(each), float64(n.Offering.Size.Disk)))
 }
 
 // preferFetched returns the node that has the most of what a class's next
@@ -102,6 +102,7 @@ func (p *planner) preferFetched(best *node, c *class) *node {
 	sizeOn := func(id container.NodeID) container.Bytes {
 		return sizeWhere(wanted, func(key locality.Key) bool { return p.Fetched.Has(id, key) })
 	}
+	// No node that is still to be considered can have more than this.
 	maxSize := sizeWhere(wanted, func(key locality.Key) bool { return len(p.Fetched.Holders(key)) > 0 })
 
 	chosen := best
@@ -141,7 +142,7 @@ func sizeWhere(items locality.List, keep func(locality.Key) bool) container.Byte
 }
 
 // fitsAsWell reports whether using a node instead of the best fit would leave
-// the pool as tightly packed, and keep no more or more expensive nodes alive.
+// the pool as tightly packed, without keeping an idle or a more expensive node alive.
 func fitsAsWell(n, best *node) bool {
 	return n.free.CPUs == best.free.CPUs && n.free.GPUs == best.free.GPUs &&
 		n.isIdle() == best.isIdle() &&

@@ -166,7 +166,7 @@ func (l *lookahead) run() {
 	for len(l.releases) > 0 && len(l.waiting) > 0 {
 		r := heap.Pop(&l.releases).(release)
 		r.node.free = r.node.free.Plus(r.count, r.each)
-		r.node.mount(-r.count, r.shared)
+		r.node.countSharedInputs(-r.count, r.shared)
 		r.node.slots += r.count
 		l.fill(r.node, r.at)
 	}

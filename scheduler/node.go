@@ -14,8 +14,8 @@ type node struct {
 	slots int                 // how many more containers pool.max_containers_per_node allows
 	given int                 // how many containers this pass has started or covered on it
 
-	// mounted is the shared inputs that free has been reduced for. Only [node.mount] may change it.
-	mounted *locality.Mounted
+	// sharedInputs is those whose disk has been taken out of free. Only [node.countSharedInputs] may change it.
+	sharedInputs *locality.Mounted
 
 	beingReplaced bool // it takes no work; see replace.go
 }
@@ -23,7 +23,7 @@ type node struct {
 // give takes room on the node for count containers of a class.
 func (n *node) give(count int, c *class) {
 	n.free = n.free.Plus(-count, c.ownResources())
-	n.mount(count, c.SharedInputs)
+	n.countSharedInputs(count, c.SharedInputs)
 	n.slots -= count
 	n.given += count
 }

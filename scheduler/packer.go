@@ -218,7 +218,7 @@ func (k *packer) fillOneNode(o *Offer) nodeGroup {
 	shared := sharedDisk(g.load, loadDisk)
 	disk := loadDisk
 	if shared > 0 {
-		disk = min(maxDisk, loadDisk+n.diskForJoiners(g.load, loadDisk))
+		disk = min(maxDisk, loadDisk+n.diskForLaterWork(g.load, loadDisk))
 	}
 	if k.growth.value > 0 && o.weightedPrice()/k.growth.countIn(o) <= k.maxGrowthPrice {
 		shares := min(k.growth.countIn(o), k.growth.maxPerNode)

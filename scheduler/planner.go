@@ -64,8 +64,9 @@ type planner struct {
 	// passedOver is the nodes that were too expensive for at least one class.
 	passedOver []*node
 
-	// probed holds the defects whose probe has been given to a class. lacked caches [planner.lackedByNodes].
+	// probed holds the defects whose probe has been given to a class.
 	probed map[*Defect]bool
+	// lacked caches [planner.lackedByNodes].
 	lacked *capability.Set
 }
 
@@ -81,7 +82,7 @@ func newPlanner(s *Snapshot, r replacement) *planner {
 		maxCheapPrice: s.Index.minPrice * s.Pool.MaxPriceFactor,
 	}
 	p.rankClasses()
-	p.findUnsuitedClasses()
+	p.markUnsuitableWork()
 	p.groupNodesByPhase()
 	return p
 }
@@ -150,7 +151,7 @@ func (p *planner) track(n *Node) *node {
 		free:  n.Size.Plus(-1, n.Used),
 		slots: p.slotsPerNode() - n.Containers,
 
-		mounted: n.Mounted,
+		sharedInputs: n.Mounted,
 	})
 	return &p.nodeBlock[len(p.nodeBlock)-1]
 }

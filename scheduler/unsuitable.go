@@ -19,7 +19,7 @@ import (
 type Defect struct {
 	Arch container.Arch
 
-	// One of these is set.
+	// Either the agents lack these capabilities, or the nodes lack this mount. Only one of the two is set.
 	Lacks capability.Set
 	Mount container.MountNames
 
@@ -30,25 +30,25 @@ type Defect struct {
 	Probe bool
 }
 
-// Affects reports whether the defect would keep a container off a new node.
-func (d *Defect) Affects(needs *container.Needs) bool {
+// affects reports whether the defect would keep a container off a new node.
+func (d *Defect) affects(needs *container.Needs) bool {
 	return d.Arch == needs.Arch && (d.Lacks&needs.Capabilities != 0 || d.Mount.Overlaps(needs.Mounts))
 }
 
-// findUnsuitedClasses marks the classes that a defect affects, and those that the settings no longer allow.
-func (p *planner) findUnsuitedClasses() {
+// markUnsuitableWork marks the classes that a defect affects, and those that the settings no longer allow.
+func (p *planner) markUnsuitableWork() {
 	var probing []*Defect
 	for _, c := range p.ranked {
 		if c.Needs.Capabilities == 0 {
 			continue
 		}
-		c.isForbidden = p.forbiddenMount(c) != ""
+		c.hasForbiddenMount = p.forbiddenMount(c) != ""
 
 		// The best-ranked class that could run gets the probe.
 		mayProbe := c.eligible() > 0 && p.isSatisfiable(c)
 		probing = probing[:0]
 		for i := range p.Defects {
-			if d := &p.Defects[i]; d.Affects(&c.Needs) {
+			if d := &p.Defects[i]; d.affects(&c.Needs) {
 				c.defect = d
 				mayProbe = mayProbe && d.Probe && !p.probed[d]
 				probing = append(probing, d)
@@ -77,7 +77,7 @@ func (p *planner) forbiddenMount(c *class) string {
 	return ""
 }
 
-// allowedOnNewNodes returns how many more of the class's containers may count on a coming or planned node.
+// allowedOnNewNodes returns how many more of the class's containers may wait for a coming or planned node.
 func (c *class) allowedOnNewNodes() int {
 	switch {
 	case c.defect == nil:
@@ -104,14 +104,14 @@ func (p *planner) canReplaceOlderAgent(c *class, quotaOffer *Offer) bool {
 	return quotaOffer == nil && freed.nodes > 0 && p.canLaunch(c, p.headroom.plus(p.leaving).plus(freed))
 }
 
-// explainUnsuited adds to a class's waits why the nodes that exist, or new ones, will not do.
-func (p *planner) explainUnsuited(c *class, waits []Wait) []Wait {
+// explainUnsuitableNodes adds to a class's waits why the nodes that exist, or new ones, will not do.
+func (p *planner) explainUnsuitableNodes(c *class, waits []Wait) []Wait {
 	explained := make([]Wait, 0, len(waits))
 	for _, w := range waits {
 		switch w.Reason.Code {
 		case container.Launching, container.NodeBooting, container.RateLimited,
 			container.MaxNodes, container.MaxCPUs, container.MaxCost:
-			w.Reason = p.unsuitedReason(c, w.Reason)
+			w.Reason = p.unsuitableNodesReason(c, w.Reason)
 		default:
 		}
 		if last := len(explained) - 1; last >= 0 && explained[last].Reason == w.Reason {
@@ -123,8 +123,8 @@ func (p *planner) explainUnsuited(c *class, waits []Wait) []Wait {
 	return explained
 }
 
-// unsuitedReason returns the reason for a class that would otherwise be told that it waits for a new node.
-func (p *planner) unsuitedReason(c *class, reason container.Reason) container.Reason {
+// unsuitableNodesReason returns the reason for a class that would otherwise be told that it waits for a new node.
+func (p *planner) unsuitableNodesReason(c *class, reason container.Reason) container.Reason {
 	if c.defect != nil {
 		return c.defect.Reason // A probe is not progress, so the reason stays the same during one.
 	}

@@ -16,8 +16,7 @@ import (
 const logsHelp = `Print what a container has written to its standard output and standard error.
 
 A container runs again if its node is lost or its request asks for a retry.
-Each run is called an attempt.
-By default you get the output of the latest attempt.
+Each run is called an attempt. By default you get the output of the latest one.
 
 With a group's ID or with filters, print the output of each container that
 matches, with its ID before each line. --tail then applies to each container.

@@ -36,10 +36,10 @@ type progress struct {
 	causes failureCauses
 
 	hint retryHint
+
 	// skipsReplaced leaves out the containers that have been retried, because their replacements
-	// are followed instead. replaced counts them, and replacements has the ids of what replaced them.
+	// are followed instead. replacements has the id of the replacement of each one that was left out.
 	skipsReplaced bool
-	replaced      int
 	replacements  []container.ID
 }
 

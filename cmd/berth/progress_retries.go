@@ -30,7 +30,7 @@ func (p *progress) waitForRun(ctx context.Context, berth *client.Client, filter 
 		// Someone may have retried the failures meanwhile. If that cannot be learned, as from an
 		// older dispatcher, they stand.
 		summary, err := berth.Summary(ctx, api.SummaryFilter{Owner: filter.Owner, Group: filter.Group, Labels: filter.Labels})
-		retriedMeanwhile := err == nil && summary.Retried > p.replaced
+		retriedMeanwhile := err == nil && summary.Retried > len(p.replacements)
 		if !retriedMeanwhile {
 			return nil
 		}
@@ -61,7 +61,6 @@ func (p *progress) waitForReplacements(ctx context.Context, berth *client.Client
 func (p *progress) skipReplaced(c api.Container) {
 	if p.states.get(c.ID) == "" {
 		p.states.set(c.ID, container.Complete) // any final state marks it as seen
-		p.replaced++
 		p.replacements = append(p.replacements, c.ReplacedBy)
 	}
 }

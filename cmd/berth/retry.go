@@ -10,9 +10,9 @@ import (
 	"github.com/berth-dispatch/berth/lib/client"
 )
 
-const retryHelp = `Run containers that have ended again, each as a new container with the same
-request and index. The containers that were cancelled because those did not
-complete run again too, and wait for the new ones.
+const retryHelp = `Run ended containers again. Each gets a replacement: a new container with the
+same request and index. The containers that were cancelled because those did
+not complete get replacements too, which wait for the new ones.
 
 Select containers by their IDs, by one group ID, with filters, or with --all. A
 container must match everything that you give. Without --state, failed and
@@ -20,7 +20,10 @@ cancelled containers are selected, and complete ones only by their IDs.
 
 All the new containers are made in one transaction. A container is replaced only
 once, so the command is safe to repeat. A replacement that fails can be retried
-in turn. --cpus, --memory and --disk do not apply to dependants.`
+in turn. --cpus, --memory and --disk do not apply to dependants.
+
+To have a container run again by itself as soon as it fails, use berth run
+--retry, or a request's retry field.`
 
 type retryOptions struct {
 	selection selection
@@ -146,7 +149,7 @@ func (o *retryOptions) noteExceptions(out *output, retried api.Retried) {
 	}
 }
 
-// printRetryLinks is the part of berth why that leads to a container's other tries.
+// printRetryLinks is the part of berth why that leads to the container that it replaces, or that replaces it.
 func printRetryLinks(out *output, why api.Why) {
 	if why.Replaces != 0 {
 		out.printf("It replaces %s, which was retried.\n", why.Replaces)

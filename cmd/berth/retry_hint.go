@@ -19,8 +19,9 @@ const maxHintedGroups = 5
 type retryHint struct {
 	run *api.Filter // what the user selected, unless that was containers by id
 
-	failed []string            // the ids of the first few, and of one more
-	groups []container.GroupID // likewise for their groups
+	// These keep one more item than can be printed, which is how print knows that there are too many.
+	failed []string
+	groups []container.GroupID
 }
 
 func (h *retryHint) add(c api.Container) {

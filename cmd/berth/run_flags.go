@@ -66,7 +66,7 @@ func addRequestFlags(flags *pflag.FlagSet, request *container.Request) {
 		"start once the gate with this `NAME`, a script in the settings, allows it")
 	flags.Var(positiveFlag(&request.Timeout, "DURATION"), "timeout", "stop it once it has run for this long")
 	flags.Var(countFlag(&request.MaxAttempts), "max-attempts",
-		"give up after this many attempts are lost to node faults; to rerun a command that fails, use --retry")
+		"give up after this many attempts are lost to node faults; to retry a command that fails, use --retry")
 	addRetryPolicyFlags(flags, request)
 
 	// These name files.

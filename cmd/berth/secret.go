@@ -22,8 +22,8 @@ asks for one line and does not show it.
 
 The value must be UTF-8 text of up to 64KiB, so encode other data with base64.`
 
-const secretDeleteHelp = `Delete a secret. Running containers keep its value. A waiting container that names
-it fails when its turn comes, unless the secret has been set again by then.
+const secretDeleteHelp = `Delete a secret. Running containers keep its value. A waiting container that
+names it fails when it is about to start, unless it has been set again by then.
 
 If the key that encrypts the secrets is lost, an admin can give --unreadable in
 place of a name. That deletes every owner's secrets and lists them, so that they

@@ -71,9 +71,9 @@ func readPipedSecret(input io.Reader, keepNewline bool) (string, error) {
 // readTypedSecret reads one line from a terminal that is in raw mode.
 func readTypedSecret(terminal io.Reader) (string, error) {
 	const (
-		interrupt  = 'C' - '@'
-		endOfInput = 'D' - '@'
-		eraseLine  = 'U' - '@'
+		interrupt  = 0x03 // Ctrl-C
+		endOfInput = 0x04 // Ctrl-D
+		eraseLine  = 0x15 // Ctrl-U
 		backspace  = '\b'
 		del        = 0x7f
 	)

@@ -26,7 +26,7 @@ command is required. This request makes a group of ten:
 --indexes applies to each request that has a count above 1 or indexes of its
 own, or else to the file's only request.
 
-A request's max_attempts is for node faults only. To rerun a command that
+A request's max_attempts is for node faults only. To retry a command that
 fails, give it a retry field, such as retry: {max: 2, exit_codes: [75]}.`
 
 type submitOptions struct {

@@ -14,8 +14,8 @@ To use it, put it in the environment variable BERTH_TOKEN.
 
 The role decides what the token may do:
 
-  user       submit, see and change its owner's containers and secrets, and read the status
-  viewer     read everything except commands, environments, output, secrets and tokens
+  user       manage its owner's containers and secrets, and read the status
+  viewer     read all but commands, environments, output, secrets and tokens
   operator   do what a viewer may, and manage nodes
   admin      do everything`
 

@@ -135,9 +135,9 @@ func (r *Roles) Assume(ctx context.Context, owner string, attempt wire.Attempt) 
 // A role is the value of one owner's aws_role.
 type role struct{ owner, arn string }
 
-// assume makes one call to STS, and logs a failure. user says who the session is for.
-func (r *Roles) assume(ctx context.Context, role role, user string) (aws.Credentials, error) {
-	credentials, err := r.call(ctx, role, r.sessionName(user))
+// assume makes one call to STS, and logs a failure. purpose says what the session is for.
+func (r *Roles) assume(ctx context.Context, role role, purpose string) (aws.Credentials, error) {
+	credentials, err := r.call(ctx, role, r.sessionName(purpose))
 	if err != nil && ctx.Err() == nil {
 		r.faults.Failed(r.log, "an owner's aws_role cannot be assumed", err)
 	}
@@ -182,8 +182,8 @@ func (r *Roles) call(ctx context.Context, role role, sessionName string) (aws.Cr
 
 // sessionName returns what CloudTrail shows for a session, such as "berth-production-c-12.1". A source
 // identity or tags would say more, but each needs a further permission in the role's trust policy.
-func (r *Roles) sessionName(user string) string {
+func (r *Roles) sessionName(purpose string) string {
 	cluster := notInSessionName.ReplaceAllString(r.cluster, "_")
-	name := "berth-" + cluster[:min(len(cluster), maxClusterInName)] + "-" + notInSessionName.ReplaceAllString(user, "_")
+	name := "berth-" + cluster[:min(len(cluster), maxClusterInName)] + "-" + notInSessionName.ReplaceAllString(purpose, "_")
 	return name[:min(len(name), maxSessionName)]
 }

@@ -21,13 +21,14 @@ func (c *Core) handleFolders(node *worker.Node, folders wire.Folders) {
 		source := path.Clean(c.config.Mounts[name].Path)
 		i := slices.IndexFunc(folders.Missing, func(f wire.MissingFolder) bool { return f.Path == source })
 		wasMissing := node.MissingMounts.Overlaps(container.MountNames(name))
-		if i >= 0 {
+		isMissing := i >= 0
+		if isMissing {
 			missing = append(missing, name)
 		}
 		switch {
-		case i >= 0 && !wasMissing:
+		case isMissing && !wasMissing:
 			c.defects.MountMissing(node, name, folders.Missing[i])
-		case i < 0 && wasMissing:
+		case !isMissing && wasMissing:
 			c.defects.MountsPresent(node, container.MountNames(name))
 		}
 	}

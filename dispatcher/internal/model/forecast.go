@@ -35,11 +35,11 @@ type KindHistory struct {
 
 // An AttemptOnNode is what forecasting needs to know about a container that is on a node.
 type AttemptOnNode struct {
-	Container container.ID
-	Kind      KindID
-	Owner     string
-	Node      container.NodeID
-	Resources container.Resources
-	Shared    locality.List // see [ClassKey.SharedInputs]
-	Placed    time.Time
+	Container    container.ID
+	Kind         KindID
+	Owner        string
+	Node         container.NodeID
+	Resources    container.Resources
+	SharedInputs locality.List // see [ClassKey.SharedInputs]
+	Placed       time.Time
 }

@@ -9,6 +9,9 @@ import (
 
 // A rerun is what "berth retry" does: it makes new containers, called
 // replacements, from ones that have ended. A container is replaced at most once.
+//
+// The word is used only in the code, to tell this from a [RetryPolicy], which gives
+// the same container another attempt. To users, both are retries.
 
 // ErrStaleRerun means that another rerun has been stored since this one was
 // planned. The caller plans it again, so that nothing is replaced twice.
@@ -68,6 +71,6 @@ type EndedContainer struct {
 	Selected         bool
 	Unsuccessful     bool // it failed or was cancelled
 	DependencyFailed bool // it was cancelled because a parent did not complete
-	// Pending and Held say how a cancelled container stood until then.
+	// Pending and Held say whether it was pending, and held, at the moment that it was cancelled.
 	Pending, Held bool
 }

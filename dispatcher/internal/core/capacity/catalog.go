@@ -179,9 +179,9 @@ func (c *Catalog) WithMoreDisk(needs container.Needs, used, shared container.Byt
 	for _, factor := range []container.Bytes{2, 1} {
 		more := needs
 		more.Disk = factor * max(needs.Disk, used)
-		alone := more
-		alone.Disk += shared
-		holds := func(o scheduler.Offer) bool { return fit.Check(&alone, largestNode(&o)) == fit.None }
+		withShared := more
+		withShared.Disk += shared
+		holds := func(o scheduler.Offer) bool { return fit.Check(&withShared, largestNode(&o)) == fit.None }
 		if slices.ContainsFunc(c.plainOffers(), holds) {
 			return more
 		}

@@ -15,18 +15,19 @@ import (
 type Defects interface {
 	// Describe returns the fix for the defect that has the given reason, and when that was first seen.
 	Describe(container.Reason) (fix string, since time.Time, ok bool)
-	// AwaitsVerdict reports whether a container has been sent to a node that may or may not have a defect.
-	AwaitsVerdict() bool
+	// AwaitsProbeResult reports whether a container has been sent to a node that may or may not have a defect.
+	AwaitsProbeResult() bool
 }
 
-// findUnsuitableNodes reports a stall for the queue that such a defect has kept from starting anything for longest.
+// findUnsuitableNodes reports a stall for the queue that a defect has kept waiting the longest.
 func (m *Monitor) findUnsuitableNodes() {
 	const code = container.UnsuitableNodes
 	stored := slices.IndexFunc(m.stored.Stalls, func(s model.Stall) bool { return s.Code == code })
+	wasStalled := stored >= 0
 	count := m.Step.Out.Summary.Reasons[code]
 	if count == 0 {
 		// The only container may have left its queue to test a node. That is not yet a recovery.
-		if stored >= 0 && m.Defects.AwaitsVerdict() {
+		if wasStalled && m.Defects.AwaitsProbeResult() {
 			m.report(m.stored.Stalls[stored])
 		}
 		return
@@ -40,7 +41,7 @@ func (m *Monitor) findUnsuitableNodes() {
 		}
 		fix, since, ok := m.Defects.Describe(q.Reasons[i].Reason)
 		// A start on one of the nodes that do suit the work delays a stall, but is no recovery from one.
-		if stored < 0 {
+		if !wasStalled {
 			since = step.Later(since, step.Later(q.LastStart, m.Work.QueuedAt(q.Waiting[0])))
 		}
 		if ok && (oldest.Code == "" || since.Before(oldest.Since)) {

@@ -241,7 +241,7 @@ func (f *Forecaster) Endings(by time.Time) []scheduler.Ending {
 			}
 			runtime := k.expectedRuntime(f.step.Now.Sub(attempt.Placed))
 			if end := attempt.Placed.Add(runtime); runtime > 0 && !end.After(by) {
-				ending := scheduler.Ending{At: end, Node: attempt.Node, Resources: attempt.Resources, SharedInputs: attempt.Shared}
+				ending := scheduler.Ending{At: end, Node: attempt.Node, Resources: attempt.Resources, SharedInputs: attempt.SharedInputs}
 				endings = append(endings, ending)
 			}
 		}

@@ -13,14 +13,15 @@ import (
 )
 
 const (
-	// The first probe is made at once, since one bad node says little. The wait
+	// A probe is one node that is launched to learn whether a defect has been fixed.
+	// The first is made at once, since one bad node says little. The wait
 	// for each later one is probeDelayFactor times longer than the last.
 	firstProbeDelay  = 15 * time.Second
 	probeDelayFactor = 4
 	maxProbeDelay    = time.Hour
 
-	// verdictTimeout is how long the next probe waits for a node to say whether it has a folder.
-	verdictTimeout = time.Minute
+	// probeResultTimeout is how long the next probe waits for a node to say whether it has a folder.
+	probeResultTimeout = time.Minute
 )
 
 // Defects keeps what new nodes have been found to lack: a capability of the agent, or a mount.
@@ -38,14 +39,14 @@ type defect struct {
 	fix   string
 	since time.Time
 
-	// The witness is the node that last showed the defect, at the time seen.
-	witnessLaunched time.Time
-	seen            time.Time
+	// seen is when a node last showed the defect, and nodeLaunched is when that node was launched.
+	seen         time.Time
+	nodeLaunched time.Time
 
 	// delay is the time from seen to the next probe.
 	delay time.Duration
-	// verdictDue is when to stop waiting for the result of a container that was sent to a probe.
-	verdictDue time.Time
+	// probeResultDue is when to stop waiting for the result of a container that was sent to a probe.
+	probeResultDue time.Time
 }
 
 // NewDefects returns an empty list.
@@ -81,24 +82,26 @@ func (ds *Defects) MountsPresent(n *worker.Node, names container.MountNames) {
 	ds.all = slices.DeleteFunc(ds.all, func(d *defect) bool { return d.Mount.Overlaps(names) && d.isTestedBy(n) })
 }
 
-// AttemptBegan holds back the next probe, if a container has been sent where it will show whether a defect is fixed.
+// AttemptBegan delays the next probe if this attempt will show whether a missing mount is back.
 func (ds *Defects) AttemptBegan(n *worker.Node, needs *container.Needs) {
 	for _, d := range ds.all {
 		if d.Mount.Overlaps(needs.Mounts) && d.isTestedBy(n) {
-			d.verdictDue = ds.step.Now.Add(verdictTimeout)
+			d.probeResultDue = ds.step.Now.Add(probeResultTimeout)
 		}
 	}
 }
 
-// isTestedBy reports whether a node tells as much about new nodes as the witness did.
+// isTestedBy reports whether a node can show that the defect is fixed. One that is older
+// than the node which showed the defect cannot, since it says nothing about new nodes.
 func (d *defect) isTestedBy(n *worker.Node) bool {
-	return n.Offering.Arch == d.Arch && !n.Created.Before(d.witnessLaunched)
+	return n.Offering.Arch == d.Arch && !n.Created.Before(d.nodeLaunched)
 }
 
+// add records that a node has shown a defect, and lengthens the wait for the next probe if that node was one.
 func (ds *Defects) add(n *worker.Node, found scheduler.Defect, fix string) {
 	now := ds.step.Now
 	found.Arch = n.Offering.Arch
-	next := &defect{Defect: found, fix: fix, since: now, witnessLaunched: n.Created, seen: now}
+	next := &defect{Defect: found, fix: fix, since: now, nodeLaunched: n.Created, seen: now}
 
 	i := slices.IndexFunc(ds.all, func(d *defect) bool { return d.Arch == found.Arch && d.Mount == found.Mount })
 	if i < 0 {
@@ -106,7 +109,7 @@ func (ds *Defects) add(n *worker.Node, found scheduler.Defect, fix string) {
 		return
 	}
 	previous := ds.all[i]
-	previous.verdictDue = time.Time{}
+	previous.probeResultDue = time.Time{}
 
 	// A hundred nodes that were launched together are one failure, and not a hundred.
 	if !n.Created.Before(previous.seen) {
@@ -124,7 +127,7 @@ func (ds *Defects) Snapshot() []scheduler.Defect {
 
 	var snapshot []scheduler.Defect
 	for _, d := range ds.all {
-		d.Probe = !ds.step.WakeIfFuture(step.Later(d.seen.Add(d.delay), d.verdictDue))
+		d.Probe = !ds.step.WakeIfFuture(step.Later(d.seen.Add(d.delay), d.probeResultDue))
 		snapshot = append(snapshot, d.Defect)
 	}
 	return snapshot
@@ -140,7 +143,7 @@ func (ds *Defects) Describe(reason container.Reason) (fix string, since time.Tim
 	return "", time.Time{}, false
 }
 
-// AwaitsVerdict reports whether a container is on its way to showing whether a defect is fixed.
-func (ds *Defects) AwaitsVerdict() bool {
-	return slices.ContainsFunc(ds.all, func(d *defect) bool { return ds.step.Now.Before(d.verdictDue) })
+// AwaitsProbeResult reports whether a container is on its way to showing whether a defect is fixed.
+func (ds *Defects) AwaitsProbeResult() bool {
+	return slices.ContainsFunc(ds.all, func(d *defect) bool { return ds.step.Now.Before(d.probeResultDue) })
 }

@@ -24,13 +24,13 @@ type Watcher interface {
 
 func (c *liveContainer) attemptOnNode() model.AttemptOnNode {
 	return model.AttemptOnNode{
-		Container: c.id,
-		Kind:      c.group.Kind,
-		Owner:     c.class.Owner,
-		Node:      c.placement.node.ID,
-		Resources: c.class.Needs.Resources,
-		Shared:    c.class.SharedInputs,
-		Placed:    c.placement.placed,
+		Container:    c.id,
+		Kind:         c.group.Kind,
+		Owner:        c.class.Owner,
+		Node:         c.placement.node.ID,
+		Resources:    c.class.Needs.Resources,
+		SharedInputs: c.class.SharedInputs,
+		Placed:       c.placement.placed,
 	}
 }
 

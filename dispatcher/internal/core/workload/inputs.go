@@ -7,9 +7,9 @@ package workload
 // classes, and save nothing. But the first task to use a reference genome looks
 // just the same, and its node is best launched with that input counted as shared.
 //
-// So every read-only input is shared at first. The more different lists of
-// shared inputs an owner has, the more often an input must have been used to be
-// listed. The others are counted as each container's own disk, which is always safe.
+// So every read-only input is shared at first. As an owner's classes come to have
+// more different lists of shared inputs, an input must have been used more often to
+// be shared. Any other input is counted as each container's own disk, which is always safe.
 
 import (
 	"slices"

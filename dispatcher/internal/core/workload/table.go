@@ -23,7 +23,7 @@ type table struct {
 	lastContainer container.ID
 	lastGroup     container.GroupID
 	lastClass     model.ClassID
-	// lastRerun is the last container that a rerun made, or may have made before the load.
+	// lastRerun is the last container that a rerun made. After a load it is the last of all, since any may have been.
 	lastRerun container.ID
 
 	queues         queueSet
@@ -99,6 +99,7 @@ func (t *table) ensureClass(key model.ClassKey) *class {
 }
 
 func (t *table) dropClassIfEmpty(k *class) {
+	// After a change of aws_role, two stored classes can have the same key. Only one of them is in the map.
 	if k.members == 0 && t.classes[k.ClassKey] == k {
 		delete(t.classes, k.ClassKey)
 		t.sharing.removeClass(k)

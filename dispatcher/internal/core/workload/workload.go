@@ -6,7 +6,8 @@
 // A container is pending while it is held or waits for a dependency. It then
 // joins the queue of its class, where [Queues] gives it a reason after every
 // scheduling pass. [Attempts] follows it from the moment it is given a node. If
-// the node fails, it returns to its old place in the queue.
+// the node fails, or its retry policy asks for another attempt, it returns to
+// its old place in the queue.
 //
 // A workload may hold a million containers, so it keeps only what scheduling
 // needs, and a step visits only the containers that change. Every change is

@@ -11,8 +11,8 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
-// A standing says how some parents are doing. The zero value means that all is well.
-type standing struct {
+// A parentStatus says how some parents have ended. The zero value means that all is well.
+type parentStatus struct {
 	rerunNow bool         // this rerun replaces one of them
 	failed   container.ID // one that did not complete and has no replacement, or 0
 	purged   bool         // nothing is known of one of them any more
@@ -20,7 +20,7 @@ type standing struct {
 	firstFailure time.Time
 }
 
-func (s standing) and(other standing) standing {
+func (s parentStatus) and(other parentStatus) parentStatus {
 	s.rerunNow = s.rerunNow || other.rerunNow
 	s.failed = cmp.Or(s.failed, other.failed)
 	s.purged = s.purged || other.purged
@@ -31,9 +31,9 @@ func (s standing) and(other standing) standing {
 	return s
 }
 
-// standingOf returns the standing of one container, apart from that of its replacement.
-func standingOf(c *model.EndedContainer) standing {
-	var s standing
+// statusOf returns the status of one parent, without looking at its replacement.
+func statusOf(c *model.EndedContainer) parentStatus {
+	var s parentStatus
 	if c.Unsuccessful {
 		s.firstFailure = c.EndedAt
 	}
@@ -45,12 +45,12 @@ func standingOf(c *model.EndedContainer) standing {
 
 // parents is a list of parents, as it applies to a replacement.
 type parents struct {
-	standing
+	parentStatus
 	awaited []model.Parent // it leaves out those that are known to have ended
 }
 
 func (p *parents) add(other parents) {
-	p.standing = p.and(other.standing)
+	p.parentStatus = p.and(other.parentStatus)
 	p.awaited = append(p.awaited, other.awaited...)
 }
 
@@ -63,7 +63,7 @@ func (p *planner) resolveAll(list []model.Parent) parents {
 			continue
 		}
 		s, id, g := p.latest(parent.First)
-		all.standing = all.and(s)
+		all.parentStatus = all.and(s)
 		if g != nil {
 			all.awaited = append(all.awaited, model.Parent{Group: g.Group, First: id, Last: id, Name: g.Name})
 		}
@@ -80,19 +80,19 @@ func (p *planner) resolveAll(list []model.Parent) parents {
 // resolveGroup resolves a parent that is a whole group, together with every group that replaces part of it.
 func (p *planner) resolveGroup(g *group) parents {
 	if g == nil {
-		return parents{standing: standing{purged: true}}
+		return parents{parentStatus: parentStatus{purged: true}}
 	}
 	if g.whole != nil {
 		return *g.whole
 	}
 	p.visit(g)
 
-	whole := parents{standing: standing{rerunNow: g.Group >= model.FirstPlannedID}}
+	whole := parents{parentStatus: parentStatus{rerunNow: g.Group >= model.FirstPlannedID}}
 	failures := 0
 	seen := map[*group]bool{}
 	for i := range g.Ended {
 		c := &g.Ended[i]
-		whole.standing = whole.and(standingOf(c))
+		whole.parentStatus = whole.and(statusOf(c))
 		if c.Unsuccessful {
 			failures++
 		}
@@ -114,8 +114,8 @@ func (p *planner) resolveGroup(g *group) parents {
 
 // latest follows one parent to its latest replacement. It returns that container
 // and its group if it may still have to be waited for, and otherwise 0 and nil.
-func (p *planner) latest(id container.ID) (standing, container.ID, *group) {
-	var s standing
+func (p *planner) latest(id container.ID) (parentStatus, container.ID, *group) {
+	var s parentStatus
 	for {
 		g := p.groupOf(id)
 		if g == nil {
@@ -134,7 +134,7 @@ func (p *planner) latest(id container.ID) (standing, container.ID, *group) {
 		if !isListed {
 			return s, 0, nil // it is complete
 		}
-		s = s.and(standingOf(&g.Ended[i]))
+		s = s.and(statusOf(&g.Ended[i]))
 		id = g.Ended[i].ReplacedBy
 		if id == 0 {
 			return s, 0, nil

@@ -39,7 +39,7 @@ type planner struct {
 type group struct {
 	model.PastGroup
 	visited bool
-	whole   *parents // what it means to wait for all of it; nil until that is first asked
+	whole   *parents // the result of [planner.resolveGroup]; nil until that is first called
 }
 
 // Make plans the replacements of the selected containers, and of the dependants that were
@@ -102,11 +102,12 @@ func (p *planner) visit(g *group) {
 		if c.ReplacedBy != 0 && c.Selected {
 			p.Result.AlreadyRetried++
 		}
-		if c.ReplacedBy != 0 || !c.Selected && !c.DependencyFailed {
+		mayBeReplaced := c.ReplacedBy == 0 && (c.Selected || c.DependencyFailed)
+		if !mayBeReplaced {
 			continue
 		}
 
-		var own standing
+		var own parentStatus
 		var ownParent container.ID
 		var eachGroup *group
 		if dependencies.Each != nil {
@@ -120,7 +121,7 @@ func (p *planner) visit(g *group) {
 		if members[s] == nil {
 			shapes = append(shapes, s)
 		}
-		members[s] = append(members[s], member{c, ownParent})
+		members[s] = append(members[s], member{EndedContainer: c, ownParent: ownParent})
 	}
 
 	for _, s := range shapes {
@@ -131,8 +132,8 @@ func (p *planner) visit(g *group) {
 	}
 }
 
-// decide says whether and how a container is replaced, given how its parents stand, and counts it.
-func (p *planner) decide(c *model.EndedContainer, parents standing) (shape, bool) {
+// decide says whether and how a container is replaced, given the status of its parents, and counts it.
+func (p *planner) decide(c *model.EndedContainer, parents parentStatus) (shape, bool) {
 	followsParent := c.DependencyFailed && parents.rerunNow
 	if !c.Selected && !followsParent {
 		return shape{}, false
@@ -143,7 +144,8 @@ func (p *planner) decide(c *model.EndedContainer, parents standing) (shape, bool
 	blocked := c.Pending && parents.failed != 0
 	// If no known parent had failed by the time that it was cancelled, a purged one was the cause.
 	knownCause := !parents.firstFailure.IsZero() && !parents.firstFailure.After(c.EndedAt)
-	if blocked || c.DependencyFailed && parents.purged && !knownCause {
+	causeIsPurged := c.DependencyFailed && parents.purged && !knownCause
+	if blocked || causeIsPurged {
 		if p.Result.Blocked.Count == 0 {
 			p.Result.Blocked = api.Blocked{Example: c.ID, Parent: parents.failed}
 		}

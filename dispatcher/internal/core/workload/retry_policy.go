@@ -1,6 +1,7 @@
 package workload
 
-// This file reruns a container that failed by itself, as its request's retry field asks.
+// This file gives another attempt to a container whose command failed, as its request's
+// retry field asks. The command "berth retry" makes new containers instead: see reruns.go.
 
 import (
 	"math"
@@ -39,7 +40,7 @@ func (a *Attempts) retryOrFinish(c *liveContainer, ending model.Status) {
 		}
 	}
 
-	note := explain.NoteRetried(explain.Retried{
+	note := explain.NoteRetried(explain.RetriedAttempt{
 		Attempt:   c.attempt(),
 		Ending:    ending,
 		Retry:     int(c.retries) + 1,

@@ -1,5 +1,7 @@
 package explain
 
+// This file has the sentences about the attempts that a request's retry field causes.
+
 import (
 	"cmp"
 	"fmt"
@@ -9,8 +11,8 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-// Retried describes an attempt that failed, and that its request's retry field runs again.
-type Retried struct {
+// A RetriedAttempt describes an attempt that failed, and that its request's retry field runs again.
+type RetriedAttempt struct {
 	Attempt              wire.Attempt
 	Ending               model.Status
 	Retry, Limit         int // the number of the retry that comes next, and retry.max
@@ -18,7 +20,7 @@ type Retried struct {
 }
 
 // NoteRetried is the timeline's note for an attempt that is retried.
-func NoteRetried(r Retried) string {
+func NoteRetried(r RetriedAttempt) string {
 	var failure string
 	if r.Ending.Outcome.Code == container.OutcomeOutOfMemory {
 		failure = fmt.Sprintf("ran out of memory at its limit of %s", r.OldMemory.Rounded())
