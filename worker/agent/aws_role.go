@@ -70,7 +70,7 @@ func withRoleForProcess(t *task, env []string) []string {
 	if t.aws == nil {
 		return env
 	}
-	return append(t.aws.Env(env, nil), awscreds.HideAgentsFiles(t.Env, string(t.dir))...)
+	return append(t.aws.Env(env, nil), awscreds.HideAgentKeys(t.Env, string(t.dir))...)
 }
 
 // addRole changes a request for a container so that its programs find the credentials of its role, if it has one.
@@ -103,13 +103,4 @@ func (c *dockerContainer) addRole(ctx context.Context, options client.ContainerC
 	}
 	addInitFile(options, initFile{source: t.dir.awsSocket(), target: pid1.AWSSocketPath, isOurs: true})
 	return nil
-}
-
-func (i *containerInit) forwardsRole() bool { return i != nil && i.hasRole }
-
-// announceRole tells an init that is to be replaced by its command to leave a process that forwards requests.
-func (i *containerInit) announceRole(options client.ContainerCreateOptions, commandMustBeFirst bool) {
-	if i.forwardsRole() && commandMustBeFirst {
-		options.Config.Env = dropOverridden(append(options.Config.Env, pid1.AWSModeVariable+"="+pid1.ThenExec))
-	}
 }

@@ -79,7 +79,7 @@ func testInitForwardsCredentials(t *testing.T, d *dockerRuntime, engine *realpar
 	const manyRequests = `for i in $(seq 20); do ` + fetch + ` & done | wc -l; id -u; echo $AWS_REGION ${no_proxy##*,}`
 	h.expectOutput(h.withRole(h.shell(manyRequests)), 0, "20\n1000\nap-south-1 127.0.0.1\n")
 
-	h.expectOutput(h.withRole(h.command("/init", "sh", "-c", "echo $$ $BERTH_INIT_AWS; "+fetch)), 0, "1\nthe-end\n")
+	h.expectOutput(h.withRole(h.command("/init", "sh", "-c", "echo $$ $BERTH_INIT_MODE; "+fetch)), 0, "1\nthe-end\n")
 
 	onHost := h.withRole(h.shell(fetch))
 	onHost.network = "host"

@@ -50,9 +50,6 @@ type containerInit struct {
 
 	// secretsPipe is nil unless the task has secrets.
 	secretsPipe *os.File
-
-	// hasRole is set if the task has the credentials of an AWS role.
-	hasRole bool
 }
 
 // newContainerInit prepares an init for a task. The caller must close it.
@@ -67,7 +64,7 @@ func newContainerInit(program *initProgram, t *task) (*containerInit, error) {
 		return nil, fmt.Errorf("making a named pipe: %w", err)
 	}
 	files = append(files, initFile{source: t.dir.initPipe(), target: pid1.PipePath, isOurs: true})
-	init := &containerInit{files: files, command: command, pipe: pipe, hasRole: t.aws != nil}
+	init := &containerInit{files: files, command: command, pipe: pipe}
 	if err := init.offerSecrets(t); err != nil {
 		init.close()
 		return nil, fmt.Errorf("making a named pipe for the secrets: %w", err)
@@ -171,11 +168,10 @@ func (e *engine) addInit(
 
 	// These are s6-overlay and systemd, which refuse to run unless they are the first process.
 	mustBeFirst := command[0] == "/init" || command[0] == "/sbin/init"
-	if mustBeFirst && !init.hasSecrets() && !init.forwardsRole() {
+	needsInit := len(t.Secrets) > 0 || t.aws != nil
+	if mustBeFirst && (init == nil || !needsInit) {
 		return nil, nil
 	}
-	init.announceSecrets(options, mustBeFirst)
-	init.announceRole(options, mustBeFirst)
 
 	// Many images start with tini, which prints a warning if it is not the first process and lacks this variable.
 	if strings.HasPrefix(path.Base(command[0]), "tini") {
@@ -192,7 +188,7 @@ func (e *engine) addInit(
 	}
 
 	init.program = command[0]
-	config.Env = protectInit(config.Env, imageEnv)
+	config.Env = protectInit(instructInit(config.Env, t, mustBeFirst), imageEnv)
 	config.Entrypoint = init.command[:1]
 	config.Cmd = slices.Concat(init.command[1:], command)
 	for _, file := range init.files {

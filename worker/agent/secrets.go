@@ -10,8 +10,6 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/moby/moby/client"
-
 	"github.com/berth-dispatch/berth/lib/wire"
 	"github.com/berth-dispatch/berth/worker/agent/internal/mask"
 	"github.com/berth-dispatch/berth/worker/agent/internal/pid1"
@@ -89,20 +87,6 @@ func (i *containerInit) offerSecrets(t *task) error {
 	encoded := pid1.EncodeSecrets(t.Secrets)
 	go func() { _, _ = pipe.Write(encoded) }()
 	return nil
-}
-
-func (i *containerInit) hasSecrets() bool { return i != nil && i.secretsPipe != nil }
-
-// announceSecrets tells the init of a container that is about to be created to read its secrets, if it has any.
-func (i *containerInit) announceSecrets(options client.ContainerCreateOptions, commandMustBeFirst bool) {
-	if !i.hasSecrets() {
-		return
-	}
-	then := pid1.ThenSupervise
-	if commandMustBeFirst {
-		then = pid1.ThenExec
-	}
-	options.Config.Env = dropOverridden(append(options.Config.Env, pid1.SecretsVariable+"="+then))
 }
 
 // secretsWithoutInitError returns the error for a task with secrets that did not start under

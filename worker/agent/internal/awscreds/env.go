@@ -56,11 +56,11 @@ func bypassProxy(values map[string]string) []string {
 	return env
 }
 
-// HideAgentsFiles returns the variables that keep a plain process from finding keys in the home folder that it shares
+// HideAgentKeys returns the variables that keep a plain process from finding keys in the home folder that it shares
 // with the agent, and on a local node with the dispatcher. SDKs would prefer those to the endpoint.
 //
 // The variables name files in a folder of the attempt's own. own is what the request sets, which is respected.
-func HideAgentsFiles(own map[string]string, folder string) []string {
+func HideAgentKeys(own map[string]string, folder string) []string {
 	var env []string
 	for _, name := range []string{"AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "BOTO_CONFIG"} {
 		if own[name] == "" && own["HOME"] == "" {

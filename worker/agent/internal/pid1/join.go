@@ -9,7 +9,7 @@ import "os"
 func JoinContainer() (hadMemoryKill func() bool) {
 	// These are meant for the init. Unsetenv never fails.
 	_ = os.Unsetenv(SecretsVariable)
-	_ = os.Unsetenv(AWSModeVariable)
+	_ = os.Unsetenv(ModeVariable)
 	restoreEnvironment()
 	raiseOpenFileLimit()
 	reserveThreads()

@@ -9,6 +9,14 @@
 // container's count of out-of-memory kills, which vanishes with the container. So do the
 // container's CPU time and peak memory, which it measures.
 //
+// # Talking to the agent
+//
+// The agent mounts up to three files in [Folder] beside the program, one for each purpose:
+//
+//	PipePath       a named pipe on which the init reports what has happened (report.go)
+//	SecretsPath    a named pipe from which it reads the secrets once, if there are any (secrets.go)
+//	AWSSocketPath  a socket to which it forwards requests for AWS credentials, if there is a role (aws.go)
+//
 // # Imports
 //
 // The init takes over while the program's packages are still being initialised. The others
@@ -74,16 +82,14 @@ func run(command []string) int {
 	restoreEnvironment()
 	raiseOpenFileLimit()
 
-	afterSecrets := os.Getenv(SecretsVariable)
-	if afterSecrets != "" {
+	if os.Getenv(SecretsVariable) != "" {
 		loaded := loadSecrets()
 		if !loaded {
 			agent.send(factNoSecrets, 0)
 			return statusNotStarted
 		}
 	}
-	if afterSecrets == ThenExec || os.Getenv(AWSModeVariable) == ThenExec {
-		startForwarder()
+	if os.Getenv(ModeVariable) == ModeReplace {
 		return becomeCommand(agent, command)
 	}
 

@@ -13,14 +13,8 @@ const (
 	// SecretsPath is that pipe. It carries NAME=value pairs that each end in a NUL, and then one more NUL.
 	SecretsPath = Folder + "/secrets"
 
-	// SecretsVariable tells the init that there are secrets to read. The command does not get it.
+	// SecretsVariable is set if there are secrets to read. The command does not get it.
 	SecretsVariable = "BERTH_INIT_SECRETS"
-
-	// ThenSupervise is its value if the init is to go on as usual.
-	ThenSupervise = "supervise"
-
-	// ThenExec is its value if the command must be the first process, and so replaces the init.
-	ThenExec = "exec"
 )
 
 // EncodeSecrets returns what to write to [SecretsPath], given values by variable.
@@ -76,20 +70,4 @@ func readSecrets() (encoded []byte, complete bool) {
 			return encoded[:end], true
 		}
 	}
-}
-
-// becomeCommand replaces the init with a command whose program is given by its path. It returns only if that fails.
-func becomeCommand(agent reporter, command []string) (status int) {
-	const (
-		statusCannotExecute = 126
-		statusNotFound      = 127
-	)
-	agent.send(factStarted, 0) // Nothing can be sent afterwards.
-	err := syscall.Exec(command[0], command, os.Environ())
-
-	_, _ = os.Stderr.WriteString("berth: it could not be started: exec: " + command[0] + ": " + err.Error() + "\n")
-	if errors.Is(err, syscall.ENOENT) {
-		return statusNotFound
-	}
-	return statusCannotExecute
 }
