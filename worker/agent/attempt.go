@@ -78,7 +78,8 @@ func (a *agent) startAttempt(id wire.Attempt, job *wire.Job) {
 			a.exit(fmt.Errorf("attempt %s may still be running: %w", id, err))
 			return
 		}
-		a.finishAttempt(at, t.gpus, t.disk.close(result))
+		result = t.disk.close(result)
+		a.finishAttempt(at, t.gpus, result)
 	})
 }
 

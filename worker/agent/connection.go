@@ -184,7 +184,7 @@ func (a *agent) hello() wire.Hello {
 		Size:         a.options.Size,
 		Term:         a.settings.Term,
 		Attempts:     slices.Collect(maps.Keys(a.attempts)),
-		Folders:      a.describeFolders(),
+		Folders:      a.folderReport(),
 	}
 }
 

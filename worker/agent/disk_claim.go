@@ -10,9 +10,9 @@ import (
 	"github.com/berth-dispatch/berth/lib/wire"
 )
 
-// fullDiskMemory is how long after a disk was full a command's failure is still put down to that.
+// fullDiskWindow is how long after a disk was full a command's failure is still blamed on the disk.
 // The space is often free again by then, because the attempt that took it has been ended.
-const fullDiskMemory = 5 * time.Second
+const fullDiskWindow = 5 * time.Second
 
 // A diskClaim is one attempt, as a [diskWatcher] knows it. The methods that the
 // attempt's goroutine calls do nothing on a nil claim, which stands for one that is not watched.
@@ -40,6 +40,7 @@ type diskClaim struct {
 	// endedWith is what the attempt used when it was ended for lack of space, or zero.
 	endedWith diskUse
 
+	// sawFullAt is when the watcher last found one of the attempt's disks full.
 	sawFullAt time.Time
 }
 
@@ -75,7 +76,7 @@ func (w *diskWatcher) claim(t *task, stop context.CancelCauseFunc) *diskClaim {
 	c := &diskClaim{watcher: w, id: t.id, dir: t.dir, reserved: t.Resources.Disk, stop: stop}
 	c.evicted = make(chan struct{})
 	c.update(func() { w.claims[c] = true })
-	if w.isTight.Load() {
+	if w.isNearlyLow.Load() {
 		w.wake()
 	}
 	return c
@@ -94,7 +95,7 @@ func (c *diskClaim) update(change func()) {
 func (c *diskClaim) close(result wire.Result) wire.Result {
 	if result.Ending == wire.DiskFull {
 		c.dir.removeScratch()
-		result.Disk = max(result.Disk, c.releasing().total())
+		result.Disk = max(result.Disk, c.pendingRelease().total())
 	}
 	c.update(func() { delete(c.watcher.claims, c) })
 	return result
@@ -121,7 +122,7 @@ func (c *diskClaim) commandEnded(result wire.Result, isLast bool) wire.Result {
 	}
 
 	exitedWithError := result.Ending == wire.Exited && *result.ExitCode != 0
-	if exitedWithError && c.metFullDisk() {
+	if exitedWithError && c.sawFullDisk() {
 		ctx, cancel := context.WithTimeout(context.Background(), engineCallTimeout)
 		defer cancel()
 		use := c.measure(ctx)
@@ -143,7 +144,7 @@ func (c *diskClaim) commandEnded(result wire.Result, isLast bool) wire.Result {
 }
 
 // evictions returns a channel that is closed if the watcher ends the attempt.
-func (c *diskClaim) evictions() <-chan struct{} {
+func (c *diskClaim) evictedChannel() <-chan struct{} {
 	if c == nil {
 		return nil
 	}
@@ -155,12 +156,12 @@ func (c *diskClaim) finish() {
 	c.update(func() { c.isFinishing = true })
 }
 
-// metFullDisk reports whether a disk that the attempt uses is out of space, or was a moment ago.
-func (c *diskClaim) metFullDisk() bool {
+// sawFullDisk reports whether a disk that the attempt uses is out of space, or was a moment ago.
+func (c *diskClaim) sawFullDisk() bool {
 	dirs := []string{string(c.dir)}
 	wasFull := false
 	c.update(func() {
-		wasFull = time.Since(c.sawFullAt) < fullDiskMemory
+		wasFull = time.Since(c.sawFullAt) < fullDiskWindow
 		if c.layer != nil {
 			dirs = append(dirs, c.layer.engine.rootDir)
 		}
@@ -174,20 +175,20 @@ func (c *diskClaim) metFullDisk() bool {
 	return wasFull
 }
 
-func (c *diskClaim) canBeEnded() (can bool) {
-	c.update(func() { can = !c.isFinishing })
-	return can
+func (c *diskClaim) isEvictable() (evictable bool) {
+	c.update(func() { evictable = !c.isFinishing })
+	return evictable
 }
 
-// releasing returns the space that an attempt is about to free, because it was ended for lack of space.
-func (c *diskClaim) releasing() (use diskUse) {
+// pendingRelease returns the space that an attempt is about to free, because it was ended for lack of space.
+func (c *diskClaim) pendingRelease() (use diskUse) {
 	c.update(func() { use = c.endedWith })
 	return use
 }
 
 // evict ends an attempt that is over its reservation, unless it has ended by itself since it was measured.
 func (c *diskClaim) evict(use diskUse, free container.Bytes) {
-	if !c.canBeEnded() {
+	if !c.isEvictable() {
 		return
 	}
 	c.update(func() {
@@ -203,7 +204,7 @@ func (c *diskClaim) evict(use diskUse, free container.Bytes) {
 
 // measureUnlessFinishing returns nothing for an attempt that may not be ended.
 func (c *diskClaim) measureUnlessFinishing(ctx context.Context) diskUse {
-	if !c.canBeEnded() {
+	if !c.isEvictable() {
 		return diskUse{}
 	}
 	return c.measure(ctx)

@@ -51,9 +51,10 @@ type diskWatcher struct {
 	// engine is nil until a container has started.
 	engine atomic.Pointer[engine]
 
-	// wakeup cuts a pause short. A new attempt needs that only if isTight says that space is not plentiful.
-	wakeup  chan struct{}
-	isTight atomic.Bool
+	// wakeup cuts a pause short. A new attempt needs that only while isNearlyLow is set,
+	// which means that a disk could become low within maxDiskInterval.
+	wakeup      chan struct{}
+	isNearlyLow atomic.Bool
 
 	// mu guards claims, and the fields of each claim that say so.
 	mu     sync.Mutex
@@ -67,11 +68,11 @@ type watchedDisk struct {
 	// These say whether it has the attempts' folders, the engine's containers, or both.
 	hasState, hasEngine bool
 
-	// The last check found lastFree.
+	// lastFree is the free space at the time of lastCheck.
 	lastCheck time.Time
 	lastFree  container.Bytes
 
-	// The last search for an attempt to end began with searchedFree, and found none.
+	// lastSearch is when a search for an attempt to end last found none. searchedFree was the free space then.
 	lastSearch   time.Time
 	searchedFree container.Bytes
 }
@@ -130,7 +131,7 @@ func (w *diskWatcher) watch(ctx context.Context) {
 		for _, disk := range disks {
 			pause = min(pause, w.check(ctx, disk))
 		}
-		w.isTight.Store(pause < maxDiskInterval)
+		w.isNearlyLow.Store(pause < maxDiskInterval)
 		if len(w.listClaims()) == 0 {
 			pause = maxDiskInterval
 		}
@@ -161,8 +162,9 @@ func (w *diskWatcher) check(ctx context.Context, disk *watchedDisk) time.Duratio
 	disk.lastCheck = now
 	disk.lastFree = free
 
-	steadyMark := min(size/lowSpaceDivisor, maxLowSpace)
-	lowMark := max(steadyMark, min(fillsWhileEnding, size/fillingSpaceDivisor))
+	// The disk is low when less than lowMark is free. That is more than baseMark while it fills quickly.
+	baseMark := min(size/lowSpaceDivisor, maxLowSpace)
+	lowMark := max(baseMark, min(fillsWhileEnding, size/fillingSpaceDivisor))
 	if free >= lowMark {
 		// Half of the time to the mark is left for the check after the next, which knows the rate.
 		seconds := float64(free-lowMark) / float64(fastestWritePerSecond) / 2
@@ -170,9 +172,11 @@ func (w *diskWatcher) check(ctx context.Context, disk *watchedDisk) time.Duratio
 	}
 
 	// Measuring is expensive, so a search that found nothing is repeated only when its answer may differ.
-	minExcess := max(steadyMark/minExcessDivisor, minFreeBytes)
-	hasChanged := disk.searchedFree-free >= min(minExcess, disk.searchedFree/2+1) || free > disk.searchedFree+minExcess
-	if hasChanged || now.Sub(disk.lastSearch) >= remeasureInterval {
+	minExcess := max(baseMark/minExcessDivisor, minFreeBytes)
+	hasFilled := disk.searchedFree-free >= min(minExcess, disk.searchedFree/2+1)
+	hasEmptied := free > disk.searchedFree+minExcess
+	isDue := now.Sub(disk.lastSearch) >= remeasureInterval
+	if hasFilled || hasEmptied || isDue {
 		w.makeRoom(ctx, disk, lowMark, minExcess)
 	}
 	if filled == 0 {
@@ -191,7 +195,7 @@ func (w *diskWatcher) makeRoom(ctx context.Context, disk *watchedDisk, lowMark, 
 	// What an ended attempt holds is about to be free, so no other needs to be ended for it.
 	var releasing container.Bytes
 	for _, claim := range claims {
-		releasing += disk.share(claim.releasing())
+		releasing += disk.share(claim.pendingRelease())
 	}
 	available := func() container.Bytes {
 		_, free := diskSpace(disk.dir)

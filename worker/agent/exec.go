@@ -58,8 +58,8 @@ type execTarget struct {
 	ended chan struct{}
 }
 
-// fill records that a task has started.
-func (s *execSlot) fill(ctx context.Context, p process) {
+// set records that a task has started.
+func (s *execSlot) set(ctx context.Context, p process) {
 	host, ok := p.(execHost)
 	if s == nil || !ok {
 		return
@@ -69,8 +69,8 @@ func (s *execSlot) fill(ctx context.Context, p process) {
 	s.target = execTarget{host: host, ctx: ctx}
 }
 
-// empty records that the task's command has ended.
-func (s *execSlot) empty() {
+// clear records that the task's command has ended.
+func (s *execSlot) clear() {
 	if s == nil {
 		return
 	}

@@ -25,8 +25,8 @@ const (
 	// maxQueuedFrames has room for a window of output, the answers to a window of input, and the last frame.
 	maxQueuedFrames = 2*frame.Window + 1
 
-	// maxComplaintBytes limits what is kept of the reason why berth's program did not run in a container.
-	maxComplaintBytes = 500
+	// maxStderrBytes limits what is kept of the reason why berth's program did not run in a container.
+	maxStderrBytes = 500
 )
 
 // A dockerExec is the command of an exec session in a container. berth's own program
@@ -40,9 +40,9 @@ type dockerExec struct {
 	queue chan frame.Frame
 
 	// These may be read once queue is closed. readErr is why it was, and
-	// complaint is the start of the program's standard error.
-	readErr   error
-	complaint truncatingBuffer
+	// stderr is the start of the program's standard error.
+	readErr error
+	stderr  truncatingBuffer
 
 	hungUp atomic.Bool
 }
@@ -73,16 +73,12 @@ func (c *dockerContainer) startExec(ctx context.Context, spec frame.Spec) (execC
 	}()
 	go func() {
 		defer attachment.Close()
-		_, err := stdcopy.StdCopy(frameWriter, &e.complaint, attachment.Reader)
+		_, err := stdcopy.StdCopy(frameWriter, &e.stderr, attachment.Reader)
 		frameWriter.CloseWithError(err)
 	}()
 
 	// Secrets go in a frame, because the engine would write them to disk.
-	var secrets []string
-	for variable, value := range c.task.Secrets {
-		secrets = append(secrets, variable+"="+value)
-	}
-	spec.Env = append(secrets, spec.Env...)
+	spec.Env = append(c.task.secretEnv(), spec.Env...)
 	_ = e.stream.Write(spec.Frame()) // If this fails, so does wait, which knows more about why.
 	return e, nil
 }
@@ -171,18 +167,18 @@ func (e *dockerExec) explainLoss(readErr error) error {
 	if !errors.Is(readErr, io.EOF) && !errors.Is(readErr, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("reading from the container engine: %w", readErr)
 	}
-	if complaint := strings.TrimSpace(e.complaint.text.String()); complaint != "" {
-		return errors.New(complaint)
+	if message := strings.TrimSpace(e.stderr.text.String()); message != "" {
+		return errors.New(message)
 	}
 	return errors.New("it was killed, perhaps for lack of memory, or the container engine was restarted")
 }
 
-// A truncatingBuffer keeps the first maxComplaintBytes of what is written to it.
+// A truncatingBuffer keeps the first maxStderrBytes of what is written to it.
 type truncatingBuffer struct {
 	text bytes.Buffer
 }
 
 func (b *truncatingBuffer) Write(data []byte) (int, error) {
-	b.text.Write(data[:min(len(data), maxComplaintBytes-b.text.Len())])
+	b.text.Write(data[:min(len(data), maxStderrBytes-b.text.Len())])
 	return len(data), nil
 }

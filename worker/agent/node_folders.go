@@ -105,8 +105,8 @@ func (a *agent) waitForFolder(m wire.Mount) {
 	}
 }
 
-// describeFolders returns what the dispatcher needs to know of the folders. The caller must hold a.mu.
-func (a *agent) describeFolders() wire.Folders {
+// folderReport returns what the dispatcher needs to know of the folders. The caller must hold a.mu.
+func (a *agent) folderReport() wire.Folders {
 	var folders wire.Folders
 	for _, source := range slices.Sorted(maps.Keys(a.missingFolders)) {
 		folders.Missing = append(folders.Missing, wire.MissingFolder{Path: source, Problem: a.missingFolders[source]})

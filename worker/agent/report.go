@@ -74,7 +74,7 @@ func (a *agent) takeReports(now time.Time) (reports []wire.Report, outputDelayed
 	}
 	if a.foldersChanged {
 		a.foldersChanged = false
-		reports = append(reports, wire.Report{Folders: new(a.describeFolders())})
+		reports = append(reports, wire.Report{Folders: new(a.folderReport())})
 	}
 
 	for _, at := range a.attempts {

@@ -118,16 +118,16 @@ func run(
 		ctx, cancel = context.WithTimeoutCause(ctx, time.Duration(t.Timeout), errTimedOut)
 		defer cancel()
 	}
-	t.execs.fill(ctx, p)
+	t.execs.set(ctx, p)
 	onStart(started)
 
 	// graceCtx ends when run returns, so no SIGKILL is sent to a task that is already gone.
 	graceCtx, endGrace := context.WithCancel(context.WithoutCancel(ctx))
 	defer endGrace()
-	disarmStop := context.AfterFunc(ctx, func() { stopProcess(graceCtx, p, stopGrace, t.disk.evictions()) })
+	disarmStop := context.AfterFunc(ctx, func() { stopProcess(graceCtx, p, stopGrace, t.disk.evictedChannel()) })
 
 	result := p.wait()
-	t.execs.empty()
+	t.execs.clear()
 
 	// Disarm before cleaning up, so that a late stop cannot change the result of a task that ended by itself.
 	endedByItself := disarmStop()
@@ -140,7 +140,8 @@ func run(
 	result = withLimitNotes(result, t)
 	result.Started = started
 	result.Ended = time.Now()
-	result = t.disk.commandEnded(result, t.isLastExecutor || !t.hasStagedFiles())
+	isLastCommand := t.isLastExecutor || !t.hasStagedFiles()
+	result = t.disk.commandEnded(result, isLastCommand)
 	return result, p.cleanUp()
 }
 

@@ -74,7 +74,8 @@ func (s *sequence) createArea(state stateDir, dispatcher stage.Dispatcher) (err 
 	s.area, err = stage.New(s.task.dir.scratch(), string(state), s.task.Files, dispatcher)
 	if err == nil {
 		s.area.SetExecutors(executorsOf(s.task.Job))
-		s.area.UseCache(s.cache, !slices.ContainsFunc(executorsOf(s.task.Job), s.isPlainProcess))
+		canMount := !slices.ContainsFunc(executorsOf(s.task.Job), s.isPlainProcess)
+		s.area.UseCache(s.cache, canMount)
 	}
 	return err
 }

@@ -134,7 +134,7 @@ type stream struct {
 	// live is nil unless the stream is redirected.
 	live *liveCopy
 
-	// masker is nil unless the executor has secrets. It leads to show.
+	// masker is nil unless the executor has secrets. It hides them, and passes the rest to [stream.show].
 	masker *mask.Writer
 
 	recent tailBuffer

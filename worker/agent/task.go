@@ -41,7 +41,7 @@ type task struct {
 	// output receives the attempt's output. Writing to it never fails.
 	output io.Writer
 
-	// These lead to output. They are set only if the task has secrets and no streams.
+	// These hide the secrets on the way to output. They are set only if the task has secrets and no streams.
 	maskedStdout, maskedStderr io.Writer
 
 	// execs is where exec sessions find the task while it is running.

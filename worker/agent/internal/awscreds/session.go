@@ -17,11 +17,11 @@ const (
 	// maxRenewalRetryDelay is the longest delay between failed renewals, while no request is waiting.
 	maxRenewalRetryDelay = time.Minute
 
-	// staleLife is the remaining life below which SDKs keep asking for new credentials.
-	staleLife = 15 * time.Minute
+	// sdkRefreshMargin is the remaining life below which SDKs keep asking for new credentials.
+	sdkRefreshMargin = 15 * time.Minute
 
 	// maxWait is how long a request waits for credentials while there are none.
-	// SDKs give up sooner and try again, but a script may be more patient.
+	// SDKs give up sooner and try again, but a script may wait longer.
 	maxWait = 30 * time.Second
 )
 
@@ -67,8 +67,8 @@ func (s *session) get(ctx context.Context) (wire.AWSCredentials, error) {
 		life := time.Until(credentials.Expiration)
 		switch {
 		case life > 0:
-			if life < staleLife && !hasWaited {
-				s.hurry(tried)
+			if life < sdkRefreshMargin && !hasWaited {
+				s.requestFetch(tried)
 			}
 			return credentials, nil
 		case hasWaited && err == nil:
@@ -77,7 +77,7 @@ func (s *session) get(ctx context.Context) (wire.AWSCredentials, error) {
 			return wire.AWSCredentials{}, err
 		}
 
-		s.hurry(tried)
+		s.requestFetch(tried)
 		select {
 		case <-tried:
 		case <-ctx.Done():
@@ -86,8 +86,8 @@ func (s *session) get(ctx context.Context) (wire.AWSCredentials, error) {
 	}
 }
 
-// hurry asks for a try soon, unless there has been one since the caller read s.tried.
-func (s *session) hurry(awaited chan struct{}) {
+// requestFetch asks for a try soon, unless there has been one since the caller read s.tried.
+func (s *session) requestFetch(awaited chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if awaited != s.tried {

@@ -47,8 +47,8 @@ type Cache struct {
 
 	bytes byteCounts
 
-	// promisedBytes is the disk that all sessions have reserved. claimedBytes is the part
-	// of it for which files are evicted unasked: see [Session.Claim].
+	// promisedBytes is the disk that all sessions have reserved. The cache does not grow into it.
+	// claimedBytes is the part whose commands have started, for which it also shrinks: see [Session.Claim].
 	promisedBytes int64
 	claimedBytes  int64
 
@@ -89,8 +89,8 @@ type entry struct {
 	// changed is closed and replaced when there is news for the holders that wait.
 	changed chan struct{}
 
-	// place is the entry's element of Cache.unused, or nil.
-	place *list.Element
+	// unusedElement is the entry's element of Cache.unused, or nil.
+	unusedElement *list.Element
 
 	download Download
 
@@ -163,9 +163,9 @@ func (c *Cache) findOrAdd(key string) *entry {
 // update changes an entry, and keeps the totals and the list of unused entries in step with it.
 func (c *Cache) update(e *entry, change func()) {
 	c.count(e, -e.sizeBytes)
-	if e.place != nil {
-		c.unused.Remove(e.place)
-		e.place = nil
+	if e.unusedElement != nil {
+		c.unused.Remove(e.unusedElement)
+		e.unusedElement = nil
 	}
 
 	change()
@@ -178,7 +178,7 @@ func (c *Cache) update(e *entry, change func()) {
 	}
 	c.count(e, e.sizeBytes)
 	if e.holders == 0 {
-		e.place = c.unused.PushBack(e)
+		e.unusedElement = c.unused.PushBack(e)
 		c.watchFreeSpace()
 	}
 }

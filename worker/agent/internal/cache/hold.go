@@ -52,7 +52,7 @@ const (
 // Wait waits while another holder downloads the file. Now and then it calls onProgress with the number of bytes so far.
 func (h *Hold) Wait(ctx context.Context, onProgress func(bytes int64)) (State, error) {
 	for {
-		state, changed := h.takeTurn()
+		state, changed := h.stateOrClaim()
 		if changed == nil {
 			return state, nil
 		}
@@ -67,8 +67,9 @@ func (h *Hold) Wait(ctx context.Context, onProgress func(bytes int64)) (State, e
 	}
 }
 
-// takeTurn returns the file's state, or else a channel on which to wait for it.
-func (h *Hold) takeTurn() (State, <-chan struct{}) {
+// stateOrClaim returns the file's state, and makes this holder the downloader if the file
+// needs one. While another holder is downloading, it returns a channel on which to wait instead.
+func (h *Hold) stateOrClaim() (State, <-chan struct{}) {
 	h.cache.mu.Lock()
 	defer h.cache.mu.Unlock()
 

@@ -74,12 +74,14 @@ func (c *Cache) fits(d demand, space diskSpace, evictedBytes int64) bool {
 	leavesReservations := total+d.reservedBytes <= capacity
 	leavesHeadroom := free >= min(space.totalBytes/10, maxHeadroomBytes)
 
-	// What is mounted is the containers' own disk. The rest may take half of the space that is open
-	// to it, so a container that writes fast finds as much free as there is to evict. A node may have been
-	// sized for one huge read-only input, though, and that must last from one container to the next.
-	optional := total - c.bytes.mounted
-	limit := max(min(capacity, optional+free)/2, c.lastMountedBytes-c.bytes.mounted)
-	return leavesReservations && leavesHeadroom && optional <= limit
+	// Mounted files count as the containers' own disk. The others may take half of the space that
+	// is open to them, so that a container that writes fast finds as much free as there is to evict.
+	unmounted := total - c.bytes.mounted
+	limit := min(capacity, unmounted+free) / 2
+
+	// A node may have been sized for one huge read-only input, which must last from one container to the next.
+	limit = max(limit, c.lastMountedBytes-c.bytes.mounted)
+	return leavesReservations && leavesHeadroom && unmounted <= limit
 }
 
 // evictFor evicts unused files until the cache is within its limits, or there are none left.

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// HangUpGrace is the time between SIGHUP and SIGKILL. docs/containers.md states it.
+	// HangUpGrace is the time between SIGHUP and SIGKILL. docs/exec.md states it.
 	HangUpGrace = 2 * time.Second
 
 	exitPollInterval = 50 * time.Millisecond

@@ -34,6 +34,7 @@ func (s *webSource) attributes(hold *cache.Hold) wire.Entry {
 
 func (s *webSource) abandon() { s.count(0) }
 
+// count makes the total of the progress include the file at the given size, in place of any earlier one.
 func (s *webSource) count(size int64) {
 	s.progress.TotalBytes.Add(max(0, size) - s.countedBytes)
 	s.countedBytes = max(0, size)
@@ -155,8 +156,10 @@ func (v webVersion) isConfirmedBy(later webVersion) bool {
 
 // isReplacedBy reports whether a later response is certainly from another version.
 func (v webVersion) isReplacedBy(later webVersion) bool {
-	return v.etag != "" && later.etag != "" && v.etag != later.etag ||
-		v.etag == "" && !later.modified.IsZero() && !v.modified.Equal(later.modified)
+	if v.etag != "" {
+		return later.etag != "" && later.etag != v.etag
+	}
+	return !later.modified.IsZero() && !later.modified.Equal(v.modified)
 }
 
 func isWeakETag(etag string) bool { return strings.HasPrefix(etag, "W/") }
