@@ -33,12 +33,23 @@ type Writer struct {
 func NewWriter(out io.Writer, values []string) *Writer {
 	w := &Writer{out: out}
 	for _, value := range values {
-		// A shell drops the white space around a value when it prints it without quotes.
-		if trimmed := strings.TrimSpace(value); trimmed != "" {
-			w.matchers = append(w.matchers, newMatcher(trimmed))
+		for _, form := range printedForms(value) {
+			w.matchers = append(w.matchers, newMatcher(form))
 		}
 	}
 	return w
+}
+
+// printedForms returns the texts that give a value away. When a shell prints a value without
+// quotes, as in "echo $KEY", it drops the white space around it and puts one space between its words.
+func printedForms(value string) []string {
+	trimmed := strings.TrimSpace(value)
+	if trimmed == "" {
+		return nil
+	}
+	separatesWords := func(r rune) bool { return r == ' ' || r == '\t' || r == '\n' }
+	unquoted := strings.Join(strings.FieldsFunc(trimmed, separatesWords), " ")
+	return slices.Compact([]string{trimmed, unquoted})
 }
 
 // Write never returns an error.

@@ -18,6 +18,7 @@ func TestValuesAreReplaced(t *testing.T) {
 		{"a false start", []string{"hunter2"}, []string{"hunt", "ed"}, "hunted", "hunted"},
 		{"an unfinished start", []string{"hunter2"}, []string{"a hunt"}, "a hunt", "a "},
 		{"several lines", []string{"one\ntwo\n"}, []string{"one\n", "two\n"}, "***\n", "***\n"},
+		{"several lines, without quotes", []string{"one\n\t two\r\n3\n"}, []string{"one two\r 3\n"}, "***\n", "***\n"},
 		{"one inside another", []string{"key", "keystone"}, []string{"key", "stone, key."}, "***, ***.", "***, ***."},
 		{"only white space", []string{" "}, []string{"a b"}, "a b", "a b"},
 	}
