@@ -54,16 +54,20 @@ func unlessInterrupted(ctx context.Context, read func() (string, error)) (string
 }
 
 func readPipedSecret(input io.Reader, keepNewline bool) (string, error) {
-	// This is just enough to tell that a value is too large, even without its line ending.
-	const maxBytes = container.MaxSecretBytes + len("\r\n") + 1
+	// Windows puts this at the start of files and pipes. Nobody could see that it had spoiled a password.
+	const byteOrderMark = "\ufeff"
+
+	// This is just enough to tell that a value is too large, even without that mark and its line ending.
+	const maxBytes = len(byteOrderMark) + container.MaxSecretBytes + len("\r\n") + 1
 	data, err := io.ReadAll(io.LimitReader(input, int64(maxBytes)))
 	if err != nil {
 		return "", fmt.Errorf("reading the value from standard input: %w", err)
 	}
 
-	line, hasNewline := strings.CutSuffix(string(data), "\n")
+	text := strings.TrimPrefix(string(data), byteOrderMark)
+	line, hasNewline := strings.CutSuffix(text, "\n")
 	if keepNewline || !hasNewline {
-		return string(data), nil
+		return text, nil
 	}
 	return strings.TrimSuffix(line, "\r"), nil
 }

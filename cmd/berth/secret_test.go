@@ -195,6 +195,7 @@ func TestReadingASecretFromAPipe(t *testing.T) {
 	largest := strings.Repeat("x", container.MaxSecretBytes)
 	for input, want := range map[string]string{
 		"a": "a", "a\n": "a", "a\r\n": "a", "a\r": "a\r", "a\n b \n\n": "a\n b \n", largest + "\r\n": largest,
+		"\ufeffa": "a", "\ufeff" + largest + "\r\n": largest,
 	} {
 		got, err := readPipedSecret(strings.NewReader(input), false)
 		must(t, err)
