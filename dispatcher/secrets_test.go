@@ -69,7 +69,7 @@ func TestABadSecretIsRefusedWithoutBeingQuoted(t *testing.T) {
 		{setDB, `{"value": ""}`, "empty"},
 		{setDB, `{"value": "hunter2` + strings.Repeat("x", container.MaxSecretBytes) + `"}`, "limit of 64KiB"},
 		{setDB + "=hunter2", secretValue, "not the name of a secret"},
-		{submit, withFields(`"secrets": {"A": "hunter2!"}`), "secrets.A: is not the name of a secret"},
+		{submit, withFields(`"secrets": {"A": "hunter2!"}`), "secrets.A: it is not the name of a secret"},
 		{submit, withFields(`"secrets": {"A=hunter2": "db"}`), `must not be empty or contain "="`},
 		{submit, withFields(`"secrets": {"BERTH_INDEX": "db"}`), "berth sets BERTH_INDEX"},
 		{submit, withFields(`"secrets": {"A": "db"}, "env": {"A": "hunter2"}`), "env sets this variable too"},

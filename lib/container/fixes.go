@@ -11,7 +11,8 @@ func (code ReasonCode) Fix() string {
 		return "provide what the container waits for (another container, a file or a gate), " +
 			"or skip its dependencies with berth release"
 	case Starting:
-		return "wait while bytes move; if none do, check the node's container engine and its way to the registry"
+		return "wait while bytes move; if none do, check what the container waits for: the node's container engine, " +
+			"the registry, the server of an input, or AWS STS if its owner has an aws_role"
 	case PreviousAttempt:
 		return "run `berth decisions --action terminate_failed` to see why the instance is not gone yet, " +
 			"or terminate it by hand"

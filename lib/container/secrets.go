@@ -27,7 +27,7 @@ func CheckSecretName(field, name string) *document.Error {
 	if len(name) <= maxLength && secretNamePattern.MatchString(name) {
 		return nil
 	}
-	return document.Errorf(field, "is not the name of a secret; write a name such as db-password, of 1 to %d letters, "+
+	return document.Errorf(field, "it is not the name of a secret; write one such as db-password, of 1 to %d letters, "+
 		"digits, underscores, dots and hyphens, which does not begin with a dot or a hyphen", maxLength)
 }
 

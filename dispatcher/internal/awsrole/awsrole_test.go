@@ -118,6 +118,19 @@ func TestAFailureSaysWhatToDoAndWhetherToRetry(t *testing.T) {
 	}
 }
 
+func TestALostConnectionIsNotCalledAResponse(t *testing.T) {
+	roles, _ := newRoles(t, time.Hour)
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	t.Cleanup(server.Close)
+	realpart.UseAWS(t, server.URL)
+
+	_, err := roles.Assume(t.Context(), "ann", wire.Attempt{})
+	want := fmt.Sprintf("right now: request send failed, Post %q", server.URL+"/")
+	if !errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want a fault that may pass, with %q", err, want)
+	}
+}
+
 func TestNoCallIsMadeWithoutAToken(t *testing.T) {
 	roles, sts := newRoles(t, time.Hour)
 	roles.limiter = rate.NewLimiter(rate.Every(time.Hour), 1)

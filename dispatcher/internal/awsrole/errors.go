@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
@@ -39,7 +40,7 @@ func (r role) describe(err error) error {
 	}
 	apiErr, answered := errors.AsType[smithy.APIError](err)
 	if !answered {
-		return r.unavailable(err.Error() + checkRoute)
+		return r.unavailable(whyUnanswered(err) + checkRoute)
 	}
 
 	code := apiErr.ErrorCode()
@@ -56,6 +57,16 @@ func (r role) describe(err error) error {
 		return r.refused(answer, "check that the role exists, that its trust policy names the dispatcher's "+
 			"IAM identity as a principal, and that this identity is allowed sts:AssumeRole on the role")
 	}
+}
+
+// whyUnanswered describes a call that got no answer. The SDK words a failure to
+// connect as a response with the status 0, which would only puzzle the reader.
+func whyUnanswered(err error) string {
+	response, wasSent := errors.Unwrap(err).(*awshttp.ResponseError) //nolint:errorlint // A deeper one is from fetching credentials.
+	if !wasSent {
+		return err.Error()
+	}
+	return response.Err.Error()
 }
 
 func isTransient(err error, code string) bool {
