@@ -71,6 +71,7 @@ type EndedContainer struct {
 	Selected         bool
 	Unsuccessful     bool // it failed or was cancelled
 	DependencyFailed bool // it was cancelled because a parent did not complete
+	LostAttempts     bool // it lost an attempt to its node, after which berth may have added disk
 	// Pending and Held say whether it was pending, and held, at the moment that it was cancelled.
 	Pending, Held bool
 }

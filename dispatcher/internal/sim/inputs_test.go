@@ -102,6 +102,23 @@ func TestReadOnlyInputsOfTheirOwnDoNotGiveEachTaskAClass(t *testing.T) {
 	atMost(t, "classes", classes, 150)
 }
 
+func TestAReplacementDoesNotReserveAReadOnlyInputTwice(t *testing.T) {
+	t.Parallel()
+	c := newProductionCluster(t, "max_nodes: 0")
+	// After this many different inputs, the next is counted as its container's own disk.
+	var id container.ID
+	var sample locality.Item
+	for task := range 70 {
+		sample = locality.Input(fmt.Sprint("s3://data/sample", task), 8*container.GiB)
+		id = c.submitWith(work(1, 1, time.Hour, held), sample)
+	}
+	equal(t, "the old container's disk", c.container(id).Resources.Disk, 8*container.GiB)
+	c.change(model.Cancel, id)
+
+	submit, _ := c.planRerun(id)
+	equal(t, "the disk that the replacement asks for beside its input", submit.Requests[0].Resources.Disk, 0)
+}
+
 func TestAnInputThatNoNodeCouldHoldIsRefused(t *testing.T) {
 	c := newProductionCluster(t, "max_nodes: 1", withoutStore)
 	answer := c.trySubmitWith(work(1, 1, time.Hour), locality.Input("s3://data/all", 100*1024*container.GiB))

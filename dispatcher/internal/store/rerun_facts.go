@@ -205,13 +205,13 @@ func parentsToRead(group *model.PastGroup) []container.GroupID {
 
 // readEnded fills in [model.PastGroup.Ended], and returns the replacements of those containers.
 func (r *rerunReader) readEnded(groups []container.GroupID) (replacements []container.ID, err error) {
-	const columns = `SELECT c.id, c.group_id, c.class_id, c.state, c.outcome, c.ended_at, c.replaced_by`
+	const columns = `SELECT c.id, c.group_id, c.class_id, c.state, c.outcome, c.ended_at, c.replaced_by, c.faults`
 	const isListed = `(c.state || '' IN ('failed', 'cancelled') OR c.replaced_by <> 0)`
 	var (
-		id, group, class, ended, replacedBy int64
-		state, outcome                      string
+		id, group, class, ended, replacedBy, faults int64
+		state, outcome                              string
 	)
-	into := []any{&id, &group, &class, &state, &outcome, &ended, &replacedBy}
+	into := []any{&id, &group, &class, &state, &outcome, &ended, &replacedBy, &faults}
 	add := func() {
 		if r.classes[model.ClassID(class)] == nil {
 			r.classes[model.ClassID(class)] = &model.ClassKey{}
@@ -226,6 +226,7 @@ func (r *rerunReader) readEnded(groups []container.GroupID) (replacements []cont
 			Selected:         isSelected,
 			Unsuccessful:     container.State(state) != container.Complete,
 			DependencyFailed: container.OutcomeCode(outcome) == container.OutcomeDependencyFailed,
+			LostAttempts:     faults > 0,
 			Pending:          container.State(state) == container.Cancelled, // until fillInLastWaits knows better
 		})
 		if replacedBy != 0 {

@@ -188,10 +188,12 @@ func (p *planner) addGroup(old *group, s shape, members []member, dependencies m
 	if s.eachGroup != nil {
 		addOwnParents(&dependencies, s.eachGroup, members)
 	}
+	lostAttempts := slices.ContainsFunc(members, func(m member) bool { return m.LostAttempts })
 	p.Groups = append(p.Groups, Group{
-		RerunGroup: model.RerunGroup{Replaces: replaces, Of: old.Group, Parents: dependencies},
-		old:        &old.PastGroup,
-		shape:      s,
+		RerunGroup:         model.RerunGroup{Replaces: replaces, Of: old.Group, Parents: dependencies},
+		old:                &old.PastGroup,
+		shape:              s,
+		diskMayHaveChanged: lostAttempts || p.resources.Disk != 0,
 	})
 }
 

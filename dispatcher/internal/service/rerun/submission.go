@@ -11,6 +11,8 @@ type Group struct {
 	model.RerunGroup
 	old   *model.PastGroup
 	shape shape
+	// diskMayHaveChanged is set if the caller gave a disk, or berth may have added some for a member.
+	diskMayHaveChanged bool
 }
 
 // OldGroups returns the groups whose requests [Plan.Submission] needs.
@@ -47,6 +49,10 @@ func (p *Plan) Submission(oldRequests map[container.GroupID]container.Request) (
 func (g *Group) request(old container.Request) container.Request {
 	request := old
 	request.Resources = g.shape.resources
+	if !g.diskMayHaveChanged {
+		// The shape's disk can include read-only inputs, which the new submission reserves again.
+		request.Resources.Disk = old.Resources.Disk
+	}
 	request.Priority = g.shape.priority
 	request.Hold = g.shape.held
 	request.Labels = nil // see [model.RerunGroup.Labels]
