@@ -80,7 +80,7 @@ type Sizing struct {
 	Attempts    int `json:"attempts"`
 	OutOfMemory int `json:"out_of_memory"`
 
-	// Requested is the CPUs and the memory of the one that was submitted last.
+	// Requested is the CPUs and the memory of the one that was submitted last, before any retry changed them.
 	Requested container.Resources `json:"requested"`
 
 	// Measured has the sum of their CPU time, and the largest of their peaks.

@@ -92,3 +92,23 @@ func testUseByKind(db *testDB) {
 	expectEqual(db.T, own, kinds[1:])
 	expectEqual(db.T, own[0].Name.Program, "true")
 }
+
+func testUseByKindAfterARetry(db *testDB) {
+	db.commit(submission(1, 1, 1, "ann", nil))
+	rerun := submission(2, 2, 1, "ann", nil)
+	rerun.Groups[0].Replaces = []container.ID{1}
+	db.commit(rerun)
+
+	submitted := measuredAttempt(1, 1, container.GiB)
+	retried := measuredAttempt(1, 2, container.GiB)
+	retried.Reserved.Memory = 32 * container.GiB
+	replacement := measuredAttempt(2, 1, container.GiB)
+	replacement.Group = 2
+	replacement.Reserved.Memory = 64 * container.GiB
+	db.commit(model.Changes{Measured: []model.MeasuredAttempt{submitted, retried, replacement}})
+
+	kinds, err := db.UseByKind(db.Context(), UsageQuery{Since: epoch, Until: epoch.Add(3 * time.Hour)})
+	db.must(err)
+	expectEqual(db.T, len(kinds[0].Sizes), 3)
+	expectEqual(db.T, kinds[0].Sizes[2].Memory, submitted.Reserved.Memory)
+}

@@ -23,6 +23,7 @@ func TestStore(t *testing.T) {
 		"each container has its last status":     testLastStatusWins,
 		"each attempt keeps what it used":        testMeasuredAttempts,
 		"use is added up by kind":                testUseByKind,
+		"a retry does not change a kind's size":  testUseByKindAfterARetry,
 		"any text can be stored":                 testInvalidText,
 		"listings filter and page":               testListing,
 		"any filter lists what a scan would":     testRandomFilters,

@@ -13,7 +13,8 @@ type KindUse struct {
 	Owner string
 	Name  workload.KindName // zero if the kind is not known
 
-	// Sizes has an entry for each size that was requested, with the most recently submitted last.
+	// Sizes has an entry for each size that was reserved. The last is the one that was most recently
+	// submitted, and not one that a retry gave to a few containers.
 	Sizes []SizeUse
 }
 
@@ -53,10 +54,15 @@ const selectSizeUses = `
 		MAX(peak_memory) AS peak_memory,
 		MAX(CASE WHEN ending = 'out_of_memory' THEN 0 ELSE peak_memory END) AS peak_that_fit,
 		SUM(cost) AS cost, SUM(cpus_cost) AS cpus_cost, SUM(memory_cost) AS memory_cost
-	FROM measurements
+	FROM measurements m
 	WHERE ended_at >= ? AND ended_at < ? AND ? IN ('', owner)
 	GROUP BY owner, kind_id, cpus, memory
-	ORDER BY owner, kind_id, last_group, memory, cpus`
+	ORDER BY owner, kind_id,
+		MAX(CASE
+			WHEN attempt = 1 AND (SELECT c.replaces FROM containers c WHERE c.id = m.container_id) = 0 THEN group_id
+			ELSE 0
+		END),
+		last_group, memory, cpus`
 
 // UseByKind adds up the measured attempts that ended in the query's period. It ignores the query's label.
 func (s *Store) UseByKind(ctx context.Context, query UsageQuery) (kinds []KindUse, err error) {
