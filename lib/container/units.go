@@ -87,7 +87,9 @@ func (b Bytes) Rounded() string {
 	const significantDigits = 3
 
 	exact := b.String()
-	if len(exact) <= maxExactLength {
+	// A measured size is a whole number of pages, so it is often exact in thousands of KiB, which are hard to read.
+	isManyKiB := b > MiB && strings.HasSuffix(exact, "KiB")
+	if len(exact) <= maxExactLength && !isManyKiB {
 		return exact
 	}
 	return strings.ReplaceAll(humanize.IBytesN(uint64(b), significantDigits), " ", "")

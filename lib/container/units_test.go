@@ -65,6 +65,18 @@ func TestDurations(t *testing.T) {
 	}
 }
 
+func TestARoundedSizeIsEasyToRead(t *testing.T) {
+	for size, want := range map[container.Bytes]string{
+		512 * container.KiB:  "512KiB",
+		4464 * container.KiB: "4.36MiB",
+		1500 * container.MiB: "1500MiB",
+	} {
+		if got := size.Rounded(); got != want {
+			t.Errorf("%d bytes: got %s, want %s", int64(size), got, want)
+		}
+	}
+}
+
 func TestCPUsAreRoundedUpToAThousandth(t *testing.T) {
 	for text, want := range map[string]container.CPUs{"2": 2000, "0.1": 100, "1.001": 1001, "0.0001": 1} {
 		var got container.CPUs
