@@ -49,6 +49,9 @@ type Summary struct {
 	// ended, or if there is no basis for an estimate. NoETA then says what is missing.
 	ETA time.Time `json:"eta,omitzero"`
 
+	// ETANote says, for a person, what was guessed to arrive at the ETA. It is empty if nothing was.
+	ETANote string `json:"eta_note,omitzero"`
+
 	// NoETA says, for a person, why containers that have not all ended have no ETA.
 	NoETA string `json:"no_eta,omitzero"`
 

@@ -57,7 +57,10 @@ func Summary(tallies *model.Tallies) api.Summary {
 	if allEnded {
 		summary.EndedAt = lastEnded
 	} else {
-		summary.ETA, summary.NoETA = estimateFinish(tallies)
+		estimate := estimateFinish(tallies)
+		summary.ETA = estimate.eta
+		summary.ETANote = estimate.assumption
+		summary.NoETA = estimate.whyNot
 	}
 	return summary
 }

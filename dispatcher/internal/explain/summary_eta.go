@@ -4,6 +4,7 @@ package explain
 // CPUs that it has or is getting, and that each container runs as long as others of its kind have.
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -25,35 +26,71 @@ const (
 	maxEstimate = 10 * 365 * 24 * 60 * 60
 )
 
-// estimateFinish returns when the last container is expected to end, or else why that cannot be said.
-func estimateFinish(tallies *model.Tallies) (eta time.Time, whyNot string) {
+// A finish is when the last container is expected to end, or else why that cannot be said.
+type finish struct {
+	eta        time.Time
+	assumption string // what the estimate rests on, if it is partly a guess
+	whyNot     string
+}
+
+func estimateFinish(tallies *model.Tallies) finish {
 	runtimes := expectedRuntimes(tallies)
+	// The later steps of a new pipeline have no history until it is almost over. They
+	// are taken to be like the earlier ones, or the run would never have an estimate.
+	guess, canGuess := meanRuntimeOfComplete(tallies, runtimes)
+	guessed := map[model.KindID]bool{}
+
+	var assumption string
 	var left workLeft
 	for i := range tallies.All {
 		tally := &tallies.All[i]
 		if tally.State.Ended() {
 			continue
 		}
-		runtime, isKnown := runtimes[tally.Kind]
+		_, isKnown := runtimes[tally.Kind]
+		if !isKnown && canGuess {
+			runtimes[tally.Kind] = guess
+			guessed[tally.Kind] = true
+			assumption = cmp.Or(assumption, fmt.Sprintf(
+				"no container of the same kind as %s has completed yet, so it is taken to last as long as the others", tally.First))
+		}
+
+		runtime, hasRuntime := runtimes[tally.Kind]
 		sinceLastStart := tallies.At.Sub(tally.LastStarted).Seconds()
+		hasOverrun := tally.State == container.Running && sinceLastStart > overrunFactor*runtime+overrunSlack
 		switch {
 		case needsAPerson(tally.Reason):
-			return time.Time{}, fmt.Sprintf("%s will not start until someone acts (%s)", tally.First, tally.Reason)
-		case !isKnown:
-			return time.Time{}, fmt.Sprintf("no container of the same kind as %s has completed yet", tally.First)
-		case tally.State == container.Running && sinceLastStart > overrunFactor*runtime+overrunSlack:
-			return time.Time{}, fmt.Sprintf("%s has run far longer than others of its kind", tally.First)
+			return finish{whyNot: fmt.Sprintf("%s will not start until someone acts (%s)", tally.First, tally.Reason)}
+		case !hasRuntime, hasOverrun && guessed[tally.Kind]:
+			return finish{whyNot: fmt.Sprintf("no container of the same kind as %s has completed yet", tally.First)}
+		case hasOverrun:
+			return finish{whyNot: fmt.Sprintf("%s has run far longer than others of its kind", tally.First)}
 		}
 		left.add(tally, runtime, sinceLastStart)
 	}
 
 	if !left.anyOnNodes {
-		return time.Time{}, "none of the containers is on a node"
+		return finish{whyNot: "none of the containers is on a node"}
 	}
 	seconds := max(left.seconds(), longestChain(tallies, runtimes))
 	duration := time.Duration(min(seconds, maxEstimate) * float64(time.Second))
 	// Rounding up to a second keeps the estimate in the future.
-	return tallies.At.Add(duration + time.Second).Truncate(time.Second).UTC(), ""
+	eta := tallies.At.Add(duration + time.Second).Truncate(time.Second).UTC()
+	return finish{eta: eta, assumption: assumption}
+}
+
+// meanRuntimeOfComplete averages the runtimes of the containers that have completed. It returns false if none has.
+func meanRuntimeOfComplete(tallies *model.Tallies, runtimes map[model.KindID]float64) (float64, bool) {
+	var total float64
+	var count int
+	for i := range tallies.All {
+		tally := &tallies.All[i]
+		if tally.State == container.Complete {
+			total += float64(tally.Count) * runtimes[tally.Kind]
+			count += tally.Count
+		}
+	}
+	return total / float64(max(count, 1)), count > 0
 }
 
 // longestChain returns how long the work would take if it had all the CPUs that it could use, and waited only for its parents.

@@ -23,6 +23,8 @@ func TestSummaryEstimatesTheFinishOnlyWithABasis(t *testing.T) {
 	}
 	otherKind := waiting(1, container.Dependency)
 	otherKind.Kind = 2
+	otherKindLate := running(1, 40*minute)
+	otherKindLate.Kind = 2
 
 	type all = []model.Tally
 	for name, test := range map[string]struct {
@@ -30,6 +32,7 @@ func TestSummaryEstimatesTheFinishOnlyWithABasis(t *testing.T) {
 		learned time.Duration
 		want    time.Duration
 		whyNot  string
+		isGuess bool
 	}{
 		"the last ones run":  {tallies: all{complete, failed, running(4, 4*minute)}, want: 6 * minute},
 		"a queue":            {tallies: all{complete, running(4, 4*minute), waiting(8, container.MaxNodes)}, want: 26 * minute},
@@ -40,7 +43,8 @@ func TestSummaryEstimatesTheFinishOnlyWithABasis(t *testing.T) {
 		"a little late":      {tallies: all{complete, running(1, 12*minute)}, want: minute},
 		"far too late":       {tallies: all{complete, running(1, 40*minute)}, whyNot: "far longer"},
 		"only failures":      {tallies: all{failed, running(1, 0)}, whyNot: "has completed yet"},
-		"a new kind":         {tallies: all{complete, running(1, 0), otherKind}, whyNot: "has completed yet"},
+		"a new kind":         {tallies: all{complete, running(1, 0), otherKind}, want: 20 * minute, isGuess: true},
+		"a new kind is late": {tallies: all{complete, otherKindLate}, whyNot: "has completed yet"},
 		"one is held":        {tallies: all{complete, running(1, 0), waiting(1, container.Held)}, whyNot: "held"},
 		"nothing runs":       {tallies: all{complete, waiting(1, container.CloudQuota)}, whyNot: "on a node"},
 		"all have ended":     {tallies: all{complete, failed}},
@@ -56,6 +60,9 @@ func TestSummaryEstimatesTheFinishOnlyWithABasis(t *testing.T) {
 			got = summary.ETA.Sub(now).Round(minute)
 		}
 		isExplained := strings.Contains(summary.NoETA, test.whyNot) && (summary.NoETA == "") == (test.whyNot == "")
+		if (summary.ETANote != "") != test.isGuess {
+			t.Errorf("%s: the note on the estimate is %q", name, summary.ETANote)
+		}
 		if got != test.want || !isExplained {
 			t.Errorf("%s: got %s and %q, want %s and %q", name, got, summary.NoETA, test.want, test.whyNot)
 		}
