@@ -42,9 +42,19 @@ func (f *failureCauses) add(c api.Container) {
 	}
 }
 
-// lines describes each cause, the most common first, as in "12 failed (exit, status 3): c-1, c-2, c-4 and 9 more".
+// lines describes each cause, as in "12 failed (exit, status 3): c-1, c-2, c-4 and 9 more". Failures
+// come before cancellations, which are often only their consequences, and then the most common first.
 func (f *failureCauses) lines() []string {
-	slices.SortStableFunc(*f, func(a, b failureCause) int { return cmp.Compare(b.count, a.count) })
+	slices.SortStableFunc(*f, func(a, b failureCause) int {
+		switch {
+		case a.state == b.state:
+			return cmp.Compare(b.count, a.count)
+		case a.state == container.Failed:
+			return -1
+		default:
+			return 1
+		}
+	})
 	lines := make([]string, len(*f))
 	for i, cause := range *f {
 		how := string(cause.outcome)

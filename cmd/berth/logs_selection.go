@@ -156,7 +156,7 @@ func (p *labelledPrinter) take(id container.ID) *labelledOutput {
 	}
 	label := id.String() + " | "
 	text := &lineLabeller{mu: &p.mu, to: p.out.stdout, label: label}
-	notes := &lineLabeller{mu: &p.mu, to: p.out.stderr, label: label}
+	notes := &labelledNotes{text: text, notes: &lineLabeller{mu: &p.mu, to: p.out.stderr, label: label}}
 	return &labelledOutput{OutputWriter: api.OutputWriter{Text: text, Notes: notes}, text: text}
 }
 
@@ -166,12 +166,23 @@ type labelledOutput struct {
 }
 
 // finish prints the last line, if it has no newline.
-func (o *labelledOutput) finish() error {
-	if len(o.text.unfinished) == 0 {
-		return nil
+func (o *labelledOutput) finish() error { return o.text.endLine() }
+
+// labelledNotes is the writer for berth's notes. A note marks a break in the output, such as
+// a new attempt, so the text that follows it must not continue the line that came before.
+type labelledNotes struct {
+	text  *lineLabeller
+	notes *lineLabeller
+}
+
+func (n *labelledNotes) Write(note []byte) (int, error) {
+	if err := n.text.endLine(); err != nil {
+		return 0, err
 	}
-	_, err := o.text.Write([]byte("\n"))
-	return err
+	if _, err := n.notes.Write(bytes.TrimPrefix(note, []byte("\n"))); err != nil {
+		return 0, err
+	}
+	return len(note), nil
 }
 
 // A lineLabeller is a writer that passes on only whole lines, each after a label.
@@ -201,4 +212,13 @@ func (l *lineLabeller) Write(data []byte) (int, error) {
 		return 0, err
 	}
 	return len(data), nil
+}
+
+// endLine passes on the line that is held back, if there is one.
+func (l *lineLabeller) endLine() error {
+	if len(l.unfinished) == 0 {
+		return nil
+	}
+	_, err := l.Write([]byte("\n"))
+	return err
 }

@@ -7,6 +7,10 @@ import (
 	"github.com/berth-dispatch/berth/lib/container"
 )
 
+// minSecondsForAverage is how long an attempt must run for its average CPU use to mean something.
+// Its start is noted a moment after its process began, so a shorter one can seem to have used many CPUs.
+const minSecondsForAverage = 1
+
 // formatPeakMemory returns "" for a container that has not been measured.
 func formatPeakMemory(measured *container.Measured) string {
 	if measured == nil {
@@ -26,7 +30,7 @@ func printMeasuredAttempts(out *output, attempts []api.MeasuredAttempt) {
 		out.printf("%s used a peak memory of %s (%s requested), and %.2f CPU seconds in %s",
 			subject, used.PeakMemory().Rounded(), attempt.Requested.Memory.Rounded(),
 			used.CPUSeconds, formatSeconds(attempt.Seconds))
-		if attempt.Seconds > 0 {
+		if attempt.Seconds >= minSecondsForAverage {
 			out.printf(": %.2f CPUs on average", used.CPUSeconds/attempt.Seconds)
 		}
 		out.printf(" (%s requested).\n", attempt.Requested.CPUs)

@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -54,6 +55,9 @@ func printSummary(out *output, summary api.Summary) {
 	}
 	out.printf("Cost:        %s\n", formatCostSoFar(summary))
 	out.printf("Finish:      %s\n", formatFinish(summary))
+	if summary.ETANote != "" {
+		out.printf("             (%s)\n", printable(summary.ETANote))
+	}
 
 	if len(summary.Waiting) > 0 {
 		out.printf("\n")
@@ -68,6 +72,11 @@ func printSummary(out *output, summary api.Summary) {
 func printRetryHint(out *output, summary api.Summary, selected api.Filter) {
 	if len(summary.Failures) > 0 {
 		out.printf("\nTo run the failed containers again: %s\n", retryCommandFor(selected))
+	}
+	ranOutOfMemory := func(f api.Failure) bool { return f.Outcome == container.OutcomeOutOfMemory }
+	if slices.ContainsFunc(summary.Failures, ranOutOfMemory) {
+		out.printf("Before that, to give more memory to those that ran out: %s --outcome out_of_memory --memory SIZE\n",
+			retryCommandFor(selected))
 	}
 }
 
