@@ -52,17 +52,19 @@ func startRegistry(t *testing.T, layer []byte) *testRegistry {
 
 	tag, err := name.NewTag(r.image())
 	must(t, err)
-	must(t, remote.Write(tag, buildImage(t, layer)))
+	must(t, remote.Write(tag, buildImage(t, layer, r.address)))
 	return r
 }
 
-func buildImage(t *testing.T, archive []byte) v1.Image {
+// buildImage returns an image that differs from those of other authors. Docker
+// does not download a manifest that it already has, and so would miss a registry's faults.
+func buildImage(t *testing.T, archive []byte, author string) v1.Image {
 	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) {
 		return io.NopCloser(bytes.NewReader(archive)), nil
 	})
 	must(t, err)
 
-	config := &v1.ConfigFile{OS: "linux", Architecture: goruntime.GOARCH, RootFS: v1.RootFS{Type: "layers"}}
+	config := &v1.ConfigFile{Author: author, OS: "linux", Architecture: goruntime.GOARCH, RootFS: v1.RootFS{Type: "layers"}}
 	image, err := mutate.ConfigFile(empty.Image, config)
 	must(t, err)
 	image, err = mutate.AppendLayers(image, layer)
