@@ -38,6 +38,16 @@ mounts: {reference: {path: %[1]q}, results: {path: %[2]q, writable: true}}
 	assertContains(t, output, "ACGT\n0\n", "/ref/new: Read-only", "/ref/inner/new: Read-only")
 	assertEqual(t, filesIn(results), map[string]string{"first": "1\n"})
 
+	// The engine cannot create this workdir. That must not be taken for a fault of the node.
+	failed := s.mustSubmit(container.Request{
+		Image:   realpart.Image,
+		Mounts:  []container.Mount{{Name: "reference", Path: "/ref"}},
+		Workdir: "/ref/absent",
+		Command: trueCommand,
+	}).IDs[0]
+	s.awaitStateAndOutcome(t, failed, container.Failed, container.OutcomeExit)
+	assertContains(t, s.output(failed), "/ref/absent")
+
 	// Staging would open an empty workdir of the image to this user, and would collect what a link leads to.
 	image := engine.AddImage(t, "mounts-user", []realpart.ImageFile{{Name: "work/"}}, "USER 1000")
 	executor := func(script string) container.Executor {

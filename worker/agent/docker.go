@@ -200,7 +200,10 @@ func (d *dockerRuntime) create(ctx context.Context, t *task, init *containerInit
 // That is errInitUnusable if the command never ran, and might run without the init.
 func (c *dockerContainer) startError(ctx context.Context, action string, err error) error {
 	failure := classifyEngineError(startingContainer, err)
+	readOnlyTarget := readOnlyMountInTheWay(err, c.task.readOnlyTargets())
 	switch {
+	case readOnlyTarget != "":
+		return newReadOnlyMountError(readOnlyTarget, err)
 	case failure == unknownUser && c.task.User != "":
 		return newUnknownUserError(c.task)
 	case failure == limitTooHigh && c.task.MaxOpenFiles > 0:

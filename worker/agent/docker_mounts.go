@@ -45,6 +45,32 @@ func addMounts(config *docker.HostConfig, t *task) {
 	}
 }
 
+// readOnlyTargets returns the paths at which the task sees read-only folders of the node, and read-only inputs.
+func (t *task) readOnlyTargets() []string {
+	var targets []string
+	for _, m := range t.Mounts {
+		if !m.Writable {
+			targets = append(targets, m.Target)
+		}
+	}
+	if t.view == nil {
+		return targets
+	}
+	for _, m := range t.view.Mounts() {
+		if m.ReadOnly {
+			targets = append(targets, m.Target)
+		}
+	}
+	return targets
+}
+
+// newReadOnlyMountError is for a container that needs a path which its read-only mount at target lacks.
+func newReadOnlyMountError(target string, err error) error {
+	return newCommandError(statusEngineRejected, fmt.Errorf(
+		"%s is read-only, and lacks a path that the container needs, such as its workdir or a VOLUME of its image; "+
+			"change the workdir, or mount the folder at another path (%w)", target, err))
+}
+
 // addMount mounts a part of an attempt's area. It must not be used for any other folder, since it relabels the source.
 //
 // The API has two ways to describe a bind mount. Podman converts both to text without

@@ -141,3 +141,21 @@ func classifyEngineError(operation engineOperation, err error) engineFailure {
 func isAboutInit(err error) bool {
 	return strings.Contains(err.Error(), pid1.Folder+"/") || strings.Contains(err.Error(), "bind source path does not exist")
 }
+
+// readOnlyMountInTheWay returns the target of the read-only mount in which an OCI runtime failed to create
+// something, or "". The path is all that tells this fault of the task from a node whose own disk is read-only.
+func readOnlyMountInTheWay(err error, targets []string) string {
+	text := err.Error()
+	lowerCase := strings.ToLower(text)
+	if !strings.Contains(lowerCase, "oci runtime") || !strings.Contains(lowerCase, "read-only file system") {
+		return ""
+	}
+	for _, target := range targets {
+		for _, before := range []string{" ", `"`, "`"} {
+			if strings.Contains(text, before+target+"/") {
+				return target
+			}
+		}
+	}
+	return ""
+}

@@ -160,3 +160,22 @@ func TestClassifyEngineErrorByType(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyAPathInAReadOnlyMountIsTheTasksFault(t *testing.T) {
+	const runc = "Error response from daemon: failed to create shim task: OCI runtime create failed: " +
+		"runc create failed: unable to start container process: error during container init: "
+	tests := map[string]string{
+		runc + "mkdir /ref/absent: read-only file system: unknown": "/ref",
+		runc + `error mounting "/data/containers/1/resolv.conf" to rootfs at "/etc/resolv.conf": ` +
+			"open /data/overlay2/1/merged/etc/resolv.conf: read-only file system: unknown": "/etc",
+
+		runc + "mkdir /reference/absent: read-only file system: unknown": "",
+		runc + "mkdir /ref/absent: input/output error: unknown":          "",
+		"mkdir /var/lib/docker/overlay2/1-init: read-only file system":   "",
+	}
+	for message, want := range tests {
+		if got := readOnlyMountInTheWay(errors.New(message), []string{"/var", "/ref", "/etc"}); got != want {
+			t.Errorf("got %q for %q, want %q", got, message, want)
+		}
+	}
+}
