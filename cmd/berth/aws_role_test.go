@@ -108,6 +108,9 @@ func (w *watchedAWS) assumeRole(reply http.ResponseWriter, r *http.Request, form
 	r.Header.Del("Accept-Encoding")
 	recorded := httptest.NewRecorder()
 	moto.ServeHTTP(recorded, r)
+	if r.Context().Err() != nil {
+		return // moto's first answer can take longer than berth waits. No key was issued, and berth asks again.
+	}
 	answer := recorded.Body.String()
 	w.keys[session] = append(w.keys[session], sessionKey.FindString(answer))
 	for _, match := range secretElement.FindAllStringSubmatch(answer, -1) {
