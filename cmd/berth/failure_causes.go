@@ -46,10 +46,10 @@ func (f *failureCauses) add(c api.Container) {
 // come before cancellations, which are often only their consequences, and then the most common first.
 func (f *failureCauses) lines() []string {
 	slices.SortStableFunc(*f, func(a, b failureCause) int {
-		switch {
-		case a.state == b.state:
+		switch a.state {
+		case b.state:
 			return cmp.Compare(b.count, a.count)
-		case a.state == container.Failed:
+		case container.Failed:
 			return -1
 		default:
 			return 1
