@@ -110,7 +110,7 @@ type Request struct {
 	// changed the default, it is 3.
 	MaxAttempts int `json:"max_attempts,omitzero" check:"positive"`
 
-	// Retry reruns a container whose command fails or runs out of memory. Nil takes
+	// Retry runs a container again if its command fails or runs out of memory. Nil takes
 	// the default, which is no retries unless the operator has changed it.
 	Retry *Retry `json:"retry,omitzero"`
 

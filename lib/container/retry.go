@@ -13,7 +13,7 @@ const (
 	maxMemoryFactor = 100
 )
 
-// A Retry says which of a container's own failures berth reruns. Each rerun is a new
+// A Retry says which of a container's own failures berth retries. Each retry is a new
 // attempt of the same container, so whatever depends on it waits for the last one.
 //
 // With neither ExitCodes nor MemoryFactor, berth retries every exit with a status
