@@ -159,7 +159,7 @@ type Defaults struct {
 	SpotOnly *bool `json:"spot_only,omitzero"`
 	// InstanceTypes applies to requests that name no types. Each pattern must match a configured type.
 	InstanceTypes TypePatterns `json:"instance_types,omitzero"`
-	// ReadOnlyInputs, if true, makes every input that has a URL read-only.
+	// ReadOnlyInputs, if true, makes every input that has a URL read-only, unless the input says otherwise.
 	ReadOnlyInputs *bool `json:"read_only_inputs,omitzero"`
 	// Secrets are added to those of a request, except for the variables that it sets
 	// itself. This is a pointer so that Defaults is comparable.

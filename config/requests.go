@@ -36,7 +36,9 @@ func (c *Config) Fill(r *container.Request) {
 func makeInputsReadOnly(r *container.Request) {
 	r.Inputs = slices.Clone(r.Inputs)
 	for i, input := range r.Inputs {
-		r.Inputs[i].ReadOnly = input.ReadOnly || input.URL != ""
+		if input.ReadOnly == nil && input.URL != "" {
+			r.Inputs[i].ReadOnly = new(true)
+		}
 	}
 }
 

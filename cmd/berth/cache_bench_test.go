@@ -72,7 +72,7 @@ func BenchmarkSharedInput(b *testing.B) {
 	request := container.Request{
 		Image:   realpart.Image,
 		Command: []string{"sh", "-c", fmt.Sprintf("test $(stat -c %%s /ref/genome) = %d", int64(referenceBytes))},
-		Inputs:  []container.Input{{URL: "s3://bucket/genome", Path: "/ref/genome", ReadOnly: true}},
+		Inputs:  []container.Input{{URL: "s3://bucket/genome", Path: "/ref/genome", ReadOnly: new(true)}},
 	}
 	program := realpart.Program(b)
 	engine := realpart.StartEngine(b)

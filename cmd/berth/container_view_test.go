@@ -294,9 +294,9 @@ func (c viewCase) run(t *testing.T, s *server, destination string) {
 		request.Inputs = append(request.Inputs, input)
 	}
 	for path, content := range c.readOnly {
-		input := container.Input{Path: path, Content: &content, ReadOnly: true}
+		input := container.Input{Path: path, Content: &content, ReadOnly: new(true)}
 		if content == privateFolder {
-			input = container.Input{Path: path, URL: s.path("data/private"), ReadOnly: true}
+			input = container.Input{Path: path, URL: s.path("data/private"), ReadOnly: new(true)}
 		}
 		request.Inputs = append(request.Inputs, input)
 	}

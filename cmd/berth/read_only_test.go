@@ -129,6 +129,8 @@ func TestAnInputFlagMayBeReadOnly(t *testing.T) {
 		must(t, inputFlag(&inputs).Set(text))
 	}
 	assertEqual(t, inputs, []container.Input{
-		{URL: "https://h/a?b=c", Path: "/in", ReadOnly: true}, {URL: "/a", Path: "/in"}, {URL: "/a", Path: "/in:ro"},
+		{URL: "https://h/a?b=c", Path: "/in", ReadOnly: new(true)},
+		{URL: "/a", Path: "/in"},
+		{URL: "/a", Path: "/in:ro", ReadOnly: new(false)},
 	})
 }

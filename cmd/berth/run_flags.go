@@ -135,11 +135,15 @@ func inputFlag(inputs *[]container.Input) pflag.Value {
 		if i < 0 {
 			return errors.New("write URL=PATH, or URL=PATH:ro for a read-only input")
 		}
-		path, readOnly := strings.CutSuffix(text[i+1:], ":ro")
-		if !readOnly {
-			path = strings.TrimSuffix(path, ":rw")
+		input := container.Input{URL: text[:i], Path: text[i+1:]}
+		if path, found := strings.CutSuffix(input.Path, ":ro"); found {
+			input.Path = path
+			input.ReadOnly = new(true)
+		} else if path, found := strings.CutSuffix(input.Path, ":rw"); found {
+			input.Path = path
+			input.ReadOnly = new(false)
 		}
-		*inputs = append(*inputs, container.Input{URL: text[:i], Path: path, ReadOnly: readOnly})
+		*inputs = append(*inputs, input)
 		return nil
 	}
 	return funcFlag{placeholder: "URL=PATH[:ro]", set: set}

@@ -28,7 +28,7 @@ storage: {allow: [FOLDER/work]}
 			Image:     realpart.Image,
 			Command:   []string{"sh", "-c", "test -s /in/genome && exec sleep 300"},
 			Resources: container.Resources{Memory: 32 * container.MiB},
-			Inputs:    append(inputs, container.Input{URL: s.path("work/genome"), Path: "/in/genome", ReadOnly: true}),
+			Inputs:    append(inputs, container.Input{URL: s.path("work/genome"), Path: "/in/genome", ReadOnly: new(true)}),
 		}
 	}
 	s.mustSubmit(request(2))

@@ -15,7 +15,7 @@ func (r *Request) capabilities() capability.Set {
 	if len(r.Mounts) > 0 {
 		needed |= capability.Mounts
 	}
-	if slices.ContainsFunc(r.Inputs, func(in Input) bool { return in.ReadOnly }) {
+	if slices.ContainsFunc(r.Inputs, Input.IsReadOnly) {
 		needed |= capability.ReadOnlyInputs
 	}
 	if r.User != "" {

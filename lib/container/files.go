@@ -23,9 +23,13 @@ type Input struct {
 
 	// ReadOnly mounts the input from the node's cache instead of copying it, so the
 	// containers on a node share one copy, and none of them can change it. A plain
-	// process has no mounts, and gets a copy of its own even so.
-	ReadOnly bool `json:"read_only,omitzero"`
+	// process has no mounts, and gets a copy of its own even so. Nil leaves the choice
+	// to [Request.ReadOnlyInputs].
+	ReadOnly *bool `json:"read_only,omitzero"`
 }
+
+// IsReadOnly reports whether ReadOnly is set to true.
+func (in Input) IsReadOnly() bool { return in.ReadOnly != nil && *in.ReadOnly }
 
 // An Output is a file or a folder that is stored once a container has run.
 type Output struct {

@@ -154,9 +154,9 @@ type Request struct {
 	// Inputs are put in place before a container starts.
 	Inputs []Input `json:"inputs,omitempty"`
 
-	// ReadOnlyInputs, if true, makes every input that has a URL [Input.ReadOnly]. If it
-	// is false, each input decides for itself. Nil takes the default, which is false
-	// unless the operator has changed it.
+	// ReadOnlyInputs, if true, makes read-only every input that has a URL and does not
+	// set [Input.ReadOnly]. Nil takes the default, which is false unless the operator
+	// has changed it.
 	ReadOnlyInputs *bool `json:"read_only_inputs,omitzero"`
 
 	// Outputs are stored after a container has run, even if it failed, but not if it

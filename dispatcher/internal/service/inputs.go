@@ -80,7 +80,7 @@ func classifyInputs(
 
 		item := locality.Input(input.URL, size)
 		large = append(large, item)
-		if input.ReadOnly && canMount {
+		if input.IsReadOnly() && canMount {
 			readOnly = append(readOnly, item)
 		} else {
 			private += size

@@ -33,8 +33,8 @@ func TestWhichInputsAreShared(t *testing.T) {
 	for _, test := range tests {
 		// The same source is at two paths.
 		request := container.Request{Task: test.task, Inputs: []container.Input{
-			{URL: test.url, Path: "/a", ReadOnly: !test.copied},
-			{URL: test.url, Path: "/b", ReadOnly: !test.copied},
+			{URL: test.url, Path: "/a", ReadOnly: new(!test.copied)},
+			{URL: test.url, Path: "/b", ReadOnly: new(!test.copied)},
 		}}
 		measured, private := classifyInputs(&request, !test.plainProcess, measurements)
 		got := [...]container.Bytes{private, measured.ReadOnly.Size(), measured.Large.Size()}

@@ -25,7 +25,7 @@ func setReadOnlyInputs(request *container.Request, value string) error {
 		prefix := withFinalSlash(folder)
 		for i, input := range request.Inputs {
 			if strings.HasPrefix(withFinalSlash(input.Path), prefix) {
-				request.Inputs[i].ReadOnly = true
+				request.Inputs[i].ReadOnly = new(true)
 			}
 		}
 	}

@@ -33,7 +33,7 @@ func TestInputsAreMadeReadOnlyByAParameterOrADefault(t *testing.T) {
 
 		var readOnly []string
 		for _, input := range request.Inputs {
-			if input.ReadOnly {
+			if input.IsReadOnly() {
 				readOnly = append(readOnly, input.Path)
 			}
 		}

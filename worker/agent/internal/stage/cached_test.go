@@ -112,7 +112,7 @@ func (w *countingWriter) Write(data []byte) (int, error) {
 
 // newArea returns the area of an attempt with one input at /in. The owner "stranger" may read nothing.
 func (o *origin) newArea(owner, url string, readOnly bool) *Area {
-	input := container.Input{Path: "/in", URL: strings.Replace(url, "SERVER", o.url, 1), ReadOnly: readOnly}
+	input := container.Input{Path: "/in", URL: strings.Replace(url, "SERVER", o.url, 1), ReadOnly: &readOnly}
 	files := &wire.Files{Inputs: []container.Input{input}, Owner: owner, Private: o.dir}
 	if owner != "stranger" {
 		files.Allow = []string{o.url}

@@ -37,7 +37,7 @@ type readOnlyFiles struct {
 }
 
 func (a *Area) mountsReadOnly(input *container.Input) bool {
-	return input.ReadOnly && a.readOnly.isEnabled
+	return input.IsReadOnly() && a.readOnly.isEnabled
 }
 
 func inodeOf(info fs.FileInfo) uint64 {

@@ -20,7 +20,7 @@ func TestTheSmallestOfTooManyReadOnlyFilesAreCopied(t *testing.T) {
 	area := o.newArea("ann", objectURL, true)
 	area.files.Inputs[0].Path = "/work/large"
 	for i := range maxReadOnlyMounts {
-		small := container.Input{Path: fmt.Sprint("/work/", i), Content: new("small"), ReadOnly: true}
+		small := container.Input{Path: fmt.Sprint("/work/", i), Content: new("small"), ReadOnly: new(true)}
 		area.files.Inputs = append(area.files.Inputs, small)
 	}
 	area.record.Inputs = make([]wire.Kind, len(area.files.Inputs))
