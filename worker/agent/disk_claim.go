@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/wire"
+	"github.com/berth-dispatch/berth/worker/agent/internal/cache"
 )
 
 // fullDiskWindow is how long after a disk was full a command's failure is still blamed on the disk.
@@ -32,6 +33,9 @@ type diskClaim struct {
 
 	// layer is nil unless a command is running in a container engine.
 	layer *containerLayer
+
+	// inputs is nil unless the attempt has staged files.
+	inputs *cache.Session
 
 	// isFinishing is set once the attempt has no more to run. Ending it then could waste all of
 	// its work, for space that it will free as soon as its outputs are stored.
@@ -99,6 +103,11 @@ func (c *diskClaim) close(result wire.Result) wire.Result {
 	}
 	c.update(func() { delete(c.watcher.claims, c) })
 	return result
+}
+
+// addInputs counts the read-only inputs of which the attempt has its own copy.
+func (c *diskClaim) addInputs(inputs *cache.Session) {
+	c.update(func() { c.inputs = inputs })
 }
 
 // addContainer counts the files of a container that is about to start, until [diskClaim.commandEnded] is called.
@@ -213,7 +222,11 @@ func (c *diskClaim) measureUnlessFinishing(ctx context.Context) diskUse {
 // measure returns the space that an attempt uses. If ctx ends, it returns what it has found by then.
 func (c *diskClaim) measure(ctx context.Context) diskUse {
 	var layer *containerLayer
-	c.update(func() { layer = c.layer })
+	var inputs *cache.Session
+	c.update(func() {
+		layer = c.layer
+		inputs = c.inputs
+	})
 
 	inEngine := make(chan diskUse, 1)
 	go func() { inEngine <- layer.measure(ctx, c.dir) }()
@@ -223,6 +236,9 @@ func (c *diskClaim) measure(ctx context.Context) diskUse {
 	output, _ := folderSize(ctx, c.dir.outputFile())
 	use := <-inEngine
 	use.inFolder += scratch + output
+	if inputs != nil {
+		use.inFolder += container.Bytes(inputs.PrivateBytes())
+	}
 	if layer == nil {
 		use.inFolder += deletedFromFolder(ctx, c.dir)
 	}

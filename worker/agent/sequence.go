@@ -76,6 +76,7 @@ func (s *sequence) createArea(state stateDir, dispatcher stage.Dispatcher) (err 
 		s.area.SetExecutors(executorsOf(s.task.Job))
 		canMount := !slices.ContainsFunc(executorsOf(s.task.Job), s.isPlainProcess)
 		s.area.UseCache(s.cache, canMount)
+		s.task.disk.addInputs(s.cache)
 	}
 	return err
 }

@@ -86,6 +86,9 @@ type entry struct {
 	// isDropped is set once the entry has left the index. Its file goes with its last holder.
 	isDropped bool
 
+	// wasShared is set if the file was complete while others could find it.
+	wasShared bool
+
 	// changed is closed and replaced when there is news for the holders that wait.
 	changed chan struct{}
 

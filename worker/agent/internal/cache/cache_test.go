@@ -207,3 +207,16 @@ func TestAPartialFileIsHandedOverOrDeleted(t *testing.T) {
 		t.Errorf("an empty cache counts %+v", f.bytes)
 	}
 }
+
+func TestOnlyAFileThatWasNeverSharedIsPrivate(t *testing.T) {
+	f := newFixture(t)
+	s := f.Begin(0)
+	defer s.End()
+
+	f.fetch(s, "cached", 16, Mount)
+	f.fetch(s, "changed at its source", 16, Mount).Drop()
+	f.fetch(s, "", 2, Mount)
+	if got := s.PrivateBytes(); got != 2*blockBytes {
+		t.Errorf("%d bytes are private, want %d", got, 2*blockBytes)
+	}
+}

@@ -139,6 +139,7 @@ func (h *Hold) Commit(sizeBytes int64) {
 	c.update(e, func() {
 		e.sizeBytes = roundUpToBlock(sizeBytes)
 		e.isComplete = true
+		e.wasShared = !e.isDropped
 		e.downloader = nil
 	})
 	e.wakeWaiters()

@@ -52,6 +52,25 @@ func (s *Session) MakeRoom(sizeBytes int64) {
 // FreeUnused is [Cache.FreeUnused].
 func (s *Session) FreeUnused() bool { return s.cache.FreeUnused() }
 
+// PrivateBytes returns the space of the read-only inputs that could not be cached. Each
+// attempt has its own copy of such an input, so it is part of that attempt's use of the disk.
+func (s *Session) PrivateBytes() int64 {
+	s.cache.mu.Lock()
+	var paths []string
+	for _, h := range s.mounts {
+		if !h.isReleased && h.entry.isDropped && !h.entry.wasShared {
+			paths = append(paths, h.entry.path)
+		}
+	}
+	s.cache.mu.Unlock()
+
+	var bytes int64
+	for _, path := range paths {
+		bytes += writtenBytes(path)
+	}
+	return bytes
+}
+
 // End gives up the reservation, and releases the holds for read-only inputs.
 func (s *Session) End() {
 	c := s.cache
