@@ -42,7 +42,7 @@ func (c *Config) MountFor(owner, name string) (Mount, error) {
 			allowed = append(allowed, other)
 		}
 	}
-	return Mount{}, fmt.Errorf("there is no mount %q; the operator names them in the mounts setting, which offers %s %s",
+	return Mount{}, fmt.Errorf("there is no mount %q; the operator names them in the mounts setting, and those for %s are: %s",
 		name, owner, cmp.Or(strings.Join(allowed, ", "), "none"))
 }
 

@@ -144,3 +144,12 @@ owners: {ann: {defaults: {user: "ann:lab", max_processes: 60}}}`)
 		t.Errorf("it needs an agent that supports %q, want a user and limits", needs)
 	}
 }
+
+func TestAnInputOverridesADefaultOfReadOnly(t *testing.T) {
+	c := parseSettings(t, "defaults: {read_only_inputs: true}")
+	r := container.Request{Inputs: []container.Input{{URL: "/a"}, {URL: "/b", ReadOnly: new(false)}}}
+	c.Fill(&r)
+	if !r.Inputs[0].IsReadOnly() || r.Inputs[1].IsReadOnly() {
+		t.Errorf("read_only became %t and %t, want true and false", r.Inputs[0].IsReadOnly(), r.Inputs[1].IsReadOnly())
+	}
+}

@@ -78,6 +78,8 @@ func TestWorkWaitsForAFolderThatNoNodeHas(t *testing.T) {
 	s := startServer(t, plainProcesses+fmt.Sprintf(settings, folder))
 	s.mustFail("run --mount genomes -- true", `there is no mount "genomes"`)
 	s.mustFail("run --owner ann --mount private -- true", `ann may not use the mount "private"`)
+	s.mustFail("run --mount reference:/ref:ro -- true", "ends in a mode")
+	s.mustFail("run --mount reference:/etc/ -- true", "cannot be /etc")
 	s.mustFail("run --mount reference:/ref -- true", "a plain process sees the mount reference only at "+folder)
 
 	request := container.Request{Mounts: []container.Mount{{Name: "reference"}}, MaxAttempts: 1, Workdir: folder}

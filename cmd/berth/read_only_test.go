@@ -41,6 +41,11 @@ func readOnlyCases(images viewImages) map[string]viewCase {
 				"out/f": "f\n", "out/b": "b\n", "out/kept/sub/f": "f\n", "out/kept/tool": "echo ran", "data/made": "m\n",
 			},
 		},
+		"a read-only folder to which the engine adds files": {
+			readOnly:  map[string]string{"/etc": privateFolder},
+			executors: []container.Executor{shellIn(realpart.Image, refuses+"refuses 'echo x > /etc/tool'; cat /etc/sub/f")},
+			wantLog:   "f\n",
+		},
 	}
 }
 

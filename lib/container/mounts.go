@@ -46,6 +46,11 @@ func (m Mount) Check() *document.Error {
 	case strings.ContainsAny(m.Path, ",\"\n"):
 		// Podman turns a mount into a line of CSV, and does not escape it.
 		return document.Errorf("path", "%.80q has a comma, a quote or a newline, which container engines cannot mount", m.Path)
+	case strings.HasSuffix(m.Path, ":ro"), strings.HasSuffix(m.Path, ":rw"):
+		return document.Errorf("path", "%.80q ends in a mode, but the operator's mounts setting decides "+
+			"whether a mount is writable; give only the path", m.Path)
+	case path.Clean(m.Path) == "/etc":
+		return document.Errorf("path", "cannot be /etc, where the container engine puts files of its own; name something else, such as /data")
 	default:
 		return checkContainerPath("path", m.Path)
 	}

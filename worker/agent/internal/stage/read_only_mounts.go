@@ -132,7 +132,7 @@ func (f *readOnlyFinder) visitFolder(folder string, isInInput bool) (parts []rea
 		return nil, false, err
 	}
 
-	isAllReadOnly = !f.writable[folder]
+	isAllReadOnly = !f.writable[folder] && !isManagedByEngine(folder)
 	for _, entry := range entries {
 		part := readOnlyPart{name: path.Join(folder, entry.Name()), info: entry}
 		inside := []readOnlyPart{part}
