@@ -169,8 +169,14 @@ func (c *commit) storePool(changes *model.Changes) {
 			launch.ID(), nanosOf(launch.Created), launch.Secret, asJSON[cloud.LaunchRequest]{launch.Request})
 		c.cluster.LastLaunch = launch.ID()
 	}
+	lastStoredNode := c.cluster.LastNode
 	for _, node := range changes.Nodes {
-		c.insert(nodeRows, node.ID, node.Launch, asJSON[cloud.Offering]{node.Offering}, nanosOf(node.Created),
+		// A busy node changes in nearly every commit, but its row keeps the offering that it was inserted with.
+		var offering []byte
+		if node.ID > lastStoredNode {
+			offering, _ = json.Marshal(node.Offering) // its prices are finite, so it encodes
+		}
+		c.insert(nodeRows, node.ID, node.Launch, string(offering), nanosOf(node.Created),
 			node.Instance, node.State, node.Held, asJSON[container.Resources]{node.Size}, node.KeyHash,
 			node.Cause.Code, sanitize(node.Cause.Message), nanosOf(node.Joined), nanosOf(node.Since),
 			sanitize(node.AgentVersion), namesOf(node.Capabilities))
