@@ -102,6 +102,12 @@ func TestExecInAContainer(t *testing.T) {
 	request.Resources.Memory = 64 * container.MiB
 
 	testExec(t, s, request, func(e execTarget, secret string) {
+		// When memory runs out, the kernel must choose a session's command, and not the program that would end it.
+		const printScores = `for try in $(seq 300); do grep -q 1000 /proc/$PPID/oom_score_adj || break; sleep 0.1; done
+			grep -c 1000 /proc/$PPID/oom_score_adj; cat /proc/self/oom_score_adj`
+		scores, _, _ := e.run(nil, e.id.String(), "--", "sh", "-c", printScores)
+		assertEqual(e, scores, "0\n1000\n")
+
 		// This must not count as the container's own lack of memory, which testExec checks.
 		_, _, status := e.run(nil, e.id.String(), "--", "tail", "/dev/zero")
 		assertEqual(e, status, statusOutOfMemory)

@@ -35,13 +35,14 @@ func serveAgent() {
 		return
 	}
 
-	hadMemoryKill := pid1.JoinContainer()
+	started, hadMemoryKill := pid1.JoinContainer()
 	command, err := Start(Options{
 		Spec:         spec,
 		BaseEnv:      os.Environ(),
 		FindProgram:  pid1.FindProgram,
 		OpenTerminal: openTerminal,
 	})
+	started()
 	if err != nil {
 		reportStartFailure(agent, spec, err)
 		_, _ = io.Copy(io.Discard, os.Stdin)

@@ -5,8 +5,9 @@ import "os"
 // This file is for berth's other program in a container, which runs the command of an exec session.
 
 // JoinContainer prepares the calling process, so that its children start as the container's command did.
-// The result reports whether the kernel has killed any process of the container for lack of memory since then.
-func JoinContainer() (hadMemoryKill func() bool) {
+// Call started once the session's command has started. hadMemoryKill reports whether the kernel has
+// killed any process of the container for lack of memory since the call.
+func JoinContainer() (started func(), hadMemoryKill func() bool) {
 	// These are meant for the init. Unsetenv never fails.
 	_ = os.Unsetenv(SecretsVariable)
 	_ = os.Unsetenv(ModeVariable)
@@ -15,9 +16,10 @@ func JoinContainer() (hadMemoryKill func() bool) {
 	reserveThreads()
 
 	// Without this, the kernel would always choose the container's command when memory runs out.
-	raiseOOMScore()
+	// The calling process must not keep that score: if it were killed, nothing would end the session's command.
+	restoreScore := raiseOOMScore()
 	kills := openKillCounter(findCgroup("/proc/self/cgroup", "/sys/fs/cgroup"))
-	return func() bool {
+	return restoreScore, func() bool {
 		count, ok := kills.read()
 		return ok && count > 0
 	}
