@@ -99,7 +99,8 @@ func TestExecInAContainer(t *testing.T) {
 	engine := realpart.StartEngine(t)
 	s := startServer(t, twoSlots+"containers: {network: none}", "DOCKER_HOST="+engine.Host)
 	request := container.Request{Image: realpart.Image, Workdir: "/dev"}
-	request.Resources.Memory = 64 * container.MiB
+	// With the race detector, the init and each of the three sessions that overlap take about 20MiB.
+	request.Resources.Memory = 192 * container.MiB
 
 	testExec(t, s, request, func(e execTarget, secret string) {
 		// When memory runs out, the kernel must choose a session's command, and not the program that would end it.
