@@ -96,22 +96,28 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 darwin/amd64
 SHA256SUM ?= $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
-# Builds a release archive for each platform, with the manual and the deployment files.
+DIST_BUILD = CGO_ENABLED=0 go build -ldflags='-s -w -X github.com/berth-dispatch/berth/lib/host.release=$(VERSION)'
+
+# Builds a release archive for each platform, with the manual and the deployment files. Every archive
+# also has the Linux agent for both architectures, under the names that a dispatcher looks for beside itself.
 dist:
 	rm -rf dist
+	GOOS=linux GOARCH=amd64 $(DIST_BUILD) -o dist/agents/berth-linux-amd64 ./cmd/berth
+	GOOS=linux GOARCH=arm64 $(DIST_BUILD) -o dist/agents/berth-linux-arm64 ./cmd/berth
 	@set -e; for platform in $(PLATFORMS); do \
 		os=$${platform%/*}; \
 		arch=$${platform#*/}; \
 		name=berth-$(VERSION)-$$os-$$arch; \
 		echo "dist/$$name.tar.gz"; \
 		mkdir -p dist/$$name/config; \
-		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -o dist/$$name/berth \
-			-ldflags='-s -w -X github.com/berth-dispatch/berth/lib/host.release=$(VERSION)' ./cmd/berth; \
+		GOOS=$$os GOARCH=$$arch $(DIST_BUILD) -o dist/$$name/berth ./cmd/berth; \
+		cp dist/agents/* dist/$$name; \
 		cp -R README.md $(wildcard LICENSE*) docs dist/$$name; \
 		cp -R config/deploy dist/$$name/config; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; \
 		rm -r dist/$$name; \
 	done
+	rm -r dist/agents
 	cd dist && $(SHA256SUM) *.tar.gz > SHA256SUMS
 
 lint:

@@ -117,7 +117,8 @@ func architectures(offerings []cloud.Offering) []container.Arch {
 
 func describeMissingAgent(arch container.Arch) (message, fix string) {
 	message = fmt.Sprintf("there is no Linux agent for %s, so its nodes start only if their image has berth", arch)
-	fix = fmt.Sprintf("%s, and set cloud.ec2.agents.%s.file to it", howToBuild(arch), arch)
+	fix = fmt.Sprintf("put %s from a release archive beside the dispatcher's program; "+
+		"or %s, and set cloud.ec2.agents.%s.file to it", bundledAgentName(arch), howToBuild(arch), arch)
 	return message, fix
 }
 

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -31,8 +32,8 @@ type program struct {
 	dynamicallyLinked bool
 }
 
-// openPrograms opens the agents that the settings name as files. It adds the
-// running program too, unless the settings name another for its architecture.
+// openPrograms opens the agents that the settings name as files. For an architecture
+// that the settings leave out, it adds the running program, or else an agent that is beside it.
 func openPrograms(c *config.Config, executable string) (programs, error) {
 	all := programs{}
 	for name, agent := range c.Cloud.EC2.Agents {
@@ -48,6 +49,7 @@ func openPrograms(c *config.Config, executable string) (programs, error) {
 		all[arch] = p
 	}
 	all.addOwn(c, executable)
+	all.addBundled(c, executable)
 	return all, nil
 }
 
@@ -65,6 +67,28 @@ func (all programs) addOwn(c *config.Config, executable string) {
 	}
 	all[own.arch] = own
 }
+
+// addBundled adds the agents that a release archive puts beside the program, for the architectures
+// that have none yet. As in addOwn, a file that is missing or that nodes could not run is no error.
+func (all programs) addBundled(c *config.Config, executable string) {
+	target, err := filepath.EvalSymlinks(executable)
+	if executable == "" || err != nil {
+		return
+	}
+	for _, arch := range []container.Arch{container.AMD64, container.ARM64} {
+		_, configured := c.Cloud.EC2.Agents[string(arch)]
+		if configured || all[arch] != nil {
+			continue
+		}
+		p, err := openProgramFor(arch, filepath.Join(filepath.Dir(target), bundledAgentName(arch)))
+		if err == nil {
+			all[arch] = p
+		}
+	}
+}
+
+// bundledAgentName is the name that "make dist" gives to the agent for an architecture.
+func bundledAgentName(arch container.Arch) string { return "berth-linux-" + string(arch) }
 
 // openProgramFor opens a program, and checks that it runs on Linux on an architecture.
 func openProgramFor(arch container.Arch, path string) (*program, error) {
