@@ -16,7 +16,7 @@ type Catalog struct {
 }
 
 // An UnavailableType is a configured instance type that cannot be offered,
-// because its size or its price is not known.
+// because its size, its price or its image is not known.
 type UnavailableType struct {
 	Type string
 	// Problem tells the operator what is missing and how to fix it.

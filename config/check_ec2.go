@@ -39,9 +39,8 @@ func (c *Config) checkEC2() *document.Error {
 		return document.Errorf("instance_types", "required on EC2; a name is enough, as in [{name: m6i.xlarge}]")
 	}
 	for i, t := range c.InstanceTypes {
-		if t.ImageID == "" && c.Cloud.EC2.ImageID == "" {
-			return document.Errorf("cloud.ec2.image_id",
-				"required; name a standard Amazon Linux or Ubuntu image, such as ami-0abc")
+		if problem := checkImage(fmt.Sprintf("instance_types[%d].image_id", i), t.ImageID); problem != nil {
+			return problem
 		}
 		if t.Disk > maxTypeDisk {
 			return document.Errorf(fmt.Sprintf("instance_types[%d].disk", i),
@@ -58,6 +57,9 @@ func (c *Config) checkEC2() *document.Error {
 func (e EC2) check() *document.Error {
 	scriptSize := len(e.SetupScript)
 	return firstProblem(
+		checkImage("image_id", e.ImageID),
+		checkImage("images.amd64", e.Images.AMD64),
+		checkImage("images.arm64", e.Images.ARM64),
 		checkIDs("subnets", e.Subnets),
 		checkIDs("security_groups", e.SecurityGroups),
 		require(len(e.Tags) <= maxTags, "tags",
@@ -72,6 +74,13 @@ func (e EC2) check() *document.Error {
 				scriptSize, maxSetupScript)),
 		checkEntries("agents", e.Agents, checkAgent),
 	)
+}
+
+// checkImage leaves it to AWS to say whether an image or a parameter exists.
+func checkImage(field, image string) *document.Error {
+	parameter, isParameter := strings.CutPrefix(image, "resolve:ssm:")
+	return require(!isParameter || strings.TrimSpace(parameter) != "", field,
+		"write the name of an SSM parameter after the prefix, as in resolve:ssm:/images/berth")
 }
 
 // checkIDs checks a list of AWS resource IDs.

@@ -9,8 +9,12 @@ const MaxVolume = 16 * 1024 * container.GiB
 type EC2 struct {
 	// Region is the AWS region. If empty, it comes from the AWS SDK's usual sources.
 	Region string `json:"region,omitzero"`
-	// ImageID is the AMI for every instance type that has no [InstanceType.ImageID].
+	// ImageID is the image for every instance type that gets none from [InstanceType.ImageID] or Images.
+	// Each of the three takes an AMI's ID, or "resolve:ssm:" and the name of an SSM parameter that holds one.
+	// A type that gets no image from any of them uses AWS's stock image.
 	ImageID string `json:"image_id,omitzero"`
+	// Images has the image for each architecture. It overrides ImageID.
+	Images Images `json:"images,omitzero"`
 	// Subnets lists where nodes may run. If it is empty, EC2 chooses a subnet of the default VPC.
 	Subnets        []string `json:"subnets,omitempty"`
 	SecurityGroups []string `json:"security_groups,omitempty"`
@@ -24,9 +28,23 @@ type EC2 struct {
 	MetadataHopLimit int `json:"metadata_hop_limit,omitzero"`
 	// SetupScript is a bash script that each node runs as root before anything else.
 	SetupScript string `json:"setup_script,omitzero"`
-	// Agents says where nodes get the berth program, by architecture. The
-	// dispatcher can serve its own program to nodes of its own architecture.
+	// Agents says where nodes get the berth program, by architecture. For one that it
+	// leaves out, the dispatcher serves its own program, or an agent that is beside it.
 	Agents map[string]Agent `json:"agents,omitempty" form:"keyword"`
+}
+
+// Images names an image for each architecture, in the forms that [EC2.ImageID] takes. Either may be empty.
+type Images struct {
+	AMD64 string `json:"amd64,omitzero"`
+	ARM64 string `json:"arm64,omitzero"`
+}
+
+// For returns the image for an architecture, or "" if there is none.
+func (i Images) For(arch container.Arch) string {
+	if arch == container.ARM64 {
+		return i.ARM64
+	}
+	return i.AMD64
 }
 
 // A Volume configures the root EBS volume of every node.

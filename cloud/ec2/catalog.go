@@ -65,6 +65,9 @@ func (d *Driver) whyUnavailable(t config.InstanceType) *cloud.UnavailableType {
 	if !hasSize(t) {
 		return d.unavailableType(t.Name, "size", "cpus and memory", d.cache.lastError[lookupSizes])
 	}
+	if unavailable := d.whyNoImage(t); unavailable != nil {
+		return unavailable
+	}
 	if t.Price != 0 {
 		return nil
 	}
@@ -134,10 +137,6 @@ func (d *Driver) spotPrice(typeName, zone string) float64 {
 		}
 	}
 	return highest
-}
-
-func (d *Driver) imageID(t config.InstanceType) string {
-	return cmp.Or(t.ImageID, d.config.Cloud.EC2.ImageID)
 }
 
 func hasSize(t config.InstanceType) bool { return t.CPUs > 0 && t.Memory > 0 }

@@ -118,8 +118,8 @@ func (c *checker) checkInstanceTypes(catalog cloud.Catalog) {
 			continue
 		}
 		o := catalog.Offerings[i]
-		c.pass(t.Name, fmt.Sprintf("%s, %s; %.4g an hour on demand, with its %s volume",
-			o.Arch, o.Size, o.Price, o.Volume.Size))
+		c.pass(t.Name, fmt.Sprintf("%s, %s; %.4g an hour on demand, with its %s volume; image %s",
+			o.Arch, o.Size, o.Price, o.Volume.Size, o.Image.ID))
 
 		if image, ok := c.cache.images[o.Image.ID]; ok {
 			c.checkImage(t, o, image)
@@ -138,14 +138,14 @@ func (c *checker) checkImage(t config.InstanceType, o cloud.Offering, image type
 	switch {
 	case imageArch != o.Arch:
 		c.fail(t.Name, fmt.Sprintf("it is %s, and its image %s is %s", o.Arch, id, imageArch),
-			"give the type an image_id of its own")
+			"give the type an image_id of its own, or set cloud.ec2.images."+string(o.Arch))
 	case image.State != "" && image.State != types.ImageStateAvailable:
 		c.fail(t.Name, fmt.Sprintf("its image %s is %s", id, image.State),
 			"wait until the image is available, or set image_id to another one")
 	case image.Platform != "": // EC2 leaves the platform empty for Linux.
 		c.fail(t.Name, fmt.Sprintf("its image %s is for %s", id, image.Platform),
 			"set image_id to an Amazon Linux or Ubuntu image")
-	case o.Size.GPUs > 0 && t.ImageID == "":
+	case o.Size.GPUs > 0 && t.ImageID == "" && c.sharedImage(o.Arch) != "":
 		c.warn(t.Name, fmt.Sprintf("it has GPUs, so its nodes become ready only if the image %s has GPU drivers", id),
 			"give the type an image_id with NVIDIA's drivers and container toolkit")
 	}

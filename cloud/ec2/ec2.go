@@ -22,6 +22,7 @@ import (
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/pricing"
+	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/smithy-go/logging"
 
 	"github.com/berth-dispatch/berth/config"
@@ -53,6 +54,7 @@ type Driver struct {
 	aws      aws.Config
 	ec2      *ec2.Client
 	pricing  *pricing.Client
+	ssm      *ssm.Client
 
 	// catalogMu guards refresh and cache. It is held during each lookup request,
 	// so Launch, List and Terminate must never need it.
@@ -85,6 +87,10 @@ func New(ctx context.Context, c *config.Config, programs map[container.Arch]Prog
 		o.RetryMaxAttempts = 0
 		o.Region = pricingRegion(awsConfig.Region)
 	})
+	ssmClient := ssm.NewFromConfig(awsConfig, func(o *ssm.Options) {
+		o.Retryer = aws.NopRetryer{}
+		o.RetryMaxAttempts = 0
+	})
 
 	return &Driver{
 		config:      c,
@@ -92,6 +98,7 @@ func New(ctx context.Context, c *config.Config, programs map[container.Arch]Prog
 		aws:         awsConfig,
 		ec2:         ec2Client,
 		pricing:     pricingClient,
+		ssm:         ssmClient,
 		cache:       newLookupCache(),
 		rootDevices: map[string]string{},
 	}, nil

@@ -22,6 +22,11 @@ type lookupCache struct {
 	images  map[string]types.Image         // by ID
 	subnets map[string]types.Subnet        // by ID
 
+	// parameters holds the image's ID for each SSM parameter that has been resolved.
+	parameters map[string]string
+	// parameterErrors holds the result of the latest lookup of each parameter.
+	parameterErrors map[string]error
+
 	// onDemandPrices is keyed by instance type. An entry of 0 means that AWS
 	// answered and has no price. A missing entry means that it has not answered.
 	onDemandPrices map[string]float64
@@ -35,12 +40,14 @@ type lookupCache struct {
 
 func newLookupCache() lookupCache {
 	return lookupCache{
-		sizes:          map[string]config.InstanceType{},
-		images:         map[string]types.Image{},
-		subnets:        map[string]types.Subnet{},
-		onDemandPrices: map[string]float64{},
-		spotPrices:     map[string]map[string]float64{},
-		lastError:      map[lookupKind]error{},
+		sizes:           map[string]config.InstanceType{},
+		images:          map[string]types.Image{},
+		subnets:         map[string]types.Subnet{},
+		parameters:      map[string]string{},
+		parameterErrors: map[string]error{},
+		onDemandPrices:  map[string]float64{},
+		spotPrices:      map[string]map[string]float64{},
+		lastError:       map[lookupKind]error{},
 	}
 }
 

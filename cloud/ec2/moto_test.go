@@ -11,6 +11,8 @@ import (
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	sdk "github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/aws-sdk-go-v2/service/ssm"
+	ssmtypes "github.com/aws/aws-sdk-go-v2/service/ssm/types"
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/cloudtest"
@@ -55,6 +57,7 @@ func TestDriverOnMoto(t *testing.T) {
 		expectEqual(t, "GPUs", gpu.Size.GPUs, 2)
 		expectEqual(t, "architecture of the GPU type", gpu.Arch, container.ARM64)
 	})
+	t.Run("images in SSM", func(t *testing.T) { checkImagesInSSM(t, ssm.NewFromConfig(awsConfig), *image.ImageId) })
 	t.Run("conformance suite", func(t *testing.T) {
 		cloudtest.RunBasics(t, func(t *testing.T) cloudtest.Subject {
 			return cloudtest.Subject{
@@ -80,6 +83,37 @@ func TestDriverOnMoto(t *testing.T) {
 		expectEqual(t, "code", got.Code, "InvalidInstanceID.NotFound")
 		expectEqual(t, "culprits", len(got.Culprits), 1)
 	})
+}
+
+// checkImagesInSSM relies on moto's copy of AWS's public parameters, which shows that the stock names are real.
+func checkImagesInSSM(t *testing.T, moto *ssm.Client, ownImage string) {
+	_, err := moto.PutParameter(t.Context(), &ssm.PutParameterInput{
+		Name:  new("/images/own"),
+		Type:  ssmtypes.ParameterTypeString,
+		Value: &ownImage,
+	})
+	must(t, err)
+
+	// This moto has no default images, so their lookups fail.
+	catalog, _ := refresh(t, newDriver(t, `
+cloud: {driver: ec2}
+instance_types:
+  - {name: m6i.large, cpus: 2, memory: 8GiB, price: 1, spot_price: 1}
+  - {name: m7g.large, cpus: 2, memory: 8GiB, price: 1, spot_price: 1}
+  - {name: g5.xlarge, cpus: 4, memory: 16GiB, gpus: 1, price: 1, spot_price: 1}
+  - {name: c6i.large, cpus: 2, memory: 4GiB, price: 1, spot_price: 1, image_id: "resolve:ssm:/images/own:1"}`, nil))
+
+	images := imagesOf(catalog)
+	expectEqual(t, "the account's own image", images["c6i.large"], ownImage)
+	distinct := map[string]bool{}
+	for _, id := range images {
+		if strings.HasPrefix(id, "ami-") {
+			distinct[id] = true
+		}
+	}
+	if len(distinct) != 4 {
+		t.Errorf("want a different image for each of the four types, got %v", images)
+	}
 }
 
 // checkLaunchedInstance reads an instance, its volume and its user data back from moto.

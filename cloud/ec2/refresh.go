@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
@@ -30,11 +29,19 @@ type refreshState struct {
 	useFullTimeout bool
 }
 
+// expandPlans replaces placeholders at the front of pending, until a real lookup is there or none is left.
+func (r *refreshState) expandPlans() {
+	for len(r.pending) > 0 && r.pending[0].plan != nil {
+		r.pending = append(r.pending[0].plan(), r.pending[1:]...)
+	}
+}
+
 // A lookupKind is a kind of information that the driver asks AWS for.
 type lookupKind int
 
 const (
 	lookupSizes lookupKind = iota
+	lookupParameters
 	lookupImage
 	lookupSubnets
 	lookupSpotPrices
@@ -51,6 +58,9 @@ type lookup struct {
 	nextPage string
 	// retriesLeft is how many more transient failures are retried within this refresh.
 	retriesLeft int
+	// plan is set in a placeholder for lookups that depend on earlier answers. It
+	// returns those lookups, and no other field is set.
+	plan func() []*lookup
 }
 
 // A fetchFunc requests one page and stores the results in the driver's cache. It
@@ -79,6 +89,7 @@ func (d *Driver) LookUp(ctx context.Context) (*cloud.Catalog, error) {
 
 	if len(d.refresh.pending) == 0 {
 		d.refresh.pending = d.planRefresh()
+		d.refresh.expandPlans()
 	}
 	if len(d.refresh.pending) == 0 {
 		return d.buildCatalog(), nil
@@ -92,6 +103,7 @@ func (d *Driver) LookUp(ctx context.Context) (*cloud.Catalog, error) {
 	finished, err := d.advance(ctx, d.refresh.pending[0])
 	if finished {
 		d.refresh.pending = d.refresh.pending[1:]
+		d.refresh.expandPlans()
 	}
 	if len(d.refresh.pending) > 0 {
 		return nil, err
@@ -126,9 +138,11 @@ func (d *Driver) planRefresh() []*lookup {
 	if len(missing.sizes) > 0 {
 		lookups = append(lookups, d.newSizesLookup(missing.sizes))
 	}
-	for _, id := range missing.images {
-		lookups = append(lookups, d.newImageLookup(id))
-	}
+	// A type's size decides its stock image, and a parameter decides which image is described.
+	lookups = append(lookups,
+		&lookup{plan: func() []*lookup { return d.planParameterLookups(d.config.InstanceTypes) }},
+		&lookup{plan: func() []*lookup { return d.planImageLookups(d.config.InstanceTypes) }},
+	)
 	if len(d.cache.subnets) < len(d.config.Cloud.EC2.Subnets) {
 		lookups = append(lookups, d.newSubnetsLookup())
 	}
@@ -142,9 +156,8 @@ func (d *Driver) planRefresh() []*lookup {
 }
 
 // missingData lists what must be looked up for the configured instance types.
-// images holds image IDs, and the other fields hold names of instance types.
+// Each field holds names of instance types.
 type missingData struct {
-	images         []string
 	sizes          []string
 	spotPrices     []string
 	onDemandPrices []string
@@ -153,12 +166,6 @@ type missingData struct {
 func (d *Driver) findMissing() missingData {
 	var missing missingData
 	for _, t := range d.config.InstanceTypes {
-		imageID := d.imageID(t)
-		_, imageCached := d.cache.images[imageID]
-		if !imageCached && !slices.Contains(missing.images, imageID) {
-			missing.images = append(missing.images, imageID)
-		}
-
 		_, sizeCached := d.cache.sizes[t.Name]
 		if !hasSize(t) && !sizeCached {
 			missing.sizes = append(missing.sizes, t.Name)

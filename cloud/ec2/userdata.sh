@@ -51,7 +51,16 @@ install_docker() {
 	fi
 }
 
+# AWS's images with Docker start the ECS agent once this script ends. It would run
+# its own container and remove images. Stopping it cancels that start. Most other
+# images have no such service, so a failure here is no error.
+stop_ecs() {
+	systemctl --no-block stop ecs.service 2>/dev/null || true
+	systemctl mask ecs.service 2>/dev/null || true
+}
+
 start_engine() {
+	stop_ecs
 	if has podman && ! has dockerd; then
 		engine=podman.socket socket=/run/podman/podman.sock
 	elif ! has dockerd; then

@@ -33,6 +33,7 @@ echo "$name $*" >>"$ROOT/calls"
 [ "$name" != "$FAIL" ] || exit 1
 for last; do :; done
 case "$name $last" in
+"systemctl ecs.service") exit 5 ;; # as on an image without the ECS agent
 "curl https://127.0.0.1:"*) exec "$REAL_CURL" --noproxy '*' "$@" ;;
 "curl "*/latest/api/token) echo a-token ;;
 "curl "*/instance-id) case "$*" in *"token: a-token"*) echo i-0abc ;; *) exit 22 ;; esac ;;
@@ -167,7 +168,7 @@ func testEachKindOfImage(t *testing.T) {
 			b := boot{T: t, installed: installed, program: serveAgent(t)}
 			_, calls := b.run()
 			expectInOrder(t, calls, slices.Concat(
-				[]string{"shutdown --poweroff +15"},
+				[]string{"shutdown --poweroff +15", "systemctl --no-block stop ecs.service", "systemctl mask ecs.service"},
 				engineCalls,
 				[]string{"--url " + b.program.URL, "enable --now berth-agent.service", "shutdown -c"},
 			)...)

@@ -8,6 +8,8 @@ type Account struct {
 	Types   map[string]Type   // by name
 	Images  map[string]Image  // by ID
 	Subnets map[string]Subnet // by ID
+	// Parameters holds the values of SSM parameters, by name.
+	Parameters map[string]string
 	// Protected lists the IDs of the instances that have termination protection.
 	Protected []string
 	// Before, if set, sees each request before it takes effect. It can refuse the
@@ -63,6 +65,7 @@ func defaultAccount() Account {
 			"ami-arm": {Arch: "arm64", RootDevice: "/dev/sda1", GiB: 8},
 			"ami-gpu": {Arch: "x86_64", RootDevice: "/dev/sda1", GiB: 150},
 		},
+		Parameters: stockParameters(),
 		Subnets: map[string]Subnet{
 			"subnet-a":  {Zone: "us-east-1a", Addresses: 4000},
 			"subnet-a2": {Zone: "us-east-1a", Addresses: 4000},

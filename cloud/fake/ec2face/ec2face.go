@@ -127,6 +127,8 @@ func (f *Face) handle(ctx context.Context, request url.Values) ([]byte, error) {
 	switch action {
 	case actionGetProducts:
 		return f.getProducts(request)
+	case actionGetParameters:
+		return f.getParameters(request)
 	case "RunInstances":
 		body, err = f.runInstances(ctx, request)
 	case "TerminateInstances":

@@ -20,6 +20,9 @@ const actionGetProducts = "GetProducts"
 // parseRequest returns the parameters of a request. It converts a Price List
 // request to the same form as an EC2 request, with a parameter for each filter.
 func parseRequest(r *http.Request) (url.Values, error) {
+	if r.Header.Get("X-Amz-Target") == "AmazonSSM."+actionGetParameters {
+		return parseGetParameters(r)
+	}
 	if !strings.HasSuffix(r.Header.Get("X-Amz-Target"), actionGetProducts) {
 		err := r.ParseForm()
 		return r.PostForm, err
@@ -95,7 +98,7 @@ func httpStatus(code string) int {
 
 // encodeRefusal returns the body of an error reply, in the format of the request's API.
 func encodeRefusal(request url.Values, refusal *cloud.Error) []byte {
-	if request.Get("Action") == actionGetProducts {
+	if action := request.Get("Action"); action == actionGetProducts || action == actionGetParameters {
 		return fmt.Appendf(nil, `{"__type": %q, "Message": %q}`, refusal.Code, refusal.Message)
 	}
 	body, _ := xml.Marshal(errorXML{Code: refusal.Code, Message: refusal.Message}) // Strings always encode.

@@ -167,7 +167,11 @@ func (a *ec2Advisor) imageSetting(o *cloud.Offering) string {
 			return setting("the image_id of "+t.Name+" in instance_types", t.ImageID)
 		}
 	}
-	return setting("cloud.ec2.image_id", a.config.Cloud.EC2.ImageID)
+	settings := &a.config.Cloud.EC2
+	if image := settings.Images.For(o.Arch); image != "" {
+		return setting("cloud.ec2.images."+string(o.Arch), image)
+	}
+	return setting("cloud.ec2.image_id", cmp.Or(settings.ImageID, "not set, so AWS's stock image "+o.Image.ID+" is used"))
 }
 
 func (a *ec2Advisor) subnets() string {

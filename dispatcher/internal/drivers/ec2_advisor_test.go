@@ -59,3 +59,21 @@ func TestEC2FixesNameWhatToChange(t *testing.T) {
 		}
 	}
 }
+
+func TestAFixForAnImageNamesWhereItCameFrom(t *testing.T) {
+	c := config.DefaultEC2()
+	c.Cloud.EC2.Images.ARM64 = "resolve:ssm:/arm"
+	advisor := Named(config.DriverEC2).Advisor(&c, "eu-west-1")
+	for arch, want := range map[container.Arch]string{
+		container.AMD64: "cloud.ec2.image_id (not set, so AWS's stock image ami-1 is used)",
+		container.ARM64: "cloud.ec2.images.arm64 (resolve:ssm:/arm)",
+	} {
+		fault := model.Fault{
+			Example: cloud.Offering{Arch: arch, Image: cloud.Image{ID: "ami-1"}},
+			Err:     &cloud.Error{Class: cloud.Misconfigured, Scope: cloud.ScopeImage},
+		}
+		if fix := advisor.Fix(&fault, 0); !strings.Contains(fix, want) {
+			t.Errorf("got %q, want it to contain %q", fix, want)
+		}
+	}
+}

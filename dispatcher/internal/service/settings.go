@@ -18,6 +18,7 @@ import (
 func laterSettings() settingPaths {
 	return settingPaths{
 		"pool.strategy",
+		"cloud.ec2.images.amd64", "cloud.ec2.images.arm64",
 		"defaults.retry.max", "defaults.retry.exit_codes", "defaults.retry.memory_factor",
 		"owners.*.defaults.retry.max", "owners.*.defaults.retry.exit_codes", "owners.*.defaults.retry.memory_factor",
 		"defaults.read_only_inputs", "owners.*.defaults.read_only_inputs",

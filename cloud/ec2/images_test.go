@@ -1,0 +1,136 @@
+package ec2_test
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/cloud/fake"
+	"github.com/berth-dispatch/berth/cloud/fake/ec2face"
+)
+
+const (
+	stockX86 = "/aws/service/ecs/optimized-ami/amazon-linux-2023/recommended/image_id"
+
+	threeKindsOfType = "\ninstance_types: [{name: m6i.large}, {name: m7g.large}, {name: g5.xlarge}]"
+)
+
+// imagesOf returns the image of each type that is offered, and the problem of each that is not.
+func imagesOf(catalog *cloud.Catalog) map[string]string {
+	images := map[string]string{}
+	for _, o := range catalog.Offerings {
+		images[o.Type] = o.Image.ID
+	}
+	for _, unavailable := range catalog.Gaps {
+		images[unavailable.Type] = fmt.Sprint(unavailable.Final, " ", unavailable.Problem)
+	}
+	return images
+}
+
+func expectImages(t *testing.T, catalog *cloud.Catalog, want map[string]string) {
+	t.Helper()
+	if diff := cmp.Diff(want, imagesOf(catalog)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestStockImagesAreResolvedInOneCallAndOnlyOnce(t *testing.T) {
+	server := startFakeEC2(t, fake.Options{})
+	const settings = "cloud: {driver: ec2}" + threeKindsOfType
+	d, req := prepareLaunch(t, settings)
+	expectEqual(t, "image", req.Offering.Image, cloud.Image{ID: "ami-x86", RootDevice: "/dev/xvda"})
+	_, err := d.Launch(t.Context(), req)
+	must(t, err)
+	expectEqual(t, "launched image", server.Requests("RunInstances")[0].Get("ImageId"), "ami-x86")
+
+	server.Change(func(a *ec2face.Account) {
+		a.Images["ami-newer"] = a.Images["ami-x86"]
+		a.Parameters[stockX86] = "ami-newer"
+	})
+	catalog, err := refresh(t, d)
+	must(t, err)
+	expectImages(t, catalog, map[string]string{"m6i.large": "ami-x86", "m7g.large": "ami-arm", "g5.xlarge": "ami-gpu"})
+	expectEqual(t, "calls to SSM", len(server.Requests("GetParameters")), 1)
+
+	// A reload makes a new driver.
+	catalog, err = refresh(t, newDriver(t, settings, nil))
+	must(t, err)
+	expectEqual(t, "image after a reload", imagesOf(catalog)["m6i.large"], "ami-newer")
+}
+
+func TestTheNarrowestImageSettingWinsAndIDsNeedNoSSM(t *testing.T) {
+	server := startFakeEC2(t, fake.Options{})
+	catalog, err := refresh(t, newDriver(t, `
+cloud: {driver: ec2, ec2: {image_id: ami-x86, images: {arm64: ami-arm}}}
+instance_types: [{name: m6i.large}, {name: m7g.large}, {name: g5.xlarge, image_id: ami-gpu}]`, nil))
+	must(t, err)
+	expectImages(t, catalog, map[string]string{"m6i.large": "ami-x86", "m7g.large": "ami-arm", "g5.xlarge": "ami-gpu"})
+	expectEqual(t, "calls to SSM", len(server.Requests("GetParameters")), 0)
+}
+
+func TestAFailedParameterLookupGivesItsReasonAndIsRepeated(t *testing.T) {
+	server := startFakeEC2(t, fake.Options{})
+	server.Change(func(a *ec2face.Account) {
+		a.Parameters["/Forbidden"] = "ami-arm"
+		a.Parameters["/password"] = "hunter2"
+		a.Before = func(request url.Values) error {
+			if slices.Contains(request["Names"], "/Forbidden") {
+				return ec2face.Refusal("AccessDeniedException", "no")
+			}
+			return nil
+		}
+	})
+	d := newDriver(t, `
+cloud: {driver: ec2, ec2: {images: {arm64: "resolve:ssm:/Forbidden"}}}
+instance_types:
+  - {name: m6i.large}
+  - {name: m6i.xlarge, image_id: "resolve:ssm:/aws/service/missing"}
+  - {name: m7g.large}
+  - {name: g5.xlarge, image_id: "resolve:ssm:/password"}`, nil)
+
+	catalog, err := refresh(t, d)
+	if err == nil || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("the refresh gave %v, want an error without the parameter's value", err)
+	}
+	expectImages(t, catalog, map[string]string{
+		"m6i.large": "ami-x86",
+		"m6i.xlarge": "false the image of m6i.xlarge cannot be read from the SSM parameter /aws/service/missing " +
+			"(there is no parameter /aws/service/missing in us-east-1); " +
+			"fix that error, or set its image_id in instance_types to the ID of an image",
+		"m7g.large": "false the image of m7g.large cannot be read from the SSM parameter /Forbidden " +
+			"(AccessDeniedException: no); allow the dispatcher the IAM action ssm:GetParameters on it, " +
+			"or set cloud.ec2.images.arm64 to the ID of an image",
+		"g5.xlarge": "false the image of g5.xlarge cannot be read from the SSM parameter /password " +
+			"(the value of /password is not the ID of an image, such as ami-0abc); " +
+			"fix that error, or set its image_id in instance_types to the ID of an image",
+	})
+
+	server.Change(func(a *ec2face.Account) {
+		a.Before = nil
+		a.Parameters["/aws/service/missing"] = "ami-x86"
+		a.Parameters["/password"] = "ami-gpu"
+	})
+	catalog, err = refresh(t, d)
+	must(t, err)
+	expectImages(t, catalog, map[string]string{
+		"m6i.large": "ami-x86", "m6i.xlarge": "ami-x86", "m7g.large": "ami-arm", "g5.xlarge": "ami-gpu",
+	})
+}
+
+func TestAnArmTypeWithGPUsGetsTheDeepLearningImage(t *testing.T) {
+	server := startFakeEC2(t, fake.Options{})
+	server.Change(func(a *ec2face.Account) {
+		const name = "/aws/service/deeplearning/ami/arm64/base-oss-nvidia-driver-gpu-amazon-linux-2023/latest/ami-id"
+		a.Parameters[name] = "ami-arm-gpu"
+		a.Images["ami-arm-gpu"] = a.Images["ami-arm"]
+		a.Types["g5g.xlarge"] = ec2face.Type{CPUs: 4, MemoryMiB: 8192, GPUs: 1, Arch: "arm64", Price: 0.42}
+	})
+	catalog, err := refresh(t, newDriver(t, "cloud: {driver: ec2}\ninstance_types: [{name: g5g.xlarge}]", nil))
+	must(t, err)
+	expectImages(t, catalog, map[string]string{"g5g.xlarge": "ami-arm-gpu"})
+}
