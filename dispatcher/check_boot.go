@@ -15,6 +15,7 @@ import (
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/cloud/ec2"
 	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
 	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/lib/api"
 	"github.com/berth-dispatch/berth/lib/client"
@@ -46,7 +47,7 @@ func CheckBoot(ctx context.Context, settings config.Config, typeName string, opt
 		return nil, err
 	}
 	options.AdminToken = rand.Text()
-	check := &bootCheck{report: &CloudReport{}, subnets: len(c.Cloud.EC2.Subnets)}
+	check := &bootCheck{report: &CloudReport{}, config: &c, subnets: len(c.Cloud.EC2.Subnets)}
 
 	// The pool's own boot_timeout should end the wait. This timeout is only a backstop.
 	bootCtx, cancelBoot := context.WithTimeout(ctx, time.Duration(c.Pool.BootTimeout)+terminateTimeout)
@@ -132,6 +133,7 @@ func withServer(
 // A bootCheck follows one node through the dispatcher's own API.
 type bootCheck struct {
 	report  *CloudReport
+	config  *config.Config
 	subnets int // how many the settings have
 
 	instanceID  string    // empty until the cloud has provided an instance
@@ -194,7 +196,8 @@ func (b *bootCheck) reportNeverJoined(why string) {
 	message := fmt.Sprintf("%s never joined: %s", cmp.Or(b.instanceID, "the node"), why)
 	fix := fmt.Sprintf("read its console with aws ec2 get-console-output --output text --instance-id %s; "+
 		"check that it can reach advertise_url and its package mirrors", cmp.Or(b.instanceID, "ID"))
-	b.report.add(cloud.Failed, "boot", message, fix)
+	withdrawalFix := drivers.Named(b.config.Cloud.Driver).WithdrawalFix(b.config, why)
+	b.report.add(cloud.Failed, "boot", message, cmp.Or(withdrawalFix, fix))
 }
 
 // terminateNode terminates the node, and waits until it is gone.

@@ -65,6 +65,7 @@ func convertInstance(described types.Instance) cloud.Instance {
 	if described.StateReason != nil {
 		instance.Note = formatStateReason(described.StateReason)
 		instance.Refusal = classifyStateReason(instance.Note)
+		instance.Note += volumeKeyHint(instance.Note)
 	}
 	if instance.State == cloud.Defunct {
 		instance.Note = strings.TrimSuffix("it was stopped; "+instance.Note, "; ")
@@ -114,4 +115,16 @@ func formatStateReason(reason *types.StateReason) string {
 		return message
 	}
 	return strings.TrimSuffix(code+": "+message, ": ")
+}
+
+// volumeKeyHint returns what to add to a state reason that points to the root volume's KMS key, or "".
+// EC2's own words mislead, because they do not mention the usual cause, a missing permission.
+//
+// Such a failure is not a refusal. It may affect only one encrypted image, or only
+// spot instances, and the diagnosis of failed boots finds out which.
+func volumeKeyHint(stateReason string) string {
+	if strings.HasPrefix(stateReason, "Client.InvalidKMSKey.") || strings.HasPrefix(stateReason, "Client.InternalError") {
+		return "; this usually means that the dispatcher may not use the KMS key of the EBS volume, or that the key is disabled"
+	}
+	return ""
 }

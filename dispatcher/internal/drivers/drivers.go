@@ -30,6 +30,9 @@ type Description struct {
 	// Advisor returns what knows the driver's own fixes for faults, or nil if it has none.
 	// region is the one that the driver found, or empty for the one in the settings.
 	Advisor func(c *config.Config, region string) model.Advisor
+	// WithdrawalFix returns the fix for an instance that the cloud terminated before it could boot.
+	// message is that of the decision about its node. The fix is "" if the cloud was not the cause.
+	WithdrawalFix func(c *config.Config, message string) string
 
 	// Provider is the company to ask for higher quotas. It is empty if there is none.
 	Provider string
@@ -47,6 +50,7 @@ func Named(name string) Description {
 			Defaults:           config.DefaultEC2,
 			SimulatedOfferings: simulatedEC2Offerings,
 			Advisor:            newEC2Advisor,
+			WithdrawalFix:      ec2WithdrawalFix,
 			Provider:           "AWS",
 			QuotaCode:          ec2QuotaCode,
 		}
@@ -56,6 +60,7 @@ func Named(name string) Description {
 			Defaults:           config.Default,
 			SimulatedOfferings: simulatedLocalOfferings,
 			Advisor:            func(*config.Config, string) model.Advisor { return nil },
+			WithdrawalFix:      func(*config.Config, string) string { return "" },
 			QuotaCode:          func(string, bool) string { return "" },
 		}
 	}

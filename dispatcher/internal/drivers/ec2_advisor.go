@@ -60,6 +60,9 @@ func (a *ec2Advisor) capacityFix(fault *model.Fault) string {
 // refusalFix is for a launch that EC2 refused because of a setting or a permission.
 func (a *ec2Advisor) refusalFix(fault *model.Fault) string {
 	o := &fault.Example
+	if isVolumeKeyCode(fault.Err.Code) {
+		return a.volumeKeyFix()
+	}
 	if fault.Err.Scope == cloud.ScopeImage {
 		return fmt.Sprintf("correct %s, which must be an AMI in %s that this account may launch%s; to look it up, run %s",
 			a.imageSetting(o), a.regionName(), explain.ThenReload, a.command("ec2 describe-images --image-ids "+o.Image.ID))
@@ -118,6 +121,10 @@ func (a *ec2Advisor) permissionFix() string {
 
 // nodeFix is for nodes that launch, and then fail to connect or to start containers.
 func (a *ec2Advisor) nodeFix(fault *model.Fault) string {
+	if fix := a.withdrawalFix(fault.Problem); fix != "" {
+		return fix
+	}
+
 	checks := []string{a.nodeCheck(fault, fault.In)}
 	for _, attribute := range fault.OrIn {
 		if check := a.nodeCheck(fault, attribute); !slices.Contains(checks, check) {
