@@ -8,7 +8,7 @@ export AWS_ENDPOINT_URL := http://127.0.0.1:1
 # Property tests use a fixed seed, so that a failure can be repeated. Set another to try new cases.
 export RAPID_SEED ?= 1
 
-.PHONY: build demo test test-engines test-postgres compat chaos seeds diagnosis soak bench fuzz dist lint clean
+.PHONY: build demo test test-engines test-deploy test-postgres compat chaos seeds diagnosis soak bench fuzz dist lint clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/berth ./cmd/berth
@@ -38,6 +38,10 @@ test:
 # CI=true makes a missing engine fail its test, instead of skipping it.
 test-engines:
 	CI=true go test $(GO_TEST_FLAGS) -v -run='^Test(Sprocket|Cromwell|Snakemake)$$' ./cmd/berth -engines
+
+# Runs the EC2 guide's commands and the CloudFormation template against moto. It needs moto_server and aws.
+test-deploy:
+	CI=true go test -count=1 -run='OnMoto$$' . -deploy
 
 # Runs the end-to-end tests with PostgreSQL as the default database. RUN=PATTERN selects some of them.
 test-postgres:

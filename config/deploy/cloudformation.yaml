@@ -16,7 +16,69 @@ Parameters:
   Image:
     Type: AWS::SSM::Parameter::Value<AWS::EC2::Image::Id>
     Default: /aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64
-    Description: The SSM parameter that holds the ID of the nodes' machine image.
+    Description: The SSM parameter that holds the ID of the machine image that the Settings output names.
+
+  # Each of these is a list with commas and no spaces. While it is empty, it grants nothing.
+  Buckets:
+    Type: String
+    Default: ""
+    AllowedPattern: "([a-z0-9.-]+(,[a-z0-9.-]+)*)?"
+    ConstraintDescription: must be bucket names, without s3:// and separated by commas
+    Description: The names of the buckets in storage.allow that berth may read and write.
+  Folders:
+    Type: String
+    Default: ""
+    AllowedPattern: "([a-z0-9.-]+(/[A-Za-z0-9_.=+@-]+)+(,[a-z0-9.-]+(/[A-Za-z0-9_.=+@-]+)+)*)?"
+    ConstraintDescription: must be like bucket/folder, without a final slash and separated by commas
+    Description: Limits reading and writing in Buckets to these folders, each written as bucket/folder.
+  ReadOnlyBuckets:
+    Type: String
+    Default: ""
+    AllowedPattern: "([a-z0-9.-]+(,[a-z0-9.-]+)*)?"
+    ConstraintDescription: must be bucket names, without s3:// and separated by commas
+    Description: The names of the buckets in storage.allow that berth may only read.
+  BucketKeys:
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:aws:kms:[a-z0-9-]+:[0-9]{12}:key/[a-z0-9-]+(,arn:aws:kms:[a-z0-9-]+:[0-9]{12}:key/[a-z0-9-]+)*)?"
+    ConstraintDescription: must be the ARNs of keys, not of aliases, separated by commas
+    Description: The ARNs of the customer-managed KMS keys that encrypt those buckets.
+  VolumeKeys:
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:aws:kms:[a-z0-9-]+:[0-9]{12}:key/[a-z0-9-]+(,arn:aws:kms:[a-z0-9-]+:[0-9]{12}:key/[a-z0-9-]+)*)?"
+    ConstraintDescription: must be the ARNs of keys, not of aliases, separated by commas
+    Description: >-
+      The ARNs of the customer-managed KMS keys that encrypt the nodes' volumes or images.
+      Include the account's default key for EBS if it is one.
+  OwnerRoles:
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:aws:iam::[0-9]{12}:role/[^, ]+(,arn:aws:iam::[0-9]{12}:role/[^, ]+)*)?"
+    ConstraintDescription: must be the ARNs of IAM roles, separated by commas
+    Description: The ARNs of the roles that owners have as their aws_role.
+  ImageParameters:
+    Type: String
+    Default: ""
+    AllowedPattern: "(/[A-Za-z0-9_./*-]+(,/[A-Za-z0-9_./*-]+)*)?"
+    ConstraintDescription: must be names that start with a slash, separated by commas
+    Description: Your own SSM parameters that hold the IDs of machine images, each starting with a slash.
+  PullThroughPrefixes:
+    Type: String
+    Default: ""
+    AllowedPattern: "([a-z0-9._/-]*[a-z0-9](,[a-z0-9._/-]*[a-z0-9])*)?"
+    ConstraintDescription: must be repository prefixes, without a final slash and separated by commas
+    Description: The repository prefixes of the ECR pull-through cache rules that nodes may use.
+
+Conditions:
+  HasBuckets: !Not [!Equals [!Ref Buckets, ""]]
+  HasFolders: !Not [!Equals [!Ref Folders, ""]]
+  HasReadOnlyBuckets: !Not [!Equals [!Ref ReadOnlyBuckets, ""]]
+  HasBucketKeys: !Not [!Equals [!Ref BucketKeys, ""]]
+  HasVolumeKeys: !Not [!Equals [!Ref VolumeKeys, ""]]
+  HasOwnerRoles: !Not [!Equals [!Ref OwnerRoles, ""]]
+  HasImageParameters: !Not [!Equals [!Ref ImageParameters, ""]]
+  HasPullThroughPrefixes: !Not [!Equals [!Ref PullThroughPrefixes, ""]]
 
 Resources:
   # Nodes open all their connections themselves, so this group has no inbound rule.
@@ -44,7 +106,7 @@ Resources:
       FromPort: 9280
       ToPort: 9280
 
-  # Nodes need AWS access only to pull container images from ECR.
+  # Nodes need AWS access only to pull container images from ECR. iam-node-policy.json has the same statements.
   NodeRole:
     Type: AWS::IAM::Role
     Properties:
@@ -57,16 +119,21 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
-              - Effect: Allow
-                Action: ["ecr:GetAuthorizationToken", "ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"]
+              - Sid: LogInToECR
+                Effect: Allow
+                Action: ecr:GetAuthorizationToken
                 Resource: "*"
+              - Sid: PullImages
+                Effect: Allow
+                Action: ["ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"]
+                Resource: arn:aws:ecr:*:*:repository/*
 
   NodeProfile:
     Type: AWS::IAM::InstanceProfile
     Properties:
       Roles: [!Ref NodeRole]
 
-  # This role's policy is the same as iam-policy.json. Keep the two in step.
+  # iam-policy.json has the same statements as this role and the optional policies below.
   DispatcherRole:
     Type: AWS::IAM::Role
     Properties:
@@ -83,6 +150,7 @@ Resources:
                 Effect: Allow
                 Action:
                   - ec2:DescribeImages
+                  - ec2:DescribeInstanceTypeOfferings
                   - ec2:DescribeInstanceTypes
                   - ec2:DescribeInstances
                   - ec2:DescribeSpotPriceHistory
@@ -129,11 +197,197 @@ Resources:
                 Action: iam:CreateServiceLinkedRole
                 Resource: arn:aws:iam::*:role/aws-service-role/spot.amazonaws.com/*
                 Condition: {StringEquals: {"iam:AWSServiceName": spot.amazonaws.com}}
+              - Sid: FindPublicImages
+                Effect: Allow
+                Action: ssm:GetParameters
+                Resource:
+                  - arn:aws:ssm:*::parameter/aws/service/ami-amazon-linux-latest/*
+                  - arn:aws:ssm:*::parameter/aws/service/canonical/ubuntu/*
+                  - arn:aws:ssm:*::parameter/aws/service/debian/*
+                  - arn:aws:ssm:*::parameter/aws/service/deeplearning/ami/*
+                  - arn:aws:ssm:*::parameter/aws/service/ecs/optimized-ami/*
+              - Sid: ReadEC2Quotas
+                Effect: Allow
+                Action: servicequotas:GetServiceQuota
+                Resource: arn:aws:servicequotas:*:*:ec2/*
+              # AWS has no way to limit this action to some quotas.
+              - Sid: ReadDefaultQuotas
+                Effect: Allow
+                Action: servicequotas:GetAWSDefaultServiceQuota
+                Resource: "*"
 
   DispatcherProfile:
     Type: AWS::IAM::InstanceProfile
     Properties:
       Roles: [!Ref DispatcherRole]
+
+  # CloudFormation cannot map over a list. So to turn names into ARNs, these policies join the
+  # names with the end of one ARN and the start of the next, and split the result at its commas.
+  BucketsPolicy:
+    Type: AWS::IAM::Policy
+    Condition: HasBuckets
+    # cfn-lint ignores the condition, and objects to the ARN that an empty list would give.
+    Metadata: {cfn-lint: {config: {ignore_checks: [W1033]}}}
+    Properties:
+      PolicyName: buckets
+      Roles: [!Ref DispatcherRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          # Without this, S3 answers "forbidden" for an object that is only missing.
+          - Sid: ListBuckets
+            Effect: Allow
+            Action: s3:ListBucket
+            Resource:
+              Fn::Split:
+                - ","
+                - !Sub
+                  - arn:aws:s3:::${List}
+                  - List: !Join [",arn:aws:s3:::", !Split [",", !Ref Buckets]]
+          - Sid: ReadAndWriteObjects
+            Effect: Allow
+            Action: ["s3:GetObject", "s3:PutObject", "s3:AbortMultipartUpload"]
+            Resource:
+              Fn::Split:
+                - ","
+                - !If
+                  - HasFolders
+                  # berth looks for an object with a folder's own name before it lists the folder.
+                  - !Sub
+                    - arn:aws:s3:::${Names},arn:aws:s3:::${Contents}/*
+                    - Names: !Join [",arn:aws:s3:::", !Split [",", !Ref Folders]]
+                      Contents: !Join ["/*,arn:aws:s3:::", !Split [",", !Ref Folders]]
+                  - !Sub
+                    - arn:aws:s3:::${List}/*
+                    - List: !Join ["/*,arn:aws:s3:::", !Split [",", !Ref Buckets]]
+
+  ReadOnlyBucketsPolicy:
+    Type: AWS::IAM::Policy
+    Condition: HasReadOnlyBuckets
+    Properties:
+      PolicyName: read-only-buckets
+      Roles: [!Ref DispatcherRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: ListReadOnlyBuckets
+            Effect: Allow
+            Action: s3:ListBucket
+            Resource:
+              Fn::Split:
+                - ","
+                - !Sub
+                  - arn:aws:s3:::${List}
+                  - List: !Join [",arn:aws:s3:::", !Split [",", !Ref ReadOnlyBuckets]]
+          - Sid: ReadObjects
+            Effect: Allow
+            Action: s3:GetObject
+            Resource:
+              Fn::Split:
+                - ","
+                - !Sub
+                  - arn:aws:s3:::${List}/*
+                  - List: !Join ["/*,arn:aws:s3:::", !Split [",", !Ref ReadOnlyBuckets]]
+
+  BucketKeysPolicy:
+    Type: AWS::IAM::Policy
+    Condition: HasBucketKeys
+    Properties:
+      PolicyName: bucket-keys
+      Roles: [!Ref DispatcherRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: UseKeysThroughS3
+            Effect: Allow
+            Action: ["kms:Decrypt", "kms:GenerateDataKey"]
+            Resource: !Split [",", !Ref BucketKeys]
+            Condition:
+              StringLike: {"kms:ViaService": "s3.*.amazonaws.com"}
+
+  # EC2 uses these keys on behalf of whoever launches an instance, so the nodes' role needs nothing.
+  VolumeKeysPolicy:
+    Type: AWS::IAM::Policy
+    Condition: HasVolumeKeys
+    Properties:
+      PolicyName: volume-keys
+      Roles: [!Ref DispatcherRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: UseKeysThroughEC2
+            Effect: Allow
+            Action:
+              - kms:Decrypt
+              - kms:DescribeKey
+              - kms:GenerateDataKeyWithoutPlaintext
+              - kms:ReEncryptFrom
+              - kms:ReEncryptTo
+            Resource: !Split [",", !Ref VolumeKeys]
+            Condition:
+              StringLike: {"kms:ViaService": "ec2.*.amazonaws.com"}
+          - Sid: GrantKeysToEC2
+            Effect: Allow
+            Action: kms:CreateGrant
+            Resource: !Split [",", !Ref VolumeKeys]
+            Condition:
+              StringLike: {"kms:ViaService": "ec2.*.amazonaws.com"}
+              Bool: {"kms:GrantIsForAWSResource": "true"}
+
+  OwnerRolesPolicy:
+    Type: AWS::IAM::Policy
+    Condition: HasOwnerRoles
+    Properties:
+      PolicyName: owner-roles
+      Roles: [!Ref DispatcherRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: AssumeOwnersRoles
+            Effect: Allow
+            Action: sts:AssumeRole
+            Resource: !Split [",", !Ref OwnerRoles]
+            Condition:
+              StringLike: {"sts:RoleSessionName": "berth-*"}
+
+  ImageParametersPolicy:
+    Type: AWS::IAM::Policy
+    Condition: HasImageParameters
+    Properties:
+      PolicyName: image-parameters
+      Roles: [!Ref DispatcherRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: FindOwnImages
+            Effect: Allow
+            Action: ssm:GetParameters
+            Resource:
+              Fn::Split:
+                - ","
+                - !Sub
+                  - arn:aws:ssm:*:*:parameter${List}
+                  - List: !Join [",arn:aws:ssm:*:*:parameter", !Split [",", !Ref ImageParameters]]
+
+  # The first pull of an image through a cache creates its repository and imports it.
+  PullThroughPolicy:
+    Type: AWS::IAM::Policy
+    Condition: HasPullThroughPrefixes
+    Properties:
+      PolicyName: pull-through-caches
+      Roles: [!Ref NodeRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: FillPullThroughCaches
+            Effect: Allow
+            Action: ["ecr:BatchImportUpstreamImage", "ecr:CreateRepository"]
+            Resource:
+              Fn::Split:
+                - ","
+                - !Sub
+                  - arn:aws:ecr:*:*:repository/${List}/*
+                  - List: !Join ["/*,arn:aws:ecr:*:*:repository/", !Split [",", !Ref PullThroughPrefixes]]
 
 Outputs:
   DispatcherProfile:
@@ -142,12 +396,33 @@ Outputs:
   DispatcherGroup:
     Description: The security group for the machine that runs berth serve
     Value: !Ref DispatcherGroup
+  DispatcherRole:
+    Description: The ARN of the dispatcher's role, for the trust policies of owners' roles and for key policies
+    Value: !GetAtt DispatcherRole.Arn
+  NodeProfile:
+    Description: The value for cloud.ec2.instance_profile
+    Value: !Ref NodeProfile
+  NodeGroup:
+    Description: The value for cloud.ec2.security_groups
+    Value: !Ref NodeGroup
   Settings:
     Description: A complete settings file for berth serve --config
     Value: !Sub
       - >-
         {cluster: ${Cluster}, listen: "0.0.0.0:9280", pool: {max_nodes: 10},
-        instance_types: [{name: m6i.large}, {name: m6i.2xlarge}],
+        instance_types: [{name: m6i.large}, {name: m6i.2xlarge}], storage: {allow: [${Writable}${ReadOnly}]},
         cloud: {driver: ec2, ec2: {region: ${AWS::Region}, image_id: ${Image}, subnets: [${SubnetList}],
         security_groups: [${NodeGroup}], instance_profile: ${NodeProfile}}}}
       - SubnetList: !Join [", ", !Ref Subnets]
+        Writable: !If
+          - HasBuckets
+          - !Sub
+            - "'s3://${List}', "
+            - List: !Join ["', 's3://", !Split [",", !If [HasFolders, !Ref Folders, !Ref Buckets]]]
+          - ""
+        ReadOnly: !If
+          - HasReadOnlyBuckets
+          - !Sub
+            - "'s3://${List}'"
+            - List: !Join ["', 's3://", !Split [",", !Ref ReadOnlyBuckets]]
+          - ""
