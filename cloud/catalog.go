@@ -13,11 +13,14 @@ type Catalog struct {
 	// before a [CatalogRefresher] finished its first refresh. The dispatcher uses
 	// it to tell which containers could fit, but launches nothing from it.
 	Provisional bool
+	// Notes tells the operator what was left out or guessed, although there are offerings to launch.
+	Notes []Finding
 }
 
 // An UnavailableType is a configured instance type that cannot be offered,
 // because its size, its price or its image is not known.
 type UnavailableType struct {
+	// Type is the type's name, or a pattern whose matches are not known.
 	Type string
 	// Problem tells the operator what is missing and how to fix it.
 	Problem string

@@ -254,23 +254,3 @@ func (p Pool) check() *document.Error {
 		positive("pool.lost_timeout", p.LostTimeout),
 	)
 }
-
-func (c *Config) checkInstanceTypes() *document.Error {
-	driverLooksUpSizes := c.Cloud.Driver == DriverEC2
-	seen := map[string]bool{}
-	return checkItems("instance_types", c.InstanceTypes, func(t InstanceType) *document.Error {
-		duplicate := seen[t.Name]
-		seen[t.Name] = true
-		return firstProblem(
-			require(t.Name != "", "name", "required"),
-			container.CheckName("name", t.Name),
-			require(!duplicate, "name", fmt.Sprintf("%q is given twice; give each type a name of its own", t.Name)),
-			t.Arch.Check("arch"),
-			require(t.CPUs > 0 || driverLooksUpSizes, "cpus", "required; give a number such as 4"),
-			require(t.Memory > 0 || driverLooksUpSizes, "memory", "required; give a size such as 16GiB"),
-			notNegative("gpus", t.GPUs),
-			notNegative("price", t.Price),
-			notNegative("spot_price", t.SpotPrice),
-		)
-	})
-}

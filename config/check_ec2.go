@@ -35,9 +35,6 @@ func (c *Config) checkEC2() *document.Error {
 		return problem.Under("cloud.ec2")
 	}
 
-	if len(c.InstanceTypes) == 0 {
-		return document.Errorf("instance_types", "required on EC2; a name is enough, as in [{name: m6i.xlarge}]")
-	}
 	for i, t := range c.InstanceTypes {
 		if problem := checkImage(fmt.Sprintf("instance_types[%d].image_id", i), t.ImageID); problem != nil {
 			return problem

@@ -121,8 +121,9 @@ const LocalType = "local"
 
 // An InstanceType is a kind of node that berth may launch. On EC2 only the name
 // is required, because the driver looks up the size and prices that are left out.
+// There the name may also be a pattern; see [InstanceType.IsPattern].
 type InstanceType struct {
-	Name   string          `json:"name"`
+	Name   string          `json:"name" form:"bare"`
 	Arch   container.Arch  `json:"arch,omitzero" form:"keyword"`
 	CPUs   container.CPUs  `json:"cpus,omitzero"`
 	Memory container.Bytes `json:"memory,omitzero"`
@@ -136,4 +137,6 @@ type InstanceType struct {
 	SpotPrice float64 `json:"spot_price,omitzero"`
 	// ImageID overrides [EC2.ImageID] for this type.
 	ImageID string `json:"image_id,omitzero"`
+	// MaxCPUs keeps a pattern from matching larger types. Zero means no limit.
+	MaxCPUs container.CPUs `json:"max_cpus,omitzero" check:"positive"`
 }

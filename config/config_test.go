@@ -104,7 +104,6 @@ func TestBadSettings(t *testing.T) {
 			"registries: {ghcr.io: {username: u}}",
 			`line 1: registries.ghcr.io: give either password or password_file`,
 		},
-		{"cloud: {driver: ec2}", `instance_types: required on EC2`},
 		{"cloud: {driver: ec2, ec2: {image_id: 'resolve:ssm:'}}", `line 1: cloud.ec2.image_id: write the name of an SSM`},
 		{"cloud: {driver: ec2, ec2: {images: {arm64: 'resolve:ssm:'}}}", `line 1: cloud.ec2.images.arm64: write the name`},
 		{"cloud: {driver: ec2, ec2: {subnets: ['a, b']}}", `line 1: cloud.ec2.subnets[0]: "a, b" is not one id`},

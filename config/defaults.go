@@ -57,8 +57,7 @@ func Default() Config {
 }
 
 // DefaultEC2 returns the defaults for a file that selects the EC2 driver. Its rate
-// limits are those of a new AWS account. The result is not valid until it has
-// instance types and an image.
+// limits are those of a new AWS account.
 func DefaultEC2() Config {
 	c := Default()
 	c.Cloud.Driver = DriverEC2

@@ -119,18 +119,7 @@ func (c *Config) checkDefaults(d Defaults) *document.Error {
 	if problem := d.checkOptions(); problem != nil {
 		return problem
 	}
-	if d.InstanceTypes == "" {
-		return nil
-	}
-
-	var names []string
-	for _, t := range c.InstanceTypes {
-		names = append(names, t.Name)
-	}
-	if len(names) == 0 {
-		names = []string{LocalType}
-	}
-	return container.Types(d.InstanceTypes).CheckMatches("defaults.instance_types", names)
+	return c.checkDefaultTypes(d.InstanceTypes)
 }
 
 // TypePatterns is a set of names and patterns of instance types. In a file it is

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
@@ -38,7 +37,7 @@ const (
 // running there. That dispatcher has a temporary database, so it never touches
 // another's nodes.
 func CheckBoot(ctx context.Context, settings config.Config, typeName string, options Options) (*CloudReport, error) {
-	c, err := bootCheckSettings(ctx, settings, typeName)
+	c, err := bootCheckSettings(ctx, settings, typeName, options)
 	if err != nil {
 		return nil, err
 	}
@@ -75,18 +74,17 @@ func CheckBoot(ctx context.Context, settings config.Config, typeName string, opt
 
 // bootCheckSettings returns settings under which a dispatcher launches exactly one
 // node of a type, with no work to run.
-func bootCheckSettings(ctx context.Context, settings config.Config, typeName string) (config.Config, error) {
+func bootCheckSettings(
+	ctx context.Context, settings config.Config, typeName string, options Options,
+) (config.Config, error) {
 	c, err := Resolve(ctx, settings)
 	if err != nil {
 		return c, err
 	}
-	i := slices.IndexFunc(c.InstanceTypes, func(t config.InstanceType) bool {
-		return typeName == "" || t.Name == typeName
-	})
-	if i < 0 {
-		return c, fmt.Errorf("instance_types has no %q", typeName)
+	instanceType, err := bootType(ctx, &c, typeName, options)
+	if err != nil {
+		return c, err
 	}
-	instanceType := c.InstanceTypes[i]
 
 	c.Database = ""
 	c.ClusterURL = "" // it may lead to the real cluster, which does not know this node

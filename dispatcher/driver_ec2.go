@@ -35,7 +35,10 @@ func openEC2(ctx context.Context, params driverParams) (*provider, error) {
 	params.archive.use(ctx, served)
 
 	// Which architectures need an agent is known only once the cloud has described the types.
-	warnOfMissingAgents := func(catalog *cloud.Catalog) {
+	logWarnings := func(catalog *cloud.Catalog) {
+		for _, note := range catalog.Notes {
+			params.options.Log.Warn(note.Subject+": "+note.Message, "fix", note.Fix)
+		}
 		for _, arch := range architectures(catalog.Offerings) {
 			if _, ok := sources[arch]; !ok {
 				message, fix := describeMissingAgent(arch)
@@ -46,7 +49,7 @@ func openEC2(ctx context.Context, params driverParams) (*provider, error) {
 	return &provider{
 		driver:    driver,
 		catalog:   driver.Provisional(),
-		refresher: watchRefresher(driver, warnOfMissingAgents),
+		refresher: watchRefresher(keepCatalog(driver, params, sources), logWarnings),
 		programs:  params.archive.handler(served),
 		checksums: served.checksums(),
 		close:     served.close,

@@ -3,6 +3,7 @@ package ec2
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
@@ -31,16 +32,60 @@ func (d *Driver) Provisional() cloud.Catalog {
 
 // buildCatalog combines the settings with the cached lookups. The caller holds catalogMu.
 func (d *Driver) buildCatalog() *cloud.Catalog {
-	catalog := cloud.Catalog{Region: d.aws.Region}
-	for _, configured := range d.config.InstanceTypes {
+	selected := d.selectTypes()
+	catalog := cloud.Catalog{Region: d.aws.Region, Gaps: selected.gaps, Notes: selected.notes}
+	var estimated []string
+	var imageless []cloud.UnavailableType
+	for _, configured := range selected.types {
 		t := d.withLookedUpValues(configured)
+		pattern, matched := selected.patternOf[t.Name]
+		if matched && t.Price == 0 && d.mayEstimatePrices() {
+			t.Price = d.estimatePrice(t)
+			estimated = append(estimated, t.Name)
+		}
 		if unavailable := d.whyUnavailable(t); unavailable != nil {
-			catalog.Gaps = append(catalog.Gaps, *unavailable)
+			// A failed lookup affects a pattern's matches alike, so one gap speaks for them.
+			unavailable.Type = cmp.Or(pattern, t.Name)
+			if matched && d.imageIsRefused(t) {
+				imageless = appendOnce(imageless, *unavailable)
+			} else {
+				catalog.Gaps = appendOnce(catalog.Gaps, *unavailable)
+			}
 			continue
 		}
-		catalog.Offerings = append(catalog.Offerings, d.offeringsOf(t)...)
+
+		for _, o := range d.offeringsOf(t) {
+			if !matched || d.offeredIn(o.Subnet, t.Name) {
+				catalog.Offerings = append(catalog.Offerings, o)
+			}
+		}
+	}
+
+	if len(estimated) > 0 {
+		catalog.Notes = append(catalog.Notes, d.noteEstimates(estimated))
+	}
+	if len(catalog.Offerings) == 0 {
+		catalog.Gaps = append(catalog.Gaps, imageless...)
+		return &catalog
+	}
+	for _, gap := range imageless {
+		message := "berth leaves out the types that have no image; for example, " + gap.Problem
+		catalog.Notes = append(catalog.Notes, cloud.Finding{Verdict: cloud.Warning, Subject: gap.Type, Message: message})
 	}
 	return &catalog
+}
+
+func appendOnce(gaps []cloud.UnavailableType, gap cloud.UnavailableType) []cloud.UnavailableType {
+	if slices.ContainsFunc(gaps, func(other cloud.UnavailableType) bool { return other.Type == gap.Type }) {
+		return gaps
+	}
+	return append(gaps, gap)
+}
+
+// imageIsRefused reports whether SSM has answered that a type's parameter is missing or forbidden.
+func (d *Driver) imageIsRefused(t config.InstanceType) bool {
+	parameter, _ := d.imageParameter(t)
+	return d.whyNoImage(t) != nil && !isTransient(d.cache.parameterErrors[parameter])
 }
 
 // withLookedUpValues fills in what the settings leave out of an instance type.
@@ -90,6 +135,9 @@ func (d *Driver) unavailableType(name, missing, settings string, lookupErr error
 		return &cloud.UnavailableType{Type: name, Problem: problem}
 	}
 	problem := fmt.Sprintf("AWS gives no %s for %s in %s; check its name, or %s", missing, name, d.aws.Region, workaround)
+	if _, exists := d.cache.sizes[name]; !exists && missing == "size" {
+		problem += d.suggestNearest(name)
+	}
 	return &cloud.UnavailableType{Type: name, Problem: problem, Final: true}
 }
 

@@ -52,7 +52,8 @@ instance_types:
 		"m7g.large in subnet-b us-east-1b arm64 Standard: cpus 2, memory 8GiB, disk 80GiB; /dev/sda1 100GiB; 0.0610",
 		"g5.xlarge in subnet-a us-east-1a amd64 G and VT: cpus 4, memory 16GiB, disk 125GiB, gpus 1; /dev/sda1 150GiB; 1.0224",
 		"g5.xlarge in subnet-b us-east-1b amd64 G and VT: cpus 4, memory 16GiB, disk 125GiB, gpus 1; /dev/sda1 150GiB; 1.0224",
-		"true AWS gives no size for m6i.huge in us-east-1; check its name, or give its cpus and memory in instance_types")
+		"true AWS gives no size for m6i.huge in us-east-1; check its name, or give its cpus and memory in instance_types; "+
+			"did you mean m6i.large?")
 	if n := len(server.Requests("GetProducts")); n != 3 {
 		t.Errorf("%d prices were looked up, want the 3 that the settings leave out", n)
 	}

@@ -39,6 +39,7 @@ func (d *Driver) Check(pay Payer) ([]cloud.Finding, cloud.Catalog) {
 
 	catalog := c.refreshCatalog()
 	c.checkInstanceTypes(catalog)
+	c.checkPatterns(catalog)
 	c.checkSubnets()
 	c.dryRunLaunches(catalog.Offerings)
 	c.dryRunTermination(instances)
@@ -102,6 +103,13 @@ func (c *checker) reportLookupError(err error) {
 	if ok && failure.kind == lookupSpotPrices {
 		c.warn("spot", err.Error()+"; types with no spot_price are offered on demand only", suggestFix(err))
 		return
+	}
+	if ok && failure.kind == lookupZoneOfferings {
+		c.warn("zones", err.Error()+"; berth finds that out by launching instead", suggestFix(err))
+		return
+	}
+	if ok && (failure.kind == lookupOnDemandPrices || failure.kind == lookupParameters) && c.config.HasTypePatterns() {
+		return // The catalogue has the error, in a note or for each type that it lacks.
 	}
 	c.fail("look-up", err.Error(), suggestFix(err))
 }
@@ -180,18 +188,23 @@ func (c *checker) checkSubnets() {
 	}
 }
 
-// dryRunLaunches tries each instance type, each subnet and each market at least
+// dryRunLaunches tries each named type, each subnet and each market at least
 // once. Trying every combination would take too long under EC2's rate limits.
 func (c *checker) dryRunLaunches(offerings []cloud.Offering) {
 	triedType := map[string]bool{}
 	triedSubnet := map[string]bool{}
 	triedSpot := map[bool]bool{}
 	allPassed := true
+	patternOf := c.selectTypes().patternOf
 	for _, o := range offerings {
-		if triedType[o.Type] && triedSubnet[o.Subnet] && triedSpot[o.Spot] {
+		kind := o.Type
+		if _, matched := patternOf[o.Type]; matched {
+			kind = launchKind(o)
+		}
+		if triedType[kind] && triedSubnet[o.Subnet] && triedSpot[o.Spot] {
 			continue
 		}
-		triedType[o.Type] = true
+		triedType[kind] = true
 		triedSubnet[o.Subnet] = true
 		triedSpot[o.Spot] = true
 

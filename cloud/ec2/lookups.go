@@ -27,6 +27,11 @@ type lookupCache struct {
 	// parameterErrors holds the result of the latest lookup of each parameter.
 	parameterErrors map[string]error
 
+	// allTypes is the region's types, the smallest first. It is nil until the whole list has been read.
+	allTypes []listedType
+	// offered says which types the subnets' zones offer. It is nil until the whole list has been read.
+	offered map[typeInZone]bool
+
 	// onDemandPrices is keyed by instance type. An entry of 0 means that AWS
 	// answered and has no price. A missing entry means that it has not answered.
 	onDemandPrices map[string]float64
@@ -52,10 +57,10 @@ func newLookupCache() lookupCache {
 }
 
 func (d *Driver) newSizesLookup(typeNames []string) *lookup {
-	fetch := func(ctx context.Context, page string) (string, error) {
+	fetch := func(ctx context.Context, batch []string, page string) (string, error) {
 		// With the InstanceTypes parameter, one unknown name would fail the whole call.
 		reply, err := call(ctx, d, d.ec2.DescribeInstanceTypes, &ec2.DescribeInstanceTypesInput{
-			Filters:   []types.Filter{exactFilter("instance-type", typeNames...)},
+			Filters:   []types.Filter{exactFilter("instance-type", batch...)},
 			NextToken: nilIfZero(page),
 		})
 		if err != nil {
@@ -69,7 +74,7 @@ func (d *Driver) newSizesLookup(typeNames []string) *lookup {
 	return &lookup{
 		kind:        lookupSizes,
 		description: "the sizes of the instance types",
-		fetch:       fetch,
+		fetch:       inBatches(typeNames, fetch, nil),
 		retriesLeft: importantLookupRetries,
 	}
 }

@@ -3,6 +3,7 @@ package ec2
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,33 +14,35 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/pricing"
 	pricingtypes "github.com/aws/aws-sdk-go-v2/service/pricing/types"
+
+	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/config"
+	"github.com/berth-dispatch/berth/lib/container"
 )
 
 func (d *Driver) newSpotPricesLookup(typeNames []string) *lookup {
 	// A history that starts now consists of the current price in each zone.
 	input := ec2.DescribeSpotPriceHistoryInput{ProductDescriptions: []string{"Linux/UNIX"}, StartTime: new(time.Now())}
-	for _, name := range typeNames {
-		input.InstanceTypes = append(input.InstanceTypes, types.InstanceType(name))
-	}
 
 	var history []types.SpotPrice
-	fetch := func(ctx context.Context, page string) (string, error) {
+	fetch := func(ctx context.Context, batch []string, page string) (string, error) {
 		input.NextToken = nilIfZero(page)
+		input.InstanceTypes = nil
+		for _, name := range batch {
+			input.InstanceTypes = append(input.InstanceTypes, types.InstanceType(name))
+		}
 		reply, err := call(ctx, d, d.ec2.DescribeSpotPriceHistory, &input)
 		if err != nil {
 			return "", err
 		}
 		history = append(history, reply.SpotPriceHistory...)
-
-		// The old prices stay in use until all the new ones have arrived, so a
-		// failure halfway does not remove spot offerings from the catalogue.
-		nextPage := aws.ToString(reply.NextToken)
-		if nextPage == "" {
-			d.cache.spotPrices = latestSpotPrices(history)
-		}
-		return nextPage, nil
+		return aws.ToString(reply.NextToken), nil
 	}
-	return &lookup{kind: lookupSpotPrices, description: "spot prices", fetch: fetch}
+
+	// The old prices stay in use until all the new ones have arrived, so a
+	// failure halfway does not remove spot offerings from the catalogue.
+	replacePrices := func() { d.cache.spotPrices = latestSpotPrices(history) }
+	return &lookup{kind: lookupSpotPrices, description: "spot prices", fetch: inBatches(typeNames, fetch, replacePrices)}
 }
 
 // latestSpotPrices returns the most recent price in history for each instance type and zone.
@@ -59,6 +62,82 @@ func latestSpotPrices(history []types.SpotPrice) map[string]map[string]float64 {
 		prices[name][aws.ToString(entry.AvailabilityZone)] = price
 	}
 	return prices
+}
+
+// planOnDemandPrices returns the lookup that gets the types' prices in the fewest requests.
+func (d *Driver) planOnDemandPrices(typeNames []string) []*lookup {
+	// A region's whole list takes about this many pages.
+	const maxSingleLookups = 10
+	switch {
+	case len(typeNames) == 0:
+		return nil
+	case len(typeNames) <= maxSingleLookups:
+		return []*lookup{d.newOnDemandPricesLookup(typeNames)}
+	default:
+		return []*lookup{d.newPriceListLookup(), {plan: func() []*lookup { return d.planUnlistedPrices(typeNames) }}}
+	}
+}
+
+// newPriceListLookup reads the prices of all the region's types, a hundred in each request.
+func (d *Driver) newPriceListLookup() *lookup {
+	l := &lookup{kind: lookupOnDemandPrices, description: "prices"}
+	l.fetch = func(ctx context.Context, page string) (string, error) {
+		input := getProductsInput("", d.aws.Region)
+		input.MaxResults = aws.Int32(typesPerPage)
+		input.NextToken = nilIfZero(page)
+		reply, err := call(ctx, d, d.pricing.GetProducts, input)
+		if err != nil {
+			return "", err
+		}
+
+		// Once the service has answered, a retry is better than reading the first pages again.
+		l.retriesLeft = importantLookupRetries
+		for _, document := range reply.PriceList {
+			var p product
+			if json.Unmarshal([]byte(document), &p) == nil && p.highestPrice() > 0 {
+				name := p.Product.Attributes.InstanceType
+				d.cache.onDemandPrices[name] = max(d.cache.onDemandPrices[name], p.highestPrice())
+			}
+		}
+		return aws.ToString(reply.NextToken), nil
+	}
+	return l
+}
+
+// planUnlistedPrices asks for each type that the list lacked. Only a request for
+// the type itself may conclude that it has no price.
+func (d *Driver) planUnlistedPrices(typeNames []string) []*lookup {
+	left := slices.DeleteFunc(typeNames, func(name string) bool { return d.cache.onDemandPrices[name] > 0 })
+	err := d.cache.lastError[lookupOnDemandPrices]
+	if len(left) == 0 || err != nil && isTransient(err) {
+		return nil
+	}
+	return []*lookup{d.newOnDemandPricesLookup(left)}
+}
+
+// mayEstimatePrices reports whether a matched type is offered without its real price. A price
+// only guides the choice of a type, unless there is a cost limit, which needs real ones.
+func (d *Driver) mayEstimatePrices() bool {
+	return d.cache.lastError[lookupOnDemandPrices] != nil && d.config.Pool.MaxCostPerHour == 0
+}
+
+// estimatePrice guesses an on-demand price from a type's size. It is never below a spot price of that type.
+func (d *Driver) estimatePrice(t config.InstanceType) float64 {
+	const perCPU, perGiB, perGPU = 0.04, 0.005, 1.0
+	cpus := float64(t.CPUs) / float64(container.CPU)
+	gib := float64(t.Memory) / float64(container.GiB)
+	return max(perCPU*cpus+perGiB*gib+perGPU*float64(t.GPUs), d.spotPrice(t.Name, ""))
+}
+
+func (d *Driver) noteEstimates(typeNames []string) cloud.Finding {
+	err := d.cache.lastError[lookupOnDemandPrices]
+	return cloud.Finding{
+		Verdict: cloud.Warning,
+		Subject: "prices",
+		Message: fmt.Sprintf("berth estimates the prices of %s from their sizes, because they cannot be looked up (%v)",
+			listSome(typeNames), err),
+		Fix: suggestFix(err),
+	}
 }
 
 // newOnDemandPricesLookup asks the Price List API for one instance type in each
@@ -82,16 +161,15 @@ func (d *Driver) newOnDemandPricesLookup(typeNames []string) *lookup {
 }
 
 // getProductsInput selects the product that berth launches: plain Linux, on
-// shared hardware, with no capacity reservation.
+// shared hardware, with no capacity reservation. An empty typeName selects every type.
 func getProductsInput(typeName, region string) *pricing.GetProductsInput {
 	match := func(field, value string) pricingtypes.Filter {
 		return pricingtypes.Filter{Type: pricingtypes.FilterTypeTermMatch, Field: &field, Value: &value}
 	}
-	return &pricing.GetProductsInput{
+	input := &pricing.GetProductsInput{
 		ServiceCode: new("AmazonEC2"),
 		Filters: []pricingtypes.Filter{
 			match("capacitystatus", "Used"),
-			match("instanceType", typeName),
 			match("marketoption", "OnDemand"),
 			match("operatingSystem", "Linux"),
 			match("preInstalledSw", "NA"),
@@ -99,6 +177,10 @@ func getProductsInput(typeName, region string) *pricing.GetProductsInput {
 			match("tenancy", "Shared"),
 		},
 	}
+	if typeName != "" {
+		input.Filters = append(input.Filters, match("instanceType", typeName))
+	}
+	return input
 }
 
 // A product is the part of a Price List document that holds the on-demand price.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/berth-dispatch/berth/cloud"
@@ -46,6 +47,8 @@ const (
 	lookupSubnets
 	lookupSpotPrices
 	lookupOnDemandPrices
+	lookupAllTypes
+	lookupZoneOfferings
 )
 
 // A lookup is one step of a refresh. It takes one request for each page of results.
@@ -95,12 +98,14 @@ func (d *Driver) LookUp(ctx context.Context) (*cloud.Catalog, error) {
 		return d.buildCatalog(), nil
 	}
 
-	if !d.refresh.useFullTimeout {
+	// Without the list of types, a pattern has nothing to launch, so that list is worth waiting for.
+	current := d.refresh.pending[0]
+	if !d.refresh.useFullTimeout && current.kind != lookupAllTypes {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, firstRefreshTimeout)
 		defer cancel()
 	}
-	finished, err := d.advance(ctx, d.refresh.pending[0])
+	finished, err := d.advance(ctx, current)
 	if finished {
 		d.refresh.pending = d.refresh.pending[1:]
 		d.refresh.expandPlans()
@@ -133,26 +138,60 @@ func (d *Driver) advance(ctx context.Context, l *lookup) (finished bool, err err
 // planRefresh returns the lookups of a new refresh: everything that neither the
 // settings nor the cache supply, and the spot prices, which keep changing.
 func (d *Driver) planRefresh() []*lookup {
+	if d.config.HasTypePatterns() && d.cache.allTypes == nil {
+		return []*lookup{d.newAllTypesLookup(), {plan: d.planForKnownTypes}}
+	}
+	return d.planForKnownTypes()
+}
+
+// planForKnownTypes returns the lookups for the types that the settings name, and those that patterns have matched.
+func (d *Driver) planForKnownTypes() []*lookup {
 	missing := d.findMissing()
 	var lookups []*lookup
 	if len(missing.sizes) > 0 {
-		lookups = append(lookups, d.newSizesLookup(missing.sizes))
+		lookups = append(lookups, d.newSizesLookup(missing.sizes),
+			&lookup{plan: func() []*lookup { return d.planSuggestions(missing.sizes) }})
 	}
 	// A type's size decides its stock image, and a parameter decides which image is described.
 	lookups = append(lookups,
-		&lookup{plan: func() []*lookup { return d.planParameterLookups(d.config.InstanceTypes) }},
-		&lookup{plan: func() []*lookup { return d.planImageLookups(d.config.InstanceTypes) }},
+		&lookup{plan: func() []*lookup { return d.planParameterLookups(d.selectTypes().types) }},
+		&lookup{plan: func() []*lookup { return d.planImageLookups(d.selectTypes().types) }},
 	)
 	if len(d.cache.subnets) < len(d.config.Cloud.EC2.Subnets) {
 		lookups = append(lookups, d.newSubnetsLookup())
 	}
+	lookups = append(lookups, &lookup{plan: d.planZoneOfferings})
 	if len(missing.spotPrices) > 0 {
 		lookups = append(lookups, d.newSpotPricesLookup(missing.spotPrices))
 	}
-	if len(missing.onDemandPrices) > 0 {
-		lookups = append(lookups, d.newOnDemandPricesLookup(missing.onDemandPrices))
+	return append(lookups, d.planOnDemandPrices(missing.onDemandPrices)...)
+}
+
+// inBatches returns a fetchFunc that reads every page for a few of the names at a time.
+// done, unless it is nil, is called after the last page of the last batch.
+func inBatches(
+	names []string, fetch func(ctx context.Context, batch []string, page string) (string, error), done func(),
+) fetchFunc {
+	const batchSize = 100 // EC2 allows 200 values in a request's filters.
+	batches := slices.Collect(slices.Chunk(names, batchSize))
+	page := ""
+	return func(ctx context.Context, _ string) (string, error) {
+		nextPage, err := fetch(ctx, batches[0], page)
+		if err != nil {
+			return "", err
+		}
+		page = nextPage
+		if page == "" {
+			batches = batches[1:]
+		}
+		if len(batches) > 0 {
+			return "more", nil
+		}
+		if done != nil {
+			done()
+		}
+		return "", nil
 	}
-	return lookups
 }
 
 // missingData lists what must be looked up for the configured instance types.
@@ -165,7 +204,7 @@ type missingData struct {
 
 func (d *Driver) findMissing() missingData {
 	var missing missingData
-	for _, t := range d.config.InstanceTypes {
+	for _, t := range d.selectTypes().types {
 		_, sizeCached := d.cache.sizes[t.Name]
 		if !hasSize(t) && !sizeCached {
 			missing.sizes = append(missing.sizes, t.Name)

@@ -49,19 +49,19 @@ func (s *Scenario) SetClusterSettings(c config.Config) error {
 }
 
 func (s *Scenario) setSettings(c config.Config, source CatalogSource) *document.Error {
-	if len(c.InstanceTypes) == 0 {
+	entries := c.TypeEntries()
+	if len(entries) == 0 {
 		return document.Errorf("instance_types",
 			"a simulation needs one or more, as in [{name: m6i.xlarge, cpus: 4, memory: 16GiB, price: 0.192}]")
 	}
 	c = withServerDefaults(c)
-	c.InstanceTypes = slices.Clone(c.InstanceTypes)
 	driver := drivers.Named(c.Cloud.Driver)
 	isIncomplete := func(t config.InstanceType) bool {
 		return t.CPUs == 0 || t.Memory == 0 || t.Price == 0 && driver.LooksUpPrices
 	}
 
 	whyNotListed := ""
-	if s.catalog == nil && source != nil && slices.ContainsFunc(c.InstanceTypes, isIncomplete) {
+	if s.catalog == nil && source != nil && slices.ContainsFunc(entries, isIncomplete) {
 		if catalog, err := source(); err != nil {
 			whyNotListed = ", or set BERTH_URL to a dispatcher that has this type (" + err.Error() + ")"
 		} else {
@@ -72,8 +72,14 @@ func (s *Scenario) setSettings(c config.Config, source CatalogSource) *document.
 		whyNotListed = "; the running dispatcher's catalogue does not have it either"
 	}
 
+	expanded, problem := s.expandPatterns(entries, whyNotListed)
+	if problem != nil {
+		return problem
+	}
+	c.InstanceTypes = expanded
+
 	listed := s.listedByType()
-	problem := checkEach("instance_types", c.InstanceTypes, func(t *config.InstanceType) *document.Error {
+	problem = checkEach("instance_types", c.InstanceTypes, func(t *config.InstanceType) *document.Error {
 		if !driver.LooksUpPrices && !isIncomplete(*t) {
 			delete(listed, t.Name) // a real server would use only what the settings say
 		}
@@ -86,6 +92,7 @@ func (s *Scenario) setSettings(c config.Config, source CatalogSource) *document.
 	}
 	s.settings = c
 	s.offerings = inListedZones(driver.SimulatedOfferings(&c), listed)
+	s.offerings = withoutUnofferedMatches(s.offerings, entries, listed)
 	return nil
 }
 

@@ -63,7 +63,7 @@ func (f *scenarioFile) checkFault(fault *fault) *document.Error {
 }
 
 func (f *scenarioFile) checkTypeExists(name string) *document.Error {
-	known := slices.ContainsFunc(f.Settings.InstanceTypes, func(t config.InstanceType) bool { return t.Name == name })
+	known := slices.ContainsFunc(f.Settings.InstanceTypes, func(t config.InstanceType) bool { return t.Covers(name) })
 	return require(known, "type", fmt.Sprintf("%q is not one of settings.instance_types", name))
 }
 

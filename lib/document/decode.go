@@ -32,6 +32,8 @@ import (
 //   - form:"command" lets a list of words be written as one string, such as
 //     `sort -o '/out/a b'`. On a map it applies to the values. The words count towards
 //     the limits on items and values.
+//   - form:"bare", on the first field of a struct, lets the struct be written as that
+//     field's value alone: `a` for `{name: a}`.
 func Decode[T any](v *Value, into *T) error {
 	d := decoder{fields: map[fieldKey]field{}}
 
@@ -56,6 +58,7 @@ const (
 	formPlain   form = ""
 	formKeyword form = "keyword"
 	formCommand form = "command"
+	formBare    form = "bare"
 )
 
 // apply returns a key or a scalar as a field with this form stores it.
@@ -124,6 +127,8 @@ func (d *decoder) decode(v *Value, into reflect.Value, f form) *Error {
 	switch {
 	case f == formCommand && want == kindList && v.kind == kindScalar:
 		return d.decodeCommand(v, into)
+	case v.kind == kindScalar && hasBareForm(into.Type()):
+		return d.decode(v, into.Field(0), formPlain)
 	case want != v.kind:
 		return d.wrongKind(v, want)
 	case want == kindScalar:
@@ -140,6 +145,10 @@ func (d *decoder) decode(v *Value, into reflect.Value, f form) *Error {
 	default:
 		return d.decodeStruct(v, into)
 	}
+}
+
+func hasBareForm(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct && t.NumField() > 0 && form(t.Field(0).Tag.Get("form")) == formBare
 }
 
 // kindOf returns the kind of Value that can be stored in a Go value.

@@ -30,6 +30,10 @@ type Type struct {
 	Price float64
 	// SpotPrices holds the spot price per hour in each zone that has one.
 	SpotPrices map[string]float64
+	// NotIn lists the zones that do not offer the type.
+	NotIn []string
+
+	BareMetal, PreviousGeneration bool
 }
 
 // An Image is a machine image.

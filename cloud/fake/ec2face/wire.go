@@ -29,10 +29,11 @@ func parseRequest(r *http.Request) (url.Values, error) {
 	}
 
 	var body struct {
-		Filters []struct{ Field, Value string }
+		Filters   []struct{ Field, Value string }
+		NextToken string
 	}
 	err := json.NewDecoder(r.Body).Decode(&body)
-	request := url.Values{"Action": {actionGetProducts}}
+	request := url.Values{"Action": {actionGetProducts}, "NextToken": {body.NextToken}}
 	for _, filter := range body.Filters {
 		request.Set(filter.Field, filter.Value)
 	}
@@ -117,6 +118,7 @@ type reply struct {
 	Instances    []instanceXML    `xml:"instancesSet>item"`
 	Reservations []reservationXML `xml:"reservationSet>item"`
 	Types        []typeXML        `xml:"instanceTypeSet>item"`
+	Offerings    []offeringXML    `xml:"instanceTypeOfferingSet>item"`
 	Images       []imageXML       `xml:"imagesSet>item"`
 	Subnets      []subnetXML      `xml:"subnetSet>item"`
 	SpotPrices   []spotPriceXML   `xml:"spotPriceHistorySet>item"`
@@ -148,6 +150,13 @@ type typeXML struct {
 	MemoryMiB int    `xml:"memoryInfo>sizeInMiB"`
 	Arch      string `xml:"processorInfo>supportedArchitectures>item"`
 	GPUs      int    `xml:"gpuInfo>gpus>item>count,omitempty"`
+	BareMetal bool   `xml:"bareMetal"`
+	Current   bool   `xml:"currentGeneration"`
+}
+
+type offeringXML struct {
+	Type string `xml:"instanceType"`
+	Zone string `xml:"location"`
 }
 
 type imageXML struct {

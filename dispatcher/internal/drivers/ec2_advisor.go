@@ -169,10 +169,9 @@ func (a *ec2Advisor) nodeCheck(fault *model.Fault, attribute model.Attribute) st
 
 // imageSetting names the setting that an offering's image comes from, with its value.
 func (a *ec2Advisor) imageSetting(o *cloud.Offering) string {
-	for _, t := range a.config.InstanceTypes {
-		if t.Name == o.Type && t.ImageID != "" {
-			return setting("the image_id of "+t.Name+" in instance_types", t.ImageID)
-		}
+	t := a.config.EntryFor(config.InstanceType{Name: o.Type, Arch: o.Arch, CPUs: o.Size.CPUs})
+	if t.ImageID != "" {
+		return setting("the image_id of "+t.Name+" in instance_types", t.ImageID)
 	}
 	settings := &a.config.Cloud.EC2
 	if image := settings.Images.For(o.Arch); image != "" {

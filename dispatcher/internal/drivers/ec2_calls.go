@@ -45,6 +45,7 @@ func (a *ec2Advisor) actionsFor(kind model.CallKind) string {
 		return "the action ec2:DescribeInstances"
 	default:
 		return "the action for the lookup that failed: ec2:DescribeImages, ec2:DescribeInstanceTypes, " +
+			"ec2:DescribeInstanceTypeOfferings, " +
 			"ec2:DescribeSubnets, ec2:DescribeSpotPriceHistory, ssm:GetParameters or pricing:GetProducts"
 	}
 }

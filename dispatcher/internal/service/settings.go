@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -19,6 +20,7 @@ func laterSettings() settingPaths {
 	return settingPaths{
 		"pool.strategy",
 		"cloud.ec2.images.amd64", "cloud.ec2.images.arm64",
+		"instance_types.*.max_cpus",
 		"defaults.retry.max", "defaults.retry.exit_codes", "defaults.retry.memory_factor",
 		"owners.*.defaults.retry.max", "owners.*.defaults.retry.exit_codes", "owners.*.defaults.retry.memory_factor",
 		"defaults.read_only_inputs", "owners.*.defaults.read_only_inputs",
@@ -92,9 +94,22 @@ func (s *Service) Settings(caller Caller, all bool) (json.RawMessage, error) {
 		// Whoever parses the reply would take the default value for the operator's choice.
 		view.released = slices.DeleteFunc(view.released, func(path string) bool { return path == "pool.idle_timeout" })
 	}
-	encoded, err := encodeSettings(view, *s.parts.Config, config.Default(), all)
+	settings := *s.parts.Config
+	if !all && !s.parts.Driver.SameMachine {
+		settings = withTypesAndImages(settings)
+	}
+	encoded, err := encodeSettings(view, settings, config.Default(), all)
 	if err != nil {
 		return nil, AsError(err)
 	}
 	return encoded, nil
+}
+
+// withTypesAndImages fills in what released clients require of a cloud's settings: some types, and an image for each.
+func withTypesAndImages(c config.Config) config.Config {
+	c.InstanceTypes = c.TypeEntries()
+	if slices.ContainsFunc(c.InstanceTypes, func(t config.InstanceType) bool { return t.ImageID == "" }) {
+		c.Cloud.EC2.ImageID = cmp.Or(c.Cloud.EC2.ImageID, c.Cloud.EC2.Images.AMD64, "stock")
+	}
+	return c
 }

@@ -67,6 +67,19 @@ func TestSettingsKeepToTheReleasedKeysAndForms(t *testing.T) {
 	}
 }
 
+func TestReleasedClientsGetTheTypesAndTheImageThatTheyRequire(t *testing.T) {
+	svc := newService(t, "cloud: {driver: ec2}")
+	svc.parts.Driver.SameMachine = false
+	reply, err := svc.Settings(callerWith(api.Viewer), false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	shown, err := config.Parse(reply)
+	if err != nil || len(shown.InstanceTypes) == 0 || shown.Cloud.EC2.ImageID == "" {
+		t.Errorf("got %s (%v), want a type and an image", reply, err)
+	}
+}
+
 // A path that names a whole struct would show any field that is later added to it.
 func TestEveryListedPathNamesOneSetting(t *testing.T) {
 	for _, path := range slices.Concat(releasedSettings(), laterSettings(), placeholderSettings()) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/berth-dispatch/berth/cloud"
+	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/explain"
 	"github.com/berth-dispatch/berth/internal/fit"
 	"github.com/berth-dispatch/berth/lib/container"
@@ -22,7 +23,8 @@ func (c *Catalog) CheckRequest(r *container.Request, sharedDisk container.Bytes)
 	if limit := c.config.Owners[r.Owner].MaxCPUs; limit > 0 && needs.CPUs > limit {
 		return explain.OverOwnerLimit(r, limit)
 	}
-	if problem := needs.Types.CheckMatches("instance_types", c.typeNames); problem != nil {
+	anyTypeMayAppear := slices.ContainsFunc(c.current.Gaps, isUnresolvedPattern)
+	if problem := needs.Types.CheckMatches("instance_types", c.typeNames); problem != nil && !anyTypeMayAppear {
 		return problem
 	}
 	if problem := c.checkUnknownZones(r.Zones); problem != nil {
@@ -30,7 +32,7 @@ func (c *Catalog) CheckRequest(r *container.Request, sharedDisk container.Bytes)
 	}
 
 	isAllowed := func(missing cloud.UnavailableType) bool { return needs.Types.Allow(missing.Type) }
-	if slices.ContainsFunc(c.current.Gaps, isAllowed) {
+	if anyTypeMayAppear || slices.ContainsFunc(c.current.Gaps, isAllowed) {
 		return nil // a type that is not known yet may hold it
 	}
 	if c.current.Provisional {
@@ -40,6 +42,10 @@ func (c *Catalog) CheckRequest(r *container.Request, sharedDisk container.Bytes)
 		return nil
 	}
 	return c.whyNoOfferHolds(r, &needs)
+}
+
+func isUnresolvedPattern(missing cloud.UnavailableType) bool {
+	return !missing.Final && config.InstanceType{Name: missing.Type}.IsPattern()
 }
 
 // checkUnknownZones refuses zones that berth could not keep a container in,

@@ -67,6 +67,11 @@ func TestRulesAreCheckedAgainstWhatMayYetBeLookedUp(t *testing.T) {
 	f.expectRefusal(request, "resources.cpus: 5 is more") // the missing type is not allowed, so it cannot help
 }
 
+func TestNoTypeIsRefusedUntilPatternsAreResolved(t *testing.T) {
+	f := newFixtureWithCatalog(t, cloud.Catalog{Gaps: []cloud.UnavailableType{{Type: "x.*"}}, Provisional: true})
+	f.expectRefusal(ofTypes("x.1"), "")
+}
+
 // The offerings come from the settings alone, as they do in a simulation.
 func TestZonesOnEC2AreRefusedUnlessTheyCanBeHonoured(t *testing.T) {
 	const otherRegion = "zones: this cluster runs in us-west-2, so it cannot run a container in "
