@@ -113,9 +113,11 @@ func TestUpdatingAReleasedStackOnMoto(t *testing.T) {
 		overrides += " " + name + "=" + value
 	}
 	_, output := runOnMoto(t, guideSteps(t)[1]+`
+# moto fails if an SSM parameter keeps its previous value, so Image is given each time.
+image=/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64
 deploy() {
 	aws cloudformation deploy --stack-name berth --capabilities CAPABILITY_IAM --template-file "$1" \
-		--parameter-overrides "Vpc=$vpc" "Subnets=$subnets" "${@:2}"
+		--parameter-overrides "Vpc=$vpc" "Subnets=$subnets" "Image=$image" Cluster=berth "${@:2}"
 }
 ids() {
 	aws cloudformation describe-stack-resources --stack-name berth --output text \
