@@ -4,7 +4,6 @@ cloud:
   driver: ec2
   ec2:
     region: us-east-1
-    image_id: ami-0abc
     subnets: [subnet-0a, subnet-0b]
     security_groups: [sg-0abc]
 pool:
