@@ -166,7 +166,6 @@ func neededActions(t *testing.T) map[string]map[string]string {
 
 func TestThePoliciesAllowWhatBerthCallsAndNoMore(t *testing.T) {
 	optionalLookups := []string{
-		"ec2:DescribeInstanceTypeOfferings",
 		"servicequotas:GetServiceQuota", "servicequotas:GetAWSDefaultServiceQuota",
 	}
 	for policy, needed := range neededActions(t) {
