@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/distribution/reference"
+
 	"github.com/berth-dispatch/berth/lib/container"
 	"github.com/berth-dispatch/berth/lib/document"
 	"github.com/berth-dispatch/berth/lib/wire"
@@ -195,12 +197,22 @@ func isRemoteURL(location string) bool {
 func checkRegistry(host string, r Registry) *document.Error {
 	hasPassword := r.Password != ""
 	hasPasswordFile := r.PasswordFile != ""
+	onlyMirror := r.Mirror != "" && r.Username == "" && !hasPassword && !hasPasswordFile
 	return firstProblem(
 		require(host != "" && !strings.ContainsAny(host, "/ "), "",
 			"write the registry's host alone, such as ghcr.io or docker.io"),
-		require(r.Username != "", "username", "required"),
-		require(hasPassword != hasPasswordFile, "", "give either password or password_file"),
+		require(r.Mirror == "" || isImagePrefix(r.Mirror), "mirror",
+			"write a host with no scheme, and any prefix in lower case, such as mirror.example.com/docker-hub"),
+		require(onlyMirror || r.Username != "", "username", "required"),
+		require(onlyMirror || hasPassword != hasPasswordFile, "", "give either password or password_file"),
 	)
+}
+
+// isImagePrefix reports whether an image's full name can begin with a text. That
+// rules out a host with no dot or port, which an engine would look for on Docker Hub.
+func isImagePrefix(text string) bool {
+	_, err := reference.ParseNamed(text + "/library/image")
+	return err == nil
 }
 
 func (c *Config) checkOwner(_ string, o Owner) *document.Error {

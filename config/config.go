@@ -56,7 +56,7 @@ type Config struct {
 	Pool         Pool               `json:"pool"`
 	Containers   Containers         `json:"containers"`
 	Exec         Exec               `json:"exec,omitzero"`
-	// Registries holds credentials for image registries, by host name.
+	// Registries holds credentials and mirrors for image registries, by host name.
 	Registries    map[string]Registry `json:"registries,omitempty"`
 	InstanceTypes []InstanceType      `json:"instance_types"`
 	// Defaults apply to requests after the defaults of their owner.
@@ -93,12 +93,16 @@ type Exec struct {
 	Disabled bool `json:"disabled,omitzero"`
 }
 
-// A Registry holds the credentials that nodes use to pull images from one host.
-// Exactly one of Password and PasswordFile must be set.
+// A Registry says how nodes pull the images of one host. It has a login, a mirror or both.
+// A login is a Username, and exactly one of Password and PasswordFile.
 type Registry struct {
-	Username     string `json:"username"`
+	Username     string `json:"username,omitzero"`
 	Password     string `json:"password,omitzero"`
 	PasswordFile string `json:"password_file,omitzero"`
+
+	// Mirror, if set, is the HOST or HOST/PREFIX from which nodes pull this registry's
+	// images instead. If it needs a login, that is in the entry for its own host.
+	Mirror string `json:"mirror,omitzero"`
 }
 
 // FairShare says how an owner's past usage affects its place in the queue.

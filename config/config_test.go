@@ -101,6 +101,18 @@ func TestBadSettings(t *testing.T) {
 			`line 1: registries.ghcr.io/me: write the registry's host alone`,
 		},
 		{
+			"registries: {docker.io: {mirror: 'https://m.example.com'}}",
+			`line 1: registries.docker.io.mirror: write a host with no scheme`,
+		},
+		{
+			"registries: {docker.io: {mirror: cache/hub}}",
+			`line 1: registries.docker.io.mirror: write a host with no scheme`,
+		},
+		{
+			"registries: {docker.io: {mirror: m.example.com, password: secret}}",
+			`line 1: registries.docker.io.username: required`,
+		},
+		{
 			"registries: {ghcr.io: {username: u}}",
 			`line 1: registries.ghcr.io: give either password or password_file`,
 		},

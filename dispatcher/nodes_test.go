@@ -62,6 +62,7 @@ func serveWithNodes(t *testing.T) (*server, *manualCloud) {
 	const settings = `runtime: process
 pool: {max_nodes: 2}
 instance_types: [{name: one, cpus: 1, memory: 1GiB, price: 1}]
+registries: {index.docker.io: {mirror: m.example.com/hub}}
 storage: {allow: [/absent]}`
 	driver := &manualCloud{launched: make(chan *manualAgent, 2)}
 	options := dispatcher.Options{WrapDriver: func(cloud.Driver) cloud.Driver { return driver }}
@@ -74,6 +75,7 @@ type manualAgent struct {
 	join    wire.Join
 	hello   wire.Hello
 	conn    *socket.Conn
+	welcome *wire.Welcome
 	attempt wire.Attempt // the one that it was ordered to start
 }
 
@@ -103,6 +105,7 @@ func (a *manualAgent) connect(hello wire.Hello) (welcomed bool) {
 	a.must(socket.Write(a.Context(), conn, hello))
 
 	reply := a.waitForOrder(func(wire.Order) bool { return true })
+	a.welcome = reply.Welcome
 	return reply.Welcome != nil
 }
 
@@ -134,6 +137,16 @@ func (a *manualAgent) startOwnContainer() {
 	a.must(a.admin.Events(a.Context(), api.Filter{}, "0", func(e api.Event) (keepReading bool) {
 		return e.ID != a.attempt.Container || e.State != container.Running
 	}))
+}
+
+func TestANodeIsToldOfMirrors(t *testing.T) {
+	s, driver := serveWithNodes(t)
+	s.expect(201, "c-1", adminToken, submit, `{"containers": [{"command": ["true"]}]}`)
+
+	welcome := driver.nextAgent(s).welcome
+	if welcome.Mirrors["docker.io"] != "m.example.com/hub" || len(welcome.Logins) != 0 {
+		t.Errorf("got the mirrors %v and the logins %v, want only a mirror for docker.io", welcome.Mirrors, welcome.Logins)
+	}
 }
 
 func TestANodeCannotSpeakForAnother(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
 	"github.com/berth-dispatch/berth/dispatcher/internal/face"
 	"github.com/berth-dispatch/berth/dispatcher/internal/face/httpapi"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
 	"github.com/berth-dispatch/berth/dispatcher/internal/nodes"
 	"github.com/berth-dispatch/berth/dispatcher/internal/service"
 	"github.com/berth-dispatch/berth/lib/host"
@@ -207,6 +208,9 @@ func keepRestartOnly(settings config.Config, old *config.Config) config.Config {
 func readLogins(settings *config.Config) (map[string]wire.Login, error) {
 	logins := map[string]wire.Login{}
 	for name, registry := range settings.Registries {
+		if registry.Username == "" {
+			continue // The entry has only a mirror.
+		}
 		password := registry.Password
 		if registry.PasswordFile != "" {
 			text, err := os.ReadFile(registry.PasswordFile)
@@ -215,16 +219,7 @@ func readLogins(settings *config.Config) (map[string]wire.Login, error) {
 			}
 			password = strings.TrimRight(string(text), "\r\n")
 		}
-		logins[registryHost(name)] = wire.Login{Username: registry.Username, Password: password}
+		logins[model.RegistryHost(name)] = wire.Login{Username: registry.Username, Password: password}
 	}
 	return logins, nil
-}
-
-// registryHost returns a registry's host as it appears in the names of images. Docker Hub has three names.
-func registryHost(name string) string {
-	name = strings.ToLower(name)
-	if name == "index.docker.io" || name == "registry-1.docker.io" {
-		return "docker.io"
-	}
-	return name
 }

@@ -63,6 +63,10 @@ type Welcome struct {
 
 	// Logins maps the host name of an image registry to its credentials.
 	Logins map[string]Login `json:"logins,omitempty"`
+
+	// Mirrors maps the host name of an image registry to the HOST or HOST/PREFIX from which
+	// its images are pulled instead. An older agent ignores it, and pulls from the registry itself.
+	Mirrors map[string]string `json:"mirrors,omitempty"`
 }
 
 // A Login holds the credentials for an image registry.

@@ -80,7 +80,7 @@ func (c *dockerContainer) addRole(ctx context.Context, options client.ContainerC
 		return nil
 	}
 
-	image, err := c.engine.client.ImageInspect(ctx, t.Image)
+	image, err := c.engine.client.ImageInspect(ctx, t.engineImage())
 	if err != nil {
 		return fmt.Errorf("inspecting the image: %w", err)
 	}

@@ -159,6 +159,7 @@ func (a *agent) handshake(ctx context.Context, conn *socket.Conn) error {
 	}
 
 	a.docker.puller.logins.configure(welcome.Logins)
+	a.docker.mirrors.configure(welcome.Mirrors)
 	a.update(func() {
 		a.settings = *welcome
 		if a.gpuInUse == nil {

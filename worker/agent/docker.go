@@ -16,8 +16,9 @@ import (
 // dockerRuntime runs each task in a container, through the Docker Engine API. It
 // works with Docker and with Podman. All the attempts of an agent share one.
 type dockerRuntime struct {
-	puller *puller
-	log    *slog.Logger
+	puller  *puller
+	mirrors mirrors
+	log     *slog.Logger
 
 	initProgram initProgram
 	// warnOfNoInit keeps the warning that the init cannot run from being logged for every container.
@@ -70,7 +71,8 @@ func (d *dockerRuntime) start(ctx context.Context, t *task) (process, error) {
 		return nil, newTaskError(wire.BadImage, "it names no image, and the runtime is docker")
 	}
 
-	releaseImage := d.puller.pruner.hold(t.Image)
+	t.mirroredImage = d.mirrors.nameOf(t.Image)
+	releaseImage := d.holdImage(t)
 	c, err := d.createAndStart(ctx, t)
 	if err != nil {
 		releaseImage()
@@ -159,7 +161,8 @@ func (d *dockerRuntime) create(ctx context.Context, t *task, init *containerInit
 	if err != nil {
 		return nil, err
 	}
-	if err := d.puller.ensureImage(ctx, e, t.Image, t.setPhase); err != nil {
+	e.preferLocalImage(ctx, t)
+	if err := d.puller.ensureImage(ctx, e, t.engineImage(), t.setPhase); err != nil {
 		return nil, err
 	}
 	if err := t.dir.saveContainerName(t.name); err != nil {

@@ -56,6 +56,7 @@ func TestDockerRuntime(t *testing.T) {
 		{"a registry's refusals are reported with its words", testRefusingRegistry},
 		{"a registry that cannot be reached is left to the dispatcher to judge", testUnreachableRegistry},
 		{"a private registry gets only its own credentials", testPrivateRegistry},
+		{"an image comes from its registry's mirror, unless the engine has it", testMirror},
 		{"a container that is gone is not taken for a missing output", testArchiveOfRemovedContainer},
 		{"a name with wildcards is archived alone", testArchiveOfNameWithWildcards},
 		{"old images are pruned as the disk fills", testPruning},

@@ -29,7 +29,7 @@ func (e *engine) prepareView(ctx context.Context, t *task) error {
 	// The other calls have no such limit, since copying an image's volume can take long.
 	inspectCtx, cancel := context.WithTimeout(ctx, engineCallTimeout)
 	defer cancel()
-	image, err := e.client.ImageInspect(inspectCtx, t.Image)
+	image, err := e.client.ImageInspect(inspectCtx, t.engineImage())
 	if err != nil {
 		return fmt.Errorf("inspecting the image: %w", err)
 	}

@@ -126,7 +126,7 @@ func (e *engine) createOptions(t *task) client.ContainerCreateOptions {
 
 	hasStdin := t.stdin() != nil
 	config := &docker.Config{
-		Image:        t.Image,
+		Image:        t.engineImage(),
 		Cmd:          t.Command,
 		Env:          dropOverridden(env),
 		WorkingDir:   t.Workdir,

@@ -26,6 +26,9 @@ type task struct {
 	// because several local agents can share one engine.
 	name string
 
+	// mirroredImage is set by the Docker runtime if the image comes from a mirror. See [task.engineImage].
+	mirroredImage string
+
 	// gpus holds the indexes of the GPUs that are reserved for the task.
 	gpus []int
 

@@ -89,7 +89,7 @@ const routeAdvice = "the nodes have DNS and a route to it (a NAT gateway, a publ
 // Any other host comes from one owner's request, and other users must not see it.
 func registryName(pull wire.Pull, configured map[string]config.Registry) string {
 	host := pull.Registry()
-	if _, ok := configured[host]; ok || model.IsPublicRegistry(host) {
+	if model.IsConfiguredRegistry(configured, host) || model.IsPublicRegistry(host) {
 		return host
 	}
 	return "the image's registry"

@@ -78,6 +78,7 @@ func NewHub(
 			StopGrace: c.Containers.StopGrace,
 			KeepsLog:  true,
 			Logins:    logins,
+			Mirrors:   model.Mirrors(c.Registries),
 		},
 		storageRules: wire.Files{Allow: c.Storage.Allow, Shared: c.Storage.Shared, Private: c.StateDir},
 		sessions:     map[int64]*session{},

@@ -148,7 +148,7 @@ func (rs *registries) forgetNode(node container.NodeID) {
 
 // exists reports whether a host is known to be a registry, so that its name cannot be a typing error.
 func (rs *registries) exists(now time.Time, host string, n *worker.Node) bool {
-	if _, configured := rs.configured[host]; configured || model.IsPublicRegistry(host) {
+	if model.IsConfiguredRegistry(rs.configured, host) || model.IsPublicRegistry(host) {
 		return true
 	}
 	// Every account's ECR host resolves, but a region can be mistyped. The node's own cannot.
