@@ -1,15 +1,19 @@
 package dispatcher
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/berth-dispatch/berth/cloud"
 	"github.com/berth-dispatch/berth/config"
 	"github.com/berth-dispatch/berth/dispatcher/internal/drivers"
+	"github.com/berth-dispatch/berth/dispatcher/internal/model"
+	"github.com/berth-dispatch/berth/lib/wire"
 )
 
 // A CloudReport is what [CheckCloud] or [CheckBoot] found.
@@ -47,6 +51,7 @@ func CheckCloud(ctx context.Context, settings config.Config, options Options) (*
 	if err != nil {
 		return nil, err
 	}
+	report.checkStorageAndRoles(ctx, &c, cmp.Or(catalog.Region, c.Cloud.EC2.Region))
 
 	everyTypeIsKnown := len(catalog.Gaps) == 0
 	if everyTypeIsKnown {
@@ -100,6 +105,30 @@ func (r *CloudReport) checkAddress(c *config.Config, emulated bool) {
 	default:
 		r.pass(subject, fmt.Sprintf("nodes dial %s; --boot shows whether they can reach it", address))
 	}
+}
+
+// checkDockerHub says whether nodes would share Docker Hub's limit on anonymous pulls.
+// privateSubnets are those whose nodes have no public address of their own.
+func (r *CloudReport) checkDockerHub(c *config.Config, privateSubnets []string) {
+	const subject = "docker.io"
+	if c.Runtime == wire.Process {
+		return
+	}
+	for name := range c.Registries {
+		if model.RegistryHost(name) == subject {
+			return // An entry has a login or a mirror, and either avoids that limit.
+		}
+	}
+
+	if len(privateSubnets) == 0 {
+		r.pass(subject, "pulls from Docker Hub are anonymous, and it limits them for each public address; "+
+			"nodes have an address each, but behind a NAT gateway they would share one limit")
+		return
+	}
+	r.add(cloud.Warning, subject,
+		fmt.Sprintf("pulls from Docker Hub are anonymous, and it limits them for each public address; behind a NAT gateway, "+
+			"all nodes in %s share one limit, so a large pool gets \"toomanyrequests\"", strings.Join(privateSubnets, ", ")),
+		"if containers use its images, add a login or a mirror for docker.io under registries")
 }
 
 // hasRoomForOne reports whether an empty pool's limits allow one node of an offering.

@@ -68,8 +68,14 @@ func checkEC2(ctx context.Context, c *config.Config, options Options, report *Cl
 		return cloud.Catalog{}, err
 	}
 
-	findings, catalog := driver.Check(rateLimitedCalls(ctx, c.Cloud))
+	pay := rateLimitedCalls(ctx, c.Cloud)
+	findings, catalog := driver.Check(pay)
 	report.Findings = append(report.Findings, findings...)
+	// A provisional catalogue means that the credentials failed, and then nothing can be looked up.
+	if !catalog.Provisional {
+		report.checkQuotas(c, catalog, func(code string) (ec2.Quota, error) { return driver.LookUpQuota(pay, code) })
+		report.checkDockerHub(c, driver.PrivateSubnets())
+	}
 	report.checkAddress(c, driver.OnLoopback())
 	report.checkClusterURL(ctx, c, driver.OnLoopback())
 	for _, arch := range architectures(catalog.Offerings) {

@@ -188,6 +188,17 @@ func (c *checker) checkSubnets() {
 	}
 }
 
+// PrivateSubnets returns the configured subnets that give their nodes no public
+// address. It knows only of those that [Driver.Check] or a refresh has looked up.
+func (d *Driver) PrivateSubnets() []string {
+	d.catalogMu.Lock()
+	defer d.catalogMu.Unlock()
+	return slices.DeleteFunc(slices.Clone(d.config.Cloud.EC2.Subnets), func(id string) bool {
+		subnet, found := d.cache.subnets[id]
+		return !found || aws.ToBool(subnet.MapPublicIpOnLaunch)
+	})
+}
+
 // dryRunLaunches tries each named type, each subnet and each market at least
 // once. Trying every combination would take too long under EC2's rate limits.
 func (c *checker) dryRunLaunches(offerings []cloud.Offering) {

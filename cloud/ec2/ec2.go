@@ -22,6 +22,7 @@ import (
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/pricing"
+	"github.com/aws/aws-sdk-go-v2/service/servicequotas"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/smithy-go/logging"
 
@@ -55,6 +56,9 @@ type Driver struct {
 	ec2      *ec2.Client
 	pricing  *pricing.Client
 	ssm      *ssm.Client
+
+	// servicequotas is used only by [Driver.LookUpQuota].
+	servicequotas *servicequotas.Client
 
 	// catalogMu guards refresh and cache. It is held during each lookup request,
 	// so Launch, List and Terminate must never need it.
@@ -101,6 +105,8 @@ func New(ctx context.Context, c *config.Config, programs map[container.Arch]Prog
 		ssm:         ssmClient,
 		cache:       newLookupCache(),
 		rootDevices: map[string]string{},
+
+		servicequotas: newQuotasClient(awsConfig),
 	}, nil
 }
 

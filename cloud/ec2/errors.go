@@ -56,7 +56,7 @@ func classify(err error) error {
 func classifyCode(code string, status int) cloud.Error {
 	switch code {
 	case "RequestLimitExceeded", "RequestResourceCountExceeded",
-		"Throttling", "ThrottlingException", "EC2ThrottledException":
+		"Throttling", "ThrottlingException", "EC2ThrottledException", "TooManyRequestsException":
 		return cloud.Error{Class: cloud.Throttled}
 
 	case "VcpuLimitExceeded", "InstanceLimitExceeded", "MaxSpotInstanceCountExceeded":

@@ -1,6 +1,7 @@
 package ec2_test
 
 import (
+	"context"
 	"encoding/base64"
 	"fmt"
 	"strings"
@@ -58,6 +59,12 @@ func TestDriverOnMoto(t *testing.T) {
 		expectEqual(t, "architecture of the GPU type", gpu.Arch, container.ARM64)
 	})
 	t.Run("images in SSM", func(t *testing.T) { checkImagesInSSM(t, ssm.NewFromConfig(awsConfig), *image.ImageId) })
+	t.Run("a quota that moto lacks is an error, and not zero", func(t *testing.T) {
+		noRateLimit := func(_ cloud.Op, call func(context.Context) error) error { return call(ctx) }
+		if quota, err := d.LookUpQuota(noRateLimit, "L-1216C47A"); err == nil {
+			t.Errorf("got %+v, want an error", quota)
+		}
+	})
 	t.Run("conformance suite", func(t *testing.T) {
 		cloudtest.RunBasics(t, func(t *testing.T) cloudtest.Subject {
 			return cloudtest.Subject{

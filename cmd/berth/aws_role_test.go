@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -177,6 +178,7 @@ func TestAnOwnersAWSRole(t *testing.T) {
 	t.Run("files are staged under the role", func(t *testing.T) { testStagingUnderRole(t, s, aws) })
 	t.Run("failures are explained", func(t *testing.T) { testRoleFailures(t, s, aws) })
 	t.Run("credentials are renewed after a restart", func(t *testing.T) { testRenewal(t, s, aws) })
+	t.Run("the cloud check leaves nothing in a bucket", func(t *testing.T) { testCheckUnderRole(t, s, aws) })
 
 	var secrets []string
 	aws.locked(func() { secrets = aws.secrets })
@@ -240,6 +242,19 @@ func testStagingUnderRole(t *testing.T, s *server, aws *watchedAWS) {
 	request.Inputs[0].URL = "s3://bucket/bob/in"
 	if _, err := s.Submit(t.Context(), request); err == nil || !strings.Contains(err.Error(), "outside storage.allow") {
 		t.Errorf("another owner's input gave %v, want a refusal by storage.allow", err)
+	}
+}
+
+func testCheckUnderRole(t *testing.T, s *server, aws *watchedAWS) {
+	// With the owner as the bucket's name, no request is made with the dispatcher's own credentials.
+	const settings = `{runtime: process, state_dir: ./check-state, storage: {allow: ["s3://{owner}/checked"]},
+  owners: {bucket: {aws_role: "arn:aws:iam::123456789012:role/checked"}}}`
+	must(t, os.WriteFile(s.path("check.yaml"), []byte(settings), 0o600))
+	aws.s3(http.MethodPut, "checked/input", "input\n")
+
+	assertContains(t, s.mustRun("cloud check check.yaml"), "role/checked can be assumed", "with the role of bucket, can be read and written")
+	if left := aws.s3(http.MethodGet, "?uploads", "") + aws.s3(http.MethodGet, "", ""); strings.Contains(left, "berth-cloud-check") {
+		t.Errorf("the check left something behind: %s", left)
 	}
 }
 

@@ -15,7 +15,9 @@ import (
 const cloudCheckHelp = `Check that a settings file will work with its cloud, and say what to fix.
 
 This tests the credentials, permissions, instance types, images, subnets and
-agent programs. It also prints the most that the pool can cost an hour.
+agent programs, each entry of storage.allow, and each owner's aws_role. It
+compares the account's vCPU quotas with the pool's limits, and prints the command
+that raises each. It also prints the most that the pool can cost an hour.
 
 Nothing is launched unless you give --boot, which launches one node, waits for
 it to join, and terminates it. The node connects to the address in the settings,

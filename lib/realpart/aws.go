@@ -24,6 +24,7 @@ func AWSEnv(endpoint string) []string {
 		"AWS_ENDPOINT_URL=" + endpoint,
 		"AWS_ENDPOINT_URL_EC2=" + endpoint,
 		"AWS_ENDPOINT_URL_PRICING=" + endpoint,
+		"AWS_ENDPOINT_URL_SERVICE_QUOTAS=" + endpoint,
 		"AWS_ENDPOINT_URL_ECR=" + endpoint,
 		"AWS_ENDPOINT_URL_S3=" + endpoint,
 		"AWS_ENDPOINT_URL_STS=" + endpoint,

@@ -24,6 +24,32 @@ func (c *s3Clients) list(ctx context.Context, l Location) ([]wire.Entry, error) 
 	return entries, classifyS3Error(l.Bucket, err)
 }
 
+// CheckRead tests whether the objects under l can be listed and read. It lists one key, and asks
+// for that object's details. If there is no object under l, the error is [fs.ErrNotExist].
+//
+// A refusal by S3 has a method ErrorCode() string, as for [Access.FinishUpload].
+func (a *Access) CheckRead(ctx context.Context, l Location) error {
+	clients, err := a.s3For(ctx, l)
+	if err != nil {
+		return err
+	}
+	page, err := clients.listPage(ctx, s3.ListObjectsV2Input{
+		Bucket:  &l.Bucket,
+		Prefix:  new(l.keyPrefix()),
+		MaxKeys: new(int32(1)),
+	})
+	if err != nil {
+		return classifyS3Error(l.Bucket, err)
+	}
+	if len(page.Contents) == 0 {
+		return fs.ErrNotExist
+	}
+
+	l.Path = aws.ToString(page.Contents[0].Key)
+	_, _, err = clients.head(ctx, l)
+	return classifyS3Error(l.Bucket, err)
+}
+
 // listObjectOrFolder decides what a name means, since S3 has no real folders. A name that ends in a
 // slash is a folder. Any other is the object of that name if there is one, and otherwise a folder.
 // The exception is an empty object, which some tools create to mark a folder of the same name.

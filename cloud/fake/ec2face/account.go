@@ -10,6 +10,8 @@ type Account struct {
 	Subnets map[string]Subnet // by ID
 	// Parameters holds the values of SSM parameters, by name.
 	Parameters map[string]string
+	// Quotas holds the account's own values in Service Quotas, by code. They do not limit launches.
+	Quotas map[string]int
 	// Protected lists the IDs of the instances that have termination protection.
 	Protected []string
 	// Before, if set, sees each request before it takes effect. It can refuse the

@@ -1,6 +1,6 @@
 // Package ec2face puts an EC2 HTTP interface in front of a [fake.Cloud], so that
 // tests can run the real EC2 driver and the real AWS SDK against it. It also
-// serves the one request of the Price List API that the driver uses.
+// serves the requests of the Price List API and Service Quotas that the driver uses.
 //
 // It is written from AWS's documentation and shares no code with the driver, so
 // that a bug in the driver is not mirrored here. It is meant for berth's own
@@ -129,6 +129,8 @@ func (f *Face) handle(ctx context.Context, request url.Values) ([]byte, error) {
 		return f.getProducts(request)
 	case actionGetParameters:
 		return f.getParameters(request)
+	case actionGetQuota, actionGetDefaultQuota:
+		return f.getQuota(request)
 	case "RunInstances":
 		body, err = f.runInstances(ctx, request)
 	case "TerminateInstances":

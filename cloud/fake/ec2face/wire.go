@@ -23,6 +23,9 @@ func parseRequest(r *http.Request) (url.Values, error) {
 	if r.Header.Get("X-Amz-Target") == "AmazonSSM."+actionGetParameters {
 		return parseGetParameters(r)
 	}
+	if action, ok := strings.CutPrefix(r.Header.Get("X-Amz-Target"), quotasTarget); ok {
+		return parseQuotaRequest(action, r)
+	}
 	if !strings.HasSuffix(r.Header.Get("X-Amz-Target"), actionGetProducts) {
 		err := r.ParseForm()
 		return r.PostForm, err
@@ -99,7 +102,7 @@ func httpStatus(code string) int {
 
 // encodeRefusal returns the body of an error reply, in the format of the request's API.
 func encodeRefusal(request url.Values, refusal *cloud.Error) []byte {
-	if action := request.Get("Action"); action == actionGetProducts || action == actionGetParameters {
+	if action := request.Get("Action"); action == actionGetProducts || action == actionGetParameters || request.Has("QuotaCode") {
 		return fmt.Appendf(nil, `{"__type": %q, "Message": %q}`, refusal.Code, refusal.Message)
 	}
 	body, _ := xml.Marshal(errorXML{Code: refusal.Code, Message: refusal.Message}) // Strings always encode.

@@ -29,8 +29,8 @@ func ec2QuotaCode(family string, spot bool) string {
 	return byFamily[family].onDemand
 }
 
-// ec2QuotaName returns the name that the AWS console shows for a vCPU quota.
-func ec2QuotaName(family string, spot bool) string {
+// EC2QuotaName returns the name that the AWS console shows for a vCPU quota.
+func EC2QuotaName(family string, spot bool) string {
 	if family == "Standard" {
 		family += " (A, C, D, H, I, M, R, T, Z)"
 	}
@@ -44,7 +44,7 @@ func ec2QuotaName(family string, spot bool) string {
 func (a *ec2Advisor) vCPUQuotaFix(fault *model.Fault, waiting container.CPUs) string {
 	o := &fault.Example
 	code := ec2QuotaCode(o.Family, o.Spot)
-	quota := fmt.Sprintf("AWS's quota %q", ec2QuotaName(o.Family, o.Spot))
+	quota := fmt.Sprintf("AWS's quota %q", EC2QuotaName(o.Family, o.Spot))
 	if code == "" {
 		code = "CODE"
 		quota += fmt.Sprintf(" (%s lists its CODE)", a.command("service-quotas list-service-quotas --service-code ec2"))
