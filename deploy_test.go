@@ -165,9 +165,6 @@ func neededActions(t *testing.T) map[string]map[string]string {
 }
 
 func TestThePoliciesAllowWhatBerthCallsAndNoMore(t *testing.T) {
-	optionalLookups := []string{
-		"servicequotas:GetServiceQuota", "servicequotas:GetAWSDefaultServiceQuota",
-	}
 	for policy, needed := range neededActions(t) {
 		var allowed []string
 		for _, s := range readPolicy(t, policy) {
@@ -179,7 +176,7 @@ func TestThePoliciesAllowWhatBerthCallsAndNoMore(t *testing.T) {
 			}
 		}
 		for _, action := range allowed {
-			if needed[action] == "" && !slices.Contains(optionalLookups, action) {
+			if needed[action] == "" {
 				t.Errorf("%s allows %s, which berth does not need", policy, action)
 			}
 		}
