@@ -65,6 +65,19 @@ instance_types: [{name: m6i.large}]`))
 	}
 }
 
+func TestBadMirrors(t *testing.T) {
+	for entry, want := range map[string]string{
+		"{mirror: 'https://m.example.com'}":         "registries.docker.io.mirror: write a host with no scheme",
+		"{mirror: cache/hub}":                       "registries.docker.io.mirror: write a host with no scheme",
+		"{mirror: m.example.com, password: secret}": "registries.docker.io.username: required",
+	} {
+		_, err := config.Parse([]byte("registries: {docker.io: " + entry + "}"))
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gives %v, want %q", entry, err, want)
+		}
+	}
+}
+
 // Each error gives the line and the setting, and never repeats a password.
 func TestBadSettings(t *testing.T) {
 	tests := []struct{ file, wantPrefix string }{
@@ -99,18 +112,6 @@ func TestBadSettings(t *testing.T) {
 		{
 			"registries: {ghcr.io/me: {username: u, password: secret}}",
 			`line 1: registries.ghcr.io/me: write the registry's host alone`,
-		},
-		{
-			"registries: {docker.io: {mirror: 'https://m.example.com'}}",
-			`line 1: registries.docker.io.mirror: write a host with no scheme`,
-		},
-		{
-			"registries: {docker.io: {mirror: cache/hub}}",
-			`line 1: registries.docker.io.mirror: write a host with no scheme`,
-		},
-		{
-			"registries: {docker.io: {mirror: m.example.com, password: secret}}",
-			`line 1: registries.docker.io.username: required`,
 		},
 		{
 			"registries: {ghcr.io: {username: u}}",

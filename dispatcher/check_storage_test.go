@@ -65,12 +65,12 @@ func (p *policedAWS) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		bucket == "no-abort" && r.Method == http.MethodDelete:
 		refuse(http.StatusForbidden, "AccessDenied")
 	case r.Method == http.MethodGet && bucket == "empty":
-		fmt.Fprint(w, "<ListBucketResult></ListBucketResult>")
+		fmt.Fprintln(w, "<ListBucketResult></ListBucketResult>")
 	case r.Method == http.MethodGet:
-		fmt.Fprint(w, "<ListBucketResult><Contents><Key>k</Key></Contents></ListBucketResult>")
+		fmt.Fprintln(w, "<ListBucketResult><Contents><Key>k</Key></Contents></ListBucketResult>")
 	case r.Method == http.MethodPost:
 		p.openUploads.Add(1)
-		fmt.Fprint(w, "<InitiateMultipartUploadResult><UploadId>open</UploadId></InitiateMultipartUploadResult>")
+		fmt.Fprintln(w, "<InitiateMultipartUploadResult><UploadId>open</UploadId></InitiateMultipartUploadResult>")
 	case r.Method == http.MethodDelete && r.FormValue("uploadId") == "open":
 		p.openUploads.Add(-1)
 	case r.Method != http.MethodHead:
@@ -84,7 +84,7 @@ func (*policedAWS) assumeRole(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, "<ErrorResponse><Error><Code>%s</Code><Message>no</Message></Error></ErrorResponse>", code)
 		return
 	}
-	fmt.Fprint(w, "<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>role</AccessKeyId>"+
+	fmt.Fprintln(w, "<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>role</AccessKeyId>"+
 		"<SecretAccessKey>s</SecretAccessKey><SessionToken>t</SessionToken><Expiration>2100-01-01T00:00:00Z</Expiration>"+
 		"</Credentials></AssumeRoleResult></AssumeRoleResponse>")
 }
