@@ -55,7 +55,7 @@ func (d *Driver) imageParameter(t config.InstanceType) (name string, ok bool) {
 }
 
 // imageID returns the ID of a type's image. Until a parameter has been looked up, its name stands in
-// for the ID. Only provisional catalogues and simulations have such offerings, and they launch nothing.
+// for the ID. Such an offering is launched only if [Driver.leavesParameterToEC2] says so.
 func (d *Driver) imageID(t config.InstanceType) string {
 	if parameter, ok := d.imageParameter(t); ok {
 		return cmp.Or(d.cache.parameters[parameter], d.imageName(t))
@@ -71,6 +71,9 @@ func (d *Driver) whyNoImage(t config.InstanceType) *cloud.UnavailableType {
 	if !ok || err == nil || d.cache.parameters[parameter] != "" {
 		return nil
 	}
+	if d.leavesParameterToEC2(t, err) {
+		return nil
+	}
 
 	fix := "fix that error"
 	if cloud.Classify(err).Code == "AccessDeniedException" {
@@ -79,6 +82,20 @@ func (d *Driver) whyNoImage(t config.InstanceType) *cloud.UnavailableType {
 	problem := fmt.Sprintf("the image of %s cannot be read from the SSM parameter %s (%v); "+
 		"%s, or set %s to the ID of an image", t.Name, parameter, err, fix, d.imageSetting(t))
 	return &cloud.UnavailableType{Type: t.Name, Problem: problem}
+}
+
+// leavesParameterToEC2 reports whether a type is launched with its parameter's name, after the lookup failed with err.
+//
+// RunInstances accepts such a name, so released settings may have one in an image_id, on
+// a dispatcher that cannot call SSM. Those must keep working.
+func (d *Driver) leavesParameterToEC2(t config.InstanceType, err error) bool {
+	settings := &d.config.Cloud.EC2
+	isFromImageID := t.ImageID != "" || (settings.ImageID != "" && settings.Images.For(t.Arch) == "")
+
+	// An error with no code from AWS and this class is berth's own, about a reply that SSM did give.
+	failure := cloud.Classify(err)
+	parameterIsWrong := failure.Class == cloud.Misconfigured && failure.Code == ""
+	return isFromImageID && !parameterIsWrong
 }
 
 // imageSetting names the setting that a type's image comes from, or that would replace its stock image.

@@ -122,6 +122,22 @@ instance_types:
 	})
 }
 
+func TestAParameterInImageIDIsLeftToEC2IfSSMRefusesTheLookup(t *testing.T) {
+	server := startFakeEC2(t, fake.Options{})
+	server.Change(func(a *ec2face.Account) {
+		a.Before = func(request url.Values) error {
+			if len(request["Names"]) > 0 {
+				return ec2face.Refusal("AccessDeniedException", "no")
+			}
+			return nil
+		}
+	})
+	catalog, _ := refresh(t, newDriver(t, `
+cloud: {driver: ec2, ec2: {image_id: "resolve:ssm:/shared"}}
+instance_types: [{name: m6i.large}, {name: g5.xlarge, image_id: "resolve:ssm:/gpu"}]`, nil))
+	expectImages(t, catalog, map[string]string{"m6i.large": "resolve:ssm:/shared", "g5.xlarge": "resolve:ssm:/gpu"})
+}
+
 func TestAnArmTypeWithGPUsGetsTheDeepLearningImage(t *testing.T) {
 	server := startFakeEC2(t, fake.Options{})
 	server.Change(func(a *ec2face.Account) {
